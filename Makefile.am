@@ -1,0 +1,48 @@
+WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wundef -Wwrite-strings -Wno-missing-field-initializers
+
+AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src \
+	-DCORDON_BINDIR='"$(bindir)"' -DCORDON_LIBEXECDIR='"$(pkglibexecdir)"' \
+	-DCORDON_LIBDIR='"$(pkglibdir)"' -DCORDON_DATADIR='"$(pkgdatadir)"' \
+	$(CAP_CFLAGS) $(SECCOMP_CFLAGS) $(CJSON_CFLAGS) $(CURL_CFLAGS) $(PCRE2_CFLAGS) \
+	$(GIT2_CFLAGS) $(SYSTEMD_CFLAGS) $(TREE_SITTER_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = -std=gnu11 $(WARNINGS)
+AM_LDFLAGS = -Wl,--as-needed
+ARFLAGS = cr
+
+# Every module goes into one archive. A program takes from it what it calls, and names only the
+# libraries that it is meant to load, so a call across that line fails to link.
+noinst_LIBRARIES = libcordon.a
+libcordon_a_SOURCES =
+SANDBOX_LIBS = libcordon.a $(CAP_LIBS) $(SECCOMP_LIBS) $(CJSON_LIBS)
+
+bin_PROGRAMS = cordon
+cordon_SOURCES =
+cordon_LDADD = $(SANDBOX_LIBS)
+
+pkglibexec_PROGRAMS =
+nobase_dist_pkgdata_DATA =
+dist_man_MANS =
+dist_doc_DATA = README.md
+EXTRA_DIST = LICENSE
+CLEANFILES = .source
+
+# Lets the programs find their data files without being installed.
+all-local:
+	@test -h .source || $(LN_S) '$(srcdir)' .source
+
+include tests/local.mk
+include src/base/local.mk
+include src/policy/local.mk
+include src/box/local.mk
+include src/jail/plan.mk
+include src/jail/guards.mk
+include src/jail/local.mk
+include src/sandbox/local.mk
+include src/net/local.mk
+include src/review/local.mk
+include src/files/local.mk
+include src/index/local.mk
+include src/llm/local.mk
+include src/agent/local.mk
+include src/cli/local.mk

@@ -1,0 +1,16 @@
+/* Time. A deadline is a value of clock_ms(), and 0 means that there is none. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+/* Monotonic milliseconds. */
+int64_t clock_ms(void);
+/* Nanoseconds since the epoch. */
+int64_t clock_wall_ns(void);
+int64_t clock_ns_of(struct timespec time);
+
+/* The deadline `timeout_ms` from now; none if that is 0. */
+int64_t clock_deadline(int64_t timeout_ms);
+/* The time left as poll() takes it: -1 with no deadline, 0 once it has passed. */
+int clock_left(int64_t deadline);

@@ -1,0 +1,12 @@
+/* The options of every subcommand that starts a jail. */
+#pragma once
+
+#include "box/workspace.h"
+#include "cli/cli.h"
+#include "policy/policy.h"
+
+extern const struct cli_option cli_jail_options[];
+
+/* Loads the policy that the settings and any jail options name, else the shipped `fallback`. */
+int cli_load_policy(const struct cli_args *args, const struct workspace *workspace,
+                    const char *fallback, struct policy *out, struct error *err);

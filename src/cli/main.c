@@ -1,0 +1,109 @@
+/* The user's one command. It holds what needs only a box and a jail, and hands the rest over to
+ * programs whose libraries would slow every start. */
+#include "base/install.h"
+#include "base/text.h"
+#include "cli/cli.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define WEAK __attribute__((weak))
+extern const struct cli_command cli_run WEAK, cli_shell WEAK, cli_discard WEAK, cli_snapshot WEAK,
+    cli_log WEAK, cli_rollback WEAK, cli_fork WEAK, cli_list WEAK, cli_gc WEAK, cli_doctor WEAK,
+    cli_policy WEAK, cli_map WEAK;
+
+static const struct subcommand {
+    const char *name;
+    const char *purpose;
+    const struct cli_command *command;
+    const char *program;
+} subcommands[] = {
+    {"run", "run a command in the jail", &cli_run, NULL},
+    {"shell", "start your shell in the jail", &cli_shell, NULL},
+    {"agent", "run the coding agent on a task", NULL, "cordon-agent"},
+    {"status", "list the changed paths", NULL, "cordon-review"},
+    {"diff", "show the changes as a patch", NULL, "cordon-review"},
+    {"apply", "write the changes to the host", NULL, "cordon-review"},
+    {"discard", "delete the box", &cli_discard, NULL},
+    {"snapshot", "name the present state", &cli_snapshot, NULL},
+    {"log", "list the snapshots", &cli_log, NULL},
+    {"rollback", "return to a snapshot", &cli_rollback, NULL},
+    {"fork", "start a new box from this one", &cli_fork, NULL},
+    {"list", "list the boxes", &cli_list, NULL},
+    {"gc", "reclaim space", &cli_gc, NULL},
+    {"doctor", "check what this machine supports", &cli_doctor, NULL},
+    {"policy", "show, check or extend the policy", &cli_policy, NULL},
+    {"map", "print the ranked repository map", &cli_map, NULL},
+    {"mcp", "serve the agent's tools over MCP", NULL, "cordon-agent"},
+    {"batch", "run many agent tasks", NULL, "cordon-agent"},
+};
+
+static void print_help(FILE *out)
+{
+    fputs("usage: cordon COMMAND [OPTION...]\n\n"
+          "Runs a command or a coding agent in a rootless jail. Changes land in a box, and reach\n"
+          "your files only on 'cordon apply'.\n\n",
+          out);
+    for (size_t i = 0; i < ARRAY_LEN(subcommands); i++)
+        fprintf(out, "  %-10s%s\n", subcommands[i].name, subcommands[i].purpose);
+    fputs("\nSee 'cordon COMMAND --help' and cordon(1).\n", out);
+}
+
+static int unknown_subcommand(const char *word)
+{
+    const char *names[ARRAY_LEN(subcommands) + 1] = {0};
+    for (size_t i = 0; i < ARRAY_LEN(subcommands); i++)
+        names[i] = subcommands[i].name;
+    const char *nearest = text_nearest(word, names);
+    AUTO_ERROR err = {0};
+    error_usage(&err, "unknown %s '%s'", *word == '-' ? "option" : "command", word);
+    if (*word == '-')
+        error_hint(&err, "options follow the command; see 'cordon --help'");
+    else if (nearest)
+        error_hint(&err, "did you mean 'cordon %s'?", nearest);
+    else
+        error_hint(&err, "see 'cordon --help'");
+    error_print(&err);
+    return EXIT_USAGE;
+}
+
+static int hand_over(const char *name, char **argv)
+{
+    AUTO_FREE char *program = install_program(name);
+    execv(program, argv);
+    AUTO_ERROR err = {0};
+    error_sys(&err, "cannot run %s", program);
+    error_hint(&err, "this program comes with cordon; install cordon again");
+    error_print(&err);
+    return EXIT_CORDON_FAILED;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    for (size_t i = 0; i < ARRAY_LEN(subcommands); i++) {
+        const struct subcommand *found = &subcommands[i];
+        if (!streq(found->name, argv[1]))
+            continue;
+        if (found->program)
+            return hand_over(found->program, argv);
+        return cli_main((const struct cli_command *[]){found->command, NULL}, argc, argv);
+    }
+    return unknown_subcommand(argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (streq(argv[1], "help") && argc > 2)
+        return dispatch(3, (char *[]){argv[0], argv[2], (char[]){"--help"}, NULL});
+    if (streq(argv[1], "--help") || streq(argv[1], "-h") || streq(argv[1], "help"))
+        print_help(stdout);
+    else if (streq(argv[1], "--version"))
+        puts("cordon " PACKAGE_VERSION);
+    else
+        return dispatch(argc, argv);
+    return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

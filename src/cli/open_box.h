@@ -1,0 +1,14 @@
+/* From -C, -b and the environment to a workspace and a box. */
+#pragma once
+
+#include "box/box.h"
+#include "cli/cli.h"
+
+/* While this file exists in box_workspace_folder(), an apply is under way or was interrupted. */
+#define CLI_APPLY_MARKER "applying"
+
+int cli_find_workspace(const struct cli_args *args, struct workspace *out, struct error *err);
+const char *cli_box_name(const struct cli_args *args);
+
+/* Opens the box as box_open() does, after `cordon apply --recover` has dealt with any marker. */
+int cli_open_box(const struct cli_args *args, int flags, struct box **out, struct error *err);

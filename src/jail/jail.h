@@ -1,0 +1,97 @@
+/* A running jail, seen from the host: namespaces around an init that mounts a plan, then starts and
+ * reaps commands. The process that starts a jail owns it; when that process ends, so does the jail.
+ */
+#pragma once
+
+#include "jail/plan.h"
+
+struct jail;
+
+/* The layers of one volume, as paths relative to the store. They hold no comma, colon or backslash.
+ */
+struct jail_stack {
+    char *upper;
+    char *work;         /* exists; whatever an earlier mount left in it is the jail's to clear */
+    struct strv lowers; /* newest first; may be empty */
+};
+
+struct jail_config {
+    const struct policy *policy; /* this and the plan must outlive the jail */
+    const struct jail_plan *plan;
+    const char *store;               /* the absolute folder that holds the layers */
+    const struct jail_stack *stacks; /* one for each of the plan's volumes */
+    const char *cache_dir;           /* for the compiled filter; made when needed */
+    int lock_fd;                     /* kept open until no process of the jail is left, or -1 */
+};
+
+enum jail_io {
+    /* Input from `input`, output to the callback. There is no terminal. */
+    JAIL_IO_CAPTURE,
+    /* cordon's own standard streams, through a private pty where they are a terminal. Signals sent
+     * to cordon go on to the command. */
+    JAIL_IO_FOREGROUND,
+};
+
+struct jail_command {
+    const char *const *argv; /* argv[0] is looked up in the jail's PATH */
+    const char *const *env;  /* NAME=VALUE on top of the plan's, or NULL */
+    const char *cwd;         /* NULL: the plan's */
+    enum jail_io io;
+    const struct buf *input; /* NULL: /dev/null */
+    bool merge_errors;       /* stderr shares stdout's pipe, so their order is kept */
+    /* `stream` is 1 or 2. NULL drops the output. */
+    void (*output)(void *context, int stream, const char *bytes, size_t len);
+    /* If set, called about every `tick_ms` while the command runs; false cancels the command. */
+    bool (*tick)(void *context);
+    int64_t tick_ms;
+    void *context;
+    int64_t timeout_ms; /* 0: none */
+    int cancel_fd;      /* if above 0, the command is cancelled once this is readable */
+};
+
+enum jail_end {
+    JAIL_END_EXITED, /* by itself or by a signal */
+    JAIL_END_NOT_STARTED,
+    JAIL_END_TIMED_OUT,
+    JAIL_END_CANCELLED,
+    JAIL_END_LIMIT,
+};
+
+struct jail_result {
+    enum jail_end end;
+    int status; /* as `cordon run` exits: 128+N for a signal, 124, 126, 127 */
+    char
+        *reason; /* for people, such as "out of memory: limit 512M", or NULL; the caller frees it */
+};
+
+/* Returns once every mount is in place. */
+int jail_start(const struct jail_config *config, struct jail **out, struct error *err);
+
+/* Runs a command until its first process ends, without waiting for children that it left behind. A
+ * timeout or a cancellation kills all its descendants and no other command's. Returns -1 only when
+ * the jail itself failed. */
+int jail_run(struct jail *jail, const struct jail_command *command, struct jail_result *result,
+             struct error *err);
+
+/* Starts a command and leaves it running. Only argv, env and cwd count; its streams are /dev/null.
+ */
+int jail_spawn(struct jail *jail, const struct jail_command *command, struct error *err);
+
+/* How many processes there are besides cordon's own. */
+int jail_count_processes(struct jail *jail, struct error *err);
+/* Kills them all and returns how many there were, once they are gone. */
+int jail_end_processes(struct jail *jail, struct error *err);
+
+/* With no process running, takes the volumes away, so that nothing can write to their upper layers;
+ * and puts them back with new stacks and a fresh view of the host. /tmp and the network stay. */
+int jail_unmount_volumes(struct jail *jail, struct error *err);
+int jail_mount_volumes(struct jail *jail, const struct jail_stack *stacks, struct error *err);
+
+/* The folder of the cgroup that holds the commands, or NULL if there is none. */
+const char *jail_cgroup(const struct jail *jail);
+
+/* Descriptors of the jail's user and network namespaces, for whoever serves its loopback. */
+int jail_open_network(struct jail *jail, int *user_ns, int *net_ns, struct error *err);
+
+/* Ends the jail and frees it. On return, nothing can write to its layers. Takes NULL. */
+void jail_stop(struct jail *jail);

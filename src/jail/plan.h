@@ -1,0 +1,83 @@
+/* What a jail will hold, as data. Making a plan reads the host and changes nothing; jail_start()
+ * carries it out. A plan owns everything that it points to. */
+#pragma once
+
+#include "base/buf.h"
+#include "policy/policy.h"
+
+#include <sys/types.h>
+
+/* Where a jail is for. Paths are absolute and free of links. */
+struct jail_site {
+    const char *workspace;
+    const char *cwd;
+    const char *git_dir;    /* NULL outside a repository; else validated, and perhaps elsewhere */
+    const char *common_dir; /* differs from git_dir in a linked worktree */
+    const char *state_dir;  /* cordon's own state, which no jail may see */
+};
+
+/* One entry of the layer that is generated at each start, right above the host's folder. Missing
+ * parents are made with the mode and times of the host's. */
+struct jail_shim {
+    enum { JAIL_SHIM_HIDE, JAIL_SHIM_FILE, JAIL_SHIM_FOLDER, JAIL_SHIM_LINK } kind;
+    char *path;         /* relative to the volume */
+    mode_t mode;        /* of a file or folder */
+    struct buf content; /* of a file, or a link's target */
+};
+
+/* A folder whose changes go to layers that the caller supplies. */
+struct jail_volume {
+    char *name;   /* "workspace", "home", else the host's path; the same at every start */
+    char *source; /* the host's folder beneath the layers; NULL for the private home */
+    struct jail_shim *shims;
+    size_t shim_count;
+};
+
+enum jail_mount_kind {
+    JAIL_MOUNT_READ_ONLY, /* binds `source`, a file or a folder with all mounts below it */
+    JAIL_MOUNT_WRITABLE,  /* binds `source`, which lies in cordon's state folder */
+    JAIL_MOUNT_VOLUME,
+    JAIL_MOUNT_TMPFS, /* empty and writable, with `mode` and `size` */
+    JAIL_MOUNT_MASK,  /* covers a folder inside a read-only bind with an empty one */
+    JAIL_MOUNT_FILE,  /* a read-only file holding `content`; it may cover one inside a bind */
+    JAIL_MOUNT_LINK,  /* a symbolic link to `source` */
+    JAIL_MOUNT_PROC,
+    JAIL_MOUNT_DEV, /* the harmless devices and a private /dev/pts */
+};
+
+struct jail_mount {
+    enum jail_mount_kind kind;
+    char *target; /* absolute, with no link among its parents inside the jail */
+    char *source;
+    size_t volume; /* an index into the plan's volumes */
+    struct buf content;
+    mode_t mode;
+    uint64_t size;
+};
+
+/* Mounts are ordered parents first. Whoever carries them out makes the mount points; one that lies
+ * in a volume goes into the generated layer, so that it is never a change. */
+struct jail_plan {
+    struct jail_mount *mounts;
+    size_t mount_count;
+    struct jail_volume *volumes; /* the first is the workspace */
+    size_t volume_count;
+    struct strv env; /* NAME=VALUE */
+    char *home;
+    char *cwd;
+};
+
+#define AUTO_JAIL_PLAN CLEANUP(jail_plan_free) struct jail_plan
+
+int jail_plan_make(const struct policy *policy, const struct jail_site *site, struct jail_plan *out,
+                   struct error *err);
+
+/* Adds a mount in its place in the order. The result is valid until the next addition. */
+struct jail_mount *jail_plan_add(struct jail_plan *plan, enum jail_mount_kind kind,
+                                 const char *target, const char *source);
+/* Sets or replaces a variable; a NULL value removes it. */
+void jail_plan_set_env(struct jail_plan *plan, const char *name, const char *value);
+/* NULL if unset. */
+const char *jail_plan_get_env(const struct jail_plan *plan, const char *name);
+
+void jail_plan_free(struct jail_plan *plan);

@@ -1,0 +1,61 @@
+/* A box with a jail on it. Commands run in the jail, and what they write becomes snapshots. */
+#pragma once
+
+#include "box/box.h"
+#include "jail/jail.h"
+
+/* Where a jail opened with `tools` finds them. */
+#define SANDBOX_TOOL "/run/cordon/cordon-tool"
+#define SANDBOX_TOOL_QUERIES "/run/cordon/queries"
+#define SANDBOX_TOOL_GRAMMARS "/run/cordon/grammars"
+/* Writable, kept for the workspace, and no part of any snapshot. */
+#define SANDBOX_TOOL_CACHE "/run/cordon/cache"
+
+struct sandbox;
+
+struct sandbox_options {
+    const struct policy *policy; /* must outlive the sandbox */
+    bool tools;
+    struct box_step step; /* describes what is left to seal at the end, or after a kill */
+};
+
+#define AUTO_SANDBOX CLEANUP(sandbox_free) struct sandbox
+
+/* The box must be owned, and stay open for as long as the sandbox. */
+int sandbox_open(struct box *box, const struct sandbox_options *options, struct sandbox **out,
+                 struct error *err);
+
+/* As jail_run() and jail_spawn(). An idle jail that has been mounted for a while first gets a fresh
+ * view of the host. */
+int sandbox_run(struct sandbox *sandbox, const struct jail_command *command,
+                struct jail_result *result, struct error *err);
+int sandbox_spawn(struct sandbox *sandbox, const struct jail_command *command, struct error *err);
+
+/* Runs a command with its output in buffers, either of which may be NULL. More than `max` bytes in
+ * one is an error. Returns the status. */
+int sandbox_capture(struct sandbox *sandbox, const struct jail_command *command, size_t max,
+                    struct buf *output, struct buf *errors, struct error *err);
+
+/* Makes a snapshot if anything changed since the last, and leaves processes running. Returns 1 if
+ * it made one, which is then the box's head, else 0. It may be called from a command's tick. */
+int sandbox_snapshot(struct sandbox *sandbox, const struct box_step *step, struct error *err);
+
+/* Ends all processes, keeps the present state as a snapshot, and returns to another. Returns how
+ * many processes it ended. */
+int sandbox_rollback(struct sandbox *sandbox, int snapshot, struct error *err);
+
+/* Adds each HOST:PORT that the network rules refused since the last call. */
+void sandbox_take_refused(struct sandbox *sandbox, struct strv *hosts);
+
+struct jail *sandbox_jail(struct sandbox *sandbox);
+const struct jail_plan *sandbox_plan(const struct sandbox *sandbox);
+
+/* Ends the jail and seals what is left. */
+int sandbox_close(struct sandbox *sandbox, struct error *err);
+/* Closes the sandbox if that is still to do; what cannot be sealed is left for the next box_open().
+ */
+void sandbox_free(struct sandbox **sandbox);
+
+/* The plan that sandbox_open() would carry out for this workspace. */
+int sandbox_make_plan(const struct workspace *workspace, const struct policy *policy,
+                      struct jail_plan *out, struct error *err);
