@@ -1,0 +1,2 @@
+libcordon_a_SOURCES += \
+	src/sandbox/network.c src/sandbox/network.h

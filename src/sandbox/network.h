@@ -1,0 +1,27 @@
+/* A jail's way out: what the policy's network rules and guest add to the plan, and the cordon-net
+ * process that serves them. A jail with no such rules has a NULL network, which every function here
+ * takes. */
+#pragma once
+
+#include "jail/jail.h"
+
+struct network;
+
+#define AUTO_NETWORK CLEANUP(network_stop) struct network
+
+/* Amends a finished plan. `keep_folder` is box_workspace_folder(), where a guest's folders are made
+ * and kept. If it is NULL, the plan is only to be shown, and nothing is written. The policy must
+ * outlive the network. */
+int network_prepare(const struct policy *policy, const char *workspace, const char *keep_folder,
+                    struct jail_plan *plan, struct network **out, struct error *err);
+
+/* Starts cordon-net for a jail that is up, and returns once every port is listening. Decisions are
+ * logged in `box_folder`. cordon-net ends when this process does. */
+int network_start(struct network *network, struct jail *jail, const char *box_folder,
+                  struct error *err);
+
+/* Adds each HOST:PORT that was refused since the last call. */
+void network_take_refused(struct network *network, struct strv *hosts);
+
+/* Ends cordon-net, remarks on all that it refused, and frees the network. */
+void network_stop(struct network **network);
