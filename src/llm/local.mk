@@ -1,0 +1,1 @@
+libcordon_a_SOURCES += src/llm/llm.h
