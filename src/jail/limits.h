@@ -1,0 +1,58 @@
+/* Limits on what a jail's commands use: held by cgroup v2 where it can be had, else by rlimits and
+ * by a process on the host that watches them. */
+#pragma once
+
+#include "base/buf.h"
+#include "policy/policy.h"
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+struct limits;
+
+/* Call before the jail's init is made: cordon itself may move to another cgroup. Fails if a limit
+ * that was asked for cannot be enforced. `wanted` must outlive the result. */
+int limits_open(const struct policy_limits *wanted, struct limits **out, struct error *err);
+/* Call once the jail's processes are gone. Takes NULL. */
+void limits_close(struct limits *limits);
+
+/* The folder of the cgroup that holds the commands, or NULL. */
+const char *limits_cgroup(const struct limits *limits);
+
+/* What a command's first process needs: plain data and one descriptor, which stays the limits'. */
+struct limits_entry {
+    int cgroup;         /* a folder, close-on-exec; or -1 */
+    uint64_t processes; /* for RLIMIT_NPROC; 0: none */
+    unsigned cpus;      /* how many CPUs to run on; 0: all */
+};
+
+struct limits_entry limits_entry(const struct limits *limits);
+
+/* fork(), with the child in the commands' cgroup. The caller must have one thread and be in the
+ * host's cgroup namespace; the child may then unshare its own. Returns -1 and sets errno. */
+pid_t limits_fork(const struct limits_entry *entry);
+/* In that child, inside the jail's user namespace. Returns -1 and sets errno. */
+int limits_apply(const struct limits_entry *entry);
+
+/* A command that ends sooner than this needs no watcher, which keeps one off the start-up path. */
+enum { LIMITS_WATCH_AFTER_MS = 20 };
+
+/* Names the absolute folders whose growth counts as disk use. Call it when the volumes are mounted,
+ * with their upper layers; and with NULL once they are unmounted, which also ends the watcher. */
+void limits_set_layers(struct limits *limits, const struct strv *uppers);
+
+/* Whether limits_watch() has yet to be called, and would do something. */
+bool limits_wants_watch(const struct limits *limits);
+/* Starts the watcher, which kills by itself and also works between commands. Call it once a command
+ * has run for LIMITS_WATCH_AFTER_MS, or leaves processes behind. It borrows descriptors of the
+ * jail's /proc and user namespace. */
+int limits_watch(struct limits *limits, int proc, int user_ns, struct error *err);
+
+/* Call when a command has ended. Returns what a limit did since the last call, such as "out of
+ * memory: limit 512M", for the caller to free; or NULL. */
+char *limits_explain(struct limits *limits);
+
+/* Adds the lines of --stats: time, CPU, peak memory, and how each limit is held. `usage` is the
+ * command's, from wait4(), and counts where there is no cgroup. Call it before limits_close(). */
+void limits_report(const struct limits *limits, int64_t elapsed_ms, const struct rusage *usage,
+                   struct buf *out);
