@@ -56,3 +56,20 @@ char *limits_explain(struct limits *limits);
  * command's, from wait4(), and counts where there is no cgroup. Call it before limits_close(). */
 void limits_report(const struct limits *limits, int64_t elapsed_ms, const struct rusage *usage,
                    struct buf *out);
+
+/* How one limit stands. */
+struct limits_status {
+    const char *name;     /* "memory", "cpus", "pids" or "disk" */
+    char *value;          /* "512M", or NULL if there is no limit */
+    const char *method;   /* "cgroup", "rlimit", "watch", "affinity" or "none" */
+    const char *how;      /* the same for people */
+    bool enforced;        /* a limit that is asked for is accepted without --best-effort */
+    struct error problem; /* if it is not enforced: why, and the fix */
+};
+
+enum { LIMITS_COUNT = 4 };
+
+/* An array of LIMITS_COUNT. */
+const struct limits_status *limits_status(const struct limits *limits);
+/* Where the cgroup came from; or NULL, and then `*problem` says why there is none. */
+const char *limits_cgroup_origin(const struct limits *limits, const struct error **problem);

@@ -1,0 +1,22 @@
+/* A cgroup v2 leaf for one jail's commands, made without root. */
+#pragma once
+
+#include "base/error.h"
+#include "base/strv.h"
+
+struct cgroup {
+    char *path;         /* NULL: there is none */
+    int fd;             /* the folder, locked for as long as it is in use */
+    const char *origin; /* for people: where it came from */
+    struct strv controllers;
+};
+
+/* Makes it below `named`; with NULL, below cordon's own cgroup if that is delegated, else in a new
+ * scope of the user's systemd. It has whichever of cpu, memory and pids can be had. cordon may move
+ * to a leaf beside it. */
+int cgroup_create(const char *named, struct cgroup *out, struct error *err);
+/* Takes a zeroed cgroup too. */
+void cgroup_remove(struct cgroup *cgroup);
+
+/* Moves cordon to a new delegated scope of the user's systemd. */
+int cgroup_enter_scope(struct error *err);

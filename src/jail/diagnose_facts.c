@@ -1,0 +1,201 @@
+#include "jail/diagnose_facts.h"
+
+#include "base/path.h"
+#include "base/process.h"
+#include "base/strv.h"
+#include "base/text.h"
+#include "jail/kernel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define NEVER UINT_MAX
+#define LOCAL_DISK "set CORDON_STATE_DIR to a folder on a local disk (ext4, XFS or Btrfs)"
+#define NO_LAYERS "cannot hold an overlay's changes"
+
+static const struct diagnose_filesystem filesystems[] = {
+    {EXT4_SUPER_MAGIC, "ext4"},
+    {XFS_SUPER_MAGIC, "XFS"},
+    {BTRFS_SUPER_MAGIC, "Btrfs"},
+    {F2FS_SUPER_MAGIC, "F2FS"},
+    {0x2fc12fc1, "ZFS"},
+    {TMPFS_MAGIC, "tmpfs", "cannot record a replaced folder before Linux 6.6",
+     KERNEL_VERSION_OF(6, 6), LOCAL_DISK},
+    {RAMFS_MAGIC, "ramfs", NO_LAYERS, NEVER, LOCAL_DISK},
+    {OVERLAYFS_SUPER_MAGIC, "overlayfs", "cannot hold another overlay's changes", NEVER,
+     "set CORDON_STATE_DIR to a folder on a volume; for a container, add\n"
+     "-v cordon-state:/var/lib/cordon -e CORDON_STATE_DIR=/var/lib/cordon"},
+    {NFS_SUPER_MAGIC, "NFS", NO_LAYERS, NEVER, LOCAL_DISK},
+    {0xff534d42, "SMB", NO_LAYERS, NEVER, LOCAL_DISK},
+    {0xfe534d42, "SMB", NO_LAYERS, NEVER, LOCAL_DISK},
+    {V9FS_MAGIC, "9p", NO_LAYERS, NEVER, LOCAL_DISK},
+    {MSDOS_SUPER_MAGIC, "FAT", NO_LAYERS, NEVER, LOCAL_DISK},
+    {0x2011bab0, "exFAT", NO_LAYERS, NEVER, LOCAL_DISK},
+    {ECRYPTFS_SUPER_MAGIC, "eCryptfs", NO_LAYERS, NEVER,
+     LOCAL_DISK "\nboxes hold copies of your files, so choose an encrypted one"},
+    {0x65735546, "FUSE"},
+};
+
+static const char *const quotas[] = {
+    "max_user_namespaces", "max_mnt_namespaces", "max_pid_namespaces",    "max_net_namespaces",
+    "max_ipc_namespaces",  "max_uts_namespaces", "max_cgroup_namespaces",
+};
+
+/* Each call has arguments on which the kernel fails, harmlessly, before it checks any privilege. So
+ * another errno than `expected` comes from a filter. */
+static const struct probe {
+    unsigned steps;
+    const char *name;
+    long call;
+    unsigned long args[3];
+    int expected;
+} probes[] = {
+    {1U << DIAGNOSE_NAMESPACES,
+     "new namespaces",
+     SYS_unshare,
+     {CLONE_NEWUSER | CLONE_PTRACE},
+     EINVAL},
+    {1U << DIAGNOSE_NAMESPACES,
+     "new namespaces",
+     SYS_unshare,
+     {CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP |
+      CLONE_PTRACE},
+     EINVAL},
+    {1U << DIAGNOSE_NAMESPACES,
+     "new namespaces",
+     SYS_clone,
+     {CLONE_NEWUSER | CLONE_FS, CLONE_NEWUSER | CLONE_FS},
+     EINVAL},
+    {1U << DIAGNOSE_MOUNT | 1U << DIAGNOSE_OVERLAY | 1U << DIAGNOSE_PROC,
+     "mount",
+     SYS_mount,
+     {0},
+     EFAULT},
+    {1U << DIAGNOSE_FILTER, "seccomp", SYS_seccomp, {UINT_MAX}, EINVAL},
+};
+
+/* For a step whose calls check privilege first, a filter can only be suspected. */
+static const char *const suspected_calls[] = {
+    [DIAGNOSE_PIVOT] = "pivot_root",
+    [DIAGNOSE_NETWORK] = "setting up loopback or the host name",
+};
+
+const struct diagnose_filesystem *diagnose_filesystem_of(const char *folder)
+{
+    struct statfs fs;
+    if (!folder || statfs(folder, &fs) < 0)
+        return NULL;
+    for (size_t i = 0; i < ARRAY_LEN(filesystems); i++)
+        if (filesystems[i].magic == (uint32_t)fs.f_type)
+            return &filesystems[i];
+    return NULL;
+}
+
+/* In a child, since a filter may answer by killing. */
+static bool is_filtered(const struct probe *probe)
+{
+    pid_t pid = fork();
+    if (pid == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        syscall(probe->call, probe->args[0], probe->args[1], probe->args[2], 0, 0);
+        _exit(errno != probe->expected);
+    }
+    return pid > 0 && process_wait(pid) > 0;
+}
+
+static const char *find_filtered_call(enum diagnose_step step, const struct diagnose_facts *facts)
+{
+    AUTO_FREE char *status = kernel_read(AT_FDCWD, "/proc/self/status");
+    if (kernel_field(status, "Seccomp") <= 0)
+        return NULL;
+    for (size_t i = 0; i < ARRAY_LEN(probes); i++)
+        if (probes[i].steps >> step & 1 && is_filtered(&probes[i]))
+            return probes[i].name;
+    bool others = facts->apparmor_restricts || facts->apparmor_profile || facts->selinux_confines;
+    return !others && step < ARRAY_LEN(suspected_calls) ? suspected_calls[step] : NULL;
+}
+
+static const char *find_zero_quota(void)
+{
+    for (size_t i = 0; i < ARRAY_LEN(quotas); i++) {
+        AUTO_FREE char *path = path_join("/proc/sys/user", quotas[i]);
+        if (kernel_read_number(AT_FDCWD, path) == 0)
+            return quotas[i];
+    }
+    return NULL;
+}
+
+static void read_mounts(struct diagnose_facts *out)
+{
+    AUTO_FREE char *text = kernel_read(AT_FDCWD, "/proc/self/mounts");
+    AUTO_STRV lines = {0};
+    if (!text)
+        return;
+    strv_split(&lines, text, strlen(text), '\n');
+    out->in_chroot = true;
+    for (size_t i = 0; i < lines.len; i++) {
+        AUTO_STRV fields = {0};
+        strv_split(&fields, lines.items[i], strlen(lines.items[i]), ' ');
+        if (fields.len < 3)
+            continue;
+        const char *target = fields.items[1];
+        if (streq(target, "/")) {
+            out->in_chroot = false;
+            out->on_initramfs = streq(fields.items[2], "rootfs");
+        }
+        /* A mount on a folder that is always empty hides nothing. */
+        if (text_after(target, "/proc/") && !path_below(target, "/proc/sys/fs/binfmt_misc") &&
+            !path_below(target, "/proc/fs/nfsd") && !out->masked_proc)
+            out->masked_proc = xstrdup(target);
+    }
+}
+
+static void read_security_modules(struct diagnose_facts *out)
+{
+    AUTO_FREE char *label = kernel_read(AT_FDCWD, "/proc/self/attr/current");
+    /* cordon's own profile lifts the restriction. */
+    out->apparmor_restricts =
+        kernel_read_number(AT_FDCWD, "/proc/sys/kernel/apparmor_restrict_unprivileged_userns") >
+            0 &&
+        !(label && text_ends_with(label, " (unconfined)"));
+    if (!label)
+        return;
+    if (text_ends_with(label, " (enforce)") && !text_after(label, "unprivileged_userns"))
+        out->apparmor_profile = xstrndup(label, strlen(label) - strlen(" (enforce)"));
+    out->selinux_confines = strstr(label, ":container_t:") ||
+                            (kernel_read_number(AT_FDCWD, "/sys/fs/selinux/enforce") > 0 &&
+                             !strstr(label, "unconfined_t"));
+}
+
+void diagnose_gather(enum diagnose_step step, const char *store, struct diagnose_facts *out)
+{
+    *out = (struct diagnose_facts){
+        .kernel = kernel_version(),
+        .has_user_namespaces =
+            access("/proc/self/ns/user", F_OK) == 0 || access("/proc/self/ns", F_OK) < 0,
+        .zero_quota = find_zero_quota(),
+        .userns_clone_off =
+            kernel_read_number(AT_FDCWD, "/proc/sys/kernel/unprivileged_userns_clone") == 0,
+        .in_container = access("/.dockerenv", F_OK) == 0 ||
+                        access("/run/.containerenv", F_OK) == 0 || text_env("container") ||
+                        text_env("KUBERNETES_SERVICE_HOST"),
+        .store = diagnose_filesystem_of(store),
+    };
+    read_mounts(out);
+    read_security_modules(out);
+    out->filtered_call = find_filtered_call(step, out);
+    out->in_jail = out->filtered_call && text_env("CORDON_JAIL");
+}
+
+void diagnose_facts_free(struct diagnose_facts *facts)
+{
+    free(facts->apparmor_profile);
+    free(facts->masked_proc);
+}

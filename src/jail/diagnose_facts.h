@@ -1,0 +1,41 @@
+/* What a diagnosis needs to know about the machine, apart from the reasoning that uses it. */
+#pragma once
+
+#include "jail/diagnose.h"
+
+struct diagnose_filesystem {
+    unsigned long magic;
+    const char *name;
+    const char *flaw;   /* why it cannot hold layers, or NULL if none is known */
+    unsigned mended_in; /* the first kernel without the flaw */
+    const char *fix;
+};
+
+/* NULL if the folder is missing or the kind is not known. */
+const struct diagnose_filesystem *diagnose_filesystem_of(const char *folder);
+
+struct diagnose_facts {
+    unsigned kernel;
+    bool has_user_namespaces;
+    const char *zero_quota; /* a sysctl below "user" that is 0, or NULL */
+    bool userns_clone_off;
+    const char *filtered_call; /* a call of this step that an outer seccomp filter refuses */
+    bool apparmor_restricts;
+    char *apparmor_profile; /* one that confines cordon, or NULL */
+    bool selinux_confines;
+    char *masked_proc; /* a mount that covers part of /proc, or NULL */
+    bool in_container;
+    bool in_jail;
+    bool in_chroot;
+    bool on_initramfs;
+    const struct diagnose_filesystem *store;
+};
+
+#define AUTO_DIAGNOSE_FACTS CLEANUP(diagnose_facts_free) struct diagnose_facts
+
+void diagnose_gather(enum diagnose_step step, const char *store, struct diagnose_facts *out);
+void diagnose_facts_free(struct diagnose_facts *facts);
+
+/* diagnose_failure() on given facts. Returns whether a cause was found. */
+bool diagnose_with_facts(enum diagnose_step step, const char *store,
+                         const struct diagnose_facts *facts, struct error *err);

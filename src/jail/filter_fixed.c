@@ -1,0 +1,85 @@
+/* The refusals that come before every profile. */
+#include "jail/filter_parts.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <linux/net.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#ifdef __s390__
+enum { CLONE_FLAGS_ARG = 1 };
+#else
+enum { CLONE_FLAGS_ARG = 0 };
+#endif
+
+enum { ALWAYS = 0 };
+
+static const struct refusal {
+    uint32_t call;
+    int error;
+    uint16_t test; /* ALWAYS, BPF_JEQ or BPF_JSET */
+    unsigned arg;
+    uint32_t value;
+} refusals[] = {
+    /* A new user namespace would hand back the capabilities that open most of the kernel. The flags
+     * of clone3 lie in memory, out of a filter's sight; after ENOSYS, libraries use clone. */
+    {SYS_clone, EPERM, BPF_JSET, CLONE_FLAGS_ARG, CLONE_NEWUSER},
+    {SYS_unshare, EPERM, BPF_JSET, 0, CLONE_NEWUSER},
+    {SYS_clone3, ENOSYS},
+    /* What goes through a ring passes no filter. */
+    {SYS_io_uring_setup, ENOSYS},
+    {SYS_io_uring_enter, ENOSYS},
+    {SYS_io_uring_register, ENOSYS},
+    /* The user's session keyring is inherited across every namespace. */
+    {SYS_add_key, ENOSYS},
+    {SYS_request_key, ENOSYS},
+    {SYS_keyctl, ENOSYS},
+    /* vsock reaches the hypervisor from any network namespace. */
+    {SYS_socket, EAFNOSUPPORT, BPF_JEQ, 0, AF_VSOCK},
+#ifdef SYS_socketcall
+    {SYS_socketcall, ENOSYS, BPF_JEQ, 0, SYS_SOCKET},
+#endif
+    /* These type into a terminal. */
+    {SYS_ioctl, EPERM, BPF_JEQ, 1, TIOCSTI},
+    {SYS_ioctl, EPERM, BPF_JEQ, 1, TIOCLINUX},
+};
+
+/* The kernel drops the high half of each argument above, so a test of all 64 bits could be passed
+ * by setting one of them. */
+static uint32_t low_half(unsigned arg)
+{
+    return offsetof(struct seccomp_data, args) + arg * sizeof(uint64_t) +
+           (BYTE_ORDER == BIG_ENDIAN ? sizeof(uint32_t) : 0);
+}
+
+static void load(struct buf *program, uint32_t offset)
+{
+    filter_emit(program, BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
+}
+
+void filter_add_fixed(struct buf *program)
+{
+    /* Another entry, such as the 32-bit one, has other numbers for everything below. A program that
+     * uses it could not even exit if its calls merely failed. The x32 entry shares its architecture
+     * with x86-64, but its numbers lie where a compiled profile knows no call. */
+    load(program, offsetof(struct seccomp_data, arch));
+    filter_emit(program, BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0);
+    filter_emit(program, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS, 0, 0);
+
+    load(program, offsetof(struct seccomp_data, nr));
+    for (size_t i = 0; i < ARRAY_LEN(refusals); i++) {
+        const struct refusal *refusal = &refusals[i];
+        bool tests = refusal->test != ALWAYS;
+        filter_emit(program, BPF_JMP | BPF_JEQ | BPF_K, refusal->call, 0, tests ? 4 : 1);
+        if (tests) {
+            load(program, low_half(refusal->arg));
+            filter_emit(program, BPF_JMP | refusal->test | BPF_K, refusal->value, 0, 1);
+        }
+        filter_emit(program, BPF_RET | BPF_K, SECCOMP_RET_ERRNO | refusal->error, 0, 0);
+        if (tests)
+            load(program, offsetof(struct seccomp_data, nr));
+    }
+}

@@ -1,0 +1,423 @@
+#include "jail/limits.h"
+
+#include "base/process.h"
+#include "base/remark.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "jail/cgroup.h"
+#include "jail/kernel.h"
+#include "jail/limits_watch.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+enum kind { MEMORY, CPUS, PIDS, DISK };
+enum method { BY_NOTHING, BY_CGROUP, BY_RLIMIT, BY_WATCH, BY_AFFINITY };
+
+enum {
+    CPU_PERIOD_US = 100000,
+    MIN_CPU_QUOTA_US = 1000,
+    MAX_PIDS = 4 << 20, /* the most that pids.max takes */
+    /* Init, and the process that reaps for a command, count towards RLIMIT_NPROC. */
+    OWN_PROCESSES = 2,
+};
+
+static const struct {
+    const char *name;
+    const char *how;
+} methods[] = {
+    [BY_NOTHING] = {"none", "not held"},
+    [BY_CGROUP] = {"cgroup", "enforced by cgroup v2"},
+    [BY_RLIMIT] = {"rlimit", "enforced by RLIMIT_NPROC"},
+    [BY_WATCH] = {"watch", "watched, so it can be overshot"},
+    [BY_AFFINITY] = {"affinity", "by CPU affinity, which a command can undo"},
+};
+
+static const struct {
+    const char *name;
+    const char *controller;
+    const char *event; /* what limits_explain() says */
+} kinds[LIMITS_COUNT] = {
+    [MEMORY] = {"memory", "memory", "out of memory"},
+    [CPUS] = {"cpus", "cpu", NULL},
+    [PIDS] = {"pids", "pids", "too many processes"},
+    [DISK] = {"disk", NULL, "wrote too much to disk"},
+};
+
+struct limits {
+    struct cgroup cgroup;
+    struct error no_cgroup;
+    uint64_t values[LIMITS_COUNT];
+    enum method methods[LIMITS_COUNT];
+    struct limits_status status[LIMITS_COUNT];
+    uint64_t explained[LIMITS_COUNT]; /* events that were already told */
+
+    struct strv uppers;
+    int64_t disk_offset;
+    struct watch_notes *notes;
+    pid_t watcher;
+};
+
+static uint64_t machine_total(enum kind kind)
+{
+    struct sysinfo info = {0};
+    switch (kind) {
+    case MEMORY:
+        sysinfo(&info);
+        return (uint64_t)info.totalram * info.mem_unit;
+    case CPUS:
+        return get_nprocs() * UINT64_C(1000);
+    case PIDS: {
+        int64_t threads = kernel_read_number(AT_FDCWD, "/proc/sys/kernel/threads-max");
+        int64_t pids = kernel_read_number(AT_FDCWD, "/proc/sys/kernel/pid_max");
+        return threads <= 0 || pids <= 0 ? MAX_PIDS : threads < pids ? threads : pids;
+    }
+    default:
+        return 0;
+    }
+}
+
+static char *format_value(enum kind kind, uint64_t value)
+{
+    if (kind == CPUS)
+        return xasprintf("%g", value / 1000.0);
+    return kind == PIDS ? xasprintf("%" PRIu64, value) : units_format_size(value);
+}
+
+static int write_memory_limit(int cgroup, uint64_t value, struct error *err)
+{
+    if (kernel_write(cgroup, "memory.max", "%" PRIu64, value) < 0)
+        return error_sys(err, "cannot set memory.max");
+    /* Otherwise a hog carries on into swap, and the whole machine crawls. */
+    struct sysinfo info = {0};
+    if (kernel_write(cgroup, "memory.swap.max", "0") < 0 && sysinfo(&info) == 0 && info.totalswap) {
+        error_set(err, "the kernel does not count a cgroup's swap");
+        return error_hint(err, "boot with swapaccount=1");
+    }
+    return 0;
+}
+
+static int write_limit(int cgroup, enum kind kind, uint64_t value, struct error *err)
+{
+    if (kind == MEMORY)
+        return write_memory_limit(cgroup, value, err);
+    if (kind == PIDS) {
+        if (kernel_write(cgroup, "pids.max", "%" PRIu64, value < MAX_PIDS ? value : MAX_PIDS) < 0)
+            return error_sys(err, "cannot set pids.max");
+        return 0;
+    }
+    uint64_t period = CPU_PERIOD_US;
+    if (value * period / 1000 < MIN_CPU_QUOTA_US)
+        period *= 10;
+    if (kernel_write(cgroup, "cpu.max", "%" PRIu64 " %" PRIu64, value * period / 1000, period) < 0)
+        return error_sys(err, "cannot set cpu.max");
+    return 0;
+}
+
+static int hold_by_cgroup(struct limits *limits, enum kind kind, struct error *err)
+{
+    const struct cgroup *cgroup = &limits->cgroup;
+    if (!cgroup->path) {
+        error_set(err, "%s", limits->no_cgroup.message);
+        return limits->no_cgroup.hint ? error_hint(err, "%s", limits->no_cgroup.hint) : -1;
+    }
+    const char *controller = kinds[kind].controller;
+    if (strv_contains(&cgroup->controllers, controller))
+        return write_limit(cgroup->fd, kind, limits->values[kind], err);
+    error_set(err, "the %s controller is not delegated to %s", controller, cgroup->origin);
+    if (strstr(cgroup->path, "/user@"))
+        return error_hint(err, "run 'sudo systemctl edit user@.service', put Delegate=cpu memory "
+                               "pids under [Service], and log in again");
+    return error_hint(err, "as root, write +%s to cgroup.subtree_control in each cgroup above it",
+                      controller);
+}
+
+/* Before Linux 5.14, RLIMIT_NPROC also counts the user's processes outside the jail. It never binds
+ * root. */
+static bool rlimit_holds_pids(void)
+{
+    return getuid() != 0 && kernel_version() >= KERNEL_VERSION_OF(5, 14);
+}
+
+static enum method choose_method(struct limits *limits, enum kind kind, struct error *problem)
+{
+    if (kind == DISK)
+        return BY_WATCH;
+    if (hold_by_cgroup(limits, kind, problem) == 0)
+        return BY_CGROUP;
+    if (kind == PIDS && rlimit_holds_pids()) {
+        error_clear(problem);
+        return BY_RLIMIT;
+    }
+    /* No rlimit serves for memory: the JVM, V8, Go and ASan reserve far more than they use. */
+    return kind == CPUS ? BY_AFFINITY : BY_WATCH;
+}
+
+static int refuse(const struct limits_status *status, struct error *err)
+{
+    error_set(err, "cannot enforce the %s limit of %s: %s", status->name, status->value,
+              status->problem.message);
+    return error_hint(err, "%s%sor add --best-effort to run with it %s",
+                      status->problem.hint ? status->problem.hint : "",
+                      status->problem.hint ? "\n" : "drop the limit, ", status->how);
+}
+
+static int set_limit(struct limits *limits, enum kind kind, const struct policy_limit *wanted,
+                     bool best_effort, struct error *err)
+{
+    struct limits_status *status = &limits->status[kind];
+    uint64_t value = wanted->percent ? machine_total(kind) * wanted->percent / 100 : wanted->value;
+    limits->values[kind] = value;
+    status->name = kinds[kind].name;
+    if (value) {
+        status->value = format_value(kind, value);
+        limits->methods[kind] = choose_method(limits, kind, &status->problem);
+        status->enforced = !status->problem.message;
+    }
+    status->method = methods[limits->methods[kind]].name;
+    status->how = methods[limits->methods[kind]].how;
+    if (!wanted->asked || !status->problem.message)
+        return 0;
+    if (!best_effort)
+        return refuse(status, err);
+    remark("the %s limit is only %s: %s", status->name, status->how, status->problem.message);
+    return 0;
+}
+
+static int set_up(struct limits *limits, const struct policy_limits *wanted, struct error *err)
+{
+    if (cgroup_create(wanted->cgroup, &limits->cgroup, &limits->no_cgroup) < 0 && wanted->cgroup) {
+        if (!wanted->best_effort)
+            return error_move(err, &limits->no_cgroup);
+        remark("%s", limits->no_cgroup.message);
+    }
+    const struct policy_limit *each[LIMITS_COUNT] = {[MEMORY] = &wanted->memory,
+                                                     [CPUS] = &wanted->cpus,
+                                                     [PIDS] = &wanted->pids,
+                                                     [DISK] = &wanted->disk};
+    for (int kind = 0; kind < LIMITS_COUNT; kind++)
+        if (set_limit(limits, kind, each[kind], wanted->best_effort, err) < 0)
+            return -1;
+
+    void *notes = mmap(NULL, sizeof(*limits->notes), PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (notes == MAP_FAILED)
+        return error_sys(err, "cannot map memory for the watcher");
+    limits->notes = notes;
+    if (limits->values[DISK])
+        limits->notes->disk_allowed = limits->values[DISK];
+    return 0;
+}
+
+int limits_open(const struct policy_limits *wanted, struct limits **out, struct error *err)
+{
+    struct limits *limits = xcalloc(1, sizeof(*limits));
+    if (set_up(limits, wanted, err) < 0) {
+        limits_close(limits);
+        return -1;
+    }
+    *out = limits;
+    return 0;
+}
+
+static void stop_watcher(struct limits *limits)
+{
+    if (!limits->watcher)
+        return;
+    kill(limits->watcher, SIGKILL);
+    process_wait(limits->watcher);
+    limits->watcher = 0;
+}
+
+void limits_close(struct limits *limits)
+{
+    if (!limits)
+        return;
+    stop_watcher(limits);
+    cgroup_remove(&limits->cgroup);
+    error_clear(&limits->no_cgroup);
+    for (int kind = 0; kind < LIMITS_COUNT; kind++) {
+        free(limits->status[kind].value);
+        error_clear(&limits->status[kind].problem);
+    }
+    if (limits->notes)
+        munmap(limits->notes, sizeof(*limits->notes));
+    strv_free(&limits->uppers);
+    free(limits);
+}
+
+const char *limits_cgroup(const struct limits *limits)
+{
+    return limits->cgroup.path;
+}
+
+const char *limits_cgroup_origin(const struct limits *limits, const struct error **problem)
+{
+    *problem = &limits->no_cgroup;
+    return limits->cgroup.origin;
+}
+
+const struct limits_status *limits_status(const struct limits *limits)
+{
+    return limits->status;
+}
+
+static uint64_t held_by(const struct limits *limits, enum kind kind, enum method method)
+{
+    return limits->methods[kind] == method ? limits->values[kind] : 0;
+}
+
+struct limits_entry limits_entry(const struct limits *limits)
+{
+    uint64_t pids = held_by(limits, PIDS, BY_RLIMIT);
+    return (struct limits_entry){
+        .cgroup = limits->cgroup.path ? limits->cgroup.fd : -1,
+        .processes = pids ? pids + OWN_PROCESSES : 0,
+        .cpus = (held_by(limits, CPUS, BY_AFFINITY) + 999) / 1000,
+    };
+}
+
+static int64_t disk_used(const struct limits *limits)
+{
+    return limits->disk_offset + watch_measure_folders(&limits->uppers);
+}
+
+void limits_set_layers(struct limits *limits, const struct strv *uppers)
+{
+    if (!limits->values[DISK])
+        return;
+    stop_watcher(limits);
+    limits->disk_offset = disk_used(limits);
+    strv_free(&limits->uppers);
+    if (uppers)
+        strv_extend(&limits->uppers, uppers);
+    limits->disk_offset -= watch_measure_folders(&limits->uppers);
+}
+
+bool limits_wants_watch(const struct limits *limits)
+{
+    for (int kind = 0; kind < LIMITS_COUNT; kind++)
+        if (held_by(limits, kind, BY_WATCH) || held_by(limits, kind, BY_RLIMIT))
+            return !limits->watcher;
+    return false;
+}
+
+int limits_watch(struct limits *limits, int proc, int user_ns, struct error *err)
+{
+    if (!limits_wants_watch(limits))
+        return 0;
+    bool watch_pids = limits->values[PIDS] && limits->methods[PIDS] != BY_CGROUP;
+    pid_t pid = watch_start(&(struct watch_orders){
+        .memory = held_by(limits, MEMORY, BY_WATCH),
+        .pids = watch_pids ? limits->values[PIDS] + OWN_PROCESSES : 0,
+        .pids_by_kernel = limits->methods[PIDS] == BY_RLIMIT,
+        .disk = limits->values[DISK],
+        .disk_offset = limits->disk_offset,
+        .uppers = &limits->uppers,
+        .proc = proc,
+        .user_ns = user_ns,
+        .notes = limits->notes,
+    });
+    if (pid < 0)
+        return error_sys(err, "cannot start the process that watches the limits");
+    limits->watcher = pid;
+    return 0;
+}
+
+/* -1 where the cgroup does not tell. */
+static int64_t cgroup_field(const struct limits *limits, const char *file, const char *key)
+{
+    AUTO_FREE char *text = limits->cgroup.path ? kernel_read(limits->cgroup.fd, file) : NULL;
+    return kernel_field(text, key);
+}
+
+static int64_t count_events(const struct limits *limits, enum kind kind)
+{
+    bool by_cgroup = limits->methods[kind] == BY_CGROUP;
+    switch (kind) {
+    case MEMORY:
+        return by_cgroup ? cgroup_field(limits, "memory.events", "oom_kill")
+                         : (int64_t)limits->notes->memory_kills;
+    case PIDS:
+        return by_cgroup ? cgroup_field(limits, "pids.events", "max")
+                         : (int64_t)limits->notes->pids_reached;
+    case DISK:
+        /* A command can end between two of the watcher's looks. */
+        watch_disk_exceeded(limits->notes, disk_used(limits));
+        return limits->notes->disk_kills;
+    default:
+        return 0;
+    }
+}
+
+char *limits_explain(struct limits *limits)
+{
+    AUTO_STRV reasons = {0};
+    for (int kind = 0; kind < LIMITS_COUNT; kind++) {
+        bool counted = limits->methods[kind] == BY_CGROUP || limits->watcher || kind == DISK;
+        int64_t events = limits->values[kind] && counted ? count_events(limits, kind) : 0;
+        if (events <= (int64_t)limits->explained[kind])
+            continue;
+        limits->explained[kind] = events;
+        /* The kernel also counts kills here when the limit was never reached. */
+        if (kind == MEMORY && limits->methods[kind] == BY_CGROUP &&
+            cgroup_field(limits, "memory.events", "oom") == 0)
+            strv_add(&reasons, "out of memory: the machine has none left");
+        else
+            strv_printf(&reasons, "%s: limit %s", kinds[kind].event, limits->status[kind].value);
+    }
+    return reasons.len ? strv_join(&reasons, "; ") : NULL;
+}
+
+static void report_cpu(const struct limits *limits, const struct rusage *usage, struct buf *out)
+{
+    double user = cgroup_field(limits, "cpu.stat", "user_usec") / 1e6;
+    double system = cgroup_field(limits, "cpu.stat", "system_usec") / 1e6;
+    if (user < 0 || system < 0) {
+        user = usage->ru_utime.tv_sec + usage->ru_utime.tv_usec / 1e6;
+        system = usage->ru_stime.tv_sec + usage->ru_stime.tv_usec / 1e6;
+    }
+    buf_printf(out, "cpu           %.3fs (%.3fs user, %.3fs system)\n", user + system, user,
+               system);
+}
+
+static void report_memory(const struct limits *limits, const struct rusage *usage, struct buf *out)
+{
+    int64_t peak = limits->cgroup.path ? kernel_read_number(limits->cgroup.fd, "memory.peak") : -1;
+    const char *source = "all processes, with file cache";
+    if (peak < 0) {
+        peak = limits->notes->peak_memory;
+        source = "all processes, sampled";
+        if (usage->ru_maxrss * INT64_C(1024) >= peak) {
+            peak = usage->ru_maxrss * INT64_C(1024);
+            source = "the largest process";
+        }
+    }
+    AUTO_FREE char *size = units_format_size(peak);
+    buf_printf(out, "peak memory   %s (%s)\n", size, source);
+}
+
+void limits_report(const struct limits *limits, int64_t elapsed_ms, const struct rusage *usage,
+                   struct buf *out)
+{
+    buf_printf(out, "time          %.3fs\n", elapsed_ms / 1e3);
+    report_cpu(limits, usage, out);
+    report_memory(limits, usage, out);
+    if (limits->values[DISK]) {
+        int64_t used = disk_used(limits);
+        AUTO_FREE char *size = units_format_size(used > 0 ? used : 0);
+        buf_printf(out, "written       %s\n", size);
+    }
+    for (int kind = 0; kind < LIMITS_COUNT; kind++) {
+        const struct limits_status *status = &limits->status[kind];
+        AUTO_FREE char *label = xasprintf("%s limit", status->name);
+        if (status->value)
+            buf_printf(out, "%-14s%s, %s\n", label, status->value, status->how);
+        else
+            buf_printf(out, "%-14snone\n", label);
+    }
+}

@@ -1,0 +1,70 @@
+/* The part of the limits that runs inside the jail. */
+#include "jail/limits.h"
+
+#include "jail/kernel.h"
+
+#include <errno.h>
+#include <linux/sched.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Where an outer filter hides clone3. The child must not run on outside its limits. */
+static pid_t fork_and_move(int cgroup)
+{
+    pid_t pid = fork();
+    if (pid == 0 && kernel_write(cgroup, "cgroup.procs", "0") < 0) {
+        AUTO_ERROR err = {0};
+        error_sys(&err, "cannot enter the jail's cgroup");
+        error_print(&err);
+        _exit(EXIT_CORDON_FAILED);
+    }
+    return pid;
+}
+
+pid_t limits_fork(const struct limits_entry *entry)
+{
+    if (entry->cgroup < 0)
+        return fork();
+    /* Moving a process waits for every CPU to pass a quiet point; being born there does not. */
+    struct clone_args args = {
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = entry->cgroup};
+    pid_t pid = syscall(SYS_clone3, &args, sizeof(args));
+    return pid < 0 && (errno == ENOSYS || errno == EPERM) ? fork_and_move(entry->cgroup) : pid;
+}
+
+/* Counting from the present CPU spreads jails over the machine. */
+static int keep_cpus(unsigned count)
+{
+    cpu_set_t allowed, kept;
+    CPU_ZERO(&kept);
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
+        return -1;
+    int first = sched_getcpu();
+    for (int i = 0; i < CPU_SETSIZE && count; i++) {
+        int cpu = (first + i + CPU_SETSIZE) % CPU_SETSIZE;
+        if (CPU_ISSET(cpu, &allowed)) {
+            CPU_SET(cpu, &kept);
+            count--;
+        }
+    }
+    return sched_setaffinity(0, sizeof(kept), &kept);
+}
+
+static int lower_process_limit(uint64_t most)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NPROC, &limit) < 0)
+        return -1;
+    limit.rlim_cur = limit.rlim_cur < most ? limit.rlim_cur : most;
+    limit.rlim_max = limit.rlim_max < most ? limit.rlim_max : most;
+    return setrlimit(RLIMIT_NPROC, &limit);
+}
+
+int limits_apply(const struct limits_entry *entry)
+{
+    if (entry->processes && lower_process_limit(entry->processes) < 0)
+        return -1;
+    return entry->cpus ? keep_cpus(entry->cpus) : 0;
+}
