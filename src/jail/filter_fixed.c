@@ -23,6 +23,7 @@ static const struct refusal {
     uint16_t test; /* ALWAYS, BPF_JEQ or BPF_JSET */
     unsigned arg;
     uint32_t value;
+    unsigned pointer_arg; /* if not 0, a NULL there lets the call pass */
 } refusals[] = {
     /* A new user namespace would hand back the capabilities that open most of the kernel. The flags
      * of clone3 lie in memory, out of a filter's sight; after ENOSYS, libraries use clone. */
@@ -45,9 +46,11 @@ static const struct refusal {
     /* These type into a terminal. */
     {SYS_ioctl, EPERM, BPF_JEQ, 1, TIOCSTI},
     {SYS_ioctl, EPERM, BPF_JEQ, 1, TIOCLINUX},
+    /* The same uid is all that it takes to give the jail's init a limit that ends it. */
+    {SYS_prlimit64, EPERM, BPF_JEQ, 0, 1, .pointer_arg = 2},
 };
 
-/* The kernel drops the high half of each argument above, so a test of all 64 bits could be passed
+/* The kernel drops the high half of each `arg` above, so a test of all 64 bits could be passed
  * by setting one of them. */
 static uint32_t low_half(unsigned arg)
 {
@@ -60,6 +63,27 @@ static void load(struct buf *program, uint32_t offset)
     filter_emit(program, BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
 }
 
+static void add_refusal(struct buf *program, const struct refusal *refusal)
+{
+    enum { POINTER_STEPS = 4 };
+    bool tests = refusal->test != ALWAYS;
+    unsigned to_skip = 1 + (refusal->pointer_arg ? POINTER_STEPS : 0);
+    filter_emit(program, BPF_JMP | BPF_JEQ | BPF_K, refusal->call, 0, to_skip + (tests ? 3 : 0));
+    if (tests) {
+        load(program, low_half(refusal->arg));
+        filter_emit(program, BPF_JMP | refusal->test | BPF_K, refusal->value, 0, to_skip);
+    }
+    if (refusal->pointer_arg) {
+        load(program, low_half(refusal->pointer_arg));
+        filter_emit(program, BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 2);
+        load(program, low_half(refusal->pointer_arg) ^ sizeof(uint32_t));
+        filter_emit(program, BPF_JMP | BPF_JEQ | BPF_K, 0, 1, 0);
+    }
+    filter_emit(program, BPF_RET | BPF_K, SECCOMP_RET_ERRNO | refusal->error, 0, 0);
+    if (tests)
+        load(program, offsetof(struct seccomp_data, nr));
+}
+
 void filter_add_fixed(struct buf *program)
 {
     /* Another entry, such as the 32-bit one, has other numbers for everything below. A program that
@@ -70,16 +94,6 @@ void filter_add_fixed(struct buf *program)
     filter_emit(program, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS, 0, 0);
 
     load(program, offsetof(struct seccomp_data, nr));
-    for (size_t i = 0; i < ARRAY_LEN(refusals); i++) {
-        const struct refusal *refusal = &refusals[i];
-        bool tests = refusal->test != ALWAYS;
-        filter_emit(program, BPF_JMP | BPF_JEQ | BPF_K, refusal->call, 0, tests ? 4 : 1);
-        if (tests) {
-            load(program, low_half(refusal->arg));
-            filter_emit(program, BPF_JMP | refusal->test | BPF_K, refusal->value, 0, 1);
-        }
-        filter_emit(program, BPF_RET | BPF_K, SECCOMP_RET_ERRNO | refusal->error, 0, 0);
-        if (tests)
-            load(program, offsetof(struct seccomp_data, nr));
-    }
+    for (size_t i = 0; i < ARRAY_LEN(refusals); i++)
+        add_refusal(program, &refusals[i]);
 }

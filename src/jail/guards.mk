@@ -4,7 +4,8 @@ libcordon_a_SOURCES += \
 	src/jail/diagnose_facts.c src/jail/diagnose_facts.h \
 	src/jail/filter.c src/jail/filter.h src/jail/filter_parts.h \
 	src/jail/filter_bpf.c src/jail/filter_cache.c src/jail/filter_calls.c \
-	src/jail/filter_compile.c src/jail/filter_fixed.c src/jail/filter_profile.c \
+	src/jail/filter_compile.c src/jail/filter_fixed.c src/jail/filter_install.c \
+	src/jail/filter_profile.c \
 	src/jail/freezer.c src/jail/freezer.h \
 	src/jail/kernel.c src/jail/kernel.h \
 	src/jail/limits.c src/jail/limits.h src/jail/limits_enter.c \
