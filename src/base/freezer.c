@@ -1,4 +1,4 @@
-#include "jail/freezer.h"
+#include "base/freezer.h"
 
 #include "base/clock.h"
 #include "base/fd.h"
