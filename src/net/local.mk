@@ -1,2 +1,29 @@
 libcordon_a_SOURCES += \
-	src/sandbox/network.c src/sandbox/network.h
+	src/policy/network_rule.c src/policy/network_rule.h \
+	src/sandbox/network.c src/sandbox/network.h \
+	src/sandbox/network_protocol.c src/sandbox/network_protocol.h \
+	src/sandbox/url.c src/sandbox/url.h \
+	src/net/address.c src/net/address.h \
+	src/net/allowlist.c src/net/allowlist.h \
+	src/net/dial.c src/net/dial.h \
+	src/net/dns.c src/net/dns.h \
+	src/net/http.c src/net/http.h \
+	src/net/indexes.c src/net/indexes.h \
+	src/net/inside.c src/net/inside.h \
+	src/net/journal.c src/net/journal.h \
+	src/net/orders.c src/net/orders.h \
+	src/net/proxy.c src/net/proxy.h \
+	src/net/pump.c src/net/pump.h \
+	src/net/relay.c src/net/relay.h \
+	src/net/resolver.c src/net/resolver.h \
+	src/net/rewrite.c src/net/rewrite.h \
+	src/net/server.c src/net/server.h \
+	src/net/stream.c src/net/stream.h \
+	src/net/thread.c src/net/thread.h \
+	src/net/tls_hello.c src/net/tls_hello.h \
+	src/net/upstream.c src/net/upstream.h \
+	src/net/reader.h
+
+pkglibexec_PROGRAMS += cordon-net
+cordon_net_SOURCES = src/net/main.c
+cordon_net_LDADD = libcordon.a $(CURL_LIBS) $(CJSON_LIBS)

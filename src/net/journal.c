@@ -1,0 +1,114 @@
+#include "net/journal.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "policy/network_rule.h"
+#include "sandbox/network_protocol.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <time.h>
+
+/* A full log replaces the one before it, so a jail cannot fill the disk by knocking. */
+enum { LOG_MAX = 8 << 20 };
+
+struct net_journal {
+    pthread_mutex_t lock;
+    char *path;
+    int fd;
+    cJSON *refused;
+};
+
+static int open_log(const char *path)
+{
+    return open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+}
+
+int net_journal_open(const char *folder, struct net_journal **out, struct error *err)
+{
+    AUTO_FREE char *path = path_join(folder, NETWORK_LOG_NAME);
+    if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0)
+        return -1;
+    int fd = open_log(path);
+    if (fd < 0)
+        return error_sys(err, "cannot open %s", path);
+    *out = xmalloc(sizeof(**out));
+    **out = (struct net_journal){PTHREAD_MUTEX_INITIALIZER, TAKE(path), fd, cJSON_CreateArray()};
+    return 0;
+}
+
+char *net_decision_remedy(const struct net_decision *decision)
+{
+    if (decision->final)
+        return NULL;
+    if (decision->address)
+        return policy_join_host(decision->address, decision->port);
+    bool web = decision->port == 80 || decision->port == 443;
+    return policy_join_host(decision->host, web ? 0 : decision->port);
+}
+
+static cJSON *log_entry(const struct net_decision *decision)
+{
+    static const char *const verdicts[] = {"allowed", "refused", "failed"};
+    char stamp[sizeof("2000-01-01T00:00:00Z")] = "";
+    struct tm fields;
+    if (gmtime_r(&(time_t){time(NULL)}, &fields))
+        strftime(stamp, sizeof(stamp), "%FT%TZ", &fields);
+    cJSON *entry = cJSON_CreateObject();
+    json_add_string(entry, "time", stamp);
+    json_add_string(entry, "decision", verdicts[decision->verdict]);
+    json_add_string(entry, "via", decision->via);
+    json_add_string(entry, "host", decision->host);
+    if (decision->port)
+        json_add_int(entry, "port", decision->port);
+    if (decision->address)
+        json_add_string(entry, "address", decision->address);
+    if (decision->reason)
+        json_add_string(entry, "reason", decision->reason);
+    return entry;
+}
+
+static void write_entry(struct net_journal *journal, const cJSON *entry)
+{
+    struct stat st;
+    if (fstat(journal->fd, &st) == 0 && st.st_size >= LOG_MAX) {
+        AUTO_FREE char *older = xasprintf("%s.1", journal->path);
+        rename(journal->path, older);
+        fd_close(&journal->fd);
+    }
+    if (journal->fd < 0)
+        journal->fd = open_log(journal->path);
+    json_write_line(journal->fd, entry);
+}
+
+static cJSON *refusal_of(const struct net_decision *decision)
+{
+    AUTO_FREE char *host = policy_join_host(decision->host, decision->port);
+    AUTO_FREE char *remedy = net_decision_remedy(decision);
+    cJSON *refusal = cJSON_CreateObject();
+    json_add_string(refusal, "host", host);
+    json_add_string(refusal, "reason", decision->reason);
+    json_add_string(refusal, "allow", remedy);
+    return refusal;
+}
+
+void net_journal_add(struct net_journal *journal, const struct net_decision *decision)
+{
+    AUTO_JSON *entry = log_entry(decision);
+    AUTO_JSON *refusal = decision->verdict == NET_REFUSED ? refusal_of(decision) : NULL;
+    pthread_mutex_lock(&journal->lock);
+    write_entry(journal, entry);
+    if (refusal)
+        network_add_refusal(journal->refused, refusal);
+    pthread_mutex_unlock(&journal->lock);
+}
+
+cJSON *net_journal_take_refused(struct net_journal *journal)
+{
+    pthread_mutex_lock(&journal->lock);
+    cJSON *refused = journal->refused;
+    journal->refused = cJSON_CreateArray();
+    pthread_mutex_unlock(&journal->lock);
+    return refused;
+}

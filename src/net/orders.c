@@ -1,0 +1,157 @@
+#include "net/orders.h"
+
+#include "base/text.h"
+#include "net/address.h"
+#include "net/indexes.h"
+#include "net/proxy.h"
+#include "net/relay.h"
+#include "net/resolver.h"
+#include "net/thread.h"
+
+#include <errno.h>
+
+static const struct in6_addr LOOPBACK = {.s6_addr = {[10] = 0xff, 0xff, 127, 0, 0, 1}};
+
+/* Programs that say "localhost" may try either address; not every machine has the second. */
+static int listen_on_localhost(struct net_server *server, struct net_inside *inside, int port,
+                               const struct net_service *service)
+{
+    if (net_server_listen(server, inside, &LOOPBACK, port, service) < 0)
+        return -1;
+    bool taken = net_server_listen(server, inside, &in6addr_loopback, port, service) < 0 &&
+                 errno == EADDRINUSE;
+    return taken ? -1 : 0;
+}
+
+static int add_rules(struct net_server *server, const cJSON *rules, bool mirror, struct error *err)
+{
+    const cJSON *rule = NULL;
+    cJSON_ArrayForEach(rule, rules)
+        if (net_allowlist_add(&server->allowlist, rule->valuestring, mirror, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int add_relay(struct net_server *server, const cJSON *order, struct error *err)
+{
+    struct net_relay *relay = xmalloc(sizeof(*relay));
+    *relay = (struct net_relay){
+        .port = (int)json_get_int(order, "port", 0),
+        .header = json_get_string(order, "header"),
+        .secret = json_get_string(order, "secret"),
+        .placeholder = json_get_string(order, "placeholder"),
+        .mirror = json_get_bool(order, "mirror", false),
+        .rewrite = json_get_bool(order, "rewrite", false),
+    };
+    if (!url_parse(json_get_string(order, "url"), &relay->url))
+        return error_set(err, "a relay has no URL");
+    struct net_service service = {.serve = net_serve_relay, .relay = relay};
+    if (net_server_listen(server, &server->inside, &LOOPBACK, relay->port, &service) < 0)
+        return error_sys(err, "cannot open port %d in the jail for a relay", relay->port);
+    return 0;
+}
+
+static int add_forward(struct net_server *server, const char *ports, struct error *err)
+{
+    int port = 0;
+    struct net_service service = {net_serve_forward, "localhost"};
+    if (policy_parse_ports(ports, &port, &service.port, err) < 0)
+        return -1;
+    if (listen_on_localhost(server, &server->inside, port, &service) == 0)
+        return 0;
+    error_sys(err, "cannot forward port %d", port);
+    return error_hint(err, "give it another number in the jail: --forward PORT:%d", service.port);
+}
+
+static int add_publish(struct net_server *server, const char *ports, struct error *err)
+{
+    int port = 0;
+    struct net_service service = {net_serve_publish, "localhost"};
+    if (policy_parse_ports(ports, &port, &service.port, err) < 0)
+        return -1;
+    if (listen_on_localhost(server, NULL, port, &service) == 0)
+        return 0;
+    error_sys(err, "cannot publish port %d", port);
+    return error_hint(err, "give it another number on the host: --publish PORT:%d", service.port);
+}
+
+static bool is_published(const cJSON *orders, int port)
+{
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, json_get(orders, "publish")) {
+        int outer = 0, inner = 0;
+        if (policy_parse_ports(item->valuestring, &outer, &inner, NULL) == 0 && inner == port)
+            return true;
+    }
+    return false;
+}
+
+/* No lookup precedes a connection to an address, and programs keep "localhost" from the proxy. So
+ * these hosts get a listener under their own address. Where that fails, the proxy still serves
+ * them.
+ */
+static void add_stand_in(struct net_server *server, const cJSON *orders, size_t index)
+{
+    const struct policy_rule *rule = &server->allowlist.entries[index].rule;
+    bool localhost = rule->kind == POLICY_RULE_NAME && streq(rule->host, "localhost");
+    bool loopback = net_host_is_loopback(rule->host);
+    if (!localhost && (rule->kind != POLICY_RULE_ADDRESS || rule->bits != 128))
+        return;
+    if (!loopback &&
+        (!IN6_IS_ADDR_V4MAPPED(&rule->address) || net_scope_of(&rule->address) == NET_RESERVED ||
+         net_inside_add_address(&server->inside, &rule->address, index) < 0))
+        return;
+    int ports[NET_PORTS_MAX];
+    size_t count = net_allowed_ports(&server->allowlist, rule->host, ports);
+    for (size_t i = 0; i < count; i++) {
+        struct net_service service = {loopback ? net_serve_forward : net_serve_direct, rule->host,
+                                      ports[i]};
+        if (is_published(orders, ports[i]))
+            continue;
+        if (localhost)
+            listen_on_localhost(server, &server->inside, ports[i], &service);
+        else
+            net_server_listen(server, &server->inside, &rule->address, ports[i], &service);
+    }
+}
+
+static int add_proxy(struct net_server *server, const cJSON *orders, int port, struct error *err)
+{
+    AUTO_STRV trust = {0};
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, json_get(orders, "trust"))
+        strv_add_owned(&trust, text_unescape_path(item->valuestring));
+    if (net_upstream_load(&server->upstream, &trust, err) < 0 ||
+        add_rules(server, json_get(orders, "allow"), false, err) < 0 ||
+        add_rules(server, json_get(orders, "mirrors"), true, err) < 0)
+        return -1;
+    server->indexes = net_indexes_new(json_get(orders, "indexes"), &server->upstream);
+    if (net_server_listen(server, &server->inside, &LOOPBACK, port,
+                          &(struct net_service){net_serve_proxy}) < 0)
+        return error_sys(err, "cannot open port %d in the jail for the proxy", port);
+    cJSON_ArrayForEach(item, json_get(orders, "relays"))
+        if (add_relay(server, item, err) < 0)
+            return -1;
+    return net_resolver_start(server, err);
+}
+
+int net_carry_out(struct net_server *server, const cJSON *orders, struct error *err)
+{
+    AUTO_FREE char *log = text_unescape_path(json_get_string(orders, "log"));
+    int proxy = (int)json_get_int(orders, "proxy", 0);
+    if (net_server_init(server, err) < 0 || net_journal_open(log, &server->journal, err) < 0 ||
+        (proxy && add_proxy(server, orders, proxy, err) < 0))
+        return -1;
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, json_get(orders, "forward"))
+        if (add_forward(server, item->valuestring, err) < 0)
+            return -1;
+    cJSON_ArrayForEach(item, json_get(orders, "publish"))
+        if (add_publish(server, item->valuestring, err) < 0)
+            return -1;
+    for (size_t i = 0; i < server->allowlist.count; i++)
+        add_stand_in(server, orders, i);
+    if (net_thread_start(net_server_run, server) < 0)
+        return error_sys(err, "cannot start a thread");
+    return 0;
+}

@@ -1,0 +1,317 @@
+#include "net/relay.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "net/dial.h"
+#include "net/proxy.h"
+#include "net/rewrite.h"
+
+#include <poll.h>
+#include <strings.h>
+
+/* A shorter secret could be part of an honest reply, and is a stand-in anyway. */
+enum { SECRET_MIN = 8, DECODINGS_MAX = 3 };
+
+struct exchange {
+    struct net_connection *connection;
+    const struct net_relay *relay;
+    const struct net_head *request;
+    struct net_body body;
+    struct net_stream reply_head;
+    struct net_swap swaps[2]; /* the secret, then the origin; either may be missing */
+    size_t secret_swaps;
+    size_t all_swaps;
+    struct net_rewrite rewrite;
+    bool answered; /* the reply's head has gone to the client */
+    bool chunked;
+    bool last; /* the connection ends with this reply */
+    int64_t stall_deadline;
+};
+
+static bool climbs(const char *path)
+{
+    for (const char *at = path; *at; at += strspn(at, "/\\")) {
+        size_t len = strcspn(at, "/\\;");
+        if (len == 2 && at[0] == '.' && at[1] == '.')
+            return true;
+        at += strcspn(at, "/\\");
+    }
+    return false;
+}
+
+bool net_relay_covers(const char *base, const char *target)
+{
+    size_t base_len = strlen(base) - text_ends_with(base, "/");
+    if (*target != '/' || strchr(target, '#') || strncmp(target, base, base_len) != 0 ||
+        (target[base_len] && !strchr("/?", target[base_len])))
+        return false;
+    AUTO_FREE char *path = xstrndup(target, strcspn(target, "?"));
+    for (int i = 0; i < DECODINGS_MAX; i++) {
+        AUTO_FREE char *encoded = path;
+        path = url_decode(encoded, strlen(encoded));
+    }
+    return !climbs(path);
+}
+
+static bool only_reads(const struct net_head *request)
+{
+    return streq(request->method, "GET") || streq(request->method, "HEAD");
+}
+
+static void add_header(struct curl_slist **list, const char *line)
+{
+    *list = curl_slist_append(*list, line);
+    if (!*list)
+        alloc_exhausted();
+}
+
+static struct curl_slist *request_headers(const struct exchange *exchange)
+{
+    /* The jail's own keys go too, so that it cannot upload to a stranger's account. Replies are
+     * asked for unpacked, so that they can be searched for the key. */
+    static const char *const dropped[] = {"Host",
+                                          "Expect",
+                                          "Content-Length",
+                                          "Transfer-Encoding",
+                                          "Authorization",
+                                          "X-Api-Key",
+                                          "Api-Key",
+                                          "X-Goog-Api-Key",
+                                          "Accept-Encoding",
+                                          "Cookie",
+                                          "X-Forwarded-Host",
+                                          "X-HTTP-Method-Override",
+                                          NULL};
+    const struct net_head *request = exchange->request;
+    const char *key = exchange->relay->header;
+    AUTO_FREE char *key_name = key ? xstrndup(key, strcspn(key, ":")) : xstrdup("");
+    struct curl_slist *list = NULL;
+    for (size_t i = 0; i < request->count; i++) {
+        const struct net_field *field = &request->fields[i];
+        if (net_field_stays(request, field->name, dropped) || !strcasecmp(field->name, key_name))
+            continue;
+        AUTO_FREE char *line =
+            xasprintf("%s%s%s", field->name, *field->value ? ": " : ";", field->value);
+        add_header(&list, line);
+    }
+    /* A name with no value keeps libcurl from adding its own. */
+    add_header(&list, "Expect:");
+    if (!net_head_get(request, "Accept"))
+        add_header(&list, "Accept:");
+    add_header(&list, "Accept-Encoding: identity");
+    if (key && (!exchange->relay->mirror || only_reads(request)))
+        add_header(&list, key);
+    return list;
+}
+
+static size_t on_request_body(char *out, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+    ssize_t got = net_body_read(&exchange->body, out, size * count);
+    exchange->stall_deadline = clock_deadline(NET_STALL_MS);
+    return got < 0 ? CURL_READFUNC_ABORT : (size_t)got;
+}
+
+/* How many of the swaps apply to a reply's body. A mirror's files must arrive byte for byte. */
+static size_t swaps_for_body(const struct exchange *exchange, const struct net_head *reply)
+{
+    const char *encoding = net_head_get(reply, "Content-Encoding");
+    const char *type = net_head_get(reply, "Content-Type");
+    if (encoding && strcasecmp(encoding, "identity") != 0)
+        return 0;
+    bool page = (type && (strcasestr(type, "json") || strcasestr(type, "html"))) ||
+                text_ends_with(exchange->request->target, "/config.json");
+    if (page && exchange->relay->rewrite)
+        return exchange->all_swaps;
+    return !exchange->relay->mirror || page || reply->status >= 400 ? exchange->secret_swaps : 0;
+}
+
+static int send_reply_head(struct exchange *exchange, const struct net_head *reply)
+{
+    static const char *const dropped[] = {"Content-Length", "Transfer-Encoding", "Set-Cookie",
+                                          "Alt-Svc", NULL};
+    AUTO_BUF head = {0};
+    buf_printf(&head, "HTTP/1.1 %d %s\r\n", reply->status, reply->reason);
+    for (size_t i = 0; i < reply->count; i++)
+        if (!net_field_stays(reply, reply->fields[i].name, dropped))
+            buf_printf(&head, "%s: %s\r\n", reply->fields[i].name, reply->fields[i].value);
+
+    bool empty =
+        streq(exchange->request->method, "HEAD") || reply->status == 204 || reply->status == 304;
+    exchange->rewrite.count = empty ? 0 : swaps_for_body(exchange, reply);
+    const char *length = net_head_get(reply, "Content-Length");
+    bool sized = length && !exchange->rewrite.count && !net_head_get(reply, "Transfer-Encoding");
+    exchange->chunked = !empty && !sized && !exchange->request->old;
+    if (sized)
+        buf_printf(&head, "Content-Length: %s\r\n", length);
+    buf_printf(&head, "%s%s\r\n", exchange->chunked ? "Transfer-Encoding: chunked\r\n" : "",
+               exchange->last ? "Connection: close\r\n" : "");
+
+    AUTO_BUF out = {0};
+    struct net_rewrite rewrite = {exchange->swaps, exchange->all_swaps};
+    net_rewrite_add(&rewrite, head.data, head.len, true, &out);
+    buf_free(&rewrite.held);
+    exchange->answered = true;
+    return net_send(exchange->connection->client.fd, out.data, out.len);
+}
+
+static size_t on_reply_line(char *line, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+    size_t len = size * count;
+    if (exchange->answered)
+        return len;
+    buf_add(&exchange->reply_head.pending, line, len);
+    if (exchange->reply_head.pending.len > NET_HEAD_MAX)
+        return 0;
+    if (len > 2 || (*line != '\r' && *line != '\n'))
+        return len;
+    AUTO_HEAD reply = {0};
+    if (net_head_read(&exchange->reply_head, NET_REPLY, 0, &reply, NULL) < 0)
+        return 0;
+    return reply.status < 200 || send_reply_head(exchange, &reply) == 0 ? len : 0;
+}
+
+static int send_reply_body(struct exchange *exchange, const char *bytes, size_t len, bool last)
+{
+    int client = exchange->connection->client.fd;
+    AUTO_BUF out = {0};
+    net_rewrite_add(&exchange->rewrite, bytes, len, last, &out);
+    if (out.len && (exchange->chunked ? net_send_chunk : net_send)(client, out.data, out.len) < 0)
+        return -1;
+    return last && exchange->chunked ? net_send_chunk(client, "", 0) : 0;
+}
+
+static size_t on_reply_body(char *bytes, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+    if (!exchange->answered || send_reply_body(exchange, bytes, size * count, false) < 0)
+        return 0;
+    exchange->stall_deadline = clock_deadline(NET_STALL_MS);
+    return size * count;
+}
+
+/* A provider goes on generating, and charging, until it sees that the client has gone. */
+static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
+{
+    (void)a, (void)b, (void)c, (void)d;
+    const struct exchange *exchange = context;
+    struct pollfd client = {exchange->connection->client.fd, POLLRDHUP, 0};
+    return poll(&client, 1, 0) > 0 || clock_left(exchange->stall_deadline) == 0;
+}
+
+static CURLcode transfer(struct exchange *exchange, CURL *curl)
+{
+    const struct net_head *request = exchange->request;
+    struct curl_slist *headers = request_headers(exchange);
+    net_upstream_aim(&exchange->connection->server->upstream, curl, &exchange->relay->url,
+                     request->target);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    if (exchange->body.chunked || exchange->body.sized) {
+        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE,
+                         exchange->body.sized ? (curl_off_t)exchange->body.left : (curl_off_t)-1);
+    }
+    if (streq(request->method, "HEAD"))
+        curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
+    curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_request_body);
+    curl_easy_setopt(curl, CURLOPT_READDATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_reply_line);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_reply_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    exchange->stall_deadline = clock_deadline(NET_STALL_MS);
+    CURLcode code = curl_easy_perform(curl);
+    curl_slist_free_all(headers);
+    return code;
+}
+
+static struct net_decision decision_on(const struct net_relay *relay)
+{
+    return (struct net_decision){"relay", relay->url.host, relay->url.port};
+}
+
+/* Returns whether the connection can carry another request. */
+static bool pass_on(struct exchange *exchange, CURL *curl)
+{
+    const struct net_relay *relay = exchange->relay;
+    struct net_journal *journal = exchange->connection->server->journal;
+    AUTO_FREE char *origin = url_origin(&relay->url);
+    AUTO_FREE char *far = xasprintf("%s/", origin);
+    AUTO_FREE char *near = xasprintf("http://127.0.0.1:%d/", relay->port);
+    if (relay->secret && strlen(relay->secret) >= SECRET_MIN)
+        exchange->swaps[exchange->secret_swaps++] =
+            (struct net_swap){relay->secret, relay->placeholder};
+    exchange->all_swaps = exchange->secret_swaps;
+    if (relay->mirror)
+        exchange->swaps[exchange->all_swaps++] = (struct net_swap){far, near};
+    exchange->rewrite.swaps = exchange->swaps;
+
+    struct net_decision decision = decision_on(relay);
+    net_journal_add(journal, &decision);
+    CURLcode code = transfer(exchange, curl);
+    /* A reply that broke off gets no last chunk, so that the client knows. */
+    bool whole = code == CURLE_OK && exchange->answered && !send_reply_body(exchange, "", 0, true);
+    if (!exchange->answered) {
+        decision.verdict = NET_FAILED;
+        decision.reason = curl_easy_strerror(code);
+        net_journal_add(journal, &decision);
+        net_reply(exchange->connection->client.fd, 502, "cannot reach %s: %s", origin,
+                  decision.reason);
+    }
+    buf_free(&exchange->rewrite.held);
+    buf_free(&exchange->reply_head.pending);
+    return whole && exchange->body.done && !exchange->last;
+}
+
+static const char *objection(const struct net_relay *relay, const struct net_head *request)
+{
+    static const char *const methods[] = {"GET",   "HEAD",   "POST",   "PUT",
+                                          "PATCH", "DELETE", "OPTIONS"};
+    if (!net_relay_covers(relay->url.path, request->target))
+        return "the path is outside the relay's URL";
+    for (size_t i = 0; i < ARRAY_LEN(methods); i++)
+        if (streq(request->method, methods[i]))
+            return NULL;
+    return "the relay does not pass that method on";
+}
+
+static bool serve_request(struct net_connection *connection, CURL *curl)
+{
+    AUTO_ERROR err = {0};
+    AUTO_HEAD request = {0};
+    if (net_await_request(connection, &request) < 0)
+        return false;
+    struct exchange exchange = {
+        .connection = connection,
+        .relay = connection->service->relay,
+        .request = &request,
+        .reply_head = {.fd = -1},
+        .last = request.old || net_head_lists(&request, "Connection", "close"),
+    };
+    if (net_body_open(&request, &connection->client, &exchange.body, &err) < 0) {
+        net_reply_unreadable(connection->client.fd, &err);
+        return false;
+    }
+    struct net_decision refusal = decision_on(exchange.relay);
+    refusal.reason = objection(exchange.relay, &request);
+    refusal.final = true;
+    if (refusal.reason) {
+        net_refuse(connection->server, refusal, &err);
+        net_reply(connection->client.fd, 403, "%s", err.message);
+        return false;
+    }
+    return net_body_invite(&request, connection->client.fd) == 0 && pass_on(&exchange, curl);
+}
+
+void net_serve_relay(struct net_connection *connection)
+{
+    /* The handle keeps its connection to the server from one request to the next. */
+    AUTO_CURL *curl = net_curl_new();
+    while (serve_request(connection, curl))
+        continue;
+}

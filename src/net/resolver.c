@@ -1,0 +1,98 @@
+#include "net/resolver.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "net/address.h"
+#include "net/dial.h"
+#include "net/dns.h"
+#include "net/indexes.h"
+#include "net/proxy.h"
+#include "net/thread.h"
+#include "sandbox/network_protocol.h"
+
+#include <poll.h>
+
+struct resolver {
+    struct net_server *server;
+    int fd;
+    struct table names; /* to their addresses */
+};
+
+static const struct in6_addr *assign_address(struct resolver *resolver, const char *name,
+                                             const int *ports, size_t port_count)
+{
+    size_t number = resolver->names.len + 1;
+    struct in6_addr *address = xmalloc(sizeof(*address));
+    *address = (struct in6_addr){
+        .s6_addr = {[10] = 0xff, 0xff, 127, 77, (uint8_t)(number >> 8), (uint8_t)number}};
+    struct table_slot *slot = table_slot(&resolver->names, name, strlen(name));
+    slot->value = address;
+    struct net_server *server = resolver->server;
+    for (size_t i = 0; i < port_count; i++) {
+        struct net_service service = {net_serve_direct, slot->key, ports[i]};
+        if (net_server_listen(server, &server->inside, address, ports[i], &service) < 0)
+            net_journal_add(server->journal,
+                            &(struct net_decision){"dns", name, ports[i], NET_FAILED,
+                                                   .reason = "cannot listen on that port inside"});
+    }
+    return address;
+}
+
+static enum net_dns_code resolve(struct resolver *resolver, const struct net_question *question,
+                                 const struct in6_addr **address)
+{
+    struct net_server *server = resolver->server;
+    const char *name = question->name;
+    if (!name || text_ends_with(name, ".arpa"))
+        return NET_DNS_NO_SUCH_NAME;
+    int ports[NET_PORTS_MAX];
+    size_t count = net_allowed_ports(&server->allowlist, name, ports);
+    if (!count)
+        count = net_allowed_ports(net_indexes_file_hosts(server->indexes), name, ports);
+    if (!count && question->wants_ipv4)
+        net_refuse(server, (struct net_decision){"dns", name}, NULL);
+    if (!count || !question->wants_ipv4)
+        return count ? NET_DNS_OK : NET_DNS_NO_SUCH_NAME;
+    *address = table_get(&resolver->names, name);
+    if (!*address && resolver->names.len < NET_NAMES_MAX)
+        *address = assign_address(resolver, name, ports, count);
+    return *address ? NET_DNS_OK : NET_DNS_FAILED;
+}
+
+static void answer_one(struct resolver *resolver)
+{
+    char packet[NET_DNS_MAX];
+    union net_endpoint peer;
+    socklen_t peer_len = sizeof(peer);
+    struct net_question question;
+    ssize_t len = recvfrom(resolver->fd, packet, sizeof(packet), 0, &peer.any, &peer_len);
+    if (len < 0 || !net_dns_parse(packet, (size_t)len, &question))
+        return;
+    const struct in6_addr *address = NULL;
+    enum net_dns_code code = resolve(resolver, &question, &address);
+    AUTO_BUF answer = {0};
+    net_dns_answer(packet, &question, code, address, &answer);
+    sendto(resolver->fd, answer.data, answer.len, 0, &peer.any, peer_len);
+    free(question.name);
+}
+
+static void run_resolver(void *context)
+{
+    struct resolver *resolver = context;
+    while (net_wait(resolver->fd, POLLIN, 0) == 0)
+        answer_one(resolver);
+}
+
+int net_resolver_start(struct net_server *server, struct error *err)
+{
+    struct in6_addr address;
+    policy_parse_address(NETWORK_RESOLVER, &address);
+    struct resolver *resolver = xcalloc(1, sizeof(*resolver));
+    resolver->server = server;
+    resolver->fd = net_bind(&server->inside, &address, 53, SOCK_DGRAM);
+    if (resolver->fd >= 0 && net_thread_start(run_resolver, resolver) == 0)
+        return 0;
+    fd_close(&resolver->fd);
+    free(resolver);
+    return error_sys(err, "cannot start the jail's resolver");
+}

@@ -1,0 +1,61 @@
+/* cordon-net's listeners and connections. Each connection has a thread, so that a slow lookup, dial
+ * or peer holds up no other. A server and its listeners last as long as the process. */
+#pragma once
+
+#include "base/table.h"
+#include "net/allowlist.h"
+#include "net/inside.h"
+#include "net/journal.h"
+#include "net/pump.h"
+#include "net/stream.h"
+#include "net/upstream.h"
+
+#include <sys/queue.h>
+
+enum { NET_CONNECTIONS_MAX = 2048 };
+
+struct net_connection;
+
+struct net_service {
+    void (*serve)(struct net_connection *connection);
+    const char *host; /* where its connections lead, if that is fixed */
+    int port;
+    const struct net_relay *relay;
+};
+
+struct net_connection {
+    struct net_server *server;
+    const struct net_service *service;
+    struct net_stream client;
+    bool idle;
+    TAILQ_ENTRY(net_connection) link;
+};
+
+struct net_server {
+    struct net_inside inside;
+    struct net_upstream upstream;
+    struct net_journal *journal;
+    struct net_allowlist allowlist;
+    struct net_indexes *indexes;
+    atomic_int pipes_lent;
+    int epoll;
+
+    pthread_mutex_t lock; /* for what follows */
+    size_t connections;
+    size_t max_connections;
+    TAILQ_HEAD(, net_connection) idle; /* oldest first */
+    struct table unresolved;           /* names that only the user's proxy knows */
+};
+
+int net_server_init(struct net_server *server, struct error *err);
+
+/* Serves a port in the jail, or on the host if `inside` is NULL. The service is copied, though not
+ * what it points to. Returns -1 and sets errno. */
+int net_server_listen(struct net_server *server, struct net_inside *inside,
+                      const struct in6_addr *address, int port, const struct net_service *service);
+/* Accepts connections for ever; `context` is the server. */
+void net_server_run(void *context);
+
+/* A connection is idle while a request is awaited. When there is no room for a new one, the one
+ * that has been idle longest is ended. */
+void net_connection_set_idle(struct net_connection *connection, bool idle);

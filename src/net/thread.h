@@ -1,0 +1,5 @@
+/* Threads that nobody waits for. */
+#pragma once
+
+/* Returns -1 and sets errno if there is no room for another. */
+int net_thread_start(void (*run)(void *context), void *context);
