@@ -20,6 +20,7 @@ PKG_CHECK_MODULES([CJSON], [libcjson >= 1.7.13])
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.68])
 PKG_CHECK_MODULES([PCRE2], [libpcre2-8])
 PKG_CHECK_MODULES([GIT2], [libgit2 >= 1.1])
+PKG_CHECK_MODULES([ZLIB], [zlib])
 
 dnl CORDON_OPTIONAL(PREFIX, option, module, what it is for)
 AC_DEFUN([CORDON_OPTIONAL], [

@@ -1,7 +1,7 @@
 # tests/NAME.py drives the built programs; tests/unit/NAME.c tests pure logic.
 UNIT_TESTS =
 LDADD = $(SANDBOX_LIBS) $(CURL_LIBS) $(PCRE2_LIBS) $(GIT2_LIBS) $(TREE_SITTER_LIBS) \
-	$(CMOCKA_LIBS) -lm
+	$(ZLIB_LIBS) $(CMOCKA_LIBS) -lm
 
 check_PROGRAMS =
 if HAVE_CMOCKA

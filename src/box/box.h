@@ -44,9 +44,12 @@ const struct workspace *box_workspace(const struct box *box);
 const char *box_folder(const struct box *box);
 /* Likewise for what belongs to the workspace and outlives its boxes. */
 const char *box_workspace_folder(const struct box *box);
+const char *box_state_path(const struct box *box);
 
 int box_head(const struct box *box);
+/* Whether another process owns it. */
 bool box_is_busy(const struct box *box);
+bool box_is_throwaway(const struct box *box);
 /* Whether a power cut may have damaged the head's content. */
 bool box_is_torn(const struct box *box);
 

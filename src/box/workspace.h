@@ -15,4 +15,5 @@ struct workspace {
 
 /* `folder` is where to start, or NULL for the current one. */
 int workspace_find(const char *folder, struct workspace *out, struct error *err);
+struct workspace workspace_copy(const struct workspace *workspace);
 void workspace_free(struct workspace *workspace);

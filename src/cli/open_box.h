@@ -8,6 +8,8 @@
 #define CLI_APPLY_MARKER "applying"
 
 int cli_find_workspace(const struct cli_args *args, struct workspace *out, struct error *err);
+/* Adds the workspace's root, or with --all that of every workspace which has boxes. */
+int cli_find_roots(const struct cli_args *args, struct strv *roots, struct error *err);
 const char *cli_box_name(const struct cli_args *args);
 
 /* Opens the box as box_open() does, after `cordon apply --recover` has dealt with any marker. */

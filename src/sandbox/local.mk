@@ -1,0 +1,2 @@
+libcordon_a_SOURCES += \
+	src/sandbox/sandbox.c src/sandbox/sandbox.h

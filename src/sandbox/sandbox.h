@@ -10,12 +10,15 @@
 #define SANDBOX_TOOL_GRAMMARS "/run/cordon/grammars"
 /* Writable, kept for the workspace, and no part of any snapshot. */
 #define SANDBOX_TOOL_CACHE "/run/cordon/cache"
+/* Where a jail opened with `logs` can read them. */
+#define SANDBOX_LOGS "/run/cordon/logs"
 
 struct sandbox;
 
 struct sandbox_options {
     const struct policy *policy; /* must outlive the sandbox */
     bool tools;
+    const char *logs;     /* a host folder to show read-only, or NULL */
     struct box_step step; /* describes what is left to seal at the end, or after a kill */
 };
 

@@ -1,0 +1,123 @@
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/remark.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "box/history.h"
+#include "box/sweep.h"
+#include "cli/open_box.h"
+#include "cli/print.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static const struct cli_option options[] = {
+    {"all", 'a', NULL, "work on every workspace"},
+    {"older-than", 0, "DURATION", "also forget the unnamed snapshots that are older than this"},
+    {"gone", 0, NULL, "also delete the boxes of workspaces that no longer exist"},
+    {0},
+};
+
+struct collection {
+    int64_t before; /* 0: forget no snapshot */
+    const char *only_box;
+    bool deletes_gone;
+    uint64_t freed;
+    int64_t forgotten;
+};
+
+static int collect_box(struct collection *collection, const char *root, const char *name,
+                       bool deletes, struct error *err)
+{
+    const struct workspace workspace = {.root = (char *)root, .cwd = (char *)root};
+    AUTO_BOX *box = NULL;
+    if (box_open(&workspace, name, BOX_OWN, &box, err) < 0) {
+        remark("left alone: %s", err->message);
+        return 0;
+    }
+    if (deletes)
+        return box_discard(box, err);
+    int forgotten = box_history_prune(box, collection->before, err);
+    collection->forgotten += forgotten;
+    return forgotten < 0 ? -1 : 0;
+}
+
+static int collect_boxes(struct collection *collection, const struct box_store *store,
+                         const char *root, struct error *err)
+{
+    AUTO_STRV names = {0};
+    if (box_list(store, &names, err) < 0)
+        return -1;
+    bool is_gone = access(root, F_OK) < 0 && errno == ENOENT;
+    bool deletes = is_gone && collection->deletes_gone;
+    if (is_gone && !deletes && names.len)
+        remark("%s no longer exists; --gone deletes its boxes", root);
+    /* An interrupted apply needs the snapshots that it started from. */
+    if (!deletes && (!collection->before || faccessat(store->fd, CLI_APPLY_MARKER, F_OK, 0) == 0))
+        return 0;
+    for (size_t i = 0; i < names.len; i++)
+        if ((!collection->only_box || streq(collection->only_box, names.items[i])) &&
+            collect_box(collection, root, names.items[i], deletes, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int collect_workspace(struct collection *collection, const char *root, struct error *err)
+{
+    AUTO_BOX_STORE store = BOX_STORE_CLOSED;
+    if (box_store_open(root, false, &store, err) < 0)
+        return err->code == ENOENT ? 0 : -1;
+    uint64_t before = box_measure_tree(store.fd, "");
+    AUTO_STRV names = {0};
+    if (collect_boxes(collection, &store, root, err) < 0 || box_sweep(&store, err) < 0 ||
+        fs_list(store.fd, "boxes", &names, err) < 0 ||
+        (!names.len && fs_remove_tree(store.fd, "cache", err) < 0))
+        return -1;
+    uint64_t after = box_measure_tree(store.fd, "");
+    collection->freed += before > after ? before - after : 0;
+    return 0;
+}
+
+static int run(const struct cli_args *args, struct error *err)
+{
+    struct collection collection = {.only_box = cli_value(args, "box"),
+                                    .deletes_gone = cli_flag(args, "gone")};
+    const char *age = cli_value(args, "older-than");
+    int64_t age_ms = 0;
+    if (age && units_parse_duration(age, &age_ms, err) < 0)
+        return error_wrap(err, "--older-than");
+    if (age)
+        collection.before = (clock_wall_ns() / 1000000 - age_ms) / 1000 + (age_ms == 0);
+    AUTO_STRV roots = {0};
+    if ((collection.deletes_gone ? box_store_list(&roots, err)
+                                 : cli_find_roots(args, &roots, err)) < 0)
+        return -1;
+    if (collection.deletes_gone && age && !cli_flag(args, "all"))
+        return error_usage(err, "--gone works on every workspace, so --older-than needs --all too");
+    for (size_t i = 0; i < roots.len; i++)
+        if (collect_workspace(&collection, roots.items[i], err) < 0)
+            return -1;
+    if (cli_flag(args, "json")) {
+        AUTO_JSON *report = cJSON_CreateObject();
+        json_add_int(report, "freed_bytes", (int64_t)collection.freed);
+        json_add_int(report, "forgotten_snapshots", collection.forgotten);
+        cli_print_json(report);
+        return 0;
+    }
+    AUTO_FREE char *size = units_format_size(collection.freed);
+    if (age)
+        printf("forgot %" PRId64 " snapshot%s, ", collection.forgotten,
+               text_plural((uint64_t)collection.forgotten));
+    printf("freed %s\n", size);
+    return 0;
+}
+
+const struct cli_command cli_gc = {
+    .name = "gc",
+    .summary = "Remove stored data that no box uses.",
+    .options = options,
+    .json = true,
+    .run = run,
+};

@@ -1,0 +1,76 @@
+#include "cli/open_box.h"
+
+#include "base/fd.h"
+#include "base/install.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/remark.h"
+#include "base/text.h"
+#include "box/store.h"
+
+#include <unistd.h>
+
+int cli_find_workspace(const struct cli_args *args, struct workspace *out, struct error *err)
+{
+    return workspace_find(cli_value(args, "directory"), out, err);
+}
+
+int cli_find_roots(const struct cli_args *args, struct strv *roots, struct error *err)
+{
+    if (cli_flag(args, "all"))
+        return box_store_list(roots, err);
+    AUTO_WORKSPACE workspace = {0};
+    if (cli_find_workspace(args, &workspace, err) < 0)
+        return -1;
+    strv_add(roots, workspace.root);
+    return 0;
+}
+
+const char *cli_box_name(const struct cli_args *args)
+{
+    const char *name = cli_value(args, "box");
+    if (!name)
+        name = text_env("CORDON_BOX");
+    return name ? name : "default";
+}
+
+static bool apply_is_unfinished(const struct box *box)
+{
+    AUTO_FREE char *marker = path_join(box_workspace_folder(box), CLI_APPLY_MARKER);
+    return access(marker, F_OK) == 0;
+}
+
+static int recover_apply(const struct workspace *workspace, struct error *err)
+{
+    AUTO_FREE char *program = install_program("cordon-review");
+    AUTO_BUF said = {0};
+    const struct process_call call = {
+        .argv = (const char *[]){program, "apply", "--recover", "-C", workspace->root, NULL},
+        .errors = &said,
+    };
+    int status = process_run(&call, err);
+    if (status > 0 || !remark_is_quiet())
+        fd_write_all(STDERR_FILENO, said.data, said.len);
+    if (status > 0)
+        return error_set(err, "an interrupted apply in %s has to be settled first",
+                         workspace->root);
+    return status;
+}
+
+int cli_open_box(const struct cli_args *args, int flags, struct box **out, struct error *err)
+{
+    AUTO_WORKSPACE workspace = {0};
+    AUTO_BOX *box = NULL;
+    if (cli_find_workspace(args, &workspace, err) < 0 ||
+        box_open(&workspace, cli_box_name(args), flags, &box, err) < 0)
+        return -1;
+    if (apply_is_unfinished(box)) {
+        /* The recovery may need this very box. */
+        box_close(&box);
+        if (recover_apply(&workspace, err) < 0 ||
+            box_open(&workspace, cli_box_name(args), flags, &box, err) < 0)
+            return -1;
+    }
+    *out = TAKE(box);
+    return 0;
+}

@@ -1,0 +1,362 @@
+#include "sandbox/sandbox.h"
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/install.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "box/store.h"
+#include "box/top.h"
+#include "box/view.h"
+#include "sandbox/network.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* A mount goes on showing host files as they were when first read, and a new one starts with a cold
+ * cache. This is long enough for a burst of commands, and shorter than a person's edit or a model's
+ * reply. */
+enum { FRESH_FOR_MS = 1000 };
+
+struct sandbox {
+    struct box *box;
+    struct jail_plan plan;
+    struct box_top *top;
+    struct jail *jail;
+    struct network *network;
+    struct jail_stack *stacks; /* borrows from the top */
+    struct box_step step;      /* borrows from `step_text` */
+    struct strv step_text;
+    int64_t mounted_at;
+    bool is_started; /* commands may have written to the top layer */
+    bool is_running;
+};
+
+static int make_plan(const struct workspace *workspace, const char *state,
+                     const struct policy *policy, struct jail_plan *out, struct error *err)
+{
+    const struct jail_site site = {
+        .workspace = workspace->root,
+        .cwd = workspace->cwd,
+        .git_dir = workspace->git_dir,
+        .common_dir = workspace->common_dir,
+        .state_dir = state,
+    };
+    return jail_plan_make(policy, &site, out, err);
+}
+
+int sandbox_make_plan(const struct workspace *workspace, const struct policy *policy,
+                      struct jail_plan *out, struct error *err)
+{
+    AUTO_FREE char *state = NULL;
+    AUTO_JAIL_PLAN plan = {0};
+    AUTO_NETWORK *network = NULL;
+    if (box_state_folder(false, &state, err) < 0 ||
+        make_plan(workspace, state, policy, &plan, err) < 0 ||
+        network_prepare(policy, workspace->root, NULL, &plan, &network, err) < 0)
+        return -1;
+    *out = plan;
+    plan = (struct jail_plan){0};
+    return 0;
+}
+
+static void show_if_present(struct jail_plan *plan, const char *target, char *source)
+{
+    AUTO_FREE char *real = realpath(source, NULL);
+    if (real)
+        jail_plan_add(plan, JAIL_MOUNT_READ_ONLY, target, real);
+    free(source);
+}
+
+static int add_tools(struct sandbox *sandbox, struct error *err)
+{
+    AUTO_FREE char *tool = install_program("cordon-tool");
+    if (access(tool, X_OK) < 0) {
+        error_sys(err, "cannot run %s", tool);
+        return error_hint(err, "this program comes with cordon; install cordon again");
+    }
+    AUTO_FREE char *cache = path_join(box_workspace_folder(sandbox->box), "cache");
+    if (fs_make_folders(AT_FDCWD, cache, 0700, err) < 0)
+        return -1;
+    show_if_present(&sandbox->plan, SANDBOX_TOOL, TAKE(tool));
+    show_if_present(&sandbox->plan, SANDBOX_TOOL_QUERIES, install_data("queries"));
+    show_if_present(&sandbox->plan, SANDBOX_TOOL_GRAMMARS, install_grammars());
+    jail_plan_add(&sandbox->plan, JAIL_MOUNT_WRITABLE, SANDBOX_TOOL_CACHE, cache);
+    return 0;
+}
+
+static const char *keep_text(struct strv *texts, const char *text)
+{
+    if (!text)
+        return NULL;
+    strv_add(texts, text);
+    return texts->items[texts->len - 1];
+}
+
+/* A live snapshot and the seal that follows it are one step to undo, so every run gets a group. */
+static void keep_step(struct sandbox *sandbox, const struct box_step *step)
+{
+    AUTO_FREE char *unique = step->group ? NULL : fs_random_name(8);
+    sandbox->step = (struct box_step){
+        .kind = keep_text(&sandbox->step_text, step->kind),
+        .label = keep_text(&sandbox->step_text, step->label),
+        .group = keep_text(&sandbox->step_text, step->group ? step->group : unique),
+    };
+}
+
+static struct box_step complete_step(const struct sandbox *sandbox, const struct box_step *step)
+{
+    return (struct box_step){step->kind, step->label,
+                             step->group ? step->group : sandbox->step.group};
+}
+
+static void list_hidden(const struct jail_volume *volume, struct strv *hidden)
+{
+    for (size_t i = 0; i < volume->shim_count; i++)
+        if (volume->shims[i].kind != JAIL_SHIM_FOLDER)
+            strv_add(hidden, volume->shims[i].path);
+}
+
+static void make_top(struct sandbox *sandbox)
+{
+    const struct jail_plan *plan = &sandbox->plan;
+    const char *repository = box_workspace(sandbox->box)->common_dir;
+    AUTO_FREE struct box_top_volume *volumes = xcalloc(plan->volume_count, sizeof(*volumes));
+    AUTO_FREE struct strv *hidden = xcalloc(plan->volume_count, sizeof(*hidden));
+    for (size_t i = 0; i < plan->volume_count; i++) {
+        const struct jail_volume *volume = &plan->volumes[i];
+        bool records_bases =
+            streq(volume->name, BOX_WORKSPACE) || (repository && streq(volume->name, repository));
+        if (records_bases)
+            list_hidden(volume, &hidden[i]);
+        volumes[i] =
+            (struct box_top_volume){volume->name, volume->source, records_bases, &hidden[i]};
+    }
+    sandbox->top = box_top_new(sandbox->box, volumes, plan->volume_count, &sandbox->step);
+    sandbox->stacks = xcalloc(plan->volume_count, sizeof(*sandbox->stacks));
+    for (size_t i = 0; i < plan->volume_count; i++)
+        strv_free(&hidden[i]);
+}
+
+static int prepare_stacks(struct sandbox *sandbox, struct error *err)
+{
+    const struct box_top_paths *paths = NULL;
+    if (box_top_prepare(sandbox->top, &paths, err) < 0)
+        return -1;
+    for (size_t i = 0; i < sandbox->plan.volume_count; i++)
+        sandbox->stacks[i] = (struct jail_stack){paths[i].upper, paths[i].work, paths[i].lowers};
+    return 0;
+}
+
+static int start_top(struct sandbox *sandbox, struct error *err)
+{
+    if (box_top_start(sandbox->top, jail_cgroup(sandbox->jail), err) < 0)
+        return -1;
+    sandbox->is_started = true;
+    sandbox->mounted_at = clock_ms();
+    return 0;
+}
+
+static int start_jail(struct sandbox *sandbox, const struct policy *policy, struct error *err)
+{
+    AUTO_FREE char *cache = path_join(box_state_path(sandbox->box), "cache");
+    if (prepare_stacks(sandbox, err) < 0)
+        return -1;
+    const struct jail_config config = {
+        .policy = policy,
+        .plan = &sandbox->plan,
+        .store = box_top_store(sandbox->top),
+        .stacks = sandbox->stacks,
+        .cache_dir = cache,
+        .lock_fd = box_top_lock_fd(sandbox->top),
+    };
+    if (jail_start(&config, &sandbox->jail, err) < 0 ||
+        network_start(sandbox->network, sandbox->jail, box_folder(sandbox->box), err) < 0)
+        return -1;
+    return start_top(sandbox, err);
+}
+
+int sandbox_open(struct box *box, const struct sandbox_options *options, struct sandbox **out,
+                 struct error *err)
+{
+    AUTO_SANDBOX *sandbox = xcalloc(1, sizeof(*sandbox));
+    const struct workspace *workspace = box_workspace(box);
+    sandbox->box = box;
+    keep_step(sandbox, &options->step);
+    if (make_plan(workspace, box_state_path(box), options->policy, &sandbox->plan, err) < 0 ||
+        (options->tools && add_tools(sandbox, err) < 0))
+        return -1;
+    if (options->logs)
+        jail_plan_add(&sandbox->plan, JAIL_MOUNT_READ_ONLY, SANDBOX_LOGS, options->logs);
+    if (network_prepare(options->policy, workspace->root, box_workspace_folder(box), &sandbox->plan,
+                        &sandbox->network, err) < 0)
+        return -1;
+    make_top(sandbox);
+    if (start_jail(sandbox, options->policy, err) < 0)
+        return -1;
+    *out = TAKE(sandbox);
+    return 0;
+}
+
+static int seal(struct sandbox *sandbox, const struct box_step *step, struct error *err)
+{
+    sandbox->is_started = false;
+    return box_top_seal(sandbox->top, step, err);
+}
+
+static int unmount_and_seal(struct sandbox *sandbox, const struct box_step *step, struct error *err)
+{
+    return jail_unmount_volumes(sandbox->jail, err) < 0 ? -1 : seal(sandbox, step, err);
+}
+
+static int mount_again(struct sandbox *sandbox, struct error *err)
+{
+    if (prepare_stacks(sandbox, err) < 0 ||
+        jail_mount_volumes(sandbox->jail, sandbox->stacks, err) < 0)
+        return -1;
+    return start_top(sandbox, err);
+}
+
+static int check_usable(const struct sandbox *sandbox, struct error *err)
+{
+    return sandbox->is_started ? 0
+                               : error_set(err, "the jail has stopped after an earlier failure");
+}
+
+static int refresh(struct sandbox *sandbox, struct error *err)
+{
+    if (check_usable(sandbox, err) < 0)
+        return -1;
+    if (clock_ms() - sandbox->mounted_at < FRESH_FOR_MS || box_top_is_touched(sandbox->top))
+        return 0;
+    int processes = jail_count_processes(sandbox->jail, err);
+    if (processes != 0)
+        return processes < 0 ? -1 : 0;
+    return unmount_and_seal(sandbox, &sandbox->step, err) < 0 ? -1 : mount_again(sandbox, err);
+}
+
+int sandbox_run(struct sandbox *sandbox, const struct jail_command *command,
+                struct jail_result *result, struct error *err)
+{
+    if (refresh(sandbox, err) < 0)
+        return -1;
+    sandbox->is_running = true;
+    int outcome = jail_run(sandbox->jail, command, result, err);
+    sandbox->is_running = false;
+    return outcome;
+}
+
+int sandbox_spawn(struct sandbox *sandbox, const struct jail_command *command, struct error *err)
+{
+    return refresh(sandbox, err) < 0 ? -1 : jail_spawn(sandbox->jail, command, err);
+}
+
+struct capture {
+    struct buf *streams[2];
+    size_t max;
+    bool overflowed;
+};
+
+static void capture_output(void *context, int stream, const char *bytes, size_t len)
+{
+    struct capture *capture = context;
+    struct buf *sink = capture->streams[stream - 1];
+    if (sink && sink->len + len > capture->max)
+        capture->overflowed = true;
+    else if (sink && !capture->overflowed)
+        buf_add(sink, bytes, len);
+}
+
+static bool capture_has_room(void *context)
+{
+    return !((const struct capture *)context)->overflowed;
+}
+
+int sandbox_capture(struct sandbox *sandbox, const struct jail_command *command, size_t max,
+                    struct buf *output, struct buf *errors, struct error *err)
+{
+    struct capture capture = {{output, errors}, max, false};
+    struct jail_command captured = *command;
+    captured.io = JAIL_IO_CAPTURE;
+    captured.output = capture_output;
+    captured.tick = capture_has_room;
+    captured.tick_ms = 250;
+    captured.context = &capture;
+    struct jail_result result = {0};
+    if (sandbox_run(sandbox, &captured, &result, err) < 0)
+        return -1;
+    free(result.reason);
+    if (capture.overflowed)
+        return error_code(err, EFBIG, "%s printed more than %zu bytes", command->argv[0], max);
+    return result.status;
+}
+
+int sandbox_snapshot(struct sandbox *sandbox, const struct box_step *step, struct error *err)
+{
+    if (check_usable(sandbox, err) < 0)
+        return -1;
+    if (!box_top_is_touched(sandbox->top))
+        return 0;
+    struct box_step whole = complete_step(sandbox, step);
+    int processes = sandbox->is_running ? 1 : jail_count_processes(sandbox->jail, err);
+    if (processes != 0)
+        return processes < 0 ? -1 : box_top_copy(sandbox->top, &whole, err);
+    int made = unmount_and_seal(sandbox, &whole, err);
+    return made < 0 || mount_again(sandbox, err) < 0 ? -1 : made;
+}
+
+int sandbox_rollback(struct sandbox *sandbox, int snapshot, struct error *err)
+{
+    int ended = check_usable(sandbox, err) < 0 ? -1 : jail_end_processes(sandbox->jail, err);
+    if (ended < 0 || unmount_and_seal(sandbox, &sandbox->step, err) < 0)
+        return -1;
+    /* A snapshot that does not exist must not cost the jail its workspace. */
+    int moved = box_rollback(sandbox->box, snapshot, err);
+    return mount_again(sandbox, err) < 0 || moved < 0 ? -1 : ended;
+}
+
+void sandbox_take_refused(struct sandbox *sandbox, struct strv *hosts)
+{
+    network_take_refused(sandbox->network, hosts);
+}
+
+struct jail *sandbox_jail(struct sandbox *sandbox)
+{
+    return sandbox->jail;
+}
+
+const struct jail_plan *sandbox_plan(const struct sandbox *sandbox)
+{
+    return &sandbox->plan;
+}
+
+static void stop(struct sandbox *sandbox)
+{
+    jail_stop(TAKE(sandbox->jail));
+    network_stop(&sandbox->network);
+}
+
+int sandbox_close(struct sandbox *sandbox, struct error *err)
+{
+    stop(sandbox);
+    if (sandbox->is_started && seal(sandbox, &sandbox->step, err) < 0)
+        return error_hint(err, "the work is kept, and the next command on this box tries again");
+    return 0;
+}
+
+void sandbox_free(struct sandbox **sandbox)
+{
+    struct sandbox *ending = TAKE(*sandbox);
+    if (!ending)
+        return;
+    if (box_is_throwaway(ending->box))
+        stop(ending);
+    else
+        sandbox_close(ending, NULL);
+    box_top_free(ending->top);
+    jail_plan_free(&ending->plan);
+    strv_free(&ending->step_text);
+    free(ending->stacks);
+    free(ending);
+}
