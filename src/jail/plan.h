@@ -80,4 +80,17 @@ void jail_plan_set_env(struct jail_plan *plan, const char *name, const char *val
 /* NULL if unset. */
 const char *jail_plan_get_env(const struct jail_plan *plan, const char *name);
 
+/* The mount that `path` lies in, or NULL for the root. Valid until the next addition. */
+const struct jail_mount *jail_plan_mount_at(const struct jail_plan *plan, const char *path);
+
+/* Puts a file at a path that has no link among its parents: as a shim if that lies in a volume,
+ * else as a mount. It takes the place of one that was put there before. */
+void jail_plan_put_file(struct jail_plan *plan, const char *path, const struct buf *content,
+                        mode_t mode);
+
+/* For after a command has failed. An overlay cannot change what belongs to another user or group,
+ * and says only EOVERFLOW. Returns a remark that names such paths in the workspace and the fix, for
+ * the caller to free; or NULL. It looks at a bounded number of paths, those near `cwd` first. */
+char *jail_plan_explain_owners(const struct jail_plan *plan);
+
 void jail_plan_free(struct jail_plan *plan);

@@ -1,0 +1,17 @@
+libcordon_a_SOURCES += \
+	src/jail/plan.c src/jail/plan.h \
+	src/jail/plan/draft.h \
+	src/jail/plan/git.c \
+	src/jail/plan/git_config.c src/jail/plan/git_config.h \
+	src/jail/plan/git_index.c src/jail/plan/git_index.h \
+	src/jail/plan/glob.c \
+	src/jail/plan/grants.c \
+	src/jail/plan/identity.c \
+	src/jail/plan/make.c \
+	src/jail/plan/owners.c \
+	src/jail/plan/paths.c \
+	src/jail/plan/scrub.c src/jail/plan/scrub.h \
+	src/jail/plan/secrets.c \
+	src/jail/plan/settings.c \
+	src/jail/plan/toolchains.c \
+	src/jail/plan/tracked.c

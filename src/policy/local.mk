@@ -1,0 +1,11 @@
+libcordon_a_SOURCES += \
+	src/cli/jail_options.c src/cli/jail_options.h \
+	src/policy/config.c src/policy/config.h \
+	src/policy/keys.c src/policy/keys.h \
+	src/policy/kinds.c \
+	src/policy/policy.c src/policy/policy.h \
+	src/policy/source.c src/policy/source.h
+
+nobase_dist_pkgdata_DATA += \
+	policy/agent.json policy/base.json policy/default.json policy/limits.json \
+	policy/review.json policy/strict.json

@@ -1,0 +1,129 @@
+/* A plan as a data structure. plan/make.c is where one is filled. */
+#include "jail/plan.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "jail/plan/draft.h"
+
+struct jail_mount *jail_plan_add(struct jail_plan *plan, enum jail_mount_kind kind,
+                                 const char *target, const char *source)
+{
+    struct jail_mount mount = {kind, xstrdup(target), source ? xstrdup(source) : NULL};
+    struct jail_mount *place = PUSH(plan->mounts, plan->mount_count);
+    for (; place > plan->mounts && path_compare(place[-1].target, mount.target) > 0; place--)
+        *place = place[-1];
+    *place = mount;
+    return place;
+}
+
+const struct jail_mount *jail_plan_mount_at(const struct jail_plan *plan, const char *path)
+{
+    for (size_t i = plan->mount_count; i-- > 0;)
+        if (path_below(path, plan->mounts[i].target))
+            return &plan->mounts[i];
+    return NULL;
+}
+
+void plan_add_volume(struct jail_plan *plan, const char *name, const char *target,
+                     const char *source)
+{
+    jail_plan_add(plan, JAIL_MOUNT_VOLUME, target, source)->volume = plan->volume_count;
+    *PUSH(plan->volumes, plan->volume_count) =
+        (struct jail_volume){xstrdup(name), source ? xstrdup(source) : NULL};
+}
+
+struct jail_shim *plan_add_shim(struct jail_plan *plan, const struct jail_mount *mount,
+                                const char *path)
+{
+    struct jail_volume *volume = &plan->volumes[mount->volume];
+    const char *rest = path_below(path, mount->target);
+    size_t at = volume->shim_count;
+    while (at && path_compare(volume->shims[at - 1].path, rest) > 0)
+        at--;
+    if (at && streq(volume->shims[at - 1].path, rest)) {
+        buf_free(&volume->shims[at - 1].content);
+        return &volume->shims[at - 1];
+    }
+    (void)PUSH(volume->shims, volume->shim_count);
+    struct jail_shim *shim = &volume->shims[at];
+    memmove(shim + 1, shim, (volume->shim_count - 1 - at) * sizeof(*shim));
+    *shim = (struct jail_shim){.path = xstrdup(rest)};
+    return shim;
+}
+
+void jail_plan_put_file(struct jail_plan *plan, const char *path, const struct buf *content,
+                        mode_t mode)
+{
+    const struct jail_mount *around = jail_plan_mount_at(plan, path);
+    if (around && around->kind == JAIL_MOUNT_VOLUME) {
+        struct jail_shim *shim = plan_add_shim(plan, around, path);
+        shim->kind = JAIL_SHIM_FILE;
+        shim->mode = mode;
+        buf_add(&shim->content, buf_str(content), content->len);
+        return;
+    }
+    struct jail_mount *mount = around && streq(around->target, path)
+                                   ? &plan->mounts[around - plan->mounts]
+                                   : jail_plan_add(plan, JAIL_MOUNT_FILE, path, NULL);
+    free(TAKE(mount->source));
+    buf_free(&mount->content);
+    mount->kind = JAIL_MOUNT_FILE;
+    mount->mode = mode;
+    buf_add(&mount->content, buf_str(content), content->len);
+}
+
+static size_t find_env(const struct jail_plan *plan, const char *name)
+{
+    size_t i = 0;
+    for (; i < plan->env.len; i++) {
+        const char *rest = text_after(plan->env.items[i], name);
+        if (rest && *rest == '=')
+            break;
+    }
+    return i;
+}
+
+void jail_plan_set_env(struct jail_plan *plan, const char *name, const char *value)
+{
+    /* The value may lie in the entry that it replaces. */
+    char *entry = value ? xasprintf("%s=%s", name, value) : NULL;
+    size_t at = find_env(plan, name);
+    if (at < plan->env.len)
+        strv_remove(&plan->env, at);
+    if (entry)
+        strv_add_owned(&plan->env, entry);
+}
+
+const char *jail_plan_get_env(const struct jail_plan *plan, const char *name)
+{
+    size_t at = find_env(plan, name);
+    return at < plan->env.len ? plan->env.items[at] + strlen(name) + 1 : NULL;
+}
+
+static void free_volume(struct jail_volume *volume)
+{
+    for (size_t i = 0; i < volume->shim_count; i++) {
+        free(volume->shims[i].path);
+        buf_free(&volume->shims[i].content);
+    }
+    free(volume->shims);
+    free(volume->name);
+    free(volume->source);
+}
+
+void jail_plan_free(struct jail_plan *plan)
+{
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        free(plan->mounts[i].target);
+        free(plan->mounts[i].source);
+        buf_free(&plan->mounts[i].content);
+    }
+    for (size_t i = 0; i < plan->volume_count; i++)
+        free_volume(&plan->volumes[i]);
+    free(plan->mounts);
+    free(plan->volumes);
+    strv_free(&plan->env);
+    free(plan->home);
+    free(plan->cwd);
+    *plan = (struct jail_plan){0};
+}

@@ -1,0 +1,130 @@
+/* A plan in the making, and the steps that fill it. A "real" path is absolute and has no link among
+ * its parents. Whatever the host shows keeps its real path inside the jail. */
+#pragma once
+
+#include "base/table.h"
+#include "jail/plan.h"
+
+#include <sys/stat.h>
+
+/* Why a path of the host is shown, the strongest reason first. */
+enum plan_rank {
+    PLAN_NAMED,   /* by the user */
+    PLAN_PART,    /* of a named folder that cannot be mounted whole */
+    PLAN_IMPLIED, /* by the policy's lists or by PATH */
+};
+
+struct plan_grant {
+    char *path; /* real, and no link */
+    enum plan_rank rank;
+    bool writable;
+    bool folder;
+};
+
+/* Why a path is hidden, the strongest reason first. */
+enum plan_secrecy {
+    PLAN_STATE,      /* always */
+    PLAN_HIDE,       /* unless shown */
+    PLAN_CREDENTIAL, /* unless shown, named, or tracked by git */
+};
+
+struct plan_secret {
+    char *path; /* real */
+    enum plan_secrecy secrecy;
+};
+
+struct plan_draft {
+    const struct policy *policy;
+    const struct jail_site *site;
+    struct jail_plan *plan;
+
+    char *host_home; /* as the user spells it, or NULL */
+    bool same_home;  /* the private home stands in its place */
+    char *home;      /* the real path of the private home */
+    struct plan_grant *grants;
+    size_t grant_count;
+    struct plan_secret *secrets;
+    size_t secret_count;
+    struct strv shown;        /* real paths that the policy lifts from hiding */
+    struct strv repositories; /* git folders that the policy's globs found */
+    struct strv links;        /* real paths of the links that lead to what is shown */
+    struct table indexes;     /* from a work tree to its struct plan_index */
+};
+
+/* plan.c */
+void plan_add_volume(struct jail_plan *plan, const char *name, const char *target,
+                     const char *source);
+/* Adds or empties the shim for a real path below a volume's mount. */
+struct jail_shim *plan_add_shim(struct jail_plan *plan, const struct jail_mount *mount,
+                                const char *path);
+
+/* paths.c. Functions that return `char *` give it to the caller. */
+
+/* The absolute form of a policy's path, or NULL if it has none here. */
+char *plan_expand(const struct plan_draft *draft, const char *path);
+/* Follows every link, also to a place that does not exist, and adds the links to `links` unless
+ * that is NULL. Returns NULL with errno set: EXDEV at a link that the project supplies. */
+char *plan_resolve(const struct plan_draft *draft, const char *path, struct strv *links);
+/* The same, except for a link at the end. */
+char *plan_resolve_parent(const struct plan_draft *draft, const char *path, struct strv *links);
+/* Whether a real path is in the workspace or its repository. */
+bool plan_in_project(const struct plan_draft *draft, const char *path);
+/* The mount through which a real path of the host is seen, or NULL. */
+const struct jail_mount *plan_host_mount(const struct plan_draft *draft, const char *path);
+/* Reads a regular file. Returns -1 and sets errno: EFBIG past PLAN_FILE_MAX. `st` may be NULL. */
+enum { PLAN_FILE_MAX = 4 << 20 };
+int plan_read_file(const char *path, struct buf *out, struct stat *st);
+/* Reproduces the draft's links. */
+void plan_place_links(struct plan_draft *draft);
+
+/* glob.c */
+
+struct plan_glob_walk {
+    const struct strv *globs; /* as a policy holds them; those after "!" are left out */
+    /* Gets each match, as a path that may lead through links, with its glob's index. */
+    void (*found)(void *context, const char *path, size_t glob, bool folder);
+    /* If set, says whether "**" should stay out of a folder. */
+    bool (*prune)(void *context, const char *path);
+    void *context;
+};
+
+/* The globs that are relative to the workspace share one walk. "**" follows no link and stays out
+ * of
+ * ".git". */
+void plan_glob(const struct plan_draft *draft, const struct plan_glob_walk *walk);
+void plan_glob_paths(const struct plan_draft *draft, const struct strv *globs, struct strv *paths);
+
+/* secrets.c */
+void plan_find_secrets(struct plan_draft *draft);
+void plan_add_secret(struct plan_draft *draft, const char *path, enum plan_secrecy secrecy);
+/* Whether a real path is hidden for a reason at least as strong as `weakest`. */
+bool plan_is_secret(const struct plan_draft *draft, const char *path, enum plan_secrecy weakest);
+bool plan_is_shown(const struct plan_draft *draft, const char *path);
+int plan_hide_secrets(struct plan_draft *draft, struct error *err);
+
+/* grants.c */
+void plan_add_grant(struct plan_draft *draft, const char *path, enum plan_rank rank, bool writable,
+                    bool folder);
+int plan_grant_named(struct plan_draft *draft, struct error *err);
+bool plan_is_named(const struct plan_draft *draft, const char *path);
+int plan_mount_grants(struct plan_draft *draft, struct error *err);
+
+/* toolchains.c */
+void plan_grant_implied(struct plan_draft *draft);
+
+/* settings.c */
+void plan_copy_dotfiles(struct plan_draft *draft);
+void plan_scrub_files(struct plan_draft *draft);
+
+/* git.c */
+int plan_scrub_repositories(struct plan_draft *draft, struct error *err);
+void plan_add_git_settings(struct plan_draft *draft);
+
+/* tracked.c */
+
+/* Whether git would miss a real path of the workspace, or anything below it. */
+bool plan_is_tracked(struct plan_draft *draft, const char *path);
+void plan_close_indexes(struct plan_draft *draft);
+
+/* identity.c */
+void plan_add_identity(struct plan_draft *draft);

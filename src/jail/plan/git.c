@@ -1,0 +1,249 @@
+/* Git inside a jail: the user's name and habits, and none of their credentials. Git itself is not
+ * run, since that is slow and would obey the repository. */
+#include "jail/plan/draft.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "jail/plan/scrub.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+
+/* Git's own limit on nested includes is 10. */
+enum { INCLUDE_DEPTH_MAX = 10, INCLUDES_MAX = 256, MODULE_DEPTH_MAX = 64 };
+
+static bool is_include(const struct git_setting *setting)
+{
+    return setting->value &&
+           (streq(setting->key, "include.path") ||
+            (text_after(setting->key, "includeif.") && text_ends_with(setting->key, ".path")));
+}
+
+/* A path as the configuration file `file` gives it. */
+static char *locate(const struct plan_draft *draft, const char *file, const char *value)
+{
+    if (text_after(value, "~/") && draft->host_home)
+        return path_join(draft->host_home, value + 2);
+    AUTO_FREE char *folder = path_parent(file);
+    return *value == '/' ? xstrdup(value) : path_join(folder, value);
+}
+
+struct scrubber {
+    struct plan_draft *draft;
+    struct table seen; /* real paths of files and folders */
+};
+
+static bool is_first_visit(struct scrubber *scrubber, const char *real)
+{
+    size_t before = scrubber->seen.len;
+    table_put(&scrubber->seen, real, NULL);
+    return scrubber->seen.len > before;
+}
+
+static int scrub_config(struct scrubber *scrubber, const char *path, int depth, struct error *err)
+{
+    struct plan_draft *draft = scrubber->draft;
+    struct stat st;
+    AUTO_FREE char *real = stat(path, &st) < 0 ? NULL : realpath(path, NULL);
+    /* Only what the jail would see anyway is read, wherever a link or an include points. */
+    if (!real || !plan_in_project(draft, real) || !plan_host_mount(draft, real) ||
+        plan_is_shown(draft, real) || plan_is_secret(draft, real, PLAN_CREDENTIAL) ||
+        !is_first_visit(scrubber, real))
+        return 0;
+    AUTO_BUF text = {0};
+    AUTO_BUF clean = {0};
+    if (plan_read_file(real, &text, NULL) < 0) {
+        if (errno != EFBIG)
+            return 0;
+        error_set(err, "cannot take the credentials out of %s: it is larger than 4M", real);
+        return error_hint(err, "name it with --show or --hide");
+    }
+    scrub_git_config(draft->policy, &text, &clean);
+    if (!buf_equal(&text, &clean)) {
+        /* Only git folders are never applied, so only there can an edited copy do no harm. */
+        const char *common = draft->site->common_dir;
+        if (strstr(real, ".git/") || (common && path_below(real, common)))
+            jail_plan_put_file(draft->plan, real, &clean, (st.st_mode & 0777) | S_IRUSR);
+        else
+            plan_add_secret(draft, real, PLAN_CREDENTIAL);
+    }
+    AUTO_GIT_SETTINGS settings = {0};
+    git_settings_parse(&settings, buf_str(&text), text.len);
+    for (size_t i = 0; depth < INCLUDE_DEPTH_MAX && i < settings.count; i++) {
+        AUTO_FREE char *included =
+            is_include(&settings.items[i]) ? locate(draft, path, settings.items[i].value) : NULL;
+        if (included && scrub_config(scrubber, included, depth + 1, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int scrub_git_folder(struct scrubber *scrubber, const char *folder, int depth,
+                            struct error *err);
+
+/* A submodule's name may have slashes, so its git folder can lie at any depth. */
+static int scrub_below(struct scrubber *scrubber, const char *folder, int depth, struct error *err)
+{
+    AUTO_STRV names = {0};
+    struct stat st;
+    if (depth > MODULE_DEPTH_MAX || lstat(folder, &st) < 0 || !S_ISDIR(st.st_mode))
+        return 0;
+    AUTO_FREE char *head = path_join(folder, "HEAD");
+    if (lstat(head, &st) == 0 && !S_ISDIR(st.st_mode))
+        return scrub_git_folder(scrubber, folder, depth, err);
+    fs_list(AT_FDCWD, folder, &names, NULL);
+    for (size_t i = 0; i < names.len; i++) {
+        AUTO_FREE char *child = path_join(folder, names.items[i]);
+        if (scrub_below(scrubber, child, depth + 1, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int scrub_git_folder(struct scrubber *scrubber, const char *folder, int depth,
+                            struct error *err)
+{
+    if (!is_first_visit(scrubber, folder))
+        return 0;
+    const char *files[] = {"config", "config.worktree"}, *nests[] = {"modules", "worktrees"};
+    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+        AUTO_FREE char *file = path_join(folder, files[i]);
+        AUTO_FREE char *nest = path_join(folder, nests[i]);
+        if (scrub_config(scrubber, file, 0, err) < 0 ||
+            scrub_below(scrubber, nest, depth + 1, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int plan_scrub_repositories(struct plan_draft *draft, struct error *err)
+{
+    /* The first counts even where it is too damaged to be a repository. */
+    strv_add_owned(&draft->repositories, path_join(draft->site->workspace, ".git"));
+    if (draft->site->git_dir) {
+        strv_add(&draft->repositories, draft->site->common_dir);
+        strv_add(&draft->repositories, draft->site->git_dir);
+    }
+    struct scrubber scrubber = {draft};
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < draft->repositories.len; i++)
+        result = scrub_git_folder(&scrubber, draft->repositories.items[i], 0, err);
+    table_free(&scrubber.seen);
+    return result;
+}
+
+static bool git_dir_matches(const struct plan_draft *draft, const char *file, const char *pattern,
+                            bool any_case)
+{
+    if (!draft->site->git_dir)
+        return false;
+    bool placed = *pattern == '/' || text_after(pattern, "~/") || text_after(pattern, "./");
+    AUTO_FREE char *start = placed ? locate(draft, file, pattern) : xasprintf("/**/%s", pattern);
+    AUTO_FREE char *whole = xasprintf("%s%s", start, text_ends_with(pattern, "/") ? "**" : "");
+    /* The git folder's path is free of links, and the pattern's start may not be. */
+    AUTO_FREE char *glob = plan_resolve(draft, whole, NULL);
+    return glob && path_matches(glob, draft->site->git_dir, any_case);
+}
+
+static bool remote_matches(const struct plan_draft *draft, const char *pattern)
+{
+    if (!draft->site->common_dir)
+        return false;
+    AUTO_FREE char *file = path_join(draft->site->common_dir, "config");
+    AUTO_GIT_SETTINGS own = {0};
+    git_settings_read(&own, file);
+    for (size_t i = 0; i < own.count; i++)
+        if (own.items[i].value && fnmatch("remote.*.url", own.items[i].key, 0) == 0 &&
+            path_matches(pattern, own.items[i].value, false))
+            return true;
+    return false;
+}
+
+static bool include_applies(const struct plan_draft *draft, const char *file, const char *key)
+{
+    const char *rest = text_after(key, "includeif."), *pattern = NULL;
+    if (!rest)
+        return true;
+    AUTO_FREE char *condition = xstrdup(rest);
+    char *last = strrchr(condition, '.');
+    if (last)
+        *last = '\0';
+    if ((pattern = text_after(condition, "gitdir:")))
+        return git_dir_matches(draft, file, pattern, false);
+    if ((pattern = text_after(condition, "gitdir/i:")))
+        return git_dir_matches(draft, file, pattern, true);
+    pattern = text_after(condition, "hasconfig:remote.*.url:");
+    return pattern && remote_matches(draft, pattern);
+}
+
+static void read_own_settings(const struct plan_draft *draft, const char *file, int depth,
+                              int *budget, struct git_settings *out)
+{
+    AUTO_GIT_SETTINGS found = {0};
+    if (depth <= INCLUDE_DEPTH_MAX && (*budget)-- > 0)
+        git_settings_read(&found, file);
+    for (size_t i = 0; i < found.count; i++) {
+        const struct git_setting *setting = &found.items[i];
+        if (is_include(setting) && include_applies(draft, file, setting->key)) {
+            AUTO_FREE char *included = locate(draft, file, setting->value);
+            read_own_settings(draft, included, depth + 1, budget, out);
+        } else if (policy_list_matches(&draft->policy->git.keep, setting->key, FNM_CASEFOLD)) {
+            scrub_git_setting(draft->policy, setting, out);
+        }
+    }
+}
+
+/* The user's global list of ignored files or of attributes goes to a place of the jail's own. */
+static void carry_file(struct plan_draft *draft, struct git_settings *settings, const char *key,
+                       const char *name, const char *own_folder, const char *home)
+{
+    const char *value = git_settings_get(settings, key);
+    if (!policy_list_matches(&draft->policy->git.keep, key, FNM_CASEFOLD) ||
+        (value ? *value != '/' && *value != '~' : !own_folder))
+        return;
+    AUTO_FREE char *path = value ? locate(draft, "/", value) : path_join(own_folder, name);
+    AUTO_BUF text = {0};
+    if (plan_read_file(path, &text, NULL) < 0)
+        return;
+    AUTO_FREE char *real = plan_resolve(draft, path, NULL);
+    AUTO_FREE char *place = xasprintf("%s/.gitconfig.%s", home, name);
+    if (real && !plan_is_secret(draft, real, PLAN_CREDENTIAL)) {
+        jail_plan_put_file(draft->plan, place, &text, 0644);
+        git_settings_add(settings, key, place);
+    }
+}
+
+void plan_add_git_settings(struct plan_draft *draft)
+{
+    const char *global = text_env("GIT_CONFIG_GLOBAL"), *xdg = text_env("XDG_CONFIG_HOME");
+    AUTO_FREE char *folder = xdg                ? path_join(xdg, "git")
+                             : draft->host_home ? path_join(draft->host_home, ".config/git")
+                                                : NULL;
+    AUTO_STRV files = {0};
+    if (global)
+        strv_add(&files, global);
+    if (!global && folder)
+        strv_printf(&files, "%s/config", folder);
+    if (!global && draft->host_home)
+        strv_printf(&files, "%s/.gitconfig", draft->host_home);
+    AUTO_GIT_SETTINGS settings = {0};
+    int budget = INCLUDES_MAX;
+    for (size_t i = 0; i < files.len; i++)
+        read_own_settings(draft, files.items[i], 0, &budget, &settings);
+    carry_file(draft, &settings, "core.excludesfile", "ignore", folder, draft->home);
+    carry_file(draft, &settings, "core.attributesfile", "attributes", folder, draft->home);
+
+    const struct strv *fixed = &draft->policy->git.set;
+    for (size_t i = 0; i < fixed->len; i++) {
+        size_t len = strcspn(fixed->items[i], "=");
+        AUTO_FREE char *key = xstrndup(fixed->items[i], len);
+        git_settings_add(&settings, key, fixed->items[i] + len + 1);
+    }
+    AUTO_BUF text = {0};
+    git_settings_print(&settings, &text);
+    AUTO_FREE char *place = path_join(draft->home, ".gitconfig");
+    if (text.len && !plan_is_secret(draft, place, PLAN_HIDE) && !plan_is_named(draft, place))
+        jail_plan_put_file(draft->plan, place, &text, 0644);
+}

@@ -1,0 +1,162 @@
+#include "jail/plan/git_index.h"
+
+#include "base/buf.h"
+#include "base/path.h"
+#include "base/text.h"
+
+enum {
+    HEADER_LEN = 12,
+    STAT_LEN = 40,
+    FLAG_EXTENDED = 0x4000,
+    NAME_MAX_LEN = 1 << 16,
+};
+
+struct cursor {
+    const struct git_index *index;
+    size_t at;
+    uint32_t version;
+    uint32_t left; /* entries */
+    struct buf name;
+};
+
+#define AUTO_CURSOR CLEANUP(close_cursor) struct cursor
+
+static void close_cursor(struct cursor *cursor)
+{
+    buf_free(&cursor->name);
+}
+
+static uint64_t big_endian(const unsigned char *bytes, size_t len)
+{
+    uint64_t value = 0;
+    while (len--)
+        value = value << 8 | *bytes++;
+    return value;
+}
+
+static struct cursor open_cursor(const struct git_index *index)
+{
+    struct cursor cursor = {index, index->len};
+    if (index->len < HEADER_LEN || memcmp(index->bytes, "DIRC", 4) != 0)
+        return cursor;
+    cursor.version = (uint32_t)big_endian(index->bytes + 4, 4);
+    if (cursor.version >= 2 && cursor.version <= 4) {
+        cursor.left = (uint32_t)big_endian(index->bytes + 8, 4);
+        cursor.at = HEADER_LEN;
+    }
+    return cursor;
+}
+
+/* Version 4 gives how much of the previous name to drop, in the varint of pack offsets. */
+static bool read_dropped(const struct git_index *index, size_t *at, size_t *dropped)
+{
+    for (*dropped = 0; *at < index->len && *dropped < NAME_MAX_LEN;
+         *dropped = (*dropped + 1) << 7) {
+        unsigned char byte = index->bytes[(*at)++];
+        *dropped += byte & 0x7f;
+        if (!(byte & 0x80))
+            return true;
+    }
+    return false;
+}
+
+static bool next_entry(struct cursor *cursor)
+{
+    const struct git_index *index = cursor->index;
+    size_t at = cursor->at + STAT_LEN + index->hash_len + 2, dropped = cursor->name.len;
+    if (!cursor->left || at > index->len)
+        return false;
+    at += big_endian(index->bytes + at - 2, 2) & FLAG_EXTENDED ? 2 : 0;
+    if (cursor->version == 4 && (!read_dropped(index, &at, &dropped) || dropped > cursor->name.len))
+        return false;
+    const unsigned char *nul =
+        at < index->len ? memchr(index->bytes + at, 0, index->len - at) : NULL;
+    if (!nul)
+        return false;
+    size_t len = (size_t)(nul - index->bytes) - at;
+    buf_truncate(&cursor->name, cursor->name.len - dropped);
+    buf_add(&cursor->name, index->bytes + at, len);
+    at += len;
+    cursor->at = cursor->version == 4 ? at + 1 : cursor->at + ((at - cursor->at + 8) & ~(size_t)7);
+    cursor->left--;
+    return cursor->name.len < NAME_MAX_LEN;
+}
+
+/* The content of the "link" extension: a hash, then the bitmaps of deleted and replaced entries. */
+static const unsigned char *find_link(const struct git_index *index, size_t *len)
+{
+    AUTO_CURSOR cursor = open_cursor(index);
+    while (next_entry(&cursor))
+        continue;
+    for (size_t at = cursor.at; !cursor.left && at + 8 <= index->len; at += 8 + *len) {
+        *len = (size_t)big_endian(index->bytes + at + 4, 4);
+        if (*len > index->len - at - 8)
+            break;
+        if (memcmp(index->bytes + at, "link", 4) == 0 && *len >= index->hash_len)
+            return index->bytes + at + 8;
+    }
+    return NULL;
+}
+
+char *git_index_shared_name(const struct git_index *index)
+{
+    size_t len = 0;
+    const unsigned char *link = find_link(index, &len);
+    if (!link)
+        return NULL;
+    struct buf name = {0};
+    buf_add_str(&name, "sharedindex.");
+    for (size_t i = 0; i < index->hash_len; i++)
+        buf_printf(&name, "%02x", link[i]);
+    return buf_take(&name);
+}
+
+/* An EWAH bitmap: two counts, then 64-bit words. A marker word holds a bit, for how many words it
+ * repeats (32 bits), and how many literal words follow (31 bits). */
+static bool bitmap_has(const unsigned char *bitmap, size_t len, uint64_t position)
+{
+    if (len < 8)
+        return false;
+    uint64_t count = big_endian(bitmap + 4, 4), word = position / 64;
+    const unsigned char *words = bitmap + 8;
+    for (uint64_t i = 0; count <= (len - 8) / 8 && i < count;) {
+        uint64_t marker = big_endian(words + 8 * i++, 8);
+        uint64_t run = marker >> 1 & UINT32_MAX, literals = marker >> 33;
+        if (word < run)
+            return marker & 1;
+        word -= run;
+        if (word < literals)
+            return i + word < count && big_endian(words + 8 * (i + word), 8) >> position % 64 & 1;
+        word -= literals;
+        i += literals;
+    }
+    return false;
+}
+
+/* The replacing entries of a split index have no names and come first; the rest are in order. */
+static bool search(const struct git_index *index, const char *path, const unsigned char *deleted,
+                   size_t deleted_len)
+{
+    AUTO_CURSOR cursor = open_cursor(index);
+    size_t len = strlen(path);
+    for (uint64_t position = 0; next_entry(&cursor); position++) {
+        const char *name = buf_str(&cursor.name);
+        if (strncmp(name, path, len) > 0)
+            break;
+        /* A sparse index names a folder that is not checked out with a slash at the end. */
+        if (path_below(name, path) && !text_ends_with(name, "/") &&
+            !bitmap_has(deleted, deleted_len, position))
+            return true;
+    }
+    return false;
+}
+
+bool git_index_tracks(const struct git_index *index, const struct git_index *shared,
+                      const char *path)
+{
+    if (search(index, path, NULL, 0))
+        return true;
+    size_t len = 0;
+    const unsigned char *link = shared ? find_link(index, &len) : NULL;
+    return link && search(shared, path, link + index->hash_len, len - index->hash_len);
+}

@@ -1,0 +1,210 @@
+/* From the paths that a jail may see to the fewest mounts that show them. */
+#include "jail/plan/draft.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+enum { VOLUMES_MAX = 128, MOUNTS_MAX = 4096 };
+
+/* Parents first. Of two for one path the stronger counts: the user's "read-only" over their
+ * "copy-on-write", and otherwise the other way round. */
+static int compare_grants(const struct plan_grant *a, const struct plan_grant *b)
+{
+    int order = path_compare(a->path, b->path);
+    if (order || a->rank != b->rank)
+        return order ? order : (int)a->rank - (int)b->rank;
+    return a->rank == PLAN_NAMED ? a->writable - b->writable : b->writable - a->writable;
+}
+
+void plan_add_grant(struct plan_draft *draft, const char *path, enum plan_rank rank, bool writable,
+                    bool folder)
+{
+    struct plan_grant grant = {xstrdup(path), rank, writable, folder};
+    struct plan_grant *place = PUSH(draft->grants, draft->grant_count);
+    for (; place > draft->grants && compare_grants(place - 1, &grant) > 0; place--)
+        *place = place[-1];
+    *place = grant;
+}
+
+bool plan_is_named(const struct plan_draft *draft, const char *path)
+{
+    for (size_t i = 0; i < draft->grant_count; i++)
+        if (draft->grants[i].rank == PLAN_NAMED && streq(draft->grants[i].path, path))
+            return true;
+    return false;
+}
+
+static int check_named(const struct plan_draft *draft, const char *real, bool writable,
+                       struct error *err)
+{
+    if (streq(real, "/") || path_below(real, "/proc") || path_below(real, "/dev"))
+        return error_usage(err, "a jail has its own /, /proc and /dev");
+    if (plan_is_secret(draft, real, PLAN_STATE))
+        return error_usage(err, "no jail may see cordon's own state");
+    if (plan_is_secret(draft, real, PLAN_HIDE))
+        return error_usage(err, "it is also hidden");
+    if (!writable && streq(real, draft->site->workspace)) {
+        error_usage(err, "the workspace is always copy-on-write");
+        return error_hint(err, "--rm throws a command's changes away");
+    }
+    return 0;
+}
+
+static int grant_named(struct plan_draft *draft, const char *name, bool writable, struct error *err)
+{
+    AUTO_FREE char *path = plan_expand(draft, name);
+    if (!path)
+        return error_usage(err, "%.*s names no folder", (int)strcspn(name, "/"), name);
+    AUTO_FREE char *real = plan_resolve(draft, path, &draft->links);
+    if (!real && errno == EXDEV) {
+        error_usage(err, "it leads through a link in the workspace, which could point anywhere");
+        return error_hint(err, "name the link's target");
+    }
+    struct stat st;
+    if (!real || stat(real, &st) < 0)
+        return error_usage(err, "%s", strerror(errno));
+    if (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode))
+        return error_usage(err, "it is neither a folder nor a regular file");
+    if (check_named(draft, real, writable, err) < 0)
+        return -1;
+    plan_add_grant(draft, real, PLAN_NAMED, writable, S_ISDIR(st.st_mode));
+    return 0;
+}
+
+int plan_grant_named(struct plan_draft *draft, struct error *err)
+{
+    const struct strv *lists[] = {&draft->policy->ro, &draft->policy->cow};
+    for (size_t writable = 0; writable < ARRAY_LEN(lists); writable++)
+        for (size_t i = 0; i < lists[writable]->len; i++)
+            if (grant_named(draft, lists[writable]->items[i], writable, err) < 0)
+                return error_wrap(err, "cannot show %s", lists[writable]->items[i]);
+    return 0;
+}
+
+/* Adds the fifth field of each line, without its octal escapes. */
+static void list_mount_points(struct strv *points)
+{
+    AUTO_BUF text = {0};
+    AUTO_STRV lines = {0};
+    fs_read_file(AT_FDCWD, "/proc/self/mountinfo", 64 << 20, &text, NULL);
+    strv_split(&lines, buf_str(&text), text.len, '\n');
+    strv_add(points, "/");
+    for (size_t i = 0; i < lines.len; i++) {
+        const char *at = lines.items[i];
+        for (int field = 0; at && field < 4; field++)
+            at = strchr(at + 1, ' ');
+        struct buf point = {0};
+        while (at && *++at && *at != ' ') {
+            bool escaped = *at == '\\' && strspn(at + 1, "01234567") >= 3;
+            buf_add_char(&point,
+                         escaped ? (char)((at[1] & 7) << 6 | (at[2] & 7) << 3 | (at[3] & 7)) : *at);
+            at += escaped ? 3 : 0;
+        }
+        strv_add_owned(points, buf_take(&point));
+    }
+}
+
+/* The kernel refuses a lower layer that holds a mount, or another of the overlay's layers. */
+static bool can_overlay(const struct plan_draft *draft, const char *path, struct strv *mount_points)
+{
+    if (!mount_points->len)
+        list_mount_points(mount_points);
+    for (size_t i = 0; i < mount_points->len; i++) {
+        const char *rest = path_below(mount_points->items[i], path);
+        if (rest && *rest)
+            return false;
+    }
+    return !path_below(draft->site->state_dir, path);
+}
+
+static int split(struct plan_draft *draft, const struct plan_grant *grant, struct error *err)
+{
+    AUTO_STRV names = {0};
+    if (fs_list(AT_FDCWD, grant->path, &names, grant->rank == PLAN_NAMED ? err : NULL) < 0)
+        return grant->rank == PLAN_NAMED ? -1 : 0;
+    for (size_t i = 0; i < names.len; i++) {
+        AUTO_FREE char *path = path_join(grant->path, names.items[i]);
+        struct stat st;
+        if (lstat(path, &st) < 0)
+            continue;
+        if (S_ISLNK(st.st_mode) && !plan_is_secret(draft, path, PLAN_CREDENTIAL))
+            strv_add_unique(&draft->links, path);
+        else if (S_ISDIR(st.st_mode) || S_ISREG(st.st_mode))
+            plan_add_grant(draft, path, grant->rank == PLAN_IMPLIED ? PLAN_IMPLIED : PLAN_PART,
+                           grant->writable, S_ISDIR(st.st_mode));
+    }
+    return 0;
+}
+
+/* An overlay needs a folder. A single file can be changed only as a copy in the private home. */
+static int mount_writable_file(struct plan_draft *draft, const struct plan_grant *grant,
+                               const struct jail_mount *around, struct error *err)
+{
+    AUTO_BUF content = {0};
+    struct stat st;
+    bool in_home = around && around->kind == JAIL_MOUNT_VOLUME;
+    if (grant->rank != PLAN_NAMED) {
+        if (!plan_host_mount(draft, grant->path))
+            jail_plan_add(draft->plan, JAIL_MOUNT_READ_ONLY, grant->path, grant->path);
+    } else if (in_home && plan_read_file(grant->path, &content, &st) == 0) {
+        jail_plan_put_file(draft->plan, grant->path, &content, st.st_mode & 0777);
+    } else {
+        error_usage(err,
+                    "cannot show %s copy-on-write: that takes a folder, or a readable file of "
+                    "up to 4M in the home",
+                    grant->path);
+        return error_hint(err, "name its folder, or use --ro");
+    }
+    return 0;
+}
+
+static int mount_grant(struct plan_draft *draft, const struct plan_grant *grant,
+                       struct strv *mount_points, struct error *err)
+{
+    const char *path = grant->path;
+    const struct jail_mount *around = jail_plan_mount_at(draft->plan, path);
+    const struct jail_mount *host = plan_host_mount(draft, path);
+    if (grant->rank != PLAN_NAMED && plan_is_secret(draft, path, PLAN_CREDENTIAL))
+        return 0;
+    if (around && (around->kind == JAIL_MOUNT_PROC || around->kind == JAIL_MOUNT_DEV))
+        return 0;
+    if (around && streq(around->target, path))
+        return host || grant->rank == PLAN_IMPLIED ? 0 : split(draft, grant, err);
+    if (host && host->kind == JAIL_MOUNT_VOLUME && (grant->writable || grant->rank != PLAN_NAMED))
+        return 0;
+    if (!grant->writable) {
+        if (!host || host->kind == JAIL_MOUNT_VOLUME)
+            jail_plan_add(draft->plan, JAIL_MOUNT_READ_ONLY, path, path);
+        return 0;
+    }
+    if (!grant->folder)
+        return mount_writable_file(draft, grant, around, err);
+    if (!can_overlay(draft, path, mount_points))
+        return split(draft, grant, err);
+    plan_add_volume(draft->plan, path, path, path);
+    return 0;
+}
+
+int plan_mount_grants(struct plan_draft *draft, struct error *err)
+{
+    AUTO_STRV mount_points = {0};
+    for (size_t i = 0; i < draft->grant_count; i++) {
+        /* A copy, since splitting a grant adds more behind it. */
+        struct plan_grant grant = draft->grants[i];
+        if (i && streq(draft->grants[i - 1].path, grant.path))
+            continue;
+        if (mount_grant(draft, &grant, &mount_points, err) < 0)
+            return -1;
+        if (draft->plan->volume_count > VOLUMES_MAX || draft->plan->mount_count > MOUNTS_MAX) {
+            error_usage(err, "cannot show %s: a jail has at most %d overlays and %d mounts",
+                        grant.path, VOLUMES_MAX, MOUNTS_MAX);
+            return error_hint(err, "name only the folders that are needed");
+        }
+    }
+    return 0;
+}

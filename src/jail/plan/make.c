@@ -1,0 +1,197 @@
+/* The order in which a plan is made, and the parts that every jail has. */
+#include "jail/plan/draft.h"
+
+#include "base/path.h"
+#include "base/text.h"
+
+#include <unistd.h>
+
+static const char SPARE_HOME[] = "/home/cordon";
+static const char *const TEMPORARY[] = {"/tmp", "/var/tmp", "/dev/shm"};
+
+static void free_draft(struct plan_draft *draft)
+{
+    free(draft->host_home);
+    free(draft->home);
+    for (size_t i = 0; i < draft->grant_count; i++)
+        free(draft->grants[i].path);
+    free(draft->grants);
+    for (size_t i = 0; i < draft->secret_count; i++)
+        free(draft->secrets[i].path);
+    free(draft->secrets);
+    strv_free(&draft->shown);
+    strv_free(&draft->repositories);
+    strv_free(&draft->links);
+    plan_close_indexes(draft);
+}
+
+/* Service accounts and containers have homes such as "/", "/tmp", "/usr/sbin" and "/dev/null". */
+static bool can_be_home(const struct plan_draft *draft, const char *real)
+{
+    if (streq(real, "/") || streq(real, draft->site->workspace) || path_below(real, "/proc") ||
+        path_below(real, "/dev") || path_below(real, "/sys"))
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(TEMPORARY); i++)
+        if (path_below(TEMPORARY[i], real))
+            return false;
+    struct stat st;
+    bool exists = stat(real, &st) == 0;
+    if (exists && !S_ISDIR(st.st_mode))
+        return false;
+    const struct strv *system = &draft->policy->host.system;
+    for (size_t i = 0; i < system->len; i++) {
+        const char *rest = path_below(real, system->items[i]);
+        if (rest && (!*rest || !exists || st.st_uid != geteuid()))
+            return false;
+    }
+    return true;
+}
+
+static void add_home(struct plan_draft *draft)
+{
+    draft->host_home = path_home();
+    AUTO_FREE char *real =
+        draft->host_home ? plan_resolve(draft, draft->host_home, &draft->links) : NULL;
+    draft->same_home = real && can_be_home(draft, real);
+    if (!draft->same_home) {
+        strv_free(&draft->links);
+        free(real);
+        real = plan_resolve(draft, SPARE_HOME, &draft->links);
+        if (!real || streq(real, draft->site->workspace)) {
+            free(real);
+            real = xstrdup("/run/cordon-home");
+        }
+    }
+    draft->plan->home = xstrdup(draft->same_home ? draft->host_home : real);
+    plan_add_volume(draft->plan, "home", real, NULL);
+    draft->home = TAKE(real);
+}
+
+/* The git folders of a linked worktree or a submodule lie outside it. */
+static void add_git_folders(struct plan_draft *draft)
+{
+    AUTO_FREE char *pointer = path_join(draft->site->workspace, ".git");
+    if (plan_is_secret(draft, pointer, PLAN_HIDE))
+        return;
+    const char *folders[] = {draft->site->common_dir, draft->site->git_dir};
+    for (size_t i = 0; i < ARRAY_LEN(folders); i++)
+        if (folders[i] && !plan_host_mount(draft, folders[i]))
+            plan_add_volume(draft->plan, folders[i], folders[i], folders[i]);
+}
+
+static void add_tmpfs(struct plan_draft *draft, const char *path, mode_t mode)
+{
+    const struct policy_limit *limit = &draft->policy->limits.tmp;
+    struct jail_mount *mount = jail_plan_add(draft->plan, JAIL_MOUNT_TMPFS, path, NULL);
+    mount->mode = mode;
+    mount->size = limit->value;
+    if (limit->percent)
+        mount->size = (uint64_t)sysconf(_SC_PHYS_PAGES) * limit->percent / 100 *
+                      (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+static void add_fresh_folders(struct plan_draft *draft)
+{
+    jail_plan_add(draft->plan, JAIL_MOUNT_PROC, "/proc", NULL);
+    jail_plan_add(draft->plan, JAIL_MOUNT_DEV, "/dev", NULL);
+    for (size_t i = 0; i < ARRAY_LEN(TEMPORARY); i++) {
+        AUTO_FREE char *real = path_below(TEMPORARY[i], "/dev")
+                                   ? xstrdup(TEMPORARY[i])
+                                   : plan_resolve(draft, TEMPORARY[i], &draft->links);
+        const struct jail_mount *around = real ? jail_plan_mount_at(draft->plan, real) : NULL;
+        if (real && (!around || !streq(around->target, real)))
+            add_tmpfs(draft, real, 01777);
+    }
+}
+
+/* A variable may point a tool's cache at a place that the jail would not have at all. */
+static void add_scratch(struct plan_draft *draft)
+{
+    const struct strv *scratch = &draft->policy->host.scratch;
+    for (size_t i = 0; i < scratch->len; i++) {
+        AUTO_FREE char *path = plan_expand(draft, scratch->items[i]);
+        AUTO_FREE char *real = path ? plan_resolve(draft, path, &draft->links) : NULL;
+        if (real && !streq(real, "/") && !jail_plan_mount_at(draft->plan, real))
+            add_tmpfs(draft, real, 0700);
+    }
+}
+
+static void copy_variables(struct jail_plan *plan, const struct strv *rules)
+{
+    for (char **entry = environ; entry && *entry; entry++) {
+        size_t len = strcspn(*entry, "=");
+        AUTO_FREE char *name = xstrndup(*entry, len);
+        if (len && (*entry)[len] && policy_list_matches(rules, name, 0))
+            jail_plan_set_env(plan, name, *entry + len + 1);
+    }
+}
+
+/* The last rule for a name decides. */
+static void add_environment(struct jail_plan *plan, const struct strv *rules)
+{
+    copy_variables(plan, rules);
+    jail_plan_set_env(plan, "HOME", plan->home);
+    jail_plan_set_env(plan, "PWD", plan->cwd);
+    jail_plan_set_env(plan, "CORDON_JAIL", "1");
+    for (size_t i = 0; i < rules->len; i++) {
+        const char *value = strchr(rules->items[i], '=');
+        if (!value || *rules->items[i] == '!')
+            continue;
+        AUTO_FREE char *name = xstrndup(rules->items[i], (size_t)(value - rules->items[i]));
+        struct strv later = {rules->items + i + 1, rules->len - i - 1};
+        AUTO_STRV probe = {0};
+        strv_add(&probe, name);
+        strv_extend(&probe, &later);
+        bool passed_later = policy_list_matches(&later, name, 0) && getenv(name);
+        if (policy_list_matches(&probe, name, 0) && !passed_later)
+            jail_plan_set_env(plan, name, value + 1);
+    }
+    if (!jail_plan_get_env(plan, "PATH"))
+        jail_plan_set_env(plan, "PATH", "/usr/local/bin:/usr/bin:/bin");
+}
+
+/* The shell knows its folder by the links that the user went through, and so do scripts. */
+static void keep_spelling_of_cwd(struct plan_draft *draft)
+{
+    const char *spelled = text_env("PWD");
+    if (!spelled || *spelled != '/' || streq(spelled, draft->site->cwd))
+        return;
+    AUTO_FREE char *real = plan_resolve(draft, spelled, NULL);
+    if (real && streq(real, draft->site->cwd))
+        free(plan_resolve(draft, spelled, &draft->links));
+}
+
+int jail_plan_make(const struct policy *policy, const struct jail_site *site, struct jail_plan *out,
+                   struct error *err)
+{
+    AUTO_JAIL_PLAN plan = {.cwd = xstrdup(site->cwd)};
+    CLEANUP(free_draft) struct plan_draft draft = {policy, site, &plan};
+    plan_add_volume(&plan, "workspace", site->workspace, site->workspace);
+    add_home(&draft);
+    add_environment(&plan, &policy->env);
+    plan_find_secrets(&draft);
+    add_git_folders(&draft);
+    add_fresh_folders(&draft);
+
+    if (plan_grant_named(&draft, err) < 0)
+        return -1;
+    plan_grant_implied(&draft);
+    if (plan_mount_grants(&draft, err) < 0)
+        return -1;
+    add_scratch(&draft);
+
+    plan_copy_dotfiles(&draft);
+    plan_add_git_settings(&draft);
+    plan_scrub_files(&draft);
+    if (plan_scrub_repositories(&draft, err) < 0)
+        return -1;
+    plan_add_identity(&draft);
+    if (plan_hide_secrets(&draft, err) < 0)
+        return -1;
+    keep_spelling_of_cwd(&draft);
+    plan_place_links(&draft);
+
+    *out = plan;
+    plan = (struct jail_plan){0};
+    return 0;
+}

@@ -1,0 +1,115 @@
+/* From the paths of a policy to the real ones, and the links between them. */
+#include "jail/plan/draft.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+enum { LINKS_MAX = 40 };
+
+char *plan_expand(const struct plan_draft *draft, const char *path)
+{
+    if (*path != '~')
+        return policy_expand_path(path);
+    return draft->same_home ? path_absolute(draft->host_home, path + 1 + strspn(path + 1, "/"))
+                            : NULL;
+}
+
+bool plan_in_project(const struct plan_draft *draft, const char *path)
+{
+    const struct jail_site *site = draft->site;
+    if (site->common_dir && path_below(path, site->common_dir))
+        return true;
+    const char *home = draft->same_home ? draft->host_home : NULL;
+    bool in_inner_home = home && path_below(home, site->workspace) && path_below(path, home);
+    return path_below(path, site->workspace) && !in_inner_home;
+}
+
+char *plan_resolve(const struct plan_draft *draft, const char *path, struct strv *links)
+{
+    AUTO_BUF real = {0};
+    AUTO_FREE char *pending = xstrdup(path);
+    const char *rest = pending;
+    for (int followed = 0; *(rest += strspn(rest, "/"));) {
+        size_t len = strcspn(rest, "/"), before = real.len;
+        const char *name = rest;
+        rest += len;
+        if (len <= 2 && strspn(name, ".") >= len) {
+            if (len == 2 && real.len)
+                buf_truncate(&real, (size_t)(path_name(real.data) - real.data) - 1);
+            continue;
+        }
+        buf_add_char(&real, '/');
+        buf_add(&real, name, len);
+        /* The workspace's own path is known to hold no link. */
+        if (path_below(draft->site->workspace, real.data))
+            continue;
+        AUTO_FREE char *target = fs_read_link(AT_FDCWD, real.data);
+        if (!target)
+            continue;
+        if (++followed > LINKS_MAX || plan_in_project(draft, real.data)) {
+            errno = followed > LINKS_MAX ? ELOOP : EXDEV;
+            return NULL;
+        }
+        if (links)
+            strv_add_unique(links, real.data);
+        buf_truncate(&real, *target == '/' ? 0 : before);
+        char *next = xasprintf("%s%s", target, rest);
+        free(pending);
+        rest = pending = next;
+    }
+    return real.len ? buf_take(&real) : xstrdup("/");
+}
+
+char *plan_resolve_parent(const struct plan_draft *draft, const char *path, struct strv *links)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *real = plan_resolve(draft, parent, links);
+    return real ? path_join(real, path_name(path)) : NULL;
+}
+
+const struct jail_mount *plan_host_mount(const struct plan_draft *draft, const char *path)
+{
+    const struct jail_mount *mount = jail_plan_mount_at(draft->plan, path);
+    bool from_host = mount && (mount->kind == JAIL_MOUNT_READ_ONLY ||
+                               (mount->kind == JAIL_MOUNT_VOLUME && mount->source));
+    return from_host ? mount : NULL;
+}
+
+int plan_read_file(const char *path, struct buf *out, struct stat *st)
+{
+    struct stat own;
+    st = st ? st : &own;
+    if (stat(path, st) < 0)
+        return -1;
+    if (!S_ISREG(st->st_mode)) {
+        errno = EINVAL;
+        return -1;
+    }
+    AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return fd < 0 ? -1 : fd_read_all(fd, out, PLAN_FILE_MAX);
+}
+
+void plan_place_links(struct plan_draft *draft)
+{
+    for (size_t i = 0; i < draft->links.len; i++) {
+        const char *path = draft->links.items[i];
+        const struct jail_mount *around = jail_plan_mount_at(draft->plan, path);
+        bool in_home = around && around->kind == JAIL_MOUNT_VOLUME && !around->source;
+        if (around &&
+            (streq(around->target, path) || !(in_home || around->kind == JAIL_MOUNT_TMPFS)))
+            continue;
+        AUTO_FREE char *target = fs_read_link(AT_FDCWD, path);
+        if (target && in_home) {
+            struct jail_shim *shim = plan_add_shim(draft->plan, around, path);
+            shim->kind = JAIL_SHIM_LINK;
+            buf_add_str(&shim->content, target);
+        } else if (target) {
+            jail_plan_add(draft->plan, JAIL_MOUNT_LINK, path, target);
+        }
+    }
+}

@@ -1,0 +1,207 @@
+/* What a jail gets without the user naming it: the system, toolchains, and what PATH leads to. None
+ * of it has to exist, and nothing that the project supplies can add to it. */
+#include "jail/plan/draft.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* Whether a real path is one of the user's general folders, or holds one. */
+static bool is_too_wide(const struct plan_draft *draft, const char *path, struct strv *general)
+{
+    const struct strv *names = &draft->policy->host.never_whole;
+    if (!general->len) {
+        strv_add(general, "/");
+        for (size_t i = 0; i < names->len; i++) {
+            AUTO_FREE char *name = plan_expand(draft, names->items[i]);
+            char *real = name ? plan_resolve(draft, name, NULL) : NULL;
+            if (real)
+                strv_add_owned(general, real);
+        }
+    }
+    for (size_t i = 0; i < general->len; i++)
+        if (path_below(general->items[i], path))
+            return true;
+    return false;
+}
+
+struct finder {
+    struct plan_draft *draft;
+    struct strv general; /* filled on first use */
+};
+
+/* What the user could not change on the host needs no overlay. */
+static bool deserves_overlay(const char *path, const struct stat *st)
+{
+    return S_ISDIR(st->st_mode) && (st->st_uid == geteuid() || access(path, W_OK) == 0);
+}
+
+/* Returns the real path, or NULL if nothing is there for the jail. */
+static char *look_up(struct plan_draft *draft, const char *path, struct stat *st)
+{
+    if (!path || stat(path, st) < 0 || !(S_ISDIR(st->st_mode) || S_ISREG(st->st_mode)))
+        return NULL;
+    AUTO_STRV links = {0};
+    AUTO_FREE char *real = plan_resolve(draft, path, &links);
+    if (!real || plan_is_secret(draft, real, PLAN_CREDENTIAL))
+        return NULL;
+    for (size_t i = 0; i < links.len; i++)
+        strv_add_unique(&draft->links, links.items[i]);
+    return plan_in_project(draft, real) ? NULL : TAKE(real);
+}
+
+static void grant_system(struct finder *finder, const char *path, bool fixed)
+{
+    struct stat st;
+    AUTO_FREE char *real = look_up(finder->draft, path, &st);
+    if (real && !streq(real, "/") && (fixed || !is_too_wide(finder->draft, real, &finder->general)))
+        plan_add_grant(finder->draft, real, PLAN_IMPLIED, false, S_ISDIR(st.st_mode));
+}
+
+static void grant_systems(struct finder *finder)
+{
+    const struct strv *system = &finder->draft->policy->host.system;
+    for (size_t i = 0; i < system->len; i++) {
+        AUTO_STRV paths = {0};
+        char *name = system->items[i];
+        char *path = strpbrk(name, "*?[") ? NULL : plan_expand(finder->draft, name);
+        if (path)
+            strv_add_owned(&paths, path);
+        else if (strpbrk(name, "*?["))
+            plan_glob_paths(finder->draft, &(struct strv){&name, 1}, &paths);
+        for (size_t j = 0; j < paths.len; j++)
+            grant_system(finder, paths.items[j], *name == '/');
+    }
+}
+
+static void grant_toolchain(struct finder *finder, const char *name)
+{
+    AUTO_FREE char *path = plan_expand(finder->draft, name);
+    struct stat st;
+    AUTO_FREE char *real = look_up(finder->draft, path, &st);
+    if (!real || is_too_wide(finder->draft, real, &finder->general))
+        return;
+    /* JAVA_HOME=/usr must not give root an overlay of the whole system. */
+    bool is_system = strv_contains(&finder->draft->policy->host.system, real);
+    plan_add_grant(finder->draft, real, PLAN_IMPLIED, !is_system && deserves_overlay(real, &st),
+                   S_ISDIR(st.st_mode));
+}
+
+static bool has_entry(const char *folder, const char *name)
+{
+    AUTO_FREE char *path = path_join(folder, name);
+    return access(path, F_OK) == 0;
+}
+
+/* A folder of programs, or the installation around it that they need. A checkout of another project
+ * is no installation, and neither is a folder that holds this one. */
+static char *widen(struct finder *finder, const char *folder)
+{
+    const struct strv *marks = &finder->draft->policy->host.install_marks;
+    AUTO_FREE char *prefix = path_parent(folder);
+    bool marked = false;
+    if (streq(path_name(folder), "bin") || streq(path_name(folder), "sbin"))
+        for (size_t i = 0; !marked && i < marks->len; i++)
+            marked = has_entry(prefix, marks->items[i]);
+    if (marked && !has_entry(prefix, ".git") &&
+        !path_below(finder->draft->site->workspace, prefix) &&
+        !is_too_wide(finder->draft, prefix, &finder->general))
+        return TAKE(prefix);
+    return xstrdup(folder);
+}
+
+static bool is_granted(const struct plan_draft *draft, const char *path)
+{
+    for (size_t i = 0; i < draft->grant_count; i++)
+        if (path_below(path, draft->grants[i].path))
+            return true;
+    return false;
+}
+
+/* A bind is far cheaper than an overlay, and nobody installs into a link's target. */
+static void grant_link_target(struct finder *finder, const char *link)
+{
+    struct stat st;
+    if (stat(link, &st) < 0 || !S_ISREG(st.st_mode) || !(st.st_mode & 0111))
+        return;
+    AUTO_FREE char *real = look_up(finder->draft, link, &st);
+    if (!real || is_granted(finder->draft, real))
+        return;
+    AUTO_FREE char *folder = path_parent(real);
+    AUTO_FREE char *wide = widen(finder, folder);
+    bool installation = !streq(wide, folder);
+    plan_add_grant(finder->draft, installation ? wide : real, PLAN_IMPLIED, false, installation);
+}
+
+static void grant_link_targets(struct finder *finder, const char *folder)
+{
+    DIR *stream = opendir(folder);
+    if (!stream)
+        return;
+    for (const struct dirent *entry; (entry = readdir(stream));) {
+        if (entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
+            continue;
+        AUTO_FREE char *target = fs_read_link(dirfd(stream), entry->d_name);
+        /* A link to a neighbour needs nothing that the neighbour does not. */
+        if (target && strchr(target, '/')) {
+            AUTO_FREE char *link = path_join(folder, entry->d_name);
+            grant_link_target(finder, link);
+        }
+    }
+    closedir(stream);
+}
+
+static void list_path_roots(const struct plan_draft *draft, struct strv *roots)
+{
+    const struct strv *names = &draft->policy->host.path_roots;
+    for (size_t i = 0; i < names->len; i++) {
+        AUTO_FREE char *root = plan_expand(draft, names->items[i]);
+        AUTO_FREE char *real = root ? plan_resolve(draft, root, NULL) : NULL;
+        if (real) {
+            strv_add(roots, root);
+            strv_add_unique(roots, real);
+        }
+    }
+}
+
+static void grant_path(struct finder *finder)
+{
+    struct plan_draft *draft = finder->draft;
+    const char *value = jail_plan_get_env(draft->plan, "PATH");
+    AUTO_STRV entries = {0};
+    AUTO_STRV roots = {0};
+    AUTO_STRV folders = {0};
+    strv_split(&entries, value, strlen(value), ':');
+    list_path_roots(draft, &roots);
+    for (size_t i = 0; i < entries.len; i++) {
+        AUTO_FREE char *entry =
+            *entries.items[i] == '/' ? path_absolute("/", entries.items[i]) : NULL;
+        bool rooted = false;
+        for (size_t j = 0; entry && j < roots.len; j++)
+            rooted = rooted || path_below(entry, roots.items[j]);
+        struct stat st;
+        AUTO_FREE char *real = rooted ? look_up(draft, entry, &st) : NULL;
+        if (!real || !S_ISDIR(st.st_mode) || is_too_wide(draft, real, &finder->general))
+            continue;
+        strv_add_unique(&folders, real);
+        AUTO_FREE char *wide = widen(finder, real);
+        plan_add_grant(draft, wide, PLAN_IMPLIED, deserves_overlay(real, &st), true);
+    }
+    for (size_t i = 0; i < folders.len; i++)
+        grant_link_targets(finder, folders.items[i]);
+}
+
+void plan_grant_implied(struct plan_draft *draft)
+{
+    struct finder finder = {draft};
+    grant_systems(&finder);
+    const struct strv *toolchains = &draft->policy->host.toolchains;
+    for (size_t i = 0; i < toolchains->len; i++)
+        grant_toolchain(&finder, toolchains->items[i]);
+    grant_path(&finder);
+    strv_free(&finder.general);
+}

@@ -1,0 +1,285 @@
+#include "policy/keys.h"
+
+#include "base/text.h"
+#include "policy/network_rule.h"
+
+#include <fnmatch.h>
+
+static int check_variable(const char *text, struct error *err)
+{
+    size_t len = strcspn(text, "=");
+    if (!len || strcspn(text, text[len] ? " \t\n*?[" : " \t\n") < len)
+        return error_usage(err, "'%s' is not NAME, a glob of names, or NAME=VALUE", text);
+    return 0;
+}
+
+static int check_relative(const char *text, struct error *err)
+{
+    if (*text == '/' || text_after(text, "~/") || text_after(text, "./") || strstr(text, "../"))
+        return error_usage(err, "'%s' must start with a name in the workspace", text);
+    return 0;
+}
+
+static int check_git_setting(const char *text, struct error *err)
+{
+    size_t len = strcspn(text, "=");
+    if (!text[len] || *text == '.' || strcspn(text, ".") + 1 >= len || strcspn(text, "\n") < len)
+        return error_usage(err, "'%s' is not SECTION.NAME=VALUE", text);
+    return 0;
+}
+
+static int check_host(const char *text, struct error *err)
+{
+    AUTO_POLICY_RULE rule = {0};
+    return policy_parse_rule(text, &rule, err);
+}
+
+static int check_ports(const char *text, struct error *err)
+{
+    int listen = 0, target = 0;
+    return policy_parse_ports(text, &listen, &target, err);
+}
+
+#define AT(field) offsetof(struct policy, field)
+
+/* The user's settings alone may hold this section. */
+static const char AGENT[] = "agent";
+
+static const struct policy_key keys[] = {
+    {"", "description", &policy_kind_text, AT(description)},
+    {"", "ro", &policy_kind_paths, AT(ro)},
+    {"", "cow", &policy_kind_paths, AT(cow)},
+    {"", "hide", &policy_kind_globs, AT(hide)},
+    {"", "hide_untracked", &policy_kind_rules, AT(hide_untracked), .check = check_relative},
+    {"", "show", &policy_kind_globs, AT(show)},
+    {"", "env", &policy_kind_rules, AT(env), .check = check_variable},
+
+    {"", "allow", &policy_kind_words, AT(allow), .check = check_host},
+    {"", "forward", &policy_kind_words, AT(forward), .check = check_ports},
+    {"", "publish", &policy_kind_words, AT(publish), .check = check_ports},
+    {"", "relay", &policy_kind_object, AT(relay)},
+    {"", "guest", &policy_kind_object, AT(guest)},
+
+    {"", "seccomp", &policy_kind_file, AT(seccomp), "CORDON_SECCOMP"},
+    {"", "held", &policy_kind_words, AT(held)},
+    {"", "noted", &policy_kind_words, AT(noted)},
+
+    {"limits", "memory", &policy_kind_size, AT(limits.memory), "CORDON_MEMORY"},
+    {"limits", "cpus", &policy_kind_cpus, AT(limits.cpus), "CORDON_CPUS"},
+    {"limits", "pids", &policy_kind_count, AT(limits.pids), "CORDON_PIDS"},
+    {"limits", "disk", &policy_kind_size, AT(limits.disk), "CORDON_DISK"},
+    {"limits", "tmp", &policy_kind_size, AT(limits.tmp), "CORDON_TMP"},
+    {"limits", "timeout", &policy_kind_duration, AT(limits.timeout_ms), "CORDON_TIMEOUT"},
+    {"limits", "best_effort", &policy_kind_switch, AT(limits.best_effort), "CORDON_BEST_EFFORT"},
+    {"limits", "cgroup", &policy_kind_text, AT(limits.cgroup), "CORDON_CGROUP"},
+
+    {"host", "system", &policy_kind_paths, AT(host.system)},
+    {"host", "public_only", &policy_kind_paths, AT(host.public_only)},
+    {"host", "toolchains", &policy_kind_paths, AT(host.toolchains)},
+    {"host", "path_roots", &policy_kind_paths, AT(host.path_roots)},
+    {"host", "install_marks", &policy_kind_words, AT(host.install_marks)},
+    {"host", "never_whole", &policy_kind_paths, AT(host.never_whole)},
+    {"host", "scratch", &policy_kind_paths, AT(host.scratch)},
+    {"host", "dotfiles", &policy_kind_paths, AT(host.dotfiles)},
+    {"host", "credentials", &policy_kind_globs, AT(host.credentials)},
+    {"host", "scrub", &policy_kind_globs, AT(host.scrub)},
+    {"host", "secret_names", &policy_kind_rules, AT(host.secret_names)},
+
+    {"git", "keep", &policy_kind_rules, AT(git.keep)},
+    {"git", "drop", &policy_kind_rules, AT(git.drop)},
+    {"git", "set", &policy_kind_words, AT(git.set), .check = check_git_setting},
+    {"git", "repositories", &policy_kind_globs, AT(git.repositories)},
+
+    {AGENT, "provider", &policy_kind_text_member, AT(agent)},
+    {AGENT, "model", &policy_kind_text_member, AT(agent)},
+    {AGENT, "base_url", &policy_kind_text_member, AT(agent)},
+    {AGENT, "verify", &policy_kind_commands_member, AT(agent)},
+    {AGENT, "setup", &policy_kind_commands_member, AT(agent)},
+    {AGENT, "context_tokens", &policy_kind_count_member, AT(agent)},
+    {AGENT, "max_steps", &policy_kind_count_member, AT(agent)},
+    {AGENT, "max_tokens", &policy_kind_count_member, AT(agent)},
+    {AGENT, "max_cost", &policy_kind_amount_member, AT(agent)},
+    {AGENT, "attempts", &policy_kind_count_member, AT(agent)},
+    {AGENT, "allow_test_edits", &policy_kind_switch_member, AT(agent)},
+};
+
+/* A NULL section stands for any. */
+static const struct policy_key *find_key(const char *section, const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+        if (streq(keys[i].name, name) && (!section || streq(keys[i].section, section)))
+            return &keys[i];
+    return NULL;
+}
+
+static bool is_section(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+        if (*name && streq(keys[i].section, name))
+            return true;
+    return false;
+}
+
+static int unknown_key(const char *section, const char *name, const char *const *foreign,
+                       struct error *err)
+{
+    error_usage(err, "unknown key \"%s%s%s\"", section, *section ? "." : "", name);
+    AUTO_STRV names = {0};
+    strv_add_all(&names, foreign);
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
+        if (streq(keys[i].section, section))
+            strv_add(&names, keys[i].name);
+        else if (!*section)
+            strv_add_unique(&names, keys[i].section);
+    }
+    const struct policy_key *elsewhere = find_key(NULL, name);
+    if (elsewhere && *elsewhere->section)
+        return error_hint(err, "\"%s\" belongs inside \"%s\"", name, elsewhere->section);
+    if (elsewhere)
+        return error_hint(err, "\"%s\" belongs outside \"%s\"", name, section);
+    const char *nearest = text_nearest(name, (const char *const *)names.items);
+    if (nearest)
+        return error_hint(err, "did you mean \"%s\"?", nearest);
+    AUTO_FREE char *all = strv_join(&names, ", ");
+    return error_hint(err, "the keys here are: %s", all);
+}
+
+static char *with_replaced(const char *text, char from, char to)
+{
+    char *copy = xstrdup(text);
+    for (char *at = copy; (at = strchr(at, from)); at++)
+        *at = to;
+    return copy;
+}
+
+static int merge_value(struct policy *policy, const struct policy_source *source,
+                       const struct policy_key *key, const cJSON *value, struct error *err)
+{
+    if (key->kind->merge(key, source, value, (char *)policy + key->offset, err) == 0)
+        return 0;
+    if (source->origin == POLICY_FROM_ENVIRONMENT)
+        return error_wrap(err, "%s", key->variable);
+    if (source->origin != POLICY_FROM_FLAGS)
+        return error_wrap(err, "%s%s%s", key->section, *key->section ? "." : "", key->name);
+    AUTO_FREE char *option = with_replaced(key->name, '_', '-');
+    return error_wrap(err, "--%s", option);
+}
+
+static int check_section(const struct policy_source *source, const cJSON *member, struct error *err)
+{
+    if (!cJSON_IsObject(member))
+        return error_usage(err, "%s: expected an object", member->string);
+    if (streq(member->string, AGENT) && source->origin != POLICY_FROM_CONFIG)
+        return error_usage(err, "\"%s\" belongs in config.json, not in a policy", AGENT);
+    return 0;
+}
+
+static bool is_listed(const char *const *names, const char *name)
+{
+    while (*names && !streq(*names, name))
+        names++;
+    return *names;
+}
+
+static int merge_section(struct policy *policy, const struct policy_source *source,
+                         const char *section, const cJSON *object, const char *const *foreign,
+                         struct error *err)
+{
+    for (const cJSON *member = object->child; member; member = member->next) {
+        const char *name = member->string;
+        const struct policy_key *key = find_key(section, name);
+        int result = 0;
+        if (key) {
+            result = merge_value(policy, source, key, member, err);
+        } else if (!*section && is_section(name)) {
+            result = check_section(source, member, err);
+            if (result == 0 &&
+                merge_section(policy, source, name, member, (const char *[]){NULL}, err) < 0)
+                return -1;
+        } else if (!is_listed(foreign, name)) {
+            result = unknown_key(section, name, foreign, err);
+        }
+        if (result < 0) {
+            policy_source_blame(source, member, err);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+int policy_merge(struct policy *policy, const struct policy_source *source, const cJSON *object,
+                 const char *const *foreign, struct error *err)
+{
+    return merge_section(policy, source, "", object, foreign, err);
+}
+
+int policy_merge_environment(struct policy *policy, const char *cwd, struct error *err)
+{
+    AUTO_POLICY_SOURCE source = {POLICY_FROM_ENVIRONMENT, xstrdup(cwd)};
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
+        const char *text = keys[i].variable ? text_env(keys[i].variable) : NULL;
+        AUTO_JSON *value = text ? cJSON_CreateString(text) : NULL;
+        if (value && merge_value(policy, &source, &keys[i], value, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static cJSON *section_of(cJSON *root, const struct policy_key *key)
+{
+    if (!*key->section)
+        return root;
+    cJSON *section = cJSON_GetObjectItemCaseSensitive(root, key->section);
+    return section ? section : json_add(root, key->section, cJSON_CreateObject());
+}
+
+bool policy_add_option(cJSON *flags, const char *option, const char *value)
+{
+    AUTO_FREE char *name = with_replaced(option, '-', '_');
+    const struct policy_key *key = find_key(NULL, name);
+    if (!key)
+        return false;
+    cJSON *section = section_of(flags, key);
+    /* Not json_add_string(): a path may hold any bytes. */
+    cJSON *item = key->kind == &policy_kind_switch ? cJSON_CreateTrue() : cJSON_CreateString(value);
+    if (key->kind->is_list) {
+        cJSON *list = cJSON_GetObjectItemCaseSensitive(section, name);
+        json_add(list ? list : json_add(section, name, cJSON_CreateArray()), NULL, item);
+    } else {
+        cJSON_DeleteItemFromObjectCaseSensitive(section, name);
+        json_add(section, name, item);
+    }
+    return true;
+}
+
+cJSON *policy_to_json(const struct policy *policy)
+{
+    cJSON *root = cJSON_CreateObject();
+    json_add(root, "extends", cJSON_CreateArray());
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
+        cJSON *value = keys[i].kind->describe(&keys[i], (const char *)policy + keys[i].offset);
+        if (value)
+            json_add(section_of(root, &keys[i]), keys[i].name, value);
+    }
+    return root;
+}
+
+void policy_free(struct policy *policy)
+{
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+        if (keys[i].kind->clear)
+            keys[i].kind->clear((char *)policy + keys[i].offset);
+    free(policy->name);
+    strv_free(&policy->files);
+    *policy = (struct policy){0};
+}
+
+bool policy_list_matches(const struct strv *globs, const char *name, int flags)
+{
+    for (size_t i = globs->len; i-- > 0;) {
+        bool negated = *globs->items[i] == '!';
+        if (fnmatch(globs->items[i] + negated, name, flags) == 0)
+            return !negated;
+    }
+    return false;
+}
