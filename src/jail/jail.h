@@ -39,6 +39,8 @@ struct jail_command {
     enum jail_io io;
     const struct buf *input; /* NULL: /dev/null */
     bool merge_errors;       /* stderr shares stdout's pipe, so their order is kept */
+    bool interactive;        /* a shell, which gets each key as it is typed from the start */
+    bool log_refused;        /* remark on each kind of system call that the filter refuses */
     /* `stream` is 1 or 2. NULL drops the output. */
     void (*output)(void *context, int stream, const char *bytes, size_t len);
     /* If set, called about every `tick_ms` while the command runs; false cancels the command. */
@@ -60,8 +62,8 @@ enum jail_end {
 struct jail_result {
     enum jail_end end;
     int status; /* as `cordon run` exits: 128+N for a signal, 124, 126, 127 */
-    char
-        *reason; /* for people, such as "out of memory: limit 512M", or NULL; the caller frees it */
+    /* For people, such as "out of memory: limit 512M", or NULL. The caller frees it. */
+    char *reason;
 };
 
 /* Returns once every mount is in place. */
@@ -92,6 +94,9 @@ const char *jail_cgroup(const struct jail *jail);
 
 /* Descriptors of the jail's user and network namespaces, for whoever serves its loopback. */
 int jail_open_network(struct jail *jail, int *user_ns, int *net_ns, struct error *err);
+
+/* Adds the lines of --stats for the last command. */
+void jail_report(const struct jail *jail, struct buf *out);
 
 /* Ends the jail and frees it. On return, nothing can write to its layers. Takes NULL. */
 void jail_stop(struct jail *jail);

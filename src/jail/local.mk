@@ -1,0 +1,34 @@
+libcordon_a_SOURCES += \
+	src/jail/channel.c src/jail/channel.h \
+	src/jail/command.c \
+	src/jail/jail.c src/jail/jail.h \
+	src/jail/launch.c src/jail/launch.h \
+	src/jail/mounts.c src/jail/mounts.h \
+	src/jail/pump.c src/jail/pump.h \
+	src/jail/session.c src/jail/session.h \
+	src/jail/setup.c src/jail/setup.h \
+	src/jail/signals.c src/jail/signals.h \
+	src/jail/streams.c src/jail/streams.h \
+	src/jail/terminal.c src/jail/terminal.h
+
+pkglibexec_PROGRAMS += cordon-init
+cordon_init_SOURCES = \
+	src/jail/init/build.h \
+	src/jail/init/init.h \
+	src/jail/init/layer.c src/jail/init/layer.h \
+	src/jail/init/listener.c src/jail/init/listener.h \
+	src/jail/init/main.c \
+	src/jail/init/move.c src/jail/init/move.h \
+	src/jail/init/network.c src/jail/init/network.h \
+	src/jail/init/procs.c src/jail/init/procs.h \
+	src/jail/init/requests.c \
+	src/jail/init/root.c src/jail/init/root.h \
+	src/jail/init/spawn.c src/jail/init/spawn.h \
+	src/jail/init/system.c \
+	src/jail/init/volume.c
+cordon_init_LDADD = libcordon.a $(CAP_LIBS)
+
+cordon_SOURCES += \
+	src/cli/foreground.c src/cli/foreground.h \
+	src/cli/run.c \
+	src/cli/shell.c

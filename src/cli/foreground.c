@@ -1,0 +1,116 @@
+#include "cli/foreground.h"
+
+#include "base/fd.h"
+#include "base/fs.h"
+#include "base/remark.h"
+#include "base/units.h"
+#include "cli/jail_options.h"
+#include "cli/open_box.h"
+#include "sandbox/sandbox.h"
+
+#include <unistd.h>
+
+const struct cli_option cli_foreground_options[] = {
+    {"rm", 0, NULL, "work in a throwaway fork of the box"},
+    {"snapshot-every", 0, "DURATION", "take snapshots while the command runs"},
+    {"stats", 0, NULL, "report time, CPU and peak memory, and which limits held"},
+    {"log-refused", 0, NULL, "name each system call that the seccomp filter refuses"},
+    {0},
+};
+
+struct ticker {
+    struct sandbox *sandbox;
+    struct box_step step;
+    bool warned;
+};
+
+/* A snapshot that fails is no reason to end the user's command. */
+static bool take_snapshot(void *context)
+{
+    struct ticker *ticker = context;
+    AUTO_ERROR err = {0};
+    if (sandbox_snapshot(ticker->sandbox, &ticker->step, &err) < 0 && !ticker->warned) {
+        remark("no snapshot was taken: %s", err.message);
+        ticker->warned = true;
+    }
+    return true;
+}
+
+static int parse_interval(const struct cli_args *args, int64_t *ms, struct error *err)
+{
+    const char *text = cli_value(args, "snapshot-every");
+    if (!text)
+        return 0;
+    if (cli_flag(args, "rm"))
+        return error_usage(err, "--snapshot-every is of no use with --rm, which keeps nothing");
+    if (units_parse_duration(text, ms, err) < 0)
+        return error_wrap(err, "--snapshot-every");
+    return *ms > 0 ? 0 : error_usage(err, "--snapshot-every: the duration must be above zero");
+}
+
+static int open_box(const struct cli_args *args, struct box **out, struct error *err)
+{
+    if (!cli_flag(args, "rm"))
+        return cli_open_box(args, BOX_CREATE | BOX_OWN, out, err);
+    AUTO_BOX *origin = NULL;
+    if (cli_open_box(args, BOX_CREATE, &origin, err) < 0)
+        return -1;
+    return box_fork(origin, BOX_PRESENT, NULL, out, err);
+}
+
+static void report(const struct cli_args *args, struct sandbox *sandbox,
+                   const struct jail_result *result)
+{
+    /* Why a command never ran is an error, which -q does not drop. */
+    if (result->end == JAIL_END_NOT_STARTED || result->status == EXIT_CORDON_FAILED) {
+        if (result->reason)
+            error_print(&(struct error){.message = result->reason});
+    } else if (result->reason) {
+        remark("%s", result->reason);
+    }
+    if (cli_flag(args, "stats")) {
+        AUTO_BUF stats = {0};
+        jail_report(sandbox_jail(sandbox), &stats);
+        fd_write_all(STDERR_FILENO, stats.data, stats.len);
+    }
+}
+
+int cli_run_foreground(const struct cli_args *args, const struct jail_command *command,
+                       const char *label, struct error *err)
+{
+    int64_t interval_ms = 0;
+    AUTO_WORKSPACE workspace = {0};
+    AUTO_POLICY policy = {0};
+    AUTO_BOX *box = NULL;
+    if (parse_interval(args, &interval_ms, err) < 0 ||
+        cli_find_workspace(args, &workspace, err) < 0 ||
+        cli_load_policy(args, &workspace, "default", &policy, err) < 0 ||
+        open_box(args, &box, err) < 0)
+        return -1;
+
+    /* So that a bare `rollback` undoes the whole command, and not just its last stretch. */
+    AUTO_FREE char *group = interval_ms ? fs_random_name(12) : NULL;
+    struct ticker ticker = {.step = {.kind = "command", .label = label, .group = group}};
+    AUTO_SANDBOX *sandbox = NULL;
+    if (sandbox_open(box, &(struct sandbox_options){.policy = &policy, .step = ticker.step},
+                     &sandbox, err) < 0)
+        return -1;
+    ticker.sandbox = sandbox;
+
+    struct jail_command foreground = {
+        .argv = command->argv,
+        .io = JAIL_IO_FOREGROUND,
+        .interactive = command->interactive,
+        .log_refused = cli_flag(args, "log-refused"),
+        .tick = interval_ms ? take_snapshot : NULL,
+        .tick_ms = interval_ms,
+        .context = &ticker,
+        .timeout_ms = policy.limits.timeout_ms,
+    };
+    struct jail_result result = {0};
+    if (sandbox_run(sandbox, &foreground, &result, err) < 0)
+        return -1;
+    report(args, sandbox, &result);
+    free(result.reason);
+    return sandbox_close(sandbox, err) < 0 ? -1 : result.status;
+}

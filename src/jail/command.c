@@ -1,0 +1,306 @@
+/* Running a command in a jail, from the host. */
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "jail/signals.h"
+#include "jail/streams.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    SIGNAL_STATUS = 128,
+    /* The kernel takes far less for one exec, and says so. */
+    MAX_COMMAND_BYTES = 32 << 20,
+    /* How long the output of a command that was killed waits for a reader. */
+    LAST_OUTPUT_MS = 1000,
+};
+
+struct run {
+    struct jail *jail;
+    const struct jail_command *command;
+    struct streams streams;
+    struct signals signals;
+    enum jail_end end;
+    bool asked_to_stop; /* cordon got SIGTSTP */
+    int64_t timeout;
+    int64_t next_tick;
+    int64_t watch_from;
+    int64_t give_up; /* on init once it has been told to kill, then on the rest of the output */
+};
+
+#define AUTO_SPAWN CLEANUP(setup_free_command) struct setup_command
+
+static struct setup_command describe(const struct jail *jail, const struct jail_command *command)
+{
+    struct setup_command spawn = {
+        .cwd = xstrdup(command->cwd ? command->cwd : jail->plan->cwd),
+        .flags = command->log_refused ? SETUP_LOG_REFUSED : 0,
+        .streams = {-1, -1, -1},
+        .report = -1,
+    };
+    strv_add_all(&spawn.argv, command->argv);
+    strv_extend(&spawn.env, &jail->plan->env);
+    for (const char *const *entry = command->env; entry && *entry; entry++) {
+        size_t name_len = strcspn(*entry, "=") + 1;
+        for (size_t i = spawn.env.len; i-- > 0;)
+            if (strncmp(spawn.env.items[i], *entry, name_len) == 0)
+                strv_remove(&spawn.env, i);
+        strv_add(&spawn.env, *entry);
+    }
+    return spawn;
+}
+
+/* Returns the pipe on which a failure to start is reported. */
+static int send_command(struct jail *jail, struct setup_command *spawn, struct error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return error_sys(err, "cannot make a pipe to the jail");
+    AUTO_FD report = ends[0];
+    spawn->report = ends[1];
+    AUTO_BUF body = {0};
+    int fds[CHANNEL_MAX_FDS];
+    size_t fd_count = setup_put_command(&body, spawn, fds);
+    if (!spawn->argv.len || !*spawn->cwd)
+        return error_code(err, EINVAL, "there is no command to run, or no folder to run it in");
+    if (body.len > MAX_COMMAND_BYTES)
+        return error_code(err, E2BIG, "the command is longer than %d bytes", MAX_COMMAND_BYTES);
+    int sent = session_send(jail, CHANNEL_SPAWN, &body, fds, fd_count, err);
+    setup_free_command(spawn);
+    return sent < 0 ? -1 : fd_take(&report);
+}
+
+/* Returns the status and sets the reason if the command did not start, else 0. */
+static int read_report(int report, char **reason)
+{
+    AUTO_BUF record = {0};
+    if (fd_read_some(report, &record, PIPE_BUF) <= 0)
+        return 0;
+    *reason = text_printable_name(record.data + 1);
+    int status = (unsigned char)record.data[0];
+    return status == EXIT_NOT_FOUND || status == EXIT_CANNOT_EXECUTE ? status : EXIT_CORDON_FAILED;
+}
+
+static int watch_limits(struct jail *jail, struct error *err)
+{
+    if (!limits_wants_watch(jail->limits))
+        return 0;
+    AUTO_FD proc = session_open(jail, CHANNEL_PROC, err);
+    AUTO_FD user_ns = proc < 0 ? -1 : session_open(jail, CHANNEL_USER_NS, err);
+    return user_ns < 0 ? -1 : limits_watch(jail->limits, proc, user_ns, err);
+}
+
+int jail_spawn(struct jail *jail, const struct jail_command *command, struct error *err)
+{
+    if (watch_limits(jail, err) < 0)
+        return -1;
+    AUTO_SPAWN spawn = describe(jail, command);
+    AUTO_FD report = send_command(jail, &spawn, err);
+    if (report < 0)
+        return -1;
+    struct pollfd started = {.fd = report, .events = POLLIN};
+    if (TEMP_FAILURE_RETRY(poll(&started, 1, SESSION_PATIENCE_MS)) == 0)
+        return session_fail(jail, ETIMEDOUT, err);
+    AUTO_FREE char *reason = NULL;
+    int status = read_report(report, &reason);
+    return status ? error_code(err, status == EXIT_NOT_FOUND ? ENOENT : 0, "%s", reason) : 0;
+}
+
+static bool has_passed(int64_t deadline)
+{
+    return clock_left(deadline) == 0;
+}
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+    return !a || (b && b < a) ? b : a;
+}
+
+static int kill_command(struct run *run, enum jail_end why, struct error *err)
+{
+    run->timeout = run->next_tick = 0;
+    if (run->end != JAIL_END_EXITED)
+        return 0;
+    run->end = why;
+    run->give_up = clock_deadline(run->jail->news.running ? SESSION_PATIENCE_MS : LAST_OUTPUT_MS);
+    return session_send(run->jail, CHANNEL_KILL, NULL, NULL, 0, err);
+}
+
+static int take_signal(struct run *run, struct error *err)
+{
+    int number;
+    enum signals_action action = signals_take(&run->signals, &number);
+    if (action == SIGNALS_RESIZE)
+        terminal_resize(&run->streams.terminal);
+    if (action == SIGNALS_NONE || action == SIGNALS_RESIZE)
+        return 0;
+    /* With the command gone, all that is left to interrupt is a wait for the output's reader. */
+    if (!run->jail->news.running) {
+        if (action != SIGNALS_SUSPEND)
+            run->give_up = clock_deadline(LAST_OUTPUT_MS);
+        return 0;
+    }
+    run->asked_to_stop |= action == SIGNALS_SUSPEND;
+    uint64_t numbers[] = {(uint64_t)number, action != SIGNALS_TO_COMMAND};
+    if (session_send_numbers(run->jail, CHANNEL_SIGNAL, numbers, 2, err) < 0)
+        return -1;
+    if (!run->jail->news.stopped || action == SIGNALS_SUSPEND)
+        return 0;
+    /* A stopped command would never act on it. */
+    run->jail->news.stopped = false;
+    return session_send_numbers(run->jail, CHANNEL_SIGNAL, (uint64_t[]){SIGCONT, true}, 2, err);
+}
+
+/* When the command stops, so do cordon and the whole jail, until the user's shell says `fg`. A raw
+ * terminal sent no signal to the rest of cordon's job, such as a script that waits for it. */
+static int follow_stop(struct run *run, struct error *err)
+{
+    struct terminal *terminal = &run->streams.terminal;
+    if (!run->jail->news.stopped || !run->jail->news.running ||
+        !(run->asked_to_stop || terminal->raw))
+        return 0;
+    bool whole_job = !run->asked_to_stop && terminal->controlling;
+    bool has_shell = run->asked_to_stop || terminal->controlling;
+    run->jail->news.stopped = run->asked_to_stop = false;
+    if (session_send_numbers(run->jail, CHANNEL_PAUSE, (uint64_t[]){true}, 1, err) < 0)
+        return -1;
+    terminal_release(terminal);
+    if (has_shell)
+        signals_suspend(whole_job);
+    terminal_resume(terminal);
+    return session_send_numbers(run->jail, CHANNEL_PAUSE, (uint64_t[]){false}, 1, err);
+}
+
+static int follow_clocks(struct run *run, struct error *err)
+{
+    if (has_passed(run->timeout))
+        return kill_command(run, JAIL_END_TIMED_OUT, err);
+    if (!run->jail->news.running)
+        return 0;
+    if (has_passed(run->give_up))
+        return session_fail(run->jail, ETIMEDOUT, err);
+    if (has_passed(run->watch_from)) {
+        run->watch_from = 0;
+        return watch_limits(run->jail, err);
+    }
+    if (!has_passed(run->next_tick))
+        return 0;
+    if (!run->command->tick(run->command->context))
+        return kill_command(run, JAIL_END_CANCELLED, err);
+    run->next_tick = clock_deadline(run->command->tick_ms > 0 ? run->command->tick_ms : 1);
+    /* The tick may have restacked the layers, which ends the watcher. */
+    run->watch_from = clock_ms();
+    return 0;
+}
+
+/* Waits for something to happen, and deals with it. */
+static int step(struct run *run, struct error *err)
+{
+    enum { NEWS = STREAMS_POLLS, SIGNALS, CANCEL, POLLS };
+    struct pollfd polls[POLLS];
+    bool running = run->jail->news.running;
+    bool cancellable = run->command->cancel_fd > 0 && run->end == JAIL_END_EXITED && running;
+    int64_t wake = earlier(streams_poll(&run->streams, polls), earlier(run->timeout, run->give_up));
+    if (running)
+        wake = earlier(wake, earlier(run->next_tick, run->watch_from));
+    polls[NEWS] = (struct pollfd){running ? run->jail->init.channel : -1, POLLIN};
+    polls[SIGNALS] = (struct pollfd){run->signals.fd, POLLIN};
+    polls[CANCEL] = (struct pollfd){cancellable ? run->command->cancel_fd : -1, POLLIN};
+    if (poll(polls, POLLS, clock_left(wake)) < 0)
+        return errno == EINTR ? 0 : error_sys(err, "cannot wait for the jail");
+    streams_step(&run->streams, polls);
+    if ((polls[NEWS].revents && session_take_news(run->jail, err) < 0) ||
+        (polls[SIGNALS].revents && take_signal(run, err) < 0) ||
+        (polls[CANCEL].revents && kill_command(run, JAIL_END_CANCELLED, err) < 0) ||
+        follow_stop(run, err) < 0)
+        return -1;
+    /* A command that ended by itself was in time, however late the host hears of it. */
+    if (running && !run->jail->news.running && !WIFSIGNALED(run->jail->news.status))
+        return 0;
+    return follow_clocks(run, err);
+}
+
+static int follow(struct run *run, struct error *err)
+{
+    struct jail *jail = run->jail;
+    int64_t began = clock_ms();
+    jail->news = (struct session_news){.running = true};
+    run->timeout = clock_deadline(run->command->timeout_ms);
+    run->watch_from = limits_wants_watch(jail->limits) ? began + LIMITS_WATCH_AFTER_MS : 0;
+    run->next_tick = run->command->tick ? began + run->command->tick_ms : 0;
+    while (jail->news.running)
+        if (step(run, err) < 0)
+            return -1;
+    jail->elapsed_ms = clock_ms() - began;
+    run->give_up = run->end == JAIL_END_EXITED ? 0 : clock_deadline(LAST_OUTPUT_MS);
+    if (run->command->io == JAIL_IO_CAPTURE)
+        run->timeout = 0;
+    if (jail->news.others && watch_limits(jail, err) < 0)
+        return -1;
+    streams_finish(&run->streams);
+    while (!streams_are_done(&run->streams) && !has_passed(run->give_up))
+        if (step(run, err) < 0)
+            return -1;
+    return 0;
+}
+
+static struct jail_result conclude(const struct run *run, int report, int write_failure)
+{
+    int wait_status = run->jail->news.status;
+    struct jail_result result = {.end = run->end};
+    result.status =
+        WIFSIGNALED(wait_status) ? SIGNAL_STATUS + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+    AUTO_FREE char *limit = limits_explain(run->jail->limits);
+    int not_started = read_report(report, &result.reason);
+    if (not_started) {
+        result.end = JAIL_END_NOT_STARTED;
+        result.status = not_started;
+    } else if (run->end == JAIL_END_TIMED_OUT) {
+        AUTO_FREE char *duration = units_format_duration(run->command->timeout_ms);
+        result.status = EXIT_TIMED_OUT;
+        result.reason =
+            xasprintf("timed out after %s%s%s", duration, limit ? "; " : "", limit ? limit : "");
+    } else if (write_failure) {
+        result.status = EXIT_CORDON_FAILED;
+        result.reason = xasprintf("cannot write the command's output: %s", strerror(write_failure));
+    } else if (limit) {
+        result.end = result.status && run->end == JAIL_END_EXITED ? JAIL_END_LIMIT : run->end;
+        result.reason = TAKE(limit);
+    }
+    return result;
+}
+
+int jail_run(struct jail *jail, const struct jail_command *command, struct jail_result *result,
+             struct error *err)
+{
+    if (jail->news.running)
+        return error_code(err, EBUSY, "the jail is already waiting for a command");
+    struct run run = {.jail = jail, .command = command, .signals.fd = -1};
+    AUTO_SPAWN spawn = describe(jail, command);
+    spawn.flags |= SETUP_WATCHED;
+    spawn.timeout_ms = command->timeout_ms;
+    if (command->io == JAIL_IO_FOREGROUND) {
+        spawn.flags |= SETUP_JOB;
+        if (signals_open(&run.signals) < 0)
+            return error_sys(err, "cannot take signals");
+    }
+    AUTO_FD report = -1;
+    bool done = streams_open(&run.streams, jail, command, &spawn, err) == 0 &&
+                (report = send_command(jail, &spawn, err)) >= 0 && follow(&run, err) == 0;
+    /* No one would be watching it. */
+    if (jail->news.running) {
+        session_fail(jail, EPIPE, NULL);
+        jail->news.running = false;
+    }
+    int write_failure = streams_close(&run.streams, jail, !done || WIFSIGNALED(jail->news.status));
+    signals_close(&run.signals);
+    if (!done)
+        return -1;
+    *result = conclude(&run, report, write_failure);
+    return 0;
+}

@@ -1,0 +1,36 @@
+/* What the parts of init that carry out a plan share while they do. */
+#pragma once
+
+#include "jail/diagnose.h"
+#include "jail/jail.h"
+
+/* A tmpfs that holds the new root and the generated layers. It must cover nothing that a plan could
+ * name, and no plan takes anything from the host's /proc. */
+#define BUILD_STAGE "/proc/fs"
+#define BUILD_ROOT BUILD_STAGE "/root"
+
+struct build {
+    const struct jail_plan *plan;
+    const struct jail_stack *stacks; /* relative to the current folder */
+    int *kept;                       /* for each mount: a detached tmpfs to put back, or -1 */
+    int root;
+    /* Mount points lie beneath the sealed layers, where they alter nothing that the box holds. If
+     * the box has put something else in the place of one, a second try has them on top. */
+    bool points_on_top;
+    bool obstructed;
+    struct strv to_seal; /* mounts that become read-only once they hold their mount points */
+    enum diagnose_step step;
+};
+
+/* The mount in which the one at `index` lies, or NULL for the root. */
+const struct jail_mount *build_holder(const struct jail_plan *plan, size_t index);
+/* 1 if the mount needs a folder to go on, 0 if a file, -1 if its source has gone from the host. */
+int build_needs_folder(const struct jail_mount *mount);
+
+/* Each mounts on `path`, which is the mount's target below BUILD_ROOT. */
+int build_volume(struct build *build, const struct jail_mount *mount, const char *path,
+                 struct error *err);
+int build_proc(struct build *build, const struct jail_mount *mount, const char *path,
+               struct error *err);
+int build_dev(struct build *build, const struct jail_mount *mount, const char *path,
+              struct error *err);

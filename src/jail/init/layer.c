@@ -1,0 +1,124 @@
+#include "jail/init/layer.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+int layer_write_file(int dir, const char *name, const struct buf *content, mode_t mode)
+{
+    AUTO_FD fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    return fd < 0 ? -1 : fd_write_all(fd, content->data, content->len);
+}
+
+int layer_make(struct layer *layer, struct error *err)
+{
+    if (layer->root < 0 && mkdir(layer->path, 0755) == 0)
+        layer->root = open(layer->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return layer->root < 0 ? error_sys(err, "cannot generate a layer") : 0;
+}
+
+static bool stat_host(const struct layer *layer, const char *path, struct stat *st)
+{
+    return layer->host >= 0 && fs_stat_beneath(layer->host, path, st) == 0;
+}
+
+/* A folder of this layer lends its mode and times to the view, so it takes those of the host's. */
+static int open_folder(struct layer *layer, const char *path)
+{
+    int fd = fs_open_beneath(layer->root, path, O_PATH | O_DIRECTORY, 0);
+    if (fd >= 0 || errno != ENOENT)
+        return fd;
+    AUTO_FREE char *above = path_parent(path);
+    AUTO_FD parent = open_folder(layer, above);
+    struct stat st;
+    bool known = stat_host(layer, path, &st) && S_ISDIR(st.st_mode);
+    if (parent < 0 || mkdirat(parent, path_name(path), known ? st.st_mode & 07777 : 0755) < 0)
+        return -1;
+    /* mkdir drops this bit. */
+    if (known && st.st_mode & S_ISGID)
+        fchmodat(parent, path_name(path), st.st_mode & 07777, 0);
+    if (known)
+        strv_add(&layer->parents, path);
+    return fs_open_beneath(parent, path_name(path), O_PATH | O_DIRECTORY, 0);
+}
+
+static int make_entry(int parent, const char *name, const struct jail_shim *shim)
+{
+    switch (shim->kind) {
+    case JAIL_SHIM_HIDE:
+        return mknodat(parent, name, S_IFCHR, 0);
+    case JAIL_SHIM_FILE:
+        return layer_write_file(parent, name, &shim->content, shim->mode);
+    case JAIL_SHIM_FOLDER:
+        return mkdirat(parent, name, shim->mode);
+    case JAIL_SHIM_LINK:
+        return symlinkat(buf_str(&shim->content), parent, name);
+    }
+    return -1;
+}
+
+static int replace_entry(int parent, const char *name, const struct jail_shim *shim)
+{
+    struct stat st;
+    if (shim->kind == JAIL_SHIM_FOLDER && fs_stat_beneath(parent, name, &st) == 0 &&
+        S_ISDIR(st.st_mode))
+        return fchmodat(parent, name, shim->mode, 0);
+    return fs_remove_tree(parent, name, NULL) < 0 ? -1 : make_entry(parent, name, shim);
+}
+
+int layer_add(struct layer *layer, const struct jail_shim *shim, struct error *err)
+{
+    if (layer_make(layer, err) < 0)
+        return -1;
+    AUTO_FREE char *above = path_parent(shim->path);
+    const char *name = path_name(shim->path);
+    AUTO_FD parent = open_folder(layer, above);
+    /* What lies in a hidden folder is hidden already. */
+    if (parent < 0 && errno == ENOTDIR && shim->kind == JAIL_SHIM_HIDE)
+        return 0;
+    if (parent < 0 || (make_entry(parent, name, shim) < 0 &&
+                       (errno != EEXIST || replace_entry(parent, name, shim) < 0)))
+        return error_sys(err, "cannot generate %s", shim->path);
+    struct stat st;
+    if (shim->kind == JAIL_SHIM_FILE && stat_host(layer, shim->path, &st))
+        utimensat(parent, name, (struct timespec[]){st.st_atim, st.st_mtim}, AT_SYMLINK_NOFOLLOW);
+    return 0;
+}
+
+int layer_add_point(struct layer *layer, const char *path, bool folder, struct error *err)
+{
+    if (layer_make(layer, err) < 0)
+        return -1;
+    struct stat st;
+    if (fs_stat_beneath(layer->root, path, &st) == 0 &&
+        (folder ? S_ISDIR(st.st_mode) : S_ISREG(st.st_mode)))
+        return 0;
+    AUTO_FREE char *copy = xstrdup(path);
+    struct jail_shim point = {
+        .kind = folder ? JAIL_SHIM_FOLDER : JAIL_SHIM_FILE,
+        .path = copy,
+        .mode = folder ? 0755 : 0644,
+    };
+    return layer_add(layer, &point, err);
+}
+
+void layer_finish(struct layer *layer)
+{
+    for (size_t i = 0; i < layer->parents.len; i++) {
+        const char *path = layer->parents.items[i];
+        struct stat st;
+        if (stat_host(layer, path, &st))
+            utimensat(layer->root, path, (struct timespec[]){st.st_atim, st.st_mtim},
+                      AT_SYMLINK_NOFOLLOW);
+    }
+}
+
+void layer_free(struct layer *layer)
+{
+    free(layer->path);
+    fd_close(&layer->root);
+    strv_free(&layer->parents);
+}

@@ -1,0 +1,253 @@
+/* All that the host can ask of init, in one table. */
+#include "base/clock.h"
+#include "base/fd.h"
+#include "jail/init/init.h"
+#include "jail/init/network.h"
+#include "jail/init/procs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#define HOST_NAME "cordon"
+
+/* The host is the one to say that a command timed out, so init's deadline comes later. */
+enum { DEADLINE_GRACE_MS = 250 };
+
+struct outcome {
+    uint64_t number;
+    int fd; /* sent along, then closed */
+    enum diagnose_step step;
+};
+
+static int malformed(struct error *err)
+{
+    return error_code(err, EBADMSG, "cordon-init does not belong to this version of cordon");
+}
+
+static int handle_mount(struct init *init, struct channel_message *request, struct outcome *out,
+                        struct error *err)
+{
+    size_t count = init->setup.plan.volume_count;
+    struct jail_stack *stacks = setup_get_stacks(request, count);
+    int result = channel_is_whole(request) ? root_enter(&init->root, stacks, &out->step, err)
+                                           : malformed(err);
+    setup_free_stacks(stacks, count);
+    return result;
+}
+
+static int handle_setup(struct init *init, struct channel_message *request, struct outcome *out,
+                        struct error *err)
+{
+    setup_get(request, &init->setup);
+    if (request->broken)
+        return malformed(err);
+    if (root_open(&init->root, &init->setup.plan, init->setup.store, err) < 0)
+        return -1;
+    /* The thread shares init's root and current folder only until the mount namespace is unshared.
+     */
+    struct network_maker network;
+    network_maker_start(&network);
+    int mounted = handle_mount(init, request, out, err);
+    if (network_maker_finish(&network, mounted < 0 ? NULL : err) < 0 && mounted == 0) {
+        out->step = network.has_namespace ? DIAGNOSE_NETWORK : DIAGNOSE_NAMESPACES;
+        return -1;
+    }
+    if (mounted < 0)
+        return -1;
+    out->step = DIAGNOSE_NETWORK;
+    if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
+        return error_sys(err, "cannot set the jail's host name");
+    out->step = DIAGNOSE_OTHER;
+    return spawn_prepare(err);
+}
+
+static int handle_unmount(struct init *init, struct channel_message *request, struct outcome *out,
+                          struct error *err)
+{
+    (void)request, (void)out;
+    init_reap(init, false);
+    if (procs_any())
+        return error_code(err, EBUSY, "cannot unmount the box: processes are running in the jail");
+    listener_settle(&init->listener, true);
+    return root_leave(&init->root, err);
+}
+
+static int handle_count(struct init *init, struct channel_message *request, struct outcome *out,
+                        struct error *err)
+{
+    (void)request, (void)err;
+    init_reap(init, false);
+    out->number = (uint64_t)procs_count();
+    return 0;
+}
+
+static int handle_end(struct init *init, struct channel_message *request, struct outcome *out,
+                      struct error *err)
+{
+    (void)request, (void)err;
+    out->number = (uint64_t)init_end_processes(init);
+    return 0;
+}
+
+/* Init leads the session that the pty controls, and keeps both ends so that it never hangs up. */
+static int open_pty(struct init *init)
+{
+    if (init->spawn.terminal >= 0)
+        ioctl(init->spawn.terminal, TIOCNOTTY);
+    fd_close(&init->spawn.terminal);
+    fd_close(&init->pty);
+    init->pty = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    if (init->pty < 0 || ioctl(init->pty, TIOCSPTLCK, &(int){0}) < 0)
+        return -1;
+    init->spawn.terminal = ioctl(init->pty, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (init->spawn.terminal < 0 || ioctl(init->spawn.terminal, TIOCSCTTY, 0) < 0)
+        return -1;
+    return fcntl(init->pty, F_DUPFD_CLOEXEC, 0);
+}
+
+static int handle_open(struct init *init, struct channel_message *request, struct outcome *out,
+                       struct error *err)
+{
+    static const char *const paths[] = {
+        [CHANNEL_PROC] = "/proc",
+        [CHANNEL_USER_NS] = "/proc/self/ns/user",
+        [CHANNEL_NET_NS] = "/proc/self/ns/net",
+        [CHANNEL_PTY] = "a pty",
+    };
+    enum channel_handle handle = channel_get_number(request, CHANNEL_PTY);
+    if (!init->root.entered && (handle == CHANNEL_PROC || handle == CHANNEL_PTY))
+        return error_set(err, "cannot open %s in the jail: nothing is mounted", paths[handle]);
+    out->fd = handle == CHANNEL_PTY ? open_pty(init) : open(paths[handle], O_RDONLY | O_CLOEXEC);
+    return out->fd < 0 ? error_sys(err, "cannot open %s in the jail", paths[handle]) : 0;
+}
+
+static pid_t start(struct init *init, const struct setup_command *command, int *mark)
+{
+    /* Outside the tree, a command would see the host. */
+    if (!init->root.entered || (init->command.pid && command->flags & SETUP_WATCHED)) {
+        errno = EBUSY;
+        return -1;
+    }
+    /* A fork copies one thread only. */
+    listener_settle(&init->listener, false);
+    if (init->command.pid && init->command.mark < 0)
+        init->command.mark = open("/proc/self/ns/uts", O_RDONLY | O_CLOEXEC);
+    if (procs_any() && (*mark = procs_new_mark()) < 0)
+        return -1;
+    return spawn_command(&init->spawn, command);
+}
+
+static int handle_spawn(struct init *init, struct channel_message *request, struct outcome *out,
+                        struct error *err)
+{
+    CLEANUP(setup_free_command) struct setup_command command = {0};
+    setup_get_command(request, &command);
+    if (!channel_is_whole(request))
+        return malformed(err);
+    (void)out;
+    AUTO_FD mark = -1;
+    pid_t pid = start(init, &command, &mark);
+    if (pid < 0)
+        spawn_report(command.report, EXIT_CORDON_FAILED, "cannot start a process in the jail: %s",
+                     strerror(errno));
+    if (!(command.flags & SETUP_WATCHED))
+        return 0;
+    if (pid < 0) {
+        init_tell_exit(0, &(struct rusage){0});
+        return 0;
+    }
+    int64_t timeout_ms = command.timeout_ms ? command.timeout_ms + DEADLINE_GRACE_MS : 0;
+    init->command = (struct init_command){pid, fd_take(&mark), clock_deadline(timeout_ms)};
+    return 0;
+}
+
+static int handle_signal(struct init *init, struct channel_message *request, struct outcome *out,
+                         struct error *err)
+{
+    (void)out, (void)err;
+    int number = (int)channel_get_number(request, NSIG - 1);
+    bool whole_job = channel_get_number(request, 1);
+    pid_t pid = init->command.pid;
+    if (!pid)
+        return 0;
+    pid_t job = init->spawn.terminal >= 0 ? tcgetpgrp(init->spawn.terminal) : -1;
+    if (!whole_job || ((job <= 1 || kill(-job, number) < 0) && kill(-pid, number) < 0))
+        kill(pid, number);
+    return 0;
+}
+
+static int handle_kill(struct init *init, struct channel_message *request, struct outcome *out,
+                       struct error *err)
+{
+    (void)request, (void)out, (void)err;
+    init_kill_command(init);
+    return 0;
+}
+
+static int handle_pause(struct init *init, struct channel_message *request, struct outcome *out,
+                        struct error *err)
+{
+    (void)out, (void)err;
+    init->paused = channel_get_number(request, 1);
+    kill(-1, init->paused ? SIGSTOP : SIGCONT);
+    return 0;
+}
+
+static int handle_drain(struct init *init, struct channel_message *request, struct outcome *out,
+                        struct error *err)
+{
+    (void)out, (void)err;
+    int fd = channel_take_fd(request, 0);
+    if (fd >= 0)
+        init_add_source(init, (struct init_source){fd, INIT_DRAIN});
+    return 0;
+}
+
+static const struct {
+    int (*handle)(struct init *, struct channel_message *, struct outcome *, struct error *);
+    bool answered;
+} requests[CHANNEL_TYPE_COUNT] = {
+    [CHANNEL_SETUP] = {handle_setup, true},
+    [CHANNEL_MOUNT] = {handle_mount, true},
+    [CHANNEL_UNMOUNT] = {handle_unmount, true},
+    [CHANNEL_COUNT] = {handle_count, true},
+    [CHANNEL_END] = {handle_end, true},
+    [CHANNEL_OPEN] = {handle_open, true},
+    [CHANNEL_SPAWN] = {handle_spawn},
+    [CHANNEL_SIGNAL] = {handle_signal},
+    [CHANNEL_KILL] = {handle_kill},
+    [CHANNEL_PAUSE] = {handle_pause},
+    [CHANNEL_DRAIN] = {handle_drain},
+};
+
+static void put_text(struct buf *body, const char *text)
+{
+    channel_put_bytes(body, text, text ? strnlen(text, CHANNEL_MAX_TO_HOST / 4) : 0);
+}
+
+bool init_handle(struct init *init, struct channel_message *request)
+{
+    bool is_setup = request->type == CHANNEL_SETUP;
+    if (!requests[request->type].handle || is_setup == (init->root.plan != NULL))
+        return false;
+    struct outcome outcome = {.fd = -1};
+    AUTO_ERROR err = {0};
+    bool done = requests[request->type].handle(init, request, &outcome, &err) == 0;
+    if (!requests[request->type].answered)
+        return done;
+    AUTO_BUF body = {0};
+    channel_put_number(&body, done ? outcome.number : outcome.step);
+    if (!done) {
+        channel_put_number(&body, (uint64_t)err.code);
+        put_text(&body, err.message);
+        put_text(&body, err.hint);
+    }
+    init_tell(done ? CHANNEL_DONE : CHANNEL_FAILED, &body, outcome.fd);
+    fd_close(&outcome.fd);
+    return done || !is_setup;
+}

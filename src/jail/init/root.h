@@ -1,0 +1,23 @@
+/* The tree that commands see. It has a mount namespace of its own, with nothing of the host's in it
+ * but what the plan lists. Init keeps a way back to a namespace that mirrors the host, and builds
+ * the tree anew from there each time that the layers change. */
+#pragma once
+
+#include "jail/diagnose.h"
+#include "jail/jail.h"
+
+struct root {
+    const struct jail_plan *plan;
+    const char *store;
+    int outside; /* the namespace that mirrors the host */
+    int *kept;   /* for each mount: a detached copy of its tmpfs once a tree has ended, else -1 */
+    bool entered;
+};
+
+int root_open(struct root *root, const struct jail_plan *plan, const char *store,
+              struct error *err);
+/* Builds the tree and moves into it. On failure `step` tells how far it came. */
+int root_enter(struct root *root, const struct jail_stack *stacks, enum diagnose_step *step,
+               struct error *err);
+/* With no other process left in it, this is the end of the tree and its overlays. */
+int root_leave(struct root *root, struct error *err);

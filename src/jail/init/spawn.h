@@ -1,0 +1,19 @@
+/* From init to a command: the steps by which a child gives up all that init has. */
+#pragma once
+
+#include "jail/setup.h"
+
+struct spawn_context {
+    const struct setup *setup;
+    mode_t umask;
+    int terminal;  /* the pty that controls init's session, or -1 */
+    int listeners; /* a socket on which the child sends its seccomp listener */
+};
+
+/* What init does once, so that no exec of a child can bring a capability back. */
+int spawn_prepare(struct error *err);
+
+/* Returns the child, or -1 with errno set. How its start went is written to the command's report.
+ */
+pid_t spawn_command(const struct spawn_context *context, const struct setup_command *command);
+void spawn_report(int report, int status, const char *format, ...) PRINTF(3, 4);

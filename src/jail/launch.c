@@ -1,0 +1,177 @@
+#include "jail/launch.h"
+
+#include "base/fd.h"
+#include "base/install.h"
+#include "base/text.h"
+#include "jail/channel.h"
+#include "jail/mounts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define INIT_PROGRAM "cordon-init"
+
+enum { CHILD_STACK = 64 << 10 };
+
+/* Init makes the network namespace beside its mounts, and each command its cgroup namespace. */
+#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
+
+/* What init needs to mount, to bring up loopback, to look into commands and to limit them. */
+static const int init_capabilities[] = {
+    CAP_SYS_ADMIN, CAP_SYS_CHROOT, CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_FOWNER,
+    CAP_FSETID,    CAP_CHOWN,      CAP_MKNOD,        CAP_SETFCAP,         CAP_NET_ADMIN,
+    CAP_KILL,      CAP_SYS_PTRACE, CAP_SETPCAP,
+};
+
+/* All that init gets of cordon's environment: what it may need in order to load. */
+static const char *const init_variables[] = {"LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS"};
+
+/* The child is a copy of a process that may have threads, so all it uses is made beforehand. */
+struct child {
+    char *program;
+    char *uid_map;
+    char *gid_map;
+    char *const *env;
+    int channel;
+    int report;
+};
+
+static int write_file(const char *path, const char *text)
+{
+    AUTO_FD fd = open(path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? -1 : fd_write_all(fd, text, strlen(text));
+}
+
+static int map_ids(struct child *child)
+{
+    /* The files of a process that cannot be dumped belong to root. */
+    prctl(PR_SET_DUMPABLE, 1);
+    if (write_file("/proc/self/setgroups", "deny") < 0 ||
+        write_file("/proc/self/uid_map", child->uid_map) < 0)
+        return -1;
+    return write_file("/proc/self/gid_map", child->gid_map);
+}
+
+/* Only ambient capabilities outlast an exec by someone other than root. libcap would allocate. */
+static int keep_capabilities(struct child *child)
+{
+    (void)child;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return -1;
+    for (size_t i = 0; i < ARRAY_LEN(sets); i++)
+        sets[i].inheritable = sets[i].permitted;
+    if (syscall(SYS_capset, &header, sets) < 0)
+        return -1;
+    for (size_t i = 0; i < ARRAY_LEN(init_capabilities); i++)
+        if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, init_capabilities[i], 0, 0) < 0)
+            return -1;
+    return 0;
+}
+
+/* A command whose interpreter is /proc/self/exe gets hold of init's program file, through the mount
+ * that init was started from. So that mount is read-only. */
+static int shield_program(struct child *child)
+{
+    if (mount(child->program, child->program, NULL, MS_BIND, NULL) < 0)
+        return -1;
+    return mounts_restrict(child->program, MS_RDONLY);
+}
+
+static int run_program(struct child *child)
+{
+    if (child->report <= CHANNEL_INIT_FD)
+        child->report = fcntl(child->report, F_DUPFD_CLOEXEC, CHANNEL_INIT_FD + 1);
+    if (dup2(child->channel, CHANNEL_INIT_FD) < 0 || fcntl(CHANNEL_INIT_FD, F_SETFD, 0) < 0)
+        return -1;
+    fd_close_from(CHANNEL_INIT_FD + 1, &child->report, 1);
+    return execve(child->program, (char *[]){(char[]){INIT_PROGRAM}, NULL}, child->env);
+}
+
+static const struct {
+    int (*take)(struct child *child);
+    enum diagnose_step step;
+    const char *failure;
+} steps[] = {
+    {map_ids, DIAGNOSE_ID_MAP, "cannot map your user into the jail"},
+    {keep_capabilities, DIAGNOSE_ID_MAP, "cannot keep capabilities for the jail's init"},
+    {shield_program, DIAGNOSE_MOUNT, "cannot mount in the jail's namespace"},
+    {run_program, DIAGNOSE_OTHER, "cannot run " INIT_PROGRAM},
+};
+
+struct failure {
+    unsigned step;
+    int code;
+};
+
+static int run_child(void *argument)
+{
+    struct child *child = argument;
+    /* Out of the user's session, where signals from the terminal and /dev/tty would reach it. */
+    setsid();
+    unsigned step = 0;
+    while (steps[step].take(child) == 0)
+        step++;
+    fd_write_all(child->report, &(struct failure){step, errno}, sizeof(struct failure));
+    return EXIT_CORDON_FAILED;
+}
+
+int launch_begin(struct launch *out, enum diagnose_step *step, struct error *err)
+{
+    *step = DIAGNOSE_OTHER;
+    AUTO_FREE char *program = install_program(INIT_PROGRAM);
+    if (access(program, X_OK) < 0) {
+        error_sys(err, "cannot run %s", program);
+        return error_hint(err, "this program comes with cordon; install cordon again");
+    }
+    AUTO_STRV env = {0};
+    for (size_t i = 0; i < ARRAY_LEN(init_variables); i++)
+        if (text_env(init_variables[i]))
+            strv_printf(&env, "%s=%s", init_variables[i], text_env(init_variables[i]));
+    AUTO_FREE char *uid_map = xasprintf("%u %u 1", geteuid(), geteuid());
+    AUTO_FREE char *gid_map = xasprintf("%u %u 1", getegid(), getegid());
+
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_sys(err, "cannot make a channel to the jail");
+    AUTO_FD channel = ends[0];
+    AUTO_FD their_channel = ends[1];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_sys(err, "cannot make a channel to the jail");
+    AUTO_FD report = ends[0];
+    AUTO_FD their_report = ends[1];
+
+    char *no_env[] = {NULL};
+    struct child child = {program,       uid_map,     gid_map, env.len ? env.items : no_env,
+                          their_channel, their_report};
+    /* Starting in the middle suits a stack that grows either way. */
+    _Alignas(64) char stack[CHILD_STACK];
+    pid_t pid = clone(run_child, stack + CHILD_STACK / 2, NAMESPACES | SIGCHLD, &child);
+    if (pid < 0) {
+        *step = DIAGNOSE_NAMESPACES;
+        return error_sys(err, "cannot make the jail's namespaces");
+    }
+    *out = (struct launch){.pid = pid, .channel = fd_take(&channel), .report = fd_take(&report)};
+    return 0;
+}
+
+int launch_finish(struct launch *launch, enum diagnose_step *step, struct error *err)
+{
+    AUTO_FD report = fd_take(&launch->report);
+    struct failure failure;
+    if (TEMP_FAILURE_RETRY(read(report, &failure, sizeof(failure))) != sizeof(failure) ||
+        failure.step >= ARRAY_LEN(steps))
+        return 0;
+    *step = steps[failure.step].step;
+    errno = failure.code;
+    return error_sys(err, "%s", steps[failure.step].failure);
+}

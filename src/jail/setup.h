@@ -1,0 +1,55 @@
+/* What init is told about its jail and its commands, and the form in which that crosses the
+ * channel. Init starts from a fresh program image, so this is all that it ever knows. */
+#pragma once
+
+#include "jail/channel.h"
+#include "jail/filter.h"
+#include "jail/jail.h"
+#include "jail/limits.h"
+
+/* The body of CHANNEL_SETUP, followed by the stacks. Its descriptors are only held: one that
+ * becomes readable when the host's process ends, the lock and the commands' cgroup. Each may be
+ * -1. */
+struct setup {
+    struct jail_plan plan; /* only the mounts and volumes */
+    char *store;
+    struct filter filter;
+    struct limits_entry limits;
+    int host;
+    int lock;
+};
+
+/* Fills `fds`, which has room for CHANNEL_MAX_FDS, and returns how many there are. */
+size_t setup_put(struct buf *body, const struct setup *setup, int *fds);
+/* What this makes lasts for as long as init. */
+void setup_get(struct channel_message *message, struct setup *out);
+
+void setup_put_stacks(struct buf *body, const struct jail_stack *stacks, size_t count);
+struct jail_stack *setup_get_stacks(struct channel_message *message, size_t count);
+void setup_free_stacks(struct jail_stack *stacks, size_t count);
+
+enum setup_flags {
+    SETUP_WATCHED = 1,     /* the host waits for this command and is told how it ends */
+    SETUP_JOB = 2,         /* a job in init's session, which can be stopped; else its own session */
+    SETUP_TERMINAL = 4,    /* the pty that was last opened controls it */
+    SETUP_LOG_REFUSED = 8, /* the host is told of each refused system call */
+    SETUP_ALL_FLAGS = 15,
+};
+
+/* The body of CHANNEL_SPAWN. A stream of -1 is /dev/null. */
+struct setup_command {
+    struct strv argv;
+    struct strv env;
+    char *cwd;
+    int flags;
+    int64_t timeout_ms;
+    int streams[3];
+    /* A pipe that ends unused if the command starts; else it gets one byte, the exit status, and
+     * then the reason as text. */
+    int report;
+};
+
+size_t setup_put_command(struct buf *body, const struct setup_command *command, int *fds);
+void setup_get_command(struct channel_message *message, struct setup_command *out);
+/* Closes the descriptors too. */
+void setup_free_command(struct setup_command *command);

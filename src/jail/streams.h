@@ -1,0 +1,26 @@
+/* The three standard streams of one command, between the host and the jail. */
+#pragma once
+
+#include "jail/pump.h"
+#include "jail/session.h"
+#include "jail/terminal.h"
+
+enum { STREAMS_POLLS = 3 + TERMINAL_POLLS };
+
+struct streams {
+    struct pump_in input;
+    struct pump_out outputs[2];
+    struct terminal terminal;
+};
+
+/* Fills in the streams and the terminal flag of `spawn`. Close them even if this fails. */
+int streams_open(struct streams *streams, struct jail *jail, const struct jail_command *command,
+                 struct setup_command *spawn, struct error *err);
+/* Fills STREAMS_POLLS entries, and returns when a step is due even without an event, or 0. */
+int64_t streams_poll(const struct streams *streams, struct pollfd *polls);
+void streams_step(struct streams *streams, const struct pollfd *polls);
+/* The command has ended: only the output that it has written so far is still carried. */
+void streams_finish(struct streams *streams);
+bool streams_are_done(const struct streams *streams);
+/* Returns the errno of a write on the host that failed, or 0. */
+int streams_close(struct streams *streams, struct jail *jail, bool killed);
