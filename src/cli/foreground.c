@@ -67,6 +67,10 @@ static void report(const struct cli_args *args, struct sandbox *sandbox,
             error_print(&(struct error){.message = result->reason});
     } else if (result->reason) {
         remark("%s", result->reason);
+    } else if (result->status && result->status < EXIT_TIMED_OUT && !remark_is_quiet()) {
+        AUTO_FREE char *owners = jail_plan_explain_owners(sandbox_plan(sandbox));
+        if (owners)
+            remark("%s", owners);
     }
     if (cli_flag(args, "stats")) {
         AUTO_BUF stats = {0};
@@ -112,5 +116,8 @@ int cli_run_foreground(const struct cli_args *args, const struct jail_command *c
         return -1;
     report(args, sandbox, &result);
     free(result.reason);
-    return sandbox_close(sandbox, err) < 0 ? -1 : result.status;
+    /* A throwaway box has nothing to seal. */
+    if (!cli_flag(args, "rm") && sandbox_close(sandbox, err) < 0)
+        return -1;
+    return result.status;
 }

@@ -271,6 +271,9 @@ static struct jail_result conclude(const struct run *run, int report, int write_
     } else if (limit) {
         result.end = result.status && run->end == JAIL_END_EXITED ? JAIL_END_LIMIT : run->end;
         result.reason = TAKE(limit);
+    } else if (result.status == SIGNAL_STATUS + SIGSYS) {
+        result.reason = xstrdup("killed by the seccomp filter: a program for another architecture, "
+                                "or a system call that the profile answers with a kill");
     }
     return result;
 }
