@@ -47,7 +47,8 @@ enum { PATIENCE_MS = 10000 };
 #define BUS_FUNCTIONS(X)                                                                           \
     X(new)                                                                                         \
     X(set_address)                                                                                 \
-    X(start) X(call_method_async) X(process) X(wait) X(close_unref) X(message_get_error)           \
+    X(start)                                                                                       \
+    X(call_method_async) X(process) X(wait) X(close_unref) X(message_get_error)                    \
         X(message_is_signal) X(message_read) X(message_unref)
 
 struct request {

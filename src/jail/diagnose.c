@@ -6,6 +6,10 @@
 #include "jail/kernel.h"
 
 #include <errno.h>
+#include <sys/xattr.h>
+
+/* Holds the kernel version under which a folder passed the trial. */
+#define TRIED_MARK "user.cordon.tried"
 
 #define STEP(name) (1U << DIAGNOSE_##name)
 /* The steps that need the capabilities of the new user namespace. */
@@ -232,11 +236,45 @@ int diagnose_failure(enum diagnose_step step, const char *store, struct error *e
     return -1;
 }
 
-int diagnose_store(const char *store, struct error *err)
+static int check_known_flaw(const char *store, const struct diagnose_filesystem *fs,
+                            struct error *err)
 {
-    const struct diagnose_filesystem *fs = diagnose_filesystem_of(store);
     if (!fs || !fs->flaw || kernel_version() >= fs->mended_in)
         return 0;
     error_set(err, "cannot keep boxes in %s: it is on %s, which %s", store, fs->name, fs->flaw);
     return error_hint(err, "%s", fs->fix);
+}
+
+int diagnose_store(const char *store, struct error *err)
+{
+    const struct diagnose_filesystem *fs = diagnose_filesystem_of(store);
+    if (check_known_flaw(store, fs, err) < 0)
+        return -1;
+    unsigned kernel = kernel_version(), tried = 0;
+    if ((fs && !fs->varies) ||
+        (getxattr(store, TRIED_MARK, &tried, sizeof(tried)) > 0 && tried == kernel))
+        return 0;
+
+    AUTO_ERROR trial = {0};
+    if (diagnose_try(DIAGNOSE_OVERLAY, store, &trial) == 0) {
+        setxattr(store, TRIED_MARK, &kernel, sizeof(kernel), 0);
+        return 0;
+    }
+    /* If something else is in the way, the jail's own start will name it. */
+    return diagnose_try(DIAGNOSE_MOUNT, store, NULL) < 0 ? 0 : error_move(err, &trial);
+}
+
+int diagnose_foresee(enum diagnose_step step, const char *store, struct error *err)
+{
+    if (step == DIAGNOSE_OVERLAY && store)
+        return check_known_flaw(store, diagnose_filesystem_of(store), err);
+    if (step != DIAGNOSE_PROC)
+        return 0;
+    AUTO_DIAGNOSE_FACTS facts = {0};
+    diagnose_gather(step, store, &facts);
+    if (!facts.masked_proc || facts.in_jail)
+        return 0;
+    error_set(err, "this will fail too");
+    masked_proc(&(struct failure){step, EPERM, store, &facts}, err);
+    return -1;
 }

@@ -22,5 +22,16 @@ enum diagnose_step {
 int diagnose_failure(enum diagnose_step step, const char *store, struct error *err);
 
 /* Fails, with cause and fix, if layers kept in the existing folder `store` would misbehave although
- * an overlay mounts, as on tmpfs before Linux 6.6. It costs one system call where all is well. */
+ * an overlay mounts, as on tmpfs before Linux 6.6. On the usual file systems this costs next to
+ * nothing; any other gets one trial. */
 int diagnose_store(const char *store, struct error *err);
+
+/* Takes one step for real, after those that it needs, in namespaces that end with it. A failure
+ * comes diagnosed. Only DIAGNOSE_OVERLAY needs `store`, an existing folder: it changes files
+ * through layers kept there, and checks what a second mount shows. */
+int diagnose_try(enum diagnose_step step, const char *store, struct error *err);
+
+/* For a step that cannot be tried because an earlier one failed: fails if it plainly would too. */
+int diagnose_foresee(enum diagnose_step step, const char *store, struct error *err);
+/* The step that must work before this one can be tried, or DIAGNOSE_OTHER. */
+enum diagnose_step diagnose_needs(enum diagnose_step step);

@@ -17,7 +17,6 @@
 #include <unistd.h>
 
 #define NEVER UINT_MAX
-#define LOCAL_DISK "set CORDON_STATE_DIR to a folder on a local disk (ext4, XFS or Btrfs)"
 #define NO_LAYERS "cannot hold an overlay's changes"
 
 static const struct diagnose_filesystem filesystems[] = {
@@ -25,22 +24,22 @@ static const struct diagnose_filesystem filesystems[] = {
     {XFS_SUPER_MAGIC, "XFS"},
     {BTRFS_SUPER_MAGIC, "Btrfs"},
     {F2FS_SUPER_MAGIC, "F2FS"},
-    {0x2fc12fc1, "ZFS"},
+    {0x2fc12fc1, "ZFS", .varies = true},
     {TMPFS_MAGIC, "tmpfs", "cannot record a replaced folder before Linux 6.6",
-     KERNEL_VERSION_OF(6, 6), LOCAL_DISK},
-    {RAMFS_MAGIC, "ramfs", NO_LAYERS, NEVER, LOCAL_DISK},
+     KERNEL_VERSION_OF(6, 6), DIAGNOSE_LOCAL_DISK},
+    {RAMFS_MAGIC, "ramfs", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
     {OVERLAYFS_SUPER_MAGIC, "overlayfs", "cannot hold another overlay's changes", NEVER,
      "set CORDON_STATE_DIR to a folder on a volume; for a container, add\n"
      "-v cordon-state:/var/lib/cordon -e CORDON_STATE_DIR=/var/lib/cordon"},
-    {NFS_SUPER_MAGIC, "NFS", NO_LAYERS, NEVER, LOCAL_DISK},
-    {0xff534d42, "SMB", NO_LAYERS, NEVER, LOCAL_DISK},
-    {0xfe534d42, "SMB", NO_LAYERS, NEVER, LOCAL_DISK},
-    {V9FS_MAGIC, "9p", NO_LAYERS, NEVER, LOCAL_DISK},
-    {MSDOS_SUPER_MAGIC, "FAT", NO_LAYERS, NEVER, LOCAL_DISK},
-    {0x2011bab0, "exFAT", NO_LAYERS, NEVER, LOCAL_DISK},
+    {NFS_SUPER_MAGIC, "NFS", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
+    {0xff534d42, "SMB", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
+    {0xfe534d42, "SMB", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
+    {V9FS_MAGIC, "9p", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
+    {MSDOS_SUPER_MAGIC, "FAT", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
+    {0x2011bab0, "exFAT", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
     {ECRYPTFS_SUPER_MAGIC, "eCryptfs", NO_LAYERS, NEVER,
-     LOCAL_DISK "\nboxes hold copies of your files, so choose an encrypted one"},
-    {0x65735546, "FUSE"},
+     DIAGNOSE_LOCAL_DISK "\nboxes hold copies of your files, so choose an encrypted one"},
+    {0x65735546, "FUSE", .varies = true},
 };
 
 static const char *const quotas[] = {
@@ -191,7 +190,8 @@ void diagnose_gather(enum diagnose_step step, const char *store, struct diagnose
     read_mounts(out);
     read_security_modules(out);
     out->filtered_call = find_filtered_call(step, out);
-    out->in_jail = out->filtered_call && text_env("CORDON_JAIL");
+    AUTO_FREE char *init = kernel_read(AT_FDCWD, "/proc/1/comm");
+    out->in_jail = init && streq(init, "cordon-init");
 }
 
 void diagnose_facts_free(struct diagnose_facts *facts)

@@ -3,12 +3,15 @@
 
 #include "jail/diagnose.h"
 
+#define DIAGNOSE_LOCAL_DISK "set CORDON_STATE_DIR to a folder on a local disk (ext4, XFS or Btrfs)"
+
 struct diagnose_filesystem {
     unsigned long magic;
     const char *name;
     const char *flaw;   /* why it cannot hold layers, or NULL if none is known */
     unsigned mended_in; /* the first kernel without the flaw */
     const char *fix;
+    bool varies; /* it depends on the driver, so only a trial can tell */
 };
 
 /* NULL if the folder is missing or the kind is not known. */

@@ -1,7 +1,7 @@
 libcordon_a_SOURCES += \
 	src/jail/cgroup.c src/jail/cgroup.h src/jail/cgroup_scope.c \
 	src/jail/diagnose.c src/jail/diagnose.h \
-	src/jail/diagnose_facts.c src/jail/diagnose_facts.h \
+	src/jail/diagnose_facts.c src/jail/diagnose_facts.h src/jail/diagnose_try.c \
 	src/jail/filter.c src/jail/filter.h src/jail/filter_parts.h \
 	src/jail/filter_bpf.c src/jail/filter_cache.c src/jail/filter_calls.c \
 	src/jail/filter_compile.c src/jail/filter_fixed.c src/jail/filter_install.c \
@@ -11,4 +11,16 @@ libcordon_a_SOURCES += \
 	src/jail/limits.c src/jail/limits.h src/jail/limits_enter.c \
 	src/jail/limits_disk.c src/jail/limits_watch.c src/jail/limits_watch.h
 
-nobase_dist_pkgdata_DATA += policy/seccomp.json
+nobase_dist_pkgdata_DATA += policy/seccomp.json data/apparmor.in
+
+cordon_SOURCES += \
+	src/cli/doctor.c src/cli/doctor.h \
+	src/cli/doctor_apparmor.c src/cli/doctor_jail.c src/cli/doctor_parsers.c
+
+# The profile for the installed paths, ready to be copied to /etc/apparmor.d.
+apparmordir = $(pkgdatadir)/apparmor
+apparmor_DATA = apparmor/cordon
+CLEANFILES += apparmor/cordon
+apparmor/cordon: data/apparmor.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) apparmor && \
+	sed 's|[@]bindir@|$(bindir)|; s|[@]pkglibexecdir@|$(pkglibexecdir)|' $(srcdir)/data/apparmor.in >$@

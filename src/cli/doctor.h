@@ -1,0 +1,34 @@
+/* What the files of `cordon doctor` share. */
+#pragma once
+
+#include "base/json.h"
+#include "box/workspace.h"
+#include "cli/cli.h"
+#include "policy/policy.h"
+
+enum doctor_status {
+    DOCTOR_OK,
+    DOCTOR_WARNING, /* cordon works, with less than it could have */
+    DOCTOR_FAILED,  /* no jail can start */
+    DOCTOR_SKIPPED,
+};
+
+struct doctor {
+    cJSON *report; /* NULL: findings are printed as they come */
+    bool failed;
+};
+
+/* Returns the finding's JSON for more members, or NULL when printing. `fix` may be NULL. */
+cJSON *doctor_note(struct doctor *doctor, const char *name, enum doctor_status status,
+                   const char *fix, const char *format, ...) PRINTF(5, 6);
+
+/* doctor_jail.c: starts a whole jail on the workspace, with layers in a scratch folder in `state`,
+ * and checks from inside that it confines. */
+int doctor_try_jail(const struct policy *policy, const struct workspace *workspace,
+                    const char *state, struct error *err);
+
+/* doctor_parsers.c */
+void doctor_check_parsers(struct doctor *doctor);
+
+/* doctor_apparmor.c: adds the profile, with the paths of these very programs. */
+int doctor_apparmor_profile(struct buf *out, struct error *err);

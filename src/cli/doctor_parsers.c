@@ -1,0 +1,68 @@
+/* Which languages the repository map can parse. Only cordon-tool can load the grammars. */
+#include "cli/doctor.h"
+
+#include "base/install.h"
+#include "base/process.h"
+
+enum { PATIENCE_MS = 60000, MAX_OUTPUT = 1 << 20 };
+
+static int ask_tool(cJSON **answer, struct error *err)
+{
+    AUTO_FREE char *tool = install_program("cordon-tool");
+    AUTO_BUF output = {0};
+    AUTO_BUF errors = {0};
+    int status =
+        process_run(&(struct process_call){.argv = (const char *const[]){tool, "parsers", NULL},
+                                           .cwd = "/",
+                                           .output = &output,
+                                           .errors = &errors,
+                                           .max_output = MAX_OUTPUT,
+                                           .timeout_ms = PATIENCE_MS},
+                    err);
+    if (status > 0)
+        return error_set(err, "%s ended with status %d: %s", tool, status, buf_str(&errors));
+    return status < 0 ? -1 : json_parse(buf_str(&output), output.len, 0, answer, err);
+}
+
+static char *join_names(const cJSON *list)
+{
+    AUTO_STRV names = {0};
+    const cJSON *item;
+    cJSON_ArrayForEach(item, list)
+        if (cJSON_IsString(item))
+            strv_add(&names, item->valuestring);
+    return strv_join(&names, ", ");
+}
+
+void doctor_check_parsers(struct doctor *doctor)
+{
+    AUTO_ERROR problem = {0};
+    AUTO_JSON *answer = NULL;
+    if (ask_tool(&answer, &problem) < 0) {
+        doctor_note(doctor, "parsers", DOCTOR_WARNING,
+                    "the agent's tools need this program; install cordon again", "%s",
+                    problem.message);
+        return;
+    }
+    AUTO_FREE char *present = join_names(json_get(answer, "grammars"));
+    AUTO_FREE char *missing = join_names(json_get(answer, "missing"));
+    const char *ctags = json_get_string(answer, "ctags");
+    AUTO_BUF detail = {0};
+    if (!json_get_bool(answer, "tree_sitter", false))
+        buf_add_str(&detail, "built without Tree-sitter");
+    else if (!*present)
+        buf_add_str(&detail, "no Tree-sitter grammars");
+    else
+        buf_printf(&detail, "Tree-sitter for %s%s%s", present, *missing ? "; none for " : "",
+                   missing);
+    buf_printf(&detail, "; %s%s", ctags ? "other languages by " : "no ctags for other languages",
+               ctags ? ctags : "");
+    bool complete = *present && !*missing;
+    cJSON *finding = doctor_note(doctor, "parsers", complete ? DOCTOR_OK : DOCTOR_WARNING,
+                                 json_get_string(answer, "hint"), "%s", detail.data);
+    const char *passed_on[] = {"grammars", "missing", "ctags"};
+    for (size_t i = 0; finding && i < ARRAY_LEN(passed_on); i++) {
+        cJSON *item = cJSON_DetachItemFromObjectCaseSensitive(answer, passed_on[i]);
+        json_add(finding, passed_on[i], item ? item : cJSON_CreateNull());
+    }
+}
