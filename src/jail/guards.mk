@@ -18,9 +18,17 @@ cordon_SOURCES += \
 	src/cli/doctor_apparmor.c src/cli/doctor_jail.c src/cli/doctor_parsers.c
 
 # The profile for the installed paths, ready to be copied to /etc/apparmor.d.
-apparmordir = $(pkgdatadir)/apparmor
-apparmor_DATA = apparmor/cordon
-CLEANFILES += apparmor/cordon
-apparmor/cordon: data/apparmor.in Makefile
-	$(AM_V_GEN)$(MKDIR_P) apparmor && \
-	sed 's|[@]bindir@|$(bindir)|; s|[@]pkglibexecdir@|$(pkglibexecdir)|' $(srcdir)/data/apparmor.in >$@
+apparmordir = $(pkgdatadir)
+apparmor_DATA = cordon-apparmor
+CLEANFILES += cordon-apparmor
+cordon-apparmor: data/apparmor.in Makefile
+	$(AM_V_GEN)sed 's|[@]bindir@|$(bindir)|; s|[@]pkglibexecdir@|$(pkglibexecdir)|' \
+	    $(srcdir)/data/apparmor.in >$@
+
+UNIT_TESTS += tests/unit/diagnose tests/unit/filter
+
+.PHONY: check-vm bench-vm
+check-vm: all
+	$(srcdir)/tests/vm/run check
+bench-vm: all
+	$(srcdir)/tests/vm/run bench

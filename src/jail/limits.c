@@ -22,8 +22,8 @@ enum {
     CPU_PERIOD_US = 100000,
     MIN_CPU_QUOTA_US = 1000,
     MAX_PIDS = 4 << 20, /* the most that pids.max takes */
-    /* Init, and the process that reaps for a command, count towards RLIMIT_NPROC. */
-    OWN_PROCESSES = 2,
+    /* The jail's init counts towards RLIMIT_NPROC. */
+    OWN_PROCESSES = 1,
 };
 
 static const struct {
@@ -313,7 +313,7 @@ int limits_watch(struct limits *limits, int proc, int user_ns, struct error *err
     bool watch_pids = limits->values[PIDS] && limits->methods[PIDS] != BY_CGROUP;
     pid_t pid = watch_start(&(struct watch_orders){
         .memory = held_by(limits, MEMORY, BY_WATCH),
-        .pids = watch_pids ? limits->values[PIDS] + OWN_PROCESSES : 0,
+        .pids = watch_pids ? limits->values[PIDS] : 0,
         .pids_by_kernel = limits->methods[PIDS] == BY_RLIMIT,
         .disk = limits->values[DISK],
         .disk_offset = limits->disk_offset,

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/table.h"
+#include "base/text.h"
 #include "jail/kernel.h"
 
 #include <ctype.h>
@@ -41,7 +42,7 @@ struct census {
     struct process *items;
     size_t count;
     uint64_t memory;
-    uint64_t tasks; /* as the kernel counts them: with threads, zombies and cordon's own */
+    uint64_t tasks; /* as the kernel counts them: with threads and zombies */
 };
 
 #define AUTO_CENSUS CLEANUP(census_free) struct census
@@ -104,7 +105,7 @@ static void take_census(const struct watcher *watcher, struct census *out)
         AUTO_FREE char *status =
             isdigit((unsigned char)*pid) ? read_about(proc, pid, "status") : NULL;
         int64_t threads = kernel_field(status, "Threads");
-        out->tasks += threads > 0 ? threads : 0;
+        out->tasks += threads > 0 && !streq(pid, "1") ? threads : 0;
         /* A command cannot shed its filter, so this tells it from cordon's own processes. */
         if (kernel_field(status, "Seccomp_filters") <= watcher->init_filters)
             continue;
