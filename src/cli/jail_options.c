@@ -31,6 +31,14 @@ static bool is_jail_option(const struct cli_option *option)
     return false;
 }
 
+const struct cli_option *cli_first_jail_option(const struct cli_args *args)
+{
+    for (size_t i = 0; i < args->given_count; i++)
+        if (is_jail_option(args->given[i].option))
+            return args->given[i].option;
+    return NULL;
+}
+
 int cli_load_policy(const struct cli_args *args, const struct workspace *workspace,
                     const char *fallback, struct policy *out, struct error *err)
 {

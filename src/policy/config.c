@@ -10,7 +10,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-static const char CONFIG_NAME[] = "config.json";
 static const char WORKSPACES[] = "workspaces";
 
 char *policy_config_path(const char *name)
@@ -88,7 +87,7 @@ static bool is_absent(const char *file)
 int policy_config_read(const char *workspace, struct policy_config *out, struct error *err)
 {
     AUTO_POLICY_CONFIG config = {0};
-    AUTO_FREE char *file = policy_config_path(CONFIG_NAME);
+    AUTO_FREE char *file = policy_config_path(POLICY_CONFIG_NAME);
     if (file && !is_absent(file)) {
         if (policy_source_read(file, POLICY_FROM_CONFIG, &config.source, err) < 0 ||
             check_shape(&config.source, err) < 0)
@@ -150,12 +149,24 @@ static int check_all(const struct policy_source *source, struct error *err)
     return 0;
 }
 
-int policy_config_check(const char *file, struct error *err)
+static void add_choice(struct strv *policies, const cJSON *section)
+{
+    const char *name = json_get_string(section, "policy");
+    if (name)
+        strv_add_unique(policies, name);
+}
+
+int policy_config_check(const char *file, struct strv *policies, struct error *err)
 {
     AUTO_POLICY_SOURCE source = {0};
-    if (policy_source_read(file, POLICY_FROM_CONFIG, &source, err) < 0)
+    if (policy_source_read(file, POLICY_FROM_CONFIG, &source, err) < 0 ||
+        check_all(&source, err) < 0)
         return -1;
-    return check_all(&source, err);
+    add_choice(policies, source.root);
+    const cJSON *all = json_get(source.root, WORKSPACES);
+    for (const cJSON *section = all ? all->child : NULL; section; section = section->next)
+        add_choice(policies, section);
+    return 0;
 }
 
 static cJSON *member_or_new(cJSON *object, const char *key, cJSON *(*create)(void))
@@ -240,7 +251,7 @@ int policy_config_allow(const char *workspace, const struct strv *hosts, struct 
 {
     if (check_hosts(hosts, err) < 0)
         return -1;
-    AUTO_FREE char *file = policy_config_path(CONFIG_NAME);
+    AUTO_FREE char *file = policy_config_path(POLICY_CONFIG_NAME);
     if (!file) {
         error_set(err, "there is no home folder to keep settings in");
         return error_hint(err, "set HOME or XDG_CONFIG_HOME");

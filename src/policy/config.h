@@ -4,6 +4,8 @@
 #include "policy/policy.h"
 #include "policy/source.h"
 
+#define POLICY_CONFIG_NAME "config.json"
+
 struct policy_config {
     struct policy_source source; /* its root is NULL if there is no file */
     const cJSON **sections;      /* those that count for the workspace, the weakest first */
@@ -23,8 +25,9 @@ int policy_config_merge(const struct policy_config *config, struct policy *polic
                         struct error *err);
 void policy_config_free(struct policy_config *config);
 
-/* Validates a file as config.json, with the sections of every workspace. */
-int policy_config_check(const char *file, struct error *err);
+/* Validates a file as config.json, with the sections of every workspace, and adds the names of the
+ * policies that it chooses. */
+int policy_config_check(const char *file, struct strv *policies, struct error *err);
 
 /* Adds hosts to the workspace's "allow" list, and keeps all else. Returns how many were new. */
 int policy_config_allow(const char *workspace, const struct strv *hosts, struct error *err);

@@ -6,6 +6,10 @@ libcordon_a_SOURCES += \
 	src/policy/policy.c src/policy/policy.h \
 	src/policy/source.c src/policy/source.h
 
+cordon_SOURCES += \
+	src/cli/policy.c \
+	src/cli/policy_report.c src/cli/policy_report.h
+
 nobase_dist_pkgdata_DATA += \
 	policy/agent.json policy/base.json policy/default.json policy/limits.json \
 	policy/review.json policy/strict.json

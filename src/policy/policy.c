@@ -21,6 +21,8 @@ struct loader {
     struct strv open; /* the files being merged, the outermost first */
 };
 
+#define AUTO_LOADER CLEANUP(loader_free) struct loader
+
 static void loader_free(struct loader *loader)
 {
     free(loader->shipped);
@@ -182,16 +184,21 @@ static void hold_own_files(struct policy *policy, const struct loader *loader,
     }
 }
 
+static struct loader start_loading(struct policy *policy, const char *fallback)
+{
+    struct loader loader = {policy, fallback, install_data("policy"),
+                            policy_config_path("policies")};
+    policy->seccomp = path_join(loader.shipped, "seccomp.json");
+    return loader;
+}
+
 int policy_load(const struct policy_request *request, struct policy *out, struct error *err)
 {
     AUTO_POLICY policy = {0};
     AUTO_POLICY_CONFIG config = {0};
-    CLEANUP(loader_free)
-    struct loader loader = {&policy, request->fallback, install_data("policy"),
-                            policy_config_path("policies")};
+    AUTO_LOADER loader = start_loading(&policy, request->fallback);
     AUTO_POLICY_SOURCE flags = {POLICY_FROM_FLAGS, xstrdup(request->cwd),
                                 .below = path_below(request->cwd, request->workspace)};
-    policy.seccomp = path_join(loader.shipped, "seccomp.json");
     if (policy_config_read(request->workspace, &config, err) < 0 ||
         merge_chosen(&loader, request, &config, err) < 0 ||
         policy_config_merge(&config, &policy, err) < 0 ||
@@ -200,6 +207,19 @@ int policy_load(const struct policy_request *request, struct policy *out, struct
          policy_merge(&policy, &flags, request->flags, (const char *[]){NULL}, err) < 0))
         return -1;
     hold_own_files(&policy, &loader, request->workspace);
+    *out = policy;
+    policy = (struct policy){0};
+    return 0;
+}
+
+int policy_load_alone(const char *name, const char *fallback, const char *cwd, struct policy *out,
+                      struct error *err)
+{
+    AUTO_POLICY policy = {.name = xstrdup(name)};
+    AUTO_LOADER loader = start_loading(&policy, fallback);
+    AUTO_POLICY_SOURCE flags = {POLICY_FROM_FLAGS, xstrdup(cwd)};
+    if (merge_named(&loader, name, &flags, NULL, err) < 0)
+        return -1;
     *out = policy;
     policy = (struct policy){0};
     return 0;

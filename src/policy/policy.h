@@ -89,6 +89,9 @@ struct policy_request {
 #define AUTO_POLICY CLEANUP(policy_free) struct policy
 
 int policy_load(const struct policy_request *request, struct policy *out, struct error *err);
+/* One policy with those that it extends, and no settings, environment or flags. */
+int policy_load_alone(const char *name, const char *fallback, const char *cwd, struct policy *out,
+                      struct error *err);
 void policy_free(struct policy *policy);
 
 /* Adds a command-line option, such as "best-effort", to an object of flags. Returns false if no key

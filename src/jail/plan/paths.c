@@ -22,11 +22,8 @@ char *plan_expand(const struct plan_draft *draft, const char *path)
 bool plan_in_project(const struct plan_draft *draft, const char *path)
 {
     const struct jail_site *site = draft->site;
-    if (site->common_dir && path_below(path, site->common_dir))
-        return true;
-    const char *home = draft->same_home ? draft->host_home : NULL;
-    bool in_inner_home = home && path_below(home, site->workspace) && path_below(path, home);
-    return path_below(path, site->workspace) && !in_inner_home;
+    return path_below(path, site->workspace) ||
+           (site->common_dir && path_below(path, site->common_dir));
 }
 
 char *plan_resolve(const struct plan_draft *draft, const char *path, struct strv *links)
