@@ -1,1 +1,31 @@
-libcordon_a_SOURCES += src/llm/llm.h
+libcordon_a_SOURCES += \
+	src/llm/anthropic.c \
+	src/llm/arguments.c src/llm/arguments.h \
+	src/llm/attempt.c src/llm/attempt.h \
+	src/llm/chat.c src/llm/chat.h \
+	src/llm/client.c src/llm/client.h \
+	src/llm/endpoint.c src/llm/endpoint.h \
+	src/llm/failure.c src/llm/failure.h \
+	src/llm/gemini.c \
+	src/llm/http.c src/llm/http.h \
+	src/llm/models.c src/llm/models.h \
+	src/llm/ollama.c \
+	src/llm/openai.c \
+	src/llm/printed.c src/llm/printed.h \
+	src/llm/probe.c src/llm/probe.h \
+	src/llm/provider.c src/llm/provider.h \
+	src/llm/python.c src/llm/python.h \
+	src/llm/responses.c \
+	src/llm/send.c \
+	src/llm/stream.c src/llm/stream.h \
+	src/llm/tokens.c \
+	src/llm/turn.c src/llm/turn.h \
+	src/llm/wire.c \
+	src/llm/format.h src/llm/llm.h
+
+nobase_dist_pkgdata_DATA += data/models.json data/printed-calls.txt
+
+# Beside the other programs, so that it finds the data files as they do.
+noinst_PROGRAMS = llm-driver
+llm_driver_SOURCES = tests/programs/llm_driver.c
+llm_driver_LDADD = libcordon.a $(CJSON_LIBS) $(CURL_LIBS)

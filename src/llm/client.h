@@ -1,0 +1,43 @@
+/* The inside of a client: where it sends, with which key, and what it knows of the model. */
+#pragma once
+
+#include "llm/endpoint.h"
+#include "llm/http.h"
+#include "llm/llm.h"
+#include "llm/models.h"
+#include "llm/provider.h"
+
+enum { LLM_WINDOW_MIN = 512 };
+
+struct llm {
+    struct llm_info info;
+    const struct llm_provider *provider;
+    struct llm_endpoint endpoint;
+    bool own_server; /* the provider's own service, rather than a copy of its API */
+    char *model;
+    char *reason;
+    char *effort;
+    double temperature; /* negative: not set */
+    int64_t idle_timeout_ms;
+    int64_t tries;
+    unsigned quirks;
+    struct llm_models models;
+    struct llm_facts facts;
+
+    /* From a probe; 0 where the server has not said. */
+    int64_t server_window;
+    int64_t preferred_window;
+
+    const char *key_variable; /* NULL without a key */
+    struct strv headers;
+    struct strv secrets;
+    struct llm_http *http;
+    bool reached; /* the server has answered at least once */
+};
+
+void llm_add_temperature(const struct llm *llm, cJSON *object);
+/* Sets the window, and keeps the cap on a reply well inside it. */
+void llm_set_window(struct llm *llm, int64_t tokens);
+/* A server's words, fit for one line of a message: short, and without the key. The caller frees
+ * it. */
+char *llm_quote(const struct llm *llm, const char *words);

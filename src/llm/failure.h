@@ -1,0 +1,42 @@
+/* What a server's error means. Its words decide before its status does, because the same cause
+ * comes under different statuses, and in mid-stream under 200. */
+#pragma once
+
+#include "base/json.h"
+
+enum llm_failure_kind {
+    LLM_FAILURE_NONE,
+    LLM_FAILURE_FINAL,
+    LLM_FAILURE_KEY,
+    LLM_FAILURE_NOT_FOUND,
+    LLM_FAILURE_PASSING,
+    LLM_FAILURE_UNREACHABLE,
+    LLM_FAILURE_STALLED,
+    LLM_FAILURE_GARBLED,
+    LLM_FAILURE_EMPTY,    /* the model wrote nothing, or nothing that the server could read */
+    LLM_FAILURE_OVERFLOW, /* only a fresh conversation can help */
+    LLM_FAILURE_QUIRK,    /* the request can be put another way */
+};
+
+/* Ways in which a server differs from the API that it copies. */
+enum llm_quirk {
+    LLM_QUIRK_NO_TOOLS = 1,
+    LLM_QUIRK_NO_STREAM_OPTIONS = 2,
+    LLM_QUIRK_COMPLETION_TOKENS = 4,
+};
+
+struct llm_failure {
+    enum llm_failure_kind kind;
+    char *message; /* may quote the key */
+    const char *hint;
+    enum llm_quirk quirk;
+    int64_t wait_ms; /* how long the server asks us to wait, or -1 */
+    int64_t window;  /* the window that an overflow states, or 0 */
+};
+
+/* The first failure is the cause: both do nothing if there is one already. */
+void llm_failure_set(struct llm_failure *failure, enum llm_failure_kind kind, const char *format,
+                     ...) PRINTF(3, 4);
+/* `status` is 0 for an error in mid-stream. The body need not be JSON. */
+void llm_failure_read(struct llm_failure *failure, long status, const char *body, size_t len);
+void llm_failure_clear(struct llm_failure *failure);

@@ -1,0 +1,150 @@
+/* Gemini's generateContent. Any part may carry a signature, and a signed part is never joined to
+ * another or dropped, even when its text is empty. */
+#include "base/text.h"
+#include "llm/client.h"
+#include "llm/format.h"
+
+static const struct llm_stop_name STOPS[] = {
+    {"STOP", LLM_STOP_WHOLE},
+    {"MAX_TOKENS", LLM_STOP_LENGTH},
+    {"OTHER", LLM_STOP_NONE},
+    {NULL, LLM_STOP_REFUSED},
+};
+
+static const char *const BAD_CALLS[] = {"MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL",
+                                        "TOO_MANY_TOOL_CALLS", "MALFORMED_RESPONSE"};
+
+static void options(const struct llm *llm, const char *chat_id, cJSON *body)
+{
+    (void)chat_id;
+    cJSON *config = llm_wire_object(body, "generationConfig");
+    json_add_int(config, "maxOutputTokens", llm->info.reply_tokens);
+    if (llm->effort)
+        json_add_string(llm_wire_object(config, "thinkingConfig"), "thinkingLevel", llm->effort);
+    llm_add_temperature(llm, config);
+}
+
+static void add_text(cJSON *content, const char *text)
+{
+    json_add_string(llm_wire_object(llm_wire_array(content, "parts"), NULL), "text", text);
+}
+
+static void begin(cJSON *body, const char *system, const cJSON *tools)
+{
+    if (*system)
+        add_text(llm_wire_object(body, "systemInstruction"), system);
+    if (tools) {
+        cJSON *group = llm_wire_object(llm_wire_array(body, "tools"), NULL);
+        cJSON *list = llm_wire_array(group, "functionDeclarations");
+        const cJSON *tool = NULL;
+        cJSON_ArrayForEach(tool, tools)
+            llm_wire_tool(list, NULL, tool, "parametersJsonSchema");
+    }
+    llm_wire_array(body, "contents");
+}
+
+static void add_user(cJSON *contents, const struct llm_result *results, size_t count,
+                     const char *text)
+{
+    cJSON *parts = count ? llm_wire_array(llm_wire_message(contents, "user", NULL), "parts") : NULL;
+    for (size_t i = 0; i < count; i++) {
+        cJSON *response = llm_wire_object(llm_wire_object(parts, NULL), "functionResponse");
+        if (!results[i].id_invented)
+            json_add_string(response, "id", results[i].id);
+        json_add_string(response, "name", results[i].name);
+        json_add_string(llm_wire_object(response, "response"),
+                        results[i].failed ? "error" : "output", results[i].text);
+    }
+    if (text)
+        add_text(llm_wire_message(contents, "user", NULL), text);
+}
+
+static void add_assistant(cJSON *contents, const char *text)
+{
+    add_text(llm_wire_message(contents, "model", NULL), text);
+}
+
+static bool is_plain_text(const cJSON *part, bool thought)
+{
+    return json_get_string(part, "text") && !json_get(part, "thoughtSignature") &&
+           !json_get(part, "functionCall") && json_get_bool(part, "thought", false) == thought;
+}
+
+static void take_part(struct llm_turn *turn, const cJSON *item)
+{
+    const char *text = json_get_string(item, "text");
+    const cJSON *call = json_get(item, "functionCall");
+    bool thought = json_get_bool(item, "thought", false);
+    bool plain = is_plain_text(item, thought);
+    if (!cJSON_IsObject(item) || (plain && text && !*text))
+        return;
+
+    struct llm_part *part = turn->part_count ? &turn->parts[turn->part_count - 1] : NULL;
+    if (!part || !plain || !is_plain_text(part->item, thought))
+        part = llm_turn_add_part(turn, -1, item);
+    if (cJSON_IsObject(call)) {
+        llm_turn_set_call(turn, part, json_get_string(call, "id"), json_get_string(call, "name"),
+                          json_get(call, "args"));
+    } else {
+        llm_turn_append(turn, &part->body, text);
+        llm_turn_append(turn, thought ? &turn->reasoning : &turn->text, text);
+    }
+}
+
+static void event(struct llm_turn *turn, const cJSON *chunk)
+{
+    const cJSON *candidate = llm_wire_first(chunk, "candidates");
+    const cJSON *content = json_get(candidate, "content");
+    for (const cJSON *part = llm_wire_first(content, "parts"); part; part = part->next)
+        take_part(turn, part);
+
+    const cJSON *usage = json_get(chunk, "usageMetadata");
+    if (json_get(usage, "promptTokenCount")) {
+        /* Counts of zero are left out. */
+        int64_t thoughts = 0;
+        turn->counts.cache_read = turn->counts.output = 0;
+        llm_turn_count(&turn->counts.input, usage, "promptTokenCount");
+        llm_turn_count(&turn->counts.cache_read, usage, "cachedContentTokenCount");
+        llm_turn_count(&turn->counts.output, usage, "candidatesTokenCount");
+        llm_turn_count(&thoughts, usage, "thoughtsTokenCount");
+        turn->counts.output += thoughts;
+    }
+
+    const char *reason = json_get_string(candidate, "finishReason");
+    for (size_t i = 0; reason && i < ARRAY_LEN(BAD_CALLS); i++)
+        if (streq(reason, BAD_CALLS[i]))
+            llm_failure_set(&turn->failure, LLM_FAILURE_EMPTY, "the reply ended with %s", reason);
+    llm_turn_stop(turn, reason, STOPS);
+    llm_turn_stop(turn, json_get_string(json_get(chunk, "promptFeedback"), "blockReason"),
+                  &STOPS[ARRAY_LEN(STOPS) - 1]);
+}
+
+static void finish(struct llm_turn *turn, cJSON *contents)
+{
+    cJSON *parts = llm_wire_array(llm_wire_message(contents, "model", NULL), "parts");
+    for (size_t i = 0; i < turn->part_count; i++) {
+        struct llm_part *part = &turn->parts[i];
+        cJSON *item = json_add(parts, NULL, TAKE(part->item));
+        cJSON *call = cJSON_GetObjectItemCaseSensitive(item, "functionCall");
+        if (part->is_call) {
+            llm_wire_set(call, "name", cJSON_CreateString(part->name));
+            if (json_get(call, "args"))
+                llm_wire_set(call, "args", cJSON_CreateRaw(buf_str(&part->body)));
+        } else if (json_get_string(item, "text")) {
+            llm_wire_set(item, "text", cJSON_CreateString(buf_str(&part->body)));
+        }
+    }
+}
+
+const struct llm_format llm_gemini = {
+    .path = "/v1beta/models/*:streamGenerateContent",
+    .query = "alt=sse",
+    .key_header = "x-goog-api-key",
+    .options = options,
+    .begin = begin,
+    .add_user = add_user,
+    .add_assistant = add_assistant,
+    .event = event,
+    .finish = finish,
+    .optional_ids = true,
+};

@@ -1,0 +1,184 @@
+#include "llm/probe.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "llm/client.h"
+#include "llm/format.h"
+
+enum {
+    PROBE_TIMEOUT_MS = 10000,
+    ANSWER_MAX = 4 << 20,
+    NAMES_SHOWN = 12,
+    /* Ollama sets memory aside for the whole window, so a model's largest is seldom wanted. */
+    OLLAMA_WINDOW = 32768,
+};
+
+struct answer {
+    struct buf body;
+    int64_t deadline;
+};
+
+static int64_t receive(void *data, const char *bytes, size_t len)
+{
+    struct answer *answer = data;
+    buf_add(&answer->body, bytes, len);
+    return answer->body.len > ANSWER_MAX ? 0 : PROBE_TIMEOUT_MS;
+}
+
+static bool is_late(void *data)
+{
+    const struct answer *answer = data;
+    return clock_left(answer->deadline) == 0;
+}
+
+/* Returns the status, with the JSON of a good answer in *out; or 0 and the cause if none came. */
+static long ask(struct llm *llm, const char *path, const struct buf *body, cJSON **out,
+                struct error *err)
+{
+    AUTO_FREE char *url = llm_endpoint_url(&llm->endpoint, path, NULL);
+    struct answer answer = {.deadline = clock_deadline(PROBE_TIMEOUT_MS)};
+    const struct llm_http_request request = {
+        .url = url,
+        .headers = &llm->headers,
+        .body = body,
+        .direct = llm->endpoint.loopback,
+        .idle_timeout_ms = PROBE_TIMEOUT_MS,
+        .receive = receive,
+        .cancelled = is_late,
+        .data = &answer,
+    };
+    AUTO_RESPONSE response = {0};
+    llm_http_send(llm->http, &request, &response);
+    if (response.end == LLM_HTTP_DONE)
+        (void)json_parse(buf_str(&answer.body), answer.body.len, JSON_LOSSY, out, NULL);
+    buf_free(&answer.body);
+    llm->reached |= response.status != 0;
+    if (!response.status) {
+        AUTO_FREE char *cause = llm_quote(llm, response.cause ? response.cause : "no answer");
+        error_record(err, 0, false, "cannot reach the model server at %s: %s", llm->endpoint.shown,
+                     cause);
+    }
+    return response.status;
+}
+
+static const cJSON *find_model(const cJSON *list, const char *key, const char *model)
+{
+    const cJSON *entry = NULL;
+    cJSON_ArrayForEach(entry, list)
+        if (llm_wire_is(entry, key, model))
+            return entry;
+    return NULL;
+}
+
+static char *model_names(const struct llm *llm, const cJSON *list, const char *key)
+{
+    AUTO_STRV names = {0};
+    for (const cJSON *entry = list ? list->child : NULL; entry; entry = entry->next) {
+        if (names.len == NAMES_SHOWN) {
+            strv_add(&names, "...");
+            break;
+        }
+        if (json_get_string(entry, key))
+            strv_add(&names, json_get_string(entry, key));
+    }
+    AUTO_FREE char *joined = strv_join(&names, ", ");
+    return llm_quote(llm, names.len ? joined : "none");
+}
+
+/* llama.cpp states the window of one slot, and whether the chat template shows tools at all. */
+static void ask_llama_cpp(struct llm *llm)
+{
+    AUTO_JSON *props = NULL;
+    ask(llm, "/../props", NULL, &props, NULL);
+    const cJSON *slot = json_get(props, "default_generation_settings");
+    llm->server_window = json_get_int(slot, "n_ctx", llm->server_window);
+    const cJSON *caps = json_get(props, "chat_template_caps");
+    if (!json_get_bool(caps, "supports_tools", true) ||
+        !json_get_bool(caps, "supports_tool_calls", true))
+        llm->quirks |= LLM_QUIRK_NO_TOOLS;
+}
+
+int llm_probe_compatible(struct llm *llm, struct error *err)
+{
+    static const char *const window_keys[] = {"max_model_len", "context_length", "context_window",
+                                              "max_context_length"};
+    AUTO_JSON *answer = NULL;
+    if (!ask(llm, "/models", NULL, &answer, llm->model ? NULL : err) && !llm->model)
+        return error_hint(err, "start the server, or correct the base URL");
+    const cJSON *first = llm_wire_first(answer, "data");
+    if (!first)
+        return 0;
+
+    const cJSON *list = json_get(answer, "data");
+    const char *usual = llm_models_default(&llm->models, llm->provider->name);
+    const cJSON *entry = find_model(list, "id", llm->model ? llm->model : usual ? usual : "");
+    /* llama.cpp serves its one model under any name. */
+    if (!entry && !first->next && (!llm->model || llm_wire_is(first, "owned_by", "llamacpp")))
+        entry = first;
+    if (!llm->model && !json_get_string(entry, "id")) {
+        AUTO_FREE char *names = model_names(llm, list, "id");
+        error_record(err, 0, true, "the server at %s has several models", llm->endpoint.shown);
+        return error_hint(err, "choose one with --model: %s", names);
+    }
+    if (!llm->model)
+        llm->model = xstrdup(json_get_string(entry, "id"));
+    for (size_t i = 0; i < ARRAY_LEN(window_keys) && llm->server_window <= 0; i++)
+        llm->server_window = json_get_int(entry, window_keys[i], 0);
+    if (llm_wire_is(entry, "owned_by", "llamacpp"))
+        ask_llama_cpp(llm);
+    return 0;
+}
+
+static void read_ollama_model(struct llm *llm, const cJSON *shown)
+{
+    const cJSON *info = json_get(shown, "model_info");
+    const char *architecture = json_get_string(info, "general.architecture");
+    AUTO_FREE char *key = xasprintf("%s.context_length", architecture ? architecture : "");
+    llm->server_window = json_get_int(info, key, 0);
+
+    const char *parameters = json_get_string(shown, "parameters");
+    const char *saved = parameters ? strstr(parameters, "num_ctx ") : NULL;
+    long window = saved ? strtol(saved + strlen("num_ctx "), NULL, 10) : 0;
+    if (window >= LLM_WINDOW_MIN && window <= INT32_MAX)
+        llm->preferred_window = window;
+
+    const cJSON *capability = llm_wire_first(shown, "capabilities");
+    bool tools = !capability;
+    for (; capability; capability = capability->next)
+        tools |= cJSON_IsString(capability) && streq(capability->valuestring, "tools");
+    if (!tools)
+        llm->quirks |= LLM_QUIRK_NO_TOOLS;
+}
+
+int llm_probe_ollama(struct llm *llm, struct error *err)
+{
+    llm->preferred_window = OLLAMA_WINDOW;
+    AUTO_JSON *tags = NULL;
+    if (!ask(llm, "/api/tags", NULL, &tags, err))
+        return error_hint(err, "start it with: ollama serve");
+    const char *usual = llm_models_default(&llm->models, llm->provider->name);
+    if (!llm->model && usual)
+        llm->model = xstrdup(usual);
+    if (!llm->model || !json_get(tags, "models"))
+        return 0;
+
+    AUTO_JSON *question = cJSON_CreateObject();
+    json_add_string(question, "model", llm->model);
+    AUTO_BUF body = {0};
+    json_print(&body, question);
+    AUTO_JSON *shown = NULL;
+    const cJSON *list = json_get(tags, "models");
+    AUTO_FREE char *tagged = xasprintf("%s:latest", llm->model);
+    if (ask(llm, "/api/show", &body, &shown, NULL) == 404 &&
+        !find_model(list, "name", llm->model) && !find_model(list, "name", tagged)) {
+        AUTO_FREE char *names = model_names(llm, list, "name");
+        error_record(err, 0, true, "the Ollama at %s has no model %s", llm->endpoint.shown,
+                     llm->model);
+        return error_hint(err,
+                          "fetch it with: ollama pull %s\nor choose one that it has with "
+                          "--model: %s",
+                          llm->model, names);
+    }
+    read_ollama_model(llm, shown);
+    return 0;
+}

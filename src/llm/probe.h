@@ -1,0 +1,11 @@
+/* Asking a server what it serves: its models, their window, and whether they take tools. A server
+ * that does not answer these questions is still used. */
+#pragma once
+
+#include "base/error.h"
+
+struct llm;
+
+/* Both may choose the model, if none is named yet. */
+int llm_probe_compatible(struct llm *llm, struct error *err);
+int llm_probe_ollama(struct llm *llm, struct error *err);

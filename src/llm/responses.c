@@ -1,0 +1,145 @@
+/* OpenAI Responses, without stored state: every request carries the whole history. */
+#include "base/text.h"
+#include "llm/client.h"
+#include "llm/format.h"
+#include "llm/probe.h"
+
+static const struct llm_stop_name STOPS[] = {
+    {"completed", LLM_STOP_WHOLE},
+    {"content_filter", LLM_STOP_REFUSED},
+    {"cancelled", LLM_STOP_NONE},
+    {NULL, LLM_STOP_LENGTH},
+};
+
+static void options(const struct llm *llm, const char *chat_id, cJSON *body)
+{
+    json_add_string(body, "model", llm->model);
+    json_add_bool(body, "stream", true);
+    json_add_bool(body, "store", false);
+    json_add_string(llm_wire_array(body, "include"), NULL, "reasoning.encrypted_content");
+    json_add_int(body, "max_output_tokens", llm->info.reply_tokens);
+    json_add_string(body, "prompt_cache_key", chat_id);
+    if (llm->effort)
+        json_add_string(llm_wire_object(body, "reasoning"), "effort", llm->effort);
+    llm_add_temperature(llm, body);
+}
+
+static void begin(cJSON *body, const char *system, const cJSON *tools)
+{
+    if (*system)
+        json_add_string(body, "instructions", system);
+    cJSON *list = tools ? llm_wire_array(body, "tools") : NULL;
+    const cJSON *tool = NULL;
+    cJSON_ArrayForEach(tool, tools) {
+        cJSON *entry = llm_wire_tool(list, NULL, tool, "parameters");
+        json_add_string(entry, "type", "function");
+        /* Strict mode would make every optional argument required. */
+        json_add_bool(entry, "strict", false);
+    }
+    llm_wire_array(body, "input");
+}
+
+static void add_user(cJSON *input, const struct llm_result *results, size_t count, const char *text)
+{
+    for (size_t i = 0; i < count; i++) {
+        cJSON *item = llm_wire_object(input, NULL);
+        json_add_string(item, "type", "function_call_output");
+        json_add_string(item, "call_id", results[i].id);
+        json_add_string(item, "output", results[i].text);
+    }
+    if (text)
+        llm_wire_message(input, "user", text);
+}
+
+static void take_item(struct llm_turn *turn, const cJSON *item)
+{
+    if (!cJSON_IsObject(item))
+        return;
+    struct llm_part *part = llm_turn_add_part(turn, -1, item);
+    if (llm_wire_is(item, "type", "function_call"))
+        llm_turn_set_call(turn, part, json_get_string(item, "call_id"),
+                          json_get_string(item, "name"), json_get(item, "arguments"));
+    if (!llm_wire_is(item, "type", "message"))
+        return;
+
+    bool streamed = json_get(turn->extra, "streamed");
+    cJSON_DeleteItemFromObjectCaseSensitive(turn->extra, "streamed");
+    for (const cJSON *block = llm_wire_first(item, "content"); block; block = block->next) {
+        if (!streamed)
+            llm_turn_append(turn, &turn->text, json_get_string(block, "text"));
+        if (llm_wire_is(block, "type", "refusal")) {
+            llm_turn_append(turn, &turn->text, json_get_string(block, "refusal"));
+            llm_wire_set(turn->extra, "refusal", cJSON_CreateTrue());
+        }
+    }
+}
+
+static void take_response(struct llm_turn *turn, const cJSON *response, const char *status)
+{
+    const cJSON *usage = json_get(response, "usage");
+    const cJSON *details = json_get(usage, "input_tokens_details");
+    llm_turn_count(&turn->counts.input, usage, "input_tokens");
+    llm_turn_count(&turn->counts.output, usage, "output_tokens");
+    llm_turn_count(&turn->counts.cache_read, details, "cached_tokens");
+    llm_turn_count(&turn->counts.cache_write, details, "cache_write_tokens");
+    turn->ended = true;
+    if (json_get_string(response, "status"))
+        status = json_get_string(response, "status");
+    if (streq(status, "failed")) {
+        llm_turn_fail(turn, json_get(response, "error"));
+        return;
+    }
+    if (!turn->part_count)
+        for (const cJSON *item = llm_wire_first(response, "output"); item; item = item->next)
+            take_item(turn, item);
+    const char *reason = json_get_string(json_get(response, "incomplete_details"), "reason");
+    llm_turn_stop(turn, reason && *reason ? reason : status, STOPS);
+    if (json_get(turn->extra, "refusal"))
+        turn->stop = LLM_STOP_REFUSED;
+}
+
+static void event(struct llm_turn *turn, const cJSON *event)
+{
+    const char *type = json_get_string(event, "type");
+    type = type ? text_after(type, "response.") : NULL;
+    const char *delta = json_get_string(event, "delta");
+    if (!type) {
+        if (llm_wire_is(event, "object", "response"))
+            take_response(turn, event, "completed");
+    } else if (streq(type, "output_text.delta")) {
+        llm_turn_append(turn, &turn->text, delta);
+        if (!json_get(turn->extra, "streamed"))
+            json_add_bool(turn->extra, "streamed", true);
+    } else if (streq(type, "reasoning_summary_text.delta") || streq(type, "reasoning_text.delta")) {
+        llm_turn_append(turn, &turn->reasoning, delta);
+    } else if (streq(type, "output_item.done")) {
+        /* The copy in output_item.added may hold only part of the encrypted reasoning. */
+        take_item(turn, json_get(event, "item"));
+    } else if (streq(type, "completed") || streq(type, "incomplete") || streq(type, "failed")) {
+        take_response(turn, json_get(event, "response"), type);
+    }
+}
+
+static void finish(struct llm_turn *turn, cJSON *input)
+{
+    for (size_t i = 0; i < turn->part_count; i++) {
+        struct llm_part *part = &turn->parts[i];
+        cJSON *item = json_add(input, NULL, TAKE(part->item));
+        if (part->is_call) {
+            llm_wire_set(item, "call_id", cJSON_CreateString(part->id));
+            llm_wire_set(item, "name", cJSON_CreateString(part->name));
+            llm_wire_set(item, "arguments", cJSON_CreateString(buf_str(&part->body)));
+        }
+    }
+}
+
+const struct llm_format llm_responses = {
+    .path = "/responses",
+    .probe = llm_probe_compatible,
+    .options = options,
+    .begin = begin,
+    .add_user = add_user,
+    .add_assistant = llm_wire_chat_assistant,
+    .event = event,
+    .finish = finish,
+};
