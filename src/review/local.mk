@@ -1,0 +1,36 @@
+libcordon_a_SOURCES += \
+	src/review/apply.c src/review/apply.h \
+	src/review/binary.c src/review/binary.h \
+	src/review/changes.c src/review/changes.h \
+	src/review/colour.h \
+	src/review/digest.c src/review/digest.h \
+	src/review/git.c src/review/git.h \
+	src/review/held.c src/review/held.h \
+	src/review/ignored.c src/review/ignored.h \
+	src/review/journal.c src/review/journal.h \
+	src/review/lines.c src/review/lines.h \
+	src/review/merge.c src/review/merge.h \
+	src/review/pager.c src/review/pager.h \
+	src/review/pairs.c src/review/pairs.h \
+	src/review/patch.c src/review/patch.h \
+	src/review/record.c src/review/record.h \
+	src/review/select.c \
+	src/review/stage.c \
+	src/review/summary.c src/review/summary.h \
+	src/review/survey.c src/review/survey.h \
+	src/review/swap.c \
+	src/review/uncommitted.c src/review/uncommitted.h \
+	src/review/undo.c \
+	src/review/version.c src/review/version.h \
+	src/review/work.c src/review/work.h
+
+pkglibexec_PROGRAMS += cordon-review
+cordon_review_SOURCES = \
+	src/cli/apply.c \
+	src/cli/diff.c \
+	src/cli/review_main.c \
+	src/cli/review_options.c src/cli/review_options.h \
+	src/cli/status.c
+cordon_review_LDADD = $(SANDBOX_LIBS) $(GIT2_LIBS) $(ZLIB_LIBS)
+
+

@@ -1,0 +1,155 @@
+#include "review/apply.h"
+#include "base/remark.h"
+#include "base/text.h"
+#include "box/store.h"
+#include "cli/open_box.h"
+#include "cli/print.h"
+#include "cli/review_options.h"
+#include "review/summary.h"
+#include "review/uncommitted.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+enum { MAX_NAMED_PATHS = 20 };
+
+/* Returns 1, or 0 if the workspace has never had a box. */
+static int open_journal(const struct cli_review *state, struct box *owned,
+                        struct review_journal *journal, struct error *err)
+{
+    AUTO_BOX_STORE store = BOX_STORE_CLOSED;
+    AUTO_ERROR failure = {0};
+    if (box_store_open(state->workspace.root, false, &store, &failure) < 0)
+        return failure.code == ENOENT ? 0 : error_move(err, &failure);
+    if (review_journal_open(&state->workspace, store.folder, CLI_APPLY_MARKER, owned, journal,
+                            err) < 0)
+        return -1;
+    return 1;
+}
+
+/* A failure here only costs the warning, and says so. */
+static void warn_of_undone_work(const struct cli_review *state, struct strv *paths)
+{
+    AUTO_ERROR failure = {0};
+    if (review_find_undone_work(&state->review, &state->policy, paths, &failure) < 0)
+        remark("warning: cannot check for uncommitted work that this undoes: %s", failure.message);
+    if (!paths->len)
+        return;
+    remark(
+        "warning: this undoes uncommitted work in %zu file%s, as a 'git stash' in the jail would:",
+        paths->len, text_plural(paths->len));
+    for (size_t i = 0; i < paths->len && i < MAX_NAMED_PATHS; i++) {
+        AUTO_FREE char *name = text_printable_name(paths->items[i]);
+        remark("  %s", name);
+    }
+    if (paths->len > MAX_NAMED_PATHS)
+        remark("  and %zu more", paths->len - MAX_NAMED_PATHS);
+}
+
+/* `result` is that of the attempt, and is handed on. */
+static int report(const struct cli_args *args, const struct cli_review *state,
+                  const struct strv *undone_work, int result, struct error *err)
+{
+    struct review_tally tally = review_tally(&state->review);
+    bool dry = cli_flag(args, "dry-run"), undo = cli_flag(args, "undo");
+    if (result < 0 && !tally.stuck)
+        return -1;
+    if (cli_flag(args, "json")) {
+        AUTO_JSON *object = cli_review_report(args, state);
+        json_add_bool(object, "applied", result == 0 && !dry);
+        if (review_summary_json(&state->review, false, object, err) < 0)
+            return -1;
+        cJSON *list = json_add(object, "undoes_uncommitted", cJSON_CreateArray());
+        for (size_t i = 0; undone_work && i < undone_work->len; i++)
+            json_add_path(list, NULL, undone_work->items[i]);
+        cli_print_json(object);
+        return result;
+    }
+    if (result < 0 && !dry)
+        return -1;
+    review_summary_write(&state->review, false, text_wants_colour(STDOUT_FILENO), stdout);
+    fflush(stdout);
+    if (result < 0)
+        return -1;
+    if (!tally.selected)
+        remark(undo ? "the host has nothing of that apply left to undo" : "nothing to apply");
+    else if (dry)
+        remark("nothing was written");
+    else if (undo)
+        remark("undid %zu change%s", tally.written, text_plural(tally.written));
+    else
+        remark("applied %zu change%s; 'cordon apply --undo' goes back", tally.written,
+               text_plural(tally.written));
+    return 0;
+}
+
+static int apply(const struct cli_args *args, struct cli_review *state, struct error *err)
+{
+    bool dry = cli_flag(args, "dry-run");
+    AUTO_REVIEW_JOURNAL journal = REVIEW_JOURNAL_INIT;
+    /* The host is only read once no other apply can be writing to it. */
+    if (cli_review_open_box(args, dry ? 0 : BOX_OWN, state, err) < 0 ||
+        open_journal(state, dry ? NULL : state->box, &journal, err) < 0 ||
+        cli_review_list(args, state, err) < 0)
+        return -1;
+    AUTO_STRV undone_work = {0};
+    int result = review_check_conflicts(&state->review, err);
+    if (result == 0 && state->box)
+        warn_of_undone_work(state, &undone_work);
+    if (result == 0 && state->box && !dry)
+        result = review_apply(&journal, &state->review, err);
+    return report(args, state, &undone_work, result, err);
+}
+
+static int undo(const struct cli_args *args, struct cli_review *state, struct error *err)
+{
+    AUTO_REVIEW_JOURNAL journal = REVIEW_JOURNAL_INIT;
+    AUTO_REVIEW_RECORD applied = REVIEW_RECORD_INIT;
+    AUTO_ERROR failure = {0};
+    bool dry = cli_flag(args, "dry-run"), named = cli_flag(args, "box") || text_env("CORDON_BOX");
+    int found = open_journal(state, NULL, &journal, err);
+    if (found <= 0)
+        return found < 0 ? -1 : error_set(err, "there is no apply to undo");
+    if (review_undo_find(&journal, named ? cli_box_name(args) : NULL, &applied, err) < 0)
+        return -1;
+    if (box_open(&state->workspace, applied.box, dry ? 0 : BOX_OWN, &state->box, &failure) < 0 &&
+        failure.code != ENOENT)
+        return error_move(err, &failure);
+    if (review_undo_list(&journal, &applied, &state->request, &state->review, err) < 0 ||
+        cli_review_check_paths(args, state, err) < 0)
+        return -1;
+    int result =
+        dry ? review_check_conflicts(&state->review, err)
+            : review_undo(&journal, &applied, &state->request, &state->review, state->box, err);
+    return report(args, state, NULL, result, err);
+}
+
+static int run(const struct cli_args *args, struct error *err)
+{
+    AUTO_CLI_REVIEW state = CLI_REVIEW_INIT;
+    if (cli_review_parse(args, &state, err) < 0)
+        return -1;
+    if (cli_flag(args, "recover")) {
+        AUTO_REVIEW_JOURNAL journal = REVIEW_JOURNAL_INIT;
+        return open_journal(&state, NULL, &journal, err) < 0 ? -1 : 0;
+    }
+    return cli_flag(args, "undo") ? undo(args, &state, err) : apply(args, &state, err);
+}
+
+const struct cli_command cli_apply = {
+    .name = "apply",
+    .operands = "[PATH...]",
+    .summary = "Write the box's changes to the host, as 'cordon diff' shows them.",
+    .options =
+        (const struct cli_option[]){
+            {"dry-run", 'n', NULL, "say what would be written, and write nothing"},
+            {"undo", 0, NULL, "take back the latest apply, keeping newer edits"},
+            CLI_SELECTION_OPTIONS,
+            CLI_CONFLICT_OPTIONS,
+            {"recover", 0, NULL, NULL},
+            {0},
+        },
+    .max_operands = CLI_ANY_NUMBER,
+    .json = true,
+    .run = run,
+};

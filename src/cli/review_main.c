@@ -1,0 +1,8 @@
+/* cordon-review: the subcommands that need libgit2. */
+#include "cli/review_options.h"
+
+int main(int argc, char **argv)
+{
+    return cli_main((const struct cli_command *[]){&cli_status, &cli_diff, &cli_apply, NULL}, argc,
+                    argv);
+}

@@ -1,0 +1,53 @@
+#include "base/remark.h"
+#include "base/text.h"
+#include "cli/print.h"
+#include "cli/review_options.h"
+#include "review/summary.h"
+
+#include <unistd.h>
+
+static int run(const struct cli_args *args, struct error *err)
+{
+    AUTO_CLI_REVIEW state = CLI_REVIEW_INIT;
+    if (cli_flag(args, "lines") && !cli_flag(args, "json")) {
+        error_usage(err, "--lines goes with --json");
+        return error_hint(err, "'cordon diff --stat' counts lines for people");
+    }
+    if (cli_review_read(args, &state, err) < 0)
+        return -1;
+    if (cli_flag(args, "json")) {
+        AUTO_JSON *report = cli_review_report(args, &state);
+        if (review_summary_json(&state.review, cli_flag(args, "lines"), report, err) < 0)
+            return -1;
+        cli_print_json(report);
+        return 0;
+    }
+    review_summary_write(&state.review, cli_flag(args, "all"), text_wants_colour(STDOUT_FILENO),
+                         stdout);
+    fflush(stdout);
+    struct review_tally tally = review_tally(&state.review);
+    if (tally.stuck)
+        remark(
+            "apply will stop at %zu conflict%s unless given --keep-host, --take-box or --markers",
+            tally.stuck, text_plural(tally.stuck));
+    else if (!tally.selected && !tally.held && !tally.ignored)
+        remark("no changes");
+    return 0;
+}
+
+const struct cli_command cli_status = {
+    .name = "status",
+    .operands = "[PATH...]",
+    .summary = "List the paths that the box has changed.",
+    .options =
+        (const struct cli_option[]){
+            CLI_SNAPSHOT_OPTIONS,
+            CLI_SELECTION_OPTIONS,
+            {"all", 'a', NULL, "list every new file, without folding"},
+            {"lines", 0, NULL, "with --json, count the lines added and removed"},
+            {0},
+        },
+    .max_operands = CLI_ANY_NUMBER,
+    .json = true,
+    .run = run,
+};

@@ -1,0 +1,23 @@
+/* Writing a review to the host, and taking that back. */
+#pragma once
+
+#include "review/journal.h"
+
+/* Fails, naming the paths and the ways out, if a selected change is stuck in a conflict. */
+int review_check_conflicts(const struct review *review, struct error *err);
+
+/* Writes the selected changes, and drops them and the settled paths from the box, which must be
+ * owned. The review must have been made with the journal open. */
+int review_apply(struct review_journal *journal, const struct review *review, struct error *err);
+
+/* Reads the latest apply that has not been undone: of the box `name`, or of any if that is NULL. */
+int review_undo_find(struct review_journal *journal, const char *name, struct review_record *out,
+                     struct error *err);
+/* Lists and selects what would take it back, merged with newer edits. The record must outlive the
+ * review, which has no box. */
+int review_undo_list(const struct review_journal *journal, const struct review_record *applied,
+                     const struct review_request *request, struct review *out, struct error *err);
+/* Writes that list, and returns the work to the box, which is owned, or NULL if it is gone. */
+int review_undo(struct review_journal *journal, const struct review_record *applied,
+                const struct review_request *request, const struct review *review, struct box *box,
+                struct error *err);

@@ -1,0 +1,19 @@
+/* The two hashes by which git names content. They identify files here, and guard nothing. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum review_hash { REVIEW_SHA1, REVIEW_SHA256 };
+
+struct review_digest {
+    enum review_hash hash;
+    uint32_t state[8];
+    uint64_t len;
+    unsigned char block[64];
+};
+
+void review_digest_start(struct review_digest *digest, enum review_hash hash);
+void review_digest_add(struct review_digest *digest, const void *bytes, size_t len);
+/* The value in hex, which the caller frees. */
+char *review_digest_finish(struct review_digest *digest);

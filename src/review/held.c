@@ -1,0 +1,232 @@
+#include "review/held.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <strings.h>
+
+/* Globs cut down for matching one path at a time: what lies below a match is the caller's to add.
+ */
+struct matcher {
+    struct strv tails; /* match the end of a path, at any depth */
+    struct strv whole;
+    struct strv exact; /* paths, not globs */
+};
+
+#define AUTO_MATCHER CLEANUP(free_matcher) struct matcher
+
+static void free_matcher(struct matcher *matcher)
+{
+    strv_free(&matcher->tails);
+    strv_free(&matcher->whole);
+    strv_free(&matcher->exact);
+}
+
+static void add_glob(struct matcher *matcher, const char *glob)
+{
+    AUTO_FREE char *text = xstrdup(glob);
+    bool anywhere = !strchr(text, '/');
+    if (text_ends_with(text, "/**") || text_ends_with(text, "/"))
+        *strrchr(text, '/') = '\0';
+    const char *tail = anywhere ? text : text_after(text, "**/");
+    if (tail && !strstr(tail, "**"))
+        strv_add_unique(&matcher->tails, tail);
+    else
+        strv_add_unique(&matcher->whole, text + (*text == '/'));
+}
+
+static void add_globs(struct matcher *matcher, const struct strv *globs)
+{
+    for (size_t i = 0; i < globs->len; i++)
+        add_glob(matcher, globs->items[i]);
+}
+
+static bool matches_tail(const char *glob, const char *path)
+{
+    const char *start = path_name(path);
+    for (const char *slash = glob; (slash = strchr(slash, '/')); slash++) {
+        if (start == path)
+            return false;
+        for (start--; start > path && start[-1] != '/';)
+            start--;
+    }
+    return fnmatch(glob, start, FNM_PATHNAME | FNM_CASEFOLD) == 0;
+}
+
+static bool matches(const struct matcher *matcher, const char *path)
+{
+    for (size_t i = 0; i < matcher->tails.len; i++)
+        if (matches_tail(matcher->tails.items[i], path))
+            return true;
+    for (size_t i = 0; i < matcher->whole.len; i++)
+        if (path_matches(matcher->whole.items[i], path, true))
+            return true;
+    for (size_t i = 0; i < matcher->exact.len; i++)
+        if (strcasecmp(matcher->exact.items[i], path) == 0)
+            return true;
+    return false;
+}
+
+bool review_glob_covers(const struct strv *globs, const char *path)
+{
+    AUTO_MATCHER matcher = {0};
+    add_globs(&matcher, globs);
+    AUTO_FREE char *above = xstrdup(path);
+    for (char *slash; !matches(&matcher, above); *slash = '\0')
+        if (!(slash = strrchr(above, '/')))
+            return false;
+    return true;
+}
+
+static void add_parents(struct strv *to, const struct strv *from)
+{
+    for (size_t i = 0; i < from->len; i++) {
+        AUTO_FREE char *above = xstrdup(from->items[i]);
+        for (char *slash; (slash = strrchr(above, '/'));) {
+            *slash = '\0';
+            if (!streq(above, "**"))
+                strv_add_unique(to, above);
+        }
+    }
+}
+
+static void hold_path(struct matcher *held, const char *root, const char *path)
+{
+    const char *inside = path ? path_below(path, root) : NULL;
+    if (inside && *inside && !path_below(inside, ".git"))
+        strv_add_unique(&held->exact, inside);
+}
+
+/* The host runs whatever its own links lead to, even if that is still to be made. */
+static void hold_target(struct matcher *held, const char *root, const char *path)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *target = real ? NULL : fs_read_link(AT_FDCWD, path);
+    if (target) {
+        AUTO_FREE char *parent = path_parent(path);
+        real = path_absolute(parent, target);
+    }
+    if (real && !streq(real, path))
+        hold_path(held, root, real);
+}
+
+static void hold_with_targets(struct matcher *held, const char *root, const char *path)
+{
+    struct stat st;
+    if (lstat(path, &st) < 0)
+        return;
+    hold_target(held, root, path);
+    AUTO_STRV names = {0};
+    fs_list(AT_FDCWD, path, &names, NULL);
+    for (size_t i = 0; i < names.len; i++) {
+        AUTO_FREE char *child = path_join(path, names.items[i]);
+        if (lstat(child, &st) == 0 && S_ISLNK(st.st_mode))
+            hold_target(held, root, child);
+    }
+}
+
+/* For a hooks folder that is the work tree itself. */
+static const char *const hook_globs[] = {
+    "pre-*",
+    "post-*",
+    "*-msg",
+    "update",
+    "proc-receive",
+    "reference-transaction",
+    "push-to-checkout",
+    "sendemail-validate",
+    "fsmonitor-watchman",
+};
+
+static void hold_what_host_runs(struct matcher *held, const struct review_survey *survey,
+                                const char *root)
+{
+    const struct strv *lists[] = {&held->tails, &held->whole};
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+        for (size_t j = 0; j < lists[i]->len; j++) {
+            AUTO_FREE char *path = path_join(root, lists[i]->items[j]);
+            hold_with_targets(held, root, path);
+        }
+    }
+    for (size_t i = 0; i < survey->repository_count; i++) {
+        const struct strv *runs = &survey->repositories[i]->runs;
+        for (size_t j = 0; j < runs->len; j++) {
+            hold_path(held, root, runs->items[j]);
+            hold_with_targets(held, root, runs->items[j]);
+            for (size_t k = 0; streq(runs->items[j], root) && k < ARRAY_LEN(hook_globs); k++)
+                strv_add(&held->whole, hook_globs[k]);
+        }
+    }
+}
+
+/* What makes the root a git folder, which cannot be held whole. */
+static const char *const git_folder_names[] = {"HEAD",  "commondir", "config", "config.worktree",
+                                               "hooks", "objects",   "refs",   NULL};
+
+/* Fills `folders` with those that match, or lie in one that does. */
+static void match_folders(const struct matcher *matcher, const struct review_survey *survey,
+                          bool git_folders, struct table *folders)
+{
+    for (size_t i = 1; i < survey->folder_count; i++) {
+        const struct review_folder *folder = survey->folders[i];
+        if (table_has(folders, folder->parent->path) || (git_folders && folder->is_git_folder) ||
+            matches(matcher, folder->path))
+            table_put(folders, folder->path, NULL);
+    }
+}
+
+static bool covers(const struct matcher *matcher, const struct table *folders,
+                   const struct review_survey *survey, const char *path)
+{
+    return table_has(folders, review_survey_parent(survey, path)->path) ||
+           table_has(folders, path) || matches(matcher, path);
+}
+
+void review_mark_held(struct review *review, const struct review_survey *survey,
+                      const struct policy *policy)
+{
+    AUTO_MATCHER held = {0};
+    AUTO_MATCHER noted = {0};
+    add_globs(&held, &policy->held);
+    add_globs(&noted, &policy->noted);
+    hold_what_host_runs(&held, survey, box_workspace(review->box)->root);
+    add_glob(&held, ".git");
+    if (survey->folders[0]->is_git_folder)
+        strv_add_all(&held.exact, git_folder_names);
+
+    /* A link named .vscode puts any folder's tasks.json where the editor looks for it. */
+    AUTO_MATCHER held_links = {0};
+    add_parents(&held_links.tails, &held.tails);
+    add_parents(&held_links.whole, &held.whole);
+    add_parents(&held_links.exact, &held.exact);
+
+    AUTO_TABLE held_folders = {0};
+    AUTO_TABLE noted_folders = {0};
+    match_folders(&held, survey, true, &held_folders);
+    match_folders(&noted, survey, false, &noted_folders);
+    for (size_t i = 0; i < review->count; i++) {
+        struct review_change *change = &review->changes[i];
+        change->held = covers(&held, &held_folders, survey, change->path) ||
+                       (change->after.node.type == BOX_LINK && matches(&held_links, change->path));
+        change->noted = covers(&noted, &noted_folders, survey, change->path);
+    }
+}
+
+bool review_touches_git_settings(const struct review *review)
+{
+    for (size_t i = 0; box_workspace(review->box)->git_dir && i < review->view.count; i++) {
+        const struct box_entry *entry = &review->view.entries[i];
+        const char *name = path_name(entry->path);
+        if (!path_below(entry->path, ".git") || entry->now.type == BOX_FOLDER ||
+            strstr(entry->path, "/refs/") || text_ends_with(name, ".sample"))
+            continue;
+        if ((streq(entry->path, ".git") || strstr(entry->path, "/hooks/") ||
+             text_after(name, "config")) &&
+            box_view_same_as_base(&review->view, entry, NULL) != 1)
+            return true;
+    }
+    return false;
+}

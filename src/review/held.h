@@ -1,0 +1,15 @@
+/* Finding the changes that the host would run without being asked, and those to point out. */
+#pragma once
+
+#include "review/survey.h"
+
+/* Sets `held` and `noted` on the changes. */
+void review_mark_held(struct review *review, const struct review_survey *survey,
+                      const struct policy *policy);
+
+/* Whether a glob from the policy's lists takes in `path` or a folder above it, in any letter case.
+ */
+bool review_glob_covers(const struct strv *globs, const char *path);
+
+/* Whether the box wrote hooks or settings in the workspace's own .git, where they stay. */
+bool review_touches_git_settings(const struct review *review);

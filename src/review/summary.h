@@ -1,0 +1,30 @@
+/* A review as a list of paths, for people and as JSON. */
+#pragma once
+
+#include "base/json.h"
+#include "review/changes.h"
+
+#include <stdio.h>
+
+/* How many of the named changes there are of each sort, leaving out implied folders. */
+struct review_tally {
+    size_t selected;
+    size_t written;
+    size_t stuck;
+    size_t noted;   /* among the written */
+    size_t held;    /* held back */
+    size_t ignored; /* left out as ignored */
+};
+
+struct review_tally review_tally(const struct review *review);
+
+/* Lists the selected changes, then what is left out. Unless `all`, bulk additions are folded. */
+void review_summary_write(const struct review *review, bool all, bool colour, FILE *out);
+/* Says in remarks what is left out, for a command whose output is something else. */
+void review_summary_remark(const struct review *review);
+
+/* Adds "changes", "held", "ignored" and "skipped" to an object. */
+int review_summary_json(const struct review *review, bool lines, cJSON *object, struct error *err);
+/* Adds "files", with renames, and the totals. */
+int review_summary_stat_json(const struct review *review, bool renames, cJSON *object,
+                             struct error *err);

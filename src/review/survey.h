@@ -1,0 +1,42 @@
+/* The surroundings of a list's changes: the folders above them, and the host's repositories that
+ * they lie in, with the settings that matter to a review. */
+#pragma once
+
+#include "base/table.h"
+#include "review/changes.h"
+
+/* The first stands for the workspace, even where that is no repository. */
+struct review_repository {
+    char *path;       /* its work tree, relative to the workspace */
+    char *common_dir; /* absolute, or NULL if there is none */
+    enum review_hash hash;
+    bool ignore_case;
+    struct buf excludes; /* the user's global rules, then info/exclude */
+    struct strv runs;    /* absolute: files and folders from which git takes hooks or settings */
+};
+
+struct review_folder {
+    const char *path;
+    struct review_folder *parent; /* NULL at the root */
+    struct review_repository *repository;
+    /* The topmost folder down to here that is something else on the host or in the box, or NULL. */
+    const struct review_folder *replaced;
+    bool has_rules;     /* some ignore rule may reach into it */
+    bool is_git_folder; /* by its content, on the host and in the box taken together */
+};
+
+struct review_survey {
+    struct table folders_by_path;
+    struct review_folder **folders; /* parents first */
+    size_t folder_count;
+    struct review_repository **repositories;
+    size_t repository_count;
+};
+
+#define AUTO_REVIEW_SURVEY CLEANUP(review_survey_free) struct review_survey
+
+int review_survey_take(const struct review *review, struct review_survey *out, struct error *err);
+void review_survey_free(struct review_survey *survey);
+
+/* The folder that holds the path of a change. */
+struct review_folder *review_survey_parent(const struct review_survey *survey, const char *path);

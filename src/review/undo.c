@@ -1,0 +1,196 @@
+/* An undo is an apply in reverse: what was written is the base, and what it replaced is the goal.
+ */
+#include "review/apply.h"
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/remark.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "review/merge.h"
+
+int review_undo_find(struct review_journal *journal, const char *name, struct review_record *out,
+                     struct error *err)
+{
+    AUTO_FREE int *ids = NULL;
+    size_t count = 0;
+    if (review_record_list(journal->folder, &ids, &count, err) < 0)
+        return -1;
+    for (size_t i = 0; i < count; i++) {
+        review_record_free(out);
+        int found = review_record_open(journal->folder, ids[i], out, err);
+        if (found == 0 || (found == 1 && out->phase != REVIEW_DONE))
+            continue;
+        if (found < 0 || review_record_read(out, err) < 0)
+            return -1;
+        if (!out->is_undo && (!name || streq(name, out->box)))
+            return 0;
+    }
+    return error_set(err, "there is no apply%s%s to undo", name ? " of the box " : "",
+                     name ? name : "");
+}
+
+/* `*name` is set to a string that the version borrows. */
+static struct review_version version_of(const struct review_record *record, size_t step, bool old,
+                                        char **name)
+{
+    const struct review_side *side = old ? &record->steps[step].old : &record->steps[step].new;
+    struct review_version version = {side->node, .dir = record->folder, .text = side->text};
+    struct stat st;
+    if (side->node.type == BOX_SPECIAL)
+        return (struct review_version){0};
+    if (side->node.type == BOX_FILE && (old || side->kept)) {
+        version.origin = REVIEW_ON_DISK;
+        version.text = *name = review_record_copy_name(step, old);
+        /* A program that had the old file open may have gone on writing to it. */
+        if (fs_stat_beneath(record->folder, *name, &st) == 0)
+            version.node.size = (uint64_t)st.st_size;
+    } else if (side->text) {
+        version.origin = side->node.type == BOX_LINK ? REVIEW_IN_MEMORY : REVIEW_DIGESTED;
+    }
+    return version;
+}
+
+static int add_step(struct review *review, const struct review_record *record, size_t index,
+                    struct error *err)
+{
+    const struct review_step *step = &record->steps[index];
+    struct stat st;
+    struct review_change *change = review_add(review, step->path, &st, err);
+    if (!change)
+        return -1;
+    char *names[2] = {0};
+    change->after = version_of(record, index, true, &names[0]);
+    change->base = version_of(record, index, false, &names[1]);
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        if (names[i])
+            strv_add_owned(&review->strings, names[i]);
+    bool untouched = change->base.origin == REVIEW_LOST && S_ISREG(st.st_mode) &&
+                     step->new.node.type == BOX_FILE &&st.st_ino == step->new.stamp.inode &&
+                     (uint64_t)st.st_size == step->new.node.size &&clock_ns_of(st.st_mtim) ==
+                         step->new.stamp.mtime_ns;
+    if (step->old.node.type == BOX_SPECIAL)
+        remark("%s was a FIFO, socket or device, which cannot be brought back", step->path);
+    return review_merge(change, BOX_BASE_KNOWN, untouched, err);
+}
+
+/* The host may have removed a folder since, which a file that comes back will need. */
+static int add_parents(struct review *review, struct table *known, const char *path,
+                       struct error *err)
+{
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+        if (table_find(known, path, (size_t)(slash - path)))
+            continue;
+        struct stat st;
+        struct review_change *change =
+            review_add(review, table_slot(known, path, (size_t)(slash - path))->key, &st, err);
+        if (!change)
+            return -1;
+        change->base.node = change->after.node = (struct box_node){BOX_FOLDER, 0755};
+        if (review_merge(change, BOX_BASE_KNOWN, false, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* A folder that the apply made can simply stay for the sake of what the user has put in it. */
+static void spare_newcomers(struct review *review)
+{
+    for (size_t i = 0; i < review->count; i++) {
+        struct review_change *change = &review->changes[i];
+        bool spared = change->conflict == REVIEW_HOST_ADDED;
+        for (const struct review_change *above = change->parent; spared && above;
+             above = above->parent)
+            spared = above->after.node.type == BOX_ABSENT || above->after.node.type == BOX_FOLDER;
+        if (spared)
+            change->dropped = change->resolved = true;
+    }
+}
+
+int review_undo_list(const struct review_journal *journal, const struct review_record *applied,
+                     const struct review_request *request, struct review *out, struct error *err)
+{
+    if (review_start(journal->workspace->root, out, err) < 0)
+        return -1;
+    AUTO_TABLE known = {0};
+    for (size_t i = 0; i < applied->count; i++) {
+        const char *path = applied->steps[i].path;
+        table_put(&known, path, NULL);
+        if (*path &&
+            (add_parents(out, &known, path, err) < 0 || add_step(out, applied, i, err) < 0))
+            return -1;
+    }
+    if (review_finish(out, err) < 0)
+        return -1;
+    spare_newcomers(out);
+    return review_select(out, request, err);
+}
+
+/* Whether the box has changed the path, or replaced a folder above it, since the apply. */
+static bool has_newer(const struct box_view *view, const char *path)
+{
+    const struct box_entry *entry = box_view_find(view, path);
+    if (entry && entry->now.type != BOX_FOLDER)
+        return box_view_same_as_base(view, entry, NULL) != 1 ||
+               entry->now.mode != entry->base.node.mode;
+    if (entry)
+        return true;
+    AUTO_FREE char *above = xstrdup(path);
+    for (char *slash; !entry && (slash = strrchr(above, '/'));) {
+        *slash = '\0';
+        entry = box_view_find(view, above);
+    }
+    return entry && entry->now.type != BOX_FOLDER;
+}
+
+static int plan_return(const struct review_record *applied, const struct review_request *request,
+                       struct box *box, struct review_record *record, struct error *err)
+{
+    AUTO_VIEW now = {0};
+    AUTO_VIEW then = {0};
+    AUTO_ERROR gone = {0};
+    if (review_journal_bind(box, record, err) < 0 ||
+        box_view_open(box, BOX_PRESENT, BOX_WORKSPACE, &now, err) < 0)
+        return -1;
+    if (box_view_open(box, applied->head, BOX_WORKSPACE, &then, &gone) < 0) {
+        remark("warning: the work cannot go back into the box: %s", gone.message);
+        return 0;
+    }
+    record->source = applied->head;
+    size_t newer = 0;
+    for (size_t i = 0; i < applied->graft.len; i++) {
+        const char *path = applied->graft.items[i];
+        const struct box_entry *entry = box_view_find(&then, path);
+        if (!entry || !review_is_named(&request->paths, path))
+            continue;
+        if (!has_newer(&now, path))
+            strv_add(&record->graft, path);
+        else
+            newer += entry->now.type != BOX_FOLDER && box_head(box) != applied->head;
+    }
+    if (newer)
+        remark("the box keeps its newer version of %zu path%s; snapshot %d has what was applied",
+               newer, text_plural(newer), applied->head);
+    return 0;
+}
+
+int review_undo(struct review_journal *journal, const struct review_record *applied,
+                const struct review_request *request, const struct review *review, struct box *box,
+                struct error *err)
+{
+    AUTO_REVIEW_RECORD record = REVIEW_RECORD_INIT;
+    record.is_undo = true;
+    record.undoes = request->paths.len ? 0 : applied->id;
+    if (review_check_conflicts(review, err) < 0 || review_journal_plan(review, &record, err) < 0)
+        return -1;
+    if (box && review_journal_is_bound(box, applied)) {
+        if (plan_return(applied, request, box, &record, err) < 0)
+            return -1;
+    } else {
+        remark("the box %s has been discarded, so the work does not go back into it", applied->box);
+        record.box = xstrdup(applied->box);
+        record.box_token = xstrdup(applied->box_token);
+    }
+    return review_journal_run(journal, &record, box, err);
+}

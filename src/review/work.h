@@ -1,0 +1,54 @@
+/* Carrying out a record's steps in the workspace.
+ *
+ * Steps fall into groups: a path whose folder exists before and after, and all the steps below it.
+ * A group's new content is built under a temporary name beside that path, and its old content is
+ * renamed to another, so that each group changes by renames alone and can change back the same way.
+ * A step from folder to folder is in no group, and only sets a mode. */
+#pragma once
+
+#include "review/record.h"
+
+struct review_work {
+    int root; /* the workspace */
+    struct review_record *record;
+    int *unflushed; /* a descriptor on each file system that awaits review_work_flush() */
+    size_t unflushed_count;
+};
+
+#define AUTO_REVIEW_WORK CLEANUP(review_work_free) struct review_work
+
+/* The steps from `top` up to `end`. */
+struct review_group {
+    size_t top;
+    size_t end;
+};
+
+enum review_place { REVIEW_IN_PLACE, REVIEW_STAGED, REVIEW_DISPLACED };
+
+/* Moves on to the next group, starting from {0}; false after the last. */
+bool review_work_next(const struct review_work *work, struct review_group *group);
+/* Where a step of a group is, below the root. The caller frees it. */
+char *review_work_path(const struct review_work *work, const struct review_group *group,
+                       size_t step, enum review_place place);
+/* Gives a folder a mode, following no link. Returns -1 and sets errno. */
+int review_work_chmod(const struct review_work *work, const char *path, mode_t mode);
+
+/* Makes a file, or a folder's entries, durable by the next review_work_flush(). Sets errno. */
+int review_work_keep(struct review_work *work, int fd);
+/* Also takes in the folder around each group. */
+int review_work_flush(struct review_work *work, struct error *err);
+void review_work_free(struct review_work *work);
+
+/* The phases, in order. The first two are in stage.c, the rest in swap.c. */
+
+/* Builds each group's new content, and notes in the steps what it built. A blocked signal that is
+ * pending stops it. */
+int review_work_stage(struct review_work *work, struct error *err);
+/* After the swap, gives the record its copy of each displaced file. */
+int review_work_back_up(struct review_work *work, struct error *err);
+/* Fails if the host's side of any group is no longer what the steps say. */
+int review_work_swap(struct review_work *work, struct error *err);
+/* Swaps back whatever was swapped. It may be run again after a crash, as may the next. */
+int review_work_unswap(struct review_work *work, struct error *err);
+/* Removes what is under temporary names, and leaves folders with their new modes or their old. */
+int review_work_clear(struct review_work *work, bool committed, struct error *err);
