@@ -1,13 +1,13 @@
 /* A jail's life, from the host: starting, restacking and stopping. */
 #include "jail/jail.h"
 
-#include "base/fd.h"
+#include "base/fs.h"
 #include "base/path.h"
 #include "base/process.h"
 #include "jail/session.h"
 
+#include <fcntl.h>
 #include <signal.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,6 +17,46 @@ static void tell_limits_of_layers(struct jail *jail, const struct jail_stack *st
     for (size_t i = 0; i < jail->plan->volume_count; i++)
         strv_add_owned(&uppers, path_join(jail->store, stacks[i].upper));
     limits_set_layers(jail->limits, &uppers);
+}
+
+/* Folders that have been removed. The file system frees one when its last descriptor closes, which
+ * may wait for the disk, so that is put off until init is busy mounting. */
+struct leftovers {
+    int *fds;
+    size_t count;
+};
+
+#define AUTO_LEFTOVERS CLEANUP(release_leftovers) struct leftovers
+
+static void release_leftovers(struct leftovers *leftovers)
+{
+    for (size_t i = 0; i < leftovers->count; i++)
+        close(leftovers->fds[i]);
+    free(leftovers->fds);
+    *leftovers = (struct leftovers){0};
+}
+
+/* A volatile mount leaves a mark in its work folder that fails the next one. */
+static int clear_work_folders(struct jail *jail, const struct jail_stack *stacks,
+                              struct leftovers *leftovers, struct error *err)
+{
+    static const char *const nest[] = {"work", "incompat", "volatile"};
+    for (size_t i = 0; i < jail->plan->volume_count; i++) {
+        AUTO_FREE char *path = path_join(jail->store, stacks[i].work);
+        AUTO_FD work = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (work < 0)
+            return error_sys(err, "cannot open %s", path);
+        /* The kernel makes them with mode 000. No command can reach them, so none is a link. */
+        for (int depth = 0, at = work; depth < (int)ARRAY_LEN(nest) && at >= 0; depth++) {
+            fchmodat(at, nest[depth], S_IRWXU, 0);
+            at = openat(at, nest[depth], O_PATH | O_DIRECTORY | O_CLOEXEC);
+            if (at >= 0)
+                *PUSH(leftovers->fds, leftovers->count) = at;
+        }
+        if (fs_remove_tree(work, nest[0], err) < 0)
+            return error_wrap(err, "in %s", path);
+    }
+    return 0;
 }
 
 static int send_setup(struct jail *jail, const struct jail_config *config, struct error *err)
@@ -38,32 +78,51 @@ static int send_setup(struct jail *jail, const struct jail_config *config, struc
     return session_send(jail, CHANNEL_SETUP, &body, fds, fd_count, err);
 }
 
+static struct jail *begin(const struct policy *policy, enum diagnose_step *step, struct error *err)
+{
+    struct jail *jail = xmalloc(sizeof(*jail));
+    *jail = (struct jail){.init = {.channel = -1, .report = -1}, .failed = true};
+    *step = DIAGNOSE_OTHER;
+    if (limits_open(&policy->limits, &jail->limits, err) < 0 ||
+        launch_begin(&jail->init, step, err) < 0) {
+        jail_stop(jail);
+        return NULL;
+    }
+    return jail;
+}
+
+struct jail *jail_begin(const struct policy *policy)
+{
+    enum diagnose_step step;
+    return begin(policy, &step, NULL);
+}
+
 static int start(struct jail *jail, const struct jail_config *config, struct error *err)
 {
     enum diagnose_step step;
+    AUTO_LEFTOVERS leftovers = {0};
     if (diagnose_store(jail->store, err) < 0 ||
-        limits_open(&config->policy->limits, &jail->limits, err) < 0)
-        return -1;
-    if (launch_begin(&jail->init, &step, err) < 0)
-        return diagnose_failure(step, jail->store, err);
-    if (filter_load(config->policy->seccomp, config->cache_dir, &jail->filter, err) < 0)
+        filter_load(config->policy->seccomp, config->cache_dir, &jail->filter, err) < 0 ||
+        clear_work_folders(jail, config->stacks, &leftovers, err) < 0)
         return -1;
     if (launch_finish(&jail->init, &step, err) < 0)
         return diagnose_failure(step, jail->store, err);
+    jail->failed = false;
     if (send_setup(jail, config, err) < 0)
         return -1;
+    release_leftovers(&leftovers);
     tell_limits_of_layers(jail, config->stacks);
     return session_await(jail, NULL, err) < 0 ? -1 : 0;
 }
 
 int jail_start(const struct jail_config *config, struct jail **out, struct error *err)
 {
-    struct jail *jail = xmalloc(sizeof(*jail));
-    *jail = (struct jail){
-        .plan = config->plan,
-        .store = xstrdup(config->store),
-        .init = {.channel = -1, .report = -1},
-    };
+    enum diagnose_step step = DIAGNOSE_OTHER;
+    struct jail *jail = config->begun ? config->begun : begin(config->policy, &step, err);
+    if (!jail)
+        return step == DIAGNOSE_OTHER ? -1 : diagnose_failure(step, config->store, err);
+    jail->plan = config->plan;
+    jail->store = xstrdup(config->store);
     if (start(jail, config, err) < 0) {
         jail->failed = true;
         jail_stop(jail);
@@ -100,7 +159,12 @@ int jail_mount_volumes(struct jail *jail, const struct jail_stack *stacks, struc
 {
     AUTO_BUF body = {0};
     setup_put_stacks(&body, stacks, jail->plan->volume_count);
-    if (ask(jail, CHANNEL_MOUNT, &body, err) < 0)
+    AUTO_LEFTOVERS leftovers = {0};
+    if (clear_work_folders(jail, stacks, &leftovers, err) < 0 ||
+        session_send(jail, CHANNEL_MOUNT, &body, NULL, 0, err) < 0)
+        return -1;
+    release_leftovers(&leftovers);
+    if (session_await(jail, NULL, err) < 0)
         return -1;
     tell_limits_of_layers(jail, stacks);
     return 0;

@@ -16,6 +16,7 @@ struct jail_stack {
 };
 
 struct jail_config {
+    struct jail *begun;          /* from jail_begin(), or NULL; jail_start() takes it over */
     const struct policy *policy; /* this and the plan must outlive the jail */
     const struct jail_plan *plan;
     const char *store;               /* the absolute folder that holds the layers */
@@ -66,6 +67,9 @@ struct jail_result {
     char *reason;
 };
 
+/* Optional: makes the namespaces and lets init load while the caller makes the plan. The result is
+ * only for jail_start() or jail_stop(). It is NULL if that failed; jail_start() then tells why. */
+struct jail *jail_begin(const struct policy *policy);
 /* Returns once every mount is in place. */
 int jail_start(const struct jail_config *config, struct jail **out, struct error *err);
 

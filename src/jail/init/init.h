@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jail/init/listener.h"
+#include "jail/init/network.h"
 #include "jail/init/root.h"
 #include "jail/init/spawn.h"
 
@@ -21,6 +22,7 @@ struct init_command {
 struct init {
     struct setup setup;
     struct root root;
+    struct network_maker network;
     struct spawn_context spawn;
     struct listener listener;
     struct init_command command;

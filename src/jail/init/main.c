@@ -206,6 +206,7 @@ int main(void)
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || drop_streams() < 0 || (children = reset_signals()) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return EXIT_CORDON_FAILED;
+    network_maker_start(&init.network);
     init.listeners = ends[0];
     init.spawn.listeners = ends[1];
     while (serve(&init, children))

@@ -1,5 +1,5 @@
 /* The jail's network namespace, which has only a loopback. Making one is the slowest single step of
- * a start, so a thread does it while init mounts. */
+ * a start, so a thread does it while init waits for its plan. */
 #pragma once
 
 #include "base/error.h"

@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "jail/init/init.h"
-#include "jail/init/network.h"
 #include "jail/init/procs.h"
 
 #include <errno.h>
@@ -48,18 +47,12 @@ static int handle_setup(struct init *init, struct channel_message *request, stru
         return malformed(err);
     if (root_open(&init->root, &init->setup.plan, init->setup.store, err) < 0)
         return -1;
-    /* The thread shares init's root and current folder only until the mount namespace is unshared.
-     */
-    struct network_maker network;
-    network_maker_start(&network);
-    int mounted = handle_mount(init, request, out, err);
-    if (network_maker_finish(&network, mounted < 0 ? NULL : err) < 0 && mounted == 0) {
-        out->step = network.has_namespace ? DIAGNOSE_NETWORK : DIAGNOSE_NAMESPACES;
+    if (handle_mount(init, request, out, err) < 0)
         return -1;
-    }
-    if (mounted < 0)
+    int networked = network_maker_finish(&init->network, err);
+    out->step = init->network.has_namespace ? DIAGNOSE_NETWORK : DIAGNOSE_NAMESPACES;
+    if (networked < 0)
         return -1;
-    out->step = DIAGNOSE_NETWORK;
     if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
         return error_sys(err, "cannot set the jail's host name");
     out->step = DIAGNOSE_OTHER;

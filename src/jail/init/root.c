@@ -188,6 +188,24 @@ static int build_mount(struct build *build, size_t index, struct error *err)
     return builders[mount->kind](build, mount, path, err);
 }
 
+static bool needs_volume(const struct jail_plan *plan, size_t index)
+{
+    for (size_t i = 0; i <= index; i++)
+        if (plan->mounts[i].kind == JAIL_MOUNT_VOLUME &&
+            path_below(plan->mounts[index].target, plan->mounts[i].target))
+            return true;
+    return false;
+}
+
+/* Either the volumes and all that lies in them, or the rest. */
+static int build_mounts(struct build *build, bool volumes, struct error *err)
+{
+    for (size_t i = 0; i < build->plan->mount_count; i++)
+        if (needs_volume(build->plan, i) == volumes && build_mount(build, i, err) < 0)
+            return -1;
+    return 0;
+}
+
 static int build_tree(struct build *build, const char *store, struct error *err)
 {
     build->step = DIAGNOSE_MOUNT;
@@ -202,9 +220,11 @@ static int build_tree(struct build *build, const char *store, struct error *err)
     build->step = DIAGNOSE_OTHER;
     if (root < 0 || (store && chdir(store) < 0))
         return error_sys(err, "cannot enter %s", root < 0 ? "the jail's root" : store);
-    for (size_t i = 0; i < build->plan->mount_count; i++)
-        if (build_mount(build, i, err) < 0)
-            return -1;
+    build_start_volumes(build);
+    bool built = build_mounts(build, false, err) == 0 && build_mounts(build, true, err) == 0;
+    build_end_volumes(build);
+    if (!built)
+        return -1;
 
     build->step = DIAGNOSE_MOUNT;
     strv_add(&build->to_seal, BUILD_ROOT);
