@@ -31,6 +31,7 @@ void *xmalloc(size_t size) __attribute__((returns_nonnull));
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
+char *xstrdup_or_null(const char *text);
 char *xstrndup(const char *text, size_t len) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) PRINTF(1, 2) __attribute__((returns_nonnull));
 char *xvasprintf(const char *format, va_list args) PRINTF(1, 0) __attribute__((returns_nonnull));

@@ -88,6 +88,7 @@ static int create(struct box *box, const char *name, const struct box_state *con
     else if (name)
         set_name(box, name);
     box->is_throwaway = result == 0 && !name;
+    box->last_at_birth = box->state.last;
     return result;
 }
 
@@ -206,10 +207,9 @@ int box_fork(struct box *box, int snapshot, const char *name, struct box **out, 
 /* Whether its top layer is the only one that the box has made. */
 static bool is_unchanged_fork(struct box *box)
 {
-    AUTO_BUF journal = {0};
-    return box_journal_read(box->fd, &journal, NULL) == 0 &&
-           strchr(buf_str(&journal), '\n') == journal.data + journal.len - 1;
-}
+    AUTO_BOX_STATE state = {0};
+    return box_journal_last(box->fd, &state, NULL) == 0 && state.last == box->last_at_birth;
+};
 
 int box_discard(struct box *box, struct error *err)
 {

@@ -53,6 +53,14 @@ bool box_is_throwaway(const struct box *box);
 /* Whether a power cut may have damaged the head's content. */
 bool box_is_torn(const struct box *box);
 
+/* A text that says what on the host the head's content was made against, or NULL. Snapshots keep
+ * it, and a rollback or a fork brings theirs along. Setting it needs the box owned. */
+const char *box_note(const struct box *box);
+int box_set_note(struct box *box, const char *note, struct error *err);
+/* Whether any of the head's layers holds the path, where "" is the volume's root. It reads no
+ * index. */
+bool box_has_path(const struct box *box, const char *volume, const char *path);
+
 /* Finds a snapshot by name or number; "base" is BOX_BASE. */
 int box_find_snapshot(struct box *box, const char *name, int *id, struct error *err);
 

@@ -21,6 +21,7 @@ struct box {
     bool is_owned;
     bool is_throwaway; /* and made here, not only opened */
     pid_t maker;       /* a forked child must not delete it */
+    int last_at_birth;
     struct box_state state;
 };
 

@@ -45,6 +45,8 @@ void box_state_take_content(struct box_state *state, const struct box_state *fro
     free_stacks(state);
     for (size_t i = 0; i < from->stack_count; i++)
         strv_extend(box_state_edit_layers(state, from->stacks[i].key), &from->stacks[i].layers);
+    free(state->note);
+    state->note = xstrdup_or_null(from->note);
     state->torn = from->torn;
 }
 
@@ -56,7 +58,7 @@ struct box_state box_state_copy(const struct box_state *state)
         .mounted = state->mounted,
         .top = xstrdup(state->top),
         .boot = xstrdup(state->boot),
-        .live = state->live ? xstrdup(state->live) : NULL,
+        .live = xstrdup_or_null(state->live),
     };
     box_state_take_content(&copy, state);
     return copy;
@@ -68,6 +70,7 @@ void box_state_free(struct box_state *state)
     free(state->top);
     free(state->boot);
     free(state->live);
+    free(state->note);
     *state = (struct box_state){0};
 }
 
@@ -100,7 +103,7 @@ int box_state_parse(const cJSON *line, struct box_state *out, struct error *err)
     int64_t mounted = json_get_int(line, "mounted", head);
     const char *top = json_get_string(line, "top");
     const char *boot = json_get_string(line, "boot");
-    const char *live = json_get_string(line, "live");
+    const char *note = json_get_string(line, "note");
     const cJSON *stacks = json_get(line, "stacks");
     if (head < 0 || mounted < 0 || head > last || mounted > last || last >= INT_MAX || !top ||
         !box_is_layer_id(top, strlen(top)) || !boot || !cJSON_IsObject(stacks))
@@ -111,7 +114,8 @@ int box_state_parse(const cJSON *line, struct box_state *out, struct error *err)
         .mounted = (int)mounted,
         .top = xstrdup(top),
         .boot = xstrdup(boot),
-        .live = live ? xstrdup(live) : NULL,
+        .live = xstrdup_or_null(json_get_string(line, "live")),
+        .note = note ? text_unescape_path(note) : NULL,
         .torn = json_get_bool(line, "torn", false),
     };
     const cJSON *stack = NULL;
@@ -224,6 +228,8 @@ static void add_state(cJSON *line, const struct box_state *state)
     json_add_string(line, "boot", state->boot);
     if (state->live)
         json_add_string(line, "live", state->live);
+    if (state->note)
+        json_add_path(line, "note", state->note);
     if (state->torn)
         json_add_bool(line, "torn", true);
     cJSON *stacks = json_add(line, "stacks", cJSON_CreateObject());

@@ -181,6 +181,8 @@ int box_live_snapshot(struct box *box, const struct box_run *run, const struct b
         return error_wrap(err, "cannot take a snapshot of box '%s'", box->name);
     AUTO_BOX_STATE next = box_state_copy(&box->state);
     box_state_take_content(&next, &copy.state);
+    free(next.note);
+    next.note = xstrdup_or_null(box->state.note);
     free(next.live);
     next.live = xasprintf("%" PRIx64 " %" PRId64 " %s", fingerprint, copy.began_ns, copy.id);
     return box_record_snapshot(box, &next, step, &copy.tally, false, err) < 0 ? -1 : 1;

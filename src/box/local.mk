@@ -3,6 +3,7 @@ libcordon_a_SOURCES += \
 	src/box/box.c src/box/box.h \
 	src/box/build.c src/box/build.h \
 	src/box/fold.c src/box/fold.h \
+	src/box/git_diff.c src/box/git_diff.h \
 	src/box/graft.c \
 	src/box/history.c src/box/history.h \
 	src/box/internal.h \
@@ -13,6 +14,7 @@ libcordon_a_SOURCES += \
 	src/box/merge.c \
 	src/box/record.c \
 	src/box/recover.c \
+	src/box/repo.c src/box/repo.h \
 	src/box/run.c src/box/run.h \
 	src/box/scan.c src/box/scan.h \
 	src/box/seal.c \

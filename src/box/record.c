@@ -1,11 +1,14 @@
 /* Snapshots: recording, naming and finding them, and moving the head. */
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "box/access.h"
 #include "box/internal.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 
 enum { LONGEST_NAME = 100, LONGEST_LABEL = 200 };
@@ -175,4 +178,34 @@ int box_adopt(struct box *box, struct box *other, const struct box_step *step, s
     AUTO_BOX_STATE next = box_state_copy(&box->state);
     box_state_take_content(&next, &other->state);
     return box_record_snapshot(box, &next, step, NULL, false, err);
+}
+
+const char *box_note(const struct box *box)
+{
+    return box->state.note;
+}
+
+int box_set_note(struct box *box, const char *note, struct error *err)
+{
+    AUTO_BOX_LOCK lock = {0};
+    if (box_lock_journal(box, &lock, err) < 0)
+        return -1;
+    AUTO_JSON *facts = cJSON_CreateObject();
+    AUTO_BOX_STATE next = box_state_copy(&box->state);
+    free(next.note);
+    next.note = xstrdup(note);
+    return box_record(box, facts, &next, false, err);
+}
+
+bool box_has_path(const struct box *box, const char *volume, const char *path)
+{
+    AUTO_FREE char *key = box_volume_key(volume);
+    const struct strv *ids = box_state_layers(&box->state, key);
+    for (size_t i = 0; i < ids->len; i++) {
+        AUTO_FD tree = box_layer_open_tree(box->store.layers_fd, ids->items[i], key);
+        AUTO_FD found = tree < 0 ? -1 : box_access_open(tree, path, O_PATH);
+        if (found >= 0)
+            return true;
+    }
+    return false;
 }

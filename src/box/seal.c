@@ -109,6 +109,8 @@ int box_seal(struct box *box, const struct box_run *run, const struct box_step *
         free(next.top);
         free(TAKE(next.live));
         next.top = fs_random_name(BOX_ID_DIGITS);
+        free(next.note);
+        next.note = xstrdup_or_null(box->state.note);
         next.torn = next.torn || box->state.torn;
         box_merge_layers(&box->store, &next);
         if (box_record_snapshot(box, &next, step, &tally, false, err) < 0)

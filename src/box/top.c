@@ -20,11 +20,6 @@ struct box_top {
     int64_t prepared_ns;
 };
 
-static char *copy_or_null(const char *text)
-{
-    return text ? xstrdup(text) : NULL;
-}
-
 struct box_top *box_top_new(struct box *box, const struct box_top_volume *volumes, size_t count,
                             const struct box_step *step)
 {
@@ -32,15 +27,15 @@ struct box_top *box_top_new(struct box *box, const struct box_top_volume *volume
     *top = (struct box_top){
         .box = box,
         .run = {.pid = getpid(),
-                .kind = copy_or_null(step->kind),
+                .kind = xstrdup_or_null(step->kind),
                 .label = step->label ? xstrndup(step->label, 200) : NULL,
-                .group = copy_or_null(step->group)},
+                .group = xstrdup_or_null(step->group)},
         .paths = xcalloc(count, sizeof(*top->paths)),
     };
     for (size_t i = 0; i < count; i++) {
         struct box_run_volume *volume = PUSH(top->run.volumes, top->run.volume_count);
         volume->key = box_volume_key(volumes[i].name);
-        volume->source = copy_or_null(volumes[i].source);
+        volume->source = xstrdup_or_null(volumes[i].source);
         volume->records_bases = volumes[i].records_bases;
         strv_extend(&volume->hidden, volumes[i].hidden);
     }
@@ -143,7 +138,7 @@ int box_top_start(struct box_top *top, const char *cgroup, struct error *err)
     while ((top->run.started_ns = file_time(top->box)) <= top->prepared_ns && clock_left(deadline))
         nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
     free(top->run.cgroup);
-    top->run.cgroup = copy_or_null(cgroup);
+    top->run.cgroup = xstrdup_or_null(cgroup);
     return box_run_write(top->box, &top->run, err);
 }
 

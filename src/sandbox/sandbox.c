@@ -8,6 +8,7 @@
 #include "box/store.h"
 #include "box/top.h"
 #include "box/view.h"
+#include "sandbox/git_sync.h"
 #include "sandbox/network.h"
 
 #include <errno.h>
@@ -31,6 +32,8 @@ struct sandbox {
     int64_t mounted_at;
     bool is_started; /* commands may have written to the top layer */
     bool is_running;
+    bool follows_git;
+    bool is_new_mount; /* so the host's repository may have moved */
 };
 
 static int make_plan(const struct workspace *workspace, const char *state,
@@ -154,6 +157,7 @@ static int start_top(struct sandbox *sandbox, struct error *err)
     if (box_top_start(sandbox->top, jail_cgroup(sandbox->jail), err) < 0)
         return -1;
     sandbox->is_started = true;
+    sandbox->is_new_mount = true;
     sandbox->mounted_at = clock_ms();
     return 0;
 }
@@ -177,12 +181,25 @@ static int start_jail(struct sandbox *sandbox, const struct policy *policy, stru
     return start_top(sandbox, err);
 }
 
+static int follow_git(struct sandbox *sandbox, struct error *err)
+{
+    if (!sandbox->follows_git || !sandbox->is_new_mount)
+        return 0;
+    /* Following runs commands and mounts anew, and those must not come back here. */
+    sandbox->follows_git = false;
+    int result = sandbox_git_sync(sandbox, sandbox->box, err);
+    sandbox->follows_git = true;
+    sandbox->is_new_mount = false;
+    return result;
+}
+
 int sandbox_open(struct box *box, const struct sandbox_options *options, struct sandbox **out,
                  struct error *err)
 {
     AUTO_SANDBOX *sandbox = xcalloc(1, sizeof(*sandbox));
     const struct workspace *workspace = box_workspace(box);
     sandbox->box = box;
+    sandbox->follows_git = !options->as_stored;
     keep_step(sandbox, &options->step);
     if (make_plan(workspace, box_state_path(box), options->policy, &sandbox->plan, err) < 0 ||
         (options->tools && add_tools(sandbox, err) < 0))
@@ -193,7 +210,7 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
                         &sandbox->network, err) < 0)
         return -1;
     make_top(sandbox);
-    if (start_jail(sandbox, options->policy, err) < 0)
+    if (start_jail(sandbox, options->policy, err) < 0 || follow_git(sandbox, err) < 0)
         return -1;
     *out = TAKE(sandbox);
     return 0;
@@ -236,10 +253,15 @@ static int refresh(struct sandbox *sandbox, struct error *err)
     return unmount_and_seal(sandbox, &sandbox->step, err) < 0 ? -1 : mount_again(sandbox, err);
 }
 
+static int get_ready(struct sandbox *sandbox, struct error *err)
+{
+    return refresh(sandbox, err) < 0 ? -1 : follow_git(sandbox, err);
+}
+
 int sandbox_run(struct sandbox *sandbox, const struct jail_command *command,
                 struct jail_result *result, struct error *err)
 {
-    if (refresh(sandbox, err) < 0)
+    if (get_ready(sandbox, err) < 0)
         return -1;
     sandbox->is_running = true;
     int outcome = jail_run(sandbox->jail, command, result, err);
@@ -249,7 +271,7 @@ int sandbox_run(struct sandbox *sandbox, const struct jail_command *command,
 
 int sandbox_spawn(struct sandbox *sandbox, const struct jail_command *command, struct error *err)
 {
-    return refresh(sandbox, err) < 0 ? -1 : jail_spawn(sandbox->jail, command, err);
+    return get_ready(sandbox, err) < 0 ? -1 : jail_spawn(sandbox->jail, command, err);
 }
 
 struct capture {
@@ -314,6 +336,15 @@ int sandbox_rollback(struct sandbox *sandbox, int snapshot, struct error *err)
     /* A snapshot that does not exist must not cost the jail its workspace. */
     int moved = box_rollback(sandbox->box, snapshot, err);
     return mount_again(sandbox, err) < 0 || moved < 0 ? -1 : ended;
+}
+
+int sandbox_forget(struct sandbox *sandbox, const char *volume, const struct strv *paths,
+                   const struct box_step *step, struct error *err)
+{
+    if (check_usable(sandbox, err) < 0 || unmount_and_seal(sandbox, step, err) < 0)
+        return -1;
+    int grafted = box_graft(sandbox->box, volume, NULL, paths, step, err);
+    return mount_again(sandbox, err) < 0 ? -1 : grafted;
 }
 
 void sandbox_take_refused(struct sandbox *sandbox, struct strv *hosts)

@@ -18,6 +18,7 @@ struct sandbox;
 struct sandbox_options {
     const struct policy *policy; /* must outlive the sandbox */
     bool tools;
+    bool as_stored;       /* do not bring the box in step with the host's repository first */
     const char *logs;     /* a host folder to show read-only, or NULL */
     struct box_step step; /* describes what is left to seal at the end, or after a kill */
 };
@@ -46,6 +47,10 @@ int sandbox_snapshot(struct sandbox *sandbox, const struct box_step *step, struc
 /* Ends all processes, keeps the present state as a snapshot, and returns to another. Returns how
  * many processes it ended. */
 int sandbox_rollback(struct sandbox *sandbox, int snapshot, struct error *err);
+
+/* With no process running, makes the box forget these paths, as box_graft() does. */
+int sandbox_forget(struct sandbox *sandbox, const char *volume, const struct strv *paths,
+                   const struct box_step *step, struct error *err);
 
 /* Adds each HOST:PORT that the network rules refused since the last call. */
 void sandbox_take_refused(struct sandbox *sandbox, struct strv *hosts);
