@@ -27,6 +27,7 @@ struct files_pattern {
     struct code bytes;   /* for ASCII, and for lines that are not UTF-8 */
     struct code unicode; /* for the other lines; one of the two may be missing */
     struct code sieve;   /* finds the lines worth trying; may be missing */
+    bool wide;           /* it has characters that only `unicode` reads as one */
     struct worker *workers;
     size_t worker_count;
 };
@@ -82,6 +83,7 @@ int files_pattern_compile(const char *text, int flags, struct files_pattern **ou
     if (compile(text, options | PCRE2_UTF | PCRE2_UCP, &pattern->unicode, err) < 0)
         return -1;
     compile_sieve(text, options, &pattern->sieve);
+    pattern->wide = !pattern->bytes.code || !files_is_ascii(text, strlen(text));
 
     pattern->worker_count = files_worker_count();
     pattern->workers = xcalloc(pattern->worker_count, sizeof(*pattern->workers));
@@ -125,8 +127,8 @@ static int run(const struct code *code, const struct worker *worker, const char 
 static int match_line(const struct files_pattern *pattern, const struct worker *worker,
                       struct files_line line)
 {
-    bool ascii = files_is_ascii(line.text, line.len);
-    if ((!ascii || !pattern->bytes.code) && text_is_utf8(line.text, line.len))
+    if ((pattern->wide || !files_is_ascii(line.text, line.len)) &&
+        text_is_utf8(line.text, line.len))
         return run(&pattern->unicode, worker, line.text, line.len, true);
     return pattern->bytes.code ? run(&pattern->bytes, worker, line.text, line.len, true)
                                : PCRE2_ERROR_NOMATCH;
