@@ -1,10 +1,18 @@
-/* cordon-tool: the model's file tools, as an ordinary command that runs inside the jail. It reads a
- * tool's JSON arguments on stdin and prints the answer; status 1 is an error for the model. */
+/* cordon-tool: the model's file tools, as an ordinary command that runs inside the jail.
+ *
+ *   cordon-tool TOOL     reads the tool's JSON arguments on stdin and prints its answer;
+ *                        status 1 is an error for the model to read
+ *   cordon-tool map      reads a query on stdin and prints what `cordon map` does
+ *   cordon-tool parsers  prints which parsers work, as JSON
+ */
 #include "base/fd.h"
+#include "base/install.h"
 #include "base/path.h"
+#include "base/remark.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "files/tool.h"
+#include "index/tools.h"
+#include "sandbox/sandbox.h"
 
 #include <getopt.h>
 #include <signal.h>
@@ -12,19 +20,49 @@
 #include <unistd.h>
 
 static const struct files_tool *const tools[] = {
-    &files_view_tool,  &files_write_tool, &files_edit_tool,
-    &files_patch_tool, &files_grep_tool,  &files_list_tool,
+    &files_view_tool, &files_write_tool, &files_edit_tool,   &files_patch_tool,
+    &files_grep_tool, &files_list_tool,  &index_symbol_tool, &index_map_tool,
 };
 
-static const char usage[] =
-    "cordon-tool [--root DIR] [--max-bytes N] [--tokens N] TOOL < ARGUMENTS.json";
+static const char usage[] = "cordon-tool [--root DIR] [--max-bytes N] [--tokens N] [--cache DIR]\n"
+                            "    [--grammars DIR] [--json] [--explain] [--quiet] TOOL|map|parsers";
 
 struct options {
-    const struct files_tool *tool;
-    const char *root;
+    const char *action;
+    const struct files_tool *tool; /* if the action is one */
+    const char *root, *cache, *grammars;
     int64_t max_bytes;
     int64_t tokens;
+    enum index_map_form form;
 };
+
+static int take_option(int letter, const char *given, struct options *out, struct error *err)
+{
+    switch (letter) {
+    case 'm':
+        return units_parse_int(optarg, FILES_ANSWER_MIN, INT32_MAX, &out->max_bytes, err);
+    case 't':
+        return units_parse_int(optarg, 1, INT32_MAX, &out->tokens, err);
+    case 'r':
+        out->root = optarg;
+        return 0;
+    case 'c':
+        out->cache = optarg;
+        return 0;
+    case 'g':
+        out->grammars = optarg;
+        return 0;
+    case 'j':
+    case 'e':
+        out->form = letter == 'j' ? INDEX_MAP_JSON : INDEX_MAP_EXPLAINED;
+        return 0;
+    case 'q':
+        remark_set_quiet(true);
+        return 0;
+    default:
+        return error_usage(err, "cannot use the option %s", given);
+    }
+}
 
 static int parse_options(int argc, char **argv, struct options *out, struct error *err)
 {
@@ -32,27 +70,25 @@ static int parse_options(int argc, char **argv, struct options *out, struct erro
         {"root", required_argument, NULL, 'r'},
         {"max-bytes", required_argument, NULL, 'm'},
         {"tokens", required_argument, NULL, 't'},
+        {"cache", required_argument, NULL, 'c'},
+        {"grammars", required_argument, NULL, 'g'},
+        {"json", no_argument, NULL, 'j'},
+        {"explain", no_argument, NULL, 'e'},
+        {"quiet", no_argument, NULL, 'q'},
         {0},
     };
-    for (int letter; (letter = getopt_long(argc, argv, ":", known, NULL)) >= 0;) {
-        int result = 0;
-        if (letter == 'r')
-            out->root = optarg;
-        else if (letter == 'm')
-            result = units_parse_int(optarg, FILES_ANSWER_MIN, INT32_MAX, &out->max_bytes, err);
-        else if (letter == 't')
-            result = units_parse_int(optarg, 1, INT32_MAX, &out->tokens, err);
-        else
-            result = error_usage(err, "cannot use the option %s", argv[optind - 1]);
-        if (result < 0)
+    for (int letter; (letter = getopt_long(argc, argv, ":", known, NULL)) >= 0;)
+        if (take_option(letter, argv[optind - 1], out, err) < 0)
             return -1;
-    }
     if (optind + 1 != argc)
         return error_usage(err, "name one tool");
+    out->action = argv[optind];
     for (size_t i = 0; i < ARRAY_LEN(tools); i++)
-        if (streq(tools[i]->name, argv[optind]))
+        if (streq(tools[i]->name, out->action))
             out->tool = tools[i];
-    return out->tool ? 0 : error_usage(err, "there is no tool \"%s\"", argv[optind]);
+    if (!out->tool && !streq(out->action, "map") && !streq(out->action, "parsers"))
+        return error_usage(err, "there is no tool \"%s\"", out->action);
+    return 0;
 }
 
 static char *enclosing_work_tree(const char *cwd)
@@ -68,22 +104,47 @@ static char *enclosing_work_tree(const char *cwd)
     }
 }
 
-static int call(const struct options *options, struct error *err)
+/* Returns the exit status, or -1. */
+static int answer(const struct options *options, struct index_settings *settings, struct buf *out,
+                  struct error *err)
 {
+    if (streq(options->action, "parsers")) {
+        AUTO_JSON *report = index_parsers_report(settings->parsers);
+        json_print(out, report);
+        buf_add_char(out, '\n');
+        return 0;
+    }
     AUTO_FREE char *cwd = getcwd(NULL, 0);
     if (!cwd)
         return error_sys(err, "cannot find the current folder");
     AUTO_FREE char *root =
         options->root ? path_absolute(cwd, options->root) : enclosing_work_tree(cwd);
-    AUTO_BUF arguments = {0};
-    if (fd_read_all(STDIN_FILENO, &arguments, FILES_ARGUMENTS_MAX) < 0)
-        return error_sys(err, "cannot read the arguments (%d MiB at most)",
-                         FILES_ARGUMENTS_MAX >> 20);
+    AUTO_BUF input = {0};
+    if (fd_read_all(STDIN_FILENO, &input, FILES_ARGUMENTS_MAX) < 0)
+        return error_sys(err, "cannot read the input (%d MiB at most)", FILES_ARGUMENTS_MAX >> 20);
+    struct files_context context = {
+        .root = root,
+        .cwd = cwd,
+        .max_bytes = options->tool ? (size_t)options->max_bytes : SIZE_MAX,
+        .check_syntax = index_check_syntax,
+        .data = settings,
+    };
+    return options->tool ? files_call(options->tool, &context, &input, out) < 0
+                         : index_map(&context, &input, options->form, out, err);
+}
 
-    struct files_context context = {root, cwd, (size_t)options->max_bytes};
-    AUTO_BUF answer = {0};
-    int status = files_call(options->tool, &context, &arguments, &answer) < 0;
-    if (fd_write_all(STDOUT_FILENO, answer.data, answer.len) < 0)
+static int run(const struct options *options, bool jailed, struct error *err)
+{
+    AUTO_FREE char *queries = jailed ? xstrdup(SANDBOX_TOOL_QUERIES) : install_data("queries");
+    AUTO_FREE char *grammars = options->grammars ? xstrdup(options->grammars)
+                               : jailed          ? xstrdup(SANDBOX_TOOL_GRAMMARS)
+                                                 : install_grammars();
+    AUTO_PARSERS *parsers = index_parsers_new(queries, grammars);
+    const char *cache = jailed && !options->cache ? SANDBOX_TOOL_CACHE : options->cache;
+    AUTO_BUF out = {0};
+    int status = answer(options, &(struct index_settings){parsers, cache, (size_t)options->tokens},
+                        &out, err);
+    if (status >= 0 && fd_write_all(STDOUT_FILENO, out.data, out.len) < 0)
         return error_sys(err, "cannot write the answer");
     return status;
 }
@@ -93,14 +154,16 @@ int main(int argc, char **argv)
     /* A limit on file sizes must fail the write, so that it can be undone. */
     signal(SIGXFSZ, SIG_IGN);
     AUTO_ERROR err = {0};
-    struct options options = {.max_bytes = FILES_ANSWER_DEFAULT};
+    struct options options = {.max_bytes = FILES_ANSWER_DEFAULT, .tokens = INDEX_TOKENS_DEFAULT};
     if (parse_options(argc, argv, &options, &err) < 0) {
         error_hint(&err, "%s", usage);
         error_print(&err);
         return EXIT_USAGE;
     }
-    int status = call(&options, &err);
-    if (status < 0)
+    int status = run(&options, streq(argv[0], SANDBOX_TOOL), &err);
+    if (status < 0 && options.tool)
         printf("error: %s\n", err.message);
+    else if (status < 0)
+        error_print(&err);
     return status != 0;
 }

@@ -1,0 +1,9 @@
+; Follows javascript.scm, with the nodes that TypeScript's grammar names differently.
+
+(field_definition
+  property: (_) @name
+  value: (arrow_function body: (_) @body)) @definition.function
+
+(class_heritage (identifier) @reference)
+(jsx_opening_element name: (identifier) @reference)
+(jsx_self_closing_element name: (identifier) @reference)
