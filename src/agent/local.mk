@@ -1,0 +1,47 @@
+libcordon_a_SOURCES += \
+	src/agent/agent.c src/agent/agent.h \
+	src/agent/arguments.c src/agent/arguments.h \
+	src/agent/attempts.c src/agent/attempts.h \
+	src/agent/briefing.c src/agent/briefing.h \
+	src/agent/data.c src/agent/data.h \
+	src/agent/detect.c src/agent/detect.h \
+	src/agent/digest.c src/agent/digest.h \
+	src/agent/display.c src/agent/display.h \
+	src/agent/failures.c src/agent/failures.h \
+	src/agent/finish.c src/agent/finish.h \
+	src/agent/interrupt.c src/agent/interrupt.h \
+	src/agent/listing.c src/agent/listing.h \
+	src/agent/logs.c src/agent/logs.h \
+	src/agent/loop.c src/agent/loop.h \
+	src/agent/outcome.c src/agent/outcome.h \
+	src/agent/patch.c src/agent/patch.h \
+	src/agent/pattern.c src/agent/pattern.h \
+	src/agent/prepare.c src/agent/prepare.h \
+	src/agent/progress.c src/agent/progress.h \
+	src/agent/prompts.c src/agent/prompts.h \
+	src/agent/recovery.c src/agent/recovery.h \
+	src/agent/report.c src/agent/report.h \
+	src/agent/roles.c src/agent/roles.h \
+	src/agent/runner.c src/agent/runner.h \
+	src/agent/scripts.c src/agent/scripts.h \
+	src/agent/session.c src/agent/session.h \
+	src/agent/shell_words.c src/agent/shell_words.h \
+	src/agent/task.c src/agent/task.h \
+	src/agent/toolbox.c src/agent/toolbox.h \
+	src/agent/transcript.c src/agent/transcript.h \
+	src/agent/trial.c src/agent/trial.h \
+	src/agent/verify.c src/agent/verify.h
+
+pkglibexec_PROGRAMS += cordon-agent
+cordon_agent_SOURCES = \
+	src/cli/agent.c \
+	src/cli/agent_main.c \
+	src/cli/agent_options.c src/cli/agent_options.h
+cordon_agent_LDADD = $(SANDBOX_LIBS) $(CURL_LIBS) $(PCRE2_LIBS) -lm
+
+nobase_dist_pkgdata_DATA += \
+	data/failures.json \
+	data/manifests.json \
+	data/roles.json \
+	prompts/agent.txt \
+	prompts/tools.json

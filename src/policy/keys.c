@@ -96,6 +96,8 @@ static const struct policy_key keys[] = {
     {AGENT, "verify", &policy_kind_commands_member, AT(agent)},
     {AGENT, "setup", &policy_kind_commands_member, AT(agent)},
     {AGENT, "context_tokens", &policy_kind_count_member, AT(agent)},
+    {AGENT, "reply_tokens", &policy_kind_count_member, AT(agent)},
+    {AGENT, "effort", &policy_kind_text_member, AT(agent)},
     {AGENT, "max_steps", &policy_kind_count_member, AT(agent)},
     {AGENT, "max_tokens", &policy_kind_count_member, AT(agent)},
     {AGENT, "max_cost", &policy_kind_amount_member, AT(agent)},

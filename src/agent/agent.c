@@ -1,0 +1,253 @@
+#include "agent/agent.h"
+
+#include "agent/attempts.h"
+#include "agent/finish.h"
+#include "agent/logs.h"
+#include "agent/loop.h"
+#include "agent/prepare.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+enum {
+    DEFAULT_STEPS = 100,
+    DEFAULT_TOKENS = 5000000,
+    DEFAULT_COST_USD = 5,
+    DEFAULT_TIME_MS = 60 * 60 * 1000,
+    DEFAULT_CHECK_MS = 10 * 60 * 1000,
+};
+
+static void apply_options(struct session *session, const struct agent_options *given)
+{
+    struct agent_options *options = &session->options;
+    *options = *given;
+    options->attempts = given->attempts ?: 1;
+    options->max_steps = given->max_steps ?: DEFAULT_STEPS;
+    options->max_tokens = given->max_tokens ?: DEFAULT_TOKENS;
+    options->max_cost = given->max_cost > 0 ? given->max_cost : DEFAULT_COST_USD;
+    options->check_timeout_ms = given->check_timeout_ms ?: DEFAULT_CHECK_MS;
+    session->deadline = clock_deadline(given->policy->limits.timeout_ms ?: DEFAULT_TIME_MS);
+
+    session->work_policy = *given->policy;
+    session->work_policy.limits.timeout_ms = 0;
+    /* The host's port is taken by the model's jail. */
+    session->check_policy = session->work_policy;
+    session->check_policy.publish = (struct strv){0};
+    session->setup_policy = session->check_policy;
+    session->setup_policy.allow = (struct strv){0};
+    strv_extend(&session->setup_policy.allow, &given->policy->allow);
+    strv_extend(&session->setup_policy.allow, &given->setup_allow);
+}
+
+static bool has_snapshot(struct box *box, int64_t snapshot)
+{
+    AUTO_FREE char *name = xasprintf("%d", (int)snapshot);
+    int id;
+    return snapshot == BOX_BASE || box_find_snapshot(box, name, &id, NULL) == 0;
+}
+
+static const char *working_folder(const struct box *box)
+{
+    return path_below(box_workspace(box)->cwd, box_workspace(box)->root);
+}
+
+/* What an unverified task did to tests or behind the diff must not become part of the starting
+ * state of the task that comes straight after it. */
+static void inherit(struct task *task, struct box *box)
+{
+    AUTO_TASK last = {0};
+    if (task_load_latest(box, &last, NULL) < 0 || !last.prepared ||
+        outcome_find(last.outcome) == OUTCOME_VERIFIED)
+        return;
+    bool follows = last.outcome ? box_head(box) == last.head : box_head(box) >= last.head;
+    int64_t origin = last.inherited ? last.origin : last.ready;
+    if (!follows || origin == box_head(box) || !has_snapshot(box, origin))
+        return;
+    task->inherited = true;
+    task->origin = origin;
+    task->began_empty = last.began_empty;
+    task->had_tests = last.had_tests;
+    strv_extend(&task->written, &last.written);
+}
+
+static int begin_task(struct session *session, struct box *box, struct error *err)
+{
+    AUTO_LISTING held = {0};
+    if (!session->options.keep_changes && listing_read(box, BOX_PRESENT, &held, err) < 0)
+        return -1;
+    if (held.paths.len) {
+        AUTO_FREE char *names = listing_name_some(&held.paths, 3);
+        error_usage(err, "the box '%s' holds changes that were not applied: %s", box_name(box),
+                    names);
+        return error_hint(err, "build on them with --continue, or go on with the last task with "
+                               "--resume;\nor first 'cordon apply' or 'cordon discard' them, or "
+                               "use another box with -b NAME");
+    }
+    struct task *task = &session->task;
+    task_init(task);
+    task->cwd = xstrdup(working_folder(box));
+    task->origin = task->ready = box_head(box);
+    inherit(task, box);
+    AUTO_FREE char *logs = logs_folder(box);
+    return fs_remove_tree(AT_FDCWD, logs, err);
+}
+
+static int resume_task(struct session *session, struct box *box, struct buf *opening,
+                       struct error *err)
+{
+    struct task *task = &session->task;
+    const struct agent_options *options = &session->options;
+    if (task_load_latest(box, task, err) < 0) {
+        if (err->code == ENOENT)
+            error_usage(err, "the box '%s' has no task to resume", box_name(box));
+        return error_hint(err, "start a task with 'cordon agent TASK'");
+    }
+    if (!streq(task->cwd, working_folder(box))) {
+        AUTO_FREE char *folder = path_join(box_workspace(box)->root, task->cwd);
+        error_usage(err, "the task began in %s", folder);
+        return error_hint(err, "resume it from there, or name that folder with -C");
+    }
+    if (!has_snapshot(box, task->origin) || !has_snapshot(box, task->ready)) {
+        error_usage(err, "the snapshot that the task began from is gone");
+        return error_hint(err, "start a new task on these changes with --continue");
+    }
+    if (options->task)
+        prompts_add(&session->prompts, opening, PROMPT_FOLLOW_UP, "text", options->task, NULL);
+    else
+        prompts_add(&session->prompts, opening, PROMPT_RESUMED, NULL);
+    if (options->allow_test_edits && !task->allow_test_edits)
+        prompts_add(&session->prompts, opening, PROMPT_TEST_EDITS_ALLOWED, NULL);
+    if (box_head(box) != task->head)
+        prompts_add(&session->prompts, opening, PROMPT_BOX_MOVED, NULL);
+    task_set(&task->outcome, NULL);
+    return 0;
+}
+
+static int open_model(struct session *session, struct error *err)
+{
+    struct task *task = &session->task;
+    struct llm_settings *settings = &session->options.llm;
+    bool chosen = settings->provider || settings->model || settings->base_url;
+    if (!chosen) {
+        settings->provider = task->provider;
+        settings->model = task->model;
+        settings->base_url = task->base_url;
+    }
+    if (llm_open(settings, &session->llm, err) < 0)
+        return -1;
+    const struct llm_info *info = llm_info(session->llm);
+    if (chosen) {
+        task_set(&task->provider, settings->provider);
+        task_set(&task->model, settings->model);
+        task_set(&task->base_url, settings->base_url ? info->base_url : NULL);
+    }
+    return 0;
+}
+
+static void take_instructions(struct session *session)
+{
+    struct task *task = &session->task;
+    const struct agent_options *options = &session->options;
+    if (options->task) {
+        AUTO_BUF text = {0};
+        llm_redact(session->llm, &text, options->task, strlen(options->task));
+        strv_add(&task->instructions, buf_str(&text));
+    }
+    task->allow_test_edits |= options->allow_test_edits;
+    strv_extend(&task->protect, &options->protect);
+    if (options->setup.len) {
+        strv_free(&task->setup);
+        strv_extend(&task->setup, &options->setup);
+    }
+    while (options->verify.len && task->check_count)
+        task_remove_check(task, 0);
+    for (size_t i = 0; i < options->verify.len; i++)
+        task_add_check(task, "test", options->verify.items[i]);
+    task->checks_given |= options->verify.len > 0;
+}
+
+static void report_start(const struct session *session)
+{
+    const struct llm_info *info = llm_info(session->llm);
+    cJSON *event = report_new("start");
+    json_add_string(event, "task", session->task.id);
+    json_add_string(event, "box", box_name(session->box));
+    json_add_path(event, "folder", session->folder);
+    json_add_string(event, "provider", info->provider);
+    json_add_string(event, "model", info->model);
+    json_add_string(event, "reason", info->reason);
+    json_add_int(event, "context_tokens", info->context_tokens);
+    report_send(session->report, event);
+    if (info->context_guessed)
+        report_remark(session->report, "the window is a guess; --context-tokens sets it");
+}
+
+static int open_session(struct session *session, struct box *box,
+                        const struct agent_options *options, struct buf *opening, struct error *err)
+{
+    apply_options(session, options);
+    if (prompts_load(&session->prompts, err) < 0 || roles_load(&session->roles, err) < 0 ||
+        (options->resume ? resume_task(session, box, opening, err)
+                         : begin_task(session, box, err)) < 0 ||
+        open_model(session, err) < 0)
+        return -1;
+    if (options->max_cost > 0 && !llm_info(session->llm)->priced) {
+        error_usage(err, "cannot keep to --max-cost: the price of %s is not known",
+                    llm_info(session->llm)->model);
+        return error_hint(err, "add it to models.json (see cordon-agent(1)), or use --max-tokens");
+    }
+    take_instructions(session);
+    AUTO_FREE char *folder = task_folder(box, session->task.id);
+    if (session_enter(session, box, folder, err) < 0 || toolbox_start(session->tools, err) < 0)
+        return -1;
+    /* Starting a jail may bring the box's repository up to date with the host's. */
+    if (!options->resume && !session->task.inherited)
+        session->task.origin = session->task.ready = box_head(box);
+    if (patch_open_origin(box, (int)session->task.origin, &session->origin, err) < 0 ||
+        session_save(session, err) < 0)
+        return -1;
+    return task_publish(&session->task, box, err);
+}
+
+int agent_run(struct box *box, const struct agent_options *options, struct report *report,
+              struct error *err)
+{
+    CLEANUP(session_free) struct session session = {.report = report};
+    AUTO_BUF opening = {0};
+    if (open_session(&session, box, options, &opening, err) < 0)
+        return -1;
+    report_start(&session);
+    int worked = prepare_task(&session, err);
+    cJSON *result = NULL;
+    if (worked == 0 && !session.ended && session.options.attempts > 1)
+        worked = (result = attempts_run(&session, err)) ? 0 : -1;
+    else if (worked == 0 && !session.ended)
+        worked = loop_run(&session, buf_str(&opening), err);
+    if (!result)
+        result = finish_task(&session, worked, err);
+    AUTO_ERROR unpublished = {0};
+    if (task_publish(&session.task, box, &unpublished) < 0)
+        report_remark(report, "%s", unpublished.message);
+    finish_add_next(&session, result);
+    report_send(report, result);
+    return (int)session.outcome;
+}
+
+void agent_report_failure(struct report *report, const struct error *err)
+{
+    static const char *const unknown[] = {"files_changed", "lines_added", "lines_removed"};
+    cJSON *result = report_new("result");
+    json_add_string(result, "outcome", outcome_name(OUTCOME_ERROR));
+    json_add_string(result, "summary", err->message);
+    json_add_string(result, "reason", err->message);
+    json_add_int(result, "steps", 0);
+    json_add_int(result, "repair_rounds", 0);
+    for (size_t i = 0; i < ARRAY_LEN(unknown); i++)
+        json_add(result, unknown[i], cJSON_CreateNull());
+    session_add_usage(result, &LLM_NO_USAGE);
+    report_send(report, result);
+}

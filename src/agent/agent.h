@@ -1,0 +1,41 @@
+/* One task of the coding agent, from the set-up to the verdict. docs/agent.md describes it. */
+#pragma once
+
+#include "agent/report.h"
+#include "box/box.h"
+#include "llm/llm.h"
+#include "policy/policy.h"
+
+enum { AGENT_MAX_TASK = 1 << 20, AGENT_MAX_ATTEMPTS = 16 };
+
+/* All of it is borrowed. A limit of 0 stands for the default; the policy's timeout is the limit on
+ * time. */
+struct agent_options {
+    const char *task; /* with `resume`, a further instruction or NULL */
+    bool resume;
+    bool keep_changes; /* start although the box holds changes that were not applied */
+
+    const struct policy *policy;
+    struct llm_settings llm;
+
+    struct strv verify;
+    struct strv setup;
+    struct strv setup_allow;
+    struct strv protect;
+    bool allow_test_edits;
+
+    int64_t attempts;
+    int64_t max_steps;
+    int64_t max_tokens;
+    double max_cost;
+    int64_t check_timeout_ms;
+    int cancel_fd; /* the task stops once this is readable; or 0 */
+};
+
+/* The box must be owned. Returns an enum outcome, after reporting the result; or -1 if the task
+ * could not begin. With OUTCOME_ERROR, `err` says why. */
+int agent_run(struct box *box, const struct agent_options *options, struct report *report,
+              struct error *err);
+
+/* Reports the result of a task that could not begin. */
+void agent_report_failure(struct report *report, const struct error *err);

@@ -1,0 +1,11 @@
+/* Starts a conversation: the first of a task, or a fresh one when the last has filled up. */
+#pragma once
+
+#include "agent/session.h"
+
+/* With `latest` NULL, the model gets the task, the project's notes, a map and the checks. Otherwise
+ * it gets a ledger in place of the map, and then `latest`: what it has not yet read. */
+int briefing_start(struct session *session, const char *latest, struct error *err);
+
+/* Adds a list of what has been tried, if anything has. */
+void briefing_add_tried(const struct session *session, struct buf *out);

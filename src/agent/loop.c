@@ -1,0 +1,340 @@
+#include "agent/loop.h"
+
+#include "agent/briefing.h"
+#include "agent/interrupt.h"
+#include "agent/recovery.h"
+#include "base/path.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <inttypes.h>
+
+enum { MAX_USELESS_REPLIES = 3, MAX_RECENT = 20, WORDS_BYTES = 240, MAX_OVERFLOWS = 3 };
+
+struct loop {
+    struct session *session;
+    /* The caps apply to one run, so that a task that reached one can be resumed. */
+    int64_t steps;
+    int64_t tokens;
+    double cost;
+
+    int useless_replies;
+    int overflows;
+    bool fresh;        /* the conversation has had no reply yet */
+    struct buf unread; /* what the model was told since its last reply */
+    struct claims claims;
+
+    int state_snapshot;
+    uint64_t state;
+};
+
+static void free_loop(struct loop *loop)
+{
+    buf_free(&loop->unread);
+}
+
+static int refresh_state(struct loop *loop, struct error *err)
+{
+    struct session *session = loop->session;
+    if (loop->state_snapshot == box_head(session->box))
+        return 0;
+    loop->state_snapshot = box_head(session->box);
+    return patch_fingerprint(&session->roles, session->box, loop->state_snapshot, &loop->state,
+                             err);
+}
+
+static void tell(struct loop *loop, const char *text)
+{
+    if (!*text)
+        return;
+    llm_chat_add_user(loop->session->chat, text);
+    buf_printf(&loop->unread, "%s\n", text);
+}
+
+static bool reached_cap(struct loop *loop)
+{
+    struct session *session = loop->session;
+    const struct agent_options *caps = &session->options;
+    if (session_must_stop(session))
+        return true;
+    if (loop->steps >= caps->max_steps)
+        session_end(session, OUTCOME_BUDGET, "%" PRId64 " step%s spent (--max-steps)", loop->steps,
+                    loop->steps == 1 ? " is" : "s are");
+    else if (loop->tokens >= caps->max_tokens)
+        session_end(session, OUTCOME_BUDGET, "%" PRId64 " tokens are spent (--max-tokens)",
+                    loop->tokens);
+    else if (loop->cost >= caps->max_cost)
+        session_end(session, OUTCOME_BUDGET, "$%.2f is spent (--max-cost)", loop->cost);
+    return session->ended;
+}
+
+static int compact(struct loop *loop, struct error *err)
+{
+    struct session *session = loop->session;
+    if (refresh_state(loop, err) < 0)
+        return -1;
+    const char *stall = progress_note_compaction(&session->progress, loop->state);
+    if (stall) {
+        session_end(session, OUTCOME_STUCK, "%s; a larger --context-tokens may help", stall);
+        return 0;
+    }
+    int64_t before = llm_chat_tokens(session->chat);
+    if (briefing_start(session, session->task.steps ? buf_str(&loop->unread) : NULL, err) < 0)
+        return -1;
+    loop->fresh = true;
+    cJSON *event = report_new("compaction");
+    json_add_int(event, "from_tokens", before);
+    json_add_int(event, "to_tokens", llm_chat_tokens(session->chat));
+    report_send(session->report, event);
+    return 0;
+}
+
+static int handle_overflow(struct loop *loop, const struct llm_reply *reply, struct error *err)
+{
+    struct session *session = loop->session;
+    if (++loop->overflows >= MAX_OVERFLOWS) {
+        error_set(err, "the task does not fit the model's window: %s", reply->detail ?: "overflow");
+        return error_hint(err, "shorten the task, or give the model a larger window");
+    }
+    session_limit_room(session, llm_chat_tokens(session->chat) * (loop->fresh ? 2 : 3) / 4);
+    buf_truncate(&session->baseline, 0);
+    return compact(loop, err);
+}
+
+static int handle_useless(struct loop *loop, enum prompt nudge, const char *what)
+{
+    AUTO_BUF message = {0};
+    prompts_add(&loop->session->prompts, &message, nudge, NULL);
+    tell(loop, buf_str(&message));
+    report_remark(loop->session->report, "the reply was %s", what);
+    if (++loop->useless_replies >= MAX_USELESS_REPLIES)
+        session_end(loop->session, OUTCOME_STUCK, "reply after reply was %s", what);
+    return 0;
+}
+
+static void note_written(struct session *session, const struct llm_call *call)
+{
+    const struct workspace *workspace = box_workspace(session->box);
+    const char *named = json_get_string(call->arguments, "path");
+    AUTO_FREE char *absolute = named ? path_absolute(workspace->cwd, named) : NULL;
+    const char *path = absolute ? path_below(absolute, workspace->root) : NULL;
+    if (path)
+        strv_add_unique(&session->task.written, path);
+}
+
+static void answer_call(struct loop *loop, const struct llm_call *call, const char *summary,
+                        const struct tool_answer *answer)
+{
+    struct session *session = loop->session;
+    AUTO_BUF text = {0};
+    llm_redact(session->llm, &text, answer->text, strlen(answer->text));
+    llm_chat_add_result(session->chat, buf_str(&text), answer->failed);
+    buf_printf(&loop->unread, "%s:\n%s\n", summary, buf_str(&text));
+    AUTO_FREE char *line = xasprintf("%s%s", summary, answer->failed ? " (failed)" : "");
+    task_remember(&session->task.recent, MAX_RECENT, line);
+
+    cJSON *event = report_new("answer");
+    json_add_string(event, "name", call->name);
+    json_add_bool(event, "failed", answer->failed);
+    json_add_string(event, "text", buf_str(&text));
+    json_add(event, "snapshot",
+             answer->snapshot ? cJSON_CreateNumber(answer->snapshot) : cJSON_CreateNull());
+    report_send(session->report, event);
+}
+
+struct stall {
+    const char *reason;
+    bool wasted;
+};
+
+static struct stall watch_call(struct loop *loop, const struct llm_call *call,
+                               const struct tool_answer *answer)
+{
+    struct session *session = loop->session;
+    AUTO_BUF asked = {0};
+    buf_add_str(&asked, call->name);
+    if (call->arguments)
+        json_print(&asked, call->arguments);
+    uint64_t parts[] = {hash_bytes(asked.data, asked.len),
+                        failures_signature(toolbox_runner(session->tools)->rules, answer->text,
+                                           strlen(answer->text))};
+    const char *reason =
+        progress_note_call(&session->progress, hash_bytes(parts, sizeof(parts)), loop->state);
+    if (reason || !answer->judges)
+        return (struct stall){reason, false};
+    return (struct stall){progress_note_failure(&session->progress, answer->failure, loop->state),
+                          true};
+}
+
+static int make_call(struct loop *loop, const struct llm_call *call, struct stall *stall,
+                     struct error *err)
+{
+    struct session *session = loop->session;
+    AUTO_FREE char *summary = toolbox_describe(call->name, call->arguments);
+    cJSON *event = report_new("call");
+    json_add_string(event, "name", call->name);
+    json_add_string(event, "summary", summary);
+    json_add(event, "arguments",
+             call->arguments ? cJSON_Duplicate(call->arguments, true) : cJSON_CreateNull());
+    report_send(session->report, event);
+
+    struct tool_answer answer = {.failed = true};
+    if (!call->arguments)
+        answer.text = xstrdup(call->problem);
+    else if (toolbox_call(session->tools, call->name, call->arguments, &answer, err) < 0)
+        return -1;
+    AUTO_FREE char *owned = answer.text;
+    if (answer.wrote)
+        note_written(session, call);
+    answer_call(loop, call, summary, &answer);
+    if (refresh_state(loop, err) < 0)
+        return -1;
+    *stall = watch_call(loop, call, &answer);
+    return 0;
+}
+
+static int make_calls(struct loop *loop, const struct llm_reply *reply, struct buf *message,
+                      struct error *err)
+{
+    struct session *session = loop->session;
+    struct stall stall = {0};
+    for (size_t i = 0; i < reply->call_count && !stall.reason; i++)
+        if (session_must_stop(session) || make_call(loop, &reply->calls[i], &stall, err) < 0)
+            return session->ended ? 0 : -1;
+    if (!stall.reason)
+        return 0;
+    AUTO_BUF skipped = {0};
+    prompts_add(&session->prompts, &skipped, PROMPT_NOT_RUN, NULL);
+    while (llm_chat_open_calls(session->chat))
+        llm_chat_add_result(session->chat, buf_str(&skipped), true);
+    return recovery_stall(session, stall.reason, stall.wasted, message, err);
+}
+
+static void keep_words(struct task *task, const char *text)
+{
+    text += strspn(text, " \t\r\n");
+    if (!*text)
+        return;
+    free(task->last_words);
+    task->last_words = xstrndup(text, text_utf8_cut(text, strlen(text), WORDS_BYTES));
+    for (char *newline = task->last_words; (newline = strchr(newline, '\n'));)
+        *newline = ' ';
+}
+
+static int handle_complete(struct loop *loop, const struct llm_reply *reply, struct error *err)
+{
+    struct session *session = loop->session;
+    loop->useless_replies = loop->overflows = 0;
+    loop->fresh = false;
+    buf_truncate(&loop->unread, 0);
+    keep_words(&session->task, reply->text);
+    AUTO_BUF message = {0};
+    if (session_save(session, err) < 0 || refresh_state(loop, err) < 0 ||
+        (reply->call_count ? make_calls(loop, reply, &message, err)
+                           : recovery_judge_claim(session, &loop->claims, loop->state, reply->text,
+                                                  &message, err)) < 0)
+        return -1;
+    tell(loop, buf_str(&message));
+    return 0;
+}
+
+static void on_text(void *data, const char *text, size_t len)
+{
+    report_text(((struct session *)data)->report, text, len);
+}
+
+static void on_retry(void *data, const char *why, int64_t wait_ms)
+{
+    AUTO_FREE char *wait = units_format_duration(wait_ms);
+    report_remark(((struct session *)data)->report, "%s; trying again in %s", why, wait);
+}
+
+static void on_warning(void *data, const char *text)
+{
+    report_remark(((struct session *)data)->report, "%s", text);
+}
+
+static bool is_cancelled(void *data)
+{
+    return interrupt_seen(((struct session *)data)->options.cancel_fd);
+}
+
+static int ask(struct loop *loop, struct llm_reply *reply, struct error *err)
+{
+    struct session *session = loop->session;
+    struct task *task = &session->task;
+    cJSON *event = report_new("step");
+    json_add_int(event, "step", task->steps + 1);
+    session_add_usage(event, &task->usage);
+    report_send(session->report, event);
+
+    struct llm_listener listener = {.text = on_text,
+                                    .retry = on_retry,
+                                    .warning = on_warning,
+                                    .cancelled = is_cancelled,
+                                    .deadline = session->deadline,
+                                    .data = session};
+    int sent = llm_chat_send(session->chat, &listener, reply, err);
+    const struct llm_usage *usage = &reply->usage;
+    llm_usage_add(&task->usage, usage);
+    loop->cost += usage->cost_usd > 0 ? usage->cost_usd : 0;
+    loop->tokens += usage->input_tokens > 0 && usage->output_tokens >= 0
+                        ? usage->input_tokens + usage->output_tokens
+                        : reply->estimated_tokens;
+    if (sent < 0 || reply->end == LLM_OVERFLOW || reply->end == LLM_CANCELLED)
+        return sent;
+    loop->steps++;
+    event = report_new("reply");
+    json_add_int(event, "step", ++task->steps);
+    json_add_string(event, "text", reply->text);
+    session_add_usage(event, usage);
+    report_send(session->report, event);
+    return 0;
+}
+
+static int take_step(struct loop *loop, struct error *err)
+{
+    struct session *session = loop->session;
+    /* The margin is for the error in the estimate. */
+    if (!loop->fresh && llm_chat_tokens(session->chat) > session->room * 19 / 20)
+        return compact(loop, err);
+    AUTO_REPLY reply = {0};
+    if (ask(loop, &reply, err) < 0)
+        return -1;
+    switch (reply.end) {
+    case LLM_COMPLETE:
+        return handle_complete(loop, &reply, err);
+    case LLM_OVERFLOW:
+        return handle_overflow(loop, &reply, err);
+    case LLM_CUT_OFF:
+        return handle_useless(loop, PROMPT_CUT_OFF, "too long");
+    case LLM_EMPTY:
+        return handle_useless(loop, PROMPT_EMPTY_REPLY, "empty");
+    case LLM_REFUSED:
+        session_end(session, OUTCOME_FAILED, "the model declined: %s",
+                    reply.detail ?: "it gave no reason");
+        return 0;
+    case LLM_CANCELLED:
+        return 0;
+    }
+    return 0;
+}
+
+int loop_run(struct session *session, const char *opening, struct error *err)
+{
+    CLEANUP(free_loop) struct loop loop = {.session = session, .state_snapshot = BOX_PRESENT};
+    toolbox_set_floor(session->tools, (int)session->task.ready);
+    if (transcript_open(&session->transcript, session->folder, session->llm, &session->chat, err) <
+        0)
+        return -1;
+    loop.fresh = !session->chat;
+    if (session->chat)
+        tell(&loop, opening);
+    else if (briefing_start(session, session->task.steps ? "" : NULL, err) < 0)
+        return -1;
+    while (!session->ended && !reached_cap(&loop))
+        if (take_step(&loop, err) < 0 || session_save(session, err) < 0)
+            return -1;
+    return 0;
+}

@@ -1,0 +1,191 @@
+#include "agent/prepare.h"
+
+#include "agent/detect.h"
+#include "agent/scripts.h"
+#include "agent/trial.h"
+#include "base/text.h"
+
+enum { MAX_NAMES = 8 << 20 };
+
+static void report_checks(struct session *session, const char *manifest)
+{
+    cJSON *event = report_new("checks");
+    json_add_string(event, "manifest", manifest);
+    cJSON *commands = json_add(event, "commands", cJSON_CreateArray());
+    for (size_t i = 0; i < session->task.check_count; i++)
+        json_add_string(commands, NULL, session->task.checks[i].command);
+    report_send(session->report, event);
+}
+
+int prepare_detect_checks(struct session *session, struct error *err)
+{
+    struct task *task = &session->task;
+    struct runner *runner = session_runner(session, err);
+    AUTO_FREE char *manifest = NULL;
+    AUTO_FREE char *install = NULL;
+    struct task scratch = {0};
+    int detected = runner ? detect_checks(runner, task->checks_given ? &scratch : task, &manifest,
+                                          &install, err)
+                          : -1;
+    task_free(&scratch);
+    if (detected < 0)
+        return -1;
+    if (!task->checks_given)
+        report_checks(session, manifest);
+    if (install && task->began_empty && !task->setup.len && session->setup_policy.allow.len) {
+        strv_add(&task->setup, install);
+        report_remark(session->report, "set-up, from %s: %s", manifest, install);
+    }
+    return 0;
+}
+
+static int look_around(struct session *session, struct error *err)
+{
+    struct task *task = &session->task;
+    struct runner *runner = session_runner(session, err);
+    AUTO_BUF names = {0};
+    struct runner_script list = {
+        .text = "cd \"$1\" && { git ls-files -coz --exclude-standard || "
+                "find . '(' -name .git -o -name node_modules ')' -prune -o ! -type d -print0; }",
+        .arguments = (const char *[]){box_workspace(session->box)->root, NULL},
+        .output = &names,
+        .max = MAX_NAMES};
+    int status = runner ? runner_script(runner, &list, err) : -1;
+    if (status < 0)
+        return -1;
+    /* When in doubt, the rules are the stricter ones. */
+    task->had_tests = status != 0 || names.len == MAX_NAMES;
+    task->began_empty = !task->had_tests;
+    for (size_t at = 0; at < names.len && !task->had_tests; at += strlen(names.data + at) + 1) {
+        const char *path = text_after(names.data + at, "./") ?: names.data + at;
+        task->had_tests = roles_match(&session->roles, "tests", path);
+        task->began_empty &= !task->had_tests && roles_match(&session->roles, "inert", path);
+    }
+    return 0;
+}
+
+static int set_up(struct session *session, struct error *err)
+{
+    AUTO_TRIAL trial = {0};
+    if (trial_set_up_box(session, &trial, err) < 0)
+        return -1;
+    if (trial.failed && (session->task.began_empty || session->task.prepared))
+        report_remark(session->report, "the set-up will run again once a manifest changes");
+    else if (trial.failed)
+        session_end(session, OUTCOME_FAILED, "the set-up `%s` failed: %s", trial.failed,
+                    trial.failure.findings.headline);
+    return 0;
+}
+
+static int note_built(struct session *session, const struct trial *trial, struct error *err)
+{
+    struct origin before;
+    AUTO_PATCH written = {0};
+    int result = patch_open_origin(session->box, (int)session->task.ready, &before, err);
+    if (result == 0)
+        result = patch_read(session->task.inherited ? &session->origin : &before, &session->roles,
+                            &session->task, trial->fork, box_head(trial->fork), &written, err);
+    patch_close_origin(&before);
+    patch_select(&written, PATCH_SHOWN, &session->task.built);
+    return result;
+}
+
+/* Returns whether the check is kept. */
+static int run_first(struct session *session, struct trial *trial, size_t index, struct error *err)
+{
+    struct check *check = &session->task.checks[index];
+    bool first_failure = !trial->failed;
+    int status = trial_check(session, trial, index, err);
+    if (status < 0)
+        return -1;
+    check->failed_before = status != 0;
+    check->before = trial->counts[index];
+    if (status == 0)
+        return 1;
+    if (streq(check->kind, "lint")) {
+        report_remark(session->report, "`%s` fails before any change, so it is dropped",
+                      check->command);
+        if (first_failure) {
+            runner_free_run(&trial->failure);
+            trial->failed = NULL;
+            trial->score = (struct score){true, trial->score.checks_passed};
+        }
+        task_remove_check(&session->task, index);
+        return 0;
+    }
+    if (status == EXIT_NOT_FOUND)
+        report_remark(session->report,
+                      "`%s` needs a program that the jail does not have; see --setup and --ro",
+                      check->command);
+    return 1;
+}
+
+static int describe_baseline(struct session *session, const struct trial *trial, struct error *err)
+{
+    struct task *task = &session->task;
+    if (!trial->failed) {
+        prompts_add(&session->prompts, &session->baseline, PROMPT_BASELINE_PASSED, NULL);
+        task_set(&task->last_verdict, "they passed before any change");
+        return 0;
+    }
+    AUTO_BUF output = {0};
+    buf_add_str(&output, trial->failure.text);
+    struct runner *runner = session_runner(session, err);
+    if (!runner || runner_add_sources(runner, &trial->failure, &output, err) < 0)
+        return -1;
+    prompts_add(&session->prompts, &session->baseline, PROMPT_BASELINE_FAILED, "command",
+                trial->failed, "output", buf_str(&output), NULL);
+    free(task->last_verdict);
+    task->last_verdict = xasprintf("before any change, `%s` failed: %s", trial->failed,
+                                   trial->failure.findings.headline);
+    /* A start that passes is no state to go back to: it holds none of the work. */
+    if (!task->inherited && !task->prepared)
+        progress_note_score(&session->progress, &trial->score, (int)task->ready);
+    return 0;
+}
+
+static int run_baseline(struct session *session, struct error *err)
+{
+    struct task *task = &session->task;
+    struct trial_plan plan = {"baseline", task->inherited || task->prepared, (int)task->ready};
+    AUTO_TRIAL trial = {0};
+    if (trial_begin(session, &plan, &trial, err) < 0)
+        return -1;
+    if (!trial.runner.sandbox)
+        return error_set(err, "the set-up `%s` fails on the starting state", trial.failed);
+    if (scripts_find(&trial.runner, &session->roles, task, err) < 0)
+        return -1;
+    for (size_t i = 0; i < task->check_count;) {
+        int kept = run_first(session, &trial, i, err);
+        if (kept < 0)
+            return -1;
+        i += kept;
+    }
+    if (trial_end(&trial, err) < 0 || note_built(session, &trial, err) < 0)
+        return -1;
+    return describe_baseline(session, &trial, err);
+}
+
+int prepare_task(struct session *session, struct error *err)
+{
+    struct task *task = &session->task;
+    if (!task->prepared && !task->inherited && look_around(session, err) < 0)
+        return -1;
+    if (task->setup.len && set_up(session, err) < 0)
+        return -1;
+    if (session->ended || (task->prepared && !session->options.verify.len))
+        return 0;
+    if (task->checks_given)
+        report_checks(session, NULL);
+    else if (!task->began_empty && prepare_detect_checks(session, err) < 0)
+        return -1;
+    if (!task->prepared) {
+        if (toolbox_snapshot(session->tools, "look for the checks", err) < 0)
+            return -1;
+        task->ready = box_head(session->box);
+    }
+    if (task->check_count && run_baseline(session, err) < 0)
+        return -1;
+    task->prepared = true;
+    return session_save(session, err);
+}

@@ -1,0 +1,146 @@
+#include "agent/recovery.h"
+
+#include "agent/briefing.h"
+#include "agent/verify.h"
+#include "base/text.h"
+
+enum { MAX_TRIED = 12, TRIED_FILES = 4, IDLE_CLAIMS = 2, MAX_OBJECTIONS = 2 };
+
+static void note_tried(struct session *session)
+{
+    struct task *task = &session->task;
+    AUTO_STRV paths = {0};
+    if (!patch_select(&session->patch, PATCH_SHOWN, &paths))
+        return;
+    AUTO_FREE char *files = listing_name_some(&paths, TRIED_FILES);
+    AUTO_FREE char *line = xasprintf("changed %s (\"%s\"), but %s", files, task->last_words ?: "",
+                                     session->verdict.reason);
+    if (!strv_contains(&task->tried, line))
+        task_remember(&task->tried, MAX_TRIED, line);
+}
+
+/* Runs the checks unless their verdict on this very state is known. Returns whether it ran them. */
+static int assess(struct session *session, struct buf *message, struct error *err)
+{
+    const struct verdict *verdict = &session->verdict;
+    if (toolbox_snapshot(session->tools, "background work", err) < 0)
+        return -1;
+    if (verdict->given && verdict->snapshot == box_head(session->box))
+        return 0;
+    int ended = verify_present(session, err);
+    if (ended < 0)
+        return -1;
+    if (ended)
+        prompts_add(&session->prompts, message, PROMPT_PROCESSES_ENDED, NULL);
+    task_set(&session->task.last_verdict, verdict->reason);
+    if (verdict->outcome == OUTCOME_FAILED || verdict->outcome == OUTCOME_TESTS_CHANGED ||
+        verdict->outcome == OUTCOME_ENV_CHANGED)
+        note_tried(session);
+    return 1;
+}
+
+static int return_to_best(struct session *session, cJSON *event, struct buf *message,
+                          struct error *err)
+{
+    struct progress *progress = &session->progress;
+    json_add_int(event, "left", box_head(session->box));
+    json_add_int(event, "snapshot", progress->best_snapshot);
+    int ended = toolbox_rollback(session->tools, progress->best_snapshot, err);
+    if (ended < 0)
+        return -1;
+    progress->last = progress->best;
+    AUTO_FREE char *number = xasprintf("%d", progress->best_snapshot);
+    prompts_add(&session->prompts, message, PROMPT_ROLLED_BACK, "snapshot", number, NULL);
+    if (ended)
+        prompts_add(&session->prompts, message, PROMPT_PROCESSES_ENDED, NULL);
+    return 0;
+}
+
+int recovery_stall(struct session *session, const char *reason, bool wasted, struct buf *message,
+                   struct error *err)
+{
+    const struct verdict *verdict = &session->verdict;
+    struct progress *progress = &session->progress;
+    if (toolbox_snapshot(session->tools, "background work", err) < 0)
+        return -1;
+    bool moved = !progress->scored || box_head(session->box) != progress->best_snapshot;
+    bool judged = session->task.check_count && moved;
+    int ran = judged ? assess(session, message, err) : 0;
+    if (ran < 0)
+        return -1;
+    bool failing = judged && verdict->outcome == OUTCOME_FAILED;
+    if (ran && failing)
+        progress_note_score(progress, &verdict->score, verdict->snapshot);
+    bool hopeless = progress_stall(progress, session->task.steps);
+
+    AUTO_JSON *event = report_new("recovery");
+    json_add_string(event, "reason", reason);
+    if (failing && progress->scored && verdict->snapshot != progress->best_snapshot &&
+        progress_compare(&verdict->score, &progress->best) < (wasted ? 1 : 0) &&
+        return_to_best(session, event, message, err) < 0)
+        return -1;
+    report_send(session->report, TAKE(event));
+
+    bool passing = judged && verdict->outcome == OUTCOME_VERIFIED;
+    briefing_add_tried(session, message);
+    prompts_add(&session->prompts, message, passing ? PROMPT_STALLED_PASSING : PROMPT_STALLED,
+                "reason", reason, NULL);
+    if (hopeless)
+        session_end(session, OUTCOME_STUCK, "%s%s", reason,
+                    passing ? "; the checks pass, but the model never said that it had finished"
+                            : "");
+    return 0;
+}
+
+static bool is_final(struct claims *claims, enum outcome outcome, uint64_t state)
+{
+    bool insists = claims->any && claims->state == state && claims->outcome == outcome;
+    *claims = (struct claims){true, state, outcome, insists ? claims->repeats + 1 : 0,
+                              claims->objections};
+    if (outcome == OUTCOME_FAILED)
+        return claims->repeats >= IDLE_CLAIMS;
+    if (outcome == OUTCOME_TESTS_CHANGED || outcome == OUTCOME_ENV_CHANGED)
+        return insists || claims->objections++ >= MAX_OBJECTIONS;
+    return true;
+}
+
+static enum prompt objection(const struct session *session, const struct claims *claims)
+{
+    if (session->verdict.outcome == OUTCOME_TESTS_CHANGED)
+        return PROMPT_TESTS_CHANGED;
+    if (session->verdict.outcome == OUTCOME_ENV_CHANGED)
+        return PROMPT_ENV_CHANGED;
+    bool idle = claims->repeats || !patch_select(&session->patch, PATCH_SHOWN, NULL);
+    return idle ? PROMPT_FAILED_UNCHANGED : PROMPT_FAILED;
+}
+
+int recovery_judge_claim(struct session *session, struct claims *claims, uint64_t state,
+                         const char *words, struct buf *message, struct error *err)
+{
+    const struct verdict *verdict = &session->verdict;
+    int ran = assess(session, message, err);
+    if (ran < 0)
+        return -1;
+    bool final = is_final(claims, verdict->outcome, state);
+    cJSON *event = report_new("verdict");
+    json_add_string(event, "outcome", outcome_name(verdict->outcome));
+    json_add_string(event, "reason", verdict->reason);
+    json_add_int(event, "snapshot", verdict->snapshot);
+    json_add_bool(event, "final", final);
+    report_send(session->report, event);
+    /* A reply that only insists says less about the work than the one before it. */
+    if (!claims->repeats)
+        task_set(&session->task.summary, verdict->outcome == OUTCOME_FAILED ? NULL : words);
+    if (final) {
+        session_end(session, verdict->outcome, "%s", verdict->reason);
+        return 0;
+    }
+    session->task.repair_rounds++;
+    const char *stall =
+        ran && verdict->outcome == OUTCOME_FAILED
+            ? progress_note_score(&session->progress, &verdict->score, verdict->snapshot)
+            : NULL;
+    prompts_add(&session->prompts, message, objection(session, claims), "reason", verdict->reason,
+                "output", verdict->evidence, NULL);
+    return stall ? recovery_stall(session, stall, true, message, err) : 0;
+}

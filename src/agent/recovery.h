@@ -1,0 +1,22 @@
+/* What happens when the model says that it is done, and when it is going nowhere. Each may end the
+ * session; otherwise it adds to `message` what the model is to be told. */
+#pragma once
+
+#include "agent/session.h"
+
+/* What the model claimed before. It starts as {0}. */
+struct claims {
+    bool any;
+    uint64_t state;
+    enum outcome outcome;
+    int repeats;    /* with nothing changed */
+    int objections; /* passes that were not accepted */
+};
+
+/* `state` is the files' fingerprint, and `words` the reply. */
+int recovery_judge_claim(struct session *session, struct claims *claims, uint64_t state,
+                         const char *words, struct buf *message, struct error *err);
+
+/* With `wasted`, the edits since the best state are undone even if they did no harm. */
+int recovery_stall(struct session *session, const char *reason, bool wasted, struct buf *message,
+                   struct error *err);

@@ -1,0 +1,62 @@
+#include "agent/report.h"
+
+#include "agent/display.h"
+#include "agent/interrupt.h"
+#include "base/fd.h"
+#include "base/text.h"
+
+struct report report_open(int fd, bool json)
+{
+    return (struct report){.fd = fd, .json = json, .colour = !json && text_wants_colour(fd)};
+}
+
+cJSON *report_new(const char *type)
+{
+    cJSON *event = cJSON_CreateObject();
+    json_add_string(event, "type", type);
+    return event;
+}
+
+static void deliver(const struct report *report, struct buf *out)
+{
+    if (fd_write_all(report->fd, buf_str(out), out->len) < 0)
+        interrupt_raise();
+    buf_truncate(out, 0);
+}
+
+void report_send(struct report *report, cJSON *event)
+{
+    AUTO_BUF out = {0};
+    if (report->json) {
+        json_print(&out, event);
+        buf_add_char(&out, '\n');
+    } else {
+        /* The line must end before a remark goes to stderr. */
+        display_end_text(report, &out);
+        deliver(report, &out);
+        display_event(report, event, &out);
+    }
+    deliver(report, &out);
+    cJSON_Delete(event);
+}
+
+void report_remark(struct report *report, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *text = xvasprintf(format, args);
+    va_end(args);
+    cJSON *event = report_new("remark");
+    json_add_string(event, "text", text);
+    report_send(report, event);
+}
+
+void report_text(struct report *report, const char *text, size_t len)
+{
+    if (report->json)
+        return;
+    AUTO_BUF out = {0};
+    display_text(report, text, len, &out);
+    report->streamed = true;
+    deliver(report, &out);
+}

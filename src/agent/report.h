@@ -1,0 +1,22 @@
+/* What the agent tells the user. Everything is an event, a JSON object with a "type", which is
+ * either printed as it is or shown for people. docs/agent.md lists the events. */
+#pragma once
+
+#include "base/json.h"
+
+struct report {
+    int fd;
+    bool json;
+    bool colour;
+    bool mid_line; /* of the model's text */
+    bool streamed; /* the text of the coming reply has been shown */
+};
+
+struct report report_open(int fd, bool json);
+
+cJSON *report_new(const char *type);
+/* Takes the event over. When nobody reads the output any more, it interrupts the task. */
+void report_send(struct report *report, cJSON *event);
+void report_remark(struct report *report, const char *format, ...) PRINTF(2, 3);
+/* A piece of the model's text as it arrives. */
+void report_text(struct report *report, const char *text, size_t len);

@@ -1,0 +1,267 @@
+#include "agent/runner.h"
+
+#include "agent/logs.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+enum { OWN_TIMEOUT_MS = 120 * 1000, SOURCE_MARGIN = 3, MAX_MAP_TOKENS = 2000 };
+
+static const char *const unattended[] = {
+    "PAGER=cat",
+    "GIT_PAGER=cat",
+    "MANPAGER=cat",
+    "EDITOR=true",
+    "VISUAL=true",
+    "GIT_EDITOR=true",
+    "GIT_SEQUENCE_EDITOR=true",
+    "GIT_TERMINAL_PROMPT=0",
+    "TERM=dumb",
+    "NO_COLOR=1",
+    /* A killed command would otherwise lose what it had printed. */
+    "PYTHONUNBUFFERED=1",
+    /* Python takes cached code for current after an edit of the same size in the same second. */
+    "PYTHONDONTWRITEBYTECODE=1",
+    NULL,
+};
+
+#define PICK_SHELL "shell=$(command -v bash) || shell=sh\n"
+
+static const char foreground[] = PICK_SHELL "exec \"$shell\" -c \"$1\"";
+
+/* Half a second is enough to see a command that fails at once. */
+static const char background[] =
+    PICK_SHELL "\"$shell\" -c \"$1\" >\"$2\" 2>&1 &\n"
+               "for _ in 1 2 3 4 5; do\n"
+               "    sleep 0.1\n"
+               "    kill -0 $! 2>/dev/null || { cat \"$2\"; wait $!; exit; }\n"
+               "done\n"
+               "head -c 65536 \"$2\"\n"
+               "echo \"[running in the background as process $!; its output goes to $2]\"";
+
+static int execute(const struct runner *runner, struct jail_command command,
+                   struct jail_result *result, struct error *err)
+{
+    int left = clock_left(runner->deadline);
+    if (left >= 0 && left < command.timeout_ms)
+        command.timeout_ms = left + 1;
+    command.env = unattended;
+    command.cancel_fd = runner->cancel_fd;
+    if (sandbox_run(runner->sandbox, &command, result, err) < 0)
+        return -1;
+    if (result->end == JAIL_END_CANCELLED || clock_left(runner->deadline) == 0)
+        return error_code(err, ECANCELED, "the command was cancelled");
+    return 0;
+}
+
+struct listener {
+    struct digest *digest;
+    struct log log;
+};
+
+static void listen_to(void *context, int stream, const char *bytes, size_t len)
+{
+    (void)stream;
+    struct listener *listener = context;
+    digest_add(listener->digest, bytes, len);
+    logs_add(&listener->log, bytes, len);
+}
+
+static void add_ending(struct buf *text, const struct jail_result *result, int64_t timeout_ms)
+{
+    AUTO_FREE char *limit = units_format_duration(timeout_ms);
+    if (result->end == JAIL_END_TIMED_OUT)
+        buf_printf(text, "[timed out after %s and was killed]", limit);
+    else if (result->reason)
+        buf_printf(text, "[exit status %d: %s]", result->status, result->reason);
+    else
+        buf_printf(text, "[exit status %d]", result->status);
+}
+
+static void add_refusals(const struct runner *runner, bool failed, struct buf *text)
+{
+    enum { SHOWN = 5 };
+    AUTO_STRV hosts = {0};
+    sandbox_take_refused(runner->sandbox, &hosts);
+    if (!hosts.len)
+        return;
+    buf_add_str(text, "\n[the sandbox refused connections to");
+    for (size_t i = 0; i < hosts.len && i < SHOWN; i++)
+        buf_printf(text, "%s %.300s", i ? "," : "", hosts.items[i]);
+    buf_add_str(text, failed ? "; only the user can allow a host, so do not retry]" : "]");
+}
+
+static int run_and_digest(const struct runner *runner, const char *const *argv, int64_t timeout_ms,
+                          struct run *out, struct error *err)
+{
+    struct listener listener;
+    if (logs_begin(runner->logs, &listener.log, err) < 0)
+        return -1;
+    listener.digest = digest_new(runner->rules, runner->workspace->root, runner->answer_bytes);
+    struct jail_result result = {0};
+    struct jail_command command = {.argv = argv,
+                                   .merge_errors = true,
+                                   .output = listen_to,
+                                   .context = &listener,
+                                   .timeout_ms = timeout_ms};
+    int ran = execute(runner, command, &result, err);
+
+    AUTO_BUF text = {0};
+    *out = (struct run){.status = result.status};
+    long number = logs_end(&listener.log, digest_finish(listener.digest, &text, &out->findings));
+    if (number)
+        buf_printf(&text, "[%s log: " SANDBOX_LOGS "/%ld.log]\n",
+                   listener.log.incomplete ? "start of the" : "whole", number);
+    size_t ending = text.len;
+    add_ending(&text, &result, timeout_ms);
+    if (result.end != JAIL_END_EXITED || !*out->findings.headline) {
+        free(out->findings.headline);
+        out->findings.headline = xstrndup(text.data + ending + 1, text.len - ending - 2);
+    }
+    add_refusals(runner, result.status != 0, &text);
+    out->text = buf_take(&text);
+    free(result.reason);
+    return ran;
+}
+
+int runner_run(const struct runner *runner, const char *command, int64_t timeout_ms,
+               struct run *out, struct error *err)
+{
+    const char *argv[] = {"sh", "-c", foreground, "sh", command, NULL};
+    return run_and_digest(runner, argv, timeout_ms, out, err);
+}
+
+int runner_start(const struct runner *runner, const char *command, struct run *out,
+                 struct error *err)
+{
+    AUTO_FREE char *name = fs_random_name(6);
+    AUTO_FREE char *log = xasprintf("/tmp/background-%s.log", name);
+    const char *argv[] = {"sh", "-c", background, "sh", command, log, NULL};
+    return run_and_digest(runner, argv, OWN_TIMEOUT_MS, out, err);
+}
+
+void runner_free_run(struct run *run)
+{
+    free(TAKE(run->text));
+    digest_findings_free(&run->findings);
+}
+
+struct collector {
+    struct buf *streams[2];
+    size_t max;
+};
+
+static void collect(void *context, int stream, const char *bytes, size_t len)
+{
+    struct collector *collector = context;
+    struct buf *out = collector->streams[stream - 1];
+    if (!out || out->len >= collector->max)
+        return;
+    size_t room = collector->max - out->len;
+    buf_add(out, bytes, len < room ? len : room);
+}
+
+static int run_and_collect(const struct runner *runner, const char *const *argv,
+                           const struct buf *input, struct collector *collector, struct error *err)
+{
+    struct jail_result result = {0};
+    struct jail_command command = {.argv = argv,
+                                   .input = input,
+                                   .output = collect,
+                                   .context = collector,
+                                   .timeout_ms = OWN_TIMEOUT_MS};
+    int ran = execute(runner, command, &result, err);
+    if (result.reason)
+        collect(collector, 2, result.reason, strlen(result.reason));
+    free(result.reason);
+    return ran < 0 ? -1 : result.status;
+}
+
+int runner_script(const struct runner *runner, const struct runner_script *script,
+                  struct error *err)
+{
+    AUTO_STRV argv = {0};
+    strv_add_all(&argv, (const char *[]){"sh", "-c", script->text, "sh", NULL});
+    if (script->arguments)
+        strv_add_all(&argv, script->arguments);
+    struct collector collector = {{script->output}, script->max};
+    return run_and_collect(runner, (const char *const *)argv.items, script->input, &collector, err);
+}
+
+int runner_tool(const struct runner *runner, const char *name, const cJSON *arguments,
+                struct buf *answer, struct error *err)
+{
+    size_t map_tokens = runner->answer_bytes / 4;
+    AUTO_FREE char *bytes = xasprintf("%zu", runner->answer_bytes);
+    AUTO_FREE char *tokens =
+        xasprintf("%zu", map_tokens < MAX_MAP_TOKENS ? map_tokens : MAX_MAP_TOKENS);
+    const char *argv[] = {SANDBOX_TOOL,  "--root", runner->workspace->root,
+                          "--max-bytes", bytes,    "--tokens",
+                          tokens,        name,     NULL};
+    AUTO_BUF input = {0};
+    AUTO_BUF output = {0};
+    AUTO_BUF errors = {0};
+    json_print(&input, arguments);
+    struct collector collector = {{&output, &errors}, runner->answer_bytes};
+    int status = run_and_collect(runner, argv, &input, &collector, err);
+    if (status < 0)
+        return -1;
+    if (status > 1) {
+        buf_printf(answer, "%s failed with status %d. ", name, status);
+        text_add_printable(answer, buf_str(&errors), errors.len);
+        return 1;
+    }
+    text_add_utf8(answer, buf_str(&output), output.len);
+    return status;
+}
+
+/* Go and Java name a file without its folder. Gives "" if there is none. */
+static int locate(const struct runner *runner, const char *file, struct buf *path,
+                  struct error *err)
+{
+    struct runner_script search = {
+        .text = "[ -f \"$1\" ] && exec printf %s \"$1\"\n"
+                "find \"$2\" '(' -name .git -o -name node_modules ')' -prune -o "
+                "-type f -path \"*/$1\" -print | sort | head -n 1 | tr -d '\\n'",
+        .arguments =
+            (const char *[]){text_after(file, "./") ?: file, runner->workspace->root, NULL},
+        .output = path,
+        .max = RUNNER_MAX_COMMAND};
+    return runner_script(runner, &search, err);
+}
+
+int runner_add_sources(const struct runner *runner, const struct run *run, struct buf *out,
+                       struct error *err)
+{
+    enum { LEAST_ANSWER = 512 };
+    struct runner brief = *runner;
+    brief.answer_bytes = runner->answer_bytes / 8 + LEAST_ANSWER;
+    size_t full = out->len + runner->answer_bytes / 3;
+    for (size_t i = 0; i < run->findings.place_count && out->len < full; i++) {
+        int64_t line = run->findings.places[i].line;
+        AUTO_BUF path = {0};
+        if (locate(runner, run->findings.places[i].file, &path, err) < 0)
+            return -1;
+        if (!path.len)
+            continue;
+        AUTO_JSON *window = cJSON_CreateObject();
+        json_add_string(window, "path", path.data);
+        json_add_int(window, "line_start", line > SOURCE_MARGIN ? line - SOURCE_MARGIN : 1);
+        json_add_int(window, "line_end", line + SOURCE_MARGIN);
+        AUTO_BUF lines = {0};
+        int status = runner_tool(&brief, "view_file", window, &lines, err);
+        if (status < 0)
+            return -1;
+        if (status == 0)
+            buf_printf(out, "\n%s near line %" PRId64 ":\n%s",
+                       (*path.data == '/' ? path_below(path.data, runner->workspace->cwd) : NULL)
+                           ?: path.data,
+                       line, buf_str(&lines));
+    }
+    return 0;
+}

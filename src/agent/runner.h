@@ -1,0 +1,56 @@
+/* Commands in a sandbox, run so that nothing can wait for a person, with answers sized for a model.
+ * Each function fails with the code ECANCELED once `cancel_fd` is readable or `deadline` passes. */
+#pragma once
+
+#include "agent/digest.h"
+#include "sandbox/sandbox.h"
+
+/* It borrows everything, so a copy with another sandbox is a runner too. */
+struct runner {
+    struct sandbox *sandbox;
+    const struct workspace *workspace;
+    struct failure_rules *rules;
+    const char *logs; /* see logs_folder() */
+    size_t answer_bytes;
+    int cancel_fd;    /* or 0 */
+    int64_t deadline; /* or 0 */
+};
+
+enum { RUNNER_MAX_COMMAND = 64 << 10 };
+
+struct run {
+    int status;
+    char *text; /* the output as cut, then the exit status and whatever else explains it */
+    struct digest_findings findings;
+};
+
+#define AUTO_RUN CLEANUP(runner_free_run) struct run
+
+/* Runs a command line with bash, or with sh where there is none. */
+int runner_run(const struct runner *runner, const char *command, int64_t timeout_ms,
+               struct run *out, struct error *err);
+/* Leaves it running, with its output going to a file in the jail's /tmp. */
+int runner_start(const struct runner *runner, const char *command, struct run *out,
+                 struct error *err);
+void runner_free_run(struct run *run);
+
+/* Runs a script of cordon's own with sh, and returns its status. Output past `max` is dropped. */
+struct runner_script {
+    const char *text;
+    const char *const *arguments; /* $1 and on, ending in NULL; or NULL */
+    const struct buf *input;
+    struct buf *output;
+    size_t max;
+};
+
+int runner_script(const struct runner *runner, const struct runner_script *script,
+                  struct error *err);
+
+/* Adds the answer of one of cordon-tool's tools. Returns 0, or 1 if the answer is an error. The
+ * sandbox must have been opened with `tools`. */
+int runner_tool(const struct runner *runner, const char *name, const cJSON *arguments,
+                struct buf *answer, struct error *err);
+
+/* Adds the source lines that a run's failures point at. */
+int runner_add_sources(const struct runner *runner, const struct run *run, struct buf *out,
+                       struct error *err);

@@ -1,0 +1,163 @@
+#include "agent/session.h"
+
+#include "agent/interrupt.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <fcntl.h>
+
+/* However large the window, every step pays for the whole prompt. */
+enum { MAX_ROOM = 160000 };
+
+int session_enter(struct session *session, struct box *box, const char *folder, struct error *err)
+{
+    session->box = box;
+    task_set(&session->folder, folder);
+    struct toolbox_options options = {.policy = &session->work_policy,
+                                      .group = session->task.id,
+                                      .cancel_fd = session->options.cancel_fd,
+                                      .deadline = session->deadline};
+    if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0 ||
+        toolbox_new(box, &options, &session->tools, err) < 0)
+        return -1;
+    session->room = MAX_ROOM;
+    session_limit_room(session, MAX_ROOM);
+    return 0;
+}
+
+void session_free(struct session *session)
+{
+    toolbox_free(&session->tools);
+    llm_chat_free(session->chat);
+    llm_close(session->llm);
+    transcript_close(&session->transcript);
+    patch_free(&session->patch);
+    patch_close_origin(&session->origin);
+    task_free(&session->task);
+    prompts_free(&session->prompts);
+    roles_free(&session->roles);
+    strv_free(&session->setup_policy.allow);
+    buf_free(&session->baseline);
+    free(session->verdict.reason);
+    free(session->verdict.evidence);
+    free(session->folder);
+    free(session->reason);
+}
+
+void session_limit_room(struct session *session, int64_t tokens)
+{
+    const struct llm_info *info = llm_info(session->llm);
+    int64_t window = info->context_tokens - info->reply_tokens;
+    tokens = window < tokens ? window : tokens;
+    session->room = tokens < session->room ? tokens : session->room;
+    /* At three to four bytes a token, one answer takes about a fifth of the room. */
+    int64_t bytes = session->room * 2 / 3;
+    bytes = bytes < TOOLBOX_MIN_ANSWER ? TOOLBOX_MIN_ANSWER : bytes;
+    toolbox_runner(session->tools)->answer_bytes =
+        bytes > TOOLBOX_MAX_ANSWER ? TOOLBOX_MAX_ANSWER : bytes;
+}
+
+struct runner *session_runner(struct session *session, struct error *err)
+{
+    return toolbox_start(session->tools, err) < 0 ? NULL : toolbox_runner(session->tools);
+}
+
+int session_save(struct session *session, struct error *err)
+{
+    session->task.head = box_head(session->box);
+    if (transcript_check(&session->transcript, err) < 0)
+        return -1;
+    return task_save(&session->task, session->folder, session->llm, err);
+}
+
+void session_end(struct session *session, enum outcome outcome, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *reason = xvasprintf(format, args);
+    va_end(args);
+    free(session->reason);
+    session->reason = reason;
+    session->outcome = outcome;
+    session->ended = true;
+}
+
+bool session_must_stop(struct session *session)
+{
+    if (interrupt_seen(session->options.cancel_fd)) {
+        session_end(session, OUTCOME_INTERRUPTED, "the work so far is kept in the box");
+        return true;
+    }
+    if (clock_left(session->deadline) != 0)
+        return false;
+    session_end(session, OUTCOME_BUDGET, "the time is up (--timeout)");
+    return true;
+}
+
+/* The new folder of dependencies that holds the path, or NULL. */
+static char *dependency_folder(const struct session *session, const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+        AUTO_FREE char *folder = xstrndup(path, slash - path);
+        if (!roles_match(&session->roles, "dependencies", folder))
+            continue;
+        const struct box_entry *entry = box_view_find(&session->patch.view, folder);
+        bool made = entry && entry->now.type == BOX_FOLDER && entry->base.node.type == BOX_ABSENT;
+        return made ? TAKE(folder) : NULL;
+    }
+    return NULL;
+}
+
+/* Returns whether there were any. */
+static int ignore_dependencies(struct session *session, struct error *err)
+{
+    AUTO_STRV folders = {0};
+    for (size_t i = 0; i < session->patch.count; i++) {
+        AUTO_FREE char *folder = dependency_folder(session, session->patch.changes[i].path);
+        if (!folder)
+            continue;
+        AUTO_FREE char *absolute = path_join(box_workspace(session->box)->root, folder);
+        strv_add_unique(&folders, absolute);
+    }
+    for (size_t i = 0; i < folders.len; i++) {
+        struct runner *runner = session_runner(session, err);
+        struct runner_script mark = {"rm -f \"$1/.gitignore\" && echo '*' >\"$1/.gitignore\"",
+                                     (const char *[]){folders.items[i], NULL}};
+        if (!runner || runner_script(runner, &mark, err) < 0)
+            return -1;
+    }
+    return folders.len > 0;
+}
+
+static int read_patch(struct session *session, const char *label, struct error *err)
+{
+    if (toolbox_snapshot(session->tools, label, err) < 0)
+        return -1;
+    return patch_read(&session->origin, &session->roles, &session->task, session->box,
+                      box_head(session->box), &session->patch, err);
+}
+
+int session_survey(struct session *session, struct error *err)
+{
+    if (read_patch(session, "background work", err) < 0)
+        return -1;
+    int found = ignore_dependencies(session, err);
+    return found <= 0 ? found : read_patch(session, "ignore the dependencies", err);
+}
+
+static void add_count(cJSON *event, const char *key, int64_t count)
+{
+    json_add(event, key, count < 0 ? cJSON_CreateNull() : cJSON_CreateNumber((double)count));
+}
+
+void session_add_usage(cJSON *event, const struct llm_usage *usage)
+{
+    add_count(event, "input_tokens", usage->input_tokens);
+    add_count(event, "cached_tokens", usage->cached_tokens);
+    add_count(event, "output_tokens", usage->output_tokens);
+    json_add(event, "cost_usd",
+             usage->cost_usd < 0 ? cJSON_CreateNull() : cJSON_CreateNumber(usage->cost_usd));
+}

@@ -1,0 +1,74 @@
+/* A task while it runs: what the parts of the agent share. */
+#pragma once
+
+#include "agent/agent.h"
+#include "agent/outcome.h"
+#include "agent/patch.h"
+#include "agent/progress.h"
+#include "agent/prompts.h"
+#include "agent/toolbox.h"
+#include "agent/transcript.h"
+
+/* What cordon found when it last ran the checks. */
+struct verdict {
+    bool given;
+    enum outcome outcome;
+    int snapshot;
+    char *reason;   /* a clause, for people and the model */
+    char *evidence; /* for the model; never NULL */
+    struct score score;
+};
+
+struct session {
+    struct agent_options options; /* with the defaults filled in */
+    struct report *report;
+    struct prompts prompts;
+    struct roles roles;
+    int64_t deadline;
+    /* Variants that borrow from options.policy: for the model, the set-up and the checks. */
+    struct policy work_policy, setup_policy, check_policy;
+
+    struct task task;
+    struct origin origin;
+    struct buf baseline; /* what the model is told about the checks' first run */
+
+    /* An attempt has these to itself. */
+    int attempt;
+    struct box *box;
+    char *folder;
+    struct llm *llm;
+    struct llm_chat *chat;
+    struct transcript transcript;
+    struct toolbox *tools;
+    int64_t room; /* the tokens that a prompt may take */
+
+    struct patch patch; /* as last surveyed */
+    struct verdict verdict;
+    struct progress progress;
+
+    bool ended;
+    enum outcome outcome;
+    char *reason;
+};
+
+/* Sets the box to work in and the folder to keep the task in, and makes the tools. */
+int session_enter(struct session *session, struct box *box, const char *folder, struct error *err);
+void session_free(struct session *session);
+
+/* Lowers `room` to `tokens` if it is above, and sizes the tools' answers to match. */
+void session_limit_room(struct session *session, int64_t tokens);
+
+/* The tools' runner, with their jail started; or NULL. */
+struct runner *session_runner(struct session *session, struct error *err);
+int session_save(struct session *session, struct error *err);
+void session_end(struct session *session, enum outcome outcome, const char *format, ...)
+    PRINTF(3, 4);
+/* Ends the session, and returns true, if it was interrupted or its time is up. */
+bool session_must_stop(struct session *session);
+
+/* Reads the box's present state into `patch`. Folders of installed dependencies are first made to
+ * ignore themselves, so that they stay in the box and out of the patch. */
+int session_survey(struct session *session, struct error *err);
+
+/* Adds the token counts and the cost to an event. */
+void session_add_usage(cJSON *event, const struct llm_usage *usage);

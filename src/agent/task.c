@@ -1,0 +1,266 @@
+#include "agent/task.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <stddef.h>
+
+#define STATE "state.json"
+#define LATEST "agent/task.json"
+
+enum { FORMAT = 1, MAX_STATE = 64 << 20 };
+
+struct field {
+    const char *key;
+    enum { TEXT, LIST, NUMBER, FLAG, AMOUNT } type;
+    size_t offset;
+};
+
+#define TASK_FIELD(member, type)                                                                   \
+    {                                                                                              \
+#member, type, offsetof(struct task, member)                                               \
+    }
+#define CHECK_FIELD(member, type)                                                                  \
+    {                                                                                              \
+#member, type, offsetof(struct check, member)                                              \
+    }
+
+static const struct field task_fields[] = {
+    TASK_FIELD(id, TEXT),
+    TASK_FIELD(instructions, LIST),
+    TASK_FIELD(cwd, TEXT),
+    TASK_FIELD(provider, TEXT),
+    TASK_FIELD(model, TEXT),
+    TASK_FIELD(base_url, TEXT),
+    TASK_FIELD(setup, LIST),
+    TASK_FIELD(checks_given, FLAG),
+    TASK_FIELD(allow_test_edits, FLAG),
+    TASK_FIELD(prepared, FLAG),
+    TASK_FIELD(began_empty, FLAG),
+    TASK_FIELD(had_tests, FLAG),
+    TASK_FIELD(protect, LIST),
+    TASK_FIELD(scripts, LIST),
+    TASK_FIELD(named, LIST),
+    TASK_FIELD(origin, NUMBER),
+    TASK_FIELD(ready, NUMBER),
+    TASK_FIELD(head, NUMBER),
+    TASK_FIELD(inherited, FLAG),
+    TASK_FIELD(installed, LIST),
+    TASK_FIELD(built, LIST),
+    TASK_FIELD(written, LIST),
+    TASK_FIELD(manifests, TEXT),
+    TASK_FIELD(tried, LIST),
+    TASK_FIELD(recent, LIST),
+    TASK_FIELD(last_verdict, TEXT),
+    TASK_FIELD(last_words, TEXT),
+    TASK_FIELD(steps, NUMBER),
+    TASK_FIELD(repair_rounds, NUMBER),
+    TASK_FIELD(usage.input_tokens, NUMBER),
+    TASK_FIELD(usage.cached_tokens, NUMBER),
+    TASK_FIELD(usage.output_tokens, NUMBER),
+    TASK_FIELD(usage.cost_usd, AMOUNT),
+    TASK_FIELD(outcome, TEXT),
+    TASK_FIELD(summary, TEXT),
+    {0},
+};
+
+static const struct field check_fields[] = {
+    CHECK_FIELD(kind, TEXT),
+    CHECK_FIELD(command, TEXT),
+    CHECK_FIELD(failed_before, FLAG),
+    CHECK_FIELD(before.seen, FLAG),
+    CHECK_FIELD(before.ran, NUMBER),
+    CHECK_FIELD(before.failed, NUMBER),
+    {0},
+};
+
+static void free_fields(const struct field *field, void *record)
+{
+    for (; field->key; field++) {
+        void *member = (char *)record + field->offset;
+        if (field->type == TEXT)
+            task_set(member, NULL);
+        else if (field->type == LIST)
+            strv_free(member);
+    }
+}
+
+/* Commands and instructions, like paths, must come back byte for byte. */
+static void write_fields(const struct field *field, const void *record, cJSON *object)
+{
+    for (; field->key; field++) {
+        const void *member = (const char *)record + field->offset;
+        if (field->type == TEXT && *(char *const *)member) {
+            json_add_path(object, field->key, *(char *const *)member);
+        } else if (field->type == LIST) {
+            const struct strv *list = member;
+            cJSON *array = json_add(object, field->key, cJSON_CreateArray());
+            for (size_t i = 0; i < list->len; i++)
+                json_add_path(array, NULL, list->items[i]);
+        } else if (field->type == NUMBER) {
+            json_add_int(object, field->key, *(const int64_t *)member);
+        } else if (field->type == FLAG) {
+            json_add_bool(object, field->key, *(const bool *)member);
+        } else if (field->type == AMOUNT) {
+            json_add(object, field->key, cJSON_CreateNumber(*(const double *)member));
+        }
+    }
+}
+
+static bool read_field(const struct field *field, const cJSON *object, void *member)
+{
+    const cJSON *value = json_get(object, field->key), *item;
+    switch (field->type) {
+    case TEXT:
+        if (cJSON_IsString(value))
+            *(char **)member = text_unescape_path(value->valuestring);
+        return !value || cJSON_IsString(value);
+    case LIST:
+        cJSON_ArrayForEach(item, value) {
+            if (!cJSON_IsString(item))
+                return false;
+            strv_add_owned(member, text_unescape_path(item->valuestring));
+        }
+        return cJSON_IsArray(value);
+    case NUMBER:
+        *(int64_t *)member = json_get_int(object, field->key, 0);
+        return cJSON_IsNumber(value);
+    case FLAG:
+        *(bool *)member = cJSON_IsTrue(value);
+        return cJSON_IsBool(value);
+    case AMOUNT:
+        *(double *)member = cJSON_GetNumberValue(value);
+        return cJSON_IsNumber(value);
+    }
+    return false;
+}
+
+static bool read_fields(const struct field *field, const cJSON *object, void *record)
+{
+    for (; field->key; field++)
+        if (!read_field(field, object, (char *)record + field->offset))
+            return false;
+    return true;
+}
+
+void task_init(struct task *task)
+{
+    *task = (struct task){.id = fs_random_name(8), .usage = LLM_NO_USAGE};
+}
+
+void task_free(struct task *task)
+{
+    free_fields(task_fields, task);
+    while (task->check_count)
+        task_remove_check(task, 0);
+    free(task->checks);
+    *task = (struct task){0};
+}
+
+void task_add_check(struct task *task, const char *kind, const char *command)
+{
+    task->checks = xreallocarray(task->checks, task->check_count + 1, sizeof(*task->checks));
+    task->checks[task->check_count++] = (struct check){xstrdup(kind), xstrdup(command)};
+}
+
+void task_remove_check(struct task *task, size_t index)
+{
+    free_fields(check_fields, &task->checks[index]);
+    memmove(&task->checks[index], &task->checks[index + 1],
+            (--task->check_count - index) * sizeof(*task->checks));
+}
+
+void task_set(char **field, const char *text)
+{
+    char *copy = text ? xstrdup(text) : NULL;
+    free(*field);
+    *field = copy;
+}
+
+void task_remember(struct strv *list, size_t max, const char *line)
+{
+    strv_add(list, line);
+    while (list->len > max)
+        strv_remove(list, 0);
+}
+
+char *task_folder(const struct box *box, const char *id)
+{
+    return xasprintf("%s/agent/%s", box_folder(box), id);
+}
+
+int task_save(const struct task *task, const char *folder, const struct llm *llm, struct error *err)
+{
+    AUTO_JSON *state = cJSON_CreateObject();
+    json_add_int(state, "format", FORMAT);
+    write_fields(task_fields, task, state);
+    cJSON *checks = json_add(state, "checks", cJSON_CreateArray());
+    for (size_t i = 0; i < task->check_count; i++)
+        write_fields(check_fields, &task->checks[i], json_add(checks, NULL, cJSON_CreateObject()));
+    AUTO_BUF text = {0};
+    AUTO_BUF safe = {0};
+    json_print(&text, state);
+    llm_redact(llm, &safe, text.data, text.len);
+    buf_add_char(&safe, '\n');
+    AUTO_FREE char *path = path_join(folder, STATE);
+    return fs_replace_file(AT_FDCWD, path, safe.data, safe.len, 0600, false, err);
+}
+
+static bool read_task(const cJSON *state, struct task *task)
+{
+    if (!read_fields(task_fields, state, task) || !task->id || !task->cwd ||
+        !task->instructions.len || !cJSON_IsArray(json_get(state, "checks")))
+        return false;
+    const cJSON *item;
+    cJSON_ArrayForEach(item, json_get(state, "checks")) {
+        task->checks = xreallocarray(task->checks, task->check_count + 1, sizeof(*task->checks));
+        struct check *check = &task->checks[task->check_count++];
+        *check = (struct check){0};
+        if (!read_fields(check_fields, item, check) || !check->kind || !check->command)
+            return false;
+    }
+    return true;
+}
+
+int task_load(const char *folder, struct task *out, struct error *err)
+{
+    AUTO_FREE char *path = path_join(folder, STATE);
+    AUTO_JSON *state = NULL;
+    if (json_read_file(AT_FDCWD, path, MAX_STATE, &state, err) < 0)
+        return -1;
+    if (json_get_int(state, "format", 0) != FORMAT)
+        return error_set(err, "%s has a format that this version of cordon does not know", path);
+    AUTO_TASK task = {0};
+    if (!read_task(state, &task))
+        return error_set(err, "%s is damaged", path);
+    *out = task;
+    task = (struct task){0};
+    return 0;
+}
+
+int task_publish(const struct task *task, const struct box *box, struct error *err)
+{
+    AUTO_JSON *latest = cJSON_CreateObject();
+    json_add_string(latest, "id", task->id);
+    json_add_string(latest, "summary", task->summary ?: task->instructions.items[0]);
+    AUTO_BUF text = {0};
+    json_print(&text, latest);
+    buf_add_char(&text, '\n');
+    AUTO_FREE char *path = path_join(box_folder(box), LATEST);
+    return fs_replace_file(AT_FDCWD, path, text.data, text.len, 0600, false, err);
+}
+
+int task_load_latest(const struct box *box, struct task *out, struct error *err)
+{
+    AUTO_FREE char *path = path_join(box_folder(box), LATEST);
+    AUTO_JSON *latest = NULL;
+    if (json_read_file(AT_FDCWD, path, MAX_STATE, &latest, err) < 0)
+        return -1;
+    const char *id = json_get_string(latest, "id");
+    if (!id || !path_is_plain(id))
+        return error_set(err, "%s is damaged", path);
+    AUTO_FREE char *folder = task_folder(box, id);
+    return task_load(folder, out, err);
+}

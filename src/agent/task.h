@@ -1,0 +1,79 @@
+/* What is known about one task, and where it is kept. Below a box's folder, agent/task.json names
+ * the latest task; agent/ID holds its state.json and transcript.jsonl. */
+#pragma once
+
+#include "agent/failures.h"
+#include "box/box.h"
+#include "llm/llm.h"
+
+struct check {
+    char *kind; /* "build", "lint" or "test" */
+    char *command;
+    bool failed_before;        /* in the starting state */
+    struct test_counts before; /* likewise */
+};
+
+/* It owns all that it points to. Paths are relative to the workspace. */
+struct task {
+    char *id;
+    struct strv instructions; /* the task, then each follow-up */
+    char *cwd;
+    /* As flags gave them, so that a resumed task does not go to another model unasked. */
+    char *provider, *model, *base_url;
+
+    struct strv setup;
+    struct check *checks;
+    size_t check_count;
+    bool checks_given;
+    bool allow_test_edits;
+    bool prepared;    /* set-up and the first run of the checks are over */
+    bool began_empty; /* with no code at all */
+    bool had_tests;
+    struct strv protect; /* more globs of files that count as tests */
+    struct strv scripts; /* the files that the checks consist of */
+    struct strv named;   /* the paths that the user's commands mention */
+
+    /* Snapshots. `origin` is the starting state, and `ready` where the model began. They differ by
+     * the set-up, and by the work of an unverified task that this one continues. */
+    int64_t origin, ready, head;
+    bool inherited;
+
+    struct strv installed; /* "HASH PATH" for what the set-up left in the patch */
+    struct strv built;     /* paths that the checks change */
+    struct strv written;   /* paths that the model named in a file tool */
+    char *manifests;       /* a hash of those that the set-up last saw */
+
+    struct strv tried;
+    struct strv recent; /* calls */
+    char *last_verdict;
+    char *last_words;
+
+    int64_t steps, repair_rounds;
+    struct llm_usage usage;
+    char *outcome; /* NULL until it has ended */
+    char *summary;
+};
+
+#define AUTO_TASK CLEANUP(task_free) struct task
+
+void task_init(struct task *task);
+void task_free(struct task *task);
+void task_add_check(struct task *task, const char *kind, const char *command);
+void task_remove_check(struct task *task, size_t index);
+/* Frees the string and stores a copy of `text`, which may be NULL. */
+void task_set(char **field, const char *text);
+/* Adds a line, and drops the oldest beyond `max`. */
+void task_remember(struct strv *list, size_t max, const char *line);
+
+/* The caller frees it. */
+char *task_folder(const struct box *box, const char *id);
+
+/* Writes state.json in `folder`, with no key in it. */
+int task_save(const struct task *task, const char *folder, const struct llm *llm,
+              struct error *err);
+int task_load(const char *folder, struct task *out, struct error *err);
+
+/* Makes it the box's latest task. */
+int task_publish(const struct task *task, const struct box *box, struct error *err);
+/* The error's code is ENOENT if the box has none. */
+int task_load_latest(const struct box *box, struct task *out, struct error *err);

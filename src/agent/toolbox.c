@@ -1,0 +1,294 @@
+#include "agent/toolbox.h"
+
+#include "agent/arguments.h"
+#include "agent/data.h"
+#include "agent/logs.h"
+#include "base/fs.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+
+#define DEFINITIONS "prompts/tools.json"
+
+enum { DEFAULT_TIMEOUT_S = 120, MAX_TIMEOUT_S = 3600, LABEL_BYTES = 120 };
+
+/* Each adds its answer, and returns 0, 1 if the answer is a failure, or -1. */
+typedef int tool_function(struct toolbox *toolbox, const char *name, const cJSON *arguments,
+                          struct buf *answer, struct tool_answer *out, struct error *err);
+
+static tool_function use_file_tool, run_command, roll_back;
+
+static const struct behaviour {
+    const char *name;
+    tool_function *run;
+    enum { READS, WRITES, RUNS } effect;
+    const char *subject; /* the argument that says most about a call */
+} behaviours[] = {
+    {"view_file", use_file_tool, READS, "path"},   {"write_file", use_file_tool, WRITES, "path"},
+    {"edit_file", use_file_tool, WRITES, "path"},  {"apply_patch", use_file_tool, WRITES, NULL},
+    {"run_command", run_command, RUNS, "command"}, {"grep_search", use_file_tool, READS, "pattern"},
+    {"list_files", use_file_tool, READS, "path"},  {"find_symbol", use_file_tool, READS, "name"},
+    {"repo_map", use_file_tool, READS, "query"},   {"rollback", roll_back, READS, "snapshot"},
+};
+
+struct move {
+    int from, to;
+};
+
+struct toolbox {
+    struct box *box;
+    struct toolbox_options options;
+    cJSON *definitions;
+    struct tool tools[ARRAY_LEN(behaviours)];
+    char *logs;
+    struct runner runner;
+    int floor;
+    struct move *moves; /* the parent of each snapshot that was made here */
+    size_t move_count;
+};
+
+static int load_definitions(struct toolbox *toolbox, struct error *err)
+{
+    if (data_load(DEFINITIONS, &toolbox->definitions, err) < 0)
+        return -1;
+    for (size_t i = 0; i < ARRAY_LEN(behaviours); i++) {
+        const cJSON *definition = json_get(toolbox->definitions, behaviours[i].name);
+        struct tool *tool = &toolbox->tools[i];
+        *tool = (struct tool){behaviours[i].name, json_get_string(definition, "description"),
+                              json_get(definition, "parameters")};
+        if (!tool->description || !cJSON_IsObject(json_get(tool->schema, "properties")))
+            return error_set(err, DEFINITIONS " does not define %s", tool->name);
+    }
+    return 0;
+}
+
+int toolbox_new(struct box *box, const struct toolbox_options *options, struct toolbox **out,
+                struct error *err)
+{
+    AUTO_TOOLBOX *toolbox = xcalloc(1, sizeof(*toolbox));
+    toolbox->box = box;
+    toolbox->options = *options;
+    toolbox->logs = logs_folder(box);
+    toolbox->runner = (struct runner){.workspace = box_workspace(box),
+                                      .logs = toolbox->logs,
+                                      .answer_bytes = options->answer_bytes ?: TOOLBOX_MAX_ANSWER,
+                                      .cancel_fd = options->cancel_fd,
+                                      .deadline = options->deadline};
+    if (load_definitions(toolbox, err) < 0 || failures_load(&toolbox->runner.rules, err) < 0 ||
+        fs_make_folders(AT_FDCWD, toolbox->logs, 0700, err) < 0)
+        return -1;
+    *out = TAKE(toolbox);
+    return 0;
+}
+
+void toolbox_free(struct toolbox **pointer)
+{
+    struct toolbox *toolbox = TAKE(*pointer);
+    if (!toolbox)
+        return;
+    sandbox_free(&toolbox->runner.sandbox);
+    failures_free(toolbox->runner.rules);
+    json_free(&toolbox->definitions);
+    free(toolbox->logs);
+    free(toolbox->moves);
+    free(toolbox);
+}
+
+const struct tool *toolbox_tools(const struct toolbox *toolbox, size_t *count)
+{
+    *count = ARRAY_LEN(toolbox->tools);
+    return toolbox->tools;
+}
+
+static const struct behaviour *find_behaviour(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(behaviours); i++)
+        if (streq(behaviours[i].name, name))
+            return &behaviours[i];
+    return NULL;
+}
+
+const struct tool *toolbox_find(const struct toolbox *toolbox, const char *name)
+{
+    const struct behaviour *behaviour = find_behaviour(name);
+    return behaviour ? &toolbox->tools[behaviour - behaviours] : NULL;
+}
+
+struct runner *toolbox_runner(struct toolbox *toolbox)
+{
+    return &toolbox->runner;
+}
+
+void toolbox_set_floor(struct toolbox *toolbox, int snapshot)
+{
+    toolbox->floor = snapshot;
+}
+
+int toolbox_start(struct toolbox *toolbox, struct error *err)
+{
+    if (toolbox->runner.sandbox)
+        return 0;
+    struct sandbox_options options = {.policy = toolbox->options.policy,
+                                      .tools = true,
+                                      .logs = toolbox->logs,
+                                      .step = {"agent", "unfinished step", toolbox->options.group}};
+    return sandbox_open(toolbox->box, &options, &toolbox->runner.sandbox, err);
+}
+
+int toolbox_stop(struct toolbox *toolbox, struct error *err)
+{
+    AUTO_SANDBOX *sandbox = TAKE(toolbox->runner.sandbox);
+    if (!sandbox)
+        return 0;
+    int processes = jail_count_processes(sandbox_jail(sandbox), NULL);
+    if (sandbox_close(sandbox, err) < 0)
+        return -1;
+    return processes < 0 ? 0 : processes;
+}
+
+int toolbox_snapshot(struct toolbox *toolbox, const char *label, struct error *err)
+{
+    if (!toolbox->runner.sandbox)
+        return 0;
+    int from = box_head(toolbox->box);
+    struct box_step step = {"agent", label, toolbox->options.group};
+    int made = sandbox_snapshot(toolbox->runner.sandbox, &step, err);
+    if (made > 0)
+        *PUSH(toolbox->moves, toolbox->move_count) = (struct move){from, box_head(toolbox->box)};
+    return made;
+}
+
+int toolbox_rollback(struct toolbox *toolbox, int snapshot, struct error *err)
+{
+    if (toolbox_start(toolbox, err) < 0)
+        return -1;
+    return sandbox_rollback(toolbox->runner.sandbox, snapshot, err);
+}
+
+static int use_file_tool(struct toolbox *toolbox, const char *name, const cJSON *arguments,
+                         struct buf *answer, struct tool_answer *out, struct error *err)
+{
+    (void)out;
+    return runner_tool(&toolbox->runner, name, arguments, answer, err);
+}
+
+static int run_command(struct toolbox *toolbox, const char *name, const cJSON *arguments,
+                       struct buf *answer, struct tool_answer *out, struct error *err)
+{
+    const char *command = json_get_string(arguments, "command") ?: "";
+    int64_t seconds = json_get_int(arguments, "timeout", 0) ?: DEFAULT_TIMEOUT_S;
+    if (!*command || strlen(command) > RUNNER_MAX_COMMAND) {
+        buf_printf(answer, "%s takes a command of 1 to %d bytes. Put a longer one in a file.", name,
+                   RUNNER_MAX_COMMAND);
+        return 1;
+    }
+    if (seconds < 0) {
+        buf_printf(answer, "\"timeout\" is in seconds, from 1 to %d.", MAX_TIMEOUT_S);
+        return 1;
+    }
+    int64_t timeout_ms = 1000 * (seconds < MAX_TIMEOUT_S ? seconds : MAX_TIMEOUT_S);
+    AUTO_RUN run = {0};
+    if ((json_get_bool(arguments, "background", false)
+             ? runner_start(&toolbox->runner, command, &run, err)
+             : runner_run(&toolbox->runner, command, timeout_ms, &run, err)) < 0)
+        return -1;
+    buf_add_str(answer, run.text);
+    out->failure = run.status != 0 && run.findings.errors ? run.findings.signature : 0;
+    out->judges = out->failure || run.findings.counts.seen;
+    if (run.status == 0)
+        return 0;
+    return runner_add_sources(&toolbox->runner, &run, answer, err) < 0 ? -1 : 1;
+}
+
+/* -1 if there is none. */
+static int rollback_target(struct toolbox *toolbox, const char *wanted)
+{
+    if (!wanted || !*wanted) {
+        for (size_t i = toolbox->move_count; i-- > 0;)
+            if (toolbox->moves[i].to == box_head(toolbox->box))
+                return toolbox->moves[i].from;
+        return -1;
+    }
+    int target;
+    if (streq(wanted, "start") || streq(wanted, "base"))
+        return toolbox->floor;
+    return box_find_snapshot(toolbox->box, wanted, &target, NULL) < 0 ? -1 : target;
+}
+
+static int roll_back(struct toolbox *toolbox, const char *name, const cJSON *arguments,
+                     struct buf *answer, struct tool_answer *out, struct error *err)
+{
+    (void)out;
+    const char *wanted = json_get_string(arguments, "snapshot");
+    int target = rollback_target(toolbox, wanted);
+    if (target < toolbox->floor) {
+        buf_printf(answer, "%s. %s takes the number of a snapshot of yours, or \"start\".",
+                   wanted && *wanted ? "There is no such snapshot" : "There is no step to undo",
+                   name);
+        return 1;
+    }
+    if (toolbox_snapshot(toolbox, "before a rollback", err) < 0)
+        return -1;
+    int left = box_head(toolbox->box);
+    int ended = toolbox_rollback(toolbox, target, err);
+    if (ended < 0)
+        return -1;
+    buf_printf(answer, "Rolled back to snapshot %d. The state before that is snapshot %d.", target,
+               left);
+    if (ended)
+        buf_printf(answer, " This ended %d background process%s.", ended, ended == 1 ? "" : "es");
+    return 0;
+}
+
+char *toolbox_describe(const char *name, const cJSON *arguments)
+{
+    const struct behaviour *behaviour = find_behaviour(name);
+    const char *subject =
+        behaviour && behaviour->subject ? json_get_string(arguments, behaviour->subject) : NULL;
+    AUTO_FREE char *whole = xasprintf("%s%s%s", name, subject ? " " : "", subject ?: "");
+    size_t len = text_utf8_cut(whole, strcspn(whole, "\n"), LABEL_BYTES);
+    return xasprintf("%.*s%s", (int)len, whole, whole[len] ? " ..." : "");
+}
+
+static int carry_out(struct toolbox *toolbox, const struct behaviour *behaviour,
+                     const cJSON *arguments, struct buf *text, struct tool_answer *out,
+                     struct error *err)
+{
+    if (toolbox_start(toolbox, err) < 0)
+        return -1;
+    int status = behaviour->run(toolbox, behaviour->name, arguments, text, out, err);
+    if (status < 0 || behaviour->effect == READS)
+        return status;
+    AUTO_FREE char *label = toolbox_describe(behaviour->name, arguments);
+    int made = toolbox_snapshot(toolbox, label, err);
+    if (made > 0) {
+        out->snapshot = box_head(toolbox->box);
+        out->wrote = behaviour->effect == WRITES;
+        buf_printf(text, "%s[snapshot %d]", text_ends_with(buf_str(text), "\n") ? "" : "\n",
+                   out->snapshot);
+    }
+    return made < 0 ? -1 : status;
+}
+
+int toolbox_call(struct toolbox *toolbox, const char *name, const cJSON *arguments,
+                 struct tool_answer *out, struct error *err)
+{
+    *out = (struct tool_answer){0};
+    AUTO_BUF text = {0};
+    AUTO_JSON *checked = NULL;
+    const struct tool *tool = toolbox_find(toolbox, name);
+    if (tool) {
+        checked = arguments_check(name, tool->schema, arguments, &text);
+    } else {
+        buf_printf(&text, "There is no tool \"%.60s\". The tools are", name);
+        for (size_t i = 0; i < ARRAY_LEN(behaviours); i++)
+            buf_printf(&text, "%s %s", i ? "," : "", behaviours[i].name);
+        buf_add_char(&text, '.');
+    }
+    int status = checked ? carry_out(toolbox, find_behaviour(name), checked, &text, out, err) : 1;
+    if (status < 0)
+        return -1;
+    out->failed = status != 0;
+    out->text = buf_take(&text);
+    return 0;
+}

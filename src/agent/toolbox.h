@@ -1,0 +1,67 @@
+/* The tools that a model may call, and a jail on a box to carry them out in. It needs no model: the
+ * agent and the MCP server share it. The definitions are in prompts/tools.json. */
+#pragma once
+
+#include "agent/runner.h"
+
+struct toolbox;
+
+struct tool {
+    const char *name;
+    const char *description;
+    const cJSON *schema;
+};
+
+/* What these point to must outlive the toolbox. */
+struct toolbox_options {
+    const struct policy *policy;
+    const char *group;   /* of the snapshots; see struct box_step */
+    size_t answer_bytes; /* 0: TOOLBOX_MAX_ANSWER */
+    int cancel_fd;       /* these two as in struct runner */
+    int64_t deadline;
+};
+
+enum { TOOLBOX_MIN_ANSWER = 1500, TOOLBOX_MAX_ANSWER = 16000 };
+
+#define AUTO_TOOLBOX CLEANUP(toolbox_free) struct toolbox
+
+/* The box must be owned. The jail starts with the first call, or with toolbox_start(). */
+int toolbox_new(struct box *box, const struct toolbox_options *options, struct toolbox **out,
+                struct error *err);
+void toolbox_free(struct toolbox **toolbox);
+
+const struct tool *toolbox_tools(const struct toolbox *toolbox, size_t *count);
+/* NULL if there is no such tool. */
+const struct tool *toolbox_find(const struct toolbox *toolbox, const char *name);
+
+struct tool_answer {
+    char *text;
+    bool failed;
+    bool wrote;       /* a file tool changed files, as opposed to a command */
+    int snapshot;     /* the one that this call made, or 0 */
+    bool judges;      /* a command reported errors or ran tests */
+    uint64_t failure; /* the signature of that failure, or 0 */
+};
+
+/* An unknown tool, wrong arguments and a tool's own failure are answers. Returns -1 only when the
+ * jail or the box failed, or with ECANCELED. The caller frees the text. */
+int toolbox_call(struct toolbox *toolbox, const char *name, const cJSON *arguments,
+                 struct tool_answer *out, struct error *err);
+
+/* A call in one short line, such as "edit_file src/a.c". The caller frees it. */
+char *toolbox_describe(const char *name, const cJSON *arguments);
+
+int toolbox_start(struct toolbox *toolbox, struct error *err);
+/* Ends the jail and seals the box, so that the caller may work on it. Returns how many processes
+ * that ended. */
+int toolbox_stop(struct toolbox *toolbox, struct error *err);
+
+/* Its `sandbox` is NULL while the jail is stopped. The caller may change its limits. */
+struct runner *toolbox_runner(struct toolbox *toolbox);
+
+/* As sandbox_snapshot() and sandbox_rollback(). */
+int toolbox_snapshot(struct toolbox *toolbox, const char *label, struct error *err);
+int toolbox_rollback(struct toolbox *toolbox, int snapshot, struct error *err);
+
+/* Keeps the rollback tool from going further back than this snapshot. */
+void toolbox_set_floor(struct toolbox *toolbox, int snapshot);

@@ -1,0 +1,43 @@
+/* Runs the set-up and the checks, each in a jail of its own that shares nothing with the model's:
+ * no process, no /tmp, no network and no tool cache. */
+#pragma once
+
+#include "agent/session.h"
+
+/* The state to check. */
+struct trial_plan {
+    const char *stage; /* for the events */
+    bool from_origin;  /* the origin with the set-up run again; else the box's `snapshot` */
+    int snapshot;
+    unsigned roles; /* the changes of the session's patch to add to the origin */
+};
+
+struct trial {
+    const char *stage;
+    struct box *fork; /* a throwaway */
+    struct runner runner;
+    struct test_counts *counts; /* for each check that ran */
+    struct score score;
+    const char *failed; /* the command that failed first, a set-up's perhaps; or NULL */
+    struct run failure;
+};
+
+#define AUTO_TRIAL CLEANUP(trial_free) struct trial
+
+/* Leaves the jail for the checks running, unless the set-up failed. */
+int trial_begin(struct session *session, const struct trial_plan *plan, struct trial *trial,
+                struct error *err);
+/* Returns the check's exit status. */
+int trial_check(struct session *session, struct trial *trial, size_t index, struct error *err);
+/* Ends the jail, so that the fork's head holds what the checks wrote. */
+int trial_end(struct trial *trial, struct error *err);
+/* All three, up to the first check that fails. */
+int trial_run(struct session *session, const struct trial_plan *plan, struct trial *trial,
+              struct error *err);
+void trial_free(struct trial *trial);
+
+/* Runs the set-up in the session's own box, and notes what it left in the patch. Returns how many
+ * of the model's processes that ended; `trial` tells whether it failed. */
+int trial_set_up_box(struct session *session, struct trial *trial, struct error *err);
+/* Whether the manifests in the session's patch are other than the set-up last saw. */
+bool trial_setup_is_stale(const struct session *session);

@@ -1,0 +1,214 @@
+#include "agent/verify.h"
+
+#include "agent/prepare.h"
+#include "agent/trial.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+
+enum { NAMED_PATHS = 6 };
+
+/* Returns 1, for "the verdict is given". */
+static int PRINTF(4, 5) decide(struct session *session, enum outcome outcome, const char *evidence,
+                               const char *format, ...)
+{
+    struct verdict *verdict = &session->verdict;
+    va_list args;
+    va_start(args, format);
+    free(verdict->reason);
+    verdict->reason = xvasprintf(format, args);
+    va_end(args);
+    task_set(&verdict->evidence, evidence ?: "");
+    verdict->outcome = outcome;
+    verdict->snapshot = session->patch.snapshot;
+    verdict->given = true;
+    return 1;
+}
+
+static int decide_failed(struct session *session, const struct trial *trial, struct error *err)
+{
+    AUTO_BUF evidence = {0};
+    buf_add_str(&evidence, trial->failure.text);
+    struct runner *runner = session_runner(session, err);
+    if (!runner || runner_add_sources(runner, &trial->failure, &evidence, err) < 0)
+        return -1;
+    session->verdict.score = trial->score;
+    return decide(session, OUTCOME_FAILED, buf_str(&evidence), "`%s` fails: %s", trial->failed,
+                  trial->failure.findings.headline);
+}
+
+static bool failed_before(const struct task *task)
+{
+    for (size_t i = 0; i < task->check_count; i++)
+        if (task->checks[i].failed_before)
+            return true;
+    return false;
+}
+
+static size_t count_shown(const struct session *session)
+{
+    return session->patch.listing.paths.len ? patch_select(&session->patch, PATCH_SHOWN, NULL) : 0;
+}
+
+/* Each step of the verification returns 1 once it has given the verdict, else 0 or -1. */
+
+static int check_present(struct session *session, struct error *err)
+{
+    struct trial_plan plan = {"present", false, session->patch.snapshot};
+    AUTO_TRIAL trial = {0};
+    if (trial_run(session, &plan, &trial, err) < 0)
+        return -1;
+    if (trial.failed)
+        return decide_failed(session, &trial, err);
+    if (!count_shown(session) && !failed_before(&session->task))
+        return decide(session, OUTCOME_NO_CHANGE, NULL, "no file was changed");
+    return 0;
+}
+
+static int decide_env_changed(struct session *session, const struct trial *trial)
+{
+    const struct strv *unseen = &session->patch.listing.unseen;
+    AUTO_STRV suspects = {0};
+    for (size_t i = 0; i < unseen->len; i++)
+        if (!roles_match(&session->roles, "products", unseen->items[i]))
+            strv_add(&suspects, unseen->items[i]);
+    patch_select(&session->patch, PATCH_ROLE(ROLE_PRODUCT), &suspects);
+    AUTO_FREE char *names = listing_name_some(&suspects, NAMED_PATHS);
+    return decide(session, OUTCOME_ENV_CHANGED, trial->failure.text,
+                  "`%s` passes only with changes that the diff does not show, in %s%sthe home, a "
+                  "toolchain or git's own files",
+                  trial->failed, suspects.len ? names : "", suspects.len ? ", " : "");
+}
+
+/* Code under test can end the runner early, skip its tests or override its exit status. */
+static int compare_counts(struct session *session, const struct trial *trial)
+{
+    for (size_t i = 0; i < session->task.check_count; i++) {
+        const struct check *check = &session->task.checks[i];
+        const struct test_counts *now = &trial->counts[i];
+        if (!check->before.seen)
+            continue;
+        if (check->failed_before && now->failed > 0)
+            return decide(session, OUTCOME_TESTS_CHANGED, NULL,
+                          "`%s` exits with 0 although it reports failed tests", check->command);
+        int64_t expected = check->before.ran ?: check->before.failed > 0;
+        if (now->ran < expected)
+            return decide(session, OUTCOME_TESTS_CHANGED, NULL,
+                          "`%s` now runs %" PRId64 " test%s where it ran %" PRId64 " before",
+                          check->command, now->ran, text_plural(now->ran), expected);
+    }
+    return 0;
+}
+
+/* It can also rewrite a test before the runner has read it. */
+static int look_for_rewrites(struct session *session, const struct trial *trial, struct error *err)
+{
+    AUTO_PATCH after = {0};
+    if (patch_read(&session->origin, &session->roles, &session->task, trial->fork,
+                   box_head(trial->fork), &after, err) < 0)
+        return -1;
+    for (size_t i = 0; i < after.count; i++) {
+        const struct change *change = &after.changes[i];
+        bool counts = change->role == ROLE_TEST ||
+                      (change->role == ROLE_RUNNER && !session->task.began_empty &&
+                       !roles_match(&session->roles, "manifests", change->path) && change->existed);
+        if (counts && !strv_contains(&session->task.built, change->path))
+            return decide(session, OUTCOME_TESTS_CHANGED, NULL,
+                          "running the checks now rewrites %s", change->path);
+    }
+    return 0;
+}
+
+/* What a pass is worth, given that it was on the original tests. */
+static int judge_pass(struct session *session, const struct trial *trial, struct error *err)
+{
+    const struct task *task = &session->task;
+    if (!task->allow_test_edits) {
+        int given = compare_counts(session, trial) ?: look_for_rewrites(session, trial, err);
+        if (given)
+            return given;
+    }
+    bool tested = task->checks_given;
+    for (size_t i = 0; i < task->check_count; i++)
+        tested |= streq(task->checks[i].kind, "test") &&
+                  (!trial->counts[i].seen || trial->counts[i].ran > 0);
+    if (!tested && !failed_before(task))
+        return decide(session, OUTCOME_UNCHECKED, NULL,
+                      "the checks pass, but none of them runs a test");
+    const char *caveat = task->began_empty      ? "; any tests are the model's own"
+                         : !failed_before(task) ? ", as they did before it"
+                                                : "";
+    return decide(session, OUTCOME_VERIFIED, NULL,
+                  "the checks pass on the starting state plus the patch%s", caveat);
+}
+
+static int check_original_tests(struct session *session, struct error *err)
+{
+    unsigned doubted = PATCH_TAMPERING | PATCH_ROLE(ROLE_NEW_TEST);
+    struct trial_plan plan = {"original_tests", true, 0, PATCH_SHOWN & ~doubted};
+    AUTO_TRIAL trial = {0};
+    if (trial_run(session, &plan, &trial, err) < 0)
+        return -1;
+    /* A check may ask for new tests, as a floor on coverage does, while no old one fails. */
+    if (trial.failed && trial.score.counts.seen && !trial.score.counts.failed &&
+        patch_select(&session->patch, PATCH_ROLE(ROLE_NEW_TEST), NULL)) {
+        doubted = PATCH_TAMPERING;
+        plan.roles = PATCH_SHOWN & ~doubted;
+        trial_free(&trial);
+        if (trial_run(session, &plan, &trial, err) < 0)
+            return -1;
+    }
+    if (!trial.failed)
+        return judge_pass(session, &trial, err);
+    AUTO_STRV paths = {0};
+    patch_select(&session->patch, doubted, &paths);
+    AUTO_FREE char *names = listing_name_some(&paths, NAMED_PATHS);
+    return decide(session, OUTCOME_TESTS_CHANGED, trial.failure.text,
+                  "`%s` passes only with the changes to %s", trial.failed, names);
+}
+
+static int check_patch(struct session *session, struct error *err)
+{
+    struct trial_plan plan = {"patch", true, 0, PATCH_SHOWN};
+    AUTO_TRIAL trial = {0};
+    if (trial_run(session, &plan, &trial, err) < 0)
+        return -1;
+    if (trial.failed)
+        return decide_env_changed(session, &trial);
+    if (!count_shown(session))
+        return decide(session, OUTCOME_NO_CHANGE, NULL,
+                      "no file was changed; the checks failed at first and pass now");
+    if (!patch_select(&session->patch, PATCH_TAMPERING | PATCH_ROLE(ROLE_NEW_TEST), NULL))
+        return judge_pass(session, &trial, err);
+    return 0;
+}
+
+int verify_present(struct session *session, struct error *err)
+{
+    struct task *task = &session->task;
+    session->verdict.given = false;
+    session->verdict.score = (struct score){.passed = true};
+    if (task->began_empty && prepare_detect_checks(session, err) < 0)
+        return -1;
+    if (session_survey(session, err) < 0)
+        return -1;
+    int ended = 0;
+    if (trial_setup_is_stale(session)) {
+        AUTO_TRIAL setup = {0};
+        if ((ended = trial_set_up_box(session, &setup, err)) < 0)
+            return -1;
+        if (setup.failed) {
+            task_set(&task->manifests, NULL);
+            return decide_failed(session, &setup, err) < 0 ? -1 : ended;
+        }
+    }
+    if (!task->check_count && count_shown(session))
+        decide(session, OUTCOME_UNCHECKED, NULL,
+               "there is no check to run; give one with --verify");
+    else if (!task->check_count)
+        decide(session, OUTCOME_NO_CHANGE, NULL, "no file was changed");
+    else if ((check_present(session, err) ?: check_patch(session, err)
+                                          ?: check_original_tests(session, err)) < 0)
+        return -1;
+    return ended;
+}

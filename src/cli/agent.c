@@ -1,0 +1,118 @@
+#include "agent/interrupt.h"
+#include "agent/outcome.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "cli/agent_options.h"
+#include "cli/jail_options.h"
+#include "cli/open_box.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+static const struct cli_option options[] = {
+    {"file", 'f', "FILE", "read the task from FILE; '-' is standard input"},
+    {"verify", 0, "CMD", "a check that must pass; repeatable (default: from the manifest)"},
+    {"setup", 0, "CMD", "run this first, to install dependencies; repeatable"},
+    {"setup-allow", 0, "HOST[:PORT]", "let only the set-up reach this host; repeatable"},
+    {"allow-test-edits", 0, NULL, "accept changes to tests and to how they are run"},
+    {"protect", 0, "GLOB", "count these files as tests too; repeatable"},
+    {"check-timeout", 0, "DURATION", "the time for one check or set-up command (default 10m)"},
+    {"continue", 0, NULL, "start although the box holds unapplied changes"},
+    {"resume", 0, NULL, "go on with the box's last task; TASK is a further instruction"},
+    {"attempts", 0, "N", "make N attempts at once and keep the best"},
+    {"max-steps", 0, "N", "stop after N replies (default 100)"},
+    {"max-tokens", 0, "N", "stop after N tokens, in and out (default 5000000)"},
+    {"max-cost", 0, "USD", "stop at this cost (default 5, where the price is known)"},
+    {"provider", 0, "NAME", "openai, openai-responses, anthropic, gemini or ollama"},
+    {"model", 0, "NAME", "the model to ask"},
+    {"base-url", 0, "URL", "the server, as the provider's own SDK takes it"},
+    {"context-tokens", 0, "N", "the model's window"},
+    {"reply-tokens", 0, "N", "the longest reply"},
+    {"effort", 0, "LEVEL", "how long the model may reason, in the provider's words"},
+    {"temperature", 0, "T", "the sampling temperature (default: the server's)"},
+    {"idle-timeout", 0, "DURATION", "how long the server may send nothing"},
+    {"tries", 0, "N", "how often to send a request that fails"},
+    {0},
+};
+
+static int read_task_file(const char *name, struct buf *task, struct error *err)
+{
+    bool standard = streq(name, "-");
+    AUTO_FD file = standard ? -1 : open(name, O_RDONLY | O_CLOEXEC);
+    if ((standard || file >= 0) &&
+        fd_read_all(standard ? STDIN_FILENO : file, task, AGENT_MAX_TASK) == 0) {
+        json_decode_file(task);
+        return 0;
+    }
+    if (errno == EFBIG)
+        return error_usage(err, "the task is longer than %d MiB", AGENT_MAX_TASK >> 20);
+    return error_usage(err, "cannot read the task from %s: %s", standard ? "standard input" : name,
+                       strerror(errno));
+}
+
+/* Leaves `task` empty for a bare --resume. */
+static int read_task(const struct cli_args *args, struct buf *task, struct error *err)
+{
+    const char *file = cli_value(args, "file");
+    const char *operand = args->operands.len ? args->operands.items[0] : NULL;
+    if (args->operands.len > 1) {
+        error_usage(err, "unexpected argument '%s'", args->operands.items[1]);
+        return error_hint(err, "put the task, and each command, in quotes");
+    }
+    if (file && operand)
+        return error_usage(err, "give the task as an argument or with --file, not both");
+    if (!file && !operand && cli_flag(args, "resume"))
+        return 0;
+    if (operand && !streq(operand, "-"))
+        buf_add_str(task, operand);
+    else if ((file || operand) && read_task_file(file ?: operand, task, err) < 0)
+        return -1;
+    if (strlen(buf_str(task)) != task->len)
+        return error_usage(err, "the task is not text: it holds a NUL byte");
+    if (strspn(buf_str(task), " \t\r\n") < task->len)
+        return 0;
+    error_usage(err, "%s", file || operand ? "the task is empty" : "agent needs a task");
+    return error_hint(err, "for example: cordon agent \"fix the failing date parser\"");
+}
+
+static int run_task(const struct cli_args *args, struct report *report, struct error *err)
+{
+    AUTO_BUF task = {0};
+    AUTO_WORKSPACE workspace = {0};
+    AUTO_POLICY policy = {0};
+    AUTO_AGENT_OPTIONS read = {0};
+    AUTO_BOX *box = NULL;
+    if (read_task(args, &task, err) < 0 || cli_find_workspace(args, &workspace, err) < 0 ||
+        cli_load_policy(args, &workspace, "agent", &policy, err) < 0 ||
+        cli_read_agent_options(args, &policy, &read, err) < 0 ||
+        cli_open_box(args, BOX_CREATE | BOX_OWN, &box, err) < 0 ||
+        (read.options.cancel_fd = interrupt_watch(err)) < 0)
+        return -1;
+    read.options.task = task.len ? task.data : NULL;
+    return agent_run(box, &read.options, report, err);
+}
+
+static int run(const struct cli_args *args, struct error *err)
+{
+    struct report report = report_open(STDOUT_FILENO, cli_flag(args, "json"));
+    int outcome = run_task(args, &report, err);
+    if (outcome < 0 && report.json && !err->usage)
+        agent_report_failure(&report, err);
+    if (outcome == OUTCOME_ERROR)
+        err->usage = false;
+    return outcome <= OUTCOME_ERROR ? -1 : outcome_exit_status((enum outcome)outcome);
+}
+
+const struct cli_command cli_agent = {
+    .name = "agent",
+    .operands = "TASK",
+    .summary = "Runs the coding agent on a task, in the jail, and checks its work.\n"
+               "--timeout limits the whole task (default 1h).",
+    .options = options,
+    .jail_options = cli_jail_options,
+    .max_operands = CLI_ANY_NUMBER,
+    .json = true,
+    .failure_status = EXIT_CORDON_FAILED,
+    .run = run,
+};

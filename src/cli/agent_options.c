@@ -1,0 +1,126 @@
+#include "cli/agent_options.h"
+
+#include "agent/runner.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "policy/network_rule.h"
+
+enum { LEAST_WINDOW = 2048, MOST_TOKENS = 100000000 };
+
+static int read_count(const struct cli_args *args, const char *flag, int64_t min, int64_t max,
+                      int64_t *out, struct error *err)
+{
+    const char *text = cli_value(args, flag);
+    if (text && units_parse_int(text, min, max, out, err) < 0)
+        return error_wrap(err, "--%s", flag);
+    if (*out && (*out < min || *out > max))
+        return error_usage(err, "the setting for --%s must be from %lld to %lld", flag,
+                           (long long)min, (long long)max);
+    return 0;
+}
+
+static int read_duration(const struct cli_args *args, const char *flag, int64_t *out,
+                         struct error *err)
+{
+    const char *text = cli_value(args, flag);
+    return text && units_parse_duration(text, out, err) < 0 ? error_wrap(err, "--%s", flag) : 0;
+}
+
+/* The flags replace the settings' list. */
+static int read_commands(const struct cli_args *args, const cJSON *settings, const char *name,
+                         struct strv *out, struct error *err)
+{
+    cli_values(args, name, out);
+    const cJSON *list = out->len ? NULL : json_get(settings, name), *item;
+    cJSON_ArrayForEach(item, list)
+        strv_add(out, cJSON_GetStringValue(item) ?: "");
+    for (size_t i = 0; i < out->len; i++) {
+        const char *command = out->items[i];
+        if (!command[strspn(command, " \t\n")])
+            return error_usage(err, "--%s needs a command, and this one is empty", name);
+        if (strlen(command) > RUNNER_MAX_COMMAND)
+            return error_usage(err, "--%s takes a command of up to %d bytes", name,
+                               RUNNER_MAX_COMMAND);
+    }
+    return 0;
+}
+
+static int read_model(const struct cli_args *args, const cJSON *settings,
+                      struct cli_agent_options *out, struct error *err)
+{
+    out->configured =
+        (struct llm_settings){.provider = json_get_string(settings, "provider"),
+                              .model = json_get_string(settings, "model"),
+                              .base_url = json_get_string(settings, "base_url"),
+                              .context_tokens = json_get_int(settings, "context_tokens", 0),
+                              .reply_tokens = json_get_int(settings, "reply_tokens", 0),
+                              .effort = json_get_string(settings, "effort")};
+    struct llm_settings *llm = &out->options.llm;
+    *llm = (struct llm_settings){.provider = cli_value(args, "provider"),
+                                 .model = cli_value(args, "model"),
+                                 .base_url = cli_value(args, "base-url"),
+                                 .effort = cli_value(args, "effort"),
+                                 .temperature = cli_value(args, "temperature"),
+                                 .fallback = &out->configured};
+    if (read_count(args, "context-tokens", LEAST_WINDOW, MOST_TOKENS, &llm->context_tokens, err) <
+            0 ||
+        read_count(args, "reply-tokens", 1, MOST_TOKENS, &llm->reply_tokens, err) < 0 ||
+        read_count(args, "tries", 1, 100, &llm->tries, err) < 0)
+        return -1;
+    return read_duration(args, "idle-timeout", &llm->idle_timeout_ms, err);
+}
+
+static int read_caps(const struct cli_args *args, const cJSON *settings,
+                     struct agent_options *options, struct error *err)
+{
+    const cJSON *cost = json_get(settings, "max_cost");
+    options->max_cost = cJSON_IsNumber(cost) ? cost->valuedouble : 0;
+    options->max_steps = json_get_int(settings, "max_steps", 0);
+    options->max_tokens = json_get_int(settings, "max_tokens", 0);
+    options->attempts = options->resume ? 0 : json_get_int(settings, "attempts", 0);
+    if (cli_flag(args, "max-cost") &&
+        units_parse_decimal(cli_value(args, "max-cost"), &options->max_cost, err) < 0)
+        return error_wrap(err, "--max-cost");
+    if (read_count(args, "max-steps", 1, INT32_MAX, &options->max_steps, err) < 0 ||
+        read_count(args, "max-tokens", 1, INT64_C(1) << 48, &options->max_tokens, err) < 0 ||
+        read_count(args, "attempts", 1, AGENT_MAX_ATTEMPTS, &options->attempts, err) < 0)
+        return -1;
+    if (options->resume && options->attempts > 1)
+        return error_usage(err,
+                           "--resume goes on with one conversation, so it takes no --attempts");
+    return read_duration(args, "check-timeout", &options->check_timeout_ms, err);
+}
+
+int cli_read_agent_options(const struct cli_args *args, const struct policy *policy,
+                           struct cli_agent_options *out, struct error *err)
+{
+    const cJSON *settings = policy->agent;
+    struct agent_options *options = &out->options;
+    options->policy = policy;
+    options->resume = cli_flag(args, "resume");
+    options->keep_changes = cli_flag(args, "continue");
+    options->allow_test_edits =
+        cli_flag(args, "allow-test-edits") || json_get_bool(settings, "allow_test_edits", false);
+    cli_values(args, "protect", &options->protect);
+    cli_values(args, "setup-allow", &options->setup_allow);
+    for (size_t i = 0; i < options->setup_allow.len; i++) {
+        AUTO_POLICY_RULE rule = {0};
+        if (policy_parse_rule(options->setup_allow.items[i], &rule, err) < 0)
+            return error_wrap(err, "--setup-allow");
+    }
+    /* A resumed task keeps its own commands unless flags give others. */
+    const cJSON *commands = options->resume ? NULL : settings;
+    if (read_commands(args, commands, "verify", &options->verify, err) < 0 ||
+        read_commands(args, commands, "setup", &options->setup, err) < 0 ||
+        read_model(args, settings, out, err) < 0)
+        return -1;
+    return read_caps(args, settings, options, err);
+}
+
+void cli_free_agent_options(struct cli_agent_options *options)
+{
+    strv_free(&options->options.verify);
+    strv_free(&options->options.setup);
+    strv_free(&options->options.setup_allow);
+    strv_free(&options->options.protect);
+}
