@@ -2,6 +2,16 @@ libcordon_a_SOURCES += \
 	src/policy/network_rule.c src/policy/network_rule.h \
 	src/sandbox/network.c src/sandbox/network.h \
 	src/sandbox/network_protocol.c src/sandbox/network_protocol.h \
+	src/policy/network_keys.c src/policy/network_keys.h \
+	src/sandbox/guest.c src/sandbox/guest.h \
+	src/sandbox/guest_scrub.c src/sandbox/guest_scrub.h \
+	src/sandbox/guest_seed.c src/sandbox/guest_seed.h \
+	src/sandbox/mirror.c src/sandbox/mirror.h \
+	src/sandbox/network_draft.c src/sandbox/network_draft.h \
+	src/sandbox/settings.c src/sandbox/settings.h \
+	src/sandbox/mirror_cargo.c src/sandbox/mirror_go.c \
+	src/sandbox/mirror_npm.c src/sandbox/mirror_pip.c \
+	src/sandbox/network_relays.c src/sandbox/network_trust.c \
 	src/sandbox/url.c src/sandbox/url.h \
 	src/net/address.c src/net/address.h \
 	src/net/allowlist.c src/net/allowlist.h \
@@ -27,3 +37,7 @@ libcordon_a_SOURCES += \
 pkglibexec_PROGRAMS += cordon-net
 cordon_net_SOURCES = src/net/main.c
 cordon_net_LDADD = libcordon.a $(CURL_LIBS) $(CJSON_LIBS)
+
+nobase_dist_pkgdata_DATA += \
+	policy/aider.json policy/claude.json policy/codex.json policy/guest.json \
+	policy/openclaude.json policy/opencode.json

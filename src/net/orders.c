@@ -99,7 +99,7 @@ static void add_stand_in(struct net_server *server, const cJSON *orders, size_t 
         return;
     if (!loopback &&
         (!IN6_IS_ADDR_V4MAPPED(&rule->address) || net_scope_of(&rule->address) == NET_RESERVED ||
-         net_inside_add_address(&server->inside, &rule->address, index) < 0))
+         net_inside_add_address(&server->inside, &rule->address, index + 1) < 0))
         return;
     int ports[NET_PORTS_MAX];
     size_t count = net_allowed_ports(&server->allowlist, rule->host, ports);

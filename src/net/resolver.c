@@ -18,13 +18,17 @@ struct resolver {
     struct table names; /* to their addresses */
 };
 
+static struct in6_addr numbered_address(size_t number)
+{
+    return (struct in6_addr){
+        .s6_addr = {[10] = 0xff, 0xff, 127, 77, (uint8_t)(number >> 8), (uint8_t)number}};
+}
+
 static const struct in6_addr *assign_address(struct resolver *resolver, const char *name,
                                              const int *ports, size_t port_count)
 {
-    size_t number = resolver->names.len + 1;
     struct in6_addr *address = xmalloc(sizeof(*address));
-    *address = (struct in6_addr){
-        .s6_addr = {[10] = 0xff, 0xff, 127, 77, (uint8_t)(number >> 8), (uint8_t)number}};
+    *address = numbered_address(resolver->names.len + 1);
     struct table_slot *slot = table_slot(&resolver->names, name, strlen(name));
     slot->value = address;
     struct net_server *server = resolver->server;
@@ -85,7 +89,10 @@ static void run_resolver(void *context)
 
 int net_resolver_start(struct net_server *server, struct error *err)
 {
-    struct in6_addr address;
+    /* With AI_ADDRCONFIG, glibc asks for no IPv4 address while 127.0.0.1 is the only one here. */
+    struct in6_addr address = numbered_address(0);
+    if (net_inside_add_address(&server->inside, &address, 0) < 0)
+        return error_sys(err, "cannot add an address to the jail's loopback");
     policy_parse_address(NETWORK_RESOLVER, &address);
     struct resolver *resolver = xcalloc(1, sizeof(*resolver));
     resolver->server = server;

@@ -1,7 +1,7 @@
 #include "policy/keys.h"
 
 #include "base/text.h"
-#include "policy/network_rule.h"
+#include "policy/network_keys.h"
 
 #include <fnmatch.h>
 
@@ -28,18 +28,6 @@ static int check_git_setting(const char *text, struct error *err)
     return 0;
 }
 
-static int check_host(const char *text, struct error *err)
-{
-    AUTO_POLICY_RULE rule = {0};
-    return policy_parse_rule(text, &rule, err);
-}
-
-static int check_ports(const char *text, struct error *err)
-{
-    int listen = 0, target = 0;
-    return policy_parse_ports(text, &listen, &target, err);
-}
-
 #define AT(field) offsetof(struct policy, field)
 
 /* The user's settings alone may hold this section. */
@@ -54,11 +42,11 @@ static const struct policy_key keys[] = {
     {"", "show", &policy_kind_globs, AT(show)},
     {"", "env", &policy_kind_rules, AT(env), .check = check_variable},
 
-    {"", "allow", &policy_kind_words, AT(allow), .check = check_host},
-    {"", "forward", &policy_kind_words, AT(forward), .check = check_ports},
-    {"", "publish", &policy_kind_words, AT(publish), .check = check_ports},
-    {"", "relay", &policy_kind_object, AT(relay)},
-    {"", "guest", &policy_kind_object, AT(guest)},
+    {"", "allow", &policy_kind_words, AT(allow), .check = policy_check_rule},
+    {"", "forward", &policy_kind_words, AT(forward), .check = policy_check_ports},
+    {"", "publish", &policy_kind_words, AT(publish), .check = policy_check_ports},
+    {"", "relay", &policy_kind_object, AT(relay), .check_object = policy_check_relays},
+    {"", "guest", &policy_kind_object, AT(guest), .check_object = policy_check_guest},
 
     {"", "seccomp", &policy_kind_file, AT(seccomp), "CORDON_SECCOMP"},
     {"", "held", &policy_kind_words, AT(held)},

@@ -1,28 +1,228 @@
 #include "sandbox/network.h"
 
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/install.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/remark.h"
+#include "base/text.h"
+#include "sandbox/guest.h"
+#include "sandbox/mirror.h"
+#include "sandbox/network_protocol.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { ANSWER_MS = 60 * 1000, REFUSALS_SHOWN = 12 };
+
+struct network {
+    cJSON *orders; /* until they are sent */
+    pid_t pid;
+    int control;
+    cJSON *refused;    /* all so far */
+    struct strv fresh; /* what network_take_refused() has yet to give */
+};
+
+static void add_proxy(struct network_draft *draft)
+{
+    static const char *const variables[] = {"http_proxy", "HTTP_PROXY", "https_proxy",
+                                            "HTTPS_PROXY"};
+    AUTO_FREE char *proxy = xasprintf("http://127.0.0.1:%d", NETWORK_PROXY_PORT);
+    json_add_int(draft->orders, "proxy", NETWORK_PROXY_PORT);
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++)
+        jail_plan_set_env(draft->plan, variables[i], proxy);
+    network_draft_env(draft, "no_proxy", "localhost,127.0.0.1,::1");
+    network_draft_env(draft, "NO_PROXY", "localhost,127.0.0.1,::1");
+    AUTO_FREE char *resolv = realpath("/etc/resolv.conf", NULL);
+    if (resolv && (path_below(resolv, "/etc") || network_draft_shows(draft, resolv)))
+        network_draft_file(draft, resolv, "nameserver " NETWORK_RESOLVER "\n", 0444);
+    network_trust_environment(draft);
+}
+
+static void add_list(struct network_draft *draft, const char *name, const struct strv *items)
+{
+    for (size_t i = 0; i < items->len; i++)
+        if (*items->items[i] != '@')
+            json_add_string(network_draft_list(draft, name), NULL, items->items[i]);
+}
+
+static int fill_draft(struct network_draft *draft, const char *keep_folder, struct error *err)
+{
+    const struct policy *policy = draft->policy;
+    if (policy->allow.len || (policy->relay && policy->relay->child))
+        add_proxy(draft);
+    add_list(draft, "allow", &policy->allow);
+    add_list(draft, "forward", &policy->forward);
+    add_list(draft, "publish", &policy->publish);
+    if (network_add_relays(draft, err) < 0)
+        return -1;
+    for (size_t i = 0; i < policy->allow.len; i++)
+        if (*policy->allow.items[i] == '@' &&
+            mirror_allow(draft, policy->allow.items[i] + 1, err) < 0)
+            return -1;
+    return guest_prepare(draft, keep_folder, err);
+}
+
 int network_prepare(const struct policy *policy, const char *workspace, const char *keep_folder,
                     struct jail_plan *plan, struct network **out, struct error *err)
 {
-    (void)workspace, (void)keep_folder, (void)plan;
-    if (policy->allow.len || policy->forward.len || policy->publish.len)
-        return error_set(err, "this build cannot serve network rules");
-    *out = NULL;
+    AUTO_JSON *orders = cJSON_CreateObject();
+    struct network_draft draft = {policy, workspace, plan, orders};
+    int result = fill_draft(&draft, keep_folder, err);
+    strv_free(&draft.secrets);
+    strv_free(&draft.arguments);
+    if (result < 0)
+        return -1;
+    *out = orders->child ? xmalloc(sizeof(**out)) : NULL;
+    if (*out)
+        **out = (struct network){TAKE(orders), .control = -1, .refused = cJSON_CreateArray()};
     return 0;
+}
+
+/* In a session of its own, so that the terminal's signals do not end it ahead of the command. */
+static int spawn(const char *program, const int fds[NETWORK_FD_COUNT], pid_t *pid)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+    posix_spawn_file_actions_init(&actions);
+    /* The copies lie above the numbers that they are to have, so none overwrites another. */
+    int copies[NETWORK_FD_COUNT];
+    int code = 0;
+    for (int i = 0; i < NETWORK_FD_COUNT; i++) {
+        copies[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, NETWORK_FD_CONTROL + NETWORK_FD_COUNT);
+        code |= posix_spawn_file_actions_adddup2(&actions, copies[i], NETWORK_FD_CONTROL + i);
+    }
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
+    code = code ? EMFILE
+                : posix_spawn(pid, program, &actions, &attributes,
+                              (char *[]){(char *)program, NULL}, environ);
+    for (int i = 0; i < NETWORK_FD_COUNT; i++)
+        fd_close(&copies[i]);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    errno = code;
+    return code ? -1 : 0;
+}
+
+static int ask(struct network *network, const cJSON *question, cJSON **answer, struct error *err)
+{
+    if (network_send(network->control, question, err) == 0 &&
+        network_receive(network->control, clock_deadline(ANSWER_MS), answer, err) == 0)
+        return 0;
+    kill(network->pid, SIGKILL);
+    fd_close(&network->control);
+    return error_wrap(err, "cordon-net failed");
 }
 
 int network_start(struct network *network, struct jail *jail, const char *box_folder,
                   struct error *err)
 {
-    (void)network, (void)jail, (void)box_folder, (void)err;
-    return 0;
+    if (!network)
+        return 0;
+    AUTO_FD user_ns = -1;
+    AUTO_FD net_ns = -1;
+    int ends[2];
+    if (jail_open_network(jail, &user_ns, &net_ns, err) < 0)
+        return -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_sys(err, "cannot make a socket pair");
+    AUTO_FD ours = ends[0];
+    AUTO_FD theirs = ends[1];
+    AUTO_FREE char *program = install_program("cordon-net");
+    if (spawn(program, (int[]){theirs, user_ns, net_ns}, &network->pid) < 0)
+        return error_sys(err, "cannot run %s", program);
+    fd_close(&theirs);
+    network->control = fd_take(&ours);
+
+    AUTO_JSON *orders = TAKE(network->orders);
+    AUTO_JSON *answer = NULL;
+    AUTO_FREE char *log = path_join(box_folder, "network");
+    json_add_path(orders, "log", log);
+    if (ask(network, orders, &answer, err) < 0)
+        return -1;
+    if (!json_get_string(answer, "error"))
+        return 0;
+    fd_close(&network->control);
+    error_set(err, "%s", json_get_string(answer, "error"));
+    const char *hint = json_get_string(answer, "hint");
+    return hint ? error_hint(err, "%s", hint) : -1;
+}
+
+static void fetch_refused(struct network *network)
+{
+    if (network->control < 0)
+        return;
+    AUTO_ERROR err = {0};
+    AUTO_JSON *question = cJSON_CreateObject();
+    AUTO_JSON *answer = NULL;
+    if (ask(network, question, &answer, &err) < 0)
+        remark("the jail has lost its network: %s", err.message);
+    const cJSON *refusal = NULL;
+    cJSON_ArrayForEach(refusal, answer) {
+        network_add_refusal(network->refused, refusal);
+        strv_add_unique(&network->fresh, json_get_string(refusal, "host"));
+    }
 }
 
 void network_take_refused(struct network *network, struct strv *hosts)
 {
-    (void)network, (void)hosts;
+    if (!network)
+        return;
+    fetch_refused(network);
+    strv_extend(hosts, &network->fresh);
+    strv_free(&network->fresh);
+}
+
+static void report_refused(const cJSON *refused)
+{
+    AUTO_STRV rules = {0};
+    int count = 0;
+    for (const cJSON *refusal = refused->child; refusal && count++ < REFUSALS_SHOWN;
+         refusal = refusal->next) {
+        const char *reason = json_get_string(refusal, "reason");
+        const char *rule = json_get_string(refusal, "allow");
+        AUTO_BUF line = {0};
+        buf_printf(&line, "refused %s", json_get_string(refusal, "host"));
+        if (reason)
+            buf_printf(&line, " (%s)", reason);
+        if (rule) {
+            buf_add_str(&line, "; to allow it: --allow ");
+            text_add_shell_word(&line, rule);
+            strv_add_unique(&rules, rule);
+        }
+        remark("%s", line.data);
+    }
+    if (cJSON_GetArraySize(refused) > REFUSALS_SHOWN)
+        remark("more hosts were refused; the box's network/" NETWORK_LOG_NAME " lists them all");
+    if (rules.len)
+        remark("`cordon policy allow %s` remembers %s for this workspace",
+               rules.len == 1 ? rules.items[0] : "HOST", rules.len == 1 ? "it" : "one");
 }
 
 void network_stop(struct network **network)
 {
-    *network = NULL;
+    AUTO_FREE struct network *ending = TAKE(*network);
+    if (!ending)
+        return;
+    fetch_refused(ending);
+    if (ending->control >= 0)
+        shutdown(ending->control, SHUT_RDWR);
+    fd_close(&ending->control);
+    if (ending->pid > 0)
+        process_wait(ending->pid);
+    report_refused(ending->refused);
+    json_free(&ending->orders);
+    json_free(&ending->refused);
+    strv_free(&ending->fresh);
 }

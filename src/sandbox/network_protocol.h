@@ -18,7 +18,8 @@
 #include "base/json.h"
 
 #define NETWORK_LOG_NAME "log.jsonl"
-#define NETWORK_RESOLVER "127.0.0.53"
+/* Where resolvers look when there is no resolv.conf, as when that is a link into /run. */
+#define NETWORK_RESOLVER "127.0.0.1"
 
 enum {
     NETWORK_FD_CONTROL = 3,

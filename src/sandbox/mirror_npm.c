@@ -1,0 +1,166 @@
+#include "sandbox/mirror.h"
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "sandbox/settings.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define NPMRC NETWORK_FILES "/npmrc"
+
+static void put(cJSON *settings, const char *name, const char *value)
+{
+    cJSON_DeleteItemFromObjectCaseSensitive(settings, name);
+    json_add_string(settings, name, value);
+}
+
+/* ${NAME}, and ${NAME?}. */
+static char *with_variables(const char *text)
+{
+    struct buf out = {0};
+    for (const char *start, *end; (start = strstr(text, "${")) && (end = strchr(start, '}'));
+         text = end + 1) {
+        AUTO_FREE char *name = xstrndup(start + 2, strcspn(start + 2, "?}"));
+        buf_printf(&out, "%.*s%s", (int)(start - text), text, text_env(name) ? text_env(name) : "");
+    }
+    buf_add_str(&out, text);
+    return buf_take(&out);
+}
+
+/* Whether a line may stand in the jail as it is. */
+static bool is_harmless(const struct policy *policy, const char *name, const char *value)
+{
+    return !strchr("/_@", *name) && !strstr(name, "proxy") && !streq(name, "registry") &&
+           !strchr(value, '@') && !strstr(value, "${") && !strstr(name, "cert") &&
+           !policy_list_matches(&policy->host.secret_names, name, FNM_CASEFOLD);
+}
+
+static void read_file(const struct policy *policy, const char *path, cJSON *settings,
+                      struct buf *harmless)
+{
+    AUTO_BUF content = {0};
+    AUTO_STRV lines = {0};
+    if (!path || fs_read_file(AT_FDCWD, path, NETWORK_SETTINGS_MAX, &content, NULL) < 0)
+        return;
+    json_decode_file(&content);
+    strv_split(&lines, buf_str(&content), content.len, '\n');
+    for (size_t i = 0; i < lines.len; i++) {
+        AUTO_FREE char *raw = NULL;
+        AUTO_FREE char *name = settings_split_line(lines.items[i], &raw);
+        if (!name)
+            continue;
+        AUTO_FREE char *value = with_variables(raw);
+        put(settings, name, value);
+        if (is_harmless(policy, name, raw))
+            buf_printf(harmless, "%s\n", lines.items[i]);
+    }
+}
+
+static void read_environment(cJSON *settings)
+{
+    static const char prefix[] = "npm_config_";
+    for (char **variable = environ; *variable; variable++) {
+        const char *equals = strchr(*variable, '=');
+        if (!equals || !equals[1] || strncasecmp(*variable, prefix, strlen(prefix)) != 0)
+            continue;
+        const char *start = *variable + strlen(prefix);
+        AUTO_FREE char *name = xstrndup(start, (size_t)(equals - start));
+        put(settings, strcasecmp(name, "registry") == 0 ? "registry" : name, equals + 1);
+    }
+}
+
+static const char *member(const cJSON *settings, const char *place, const char *name)
+{
+    AUTO_FREE char *key = xasprintf("%s:%s", place, name);
+    const char *value = json_get_string(settings, key);
+    return value && *value ? value : NULL;
+}
+
+static char *authorization_at(const cJSON *settings, const char *place)
+{
+    const char *user = member(settings, place, "username");
+    const char *encoded = member(settings, place, "_password");
+    if (member(settings, place, "_authToken"))
+        return xasprintf("Bearer %s", member(settings, place, "_authToken"));
+    if (member(settings, place, "_auth"))
+        return xasprintf("Basic %s", member(settings, place, "_auth"));
+    if (!user || !encoded)
+        return NULL;
+    AUTO_FREE char *password = url_decode_login(encoded);
+    AUTO_FREE char *login = xasprintf("%s:%s", user, password);
+    AUTO_FREE char *basic = url_encode_login(login);
+    return xasprintf("Basic %s", basic);
+}
+
+/* A login is filed under //HOST/PATH, and the longest path that has one counts. */
+static char *find_authorization(const cJSON *settings, const struct url *url)
+{
+    AUTO_FREE char *authority = url_authority(url);
+    AUTO_FREE char *place = xasprintf("//%s%s/", authority, url->path);
+    for (size_t len = strlen(place); len >= strlen("//") + strlen(authority); len--) {
+        bool boundary = !place[len] || place[len] == '/' || place[len - 1] == '/';
+        AUTO_FREE char *start = xstrndup(place, len);
+        char *found = boundary ? authorization_at(settings, start) : NULL;
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+static void allow_registry(struct network_draft *draft, const cJSON *settings, const char *name,
+                           struct buf *npmrc)
+{
+    const char *location = json_get_string(settings, name);
+    AUTO_URL url = {0};
+    if (!location || !url_parse(location, &url))
+        return;
+    AUTO_FREE char *authorization = find_authorization(settings, &url);
+    /* For its main registry npm can redirect the links itself, which keeps the relay's address out
+     * of lock files. */
+    bool scoped = *name == '@', relayed = false;
+    AUTO_FREE char *inside =
+        mirror_add(draft, &(struct mirror){location, authorization, .rewrite = scoped}, &relayed);
+    buf_printf(npmrc, "%s=%s\n", name, inside);
+    if (!relayed)
+        return;
+    /* A variable outranks the project's own .npmrc, which often names the same registry. */
+    AUTO_FREE char *variable = xasprintf("npm_config_%s", name);
+    network_draft_env(draft, variable, inside);
+    if (!scoped)
+        buf_printf(npmrc, "replace-registry-host=%s\n", url.host);
+}
+
+int mirror_allow_npm(struct network_draft *draft, struct error *err)
+{
+    static const char *const argv[] = {"npm", "config", "list", "--json", NULL};
+    static const char *const env[] = {"npm_config_update_notifier=false", "npm_config_logs_max=0",
+                                      NULL};
+    AUTO_JSON *reported = NULL;
+    if (mirror_ask_json(draft, argv, env, &reported, err) < 0)
+        return -1;
+
+    /* npm leaves logins out of its report, and with them any URL that holds one. */
+    AUTO_JSON *settings = cJSON_CreateObject();
+    AUTO_BUF npmrc = {0};
+    read_file(draft->policy, json_get_string(reported, "globalconfig"), settings, &npmrc);
+    read_file(draft->policy, json_get_string(reported, "userconfig"), settings, &npmrc);
+    read_environment(settings);
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, reported)
+        if (item->string && cJSON_IsString(item) && !strstr(item->valuestring, "***"))
+            put(settings, item->string, item->valuestring);
+
+    if (!json_get(settings, "registry"))
+        return error_set(err, "npm does not say which registry it uses");
+    cJSON_ArrayForEach(item, settings)
+        if (streq(item->string, "registry") ||
+            (*item->string == '@' && text_ends_with(item->string, ":registry")))
+            allow_registry(draft, settings, item->string, &npmrc);
+    network_draft_file(draft, NPMRC, buf_str(&npmrc), 0444);
+    network_draft_env(draft, "npm_config_userconfig", NPMRC);
+    network_trust_file(draft, "npm_config_cafile", json_get_string(reported, "cafile"));
+    return 0;
+}

@@ -1,0 +1,94 @@
+#include "sandbox/mirror.h"
+
+#include "base/text.h"
+#include "sandbox/settings.h"
+
+#include <errno.h>
+
+static int ask_pip(struct network_draft *draft, const char *command, const char *argument,
+                   struct buf *output, struct error *err)
+{
+    /* Wide, so that the help breaks no URL; and not quiet, or nothing is listed. */
+    static const char *const env[] = {"COLUMNS=4000", "PIP_QUIET=0", NULL};
+    const char *const ways[][6] = {
+        {"pip", command, argument},
+        {"pip3", command, argument},
+        {"python3", "-m", "pip", command, argument},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(ways); i++) {
+        AUTO_ERROR cause = {0};
+        if (mirror_ask(draft, ways[i], env, output, NULL, &cause) == 0)
+            return 0;
+        if (cause.code != ENOENT)
+            return error_move(err, &cause);
+    }
+    return error_set(err, "pip is not installed outside the workspace");
+}
+
+/* `pip config list` prints SECTION.NAME='VALUE', with \n between the items of a list. */
+static char *setting(const struct buf *listing, const char *name)
+{
+    static const char *const sections[] = {":env:", "install", "global"};
+    for (size_t i = 0; i < ARRAY_LEN(sections); i++) {
+        AUTO_FREE char *start = xasprintf("\n%s.%s=", sections[i], name);
+        const char *line = strstr(buf_str(listing), start);
+        size_t len = line ? strcspn(line + strlen(start), "\n") : 0;
+        if (len > 2) {
+            AUTO_FREE char *value = xstrndup(line + strlen(start) + 1, len - 2);
+            return settings_replace(value, "\\n", " ");
+        }
+    }
+    return NULL;
+}
+
+static char *default_index(struct network_draft *draft, struct error *err)
+{
+    AUTO_BUF help = {0};
+    if (ask_pip(draft, "download", "--help", &help, err) < 0)
+        return NULL;
+    const char *option = strstr(buf_str(&help), "--index-url <");
+    const char *url = option ? strstr(option, "http") : NULL;
+    if (url)
+        return xstrndup(url, strcspn(url, ") \n"));
+    error_set(err, "pip does not say which index it uses");
+    return NULL;
+}
+
+static void allow_each(struct network_draft *draft, const char *variable, const char *urls,
+                       const char *kind)
+{
+    AUTO_STRV outside = {0};
+    AUTO_STRV inside = {0};
+    if (urls)
+        strv_split(&outside, urls, strlen(urls), ' ');
+    for (size_t i = 0; i < outside.len; i++) {
+        struct mirror mirror = {outside.items[i], .netrc = true, .rewrite = true, .kind = kind};
+        strv_add_owned(&inside, mirror_add(draft, &mirror, NULL));
+    }
+    AUTO_FREE char *joined = inside.len ? strv_join(&inside, " ") : NULL;
+    network_draft_env(draft, variable, joined);
+}
+
+int mirror_allow_pip(struct network_draft *draft, struct error *err)
+{
+    AUTO_BUF listing = {0};
+    buf_add_char(&listing, '\n');
+    if (ask_pip(draft, "config", "list", &listing, err) < 0)
+        return -1;
+    AUTO_FREE char *index = setting(&listing, "index-url");
+    AUTO_FREE char *extra = setting(&listing, "extra-index-url");
+    AUTO_FREE char *links = setting(&listing, "find-links");
+    AUTO_FREE char *trusted = setting(&listing, "trusted-host");
+    AUTO_FREE char *cert = setting(&listing, "cert");
+    AUTO_FREE char *proxy = setting(&listing, "proxy");
+    if (!index && !(index = default_index(draft, err)))
+        return -1;
+    allow_each(draft, "PIP_INDEX_URL", index, "pip");
+    allow_each(draft, "PIP_EXTRA_INDEX_URL", extra, "pip");
+    allow_each(draft, "PIP_FIND_LINKS", links, NULL);
+    network_draft_env(draft, "PIP_TRUSTED_HOST", trusted);
+    network_trust_file(draft, "PIP_CERT", cert);
+    /* The jail cannot reach that proxy, and no variable can unset it. */
+    network_draft_env(draft, "PIP_CONFIG_FILE", proxy ? "/dev/null" : NULL);
+    return 0;
+}

@@ -1,0 +1,48 @@
+/* What network_prepare() builds, part by part: changes to the plan, and orders for cordon-net. */
+#pragma once
+
+#include "jail/plan.h"
+#include "sandbox/url.h"
+
+/* Where generated files appear in the jail. */
+#define NETWORK_FILES "/run/cordon/net"
+/* What the jail holds in place of a key. */
+#define NETWORK_PLACEHOLDER "cordon-placeholder"
+
+enum {
+    /* Above the ports that the kernel hands out. Relays take the ones that follow. */
+    NETWORK_PROXY_PORT = 61080,
+    NETWORK_SETTINGS_MAX = 4 << 20, /* for a settings file of the user's */
+};
+
+struct network_draft {
+    const struct policy *policy;
+    const char *workspace;
+    struct jail_plan *plan;
+    cJSON *orders;         /* see network_protocol.h */
+    struct strv secrets;   /* the keys that relays hold */
+    struct strv arguments; /* that relays add to the guest's command line */
+};
+
+/* One of the arrays in the orders, made when first needed. */
+cJSON *network_draft_list(struct network_draft *draft, const char *name);
+
+/* Orders a relay to a URL's server, and gives the caller the URL that stands for it in the jail.
+ * `order` has the members other than "port" and "url", and is taken over. */
+char *network_draft_relay(struct network_draft *draft, const struct url *url, cJSON *order);
+
+/* Puts a read-only file into the jail, in place of any that the plan has there. */
+void network_draft_file(struct network_draft *draft, const char *target, const char *text,
+                        mode_t mode);
+/* Whether the jail sees the host's own file at a path that is free of links. */
+bool network_draft_shows(const struct network_draft *draft, const char *path);
+/* Sets a variable, unless the policy gives it a value of its own or `value` is NULL. */
+void network_draft_env(struct network_draft *draft, const char *name, const char *value);
+
+/* Offers the jail and the relay a file of certificates that the user trusts, under a variable. */
+void network_trust_file(struct network_draft *draft, const char *variable, const char *path);
+/* The same for each of the usual variables that is set. */
+void network_trust_environment(struct network_draft *draft);
+
+/* Orders each of the policy's relays for which the user has a key or a server. */
+int network_add_relays(struct network_draft *draft, struct error *err);
