@@ -5,8 +5,12 @@
 #include "llm/client.h"
 #include "llm/format.h"
 
+#include <poll.h>
+
 enum {
     PROBE_TIMEOUT_MS = 10000,
+    LOADING_MS = 5 * 60 * 1000,
+    LOADING_POLL_MS = 250,
     ANSWER_MAX = 4 << 20,
     NAMES_SHOWN = 12,
     /* Ollama sets memory aside for the whole window, so a model's largest is seldom wanted. */
@@ -31,7 +35,7 @@ static bool is_late(void *data)
     return clock_left(answer->deadline) == 0;
 }
 
-/* Returns the status, with the JSON of a good answer in *out; or 0 and the cause if none came. */
+/* Returns the status, with any JSON of the answer in *out; or 0 and the cause if none came. */
 static long ask(struct llm *llm, const char *path, const struct buf *body, cJSON **out,
                 struct error *err)
 {
@@ -49,8 +53,9 @@ static long ask(struct llm *llm, const char *path, const struct buf *body, cJSON
     };
     AUTO_RESPONSE response = {0};
     llm_http_send(llm->http, &request, &response);
+    const struct buf *text = response.body.len ? &response.body : &answer.body;
     if (response.end == LLM_HTTP_DONE)
-        (void)json_parse(buf_str(&answer.body), answer.body.len, JSON_LOSSY, out, NULL);
+        (void)json_parse(buf_str(text), text->len, JSON_LOSSY, out, NULL);
     buf_free(&answer.body);
     llm->reached |= response.status != 0;
     if (!response.status) {
@@ -59,6 +64,27 @@ static long ask(struct llm *llm, const char *path, const struct buf *body, cJSON
                      cause);
     }
     return response.status;
+}
+
+/* llama.cpp answers 503 until its model is loaded, and only then says what that model can do. A
+ * signal ends the wait. */
+static long ask_when_ready(struct llm *llm, const char *path, cJSON **out, struct error *err)
+{
+    int64_t deadline =
+        clock_deadline(llm->idle_timeout_ms < LOADING_MS ? llm->idle_timeout_ms : LOADING_MS);
+    for (;;) {
+        AUTO_JSON *answer = NULL;
+        long status = ask(llm, path, NULL, &answer, err);
+        if (status != 503 || !llm_wire_is(json_get(answer, "error"), "type", "unavailable_error")) {
+            *out = TAKE(answer);
+            return status;
+        }
+        if (clock_left(deadline) == 0 || poll(NULL, 0, LOADING_POLL_MS) < 0) {
+            error_record(err, 0, false, "the server at %s is still loading its model",
+                         llm->endpoint.shown);
+            return error_hint(err, "try again when it is ready");
+        }
+    }
 }
 
 static const cJSON *find_model(const cJSON *list, const char *key, const char *model)
@@ -103,8 +129,12 @@ int llm_probe_compatible(struct llm *llm, struct error *err)
     static const char *const window_keys[] = {"max_model_len", "context_length", "context_window",
                                               "max_context_length"};
     AUTO_JSON *answer = NULL;
-    if (!ask(llm, "/models", NULL, &answer, llm->model ? NULL : err) && !llm->model)
-        return error_hint(err, "start the server, or correct the base URL");
+    AUTO_ERROR cause = {0};
+    long status = ask_when_ready(llm, "/models", &answer, &cause);
+    if (!status)
+        error_record_hint(&cause, "start the server, or correct the base URL");
+    if (status < 0 || (!status && !llm->model))
+        return error_move(err, &cause);
     const cJSON *first = llm_wire_first(answer, "data");
     if (!first)
         return 0;
