@@ -29,3 +29,10 @@ nobase_dist_pkgdata_DATA += data/models.json data/printed-calls.txt
 noinst_PROGRAMS = llm-driver
 llm_driver_SOURCES = tests/programs/llm_driver.c
 llm_driver_LDADD = libcordon.a $(CJSON_LIBS) $(CURL_LIBS)
+
+EXTRA_DIST += bootstrap build-aux/run-demo demo/dates.py demo/test_dates.py bench/quixbugs.py
+
+# Needs a real model: see docs/providers.md.
+.PHONY: quixbugs
+quixbugs: all
+	$(srcdir)/bench/quixbugs.py '$(QUIXBUGS)' --cordon ./cordon $(QUIXBUGS_FLAGS)
