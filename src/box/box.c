@@ -209,7 +209,7 @@ static bool is_unchanged_fork(struct box *box)
 {
     AUTO_BOX_STATE state = {0};
     return box_journal_last(box->fd, &state, NULL) == 0 && state.last == box->last_at_birth;
-};
+}
 
 int box_discard(struct box *box, struct error *err)
 {

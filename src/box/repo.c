@@ -13,6 +13,10 @@
 
 enum { POINTER_MAX = 8192, CONFIG_MAX = 1 << 20, PACKED_REFS_MAX = 1 << 30, DEEPEST_MODULE = 16 };
 
+const char *const box_repo_operation_marks[] = {
+    "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", NULL,
+};
+
 static int read_regular(const char *folder, const char *name, size_t max, struct buf *out)
 {
     AUTO_FREE char *path = path_join(folder, name);

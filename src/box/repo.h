@@ -31,6 +31,9 @@ struct box_repo_state {
 #define AUTO_BOX_REPOS CLEANUP(box_repos_free) struct box_repos
 #define AUTO_BOX_REPO_STATE CLEANUP(box_repo_state_free) struct box_repo_state
 
+/* What a git folder holds during a merge, a rebase and the like. The list ends in NULL. */
+extern const char *const box_repo_operation_marks[];
+
 struct box_repos box_repos_find(const struct workspace *workspace);
 void box_repos_free(struct box_repos *repos);
 

@@ -1,11 +1,17 @@
 libcordon_a_SOURCES += \
 	src/review/apply.c src/review/apply.h \
 	src/review/binary.c src/review/binary.h \
+	src/review/branch.c src/review/branch.h \
+	src/review/branch_tree.c src/review/branch_tree.h \
 	src/review/changes.c src/review/changes.h \
 	src/review/colour.h \
+	src/review/commits.c src/review/commits.h \
+	src/review/commits_move.c \
+	src/review/commits_plan.c \
 	src/review/digest.c src/review/digest.h \
 	src/review/git.c src/review/git.h \
 	src/review/held.c src/review/held.h \
+	src/review/host_git.c src/review/host_git.h \
 	src/review/ignored.c src/review/ignored.h \
 	src/review/journal.c src/review/journal.h \
 	src/review/lines.c src/review/lines.h \

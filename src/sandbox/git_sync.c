@@ -254,10 +254,8 @@ static int stay_behind(struct sync *sync, const char *why)
 
 static bool is_mid_operation(const struct sync *sync)
 {
-    static const char *const marks[] = {"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD",
-                                        "rebase-merge", "rebase-apply"};
-    for (size_t i = 0; i < ARRAY_LEN(marks); i++)
-        if (own_file(sync, marks[i]) && own_file(sync, marks[i])->now.type != BOX_ABSENT)
+    for (const char *const *mark = box_repo_operation_marks; *mark; mark++)
+        if (own_file(sync, *mark) && own_file(sync, *mark)->now.type != BOX_ABSENT)
             return true;
     return false;
 }

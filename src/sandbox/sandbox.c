@@ -168,6 +168,7 @@ static int start_jail(struct sandbox *sandbox, const struct policy *policy, stru
     if (prepare_stacks(sandbox, err) < 0)
         return -1;
     const struct jail_config config = {
+        .begun = TAKE(sandbox->jail),
         .policy = policy,
         .plan = &sandbox->plan,
         .store = box_top_store(sandbox->top),
@@ -199,6 +200,7 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
     AUTO_SANDBOX *sandbox = xcalloc(1, sizeof(*sandbox));
     const struct workspace *workspace = box_workspace(box);
     sandbox->box = box;
+    sandbox->jail = jail_begin(options->policy);
     sandbox->follows_git = !options->as_stored;
     keep_step(sandbox, &options->step);
     if (make_plan(workspace, box_state_path(box), options->policy, &sandbox->plan, err) < 0 ||
