@@ -75,15 +75,21 @@ static int send_command(struct jail *jail, struct setup_command *spawn, struct e
     return sent < 0 ? -1 : fd_take(&report);
 }
 
-/* Returns the status and sets the reason if the command did not start, else 0. */
-static int read_report(int report, char **reason)
+/* Returns 0 if the command started, else its status with the reason in `err`; or -1 if no command
+ * could start in this jail. */
+static int read_report(const struct jail *jail, int report, struct error *err)
 {
     AUTO_BUF record = {0};
-    if (fd_read_some(report, &record, PIPE_BUF) <= 0)
+    struct setup_failure failure;
+    if (fd_read_some(report, &record, PIPE_BUF) < (ssize_t)sizeof(failure))
         return 0;
-    *reason = text_printable_name(record.data + 1);
-    int status = (unsigned char)record.data[0];
-    return status == EXIT_NOT_FOUND || status == EXIT_CANNOT_EXECUTE ? status : EXIT_CORDON_FAILED;
+    memcpy(&failure, record.data, sizeof(failure));
+    AUTO_FREE char *reason = text_printable_name(record.data + sizeof(failure));
+    error_code(err, failure.code, "%s", reason);
+    if (failure.step == DIAGNOSE_NAMESPACES || failure.step == DIAGNOSE_FILTER)
+        return err ? diagnose_failure(failure.step, jail->store, err) : -1;
+    bool is_programs = failure.status == EXIT_NOT_FOUND || failure.status == EXIT_CANNOT_EXECUTE;
+    return is_programs ? failure.status : EXIT_CORDON_FAILED;
 }
 
 static int watch_limits(struct jail *jail, struct error *err)
@@ -106,9 +112,7 @@ int jail_spawn(struct jail *jail, const struct jail_command *command, struct err
     struct pollfd started = {.fd = report, .events = POLLIN};
     if (TEMP_FAILURE_RETRY(poll(&started, 1, SESSION_PATIENCE_MS)) == 0)
         return session_fail(jail, ETIMEDOUT, err);
-    AUTO_FREE char *reason = NULL;
-    int status = read_report(report, &reason);
-    return status ? error_code(err, status == EXIT_NOT_FOUND ? ENOENT : 0, "%s", reason) : 0;
+    return read_report(jail, report, err) ? -1 : 0;
 }
 
 static bool has_passed(int64_t deadline)
@@ -249,18 +253,14 @@ static int follow(struct run *run, struct error *err)
     return 0;
 }
 
-static struct jail_result conclude(const struct run *run, int report, int write_failure)
+static struct jail_result conclude(const struct run *run, int write_failure)
 {
     int wait_status = run->jail->news.status;
     struct jail_result result = {.end = run->end};
     result.status =
         WIFSIGNALED(wait_status) ? SIGNAL_STATUS + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
     AUTO_FREE char *limit = limits_explain(run->jail->limits);
-    int not_started = read_report(report, &result.reason);
-    if (not_started) {
-        result.end = JAIL_END_NOT_STARTED;
-        result.status = not_started;
-    } else if (run->end == JAIL_END_TIMED_OUT) {
+    if (run->end == JAIL_END_TIMED_OUT) {
         AUTO_FREE char *duration = units_format_duration(run->command->timeout_ms);
         result.status = EXIT_TIMED_OUT;
         result.reason =
@@ -304,6 +304,12 @@ int jail_run(struct jail *jail, const struct jail_command *command, struct jail_
     signals_close(&run.signals);
     if (!done)
         return -1;
-    *result = conclude(&run, report, write_failure);
+    AUTO_ERROR failure = {0};
+    int not_started = read_report(jail, report, &failure);
+    if (not_started < 0)
+        return error_move(err, &failure);
+    *result = not_started
+                  ? (struct jail_result){JAIL_END_NOT_STARTED, not_started, TAKE(failure.message)}
+                  : conclude(&run, write_failure);
     return 0;
 }

@@ -44,9 +44,15 @@ struct setup_command {
     int flags;
     int64_t timeout_ms;
     int streams[3];
-    /* A pipe that ends unused if the command starts; else it gets one byte, the exit status, and
-     * then the reason as text. */
+    /* A pipe that ends unused if the command starts; else it gets a struct setup_failure. */
     int report;
+};
+
+/* Why a command did not start. The reason follows, as text. */
+struct setup_failure {
+    uint8_t status; /* as `cordon run` exits */
+    uint8_t step;   /* an enum diagnose_step; DIAGNOSE_OTHER if the jail itself is sound */
+    uint16_t code;  /* an errno */
 };
 
 size_t setup_put_command(struct buf *body, const struct setup_command *command, int *fds);

@@ -16,6 +16,7 @@ enum {
     BLOCK = 16 << 10,
     LOOK_EVERY_MS = 50, /* no event tells of a change of modes, or of being brought to the front */
     PTY_HOLDS = 256 << 10, /* more than a pty's buffers do */
+    ECHO_MS = 250,
     LAST_WRITE_MS = 1000,
 };
 
@@ -155,6 +156,9 @@ static bool may_read_keys(const struct terminal *terminal)
     if (terminal->hung_up || terminal->input.len || terminal->left != SIZE_MAX ||
         !is_in_front(terminal))
         return false;
+    /* One line at a time, so that each echo can be told from the program's output. */
+    if (!terminal->raw && terminal->echo.len && clock_left(terminal->echo_due))
+        return false;
     struct termios modes;
     return terminal->raw || ((terminal->controlling || terminal->is_input) &&
                              tcgetattr(terminal->host, &modes) == 0 && modes.c_lflag & ICANON &&
@@ -184,6 +188,7 @@ static void expect_echo(struct terminal *terminal)
     if (!(terminal->initial.c_lflag & ECHO))
         return;
     buf_truncate(&terminal->echo, 0);
+    terminal->echo_due = clock_deadline(ECHO_MS);
     for (size_t i = 0; i < terminal->input.len; i++) {
         unsigned char byte = (unsigned char)terminal->input.data[i];
         if (byte == '\n')

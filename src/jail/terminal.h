@@ -34,6 +34,7 @@ struct terminal {
     struct buf input;
     struct buf output;
     struct buf echo; /* what the pty will echo although the terminal already has */
+    int64_t echo_due;
     unsigned screen; /* which of the screen modes that a program may leave on are on */
     size_t left;     /* once the command has ended: how much more output is read at most */
 };

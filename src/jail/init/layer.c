@@ -37,11 +37,11 @@ static int open_folder(struct layer *layer, const char *path)
     bool known = stat_host(layer, path, &st) && S_ISDIR(st.st_mode);
     if (parent < 0 || mkdirat(parent, path_name(path), known ? st.st_mode & 07777 : 0755) < 0)
         return -1;
-    /* mkdir drops this bit. */
-    if (known && st.st_mode & S_ISGID)
+    /* mkdir takes the set-group-ID bit from the parent, not from the mode. */
+    if (known) {
         fchmodat(parent, path_name(path), st.st_mode & 07777, 0);
-    if (known)
         strv_add(&layer->parents, path);
+    }
     return fs_open_beneath(parent, path_name(path), O_PATH | O_DIRECTORY, 0);
 }
 

@@ -103,15 +103,18 @@ static void drain_tree(int old_parent, const char *old_name, int new_parent, con
         return;
     for (size_t i = 0; i < names.len; i++) {
         const char *name = names.items[i];
-        struct stat st;
+        struct stat st, twin;
         if (fstatat(old, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        /* Renaming one hard link over another does nothing, and succeeds. */
-        if (!S_ISDIR(st.st_mode) && renameat(old, name, new, name) == 0)
-            unlinkat(old, name, 0);
-        else if (S_ISDIR(st.st_mode) &&
-                 syscall(SYS_renameat2, old, name, new, name, RENAME_NOREPLACE) < 0)
+        /* OverlayFS gives two links to one file different inode numbers, and must not be asked to
+         * rename one over the other. */
+        bool has_twin = fstatat(new, name, &twin, AT_SYMLINK_NOFOLLOW) == 0;
+        if (S_ISDIR(st.st_mode) && has_twin)
             drain_tree(old, name, new, name, depth + 1);
+        else if (has_twin && st.st_nlink > 1)
+            unlinkat(old, name, 0);
+        else
+            renameat(old, name, new, name);
     }
     unlinkat(old_parent, old_name, AT_REMOVEDIR);
 }

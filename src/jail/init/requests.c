@@ -146,8 +146,8 @@ static int handle_spawn(struct init *init, struct channel_message *request, stru
     AUTO_FD mark = -1;
     pid_t pid = start(init, &command, &mark);
     if (pid < 0)
-        spawn_report(command.report, EXIT_CORDON_FAILED, "cannot start a process in the jail: %s",
-                     strerror(errno));
+        spawn_report(command.report, EXIT_CORDON_FAILED, DIAGNOSE_OTHER,
+                     "cannot start a process in the jail: %s", strerror(errno));
     if (!(command.flags & SETUP_WATCHED))
         return 0;
     if (pid < 0) {

@@ -29,17 +29,19 @@ int spawn_prepare(struct error *err)
     return errno == EINVAL ? 0 : error_sys(err, "cannot drop capabilities");
 }
 
-void spawn_report(int report, int status, const char *format, ...)
+int spawn_report(int report, int status, enum diagnose_step step, const char *format, ...)
 {
+    struct setup_failure failure = {(uint8_t)status, (uint8_t)step, (uint16_t)errno};
     va_list args;
     va_start(args, format);
     AUTO_FREE char *reason = xvasprintf(format, args);
     va_end(args);
     AUTO_BUF record = {0};
-    buf_add_char(&record, (char)status);
+    buf_add(&record, &failure, sizeof(failure));
     buf_add_str(&record, reason);
     /* No more than this is sure to fit in a pipe that is not read until later. */
     fd_write_all(report, record.data, record.len < PIPE_BUF ? record.len : PIPE_BUF);
+    return status;
 }
 
 struct child {
@@ -47,9 +49,16 @@ struct child {
     const struct setup_command *command;
 };
 
+/* The child is in the commands' cgroup by now, which so becomes the root of its view. */
+static int take_cgroup_namespace(const struct child *child)
+{
+    (void)child;
+    return unshare(CLONE_NEWCGROUP);
+}
+
 static int take_limits(const struct child *child)
 {
-    return unshare(CLONE_NEWCGROUP) < 0 ? -1 : limits_apply(&child->context->setup->limits);
+    return limits_apply(&child->context->setup->limits);
 }
 
 /* A job stays in init's session: with no parent there, the kernel would not let Ctrl-Z stop it. */
@@ -106,12 +115,14 @@ static int take_filter(const struct child *child)
 static const struct {
     int (*take)(const struct child *child);
     const char *failure;
+    enum diagnose_step step;
 } steps[] = {
+    {take_cgroup_namespace, "cannot make a cgroup namespace", DIAGNOSE_NAMESPACES},
     {take_limits, "cannot apply the limits"},
     {take_session, "cannot start a session"},
     {take_streams, "cannot set up the standard streams"},
     {drop_capabilities, "cannot drop capabilities"},
-    {take_filter, "cannot install the seccomp filter"},
+    {take_filter, "cannot install the seccomp filter", DIAGNOSE_FILTER},
 };
 
 static int report_failed_exec(const struct setup_command *command)
@@ -129,25 +140,19 @@ static int report_failed_exec(const struct setup_command *command)
                 : is_path ? "no such file in the jail"
                           : "command not found in the jail";
     int status = code == ENOENT || code == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
-    spawn_report(command->report, status, "cannot run %s: %s", name, cause);
-    return status;
+    return spawn_report(command->report, status, DIAGNOSE_OTHER, "cannot run %s: %s", name, cause);
 }
 
 static int run_child(const struct child *child)
 {
     const struct setup_command *command = child->command;
-    for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
-        if (steps[i].take(child) < 0) {
-            spawn_report(command->report, EXIT_CORDON_FAILED, "%s: %s", steps[i].failure,
-                         strerror(errno));
-            return EXIT_CORDON_FAILED;
-        }
-    }
-    if (chdir(command->cwd) < 0) {
-        spawn_report(command->report, EXIT_CORDON_FAILED, "cannot enter %s in the jail: %s",
-                     command->cwd, strerror(errno));
-        return EXIT_CORDON_FAILED;
-    }
+    for (size_t i = 0; i < ARRAY_LEN(steps); i++)
+        if (steps[i].take(child) < 0)
+            return spawn_report(command->report, EXIT_CORDON_FAILED, steps[i].step, "%s: %s",
+                                steps[i].failure, strerror(errno));
+    if (chdir(command->cwd) < 0)
+        return spawn_report(command->report, EXIT_CORDON_FAILED, DIAGNOSE_OTHER,
+                            "cannot enter %s in the jail: %s", command->cwd, strerror(errno));
     umask(child->context->umask);
     char *no_env[] = {NULL};
     environ = command->env.len ? command->env.items : no_env;

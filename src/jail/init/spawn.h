@@ -1,6 +1,7 @@
 /* From init to a command: the steps by which a child gives up all that init has. */
 #pragma once
 
+#include "jail/diagnose.h"
 #include "jail/setup.h"
 
 struct spawn_context {
@@ -16,4 +17,6 @@ int spawn_prepare(struct error *err);
 /* Returns the child, or -1 with errno set. How its start went is written to the command's report.
  */
 pid_t spawn_command(const struct spawn_context *context, const struct setup_command *command);
-void spawn_report(int report, int status, const char *format, ...) PRINTF(3, 4);
+/* Reports a failure with the present errno, and returns `status`. */
+int spawn_report(int report, int status, enum diagnose_step step, const char *format, ...)
+    PRINTF(4, 5);

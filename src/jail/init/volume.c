@@ -121,6 +121,11 @@ static int stage_volume(const struct build *build, struct build_job *job, struct
     layer_finish(&under);
     layer_finish(&over);
 
+    /* The host has cleared the work folder, but a first try has used it since. */
+    AUTO_FREE char *leftovers = path_join(stack->work, "work");
+    if (build->points_on_top && fs_remove_tree(AT_FDCWD, leftovers, err) < 0)
+        return -1;
+
     AUTO_BUF options = {0};
     buf_printf(&options, OVERLAY_OPTIONS ",upperdir=%s,workdir=%s,lowerdir=", stack->upper,
                stack->work);
