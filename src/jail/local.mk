@@ -32,3 +32,13 @@ cordon_SOURCES += \
 	src/cli/foreground.c src/cli/foreground.h \
 	src/cli/run.c \
 	src/cli/shell.c
+
+UNIT_TESTS += tests/unit/channel
+
+check_PROGRAMS += jail-driver
+jail_driver_SOURCES = tests/programs/jail_driver.c
+jail_driver_LDADD = $(SANDBOX_LIBS)
+
+.PHONY: check-cpython
+check-cpython: all
+	$(srcdir)/tests/cpython-suite ./cordon
