@@ -187,6 +187,18 @@ int box_open(const struct workspace *workspace, const char *name, int flags, str
     return error_hint(err, "'cordon list' shows the boxes; 'cordon run' makes one");
 }
 
+int box_open_empty(const struct workspace *workspace, struct box **out, struct error *err)
+{
+    AUTO_BOX *box = NULL;
+    if (new_box(workspace, true, &box, err) < 0)
+        return -1;
+    AUTO_FD hold = box_store_hold(&box->store, false, err);
+    if (hold < 0 || create(box, NULL, NULL, NULL, err) < 0)
+        return -1;
+    *out = TAKE(box);
+    return 0;
+}
+
 int box_fork(struct box *box, int snapshot, const char *name, struct box **out, struct error *err)
 {
     if ((name && box_check_name("box", name, err) < 0) ||

@@ -34,6 +34,8 @@ struct box_step {
 /* Work that a killed jail left unsealed becomes a snapshot first. The workspace is copied. */
 int box_open(const struct workspace *workspace, const char *name, int flags, struct box **out,
              struct error *err);
+/* Makes and owns a throwaway box with no changes. */
+int box_open_empty(const struct workspace *workspace, struct box **out, struct error *err);
 /* A throwaway box is deleted here. */
 void box_close(struct box **box);
 
