@@ -29,3 +29,16 @@ nobase_dist_pkgdata_DATA += \
 	queries/c.scm queries/cpp.scm queries/go.scm queries/java.scm queries/javascript.scm \
 	queries/javascript-only.scm queries/python.scm queries/rust.scm queries/typescript.scm \
 	queries/stop-words.txt
+
+cordon_SOURCES += src/cli/map.c
+
+# The grammars are optional, and no rule makes them: see build-aux/build-grammars.
+install-exec-local:
+	@for file in grammars/libtree-sitter-*.so; do \
+		test -f "$$file" || continue; \
+		$(MKDIR_P) '$(DESTDIR)$(pkglibdir)/grammars' && \
+		$(INSTALL_DATA) "$$file" '$(DESTDIR)$(pkglibdir)/grammars' || exit 1; \
+	done
+
+uninstall-local:
+	rm -f '$(DESTDIR)$(pkglibdir)'/grammars/libtree-sitter-*.so

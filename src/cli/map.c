@@ -1,0 +1,164 @@
+/* Source files are untrusted, so cordon-tool parses them in a jail. That runs on a throwaway fork,
+ * which works while the box is busy and adds nothing to it. */
+#include "base/fd.h"
+#include "base/json.h"
+#include "base/remark.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/jail_options.h"
+#include "cli/open_box.h"
+#include "sandbox/sandbox.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+enum { QUERY_MAX = 16 << 20, OUTPUT_MAX = 1 << 30 };
+
+static const struct cli_option options[] = {
+    {"file", 'f', "FILE", "read the query from FILE; '-' is standard input"},
+    {"tokens", 0, "N", "print at most N tokens (default 2000)"},
+    {"explain", 0, NULL, "as --json, with the signals behind each score"},
+    {0},
+};
+
+static int read_query(const struct cli_args *args, struct buf *query, struct error *err)
+{
+    const char *name = cli_value(args, "file");
+    AUTO_FREE char *words = strv_join(&args->operands, " ");
+    if (name && args->operands.len)
+        return error_usage(err, "give the query as an argument or with --file, not both");
+    if (!name && !streq(words, "-")) {
+        buf_add_str(query, words);
+        return 0;
+    }
+    bool standard = !name || streq(name, "-");
+    AUTO_FD file = standard ? -1 : open(name, O_RDONLY | O_CLOEXEC);
+    if ((standard || file >= 0) &&
+        fd_read_all(standard ? STDIN_FILENO : file, query, QUERY_MAX) == 0) {
+        json_decode_file(query);
+        return 0;
+    }
+    if (errno == EFBIG)
+        return error_usage(err, "the query is longer than %d MiB", QUERY_MAX >> 20);
+    return error_usage(err, "cannot read the query from %s: %s", standard ? "standard input" : name,
+                       strerror(errno));
+}
+
+static int make_argv(const struct cli_args *args, struct strv *argv, struct error *err)
+{
+    strv_add_all(argv, (const char *const[]){SANDBOX_TOOL, "--root", ".", NULL});
+    const char *text = cli_value(args, "tokens");
+    int64_t tokens;
+    if (text && units_parse_int(text, 1, INT32_MAX, &tokens, err) < 0)
+        return error_wrap(err, "--tokens");
+    if (text)
+        strv_printf(argv, "--tokens=%s", text);
+    if (cli_flag(args, "explain") || cli_flag(args, "json"))
+        strv_add(argv, cli_flag(args, "explain") ? "--explain" : "--json");
+    if (remark_is_quiet())
+        strv_add(argv, "--quiet");
+    strv_add(argv, "map");
+    return 0;
+}
+
+static int open_fork(const struct cli_args *args, const struct workspace *workspace,
+                     struct box **out, struct error *err)
+{
+    AUTO_BOX *origin = NULL;
+    AUTO_ERROR cause = {0};
+    if (cli_open_box(args, 0, &origin, &cause) == 0)
+        return box_fork(origin, BOX_PRESENT, NULL, out, err);
+    return cause.code == ENOENT ? box_open_empty(workspace, out, err) : error_move(err, &cause);
+}
+
+/* The map is collected, and remarks on progress are passed on as they come. */
+static void take_output(void *context, int stream, const char *bytes, size_t len)
+{
+    struct buf *map = context;
+    if (stream == STDOUT_FILENO) {
+        buf_add(map, bytes, map->len <= OUTPUT_MAX ? len : 0);
+        return;
+    }
+    AUTO_BUF text = {0};
+    text_add_printable(&text, bytes, len);
+    fd_write_all(STDERR_FILENO, text.data, text.len);
+}
+
+/* JSON comes as one line in which only what might drive a terminal needs another escape. */
+static void add_safe_json(struct buf *out, const struct buf *json)
+{
+    for (size_t at = 0; at < json->len;) {
+        uint32_t code = 0xfffd;
+        size_t size = text_utf8_char(json->data + at, json->len - at, &code);
+        if (!size || (code < ' ' && code != '\n') || (code >= 0x7f && code < 0xa0))
+            buf_printf(out, "\\u%04x", (unsigned)code);
+        else
+            buf_add(out, json->data + at, size);
+        at += size ? size : 1;
+    }
+}
+
+static int print_map(const struct cli_args *args, const struct buf *map,
+                     const struct jail_result *result, struct error *err)
+{
+    if (result->status)
+        return result->reason ? error_set(err, "cannot make the map: %s", result->reason)
+                              : error_set(err, "cannot make the map: cordon-tool gave status %d",
+                                          result->status);
+    if (map->len > OUTPUT_MAX)
+        return error_set(err, "the map is larger than %d GiB", OUTPUT_MAX >> 30);
+    if (!map->len)
+        remark("no source file %s", cli_value(args, "tokens") ? "fits" : "was found");
+    AUTO_BUF text = {0};
+    if (cli_flag(args, "explain") || cli_flag(args, "json"))
+        add_safe_json(&text, map);
+    else
+        text_add_printable(&text, buf_str(map), map->len);
+    if (fd_write_all(STDOUT_FILENO, text.data, text.len) < 0)
+        return error_sys(err, "cannot write the map");
+    return 0;
+}
+
+static int run(const struct cli_args *args, struct error *err)
+{
+    AUTO_BUF query = {0};
+    AUTO_STRV argv = {0};
+    AUTO_WORKSPACE workspace = {0};
+    AUTO_POLICY policy = {0};
+    AUTO_BOX *box = NULL;
+    AUTO_SANDBOX *sandbox = NULL;
+    struct sandbox_options how = {.policy = &policy, .tools = true, .step = {"command", "map"}};
+    if (make_argv(args, &argv, err) < 0 || read_query(args, &query, err) < 0 ||
+        cli_find_workspace(args, &workspace, err) < 0 ||
+        cli_load_policy(args, &workspace, "agent", &policy, err) < 0 ||
+        open_fork(args, &workspace, &box, err) < 0 || sandbox_open(box, &how, &sandbox, err) < 0)
+        return -1;
+
+    AUTO_BUF map = {0};
+    struct jail_command command = {
+        .argv = (const char *const *)argv.items,
+        .cwd = workspace.root,
+        .input = &query,
+        .output = take_output,
+        .context = &map,
+        .timeout_ms = policy.limits.timeout_ms,
+    };
+    struct jail_result result = {0};
+    int status = sandbox_run(sandbox, &command, &result, err);
+    if (status == 0)
+        status = print_map(args, &map, &result, err);
+    free(result.reason);
+    return status;
+}
+
+const struct cli_command cli_map = {
+    .name = "map",
+    .operands = "[QUERY...]",
+    .summary = "Print a skeleton of the code, with what matters most to the query first.",
+    .options = options,
+    .jail_options = cli_jail_options,
+    .max_operands = CLI_ANY_NUMBER,
+    .json = true,
+    .run = run,
+};
