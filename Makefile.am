@@ -21,15 +21,23 @@ cordon_SOURCES =
 cordon_LDADD = $(SANDBOX_LIBS)
 
 pkglibexec_PROGRAMS =
+noinst_PROGRAMS =
 nobase_dist_pkgdata_DATA =
 dist_man_MANS =
 dist_doc_DATA = README.md
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE .clang-format .clang-tidy build-aux/lint
 CLEANFILES = .source
 
 # Lets the programs find their data files without being installed.
 all-local:
 	@test -h .source || $(LN_S) '$(srcdir)' .source
+
+.PHONY: lint print-lint-flags
+lint: config.h
+	$(srcdir)/build-aux/lint
+
+print-lint-flags:
+	$(info -I. $(AM_CPPFLAGS) $(AM_CFLAGS))
 
 include tests/local.mk
 include src/base/local.mk

@@ -26,7 +26,7 @@ libcordon_a_SOURCES += \
 nobase_dist_pkgdata_DATA += data/models.json data/printed-calls.txt
 
 # Beside the other programs, so that it finds the data files as they do.
-noinst_PROGRAMS = llm-driver
+noinst_PROGRAMS += llm-driver
 llm_driver_SOURCES = tests/programs/llm_driver.c
 llm_driver_LDADD = libcordon.a $(CJSON_LIBS) $(CURL_LIBS)
 

@@ -1,0 +1,138 @@
+"""A commit, pull or branch switch on the host never makes a later commit in the box revert it."""
+
+import pytest
+
+LINES = "".join(f"{n}\n" for n in range(1, 21))
+
+
+@pytest.fixture
+def repo(repo):
+    repo.write({"numbers": LINES})
+    repo.commit("Numbers")
+    return repo
+
+
+def host_commits(repo, files, root=None):
+    repo.write(files, root)
+    repo.git("add", *files, cwd=root or repo.root)
+    repo.git("commit", "-q", "-m", "Host", "--", *files, cwd=root or repo.root)
+
+
+def commit_inside(repo, flags="-a", **options):
+    """Commits in the jail, and returns the lines that the commit added and removed."""
+    shown = repo.sh(f"git commit -q {flags} -m Box; git show --format= -U0", **options)
+    return [line for line in shown.splitlines() if line[0] in "+-" and line[1] not in "+-"]
+
+
+def test_a_stale_index_gives_way_and_staged_work_stays(repo):
+    repo.sh("echo staged >new; git add new")
+    host_commits(repo, {"README": "host\n", "added": "host\n"})
+    assert repo.sh("git status --short") == "A  new\n"
+    assert commit_inside(repo, "") == ["+staged"]
+    assert repo.sh("git log --format=%s -2") == "Box\nHost\n"
+
+
+def test_a_host_commit_to_a_file_that_the_box_changed_is_merged_in(repo):
+    repo.sh("sed -i 's/^2$/box/' numbers; git add numbers")
+    host_commits(repo, {"numbers": LINES.replace("19\n", "host\n")})
+    assert commit_inside(repo) == ["-2", "+box"]
+    repo.cordon("apply")
+    assert repo.read("numbers") == LINES.replace("19\n", "host\n").replace("\n2\n", "\nbox\n")
+    assert repo.git("status", "--short") == ""
+
+
+@pytest.mark.parametrize("box", ["sed -i 's/^2$/box/' numbers", "rm numbers"])
+def test_in_a_conflict_the_box_stays_on_its_commit(repo, box):
+    start = repo.git("rev-parse", "HEAD")
+    repo.sh(box)
+    host_commits(repo, {"numbers": LINES.replace("\n2\n", "\nhost\n")})
+    result = repo.cordon("run", "git", "rev-parse", "HEAD")
+    assert result.stdout == start and "both it and the box changed numbers" in result.stderr
+    assert "-host" not in commit_inside(repo)
+
+
+def test_a_file_that_the_box_only_touched_shows_the_host_again(repo):
+    repo.sh("touch README")
+    repo.git("rm", "-q", "README")
+    repo.git("commit", "-q", "-m", "Host")
+    assert repo.sh("git status --short; ls") == "numbers\nsrc\n"
+
+
+def test_what_the_user_had_staged_is_not_kept_for_the_box(repo):
+    repo.write({"README": "draft\n"})
+    repo.git("add", "README")
+    repo.sh("echo x >new; git add new")
+    repo.git("reset", "-q", "--hard")
+    assert commit_inside(repo, "") == ["+x"]
+
+
+def test_a_branch_switch_is_followed(repo):
+    repo.git("switch", "-q", "-c", "feature")
+    host_commits(repo, {"feature": "host\n"})
+    repo.git("switch", "-q", "main")
+    repo.sh("echo x >new; git add new")
+    repo.git("switch", "-q", "feature")
+    assert commit_inside(repo) == ["+x"]
+    assert repo.sh("git branch --show-current") == "feature\n"
+
+
+def test_a_box_with_commits_stays_on_its_branch(repo):
+    repo.sh("echo 1 >one; git add one; git commit -q -m One")
+    repo.git("switch", "-q", "-c", "feature")
+    host_commits(repo, {"feature": "host\n"})
+    repo.sh("echo 2 >two; git add two")
+    assert commit_inside(repo, "") == ["+2"]
+    assert repo.sh("git branch --show-current; git log --format=%s -2") == "main\nBox\nOne\n"
+
+
+def test_a_pull_is_followed_with_packed_refs(repo):
+    upstream = repo.scratch / "upstream"
+    repo.git("clone", "-q", ".", upstream)
+    host_commits(repo, {"pulled": "host\n"}, upstream)
+    repo.git("pack-refs", "--all")
+    repo.sh("echo x >new; git add new")
+    repo.git("pull", "-q", upstream, "main")
+    repo.git("pack-refs", "--all")
+    assert commit_inside(repo) == ["+x"]
+
+
+def test_an_old_snapshot_follows_the_host_too(repo):
+    repo.sh("echo x >new; git add new")
+    repo.cordon("snapshot", "old")
+    host_commits(repo, {"README": "host\n"})
+    repo.sh("echo later >later")
+    repo.cordon("rollback", "old")
+    assert commit_inside(repo) == ["+x"]
+
+
+def test_following_is_no_step_to_undo(repo):
+    repo.sh("echo x >new; git add new")
+    host_commits(repo, {"README": "host\n"})
+    repo.sh("true")
+    repo.cordon("rollback")
+    assert repo.json("status")["changes"] == []
+
+
+def test_a_linked_worktree_follows(repo):
+    linked = repo.home / "linked"
+    repo.git("worktree", "add", "-q", "-b", "side", linked)
+    repo.sh("echo x >new; git add new", cwd=linked)
+    host_commits(repo, {"README": "host\n"}, linked)
+    assert commit_inside(repo, cwd=linked) == ["+x"]
+
+
+def test_a_submodule_follows(repo):
+    repo.git("clone", "-q", ".", repo.scratch / "library")
+    repo.git(
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        "-q",
+        repo.scratch / "library",
+        "lib",
+    )
+    repo.commit("Submodule")
+    repo.sh("cd lib; echo x >new; git add new")
+    host_commits(repo, {"README": "host\n"}, repo.root / "lib")
+    assert repo.sh("cd lib; git status --short") == "A  new\n"
