@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/install.h"
 #include "base/path.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "box/store.h"
 #include "box/top.h"
@@ -13,6 +14,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 /* A mount goes on showing host files as they were when first read, and a new one starts with a cold
@@ -72,6 +74,17 @@ static void show_if_present(struct jail_plan *plan, const char *target, char *so
     free(source);
 }
 
+/* The cache quotes the files that it has seen, so jails share one only if they hide the same. */
+static char *tool_cache(const struct sandbox *sandbox)
+{
+    const struct jail_volume *workspace = &sandbox->plan.volumes[0];
+    uint64_t hidden = 0;
+    for (size_t i = 0; i < workspace->shim_count; i++)
+        if (workspace->shims[i].kind == JAIL_SHIM_HIDE)
+            hidden += hash_bytes(workspace->shims[i].path, strlen(workspace->shims[i].path));
+    return xasprintf("%s/cache/%" PRIx64, box_workspace_folder(sandbox->box), hidden);
+}
+
 static int add_tools(struct sandbox *sandbox, struct error *err)
 {
     AUTO_FREE char *tool = install_program("cordon-tool");
@@ -79,7 +92,7 @@ static int add_tools(struct sandbox *sandbox, struct error *err)
         error_sys(err, "cannot run %s", tool);
         return error_hint(err, "this program comes with cordon; install cordon again");
     }
-    AUTO_FREE char *cache = path_join(box_workspace_folder(sandbox->box), "cache");
+    AUTO_FREE char *cache = tool_cache(sandbox);
     if (fs_make_folders(AT_FDCWD, cache, 0700, err) < 0)
         return -1;
     show_if_present(&sandbox->plan, SANDBOX_TOOL, TAKE(tool));
