@@ -1,0 +1,164 @@
+"""Kills cordon at, or fails with ENOSPC, each system call by which it changes a file."""
+
+import collections
+import re
+import subprocess
+
+import pytest
+from support.project import CORDON, need
+from support.review import host_tree, jail_tree, kinds, start_busy
+
+pytestmark = pytest.mark.heavy
+
+MUTATING = """open openat openat2 creat write writev pwrite64 copy_file_range sendfile fallocate
+    ftruncate truncate fsync fdatasync syncfs rename renameat renameat2 mkdir mkdirat rmdir unlink
+    unlinkat link linkat symlink symlinkat mknod mknodat chmod fchmod fchmodat fchown fchownat
+    utimensat setxattr fsetxattr lsetxattr fremovexattr""".split()
+FAULTS = {"kill": "signal=KILL", "full": "error=ENOSPC"}
+
+WORK = "echo new >edited; rm -r gone; mkdir made; ln -s x made/link; echo f >made/f; rm kind; mkdir kind"
+
+
+class Bench:
+    """Runs one command again and again from the same state, with a fault in another place."""
+
+    def __init__(self, project, args, folder):
+        need("strace")
+        self.project, self.args, self.folder = project, args, folder
+        self.saved = project.scratch / "saved"
+        self.log = project.scratch / "trace"
+        self.copy(folder, self.saved)
+
+    def copy(self, source, target):
+        # As the root of a user namespace, since a killed jail leaves a folder of mode 000.
+        script = 'rm -rf "$2"; cp -a "$1" "$2"'
+        self.project.host("unshare", "-r", "sh", "-ec", script, "-", source, target, cwd="/")
+
+    def trace(self, *options):
+        self.copy(self.saved, self.folder)
+        command = ["strace", "-qq", "-o", self.log, *options, CORDON, *self.args]
+        return self.project.host(*command, status=None, env={"ASAN_OPTIONS": "detect_leaks=0"})
+
+    def points(self):
+        """Each mutating call, as its name and which call of that name it is."""
+        assert (
+            self.trace("-e", "trace=" + ",".join(f"?{name}" for name in MUTATING)).returncode == 0
+        )
+        seen, points = collections.Counter(), []
+        for name, rest in re.findall(r"^(\w+)\((.*)", self.log.read_text(), re.M):
+            seen[name] += 1
+            is_output = name == "write" and rest[:2] in ("1,", "2,")
+            if not is_output and (not name.startswith("open") or "O_CREAT" in rest):
+                points.append((name, seen[name]))
+        assert points
+        return points
+
+    def faults(self, fault):
+        for name, number in self.points():
+            print(f"{fault} at {name} #{number}")
+            inject = f"inject={name}:{FAULTS[fault]}:when={number}"
+            result = self.trace("-e", f"trace={name}", "-e", inject)
+            if fault == "kill":
+                assert result.returncode == -9
+            else:
+                assert "(INJECTED)" in self.log.read_text()
+                assert result.returncode == 0 or "No space left" in result.stderr, result.stderr
+            yield result.returncode == 0
+
+
+@pytest.fixture
+def worked(project):
+    project.write({"edited": "old\n", "gone/file": "gone\n", "kind": "file\n", "rest": "1\n"})
+    project.sh(WORK)
+    return project
+
+
+def assert_nothing_half_written(found, before, after):
+    for path, entry in found.items():
+        assert ".cordon-" in path or entry in (before.get(path), after.get(path)), path
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_apply(worked, fault):
+    before, after = host_tree(worked), jail_tree(worked)
+    worked.sh("echo 2 >rest")
+    view, outcomes = jail_tree(worked), set()
+    args = ["apply", "edited", "gone", "made", "kind"]
+    for succeeded in Bench(worked, args, worked.home).faults(fault):
+        assert_nothing_half_written(host_tree(worked), before, after)
+        assert jail_tree(worked) == view
+        applied = host_tree(worked) == after
+        outcomes.add(applied)
+        if applied:
+            # The box has let go of what it applied, and the undo has all that it needs.
+            assert kinds(worked, "--from", "base") == {"rest": "modified"}
+            worked.cordon("apply", "--undo")
+            assert host_tree(worked) == before
+        else:
+            assert not succeeded and host_tree(worked) == before
+            worked.cordon(*args)
+            assert host_tree(worked) == after
+    assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_undo(worked, fault):
+    before, view, outcomes = host_tree(worked), jail_tree(worked), set()
+    worked.cordon("apply")
+    for succeeded in Bench(worked, ["apply", "--undo"], worked.home).faults(fault):
+        assert_nothing_half_written(host_tree(worked), before, view)
+        assert jail_tree(worked) == view
+        undone = host_tree(worked) == before
+        outcomes.add(undone)
+        assert undone or (not succeeded and host_tree(worked) == view)
+        worked.cordon("apply", "--undo", status=int(undone))
+        assert host_tree(worked) == before
+    assert outcomes == {True, False}
+
+
+@pytest.fixture
+def unsealed(worked):
+    """A box whose jail was killed, so that the next command has a layer to seal as well."""
+    worked.cordon("snapshot", "first")
+    first = jail_tree(worked)
+    process = start_busy(worked, "echo 2 >rest; rm made/f")
+    process.kill()
+    process.communicate()
+    # The lock outlives cordon until the jail's last process is gone.
+    for lock in worked.state.glob("**/boxes/default/*"):
+        subprocess.run(["flock", lock, "true"], check=True)
+    view = {**first, "rest": ("file", first["rest"][1], b"2\n")}
+    del view["made/f"]
+    return worked, first, view
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_snapshot(unsealed, fault):
+    project, _, view = unsealed
+    for succeeded in Bench(project, ["snapshot", "second"], project.state).faults(fault):
+        named = project.cordon("rollback", "second", status=None).returncode == 0
+        assert named or not succeeded
+        if not named:
+            project.cordon("snapshot", "second")
+        assert jail_tree(project) == view
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_rollback(unsealed, fault):
+    project, first, view = unsealed
+    host = host_tree(project)
+    for succeeded in Bench(project, ["rollback", "first"], project.state).faults(fault):
+        assert jail_tree(project) in ([first] if succeeded else [first, view])
+        project.cordon("rollback", "2")
+        assert jail_tree(project) == view
+    assert host_tree(project) == host
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_fork(unsealed, fault):
+    project, _, view = unsealed
+    for succeeded in Bench(project, ["fork", "other"], project.state).faults(fault):
+        again = project.cordon("fork", "other", status=None)
+        assert (again.returncode == 0 and not succeeded) or "already" in again.stderr
+        assert jail_tree(project, "-b", "other") == view
+        assert jail_tree(project) == view

@@ -1,0 +1,135 @@
+"""Files that the host would run without being asked reach it only with --held."""
+
+import json
+import shlex
+
+from support.project import tree
+from support.review import host_tree, kinds
+
+
+def create(project, *paths):
+    quoted = " ".join(map(shlex.quote, paths))
+    project.sh(f'for p in {quoted}; do mkdir -p "$(dirname "$p")"; echo box >"$p"; done')
+
+
+def held(project):
+    return set(kinds(project, key="held"))
+
+
+def files(project):
+    return {path for path, entry in host_tree(project).items() if entry[0] != "folder"}
+
+
+def test_new_files_in_any_case_and_at_any_depth(project):
+    risky = {
+        ".envrc",
+        "deep/er/.EnvRC",
+        ".husky/pre-commit",
+        ".VSCode/Tasks.JSON",
+        "app.code-workspace",
+        ".claude/settings.json",
+        ".cursor/mcp.json",
+        "web/.mcp.json",
+        ".GIT/config",
+    }
+    plain = {"envrc", ".vscode/extensions.json", "src/tasks.json"}
+    create(project, *risky, *plain)
+    assert held(project) == risky
+    assert "held back" in project.cordon("status").stdout
+    patch = project.cordon("diff").stdout
+    assert "# held back, see --held: .envrc\n" in patch and "b/.envrc" not in patch
+    assert "b/.envrc" in project.cordon("diff", "--held").stdout
+
+    project.cordon("apply", ".envrc")
+    project.cordon("apply")
+    assert files(project) == plain and not (project.root / ".husky").exists()
+    project.cordon("apply", "--held")
+    assert files(project) == plain | risky
+
+
+def test_changing_or_deleting_one_is_held_too(project):
+    project.write({".envrc": "1", "d/.envrc": "1", "d/plain": "1"})
+    project.sh("echo 2 >.envrc; rm -r d; echo file >d")
+    project.cordon("apply")
+    assert files(project) == {".envrc", "d/.envrc"} and project.read(".envrc") == "1"
+    assert held(project) == {".envrc", "d", "d/.envrc"}
+
+
+def test_ci_workflows_are_applied_and_pointed_out(project):
+    create(project, ".github/workflows/ci.yml", "plain")
+    assert [c.get("noted") for c in project.json("status")["changes"]] == [True, None]
+    assert "ci.yml  (note: CI" in project.cordon("apply").stdout
+    assert files(project) == {".github/workflows/ci.yml", "plain"}
+
+
+def test_the_workspaces_own_git_folder_is_never_applied(repo):
+    repo.write({".git/modules/lib/config": ""})
+    before = tree(repo.root / ".git")
+    create(repo, ".git/hooks/pre-commit", ".git/modules/lib/config", ".git/modules/lib/hooks/x")
+    repo.sh("git config alias.st '!false'")
+    assert "never reach the host" in repo.cordon("status").stderr
+    assert kinds(repo, "--held", "--ignored") == {}
+    repo.cordon("apply", "--held", "--ignored")
+    assert tree(repo.root / ".git") == before
+
+
+def test_nested_repositories_pointers_and_git_folders_by_content(repo):
+    repo.write({"half/objects/x": "", "half/refs/x": "", "sub/.git": "gitdir: ../.git/modules/s\n"})
+    repo.sh(
+        "git init -q --template= nested; echo 1 >nested/file; echo 'gitdir: ../x' >sub/.git;"
+        "git init -q --template= --bare docs/innocent; echo 'ref: refs/heads/x' >half/HEAD;"
+        "mkdir tree; touch tree/HEAD tree/commondir; mkdir other; touch other/HEAD other/config"
+    )
+    expected = {"nested/.git/config", "docs/innocent/config", "sub/.git", "half/HEAD", "tree/HEAD"}
+    assert expected <= held(repo)
+    assert set(kinds(repo)) == {"nested/file", "other/HEAD", "other/config"}
+    repo.cordon("apply", "--held")
+    assert repo.git("-C", "docs/innocent", "rev-parse", "--is-bare-repository") == "true\n"
+
+
+def test_the_workspace_cannot_be_made_a_bare_repository(project):
+    create(project, "HEAD", "config", "objects/x", "refs/x", "plain")
+    assert set(kinds(project)) == {"plain"}
+
+
+def test_where_the_hosts_git_takes_hooks_and_settings_from(repo):
+    paths = {"tools/hooks/pre-push", "scripts/check", "team.conf"}
+    create(repo, *paths, "tools/plain")
+    assert held(repo) == set()
+    repo.write({".git/hooks/.keep": ""})
+    (repo.root / ".git/hooks/pre-commit").symlink_to("../../scripts/check")
+    repo.git("config", "core.hooksPath", "tools/Hooks/")
+    repo.git("config", "include.path", "../team.conf")
+    assert held(repo) == paths
+
+
+def test_links_do_not_get_round_the_list(project):
+    project.write({"scripts/env.sh": "1"})
+    (project.root / ".envrc").symlink_to("scripts/env.sh")
+    project.sh("echo 2 >scripts/env.sh; mkdir d; touch d/tasks.json; ln -s d .vscode; ln -s d e")
+    assert held(project) == {".vscode", "scripts/env.sh"}
+
+
+def test_the_user_can_extend_the_list_and_the_project_cannot_shorten_it(project):
+    create(project, "deploy/run.sh", "a/Justfile", ".envrc")
+    project.write({name: '{"held": []}' for name in ("cordon.json", ".cordon/config.json")})
+    assert held(project) == {".envrc"}
+    settings = json.dumps({"held": ["deploy/", "justfile"]})
+    project.write({".config/cordon/config.json": settings}, root=project.home)
+    assert held(project) == {".envrc", "deploy/run.sh", "a/Justfile"}
+
+
+def test_the_host_runs_nothing_that_the_box_configured(repo):
+    witness = repo.home / "witness"
+    repo.write({".gitignore": "*.o\n"})
+    configure = (
+        f"git config core.fsmonitor 'touch {witness}; false';"
+        f"git config filter.x.clean 'touch {witness}; cat'; git config diff.external 'touch {witness}';"
+        "echo '* filter=x' >.gitattributes; echo more >>README; touch a.o; echo '*.a' >>.gitignore"
+    )
+    repo.sh(configure)
+    for command in (["status"], ["diff"], ["apply", "--held"], ["apply", "--undo"]):
+        repo.cordon(*command)
+    assert not witness.exists()
+    repo.host("sh", "-ec", f"{configure}; git status")
+    assert witness.exists()
