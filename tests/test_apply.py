@@ -251,7 +251,7 @@ def test_an_apply_of_nothing_does_not_use_up_the_undo(project):
     project.sh("echo 1 >a")
     project.cordon("apply")
     project.sh("touch a")
-    assert "nothing to apply" in project.cordon("apply").stderr
+    assert "no file to apply" in project.cordon("apply").stderr
     project.cordon("apply", "--undo")
     assert host_tree(project) == {}
 

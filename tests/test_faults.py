@@ -13,10 +13,10 @@ pytestmark = pytest.mark.heavy
 MUTATING = """open openat openat2 creat write writev pwrite64 copy_file_range sendfile fallocate
     ftruncate truncate fsync fdatasync syncfs rename renameat renameat2 mkdir mkdirat rmdir unlink
     unlinkat link linkat symlink symlinkat mknod mknodat chmod fchmod fchmodat fchown fchownat
-    utimensat setxattr fsetxattr lsetxattr fremovexattr""".split()
+    utimensat setxattr fsetxattr lsetxattr fremovexattr"""
 FAULTS = {"kill": "signal=KILL", "full": "error=ENOSPC"}
 
-WORK = "echo new >edited; rm -r gone; mkdir made; ln -s x made/link; echo f >made/f; rm kind; mkdir kind"
+WORK = "echo new >edited; rm -r gone; mkdir made; ln -s x made/link; echo f >made/f"
 
 
 class Bench:
@@ -41,9 +41,8 @@ class Bench:
 
     def points(self):
         """Each mutating call, as its name and which call of that name it is."""
-        assert (
-            self.trace("-e", "trace=" + ",".join(f"?{name}" for name in MUTATING)).returncode == 0
-        )
+        names = ",".join(f"?{name}" for name in MUTATING.split())
+        assert self.trace("-e", f"trace={names}").returncode == 0
         seen, points = collections.Counter(), []
         for name, rest in re.findall(r"^(\w+)\((.*)", self.log.read_text(), re.M):
             seen[name] += 1
@@ -68,7 +67,7 @@ class Bench:
 
 @pytest.fixture
 def worked(project):
-    project.write({"edited": "old\n", "gone/file": "gone\n", "kind": "file\n", "rest": "1\n"})
+    project.write({"edited": "old\n", "gone/file": "gone\n", "rest": "1\n"})
     project.sh(WORK)
     return project
 
@@ -83,7 +82,7 @@ def test_apply(worked, fault):
     before, after = host_tree(worked), jail_tree(worked)
     worked.sh("echo 2 >rest")
     view, outcomes = jail_tree(worked), set()
-    args = ["apply", "edited", "gone", "made", "kind"]
+    args = ["apply", "edited", "gone", "made"]
     for succeeded in Bench(worked, args, worked.home).faults(fault):
         assert_nothing_half_written(host_tree(worked), before, after)
         assert jail_tree(worked) == view

@@ -124,7 +124,8 @@ def test_the_host_runs_nothing_that_the_box_configured(repo):
     repo.write({".gitignore": "*.o\n"})
     configure = (
         f"git config core.fsmonitor 'touch {witness}; false';"
-        f"git config filter.x.clean 'touch {witness}; cat'; git config diff.external 'touch {witness}';"
+        f"git config filter.x.clean 'touch {witness}; cat'; "
+        f"git config diff.external 'touch {witness}';"
         "echo '* filter=x' >.gitattributes; echo more >>README; touch a.o; echo '*.a' >>.gitignore"
     )
     repo.sh(configure)

@@ -123,7 +123,8 @@ def test_a_box_cannot_hide_a_file_unnoticed(repo):
     repo.write({".gitignore": "*.o\n"})
     repo.sh(
         "touch one two three four a.o; echo changed >README; git rm -q --cached README;"
-        "echo one >>.git/info/exclude; echo two >.git/rules; git config core.excludesFile .git/rules;"
+        "echo one >>.git/info/exclude; echo two >.git/rules; "
+        "git config core.excludesFile .git/rules;"
         "mkdir -p ~/.config/git; echo three >~/.config/git/ignore;"
         "printf 'four\\nREADME\\n' >>.gitignore; git check-ignore -q one; git check-ignore -q two"
     )

@@ -5,6 +5,8 @@
 #include "cli/open_box.h"
 #include "cli/print.h"
 #include "cli/review_options.h"
+#include "review/branch.h"
+#include "review/commits.h"
 #include "review/summary.h"
 #include "review/uncommitted.h"
 
@@ -46,25 +48,50 @@ static void warn_of_undone_work(const struct cli_review *state, struct strv *pat
         remark("  and %zu more", paths->len - MAX_NAMED_PATHS);
 }
 
-/* `result` is that of the attempt, and is handed on. */
-static int report(const struct cli_args *args, const struct cli_review *state,
-                  const struct strv *undone_work, int result, struct error *err)
+/* What a report tells of besides the list of changes. */
+struct outcome {
+    int result; /* -1 if conflicts stopped it */
+    struct strv undone_work;
+    cJSON *commits;
+    struct review_branch branch;
+};
+
+#define AUTO_OUTCOME CLEANUP(free_outcome) struct outcome
+
+static void free_outcome(struct outcome *outcome)
 {
+    strv_free(&outcome->undone_work);
+    json_free(&outcome->commits);
+    review_branch_free(&outcome->branch);
+}
+
+static int report_json(const struct cli_args *args, const struct cli_review *state,
+                       const struct outcome *outcome, struct error *err)
+{
+    AUTO_JSON *object = cli_review_report(args, state);
+    json_add_bool(object, "applied", outcome->result == 0 && !cli_flag(args, "dry-run"));
+    if (review_summary_json(&state->review, false, object, err) < 0)
+        return -1;
+    cJSON *list = json_add(object, "undoes_uncommitted", cJSON_CreateArray());
+    for (size_t i = 0; i < outcome->undone_work.len; i++)
+        json_add_path(list, NULL, outcome->undone_work.items[i]);
+    if (outcome->branch.name) {
+        json_add_path(object, "branch", outcome->branch.name);
+        json_add_string(object, "commit", outcome->branch.commit);
+    }
+    cli_print_json(object);
+    return outcome->result;
+}
+
+static int report(const struct cli_args *args, const struct cli_review *state,
+                  const struct outcome *outcome, struct error *err)
+{
+    int result = outcome->result;
     struct review_tally tally = review_tally(&state->review);
     bool dry = cli_flag(args, "dry-run"), undo = cli_flag(args, "undo");
-    if (result < 0 && !tally.stuck)
-        return -1;
-    if (cli_flag(args, "json")) {
-        AUTO_JSON *object = cli_review_report(args, state);
-        json_add_bool(object, "applied", result == 0 && !dry);
-        if (review_summary_json(&state->review, false, object, err) < 0)
-            return -1;
-        cJSON *list = json_add(object, "undoes_uncommitted", cJSON_CreateArray());
-        for (size_t i = 0; undone_work && i < undone_work->len; i++)
-            json_add_path(list, NULL, undone_work->items[i]);
-        cli_print_json(object);
-        return result;
-    }
+
+    if (cli_flag(args, "json"))
+        return report_json(args, state, outcome, err);
     if (result < 0 && !dry)
         return -1;
     review_summary_write(&state->review, false, text_wants_colour(STDOUT_FILENO), stdout);
@@ -72,7 +99,7 @@ static int report(const struct cli_args *args, const struct cli_review *state,
     if (result < 0)
         return -1;
     if (!tally.selected)
-        remark(undo ? "the host has nothing of that apply left to undo" : "nothing to apply");
+        remark("no file to %s", undo ? "put back" : "apply");
     else if (dry)
         remark("nothing was written");
     else if (undo)
@@ -92,13 +119,42 @@ static int apply(const struct cli_args *args, struct cli_review *state, struct e
         open_journal(state, dry ? NULL : state->box, &journal, err) < 0 ||
         cli_review_list(args, state, err) < 0)
         return -1;
-    AUTO_STRV undone_work = {0};
-    int result = review_check_conflicts(&state->review, err);
-    if (result == 0 && state->box)
-        warn_of_undone_work(state, &undone_work);
-    if (result == 0 && state->box && !dry)
-        result = review_apply(&journal, &state->review, err);
-    return report(args, state, &undone_work, result, err);
+    AUTO_OUTCOME outcome = {review_check_conflicts(&state->review, err)};
+    if (outcome.result == 0 && state->box) {
+        warn_of_undone_work(state, &outcome.undone_work);
+        if (review_commits_prepare(&state->review, &state->request, dry, &outcome.commits, err) <
+                0 ||
+            (!dry && review_apply(&journal, &state->review, outcome.commits, err) < 0))
+            return -1;
+    }
+    return report(args, state, &outcome, err);
+}
+
+static int make_branch(const struct cli_args *args, struct cli_review *state, struct error *err)
+{
+    state->request.from = BOX_BASE;
+    if (cli_review_open_box(args, 0, state, err) < 0 || cli_review_list(args, state, err) < 0)
+        return -1;
+    if (!state->box)
+        return error_set(err, "there are no changes to commit");
+    AUTO_OUTCOME outcome = {0};
+    if (review_branch_make(&state->review, &state->request, cli_value(args, "branch"),
+                           cli_value(args, "message"), cli_flag(args, "dry-run"), &outcome.branch,
+                           err) < 0)
+        return -1;
+    if (cli_flag(args, "json"))
+        return report_json(args, state, &outcome, err);
+    size_t held = review_tally(&state->review).held;
+    if (held)
+        remark("%zu held file%s left out; --held takes them in", held, text_plural(held));
+    review_summary_remark(&state->review);
+    if (outcome.branch.commit)
+        remark("committed %.7s to a new branch; your files and the box are as they were",
+               outcome.branch.commit);
+    else
+        remark("nothing was written");
+    puts(outcome.branch.name);
+    return 0;
 }
 
 static int undo(const struct cli_args *args, struct cli_review *state, struct error *err)
@@ -118,22 +174,28 @@ static int undo(const struct cli_args *args, struct cli_review *state, struct er
     if (review_undo_list(&journal, &applied, &state->request, &state->review, err) < 0 ||
         cli_review_check_paths(args, state, err) < 0)
         return -1;
-    int result =
-        dry ? review_check_conflicts(&state->review, err)
-            : review_undo(&journal, &applied, &state->request, &state->review, state->box, err);
-    return report(args, state, NULL, result, err);
+    struct outcome outcome = {review_check_conflicts(&state->review, err)};
+    if (outcome.result == 0 && !dry &&
+        review_undo(&journal, &applied, &state->request, &state->review, state->box, err) < 0)
+        return -1;
+    return report(args, state, &outcome, err);
 }
 
 static int run(const struct cli_args *args, struct error *err)
 {
     AUTO_CLI_REVIEW state = CLI_REVIEW_INIT;
+    bool branch = cli_flag(args, "branch");
+    if (cli_flag(args, "message") && !branch)
+        return error_usage(err, "-m goes with --branch");
+    if (branch && (cli_flag(args, "undo") || cli_flag(args, "markers")))
+        return error_usage(err, "--branch does not go with --undo or --markers");
     if (cli_review_parse(args, &state, err) < 0)
         return -1;
     if (cli_flag(args, "recover")) {
         AUTO_REVIEW_JOURNAL journal = REVIEW_JOURNAL_INIT;
         return open_journal(&state, NULL, &journal, err) < 0 ? -1 : 0;
     }
-    return cli_flag(args, "undo") ? undo(args, &state, err) : apply(args, &state, err);
+    return (branch ? make_branch : cli_flag(args, "undo") ? undo : apply)(args, &state, err);
 }
 
 const struct cli_command cli_apply = {
@@ -144,6 +206,8 @@ const struct cli_command cli_apply = {
         (const struct cli_option[]){
             {"dry-run", 'n', NULL, "say what would be written, and write nothing"},
             {"undo", 0, NULL, "take back the latest apply, keeping newer edits"},
+            {"branch", 0, "[NAME]", "commit the box's own hunks to a new branch instead"},
+            {"message", 'm', "MESSAGE", "with --branch, the commit's message"},
             CLI_SELECTION_OPTIONS,
             CLI_CONFLICT_OPTIONS,
             {"recover", 0, NULL, NULL},

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/print.h"
 #include "cli/review_options.h"
+#include "review/commits.h"
 #include "review/summary.h"
 
 #include <unistd.h>
@@ -15,22 +16,31 @@ static int run(const struct cli_args *args, struct error *err)
     }
     if (cli_review_read(args, &state, err) < 0)
         return -1;
+    AUTO_REVIEW_COMMITS commits = {0};
+    bool is_present = !cli_flag(args, "from") && !cli_flag(args, "to");
+    if (state.box && is_present && review_commits_find(state.box, &state.policy, &commits, err) < 0)
+        return -1;
     if (cli_flag(args, "json")) {
         AUTO_JSON *report = cli_review_report(args, &state);
         if (review_summary_json(&state.review, cli_flag(args, "lines"), report, err) < 0)
             return -1;
+        review_commits_json(&commits, report);
         cli_print_json(report);
         return 0;
     }
     review_summary_write(&state.review, cli_flag(args, "all"), text_wants_colour(STDOUT_FILENO),
                          stdout);
-    fflush(stdout);
     struct review_tally tally = review_tally(&state.review);
+    bool any = tally.selected || tally.held || tally.ignored || state.review.skipped.len;
+    if (any && commits.count)
+        putchar('\n');
+    review_commits_write(&commits, stdout);
+    fflush(stdout);
     if (tally.stuck)
         remark(
             "apply will stop at %zu conflict%s unless given --keep-host, --take-box or --markers",
             tally.stuck, text_plural(tally.stuck));
-    else if (!tally.selected && !tally.held && !tally.ignored)
+    else if (!any && !commits.count)
         remark("no changes");
     return 0;
 }

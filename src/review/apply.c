@@ -39,7 +39,8 @@ static bool has_settled_content(const struct review *review)
     return false;
 }
 
-int review_apply(struct review_journal *journal, const struct review *review, struct error *err)
+int review_apply(struct review_journal *journal, const struct review *review, const cJSON *commits,
+                 struct error *err)
 {
     if (review_check_conflicts(review, err) < 0)
         return -1;
@@ -47,7 +48,8 @@ int review_apply(struct review_journal *journal, const struct review *review, st
     for (size_t i = 0; i < review->count; i++)
         if (review->changes[i].selected)
             strv_add(&record.graft, review->changes[i].path);
-    bool anything = record.graft.len;
+    record.commits = cJSON_Duplicate(commits, true);
+    bool anything = record.graft.len || commits;
     strv_extend(&record.graft, &review->settled);
     if (!anything) {
         struct box_step step = {"apply", "apply"};

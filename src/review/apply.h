@@ -7,8 +7,10 @@
 int review_check_conflicts(const struct review *review, struct error *err);
 
 /* Writes the selected changes, and drops them and the settled paths from the box, which must be
- * owned. The review must have been made with the journal open. */
-int review_apply(struct review_journal *journal, const struct review *review, struct error *err);
+ * owned. The review must have been made with the journal open. `commits` is the plan of
+ * review_commits_prepare(), or NULL. */
+int review_apply(struct review_journal *journal, const struct review *review, const cJSON *commits,
+                 struct error *err);
 
 /* Reads the latest apply that has not been undone: of the box `name`, or of any if that is NULL. */
 int review_undo_find(struct review_journal *journal, const char *name, struct review_record *out,

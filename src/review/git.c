@@ -84,7 +84,8 @@ int review_git_open(struct box *box, int snapshot, const struct policy *policy,
     AUTO_FREE char *path = strv_join(&folders, ":");
     git->path_variable = xasprintf("PATH=%s", path);
     git->policy = narrow(policy);
-    struct sandbox_options options = {.policy = &git->policy, .step = {"command", "git"}};
+    struct sandbox_options options = {
+        .policy = &git->policy, .as_stored = true, .step = {"command", "git"}};
     if (box_fork(box, snapshot, NULL, &git->fork, err) < 0 ||
         sandbox_open(git->fork, &options, &git->sandbox, err) < 0)
         return -1;

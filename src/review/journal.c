@@ -5,6 +5,7 @@
 #include "base/remark.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "review/commits.h"
 #include "review/work.h"
 
 #include <errno.h>
@@ -95,10 +96,9 @@ bool review_journal_is_bound(const struct box *box, const struct review_record *
 }
 
 /* The head has moved on if this was done before a crash. */
-static int update_box(const struct review_record *record, struct box *box, struct error *err)
+static int graft(const struct review_record *record, struct box *box, struct error *err)
 {
-    if (!box || !record->graft.len || box_head(box) != record->head ||
-        !review_journal_is_bound(box, record))
+    if (!record->graft.len || box_head(box) != record->head)
         return 0;
     AUTO_VIEW source = {0};
     if (record->is_undo && box_view_open(box, record->source, BOX_WORKSPACE, &source, err) < 0)
@@ -106,6 +106,20 @@ static int update_box(const struct review_record *record, struct box *box, struc
     struct box_step step = {"apply", record->is_undo ? "apply --undo" : "apply"};
     return box_graft(box, BOX_WORKSPACE, record->is_undo ? &source : NULL, &record->graft, &step,
                      err);
+}
+
+/* What follows the files: the box lets go of them or takes them back, and the refs move. */
+static int follow_up(const struct review_journal *journal, const struct review_record *record,
+                     struct box *box, struct error *err)
+{
+    if (box && !review_journal_is_bound(box, record))
+        box = NULL;
+    if (box && graft(record, box, err) < 0)
+        return -1;
+    if (!record->commits)
+        return 0;
+    return (record->is_undo ? review_commits_undo : review_commits_finish)(journal->workspace, box,
+                                                                           record->commits, err);
 }
 
 static int close_record(struct review_journal *journal, struct review_record *record,
@@ -152,7 +166,9 @@ static int finish_late(struct review_journal *journal, struct review_record *rec
     AUTO_ERROR stale = {0};
     bool have = owned && streq(box_name(owned), record->box);
     if ((!have && open_bound_box(journal, record, &opened, &stale) < 0) ||
-        update_box(record, have ? owned : opened, &stale) < 0) {
+        follow_up(journal, record, have ? owned : opened, &stale) < 0) {
+        /* The refs must match the files, with the box or without. */
+        follow_up(journal, record, NULL, NULL);
         remark("warning: the box %s was not brought up to date: %s", record->box, stale.message);
         if (record->is_undo)
             remark("the work that was undone is in its snapshot %d", record->source);
@@ -282,8 +298,9 @@ static int run_record(struct review_journal *journal, struct review_record *reco
                               failure.message);
         return err->hint ? -1 : error_hint(err, "nothing was changed");
     }
-    if (result < 0 || review_work_clear(&work, true, err) < 0 || update_box(record, box, err) < 0 ||
-        close_record(journal, record, err) < 0 || clear_marker(journal, err) < 0)
+    if (result < 0 || review_work_clear(&work, true, err) < 0 ||
+        follow_up(journal, record, box, err) < 0 || close_record(journal, record, err) < 0 ||
+        clear_marker(journal, err) < 0)
         return error_hint(err,
                           "the files are in place; the next cordon command here will finish up");
     prune(journal);

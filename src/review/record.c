@@ -125,6 +125,8 @@ int review_record_write(const struct review_record *record, struct error *err)
     json_add_string(root, "box_token", record->box_token);
     json_add_int(root, "head", record->head);
     json_add_int(root, "source", record->source);
+    if (record->commits)
+        json_add(root, "commits", cJSON_Duplicate(record->commits, true));
     cJSON *graft = json_add(root, "graft", cJSON_CreateArray());
     for (size_t i = 0; i < record->graft.len; i++)
         json_add_path(graft, NULL, record->graft.items[i]);
@@ -181,6 +183,7 @@ int review_record_read(struct review_record *record, struct error *err)
     record->box_token = get_path(root, "box_token");
     record->head = (int)json_get_int(root, "head", 0);
     record->source = (int)json_get_int(root, "source", 0);
+    record->commits = cJSON_DetachItemFromObjectCaseSensitive(root, "commits");
     if (!record->tag || strchr(record->tag, '/') || !record->box || !record->box_token ||
         !read_lists(root, record))
         return error_set(err, "the record of apply %d is damaged", record->id);
@@ -219,6 +222,7 @@ void review_record_free(struct review_record *record)
     free(record->box);
     free(record->box_token);
     strv_free(&record->graft);
+    json_free(&record->commits);
     fd_close(&record->folder);
     *record = (struct review_record)REVIEW_RECORD_INIT;
 }

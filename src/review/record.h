@@ -43,6 +43,7 @@ struct review_record {
     int head;
     int source;
     struct strv graft;
+    cJSON *commits; /* the plan of review_commits_prepare(), or NULL */
 
     struct review_step *steps; /* in the order of path_compare() */
     size_t count;

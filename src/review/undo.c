@@ -181,7 +181,10 @@ int review_undo(struct review_journal *journal, const struct review_record *appl
 {
     AUTO_REVIEW_RECORD record = REVIEW_RECORD_INIT;
     record.is_undo = true;
-    record.undoes = request->paths.len ? 0 : applied->id;
+    if (!request->paths.len) {
+        record.undoes = applied->id;
+        record.commits = cJSON_Duplicate(applied->commits, true);
+    }
     if (review_check_conflicts(review, err) < 0 || review_journal_plan(review, &record, err) < 0)
         return -1;
     if (box && review_journal_is_bound(box, applied)) {
