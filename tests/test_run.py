@@ -125,6 +125,13 @@ def test_a_reader_that_stalls_does_not_hold_off_the_timeout(project):
     assert running.wait(PATIENCE) == 124
 
 
+def test_a_reader_that_stalls_does_not_hold_off_a_signal(project):
+    running = start_script(project, f"{READY} timeout 0.1 yes; echo full >&2; exec sleep 900")
+    assert running.stderr.readline() == "full\n"
+    running.terminate()
+    assert running.wait(PATIENCE) == 143
+
+
 def test_a_timeout_ends_every_descendant_and_keeps_the_work(project):
     seconds = processes.unique_seconds()
     script = f"touch made; trap '' TERM; (setsid sleep {seconds} &); {READY} sleep {seconds}"

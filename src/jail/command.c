@@ -27,6 +27,8 @@ struct run {
     struct signals signals;
     enum jail_end end;
     bool asked_to_stop; /* cordon got SIGTSTP */
+    int passed_on; /* the last signal that went to the command */
+    int interrupted_by; /* a signal that cost the rest of the output */
     int64_t timeout;
     int64_t next_tick;
     int64_t watch_from;
@@ -145,10 +147,13 @@ static int take_signal(struct run *run, struct error *err)
         return 0;
     /* With the command gone, all that is left to interrupt is a wait for the output's reader. */
     if (!run->jail->news.running) {
-        if (action != SIGNALS_SUSPEND)
+        if (action != SIGNALS_SUSPEND && !run->interrupted_by) {
+            run->interrupted_by = number;
             run->give_up = clock_deadline(LAST_OUTPUT_MS);
+        }
         return 0;
     }
+    run->passed_on = number;
     run->asked_to_stop |= action == SIGNALS_SUSPEND;
     uint64_t numbers[] = {(uint64_t)number, action != SIGNALS_TO_COMMAND};
     if (session_send_numbers(run->jail, CHANNEL_SIGNAL, numbers, 2, err) < 0)
@@ -241,7 +246,10 @@ static int follow(struct run *run, struct error *err)
         if (step(run, err) < 0)
             return -1;
     jail->elapsed_ms = clock_ms() - began;
-    run->give_up = run->end == JAIL_END_EXITED ? 0 : clock_deadline(LAST_OUTPUT_MS);
+    if (WIFSIGNALED(jail->news.status) && WTERMSIG(jail->news.status) == run->passed_on)
+        run->interrupted_by = run->passed_on;
+    bool killed = run->end != JAIL_END_EXITED || run->interrupted_by;
+    run->give_up = killed ? clock_deadline(LAST_OUTPUT_MS) : 0;
     if (run->command->io == JAIL_IO_CAPTURE)
         run->timeout = 0;
     if (jail->news.others && watch_limits(jail, err) < 0)
@@ -250,6 +258,8 @@ static int follow(struct run *run, struct error *err)
     while (!streams_are_done(&run->streams) && !has_passed(run->give_up))
         if (step(run, err) < 0)
             return -1;
+    if (streams_are_done(&run->streams))
+        run->interrupted_by = 0;
     return 0;
 }
 
@@ -265,6 +275,8 @@ static struct jail_result conclude(const struct run *run, int write_failure)
         result.status = EXIT_TIMED_OUT;
         result.reason =
             xasprintf("timed out after %s%s%s", duration, limit ? "; " : "", limit ? limit : "");
+    } else if (run->interrupted_by) {
+        result.status = SIGNAL_STATUS + run->interrupted_by;
     } else if (write_failure) {
         result.status = EXIT_CORDON_FAILED;
         result.reason = xasprintf("cannot write the command's output: %s", strerror(write_failure));

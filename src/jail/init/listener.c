@@ -189,6 +189,13 @@ static bool may_be_restarted(struct listener *listener, const struct seccomp_not
     return !listener->jobs && is_repeat(call, &listener->unanswered);
 }
 
+/* From Linux 6.6, init can run at once on the CPU that the caller has just given up. */
+void listener_prepare(int fd)
+{
+    enum { SYNC_WAKE_UP = 1 };
+    ioctl(fd, SECCOMP_IOW(4, uint64_t), (unsigned long)SYNC_WAKE_UP);
+}
+
 bool listener_serve(struct listener *listener, int fd, struct seccomp_data *refused)
 {
     struct seccomp_notif call = {0};
@@ -215,9 +222,9 @@ bool listener_serve(struct listener *listener, int fd, struct seccomp_data *refu
     return false;
 }
 
-void listener_settle(struct listener *listener, bool cancel)
+void listener_settle(struct listener *listener)
 {
-    listener->cancelled = cancel;
+    listener->cancelled = true;
     collect_jobs(listener, 0);
     listener->cancelled = false;
 }

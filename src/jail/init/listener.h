@@ -20,7 +20,9 @@ struct listener {
     struct seccomp_notif unanswered;
 };
 
+/* Call once for each new descriptor. */
+void listener_prepare(int fd);
 /* Answers one call. Returns true if the filter refused it, and then fills `refused`. */
 bool listener_serve(struct listener *listener, int fd, struct seccomp_data *refused);
-/* Returns once no rename is under way. With `cancel`, those that can still be undone are. */
-void listener_settle(struct listener *listener, bool cancel);
+/* Returns once no rename is under way. Those that can still be undone are. */
+void listener_settle(struct listener *listener);

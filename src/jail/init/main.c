@@ -83,7 +83,7 @@ int init_end_processes(struct init *init)
     int count = procs_count();
     /* No fork can slip past this: the kernel holds the list of processes meanwhile. */
     kill(-1, SIGKILL);
-    listener_settle(&init->listener, true);
+    listener_settle(&init->listener);
     init_reap(init, true);
     return count;
 }
@@ -127,7 +127,9 @@ static void serve_sources(struct init *init, const struct pollfd *polled)
 static void take_listener(struct init *init)
 {
     AUTO_MESSAGE message = {0};
-    if (channel_receive(init->listeners, 0, clock_deadline(1), &message) == 0 && message.fd_count)
+    if (channel_receive(init->listeners, 0, clock_deadline(1), &message) < 0 || !message.fd_count)
+        return;
+    listener_prepare(message.fds[0]);
         init_add_source(init, (struct init_source){channel_take_fd(&message, 0), INIT_LISTENER});
 }
 

@@ -66,7 +66,7 @@ static int handle_unmount(struct init *init, struct channel_message *request, st
     init_reap(init, false);
     if (procs_any())
         return error_code(err, EBUSY, "cannot unmount the box: processes are running in the jail");
-    listener_settle(&init->listener, true);
+    listener_settle(&init->listener);
     return root_leave(&init->root, err);
 }
 
@@ -126,8 +126,6 @@ static pid_t start(struct init *init, const struct setup_command *command, int *
         errno = EBUSY;
         return -1;
     }
-    /* A fork copies one thread only. */
-    listener_settle(&init->listener, false);
     if (init->command.pid && init->command.mark < 0)
         init->command.mark = open("/proc/self/ns/uts", O_RDONLY | O_CLOEXEC);
     if (procs_any() && (*mark = procs_new_mark()) < 0)
