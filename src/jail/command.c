@@ -27,7 +27,7 @@ struct run {
     struct signals signals;
     enum jail_end end;
     bool asked_to_stop; /* cordon got SIGTSTP */
-    int passed_on; /* the last signal that went to the command */
+    int passed_on;      /* the last signal that went to the command */
     int interrupted_by; /* a signal that cost the rest of the output */
     int64_t timeout;
     int64_t next_tick;

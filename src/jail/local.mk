@@ -33,9 +33,11 @@ cordon_SOURCES += \
 	src/cli/run.c \
 	src/cli/shell.c
 
+dist_man_MANS += man/cordon-run.1 man/cordon-shell.1
+
 UNIT_TESTS += tests/unit/channel
 
-check_PROGRAMS += jail-driver
+noinst_PROGRAMS += jail-driver
 jail_driver_SOURCES = tests/programs/jail_driver.c
 jail_driver_LDADD = $(SANDBOX_LIBS)
 

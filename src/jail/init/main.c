@@ -130,7 +130,7 @@ static void take_listener(struct init *init)
     if (channel_receive(init->listeners, 0, clock_deadline(1), &message) < 0 || !message.fd_count)
         return;
     listener_prepare(message.fds[0]);
-        init_add_source(init, (struct init_source){channel_take_fd(&message, 0), INIT_LISTENER});
+    init_add_source(init, (struct init_source){channel_take_fd(&message, 0), INIT_LISTENER});
 }
 
 /* Waits for something to happen and deals with it. Returns false when the jail is to end. */
