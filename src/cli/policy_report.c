@@ -58,6 +58,8 @@ static void add_shims(struct entries *entries, const char *target, const struct 
 {
     for (size_t i = 0; i < volume->shim_count; i++) {
         const struct jail_shim *shim = &volume->shims[i];
+        if (shim->kind == JAIL_SHIM_OWN)
+            continue;
         *PUSH(entries->items, entries->count) =
             (struct entry){path_join(target, shim->path), SHIM_KINDS[shim->kind],
                            shim->kind == JAIL_SHIM_LINK ? buf_str(&shim->content) : NULL};

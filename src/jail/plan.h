@@ -19,7 +19,14 @@ struct jail_site {
 /* One entry of the layer that is generated at each start, right above the host's folder. Missing
  * parents are made with the mode and times of the host's. */
 struct jail_shim {
-    enum { JAIL_SHIM_HIDE, JAIL_SHIM_FILE, JAIL_SHIM_FOLDER, JAIL_SHIM_LINK } kind;
+    enum {
+        JAIL_SHIM_HIDE,
+        JAIL_SHIM_FILE,
+        JAIL_SHIM_FOLDER,
+        JAIL_SHIM_OWN, /* the host's entry as it is at each mount, copied so that it is the user's
+                        */
+        JAIL_SHIM_LINK,
+    } kind;
     char *path;         /* relative to the volume */
     mode_t mode;        /* of a file or folder */
     struct buf content; /* of a file, or a link's target */

@@ -15,3 +15,5 @@ libcordon_a_SOURCES += \
 	src/jail/plan/settings.c \
 	src/jail/plan/toolchains.c \
 	src/jail/plan/tracked.c
+
+UNIT_TESTS += tests/unit/plan_files

@@ -1,5 +1,6 @@
 #include "policy/keys.h"
 
+#include "base/path.h"
 #include "base/text.h"
 #include "policy/network_keys.h"
 
@@ -197,9 +198,26 @@ static int merge_section(struct policy *policy, const struct policy_source *sour
     return 0;
 }
 
+static bool globs_overlap(const char *a, const char *b)
+{
+    return path_matches(a, b, false) || path_matches(b, a, false);
+}
+
+/* `show` beats `hide`, but not from a weaker source. */
+static void cancel_shown(struct policy *policy, const cJSON *hide)
+{
+    for (const cJSON *item = cJSON_IsArray(hide) ? hide->child : NULL; item; item = item->next)
+        if (!cJSON_IsArray(item))
+            cancel_shown(policy, item);
+    for (size_t i = policy->show.len; cJSON_IsString(hide) && i-- > 0;)
+        if (globs_overlap(policy->show.items[i], hide->valuestring))
+            strv_remove(&policy->show, i);
+}
+
 int policy_merge(struct policy *policy, const struct policy_source *source, const cJSON *object,
                  const char *const *foreign, struct error *err)
 {
+    cancel_shown(policy, json_get(object, "hide"));
     return merge_section(policy, source, "", object, foreign, err);
 }
 

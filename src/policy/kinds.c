@@ -30,33 +30,32 @@ static bool is_anchored(const char *path)
     return *path == '/' || *path == '$' || streq(path, "~") || text_after(path, "~/");
 }
 
-static void add_path(struct strv *out, const struct policy_source *source, const char *text)
-{
-    strv_add_owned(out, is_anchored(text) ? xstrdup(text) : path_absolute(source->folder, text));
-}
-
-/* A flag's glob counts from the current folder, as the shell completes it, and from the workspace,
- * as `status` prints it. */
-static void add_glob(struct strv *out, const struct policy_source *source, const char *text)
-{
-    strv_add(out, text);
-    if (is_anchored(text) || !source->below || !*source->below)
-        return;
-    AUTO_FREE char *folder = policy_escape_glob(source->below);
-    strv_printf(out, "./%s/%s", folder, text);
-}
-
 static void remove_entry(struct strv *list, const char *text)
 {
     for (size_t i = list->len; i-- > 0;)
-        if (streq(text, "*") || streq(list->items[i], text))
+        if (streq(list->items[i], text))
             strv_remove(list, i);
+}
+
+static void change_list(const struct policy_key *key, const struct policy_source *source,
+                        const char *entry, bool negated, struct strv *list)
+{
+    if (negated)
+        remove_entry(list, entry);
+    /* The order of rules matters, and the long shipped lists repeat nothing. */
+    if (key->kind == &policy_kind_rules && negated)
+        strv_printf(list, "!%s", entry);
+    else if (key->kind == &policy_kind_rules)
+        strv_add(list, entry);
+    else if (!negated && (source->origin == POLICY_FROM_SHIPPED || !strv_contains(list, entry)))
+        strv_add(list, entry);
 }
 
 static int merge_entry(const struct policy_key *key, const struct policy_source *source,
                        const cJSON *item, struct strv *list, struct error *err)
 {
-    AUTO_FREE char *text = scalar_text(item);
+    AUTO_FREE char *number = cJSON_IsNumber(item) ? scalar_text(item) : NULL;
+    const char *text = cJSON_IsString(item) ? item->valuestring : number;
     if (!text)
         return error_usage(err, "expected a list of strings");
     bool negated = *text == '!';
@@ -67,22 +66,21 @@ static int merge_entry(const struct policy_key *key, const struct policy_source 
         return -1;
     if (list->len >= LIST_MAX)
         return error_usage(err, "more than the limit of %d entries", LIST_MAX);
-
-    AUTO_STRV forms = {0};
-    if (key->kind == &policy_kind_paths && !streq(text, "!*"))
-        add_path(&forms, source, entry);
-    else if (key->kind == &policy_kind_globs)
-        add_glob(&forms, source, entry);
-    else
-        strv_add(&forms, entry);
-    for (size_t i = 0; i < forms.len; i++) {
-        if (negated)
-            remove_entry(list, forms.items[i]);
-        else if (key->kind != &policy_kind_rules)
-            strv_add_unique(list, forms.items[i]);
+    if (streq(text, "!*")) {
+        strv_free(list);
+        return 0;
     }
-    if (key->kind == &policy_kind_rules && !streq(text, "!*"))
-        strv_add(list, text);
+    bool relative = !is_anchored(entry);
+    AUTO_FREE char *path =
+        relative && key->kind == &policy_kind_paths ? path_absolute(source->folder, entry) : NULL;
+    change_list(key, source, path ? path : entry, negated, list);
+    /* A flag's glob counts from the workspace, as `status` prints paths, and also from the current
+     * folder, as the shell completes them. */
+    if (relative && key->kind == &policy_kind_globs && source->below && *source->below) {
+        AUTO_FREE char *folder = policy_escape_glob(source->below);
+        AUTO_FREE char *glob = xasprintf("./%s/%s", folder, entry);
+        change_list(key, source, glob, negated, list);
+    }
     return 0;
 }
 

@@ -130,7 +130,7 @@ static struct box_step complete_step(const struct sandbox *sandbox, const struct
 static void list_hidden(const struct jail_volume *volume, struct strv *hidden)
 {
     for (size_t i = 0; i < volume->shim_count; i++)
-        if (volume->shims[i].kind != JAIL_SHIM_FOLDER)
+        if (volume->shims[i].kind != JAIL_SHIM_FOLDER && volume->shims[i].kind != JAIL_SHIM_OWN)
             strv_add(hidden, volume->shims[i].path);
 }
 

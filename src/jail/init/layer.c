@@ -56,6 +56,8 @@ static int make_entry(int parent, const char *name, const struct jail_shim *shim
         return mkdirat(parent, name, shim->mode);
     case JAIL_SHIM_LINK:
         return symlinkat(buf_str(&shim->content), parent, name);
+    case JAIL_SHIM_OWN:
+        break;
     }
     return -1;
 }
@@ -69,10 +71,43 @@ static int replace_entry(int parent, const char *name, const struct jail_shim *s
     return fs_remove_tree(parent, name, NULL) < 0 ? -1 : make_entry(parent, name, shim);
 }
 
+static int copy_file(const struct layer *layer, const char *path, int parent, const struct stat *st)
+{
+    AUTO_FD from = fs_open_beneath(layer->host, path, O_RDONLY, 0);
+    if (from < 0)
+        return 0;
+    AUTO_FD to = openat(parent, path_name(path), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                        st->st_mode & 0777);
+    return to < 0 ? -1 : fd_copy(from, to);
+}
+
+/* What has gone or cannot be read stays as the host has it. */
+static int copy_from_host(struct layer *layer, const char *path)
+{
+    struct stat st;
+    if (!stat_host(layer, path, &st))
+        return 0;
+    AUTO_FREE char *above = path_parent(path);
+    AUTO_FD folder = open_folder(layer, S_ISDIR(st.st_mode) ? path : above);
+    if (folder < 0 || (S_ISREG(st.st_mode) && copy_file(layer, path, folder, &st) < 0))
+        return -1;
+    AUTO_FD link = S_ISLNK(st.st_mode) ? fs_open_beneath(layer->host, path, O_PATH, 0) : -1;
+    AUTO_FREE char *target = link < 0 ? NULL : fs_read_link(link, "");
+    if (target && symlinkat(target, folder, path_name(path)) < 0)
+        return -1;
+    if (!S_ISDIR(st.st_mode))
+        utimensat(folder, path_name(path), (struct timespec[]){st.st_atim, st.st_mtim},
+                  AT_SYMLINK_NOFOLLOW);
+    return 0;
+}
+
 int layer_add(struct layer *layer, const struct jail_shim *shim, struct error *err)
 {
     if (layer_make(layer, err) < 0)
         return -1;
+    if (shim->kind == JAIL_SHIM_OWN)
+        return copy_from_host(layer, shim->path) < 0 ? error_sys(err, "cannot copy %s", shim->path)
+                                                     : 0;
     AUTO_FREE char *above = path_parent(shim->path);
     const char *name = path_name(shim->path);
     AUTO_FD parent = open_folder(layer, above);

@@ -38,9 +38,10 @@ struct plan_draft {
     const struct jail_site *site;
     struct jail_plan *plan;
 
-    char *host_home; /* as the user spells it, or NULL */
-    bool same_home;  /* the private home stands in its place */
-    char *home;      /* the real path of the private home */
+    char *host_home;         /* as the user spells it, or NULL */
+    bool same_home;          /* the private home stands in its place */
+    char *home;              /* the real path of the private home */
+    struct table home_names; /* what the host's home holds; empty if that is not known */
     struct plan_grant *grants;
     size_t grant_count;
     struct plan_secret *secrets;
@@ -60,6 +61,10 @@ struct jail_shim *plan_add_shim(struct jail_plan *plan, const struct jail_mount 
 
 /* paths.c. Functions that return `char *` give it to the caller. */
 
+/* Lists the host's home, which saves a system call for most of the paths in a policy. */
+void plan_list_home(struct plan_draft *draft);
+/* False if a path or glob of a policy is known to match nothing. */
+bool plan_may_exist(const struct plan_draft *draft, const char *path);
 /* The absolute form of a policy's path, or NULL if it has none here. */
 char *plan_expand(const struct plan_draft *draft, const char *path);
 /* Follows every link, also to a place that does not exist, and adds the links to `links` unless
@@ -125,6 +130,9 @@ void plan_add_git_settings(struct plan_draft *draft);
 /* Whether git would miss a real path of the workspace, or anything below it. */
 bool plan_is_tracked(struct plan_draft *draft, const char *path);
 void plan_close_indexes(struct plan_draft *draft);
+
+/* owners.c */
+void plan_own_project(struct plan_draft *draft);
 
 /* identity.c */
 void plan_add_identity(struct plan_draft *draft);

@@ -175,7 +175,7 @@ void plan_glob(const struct plan_draft *draft, const struct plan_glob_walk *walk
     AUTO_FREE char *workspace = policy_escape_glob(draft->site->workspace);
     for (size_t i = 0; i < walk->globs->len; i++) {
         const char *glob = walk->globs->items[i], *rest = NULL;
-        if (*glob == '!')
+        if (*glob == '!' || !plan_may_exist(draft, glob))
             continue;
         if (text_after(glob, "~/")) {
             if (draft->host_home)

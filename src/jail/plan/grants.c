@@ -174,7 +174,7 @@ static int mount_grant(struct plan_draft *draft, const struct plan_grant *grant,
     if (around && (around->kind == JAIL_MOUNT_PROC || around->kind == JAIL_MOUNT_DEV))
         return 0;
     if (around && streq(around->target, path))
-        return host || grant->rank == PLAN_IMPLIED ? 0 : split(draft, grant, err);
+        return host || grant->rank != PLAN_NAMED ? 0 : split(draft, grant, err);
     if (host && host->kind == JAIL_MOUNT_VOLUME && (grant->writable || grant->rank != PLAN_NAMED))
         return 0;
     if (!grant->writable) {

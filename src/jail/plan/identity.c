@@ -31,12 +31,18 @@ static void put_text(struct plan_draft *draft, const char *path, const char *tex
     put(draft, path, &content);
 }
 
-/* The field of a line of passwd or group, counted from 0. The caller frees it. */
+/* The field of a line of passwd or group, counted from 0. It ends at a colon or with the line. */
+static const char *find_field(const char *line, int index)
+{
+    while (index-- && *(line += strcspn(line, ":\n")) == ':')
+        line++;
+    return line;
+}
+
 static char *field(const char *line, int index)
 {
-    while (index-- && (line = strchr(line, ':')))
-        line++;
-    return line ? xstrndup(line, strcspn(line, ":")) : xstrdup("");
+    line = find_field(line, index);
+    return xstrndup(line, strcspn(line, ":\n"));
 }
 
 /* Returns the file's line for the id, or NULL. If the jail would see the file, the other lines go
@@ -45,18 +51,16 @@ static char *find_entry(const struct plan_draft *draft, const char *path, unsign
                         struct buf *others)
 {
     AUTO_BUF text = {0};
-    AUTO_STRV lines = {0};
     plan_read_file(path, &text, NULL);
-    strv_split(&lines, buf_str(&text), text.len, '\n');
-    AUTO_FREE char *wanted = xasprintf("%u", id);
+    buf_add_char(&text, '\n');
+    AUTO_FREE char *wanted = xasprintf("%u:", id);
     bool visible = plan_host_mount(draft, path) != NULL;
     char *found = NULL;
-    for (size_t i = 0; i < lines.len; i++) {
-        AUTO_FREE char *number = field(lines.items[i], 2);
-        if (!found && streq(number, wanted))
-            found = xstrdup(lines.items[i]);
-        else if (visible)
-            buf_printf(others, "%s\n", lines.items[i]);
+    for (const char *line = text.data, *end; (end = strchr(line, '\n')); line = end + 1) {
+        if (!found && text_after(find_field(line, 2), wanted))
+            found = xstrndup(line, (size_t)(end - line));
+        else if (visible && end > line)
+            buf_add(others, line, (size_t)(end - line) + 1);
     }
     return found;
 }

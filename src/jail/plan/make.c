@@ -1,9 +1,11 @@
 /* The order in which a plan is made, and the parts that every jail has. */
 #include "jail/plan/draft.h"
 
+#include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 static const char SPARE_HOME[] = "/home/cordon";
@@ -13,6 +15,7 @@ static void free_draft(struct plan_draft *draft)
 {
     free(draft->host_home);
     free(draft->home);
+    table_free(&draft->home_names);
     for (size_t i = 0; i < draft->grant_count; i++)
         free(draft->grants[i].path);
     free(draft->grants);
@@ -50,6 +53,7 @@ static bool can_be_home(const struct plan_draft *draft, const char *real)
 static void add_home(struct plan_draft *draft)
 {
     draft->host_home = path_home();
+    plan_list_home(draft);
     AUTO_FREE char *real =
         draft->host_home ? plan_resolve(draft, draft->host_home, &draft->links) : NULL;
     draft->same_home = real && can_be_home(draft, real);
@@ -77,6 +81,17 @@ static void add_git_folders(struct plan_draft *draft)
     for (size_t i = 0; i < ARRAY_LEN(folders); i++)
         if (folders[i] && !plan_host_mount(draft, folders[i]))
             plan_add_volume(draft->plan, folders[i], folders[i], folders[i]);
+    /* A bare repository often holds its worktrees, and the others are no part of this project. */
+    const char *common = draft->site->common_dir;
+    AUTO_STRV names = {0};
+    if (common && path_below(draft->site->workspace, common))
+        fs_list(AT_FDCWD, common, &names, NULL);
+    for (size_t i = 0; i < names.len; i++) {
+        AUTO_FREE char *tree = path_join(common, names.items[i]);
+        AUTO_FREE char *mark = path_join(tree, ".git");
+        if (!path_below(draft->site->workspace, tree) && access(mark, F_OK) == 0)
+            plan_add_secret(draft, tree, PLAN_CREDENTIAL);
+    }
 }
 
 static void add_tmpfs(struct plan_draft *draft, const char *path, mode_t mode)
@@ -150,7 +165,7 @@ static void add_environment(struct jail_plan *plan, const struct strv *rules)
         jail_plan_set_env(plan, "PATH", "/usr/local/bin:/usr/bin:/bin");
 }
 
-/* The shell knows its folder by the links that the user went through, and so do scripts. */
+/* Scripts and build folders may know the workspace by the links that the user went through. */
 static void keep_spelling_of_cwd(struct plan_draft *draft)
 {
     const char *spelled = text_env("PWD");
@@ -181,8 +196,8 @@ int jail_plan_make(const struct policy *policy, const struct jail_site *site, st
     add_scratch(&draft);
 
     plan_copy_dotfiles(&draft);
-    plan_add_git_settings(&draft);
     plan_scrub_files(&draft);
+    plan_add_git_settings(&draft);
     if (plan_scrub_repositories(&draft, err) < 0)
         return -1;
     plan_add_identity(&draft);
@@ -190,6 +205,7 @@ int jail_plan_make(const struct policy *policy, const struct jail_site *site, st
         return -1;
     keep_spelling_of_cwd(&draft);
     plan_place_links(&draft);
+    plan_own_project(&draft);
 
     *out = plan;
     plan = (struct jail_plan){0};

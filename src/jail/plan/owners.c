@@ -1,21 +1,108 @@
-/* Explains EOVERFLOW. A copy-up keeps a file's owner and group, and a rootless jail has a mapping
- * for only the user's own. */
-#include "jail/plan.h"
+/* Paths of another user or group. A copy-up keeps a file's owner and group, and a rootless jail has
+ * a mapping for only the user's own, so the kernel refuses with EOVERFLOW. A project that is
+ * foreign from the top gets copies that are the user's; a stray path is named once a command has
+ * failed. */
+#include "jail/plan/draft.h"
 
-#include "base/fd.h"
+#include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-/* Keeps the search to some tens of milliseconds in any tree. */
-enum { ENTRIES_MAX = 20000, NAMED_MAX = 3 };
+enum {
+    /* The copies are made in memory at every mount. */
+    COPIES_MAX = 50000,
+    COPIED_BYTES_MAX = 256 << 20,
+    DEPTH_MAX = 128,
+    /* Keeps the search after a failure to some tens of milliseconds in any tree. */
+    SEARCHED_MAX = 20000,
+    NAMED_MAX = 3,
+};
+
+static bool is_foreign(const struct stat *st)
+{
+    return st->st_uid != geteuid() || st->st_gid != getegid();
+}
+
+/* Git never changes an object's file, and does without when it cannot touch one. */
+static bool is_git_object(const char *path, const struct stat *st)
+{
+    return S_ISREG(st->st_mode) && !(st->st_mode & 0222) && strstr(path, "/objects/") &&
+           strstr(path, ".git/");
+}
+
+static void index_shims(const struct jail_volume *volume, struct table *shims)
+{
+    for (size_t i = 0; i < volume->shim_count; i++)
+        table_put(shims, volume->shims[i].path, &volume->shims[i]);
+}
+
+struct survey {
+    const struct jail_plan *plan;
+    const struct jail_mount *mount;
+    struct table shims;
+    struct strv foreign;
+    size_t entries;
+    uint64_t bytes;
+};
+
+/* Returns false once the tree is past the limits. */
+static bool survey_folder(struct survey *survey, const char *folder, int depth)
+{
+    AUTO_STRV names = {0};
+    fs_list(AT_FDCWD, folder, &names, NULL);
+    for (size_t i = 0; i < names.len; i++) {
+        AUTO_FREE char *path = path_join(folder, names.items[i]);
+        struct stat st;
+        if (table_has(&survey->shims, path_below(path, survey->mount->target)) ||
+            jail_plan_mount_at(survey->plan, path) != survey->mount || lstat(path, &st) < 0 ||
+            is_git_object(path, &st))
+            continue;
+        if (is_foreign(&st) && (S_ISLNK(st.st_mode) || access(path, R_OK) == 0)) {
+            strv_add(&survey->foreign, path);
+            survey->bytes += S_ISREG(st.st_mode) ? (uint64_t)st.st_size : 0;
+        }
+        if (++survey->entries > COPIES_MAX || survey->bytes > COPIED_BYTES_MAX ||
+            (S_ISDIR(st.st_mode) && depth < DEPTH_MAX && !survey_folder(survey, path, depth + 1)))
+            return false;
+    }
+    return true;
+}
+
+static bool is_foreign_path(const char *path)
+{
+    struct stat st;
+    return path && stat(path, &st) == 0 && is_foreign(&st);
+}
+
+void plan_own_project(struct plan_draft *draft)
+{
+    const struct jail_site *site = draft->site;
+    if (!is_foreign_path(site->workspace) && !is_foreign_path(site->common_dir))
+        return;
+    struct jail_plan *plan = draft->plan;
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const struct jail_mount *mount = &plan->mounts[i];
+        if (mount->kind != JAIL_MOUNT_VOLUME || !plan_in_project(draft, mount->target))
+            continue;
+        struct survey survey = {plan, mount};
+        index_shims(&plan->volumes[mount->volume], &survey.shims);
+        /* All or nothing: a project that works in part is harder to make sense of. */
+        bool fits = survey_folder(&survey, mount->target, 0);
+        for (size_t j = 0; fits && j < survey.foreign.len; j++)
+            plan_add_shim(plan, mount, survey.foreign.items[j])->kind = JAIL_SHIM_OWN;
+        table_free(&survey.shims);
+        strv_free(&survey.foreign);
+    }
+}
 
 struct search {
+    const char *workspace;
+    struct table shims;
     struct strv folders; /* still to be read from `next` on, the shallowest first */
     size_t next;
     size_t entries;
@@ -25,34 +112,37 @@ struct search {
     gid_t group; /* of the first */
 };
 
-/* A folder that is foreign stands for all that it holds. */
+/* A foreign folder stands for all that it holds. */
 static void look_at(struct search *search, const char *folder, const char *name,
                     const struct stat *st)
 {
-    if (st->st_uid == geteuid() && st->st_gid == getegid()) {
-        if (S_ISDIR(st->st_mode))
-            strv_add_owned(&search->folders, path_join(folder, name));
+    if (!is_foreign(st) && !S_ISDIR(st->st_mode))
+        return;
+    AUTO_FREE char *path = path_join(folder, name);
+    const struct jail_shim *shim = table_get(&search->shims, path_below(path, search->workspace));
+    if (shim || !is_foreign(st) || is_git_object(path, st)) {
+        if (S_ISDIR(st->st_mode) && (!shim || shim->kind == JAIL_SHIM_OWN))
+            strv_add_owned(&search->folders, TAKE(path));
         return;
     }
     if (!search->found_count++)
         search->group = st->st_gid;
     search->other_owner = search->other_owner || st->st_uid != geteuid();
     if (search->found.len < NAMED_MAX)
-        strv_add_owned(&search->found, path_join(folder, name));
+        strv_add_owned(&search->found, TAKE(path));
 }
 
 static void search_from(struct search *search, const char *start, const char *skipped)
 {
     strv_add(&search->folders, start);
-    while (search->next < search->folders.len && search->entries < ENTRIES_MAX) {
+    while (search->next < search->folders.len && search->entries < SEARCHED_MAX) {
         const char *folder = search->folders.items[search->next++];
         DIR *stream = skipped && streq(folder, skipped) ? NULL : opendir(folder);
         if (!stream)
             continue;
         for (const struct dirent *entry;
-             search->entries < ENTRIES_MAX && (entry = readdir(stream));) {
+             search->entries++ < SEARCHED_MAX && (entry = readdir(stream));) {
             struct stat st;
-            search->entries++;
             if (!streq(entry->d_name, ".") && !streq(entry->d_name, "..") &&
                 fstatat(dirfd(stream), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0)
                 look_at(search, folder, entry->d_name, &st);
@@ -61,46 +151,51 @@ static void search_from(struct search *search, const char *start, const char *sk
     }
 }
 
-static char *describe(const struct search *search, const char *workspace)
+static char *describe(const struct search *search)
 {
     struct buf text = {0};
-    for (size_t i = 0; i < search->found.len; i++) {
-        buf_add_str(&text, i ? ", " : "");
-        buf_add_str(&text, path_below(search->found.items[i], workspace));
-    }
+    for (size_t i = 0; i < search->found.len; i++)
+        buf_printf(&text, "%s%s", i ? ", " : "",
+                   path_below(search->found.items[i], search->workspace));
     if (search->found_count > search->found.len)
         buf_printf(&text, " and %zu more", search->found_count - search->found.len);
-    const struct group *group = getgrgid(search->group);
+    const struct group *group = search->other_owner ? NULL : getgrgid(search->group);
     buf_add_str(&text, search->found_count == 1 ? " belongs to " : " belong to ");
-    if (search->other_owner)
-        buf_add_str(&text, "another user");
-    else if (group)
+    if (group)
         buf_printf(&text, "the group %s", group->gr_name);
     else
-        buf_printf(&text, "the group %u", search->group);
+        buf_add_str(&text, search->other_owner ? "another user" : "another group");
     buf_add_str(&text, "; in a jail, changing such a path fails with \"Value too large for defined "
                        "data type\"\nhint: on the host, run: ");
     if (search->other_owner)
-        buf_printf(&text, "sudo chown -hR %u:%u ", geteuid(), getegid());
+        buf_printf(&text, "%schown -hR %u:%u ", geteuid() ? "sudo " : "", geteuid(), getegid());
     else
         buf_printf(&text, "chgrp -hR %u ", getegid());
-    text_add_shell_word(&text, search->found_count == 1 ? search->found.items[0] : workspace);
-    if (!search->other_owner && group)
-        buf_printf(&text,
-                   "\nhint: or, if the whole project has that group, run cordon after: newgrp %s",
+    text_add_shell_word(&text,
+                        search->found_count == 1 ? search->found.items[0] : search->workspace);
+    if (group && is_foreign_path(search->workspace))
+        buf_printf(&text, "\nhint: or keep the group, and run cordon after: newgrp %s",
                    group->gr_name);
     return buf_take(&text);
 }
 
 char *jail_plan_explain_owners(const struct jail_plan *plan)
 {
-    const char *workspace = plan->volumes[0].source;
-    struct search search = {0};
-    bool below = !streq(plan->cwd, workspace);
-    if (below)
-        search_from(&search, plan->cwd, NULL);
-    search_from(&search, workspace, below ? plan->cwd : NULL);
-    char *text = search.found_count ? describe(&search, workspace) : NULL;
+    struct search search = {plan->volumes[0].source};
+    index_shims(&plan->volumes[0], &search.shims);
+    const char *below = path_below(plan->cwd, search.workspace);
+    if (below && *below) {
+        AUTO_FREE char *parent = path_parent(plan->cwd);
+        struct stat st;
+        if (lstat(plan->cwd, &st) == 0 && is_foreign(&st) && !table_has(&search.shims, below))
+            look_at(&search, parent, path_name(plan->cwd), &st);
+        else
+            search_from(&search, plan->cwd, NULL);
+    }
+    if (!search.found_count)
+        search_from(&search, search.workspace, below && *below ? plan->cwd : NULL);
+    char *text = search.found_count ? describe(&search) : NULL;
+    table_free(&search.shims);
     strv_free(&search.folders);
     strv_free(&search.found);
     return text;

@@ -6,10 +6,36 @@
 #include "base/text.h"
 #include "policy/source.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 
-enum { LINKS_MAX = 40 };
+enum { LINKS_MAX = 40, HOME_NAMES_MAX = 400 };
+
+void plan_list_home(struct plan_draft *draft)
+{
+    DIR *stream = draft->host_home ? opendir(draft->host_home) : NULL;
+    if (!stream)
+        return;
+    const struct dirent *entry = NULL;
+    do {
+        errno = 0;
+        if ((entry = readdir(stream)))
+            table_put(&draft->home_names, entry->d_name, NULL);
+    } while (entry && draft->home_names.len < HOME_NAMES_MAX);
+    if (entry || errno) {
+        table_free(&draft->home_names);
+        draft->home_names = (struct table){0};
+    }
+    closedir(stream);
+}
+
+bool plan_may_exist(const struct plan_draft *draft, const char *path)
+{
+    const char *rest = draft->home_names.len ? text_after(path, "~/") : NULL;
+    size_t len = rest ? strcspn(rest, "/") : 0;
+    return !len || strcspn(rest, "*?[\\") < len || table_find(&draft->home_names, rest, len);
+}
 
 char *plan_expand(const struct plan_draft *draft, const char *path)
 {
@@ -91,6 +117,16 @@ int plan_read_file(const char *path, struct buf *out, struct stat *st)
     return fd < 0 ? -1 : fd_read_all(fd, out, PLAN_FILE_MAX);
 }
 
+/* At the path or below it. */
+static bool has_shim(const struct jail_plan *plan, const struct jail_mount *mount, const char *path)
+{
+    const struct jail_volume *volume = &plan->volumes[mount->volume];
+    for (size_t i = 0; i < volume->shim_count; i++)
+        if (path_below(volume->shims[i].path, path_below(path, mount->target)))
+            return true;
+    return false;
+}
+
 void plan_place_links(struct plan_draft *draft)
 {
     for (size_t i = 0; i < draft->links.len; i++) {
@@ -101,11 +137,11 @@ void plan_place_links(struct plan_draft *draft)
             (streq(around->target, path) || !(in_home || around->kind == JAIL_MOUNT_TMPFS)))
             continue;
         AUTO_FREE char *target = fs_read_link(AT_FDCWD, path);
-        if (target && in_home) {
+        if (target && in_home && !has_shim(draft->plan, around, path)) {
             struct jail_shim *shim = plan_add_shim(draft->plan, around, path);
             shim->kind = JAIL_SHIM_LINK;
             buf_add_str(&shim->content, target);
-        } else if (target) {
+        } else if (target && !in_home) {
             jail_plan_add(draft->plan, JAIL_MOUNT_LINK, path, target);
         }
     }

@@ -160,7 +160,7 @@ void scrub_git_config(const struct policy *policy, const struct buf *text, struc
 void scrub_file(const struct policy *policy, const char *name, const struct buf *text,
                 struct buf *out)
 {
-    if (text_ends_with(name, "gitconfig")) {
+    if (text_ends_with(name, "gitconfig") || text_ends_with(name, "git/config")) {
         scrub_git_config(policy, text, out);
         return;
     }

@@ -9,7 +9,7 @@
 /* Takes the login out of every URL. An SSH URL keeps the user's name. */
 void scrub_urls(const char *text, size_t len, struct buf *out);
 
-/* Chooses the format by the file's name: git's, XML, or lines that set names. */
+/* Chooses the format by how the file's name ends: git's, XML, or lines that set names. */
 void scrub_file(const struct policy *policy, const char *name, const struct buf *text,
                 struct buf *out);
 void scrub_git_config(const struct policy *policy, const struct buf *text, struct buf *out);

@@ -19,8 +19,8 @@ void plan_add_secret(struct plan_draft *draft, const char *path, enum plan_secre
 static void add_with_target(struct plan_draft *draft, const char *path, enum plan_secrecy secrecy)
 {
     AUTO_FREE char *parent = path_parent(path);
-    AUTO_FREE char *real_parent = realpath(parent, NULL);
-    if (!real_parent)
+    AUTO_FREE char *real_parent = plan_resolve(draft, parent, NULL);
+    if (!real_parent && !(real_parent = realpath(parent, NULL)))
         return;
     AUTO_FREE char *entry = path_join(real_parent, path_name(path));
     plan_add_secret(draft, entry, secrecy);
@@ -217,10 +217,11 @@ static void cover_in_bind(struct jail_plan *plan, const char *path, const struct
         (!own && access(path, R_OK) < 0 && access(path, folder ? X_OK : W_OK) < 0))
         return;
     AUTO_STRV names = {0};
+    bool harmless = folder && !own && (st->st_mode & S_IROTH) &&
+                    fs_list(AT_FDCWD, path, &names, NULL) == 0 && !names.len;
     if (!folder)
         jail_plan_put_file(plan, path, &(struct buf){0}, 0444);
-    else if (own || (st->st_mode & S_IROTH ? fs_list(AT_FDCWD, path, &names, NULL) < 0 || names.len
-                                           : true))
+    else if (!harmless)
         jail_plan_add(plan, JAIL_MOUNT_MASK, path, NULL);
 }
 

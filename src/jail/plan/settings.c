@@ -1,15 +1,13 @@
 /* The settings of the user's tools: copied into the private home, and shown without credentials. */
 #include "jail/plan/draft.h"
 
-#include "base/path.h"
-#include "base/text.h"
 #include "jail/plan/scrub.h"
 
 #include <errno.h>
 
 static void copy_dotfile(struct plan_draft *draft, const char *name)
 {
-    AUTO_FREE char *path = plan_expand(draft, name);
+    AUTO_FREE char *path = plan_may_exist(draft, name) ? plan_expand(draft, name) : NULL;
     AUTO_BUF text = {0};
     struct stat st;
     if (!path || plan_read_file(path, &text, &st) < 0)
@@ -21,7 +19,7 @@ static void copy_dotfile(struct plan_draft *draft, const char *name)
     if (!place || plan_host_mount(draft, place) || plan_is_secret(draft, place, PLAN_CREDENTIAL))
         return;
     AUTO_BUF clean = {0};
-    scrub_file(draft->policy, path_name(path), &text, &clean);
+    scrub_file(draft->policy, path, &text, &clean);
     jail_plan_put_file(draft->plan, place, plan_is_shown(draft, place) ? &text : &clean,
                        (st.st_mode & 0777) | S_IWUSR);
 }
@@ -47,7 +45,7 @@ static void scrub_in_place(struct plan_draft *draft, const char *path)
             plan_add_secret(draft, real, PLAN_CREDENTIAL);
         return;
     }
-    scrub_file(draft->policy, path_name(path), &text, &clean);
+    scrub_file(draft->policy, path, &text, &clean);
     if (buf_equal(&text, &clean))
         return;
     /* An edit of the copy, once applied, would cost the user their credentials. */

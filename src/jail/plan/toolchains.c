@@ -17,8 +17,9 @@ static bool is_too_wide(const struct plan_draft *draft, const char *path, struct
     if (!general->len) {
         strv_add(general, "/");
         for (size_t i = 0; i < names->len; i++) {
-            AUTO_FREE char *name = plan_expand(draft, names->items[i]);
-            char *real = name ? plan_resolve(draft, name, NULL) : NULL;
+            const char *name = names->items[i];
+            AUTO_FREE char *whole = plan_may_exist(draft, name) ? plan_expand(draft, name) : NULL;
+            char *real = whole ? plan_resolve(draft, whole, NULL) : NULL;
             if (real)
                 strv_add_owned(general, real);
         }
@@ -67,12 +68,11 @@ static void grant_systems(struct finder *finder)
     const struct strv *system = &finder->draft->policy->host.system;
     for (size_t i = 0; i < system->len; i++) {
         AUTO_STRV paths = {0};
-        char *name = system->items[i];
-        char *path = strpbrk(name, "*?[") ? NULL : plan_expand(finder->draft, name);
-        if (path)
-            strv_add_owned(&paths, path);
-        else if (strpbrk(name, "*?["))
+        char *name = system->items[i], *path = NULL;
+        if (strpbrk(name, "*?["))
             plan_glob_paths(finder->draft, &(struct strv){&name, 1}, &paths);
+        else if (plan_may_exist(finder->draft, name) && (path = plan_expand(finder->draft, name)))
+            strv_add_owned(&paths, path);
         for (size_t j = 0; j < paths.len; j++)
             grant_system(finder, paths.items[j], *name == '/');
     }
@@ -80,7 +80,8 @@ static void grant_systems(struct finder *finder)
 
 static void grant_toolchain(struct finder *finder, const char *name)
 {
-    AUTO_FREE char *path = plan_expand(finder->draft, name);
+    AUTO_FREE char *path =
+        plan_may_exist(finder->draft, name) ? plan_expand(finder->draft, name) : NULL;
     struct stat st;
     AUTO_FREE char *real = look_up(finder->draft, path, &st);
     if (!real || is_too_wide(finder->draft, real, &finder->general))
@@ -114,10 +115,10 @@ static char *widen(struct finder *finder, const char *folder)
     return xstrdup(folder);
 }
 
-static bool is_granted(const struct plan_draft *draft, const char *path)
+static bool is_granted(const struct plan_draft *draft, const char *path, bool or_writable)
 {
     for (size_t i = 0; i < draft->grant_count; i++)
-        if (path_below(path, draft->grants[i].path))
+        if ((or_writable || !draft->grants[i].writable) && path_below(path, draft->grants[i].path))
             return true;
     return false;
 }
@@ -129,7 +130,7 @@ static void grant_link_target(struct finder *finder, const char *link)
     if (stat(link, &st) < 0 || !S_ISREG(st.st_mode) || !(st.st_mode & 0111))
         return;
     AUTO_FREE char *real = look_up(finder->draft, link, &st);
-    if (!real || is_granted(finder->draft, real))
+    if (!real || is_granted(finder->draft, real, true))
         return;
     AUTO_FREE char *folder = path_parent(real);
     AUTO_FREE char *wide = widen(finder, folder);
@@ -147,10 +148,13 @@ static void grant_link_targets(struct finder *finder, const char *folder)
             continue;
         AUTO_FREE char *target = fs_read_link(dirfd(stream), entry->d_name);
         /* A link to a neighbour needs nothing that the neighbour does not. */
-        if (target && strchr(target, '/')) {
-            AUTO_FREE char *link = path_join(folder, entry->d_name);
-            grant_link_target(finder, link);
-        }
+        if (!target || !strchr(target, '/'))
+            continue;
+        /* A Nix profile has thousands of links, and all lead into the store. */
+        if (*target == '/' && !strstr(target, "/../") && is_granted(finder->draft, target, false))
+            continue;
+        AUTO_FREE char *link = path_join(folder, entry->d_name);
+        grant_link_target(finder, link);
     }
     closedir(stream);
 }
