@@ -13,3 +13,5 @@ cordon_SOURCES += \
 nobase_dist_pkgdata_DATA += \
 	policy/agent.json policy/base.json policy/default.json policy/limits.json \
 	policy/review.json policy/strict.json
+
+dist_man_MANS += man/cordon-policy.1 man/cordon-policy.5
