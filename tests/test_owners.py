@@ -1,0 +1,52 @@
+"""Projects with paths of another group, which an overlay in a user namespace cannot copy up."""
+
+import os
+
+import pytest
+
+
+@pytest.fixture
+def group():
+    others = set(os.getgroups()) - {os.getgid()}
+    if not others:
+        pytest.skip("the user has no supplementary group")
+    return str(min(others))
+
+
+def test_a_project_of_a_supplementary_group_works(repo, group):
+    repo.write({"src/old": "old\n", ".env": "secret", "run": "#!/bin/sh\n"})
+    (repo.root / "run").chmod(0o755)
+    (repo.root / "link").symlink_to("README")
+    repo.host("chgrp", "-hR", group, ".")
+    repo.host("find", ".", "-type", "d", "-exec", "chmod", "g+ws", "{}", "+")
+    listing = "stat -c '%n %a %Y' README run link src src/main.c"
+    assert repo.sh(listing) == repo.host("sh", "-c", listing).stdout
+    assert repo.json("status")["changes"] == []
+    repo.sh("test ! -e .env; echo more >>README; echo x >src/new; mv link src/; rm src/old")
+    repo.sh("git add README; git commit -qm inside")
+    repo.write({"src/main.c": "host\n"})
+    assert repo.sh("cat src/main.c") == "host\n"
+    assert repo.cordon("run", "false", status=1).stderr == ""
+    repo.cordon("apply")
+    assert (repo.read("README"), repo.read("src/new")) == ("hello\nmore\n", "x\n")
+    assert not (repo.root / "src/old").exists()
+
+
+def test_a_stray_path_is_named_with_a_fix_that_works(repo, group):
+    assert repo.cordon("run", "false", status=1).stderr == ""
+    repo.write({"src/my data/file": ""})
+    repo.host("chgrp", "-R", group, "src/my data")
+    argv = ["run", "touch", "src/my data/new"]
+    said = repo.cordon(*argv, status=1).stderr
+    assert "src/my data belongs to " in said
+    assert "src/my data belongs to " in repo.cordon("policy", "show").stderr
+    repo.host("sh", "-c", said.split("on the host, run: ")[1].splitlines()[0])
+    repo.cordon(*argv)
+
+
+def test_a_project_too_large_to_copy_gets_the_message(repo, group):
+    with open(repo.root / "large", "wb") as file:
+        file.truncate(300 << 20)
+    repo.host("chgrp", "-R", group, ".")
+    said = repo.cordon("run", "touch", "src/new", status=1).stderr
+    assert " belong to " in said and f"chgrp -hR {os.getgid()} {repo.root}" in said
