@@ -41,3 +41,7 @@ cordon_net_LDADD = libcordon.a $(CURL_LIBS) $(CJSON_LIBS)
 nobase_dist_pkgdata_DATA += \
 	policy/aider.json policy/claude.json policy/codex.json policy/guest.json \
 	policy/openclaude.json policy/opencode.json
+
+UNIT_TESTS += tests/unit/net_rules tests/unit/net_wire
+
+EXTRA_DIST += bench/proxy.py

@@ -51,12 +51,28 @@ static int add_relay(struct net_server *server, const cJSON *order, struct error
     return 0;
 }
 
-static int add_forward(struct net_server *server, const char *ports, struct error *err)
+/* The port in the jail that a port of the host leads to, or the reverse; 0 if there is none. */
+static int published_as(const cJSON *orders, int port, bool from_host)
+{
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, json_get(orders, "publish")) {
+        int outer = 0, inner = 0;
+        policy_parse_ports(item->valuestring, &outer, &inner, NULL);
+        if (port == (from_host ? outer : inner))
+            return from_host ? inner : outer;
+    }
+    return 0;
+}
+
+static int add_forward(struct net_server *server, const cJSON *orders, const char *ports,
+                       struct error *err)
 {
     int port = 0;
     struct net_service service = {net_serve_forward, "localhost"};
     if (policy_parse_ports(ports, &port, &service.port, err) < 0)
         return -1;
+    if (published_as(orders, service.port, true) == port)
+        return error_usage(err, "port %d is forwarded and published in a circle", port);
     if (listen_on_localhost(server, &server->inside, port, &service) == 0)
         return 0;
     error_sys(err, "cannot forward port %d", port);
@@ -73,17 +89,6 @@ static int add_publish(struct net_server *server, const char *ports, struct erro
         return 0;
     error_sys(err, "cannot publish port %d", port);
     return error_hint(err, "give it another number on the host: --publish PORT:%d", service.port);
-}
-
-static bool is_published(const cJSON *orders, int port)
-{
-    const cJSON *item = NULL;
-    cJSON_ArrayForEach(item, json_get(orders, "publish")) {
-        int outer = 0, inner = 0;
-        if (policy_parse_ports(item->valuestring, &outer, &inner, NULL) == 0 && inner == port)
-            return true;
-    }
-    return false;
 }
 
 /* No lookup precedes a connection to an address, and programs keep "localhost" from the proxy. So
@@ -106,7 +111,7 @@ static void add_stand_in(struct net_server *server, const cJSON *orders, size_t 
     for (size_t i = 0; i < count; i++) {
         struct net_service service = {loopback ? net_serve_forward : net_serve_direct, rule->host,
                                       ports[i]};
-        if (is_published(orders, ports[i]))
+        if (published_as(orders, ports[i], false))
             continue;
         if (localhost)
             listen_on_localhost(server, &server->inside, ports[i], &service);
@@ -144,7 +149,7 @@ int net_carry_out(struct net_server *server, const cJSON *orders, struct error *
         return -1;
     const cJSON *item = NULL;
     cJSON_ArrayForEach(item, json_get(orders, "forward"))
-        if (add_forward(server, item->valuestring, err) < 0)
+        if (add_forward(server, orders, item->valuestring, err) < 0)
             return -1;
     cJSON_ArrayForEach(item, json_get(orders, "publish"))
         if (add_publish(server, item->valuestring, err) < 0)

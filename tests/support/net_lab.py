@@ -262,11 +262,12 @@ class LabProject(Project):
         (log,) = self.state.glob("**/network/log.jsonl")
         return [json.loads(line) for line in log.read_text().splitlines()]
 
-    def find_in_jail(self, secrets, *flags, **options):
-        """Names each place in a jail, outside the system's own folders, that holds a secret."""
+    def find_in_jail(self, secrets, *flags, first="", **options):
+        """Runs `first`, then names each place in that jail, system folders aside, with a secret."""
         # They come on standard input, or the search would find its own arguments.
-        script = """
+        script = f"""
             secrets=$(cat)
+            {first}
             for file in /proc/[0-9]*/environ /proc/[0-9]*/cmdline $(ls -A / | sed 's,^,/,'); do
                 case $file in /usr|/bin|/sbin|/lib*|/opt|/sys|/proc|/dev|/etc) continue; esac
                 echo "$secrets" | grep -rlsaF -D skip -f - "$file" || true

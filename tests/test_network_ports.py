@@ -1,0 +1,145 @@
+"""--forward and --publish, and the life of the process that serves them."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from support.model_server import ModelServer, call
+from support.net_lab import PUBLIC
+from support.project import CORDON, wait_for
+
+pytest_plugins = ["support.net_lab"]
+
+SERVER = """
+import socket, sys
+listener = socket.create_server((sys.argv[1], 8000), family=10 if ":" in sys.argv[1] else 2)
+print("listening", flush=True)
+peer = listener.accept()[0]
+peer.sendall(peer.makefile("rb").read().upper())
+"""
+
+
+def descendants(pid):
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        for child in map(int, (task / "children").read_text().split()):
+            yield child
+            yield from descendants(child)
+
+
+def servers_of(process):
+    names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in descendants(process.pid)}
+    return [pid for pid, name in names.items() if name == "cordon-net\n"]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def start_waiting(user, *flags, then="", **options):
+    process = user.start("run", *flags, "--", "sh", "-c", f"echo up; read x; {then}", **options)
+    assert process.stdout.readline() == "up\n"
+    return process
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+def test_forward_opens_one_port_of_the_hosts_loopback(lab, user, address):
+    lab.site(None, port=5432, address=address)
+    neighbour = lab.site(None, port=5433, address=address)
+    script = "curl -s 127.0.0.1:5432 localhost:5432 '[::1]:5432' localhost:5433 || true"
+    assert user.sh(script) == ""
+    assert user.sh(script, "--forward", "5432") == "hello\n" * 3
+    assert not neighbour.requests
+    assert {(each["via"], each["address"]) for each in user.decisions()} == {("forward", address)}
+
+
+def test_forward_can_renumber_and_sets_no_proxy(lab, user):
+    lab.site(None, port=5432, address="127.0.0.1")
+    assert user.sh("curl -s localhost; echo $http_proxy", "--forward", "80:5432") == "hello\n\n"
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+def test_an_allowed_loopback_port_is_reached_though_programs_skip_the_proxy(lab, user, host):
+    lab.site(None, port=4873, address="127.0.0.1")
+    lab.site(None, port=4874, address="127.0.0.1")
+    script = f"curl -s {host}:4873 {host}:4874; curl -s --noproxy '' {host}:4873 {host}:4874"
+    lines = user.sh(script.replace(";", " || true;"), "--allow", f"{host}:4873").splitlines()
+    assert lines[:2] == ["hello"] * 2 and lines[2].startswith(f"cordon: refused {host}:4874")
+
+
+@pytest.mark.parametrize(("address", "flag"), [("127.0.0.1", "8000"), ("::1", "9000:8000")])
+def test_publish_shows_a_server_on_the_hosts_loopback_alone(lab, user, address, flag):
+    process = user.start("run", "--publish", flag, "--", "python3", "-ISc", SERVER, address)
+    port = int(flag[:4])
+    assert process.stdout.readline() == "listening\n"
+    with pytest.raises(ConnectionRefusedError):
+        lab.connect(PUBLIC, port)
+    with lab.connect("127.0.0.1", port) as peer:
+        peer.sendall(b"quiet")
+        peer.shutdown(1)
+        assert peer.makefile().read() == "QUIET"
+    assert process.wait() == 0
+    with pytest.raises(ConnectionRefusedError):
+        lab.connect("127.0.0.1", port)
+
+
+def test_a_port_that_is_taken_stops_the_run(lab, user):
+    lab.site(None, port=8000, address="127.0.0.1")
+    result = user.cordon("run", "--publish", "8000", "--", "echo", "ran", status=125)
+    assert result.stdout == ""
+    assert "cannot publish port 8000: Address already in use" in result.stderr
+    assert "--publish PORT:8000" in result.stderr
+
+
+def test_a_port_cannot_be_forwarded_and_published_in_a_circle(user):
+    flags = ["--forward", "7000:8000", "--publish", "8000:7000"]
+    assert "in a circle" in user.cordon("run", *flags, "--", "true", status=125).stderr
+
+
+def test_no_process_is_started_without_rules(user):
+    assert not servers_of(start_waiting(user))
+
+
+def test_it_ends_when_cordon_is_killed(user):
+    process = start_waiting(user, "--allow", "a.test", "--publish", "8000")
+    servers = servers_of(process)
+    assert servers
+    process.kill()
+    wait_for(lambda: not any(map(is_running, servers)), "cordon-net to end")
+
+
+def test_it_outlasts_a_signal_to_cordons_process_group(lab, user):
+    lab.site("a.test")
+    script = "trap 'curl -s a.test; exit' INT; echo up; while :; do sleep 0.01; done"
+    process = user.start(
+        "run", "--allow", "a.test", "--", "sh", "-c", script, start_new_session=True
+    )
+    assert process.stdout.readline() == "up\n"
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.stdout.readline() == "hello\n"
+
+
+def test_its_death_closes_the_network_and_is_reported(lab, user):
+    site = lab.site("a.test")
+    process = start_waiting(user, "--allow", "a.test", then="curl -s a.test")
+    server = servers_of(process)[0]
+    os.kill(server, signal.SIGKILL)
+    wait_for(lambda: not is_running(server))
+    assert "the jail has lost its network" in process.communicate("\n")[1]
+    assert process.returncode != 0 and not site.requests
+
+
+def test_the_agent_is_told_what_was_refused(project):
+    with ModelServer([call("run_command", command="curl -sf http://b.test:81/"), "Done."]) as model:
+        project.cordon("agent", "fetch it", "--allow", "a.test", env=model.env, status=None)
+    assert "b.test:81" in model.requests[1].last
+
+
+def test_it_says_what_it_is_when_run_by_hand(folder):
+    program = CORDON.with_name("cordon-net")
+    if not program.exists():
+        program = CORDON.parents[1] / "libexec/cordon/cordon-net"
+    assert "started by cordon itself" in folder.host(program, status=2).stderr
