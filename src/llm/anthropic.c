@@ -5,8 +5,12 @@
 #include "llm/format.h"
 
 static const struct llm_stop_name STOPS[] = {
-    {"max_tokens", LLM_STOP_LENGTH}, {"model_context_window_exceeded", LLM_STOP_WINDOW},
-    {"refusal", LLM_STOP_REFUSED},   {"pause_turn", LLM_STOP_NONE},
+    {"max_tokens", LLM_STOP_LENGTH},
+    {"model_context_window_exceeded", LLM_STOP_WINDOW},
+    {"refusal", LLM_STOP_REFUSED},
+    {"pause_turn", LLM_STOP_NONE},
+    {"schema_enforcement_failed", LLM_STOP_NONE},
+
     {NULL, LLM_STOP_WHOLE},
 };
 

@@ -260,13 +260,25 @@ static bool is_start(const cJSON *entry)
     return json_get_string(entry, "id") && json_get_string(entry, "system");
 }
 
+/* A saved turn goes into requests as it is, so it has to be what it claims. */
+static int restore_assistant(struct llm_chat *chat, const cJSON *entry)
+{
+    const char *native = json_get_string(entry, "native");
+    AUTO_FREE char *array = xasprintf("[%s]", native ? native : "");
+    AUTO_JSON *messages = NULL;
+    if (json_parse(array, strlen(array), JSON_LOSSY, &messages, NULL) < 0 ||
+        !cJSON_IsObject(messages->child))
+        return -1;
+    return take_assistant(chat, entry);
+}
+
 int llm_chat_restore(struct llm *llm, struct llm_chat **chat, const cJSON *entry,
                      const struct llm_journal *journal, struct error *err)
 {
     static const struct {
         const char *kind;
         int (*take)(struct llm_chat *, const cJSON *);
-    } kinds[] = {{"user", take_user}, {"result", take_result}, {"assistant", take_assistant}};
+    } kinds[] = {{"user", take_user}, {"result", take_result}, {"assistant", restore_assistant}};
 
     if (llm_wire_is(entry, "entry", "start") && is_start(entry)) {
         llm_chat_free(*chat);

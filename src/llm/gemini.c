@@ -7,7 +7,10 @@
 static const struct llm_stop_name STOPS[] = {
     {"STOP", LLM_STOP_WHOLE},
     {"MAX_TOKENS", LLM_STOP_LENGTH},
+    {"CONTINUATION", LLM_STOP_LENGTH},
+    {"MISSING_THOUGHT_SIGNATURE", LLM_STOP_WINDOW}, /* only a fresh conversation helps */
     {"OTHER", LLM_STOP_NONE},
+
     {NULL, LLM_STOP_REFUSED},
 };
 

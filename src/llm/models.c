@@ -12,7 +12,7 @@
 
 enum { FILE_MAX = 1 << 20 };
 
-enum kind { TEXT, PROVIDER, TOKENS, DOLLARS, FLAG, OBJECT, NAMES, MODELS, PRICE };
+enum kind { TEXT, PROVIDER, TOKENS, DOLLARS, FLAG, REQUEST, NAMES, MODELS, PRICE };
 
 struct key {
     const char *name;
@@ -26,7 +26,7 @@ static const char *const WANTED[] = {
     [TOKENS] = "a whole number from 1 to 1000000000",
     [DOLLARS] = "dollars for a million tokens, as a number",
     [FLAG] = "true or false",
-    [OBJECT] = "an object",
+    [REQUEST] = "an object",
     [NAMES] = "an object",
     [MODELS] = "an object",
     [PRICE] = "an object",
@@ -37,7 +37,7 @@ static const struct key FILE_KEYS[] = {
 static const struct key MODEL_KEYS[] = {{"comment", TEXT},          {"provider", PROVIDER},
                                         {"context_tokens", TOKENS}, {"reply_tokens", TOKENS},
                                         {"printed_calls", FLAG},    {"price", PRICE},
-                                        {"request", OBJECT},        {NULL}};
+                                        {"request", REQUEST},       {NULL}};
 static const struct key PRICE_KEYS[] = {{"input", DOLLARS, true},
                                         {"output", DOLLARS, true},
                                         {"cache_read", DOLLARS},
@@ -46,10 +46,14 @@ static const struct key PRICE_KEYS[] = {{"input", DOLLARS, true},
                                         {"above", PRICE},
                                         {NULL}};
 
-static bool is_provider(const char *name)
+/* The members of a request that hold the conversation. */
+static const char *const RESERVED[] = {"messages", "input",        "contents",          "tools",
+                                       "system",   "instructions", "systemInstruction", NULL};
+
+static bool is_among(const char *name, const char *const *names)
 {
-    for (const char *const *known = llm_provider_names; name && *known; known++)
-        if (streq(name, *known))
+    for (; name && *names; names++)
+        if (streq(name, *names))
             return true;
     return false;
 }
@@ -61,7 +65,7 @@ static bool has_kind(const cJSON *value, enum kind kind)
     case TEXT:
         return cJSON_IsString(value);
     case PROVIDER:
-        return is_provider(cJSON_GetStringValue(value));
+        return is_among(cJSON_GetStringValue(value), llm_provider_names);
     case TOKENS:
         return number >= 1 && number <= 1e9 && number == (double)(int64_t)number;
     case DOLLARS:
@@ -94,7 +98,10 @@ static int check_value(const cJSON *value, enum kind kind, struct error *err)
     if (kind == PRICE)
         return check_object(value, PRICE_KEYS, err);
     for (const cJSON *member = value->child; member; member = member->next) {
-        if (kind == NAMES && !is_provider(member->string))
+        if (kind == REQUEST && is_among(member->string, RESERVED))
+            return error_usage(err, "\"%s\" cannot be set, since it holds the conversation",
+                               member->string);
+        if (kind == NAMES && !is_among(member->string, llm_provider_names))
             return error_usage(err, "there is no provider named \"%s\"", member->string);
         if ((kind == NAMES && check_value(member, TEXT, err) < 0) ||
             (kind == MODELS && check_object(member, MODEL_KEYS, err) < 0))

@@ -56,11 +56,15 @@ static struct llm_part *find_call(struct llm_turn *turn, const cJSON *delta)
     else if (turn->part_count)
         part = &turn->parts[turn->part_count - 1];
 
-    if (part && id && *id && part->id)
-        return streq(id, part->id) ? part : NULL;
-    /* With no id to go by, a name after whole arguments begins the next call. */
+    if (!part || (id && *id && part->id && !streq(id, part->id)))
+        return NULL;
+    /* Where ids do not tell calls apart, a name after whole arguments begins the next one, unless
+     * it is only repeated with nothing more. */
+    const cJSON *arguments = json_get(json_get(delta, "function"), "arguments");
+    const char *more = cJSON_GetStringValue(arguments);
+    bool adds = cJSON_IsObject(arguments) || (more && *more == '{');
     AUTO_JSON *whole = NULL;
-    if (part && name && *name && part->name &&
+    if (name && *name && part->name && (adds || !streq(name, part->name)) &&
         json_parse(buf_str(&part->body), part->body.len, JSON_LOSSY, &whole, NULL) == 0)
         return NULL;
     return part;

@@ -138,6 +138,11 @@ static bool is_one_of(const char *word, size_t len, const char *const *words, si
     return false;
 }
 
+static bool starts_object(const char *at)
+{
+    return *at == '{' && *skip_space(at + 1) == '"';
+}
+
 /* Past the first key of an object, if it is one that a call may have. */
 static const char *after_first_key(const char *at, bool *is_name)
 {
@@ -157,8 +162,12 @@ static const char *read_json(struct reader *reader, const char *at)
 {
     bool name_first = false;
     const char *name = after_first_key(at, &name_first);
-    if (!name)
+    if (!name) {
+        /* A call inside some other object is data. */
+        const char *end = starts_object(at) ? json_end(at) : NULL;
+        reader->plain = end ? end : reader->plain;
         return NULL;
+    }
     const char *end = json_end(at);
     AUTO_JSON *value = NULL;
     AUTO_ERROR cause = {0};

@@ -403,7 +403,8 @@ class Anthropic(Format):
         require(given in ((key, None), (None, f"Bearer {key}")), f"invalid key {given}", 401)
 
     def check(self, prompt, body, path, headers):
-        require(headers.get("anthropic-version") == "2023-06-01", "anthropic-version is required")
+        known = headers.get("anthropic-version") in ("2023-06-01", "2026-10-21")
+        require(known, "anthropic-version is required")
         prompt.only(
             body,
             "model messages system tools stream max_tokens temperature top_p thinking "
@@ -528,7 +529,9 @@ class Anthropic(Format):
 
 class Gemini(Format):
     url_variable, key_variable = "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"
-    PATH = re.compile(r"/v1beta/models/([^/]+):(streamGenerateContent\?alt=sse|generateContent)")
+    PATH = re.compile(
+        r"/v1(?:beta)?/models/([^/]+):(streamGenerateContent\?alt=sse|generateContent)"
+    )
     STATUSES = {403: "PERMISSION_DENIED", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED"}
 
     def serves(self, path):

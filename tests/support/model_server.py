@@ -166,6 +166,9 @@ class Handler(BaseHTTPRequestHandler):
         page = self.model.pages.get(self.path.partition("?")[0])
         if self.path == "/api/show" and json.loads(content)["model"] not in self.model.models:
             page = None
+        page = page() if callable(page) else page
+        if isinstance(page, Failure):
+            return self.send(page.status, page.body)
         self.send(404 if page is None else 200, {"error": "not found"} if page is None else page)
 
     do_HEAD = do_GET
