@@ -13,6 +13,9 @@ libcordon_a_SOURCES += \
 	src/agent/listing.c src/agent/listing.h \
 	src/agent/logs.c src/agent/logs.h \
 	src/agent/loop.c src/agent/loop.h \
+	src/agent/mcp.c src/agent/mcp.h \
+	src/agent/mcp_inbox.c src/agent/mcp_inbox.h \
+	src/agent/mcp_tools.c src/agent/mcp_tools.h \
 	src/agent/outcome.c src/agent/outcome.h \
 	src/agent/patch.c src/agent/patch.h \
 	src/agent/pattern.c src/agent/pattern.h \
@@ -36,6 +39,7 @@ pkglibexec_PROGRAMS += cordon-agent
 cordon_agent_SOURCES = \
 	src/cli/agent.c \
 	src/cli/agent_main.c \
+	src/cli/mcp.c \
 	src/cli/agent_options.c src/cli/agent_options.h
 cordon_agent_LDADD = $(SANDBOX_LIBS) $(CURL_LIBS) $(PCRE2_LIBS) -lm
 
@@ -44,4 +48,5 @@ nobase_dist_pkgdata_DATA += \
 	data/manifests.json \
 	data/roles.json \
 	prompts/agent.txt \
+	prompts/mcp.json \
 	prompts/tools.json

@@ -51,6 +51,8 @@ const char *box_state_path(const struct box *box);
 int box_head(const struct box *box);
 /* Whether another process owns it. */
 bool box_is_busy(const struct box *box);
+/* Whether another process is waiting to own it, which it does for a second. */
+bool box_is_wanted(const struct box *box);
 bool box_is_throwaway(const struct box *box);
 /* Whether a power cut may have damaged the head's content. */
 bool box_is_torn(const struct box *box);

@@ -1,4 +1,4 @@
-/* Two locks on bytes of the box's lock file. They belong to the open file, not to the process, so a
+/* Locks on bytes of the box's lock file. They belong to the open file, not to the process, so a
  * jail's init keeps the owner's for as long as it has the descriptor. */
 #include "base/clock.h"
 #include "base/fd.h"
@@ -10,11 +10,11 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { OWNER_BYTE, JOURNAL_BYTE };
+enum { OWNER_BYTE, JOURNAL_BYTE, WAITING_BYTE };
 
 enum {
-    /* Long enough for another command's rollback, or a look at what a killed jail left. */
-    BRIEF_WAIT_MS = 250,
+    /* Long enough for another command's rollback, or for an idle MCP server to make way. */
+    BRIEF_WAIT_MS = 1000,
     TEARDOWN_WAIT_MS = 10000,
 };
 
@@ -24,11 +24,20 @@ static int set_lock(int fd, int command, short type, off_t byte)
     return (int)TEMP_FAILURE_RETRY(fcntl(fd, command, &lock));
 }
 
+static bool is_locked(int fd, off_t byte)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+    return fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
+}
+
 bool box_lock_is_owned(int lock_fd)
 {
-    struct flock lock = {
-        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = OWNER_BYTE, .l_len = 1};
-    return fcntl(lock_fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
+    return is_locked(lock_fd, OWNER_BYTE);
+}
+
+bool box_is_wanted(const struct box *box)
+{
+    return is_locked(box->lock_fd, WAITING_BYTE);
 }
 
 bool box_is_busy(const struct box *box)
@@ -47,7 +56,7 @@ static int refuse_busy(const struct box *box, const struct box_run *run, struct 
                            "'cordon fork NAME', or use a throwaway copy with 'cordon run --rm'");
 }
 
-int box_lock_owner(struct box *box, struct error *err)
+static int wait_for_owner_lock(struct box *box, struct error *err)
 {
     for (int64_t start = clock_ms();; poll(NULL, 0, 2)) {
         if (set_lock(box->lock_fd, F_OFD_SETLK, F_WRLCK, OWNER_BYTE) == 0) {
@@ -61,6 +70,14 @@ int box_lock_owner(struct box *box, struct error *err)
         if (clock_ms() - start > (was_killed ? TEARDOWN_WAIT_MS : BRIEF_WAIT_MS))
             return refuse_busy(box, &run, err);
     }
+}
+
+int box_lock_owner(struct box *box, struct error *err)
+{
+    set_lock(box->lock_fd, F_OFD_SETLK, F_RDLCK, WAITING_BYTE);
+    int result = wait_for_owner_lock(box, err);
+    set_lock(box->lock_fd, F_OFD_SETLK, F_UNLCK, WAITING_BYTE);
+    return result;
 }
 
 void box_unlock_owner(struct box *box)

@@ -12,3 +12,13 @@ cordon_SOURCES += \
 	src/cli/log.c \
 	src/cli/rollback.c \
 	src/cli/snapshot.c
+
+dist_man_MANS += \
+	man/cordon-discard.1 \
+	man/cordon-fork.1 \
+	man/cordon-gc.1 \
+	man/cordon-list.1 \
+	man/cordon-log.1 \
+	man/cordon-mcp.1 \
+	man/cordon-rollback.1 \
+	man/cordon-snapshot.1

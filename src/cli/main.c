@@ -7,10 +7,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define WEAK __attribute__((weak))
-extern const struct cli_command cli_run WEAK, cli_shell WEAK, cli_discard WEAK, cli_snapshot WEAK,
-    cli_log WEAK, cli_rollback WEAK, cli_fork WEAK, cli_list WEAK, cli_gc WEAK, cli_doctor WEAK,
-    cli_policy WEAK, cli_map WEAK;
+#define __attribute__((weak))
+extern const struct cli_command cli_run, cli_shell, cli_discard, cli_snapshot, cli_log,
+    cli_rollback, cli_fork, cli_list, cli_gc, cli_doctor, cli_policy, cli_map;
 
 static const struct subcommand {
     const char *name;

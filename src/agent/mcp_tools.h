@@ -1,0 +1,33 @@
+/* The tools that `cordon mcp` serves: the agent's, and `snapshot` and `diff`. Between calls it
+ * gives the box up to any command that asks for it, so that the person can apply without closing
+ * their client. */
+#pragma once
+
+#include "agent/toolbox.h"
+
+struct mcp_tools {
+    const struct policy *policy;
+    int cancel_fd;
+    /* Opens the box and owns it. */
+    int (*open_box)(const void *context, struct box **box, struct error *err);
+    const void *context;
+
+    cJSON *list; /* these two are set by mcp_tools_start() */
+    const char *instructions;
+
+    cJSON *definitions;
+    struct box *box; /* NULL while it is given up */
+    struct toolbox *toolbox;
+    char *group;
+    bool lost_jail; /* the model has yet to be told */
+};
+
+#define AUTO_MCP_TOOLS CLEANUP(mcp_tools_free) struct mcp_tools
+
+int mcp_tools_start(struct mcp_tools *tools, struct error *err);
+/* Adds the answer. Returns 0, or 1 if it is a failure, be it cordon's own. */
+int mcp_tools_call(struct mcp_tools *tools, const char *name, const cJSON *arguments,
+                   struct buf *answer);
+/* Gives the box up if another command is waiting for it, and no process is running in the jail. */
+void mcp_tools_idle(struct mcp_tools *tools);
+void mcp_tools_free(struct mcp_tools *tools);

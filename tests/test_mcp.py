@@ -1,0 +1,155 @@
+"""`cordon mcp`, by hand on the wire and through the official SDK's client."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from support.project import CORDON, wait_for
+
+META = "io.modelcontextprotocol/"
+STATELESS = {"_meta": {META + "protocolVersion": "2026-07-28", META + "clientCapabilities": {}}}
+TOOLS = ["view_file", "write_file", "edit_file", "apply_patch", "run_command", "grep_search", "list_files", "find_symbol", "repo_map", "rollback", "snapshot", "diff"]
+
+
+class Server:
+    def __init__(self, project, *flags):
+        self.process = project.start("mcp", *flags)
+
+    def send(self, message):
+        text = message if isinstance(message, str) else json.dumps({"jsonrpc": "2.0", **message})
+        self.process.stdin.write(text + "\n")
+        self.process.stdin.flush()
+
+    def reply(self):
+        return json.loads(self.process.stdout.readline())
+
+    def ask(self, method, **params):
+        self.send({"id": 1, "method": method, "params": params})
+        return self.reply()
+
+    def call(self, tool, fails=False, **arguments):
+        result = self.ask("tools/call", name=tool, arguments=arguments)["result"]
+        assert result["isError"] == fails, result
+        return result["content"][0]["text"]
+
+    def close(self):
+        self.process.stdin.close()
+        assert self.process.stdout.read() == ""
+        assert self.process.wait() == 0, self.process.stderr.read()
+
+
+@pytest.fixture
+def server(repo):
+    started = Server(repo)
+    yield started
+    started.close()
+
+
+def test_the_handshake_agrees_on_a_version(server):
+    for asked, agreed in (("2024-11-05", "2024-11-05"), ("1999-01-01", "2025-11-25")):
+        assert (
+            server.ask("initialize", protocolVersion=asked)["result"]["protocolVersion"] == agreed
+        )
+    server.send({"method": "notifications/initialized"})
+    assert server.ask("ping")["result"] == {}
+    listed = server.ask("tools/list")["result"]
+    assert [tool["name"] for tool in listed["tools"]] == TOOLS and "resultType" not in listed
+
+
+def test_requests_without_a_handshake_carry_their_version(server):
+    assert server.ask("server/discover", **STATELESS)["result"]["supportedVersions"] == [
+        "2026-07-28"
+    ]
+    listed = server.ask("tools/list", **STATELESS)["result"]
+    assert listed["resultType"] == "complete" and listed["cacheScope"] == "private"
+    assert server.ask("server/discover")["error"]["code"] == -32602
+    future = {**STATELESS["_meta"], META + "protocolVersion": "2099-01-01"}
+    error = server.ask("tools/list", _meta=future)["error"]
+    assert (error["code"], error["data"]["requested"]) == (-32022, "2099-01-01")
+
+
+def test_work_stays_in_the_box(repo, server):
+    server.call("edit_file", path="README", old_str="hello", new_str="first")
+    server.call("snapshot", name="first")
+    server.call("run_command", command="echo second >README")
+    assert "-first\n+second\n" in server.call("diff", **{"from": "first"})
+    server.call("rollback", snapshot="first")
+    assert "-hello\n+first\n" in server.call("diff", path="README")
+    assert "name" in server.call("snapshot", fails=True, name="a b")
+    assert "path" in server.call("view_file", fails=True)
+    assert server.ask("tools/call", name="apply")["error"]["code"] == -32602
+    assert repo.read("README") == "hello\n"
+
+
+def test_diff_does_not_show_a_hidden_file(repo):
+    repo.write({".env": "KEY=secret\n"})
+    server = Server(repo)
+    server.call("write_file", path=".env", content="KEY=mine\n")
+    shown = server.call("diff") + server.call("diff", path=".env")
+    assert "mine" in shown and "secret" not in shown
+    server.close()
+
+
+def test_the_person_can_apply_while_the_server_is_idle(repo, server):
+    server.call("write_file", path="new", content="1\n")
+    wait_for(lambda: repo.cordon("apply", status=None).returncode == 0, "the server to make way")
+    assert repo.read("new") == "1\n"
+    assert "restarted" in server.call("run_command", command="sleep 300", background=True)
+    assert "busy" in repo.cordon("rollback", status=1).stderr
+
+
+def test_a_cancelled_call_stops_and_gets_no_answer(repo, server):
+    command = {"name": "run_command", "arguments": {"command": "touch begun; sleep 3000"}}
+    server.send({"id": "slow", "method": "tools/call", "params": command})
+    server.send({"id": "queued", "method": "tools/call", "params": command})
+    wait_for(lambda: repo.json("status")["changes"], "the command to start")
+    for name in ("queued", "slow"):
+        server.send({"method": "notifications/cancelled", "params": {"requestId": name}})
+    assert "none left" in server.call("run_command", command="pgrep -x sleep || echo none left")
+
+
+def test_bad_messages_get_errors_and_the_server_goes_on(server):
+    for message, code, id_ in (
+        ("{", -32700, None),
+        ("[]", -32600, None),
+        ("[" * 100, -32700, None),
+        ('{"id":7,"method":"ping"}', -32600, 7),
+        ('{"jsonrpc":"2.0","id":"a","method":"nope"}', -32601, "a"),
+        ('{"jsonrpc":"2.0","id":8,"method":"tools/call","params":{"name":"\\u0000"}}', -32602, 8),
+        ('"' + "x" * (17 << 20) + '"', -32700, None),
+    ):
+        server.send(message)
+        reply = server.reply()
+        assert (reply["error"]["code"], reply["id"]) == (code, id_)
+    server.send("\r")
+    server.send('[{"jsonrpc":"2.0","id":1,"method":"ping"},{"jsonrpc":"2.0","method":"x"}]\r')
+    assert server.reply() == [{"jsonrpc": "2.0", "id": 1, "result": {}}]
+
+
+CLIENT = """
+import asyncio, json, os, sys
+from mcp import Client, StdioServerParameters
+
+async def main():
+    server = StdioServerParameters(command=sys.argv[1], args=["mcp"], env=dict(os.environ))
+    async with Client(server, mode=sys.argv[2]) as client:
+        tools = await client.list_tools()
+        await client.call_tool("write_file", {"path": "new", "content": "from the SDK\\n"})
+        result = await client.call_tool("run_command", {"command": "cat new"})
+        names = [tool.name for tool in tools.tools]
+        print(json.dumps([client.protocol_version, names, result.content[0].text]))
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("mode", "version"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
+def test_the_official_client(repo, mode, version):
+    python = Path(os.environ.get("CORDON_TEST_TOOLS", "/opt/cordon-ci"), "mcp/bin/python")
+    if not python.exists():
+        pytest.skip("the MCP SDK is not installed; see .ci/setup.d/mcp.sh")
+    agreed, names, text = json.loads(repo.host(python, "-c", CLIENT, CORDON, mode).stdout)
+    assert (agreed, names) == (version, TOOLS) and text.startswith("from the SDK\n")
+    assert repo.json("status")["changes"][0]["path"] == "new"
