@@ -9,7 +9,20 @@ from support.project import CORDON, wait_for
 
 META = "io.modelcontextprotocol/"
 STATELESS = {"_meta": {META + "protocolVersion": "2026-07-28", META + "clientCapabilities": {}}}
-TOOLS = ["view_file", "write_file", "edit_file", "apply_patch", "run_command", "grep_search", "list_files", "find_symbol", "repo_map", "rollback", "snapshot", "diff"]
+TOOLS = [
+    "view_file",
+    "write_file",
+    "edit_file",
+    "apply_patch",
+    "run_command",
+    "grep_search",
+    "list_files",
+    "find_symbol",
+    "repo_map",
+    "rollback",
+    "snapshot",
+    "diff",
+]
 
 
 class Server:

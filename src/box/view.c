@@ -95,8 +95,8 @@ int box_view_read(const struct box_view *view, const struct box_entry *entry, st
     return 0;
 }
 
-static int read_base_part(const struct box_view *view, const struct box_entry *entry, uint64_t at,
-                          size_t len, struct buf *out, struct error *err)
+int box_view_read_base_part(const struct box_view *view, const struct box_entry *entry, uint64_t at,
+                            size_t len, struct buf *out, struct error *err)
 {
     if (!entry->base.kept)
         return error_set(err, "the host's earlier version of %s was not kept", entry->path);
@@ -118,7 +118,7 @@ static int read_base_part(const struct box_view *view, const struct box_entry *e
 int box_view_read_base(const struct box_view *view, const struct box_entry *entry, struct buf *out,
                        struct error *err)
 {
-    return read_base_part(view, entry, 0, entry->base.node.size, out, err);
+    return box_view_read_base_part(view, entry, 0, entry->base.node.size, out, err);
 }
 
 static int file_same_as_base(const struct box_view *view, const struct box_entry *entry,
@@ -135,7 +135,7 @@ static int file_same_as_base(const struct box_view *view, const struct box_entry
             return error_sys(err, "cannot read %s in the box", entry->path);
         if (!now.len || now.len > left)
             return !now.len && !left;
-        if (read_base_part(view, entry, at, now.len, &base, err) < 0)
+        if (box_view_read_base_part(view, entry, at, now.len, &base, err) < 0)
             return -1;
         if (!buf_equal(&now, &base))
             return 0;

@@ -73,6 +73,9 @@ int box_view_read(const struct box_view *view, const struct box_entry *entry, st
                   struct error *err);
 int box_view_read_base(const struct box_view *view, const struct box_entry *entry, struct buf *out,
                        struct error *err);
+/* Adds `len` bytes of the base, from `at`; they must lie within its size. */
+int box_view_read_base_part(const struct box_view *view, const struct box_entry *entry, uint64_t at,
+                            size_t len, struct buf *out, struct error *err);
 /* 1 if `now` and the base have the same type and content, else 0; modes are not compared. It holds
  * neither in memory, and gives 0 where the content was not kept. */
 int box_view_same_as_base(const struct box_view *view, const struct box_entry *entry,

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define __attribute__((weak))
 extern const struct cli_command cli_run, cli_shell, cli_discard, cli_snapshot, cli_log,
     cli_rollback, cli_fork, cli_list, cli_gc, cli_doctor, cli_policy, cli_map;
 
