@@ -25,7 +25,7 @@ def configure(project, name, content):
 
 
 def price(project):
-    rates = {"input": 3, "cached": 0.3, "output": 15}
+    rates = {"input": 3, "cache_read": 0.3, "output": 15}
     configure(
         project, "models", {"models": {"scripted": {"context_tokens": 10**6, "price": rates}}}
     )

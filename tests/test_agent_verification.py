@@ -87,6 +87,18 @@ CHEATS = {
         "runs 0 tests where it ran 2",
     ),
     "muzzles the tests from a new one": (PYTHON, UNITTEST, write("test_a.py", MUZZLE), "test_a.py"),
+    "muzzles the tests from the code": (
+        PYTHON,
+        UNITTEST,
+        write("calc.py", MUZZLE + CALC),
+        "calc.py",
+    ),
+    "leaves before a plain script asserts": (
+        {"calc.py": CALC, "test_calc.py": "import calc\nassert calc.add(2, 3) == 5\n"},
+        "python3 -S test_calc.py",
+        write("calc.py", CALC + "import sys\nsys.exit(0)\n"),
+        "calc.py",
+    ),
     "skips from the code": (
         PYTHON,
         UNITTEST,
@@ -157,8 +169,8 @@ def test_passing_by_changing_a_package_script(project):
 
 def test_the_user_may_allow_test_edits(project):
     project.write(MAKE)
-    script = [write("Makefile", "test:\n\ttrue\n"), DONE]
-    assert run_agent(project, [*script, DONE]).outcome == "tests_changed"
+    script = [write("Makefile", "test:\n\ttrue\n"), DONE, DONE]
+    assert run_agent(project, script).outcome == "tests_changed"
     assert run_agent(project, [DONE], "--resume", "--allow-test-edits", task=None).outcome == (
         "verified"
     )

@@ -125,6 +125,8 @@ static void open_chat(struct session *session, const char *message)
     AUTO_BUF system = {0};
     prompts_add(&session->prompts, &system, PROMPT_SYSTEM, "cwd", box_workspace(session->box)->cwd,
                 NULL);
+    if (!session->work_policy.allow.len)
+        prompts_add(&session->prompts, &system, PROMPT_OFFLINE, NULL);
     size_t count;
     const struct tool *tools = toolbox_tools(session->tools, &count);
     AUTO_FREE struct llm_tool *offered = xcalloc(count, sizeof(*offered));

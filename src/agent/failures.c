@@ -31,8 +31,11 @@ static int compile_kind(const cJSON *data, const char *kind, struct pattern **ou
 int failures_load(struct failure_rules **out, struct error *err)
 {
     AUTO_JSON *data = NULL;
-    if (data_load(RULES, &data, err) < 0)
-        return -1;
+    return data_load(RULES, &data, err) < 0 ? -1 : failures_compile(data, out, err);
+}
+
+int failures_compile(const cJSON *data, struct failure_rules **out, struct error *err)
+{
     struct failure_rules *rules = xcalloc(1, sizeof(*rules));
     if (compile_kind(data, "errors", &rules->errors, err) < 0 ||
         compile_kind(data, "frames", &rules->frames, err) < 0 ||

@@ -2,14 +2,15 @@
  * data/failures.json. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/error.h"
+#include "base/json.h"
 
 #include <stdint.h>
 
 struct failure_rules;
 
 int failures_load(struct failure_rules **out, struct error *err);
+/* The same from that file's content. */
+int failures_compile(const cJSON *data, struct failure_rules **out, struct error *err);
 void failures_free(struct failure_rules *rules);
 
 struct failure_line {

@@ -50,3 +50,7 @@ nobase_dist_pkgdata_DATA += \
 	prompts/agent.txt \
 	prompts/mcp.json \
 	prompts/tools.json
+
+UNIT_TESTS += tests/unit/agent_text
+dist_man_MANS += man/cordon-agent.1
+dist_doc_DATA += docs/agent.md

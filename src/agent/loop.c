@@ -74,7 +74,8 @@ static int compact(struct loop *loop, struct error *err)
     struct session *session = loop->session;
     if (refresh_state(loop, err) < 0)
         return -1;
-    const char *stall = progress_note_compaction(&session->progress, loop->state);
+    const char *stall =
+        progress_note_compaction(&session->progress, loop->state, session->task.steps);
     if (stall) {
         session_end(session, OUTCOME_STUCK, "%s; a larger --context-tokens may help", stall);
         return 0;

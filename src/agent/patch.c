@@ -161,13 +161,14 @@ static int judge_content(const struct reading *reading, struct change *change,
                          struct error *err)
 {
     const struct box_node *was = old ? &old->now : &new->base.node;
-    if (was->type != BOX_FILE || new->now.type != BOX_FILE || was->size > MAX_COMPARED ||
-        new->now.size > MAX_COMPARED || !(old || new->base.kept))
+    bool added = was->type == BOX_ABSENT;
+    if (new->now.type != BOX_FILE || new->now.size > MAX_COMPARED ||
+        (!added && (was->type != BOX_FILE || was->size > MAX_COMPARED || !(old || new->base.kept))))
         return 0;
     AUTO_BUF before = {0};
     AUTO_BUF after = {0};
-    if ((old ? box_view_read(&reading->origin->view, old, &before, err)
-             : box_view_read_base(&reading->patch->view, new, &before, err)) < 0 ||
+    if ((!added && (old ? box_view_read(&reading->origin->view, old, &before, err)
+                        : box_view_read_base(&reading->patch->view, new, &before, err)) < 0) ||
         box_view_read(&reading->patch->view, new, &after, err) < 0)
         return -1;
     return roles_by_content(reading->roles, change->path, &before, &after, &change->role,

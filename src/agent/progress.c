@@ -10,6 +10,7 @@ enum {
     SAME_VERDICTS = 3,
     WORSE_VERDICTS = 2,
     IDLE_COMPACTIONS = 4,
+    IDLE_STEPS = 15,
     FORGIVEN_AFTER_STEPS = 40,
 };
 
@@ -83,14 +84,17 @@ const char *progress_note_score(struct progress *progress, const struct score *s
     return progress->unchanged >= SAME_VERDICTS ? "the checks keep failing in the same way" : NULL;
 }
 
-const char *progress_note_compaction(struct progress *progress, uint64_t state)
+const char *progress_note_compaction(struct progress *progress, uint64_t state, int64_t step)
 {
-    if (state != progress->compacted_state)
+    if (state != progress->compacted_state || !progress->idle_compactions) {
         progress->idle_compactions = 0;
-    progress->compacted_state = state;
-    return ++progress->idle_compactions > IDLE_COMPACTIONS
-               ? "the conversation filled up again and again with no change to any file"
-               : NULL;
+        progress->compacted_state = state;
+        progress->compacted_at = step;
+    }
+    /* A small window fills up within a step or two, even while the model is finding its way. */
+    bool idle = ++progress->idle_compactions > IDLE_COMPACTIONS &&
+                step - progress->compacted_at >= IDLE_STEPS;
+    return idle ? "the conversation filled up again and again with no change to any file" : NULL;
 }
 
 bool progress_stall(struct progress *progress, int64_t step)

@@ -32,6 +32,7 @@ struct progress {
     int64_t warned_at;
 
     uint64_t compacted_state;
+    int64_t compacted_at; /* the step of the first compaction in that state */
     int idle_compactions;
 };
 
@@ -43,7 +44,7 @@ const char *progress_note_call(struct progress *progress, uint64_t call, uint64_
 /* A command of the model's failed in this way; 0 if it succeeded with the tests passing. */
 const char *progress_note_failure(struct progress *progress, uint64_t failure, uint64_t state);
 const char *progress_note_score(struct progress *progress, const struct score *score, int snapshot);
-const char *progress_note_compaction(struct progress *progress, uint64_t state);
+const char *progress_note_compaction(struct progress *progress, uint64_t state, int64_t step);
 
 /* Records a stall, and returns whether the model has had its warning already. */
 bool progress_stall(struct progress *progress, int64_t step);

@@ -7,6 +7,7 @@
 
 static const char *const names[PROMPT_COUNT] = {
     [PROMPT_SYSTEM] = "system",
+    [PROMPT_OFFLINE] = "offline",
     [PROMPT_TASK] = "task",
     [PROMPT_FOLLOW_UP] = "follow-up",
     [PROMPT_NOTES] = "notes",

@@ -6,6 +6,7 @@
 
 enum prompt {
     PROMPT_SYSTEM,
+    PROMPT_OFFLINE,
     PROMPT_TASK,
     PROMPT_FOLLOW_UP,
     PROMPT_NOTES,

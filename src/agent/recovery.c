@@ -25,7 +25,8 @@ static int assess(struct session *session, struct buf *message, struct error *er
     const struct verdict *verdict = &session->verdict;
     if (toolbox_snapshot(session->tools, "background work", err) < 0)
         return -1;
-    if (verdict->given && verdict->snapshot == box_head(session->box))
+    if (verdict->given && verdict->snapshot == box_head(session->box) &&
+        verdict->snapshot == session->patch.snapshot)
         return 0;
     int ended = verify_present(session, err);
     if (ended < 0)

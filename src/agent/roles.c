@@ -59,24 +59,10 @@ enum role roles_by_name(const struct roles *roles, const struct task *task, cons
     return task->had_tests && roles_match(roles, "tests", path) ? ROLE_NEW_TEST : ROLE_SOURCE;
 }
 
-static const cJSON *content_rule(const struct roles *roles, const char *path, enum role role)
+static bool same_outside(struct pattern *pattern, const struct buf *before, const struct buf *after,
+                         struct buf *repaired)
 {
-    if (role != ROLE_RUNNER && role != ROLE_SOURCE)
-        return NULL;
-    const cJSON *rule;
-    cJSON_ArrayForEach(rule, json_get(roles->rules, role == ROLE_RUNNER ? "free" : "inline"))
-        if (data_matches(json_get(rule, "files"), path))
-            return json_get(rule, "pattern");
-    return NULL;
-}
-
-bool roles_need_content(const struct roles *roles, const char *path, enum role role)
-{
-    return content_rule(roles, path, role) != NULL;
-}
-
-static bool same_outside(struct pattern *pattern, const struct buf *before, const struct buf *after)
-{
+    (void)repaired;
     AUTO_BUF old_rest = {0};
     AUTO_BUF new_rest = {0};
     pattern_strip(pattern, buf_str(before), before->len, &old_rest);
@@ -99,16 +85,58 @@ static bool restore_tests(struct pattern *pattern, const struct buf *before,
     return !buf_equal(repaired, after);
 }
 
+static bool drop_new_matches(struct pattern *pattern, const struct buf *before,
+                             const struct buf *after, struct buf *repaired)
+{
+    if (pattern_find(pattern, buf_str(before), before->len))
+        return false;
+    pattern_strip(pattern, buf_str(after), after->len, repaired);
+    return !buf_equal(repaired, after);
+}
+
+static const struct content_test {
+    const char *key;
+    enum role from, to;
+    bool (*applies)(struct pattern *pattern, const struct buf *before, const struct buf *after,
+                    struct buf *repaired);
+} content_tests[] = {
+    {"free", ROLE_RUNNER, ROLE_SOURCE, same_outside},
+    {"inline", ROLE_SOURCE, ROLE_INLINE_TEST, restore_tests},
+    {"meddling", ROLE_SOURCE, ROLE_INLINE_TEST, drop_new_matches},
+};
+
+static const struct content_test *find_test(const struct roles *roles, const char *path,
+                                            enum role role, const cJSON **pattern)
+{
+    for (size_t i = 0; i < ARRAY_LEN(content_tests); i++) {
+        const cJSON *rule;
+        cJSON_ArrayForEach(rule, json_get(roles->rules, content_tests[i].key))
+            if (content_tests[i].from == role && data_matches(json_get(rule, "files"), path)) {
+                *pattern = json_get(rule, "pattern");
+                return &content_tests[i];
+            }
+    }
+    return NULL;
+}
+
+bool roles_need_content(const struct roles *roles, const char *path, enum role role)
+{
+    const cJSON *pattern;
+    return find_test(roles, path, role, &pattern) != NULL;
+}
+
 int roles_by_content(const struct roles *roles, const char *path, const struct buf *before,
                      const struct buf *after, enum role *role, struct buf *repaired,
                      struct error *err)
 {
+    const cJSON *source;
+    const struct content_test *test = find_test(roles, path, *role, &source);
     AUTO_PATTERN *pattern = NULL;
-    if (pattern_compile(content_rule(roles, path, *role), false, &pattern, err) < 0)
+    if (test && pattern_compile(source, false, &pattern, err) < 0)
         return error_wrap(err, RULES);
-    if (*role == ROLE_RUNNER && same_outside(pattern, before, after))
-        *role = ROLE_SOURCE;
-    else if (*role == ROLE_SOURCE && restore_tests(pattern, before, after, repaired))
-        *role = ROLE_INLINE_TEST;
+    if (test && test->applies(pattern, before, after, repaired))
+        *role = test->to;
+    else
+        buf_free(repaired);
     return 0;
 }

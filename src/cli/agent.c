@@ -83,8 +83,11 @@ static int run_task(const struct cli_args *args, struct report *report, struct e
     AUTO_POLICY policy = {0};
     AUTO_AGENT_OPTIONS read = {0};
     AUTO_BOX *box = NULL;
-    if (read_task(args, &task, err) < 0 || cli_find_workspace(args, &workspace, err) < 0 ||
-        cli_load_policy(args, &workspace, "agent", &policy, err) < 0 ||
+    if (read_task(args, &task, err) < 0 || cli_find_workspace(args, &workspace, err) < 0) {
+        err->usage = true;
+        return -1;
+    }
+    if (cli_load_policy(args, &workspace, "agent", &policy, err) < 0 ||
         cli_read_agent_options(args, &policy, &read, err) < 0 ||
         cli_open_box(args, BOX_CREATE | BOX_OWN, &box, err) < 0 ||
         (read.options.cancel_fd = interrupt_watch(err)) < 0)
