@@ -130,14 +130,13 @@ def main() -> int:
         for name, each in times.items():
             median = statistics.median(each)
             ratio = median / statistics.median(times["socat"])
-            print(
-                f"{name:20}{median:6.2f} s ({min(each):.2f} to {max(each):.2f})  {ratio:.2f} x socat"
-            )
+            spread = f"{min(each):.2f} to {max(each):.2f}"
+            print(f"{name:20}{median:6.2f} s ({spread})  {ratio:.2f} x socat")
 
         numbers = map(str, (server.port, options.connections, BLOCK))
         done, seconds = measure([*jail, "python3", "-c", CROWD, *numbers], scratch)
         print(f"{done} of {options.connections} connections of 1 MiB completed in {seconds:.2f} s")
-        return done != options.connections
+        return int(done != options.connections)
 
 
 if __name__ == "__main__":

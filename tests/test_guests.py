@@ -186,3 +186,22 @@ def test_a_bad_guest_is_explained(user, guest, message):
     user.write({"p.json": json.dumps({"guest": guest})}, user.home)
     result = user.cordon("run", "--policy", user.home / "p.json", "--", "true", status=125)
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("guest", "installed", "on_path"),
+    [
+        ("claude", ".local/share/claude/versions/1", ".local/bin"),
+        ("claude", ".claude/local/claude", ".claude/local"),
+        ("codex", ".codex/packages/standalone/current/bin/codex", ".local/bin"),
+        ("opencode", ".opencode/bin/opencode", ".opencode/bin"),
+        ("aider", ".local/share/uv/tools/aider-chat/bin/aider", ".local/bin"),
+    ],
+)
+def test_a_guest_is_found_where_its_installer_puts_it(user, guest, installed, on_path):
+    user.write({installed: "#!/bin/sh\necho started\n", f"{on_path}/other": ""}, user.home)
+    (user.home / installed).chmod(0o755)
+    if not (user.home / on_path / guest).exists():
+        (user.home / on_path / guest).symlink_to(user.home / installed)
+    user.env["PATH"] = f"{user.home / on_path}:/usr/bin:/bin"
+    assert user.cordon("run", "--policy", guest, "--", guest).stdout == "started\n"

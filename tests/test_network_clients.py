@@ -225,6 +225,15 @@ def test_a_mirrors_login_only_reads_and_only_from_that_mirror(lab, user):
     assert "Authorization" not in files.requests[0].headers
 
 
+def test_a_mirrors_login_does_not_open_the_rest_of_its_server(lab, user):
+    lab.site(HOST, {"*": f"<{BASIC}>", "/store/a.whl": "wheel"}, tls=True, login=f"Basic {BASIC}")
+    stand_in(user, "pip", f"global.index-url='https://me:{PASSWORD}@{HOST}/api/pypi/simple/'")
+    paths = ["/api/pypi/auth", "/store/a.whl", "/api/user", "/api/user?.whl", "/api/user;.whl"]
+    script = "".join(f"curl -s -w '\\n' '127.0.0.1:61081{path}'\n" for path in paths)
+    lines = user.sh(script, "--allow", "@pip").splitlines()
+    assert lines == ["<cordon-placeholder>", "wheel", *["who are you?"] * 3]
+
+
 def test_a_mirror_may_be_private_but_not_what_it_points_to(lab, user):
     lab.site(HOST, pip_pages(f"http://{FILES}"), address=PRIVATE)
     lab.names[FILES] = [PRIVATE]

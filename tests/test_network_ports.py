@@ -70,6 +70,13 @@ def test_an_allowed_loopback_port_is_reached_though_programs_skip_the_proxy(lab,
     assert lines[:2] == ["hello"] * 2 and lines[2].startswith(f"cordon: refused {host}:4874")
 
 
+def test_a_wildcard_adds_no_port_to_an_allowed_loopback_address(lab, user):
+    lab.site(None, address="127.0.0.1")
+    script = "curl -s 127.0.0.1 || true"
+    assert user.sh(script, "--allow", "*", "--allow", "127.0.0.1:4873") == ""
+    assert user.sh(script, "--allow", "127.0.0.1") == "hello\n"
+
+
 @pytest.mark.parametrize(("address", "flag"), [("127.0.0.1", "8000"), ("::1", "9000:8000")])
 def test_publish_shows_a_server_on_the_hosts_loopback_alone(lab, user, address, flag):
     process = user.start("run", "--publish", flag, "--", "python3", "-ISc", SERVER, address)

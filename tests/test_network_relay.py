@@ -1,11 +1,12 @@
 """The credential relay: the key goes to its provider, and nowhere else."""
 
 import json
+import subprocess
 import threading
 
 import pytest
 from support.net_lab import OTHER_PUBLIC, PRIVATE, PUBLIC, join, read_head
-from support.project import PATIENCE
+from support.project import PATIENCE, need
 
 pytest_plugins = ["support.net_lab"]
 
@@ -153,6 +154,35 @@ def test_bodies_of_each_kind_share_one_connection(lab, user):
     script = "curl " + " --next ".join(f"-s {way} $OPENAI_BASE_URL/a" for way in ways)
     assert user.sh(script, *GUEST).split() == ["0", "3145728", "3145728", "0", "0"]
     assert len({seen.connection for seen in provider.requests}) == 1
+
+
+H2_SERVER = """
+const read = require("fs").readFileSync, [cert, key] = process.argv.slice(1).map(path => read(path))
+require("http2").createSecureServer({cert, key}, (request, reply) => {
+    let size = 0
+    request.on("data", data => size += data.length).on("end", () => {
+        reply.write(`${request.httpVersion} ${request.headers.authorization.length} `)
+        reply.end(`${request.method} ${size}\\n`)
+    })
+}).listen(8443, "0.0.0.0", () => console.log("up"))
+process.stdin.on("end", process.exit).resume()
+"""
+
+
+@pytest.mark.heavy
+def test_a_provider_may_speak_http2(lab, user):
+    need("node")
+    lab.names[HOST] = [PUBLIC]
+    user.write({"large": "x" * (3 << 20)})
+    files = [lab.certificate, lab.certificate.with_suffix(".key")]
+    command = user.inside_lab("node", "-e", H2_SERVER, *files)
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        assert server.stdout.readline() == b"up\n"
+        ways = ["", "-d @large", "-d @large -H Transfer-Encoding:chunked"]
+        script = "curl " + " --next ".join(f"-s {way} $OPENAI_BASE_URL/a" for way in ways)
+        output = user.sh(script, *GUEST, env={"OPENAI_BASE_URL": f"https://{HOST}:8443"})
+    start = f"2.0 {len('Bearer ' + KEY)}"
+    assert output.splitlines() == [f"{start} GET 0", *[f"{start} POST {3 << 20}"] * 2]
 
 
 def test_the_key_goes_to_no_server_with_a_bad_certificate(lab, user):

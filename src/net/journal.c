@@ -10,9 +10,6 @@
 #include <stdio.h>
 #include <time.h>
 
-/* A full log replaces the one before it, so a jail cannot fill the disk by knocking. */
-enum { LOG_MAX = 8 << 20 };
-
 struct net_journal {
     pthread_mutex_t lock;
     char *path;
@@ -25,16 +22,16 @@ static int open_log(const char *path)
     return open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
 }
 
-int net_journal_open(const char *folder, struct net_journal **out, struct error *err)
+int net_journal_open(const char *path, struct net_journal **out, struct error *err)
 {
-    AUTO_FREE char *path = path_join(folder, NETWORK_LOG_NAME);
+    AUTO_FREE char *folder = path_parent(path);
     if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0)
         return -1;
     int fd = open_log(path);
     if (fd < 0)
         return error_sys(err, "cannot open %s", path);
     *out = xmalloc(sizeof(**out));
-    **out = (struct net_journal){PTHREAD_MUTEX_INITIALIZER, TAKE(path), fd, cJSON_CreateArray()};
+    **out = (struct net_journal){PTHREAD_MUTEX_INITIALIZER, xstrdup(path), fd, cJSON_CreateArray()};
     return 0;
 }
 
@@ -72,8 +69,8 @@ static cJSON *log_entry(const struct net_decision *decision)
 static void write_entry(struct net_journal *journal, const cJSON *entry)
 {
     struct stat st;
-    if (fstat(journal->fd, &st) == 0 && st.st_size >= LOG_MAX) {
-        AUTO_FREE char *older = xasprintf("%s.1", journal->path);
+    if (fstat(journal->fd, &st) == 0 && st.st_size >= NETWORK_LOG_MAX) {
+        AUTO_FREE char *older = xasprintf("%s" NETWORK_LOG_OLDER, journal->path);
         rename(journal->path, older);
         fd_close(&journal->fd);
     }

@@ -16,7 +16,7 @@ struct net_decision {
     bool final;          /* no rule would allow it */
 };
 
-int net_journal_open(const char *folder, struct net_journal **out, struct error *err);
+int net_journal_open(const char *path, struct net_journal **out, struct error *err);
 void net_journal_add(struct net_journal *journal, const struct net_decision *decision);
 
 /* What to give to --allow to lift a refusal, or NULL. The caller frees it. */

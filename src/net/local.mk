@@ -34,6 +34,8 @@ libcordon_a_SOURCES += \
 	src/net/upstream.c src/net/upstream.h \
 	src/net/reader.h
 
+cordon_SOURCES += src/cli/log_network.c src/cli/log_network.h
+
 pkglibexec_PROGRAMS += cordon-net
 cordon_net_SOURCES = src/net/main.c
 cordon_net_LDADD = libcordon.a $(CURL_LIBS) $(CJSON_LIBS)

@@ -40,7 +40,7 @@ static int add_relay(struct net_server *server, const cJSON *order, struct error
         .header = json_get_string(order, "header"),
         .secret = json_get_string(order, "secret"),
         .placeholder = json_get_string(order, "placeholder"),
-        .mirror = json_get_bool(order, "mirror", false),
+        .mirror = json_get_string(order, "mirror"),
         .rewrite = json_get_bool(order, "rewrite", false),
     };
     if (!url_parse(json_get_string(order, "url"), &relay->url))
@@ -106,8 +106,10 @@ static void add_stand_in(struct net_server *server, const cJSON *orders, size_t 
         (!IN6_IS_ADDR_V4MAPPED(&rule->address) || net_scope_of(&rule->address) == NET_RESERVED ||
          net_inside_add_address(&server->inside, &rule->address, index + 1) < 0))
         return;
+    /* This rule alone counts: what is forwarded meets no address guard, and "*" covers any host. */
+    const struct net_allowlist alone = {&server->allowlist.entries[index], 1};
     int ports[NET_PORTS_MAX];
-    size_t count = net_allowed_ports(&server->allowlist, rule->host, ports);
+    size_t count = net_allowed_ports(&alone, rule->host, ports);
     for (size_t i = 0; i < count; i++) {
         struct net_service service = {loopback ? net_serve_forward : net_serve_direct, rule->host,
                                       ports[i]};

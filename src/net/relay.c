@@ -53,9 +53,23 @@ bool net_relay_covers(const char *base, const char *target)
     return !climbs(path);
 }
 
-static bool only_reads(const struct net_head *request)
+static bool is_package_file(const char *target)
 {
-    return streq(request->method, "GET") || streq(request->method, "HEAD");
+    static const char *const endings[] = {".whl", ".whl.metadata", ".tar.gz", ".tar.bz2",
+                                          ".tgz", ".zip",          ".crate",  "/download"};
+    AUTO_FREE char *path = xstrndup(target, strcspn(target, "?;"));
+    for (size_t i = 0; i < ARRAY_LEN(endings); i++)
+        if (text_ends_with(path, endings[i]))
+            return true;
+    return false;
+}
+
+/* A mirror's login often opens a whole forge as well, and may publish. */
+static bool deserves_key(const struct net_relay *relay, const struct net_head *request)
+{
+    bool reads = streq(request->method, "GET") || streq(request->method, "HEAD");
+    return !relay->mirror || (reads && (net_relay_covers(relay->mirror, request->target) ||
+                                        is_package_file(request->target)));
 }
 
 static void add_header(struct curl_slist **list, const char *line)
@@ -99,7 +113,7 @@ static struct curl_slist *request_headers(const struct exchange *exchange)
     if (!net_head_get(request, "Accept"))
         add_header(&list, "Accept:");
     add_header(&list, "Accept-Encoding: identity");
-    if (key && (!exchange->relay->mirror || only_reads(request)))
+    if (key && deserves_key(exchange->relay, request))
         add_header(&list, key);
     return list;
 }
@@ -119,11 +133,12 @@ static size_t swaps_for_body(const struct exchange *exchange, const struct net_h
     const char *type = net_head_get(reply, "Content-Type");
     if (encoding && strcasecmp(encoding, "identity") != 0)
         return 0;
+    if (exchange->relay->mirror && reply->status < 300 &&
+        is_package_file(exchange->request->target))
+        return 0;
     bool page = (type && (strcasestr(type, "json") || strcasestr(type, "html"))) ||
                 text_ends_with(exchange->request->target, "/config.json");
-    if (page && exchange->relay->rewrite)
-        return exchange->all_swaps;
-    return !exchange->relay->mirror || page || reply->status >= 400 ? exchange->secret_swaps : 0;
+    return page && exchange->relay->rewrite ? exchange->all_swaps : exchange->secret_swaps;
 }
 
 static int send_reply_head(struct exchange *exchange, const struct net_head *reply)

@@ -10,9 +10,9 @@ struct net_relay {
     const char *header;      /* NAME: VALUE, or NULL */
     const char *secret;      /* the part of that to keep out of replies */
     const char *placeholder; /* what stands for it there */
-    /* A package mirror: only GET and HEAD get the key, and its redirects to itself lead back here.
-     */
-    bool mirror;
+    /* Set for a package mirror. Only GET and HEAD get the key, and only below this path or for a
+     * package's file. The mirror's redirects to itself lead back here. */
+    const char *mirror;
     bool rewrite; /* so do the links in its pages */
 };
 

@@ -5,7 +5,6 @@
 #include "net/address.h"
 #include "net/dial.h"
 #include "net/dns.h"
-#include "net/indexes.h"
 #include "net/proxy.h"
 #include "net/thread.h"
 #include "sandbox/network_protocol.h"
@@ -51,8 +50,6 @@ static enum net_dns_code resolve(struct resolver *resolver, const struct net_que
         return NET_DNS_NO_SUCH_NAME;
     int ports[NET_PORTS_MAX];
     size_t count = net_allowed_ports(&server->allowlist, name, ports);
-    if (!count)
-        count = net_allowed_ports(net_indexes_file_hosts(server->indexes), name, ports);
     if (!count && question->wants_ipv4)
         net_refuse(server, (struct net_decision){"dns", name}, NULL);
     if (!count || !question->wants_ipv4)

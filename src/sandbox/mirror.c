@@ -220,7 +220,10 @@ char *mirror_add(struct network_draft *draft, const struct mirror *mirror, bool 
     cJSON *order = cJSON_CreateObject();
     json_add_string(order, "header", header);
     json_add_string(order, "secret", scheme_end ? scheme_end + 1 : authorization);
-    json_add_bool(order, "mirror", true);
+    /* Indexes of these kinds keep their files beside themselves. */
+    AUTO_FREE char *index = path_absolute("/", *url.path ? url.path : "/");
+    AUTO_FREE char *scope = mirror->kind ? path_parent(index) : xstrdup(index);
+    json_add_string(order, "mirror", scope);
     json_add_bool(order, "rewrite", mirror->rewrite);
     return network_draft_relay(draft, &url, order);
 }

@@ -147,7 +147,7 @@ int network_start(struct network *network, struct jail *jail, const char *box_fo
 
     AUTO_JSON *orders = TAKE(network->orders);
     AUTO_JSON *answer = NULL;
-    AUTO_FREE char *log = path_join(box_folder, "network");
+    AUTO_FREE char *log = path_join(box_folder, NETWORK_LOG);
     json_add_path(orders, "log", log);
     if (ask(network, orders, &answer, err) < 0)
         return -1;
@@ -204,7 +204,7 @@ static void report_refused(const cJSON *refused)
         remark("%s", line.data);
     }
     if (cJSON_GetArraySize(refused) > REFUSALS_SHOWN)
-        remark("more hosts were refused; the box's network/" NETWORK_LOG_NAME " lists them all");
+        remark("more hosts were refused; `cordon log --network` lists them all");
     if (rules.len)
         remark("`cordon policy allow %s` remembers %s for this workspace",
                rules.len == 1 ? rules.items[0] : "HOST", rules.len == 1 ? "it" : "one");

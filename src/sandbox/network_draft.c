@@ -14,7 +14,7 @@ char *network_draft_relay(struct network_draft *draft, const struct url *url, cJ
     int port = NETWORK_PROXY_PORT + 1 + cJSON_GetArraySize(relays);
     AUTO_FREE char *origin = url_origin(url);
     /* A mirror keeps its files beside its index rather than below it. */
-    bool whole_server = json_get_bool(order, "mirror", false);
+    bool whole_server = json_get_string(order, "mirror");
     AUTO_FREE char *served = xasprintf("%s%s", origin, whole_server ? "" : url->path);
     json_add_int(order, "port", port);
     json_add_string(order, "url", served);

@@ -3,7 +3,7 @@
  *
  * cordon first sends the orders, and is answered {} or {"error", "hint"}:
  *
- *   log       the folder for the log
+ *   log       the path of the log
  *   proxy     the port of the proxy; without it there is neither proxy nor resolver
  *   allow     rules, other than @TOOL
  *   mirrors   HOST:PORT of each index that one of the user's tools named
@@ -17,7 +17,9 @@
 
 #include "base/json.h"
 
-#define NETWORK_LOG_NAME "log.jsonl"
+/* In a box's folder. A full log is renamed with the suffix, so a jail cannot fill the disk. */
+#define NETWORK_LOG "network/log.jsonl"
+#define NETWORK_LOG_OLDER ".1"
 /* Where resolvers look when there is no resolv.conf, as when that is a link into /run. */
 #define NETWORK_RESOLVER "127.0.0.1"
 
@@ -27,6 +29,7 @@ enum {
     NETWORK_FD_NET_NS,
     NETWORK_FD_COUNT = 3,
     NETWORK_REFUSALS_MAX = 256,
+    NETWORK_LOG_MAX = 8 << 20,
 };
 
 /* Reads the one line that is on its way. The error's code is ENODATA if the peer has gone. */
