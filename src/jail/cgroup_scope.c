@@ -49,8 +49,9 @@ enum { PATIENCE_MS = 10000 };
     X(set_address)                                                                                 \
     X(start)                                                                                       \
     X(call_method_async)                                                                           \
-    X(process) X(wait) X(close_unref) X(message_get_error) X(message_is_signal) X(message_read)    \
-        X(message_unref)
+    X(process)                                                                                     \
+    X(wait)                                                                                        \
+    X(close_unref) X(message_get_error) X(message_is_signal) X(message_read) X(message_unref)
 
 struct request {
 #define DECLARE(name) __typeof__(sd_bus_##name) *name;

@@ -241,6 +241,12 @@ static int check_known_flaw(const char *store, const struct diagnose_filesystem 
 {
     if (!fs || !fs->flaw || kernel_version() >= fs->mended_in)
         return 0;
+    /* Another folder would not help. */
+    if (diagnose_in_jail()) {
+        error_set(err, "cannot start a jail");
+        nested(&(struct failure){.facts = &(struct diagnose_facts){.in_jail = true}}, err);
+        return -1;
+    }
     error_set(err, "cannot keep boxes in %s: it is on %s, which %s", store, fs->name, fs->flaw);
     return error_hint(err, "%s", fs->fix);
 }

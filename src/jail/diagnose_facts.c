@@ -173,6 +173,12 @@ static void read_security_modules(struct diagnose_facts *out)
                              !strstr(label, "unconfined_t"));
 }
 
+bool diagnose_in_jail(void)
+{
+    AUTO_FREE char *init = kernel_read(AT_FDCWD, "/proc/1/comm");
+    return init && streq(init, "cordon-init");
+}
+
 void diagnose_gather(enum diagnose_step step, const char *store, struct diagnose_facts *out)
 {
     *out = (struct diagnose_facts){
@@ -190,8 +196,7 @@ void diagnose_gather(enum diagnose_step step, const char *store, struct diagnose
     read_mounts(out);
     read_security_modules(out);
     out->filtered_call = find_filtered_call(step, out);
-    AUTO_FREE char *init = kernel_read(AT_FDCWD, "/proc/1/comm");
-    out->in_jail = init && streq(init, "cordon-init");
+    out->in_jail = diagnose_in_jail();
 }
 
 void diagnose_facts_free(struct diagnose_facts *facts)

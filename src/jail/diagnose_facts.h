@@ -36,6 +36,7 @@ struct diagnose_facts {
 
 #define AUTO_DIAGNOSE_FACTS CLEANUP(diagnose_facts_free) struct diagnose_facts
 
+bool diagnose_in_jail(void);
 void diagnose_gather(enum diagnose_step step, const char *store, struct diagnose_facts *out);
 void diagnose_facts_free(struct diagnose_facts *facts);
 

@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum kind { MEMORY, CPUS, PIDS, DISK };
@@ -22,8 +23,6 @@ enum {
     CPU_PERIOD_US = 100000,
     MIN_CPU_QUOTA_US = 1000,
     MAX_PIDS = 4 << 20, /* the most that pids.max takes */
-    /* The jail's init counts towards RLIMIT_NPROC. */
-    OWN_PROCESSES = 1,
 };
 
 static const struct {
@@ -33,8 +32,8 @@ static const struct {
     [BY_NOTHING] = {"none", "not held"},
     [BY_CGROUP] = {"cgroup", "enforced by cgroup v2"},
     [BY_RLIMIT] = {"rlimit", "enforced by RLIMIT_NPROC"},
-    [BY_WATCH] = {"watch", "watched, so it can be overshot"},
-    [BY_AFFINITY] = {"affinity", "by CPU affinity, which a command can undo"},
+    [BY_WATCH] = {"watch", "held by watching, with some overshoot"},
+    [BY_AFFINITY] = {"affinity", "held by CPU affinity, which a command can undo"},
 };
 
 static const struct {
@@ -161,7 +160,7 @@ static int refuse(const struct limits_status *status, struct error *err)
 {
     error_set(err, "cannot enforce the %s limit of %s: %s", status->name, status->value,
               status->problem.message);
-    return error_hint(err, "%s%sor add --best-effort to run with it %s",
+    return error_hint(err, "%s%sor add --best-effort to have it %s",
                       status->problem.hint ? status->problem.hint : "",
                       status->problem.hint ? "\n" : "drop the limit, ", status->how);
 }
@@ -274,9 +273,11 @@ static uint64_t held_by(const struct limits *limits, enum kind kind, enum method
 struct limits_entry limits_entry(const struct limits *limits)
 {
     uint64_t pids = held_by(limits, PIDS, BY_RLIMIT);
+    /* The jail's init counts towards RLIMIT_NPROC, and so does a watcher of the disk. */
+    uint64_t own = limits->values[DISK] ? 2 : 1;
     return (struct limits_entry){
         .cgroup = limits->cgroup.path ? limits->cgroup.fd : -1,
-        .processes = pids ? pids + OWN_PROCESSES : 0,
+        .processes = pids ? pids + own : 0,
         .cpus = (held_by(limits, CPUS, BY_AFFINITY) + 999) / 1000,
     };
 }
@@ -358,8 +359,7 @@ char *limits_explain(struct limits *limits)
 {
     AUTO_STRV reasons = {0};
     for (int kind = 0; kind < LIMITS_COUNT; kind++) {
-        bool counted = limits->methods[kind] == BY_CGROUP || limits->watcher || kind == DISK;
-        int64_t events = limits->values[kind] && counted ? count_events(limits, kind) : 0;
+        int64_t events = limits->values[kind] ? count_events(limits, kind) : 0;
         if (events <= (int64_t)limits->explained[kind])
             continue;
         limits->explained[kind] = events;
@@ -370,6 +370,9 @@ char *limits_explain(struct limits *limits)
         else
             strv_printf(&reasons, "%s: limit %s", kinds[kind].event, limits->status[kind].value);
     }
+    /* If something has killed the watcher, the next command gets a new one. */
+    if (limits->watcher && waitpid(limits->watcher, NULL, WNOHANG) != 0)
+        limits->watcher = 0;
     return reasons.len ? strv_join(&reasons, "; ") : NULL;
 }
 

@@ -28,7 +28,7 @@ struct limits_entry {
 
 struct limits_entry limits_entry(const struct limits *limits);
 
-/* fork(), with the child in the commands' cgroup. The caller must have one thread and be in the
+/* fork(), with the child in the commands' cgroup. The caller must be in the
  * host's cgroup namespace; the child may then unshare its own. Returns -1 and sets errno. */
 pid_t limits_fork(const struct limits_entry *entry);
 /* In that child, inside the jail's user namespace. Returns -1 and sets errno. */

@@ -3,14 +3,14 @@
 
 #include "jail/kernel.h"
 
-#include <errno.h>
 #include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Where an outer filter hides clone3. The child must not run on outside its limits. */
+/* The child must not run on outside its limits. */
 static pid_t fork_and_move(int cgroup)
 {
     pid_t pid = fork();
@@ -23,15 +23,24 @@ static pid_t fork_and_move(int cgroup)
     return pid;
 }
 
+/* Only fork() frees the locks that another thread holds in the C library. */
+static bool has_one_thread(void)
+{
+    struct stat tasks;
+    return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 3;
+}
+
 pid_t limits_fork(const struct limits_entry *entry)
 {
     if (entry->cgroup < 0)
         return fork();
-    /* Moving a process waits for every CPU to pass a quiet point; being born there does not. */
+    /* Moving a process waits for every CPU to pass a quiet point; being born there does not. But an
+     * outer filter may hide clone3, and only a move gets into a cgroup that is full of processes,
+     * as the command that is to end them must. */
     struct clone_args args = {
         .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = entry->cgroup};
-    pid_t pid = syscall(SYS_clone3, &args, sizeof(args));
-    return pid < 0 && (errno == ENOSYS || errno == EPERM) ? fork_and_move(entry->cgroup) : pid;
+    pid_t pid = has_one_thread() ? syscall(SYS_clone3, &args, sizeof(args)) : -1;
+    return pid < 0 ? fork_and_move(entry->cgroup) : pid;
 }
 
 /* Counting from the present CPU spreads jails over the machine. */

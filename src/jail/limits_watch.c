@@ -286,7 +286,8 @@ __attribute__((noreturn)) static void watch(const struct watch_orders *orders, p
     setsid();
     setpriority(PRIO_PROCESS, 0, -20);
     /* In there it can read a folder whose mode a command has set to 000. */
-    setns(orders->user_ns, CLONE_NEWUSER);
+    if (orders->disk)
+        setns(orders->user_ns, CLONE_NEWUSER);
     fd_close_from(0, &orders->proc, 1);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         _exit(EXIT_CORDON_FAILED);

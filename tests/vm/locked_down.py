@@ -1,0 +1,194 @@
+"""Locked-down machines, made for real by the guest's root. Never run this anywhere else."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from support import loads
+from support.diagnosis import assert_diagnosis, examine
+from support.project import CORDON, Project
+
+assert socket.gethostname() == "guest" and Path("/payload/arguments").exists()
+
+UID = 1000
+USER = ["setpriv", "--reuid", str(UID), "--regid", str(UID), "--clear-groups"]
+
+
+def root(script):
+    subprocess.run(["sh", "-ec", script], check=True)
+
+
+@contextlib.contextmanager
+def changed(do, undo):
+    root(do)
+    try:
+        yield
+    finally:
+        root(undo)
+
+
+def make_project(uid):
+    project = Project(Path(tempfile.mkdtemp(dir="/var/tmp")))
+    project.env["PATH"] += ":/usr/sbin"
+    root(f"chown -R {uid}:{uid} {project.scratch}")
+    return project
+
+
+@pytest.fixture
+def project():
+    return make_project(UID)
+
+
+def service(project, *properties):
+    settings = [f"--property={text}" for text in ("User=tester", *properties)]
+    run = ["systemd-run", "--quiet", "--wait", "--pipe", "--same-dir", *settings]
+    return [*run, "env", f"HOME={project.home}"]
+
+
+@pytest.mark.parametrize("name", ["user.max_user_namespaces", "kernel.unprivileged_userns_clone"])
+def test_namespaces_switched_off_and_the_fix_works(project, name):
+    root(f"sysctl -qw {name}=0")
+    try:
+        assert_diagnosis(project, USER, "namespaces", f"{name} is 0", f"sysctl -w {name}=")
+        fix = examine(project, USER)["namespaces"]["fix"].splitlines()[0]
+        root(fix.removeprefix("sudo "))
+        project.host(*USER, CORDON, "run", "true")
+    finally:
+        root(f"sysctl -qw {name}={1 if 'clone' in name else 15000}")
+
+
+def state_on(project, mount):
+    place = project.scratch / "mounted"
+    project.env["CORDON_STATE_DIR"] = f"{place}/cordon"
+    return changed(f"mkdir {place}; {mount} {place}; chown {UID} {place}", f"umount {place}")
+
+
+def test_a_state_folder_on_an_old_tmpfs(project):
+    with state_on(project, "mount -t tmpfs none"):
+        assert_diagnosis(project, USER, "overlay", "is on tmpfs", "CORDON_STATE_DIR")
+
+
+def test_a_state_folder_on_nfs(project):
+    serve = f"""
+    mkdir {project.scratch}/export
+    modprobe nfsd
+    mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
+    exportfs -o rw,no_root_squash,no_subtree_check,fsid=0 127.0.0.1:{project.scratch}/export
+    systemd-run --quiet --unit test-mountd rpc.mountd --foreground -N 3 --no-udp --no-tcp
+    rpc.nfsd -N 3 -H 127.0.0.1 1
+    echo Y >/proc/fs/nfsd/v4_end_grace
+    """
+    with (
+        changed(serve, "rpc.nfsd 0; systemctl stop test-mountd"),
+        state_on(project, "mount -t nfs4 127.0.0.1:/"),
+    ):
+        assert_diagnosis(project, USER, "overlay", "is on NFS", "CORDON_STATE_DIR")
+
+
+def confined(project, name, rules):
+    profile = project.scratch / "profile"
+    profile.write_text(f"profile {name} flags=(attach_disconnected) {{ {rules} }}\n")
+    root(f"apparmor_parser --skip-cache --quiet -r {profile}")
+    return [*USER, "aa-exec", "-p", name, "--"]
+
+
+def test_a_containers_apparmor_profile(project):
+    rules = "file, network, capability, signal, ptrace, umount, deny mount,"
+    wrapper = confined(project, "docker-default", rules)
+    project.env["container"] = "docker"
+    assert_diagnosis(project, wrapper, "mounts", "profile docker-default", "apparmor=unconfined")
+
+
+def test_ubuntus_restriction_in_imitation(project):
+    """This kernel lacks the switch. Its effect, a profile without capabilities, is real."""
+    rules = "file, network, signal, ptrace, mount, umount, pivot_root, deny capability,"
+    switch = """
+    mount -t tmpfs none /proc/sys/kernel
+    echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
+    exec "$@"
+    """
+    wrapper = ["unshare", "--mount", "sh", "-ec", switch, "sh"]
+    wrapper += confined(project, "unprivileged_userns", rules)
+    assert_diagnosis(project, wrapper, "id-map", "AppArmor restricts", "--apparmor-profile")
+
+
+@pytest.mark.parametrize(
+    "setting, step, cause",
+    [
+        ("RestrictNamespaces=yes", "namespaces", "seccomp filter of an outer"),
+        ("ProtectKernelTunables=yes", "proc", "is masked"),
+    ],
+)
+def test_a_hardened_service(project, setting, step, cause):
+    wrapper = service(project, setting)
+    assert_diagnosis(project, wrapper, step, cause, setting.removesuffix("yes"))
+
+
+def test_a_chroot(project):
+    script = """
+    mount -t tmpfs none /mnt; cd /mnt; mkdir usr etc proc var payload dev
+    for folder in *; do mount --rbind /$folder $folder; done
+    ln -s usr/bin usr/lib usr/lib64 .
+    exec chroot . env -C "$OLDPWD" "$@"
+    """
+    wrapper = ["unshare", "--mount", "sh", "-ec", script, "sh", *USER]
+    assert_diagnosis(project, wrapper, "namespaces", "inside a chroot", "pivot_root")
+
+
+def test_with_no_user_manager_no_bus_is_asked(project):
+    with socket.socket(socket.AF_UNIX) as bus:
+        bus.bind(f"{project.scratch}/bus")
+        os.chmod(bus.getsockname(), 0o777)
+        bus.listen()
+        bus.setblocking(False)
+        for kind in ("SYSTEM", "SESSION"):
+            project.env[f"DBUS_{kind}_BUS_ADDRESS"] = f"unix:path={bus.getsockname()}"
+        project.host(*USER, CORDON, "run", "true")
+        result = project.host(*USER, CORDON, "run", "--memory", "64M", "true", status=125)
+        assert "there is no systemd user manager" in result.stderr
+        assert f"loginctl enable-linger {UID}" in result.stderr
+        with pytest.raises(BlockingIOError):
+            bus.accept()
+
+
+def test_undelegated_controllers_after_lingering(project):
+    folder = "/run/systemd/system/user@.service.d"
+    restrict = f"""
+    mkdir {folder}; printf '[Service]\\nDelegate=\\nDelegate=memory pids\\n' >{folder}/test.conf
+    systemctl daemon-reload; loginctl enable-linger {UID}; systemctl start user@{UID}
+    """
+    undo = f"loginctl disable-linger {UID}; systemctl stop user@{UID}; rm -r {folder}"
+    with changed(restrict, f"{undo}; systemctl daemon-reload"):
+        wrapper = service(project)
+        checks = examine(project, wrapper, status=0)
+        assert [checks[name]["enforced"] for name in ("memory", "cpus")] == [True, False]
+        assert "Delegate=cpu memory pids" in checks["cpus"]["fix"]
+        result = project.host(*wrapper, CORDON, "run", "--cpus", "1", "true", status=125)
+        assert "the cpu controller is not delegated" in result.stderr
+
+
+def test_a_service_with_a_delegated_cgroup_needs_no_manager(project):
+    argv = [CORDON, "run", "--memory", "32M", *loads.hog(64)]
+    result = project.host(*service(project, "Delegate=yes"), *argv, status=137)
+    assert "out of memory: limit 32M" in result.stderr
+
+
+def test_as_root():
+    project = make_project(0)
+    result = project.cordon("run", "--memory", "32M", "true", status=125)
+    assert "systemd-run --scope -p Delegate=yes" in result.stderr
+    scope = ["systemd-run", "--quiet", "--scope", "-p", "Delegate=yes"]
+    result = project.host(*scope, CORDON, "run", "--memory", "32M", *loads.hog(64), status=137)
+    assert "out of memory: limit 32M" in result.stderr
+    result = project.cordon("run", "--pids", "8", "--best-effort", *loads.fork_bomb(5), status=137)
+    assert "too many processes: limit 8" in result.stderr
+
+
+def test_with_no_passwd_entry_and_no_home():
+    project = make_project(4321)
+    stranger = ["setpriv", "--reuid", "4321", "--regid", "4321", "--clear-groups"]
+    assert examine(project, stranger, status=0, env={"HOME": None})["jail"]["status"] == "ok"
