@@ -46,6 +46,28 @@ static char *own_cgroup(void)
     return NULL;
 }
 
+/* The same, as it was before this or a parent cordon moved to its leaf. */
+static char *home_cgroup(void)
+{
+    AUTO_FREE char *own = own_cgroup();
+    return own && streq(path_name(own), HOST_LEAF) ? path_parent(own) : TAKE(own);
+}
+
+uint64_t cgroup_memory_ceiling(void)
+{
+    uint64_t ceiling = UINT64_MAX;
+    AUTO_FREE char *path = is_cgroup2(ROOT) ? own_cgroup() : NULL;
+    while (path && path_below(path, ROOT)) {
+        AUTO_FREE char *folder = path;
+        AUTO_FREE char *file = path_join(folder, "memory.max");
+        int64_t most = kernel_read_number(AT_FDCWD, file);
+        if (most > 0 && (uint64_t)most < ceiling)
+            ceiling = most;
+        path = path_parent(folder);
+    }
+    return ceiling;
+}
+
 /* Being writable is not enough: the user owns every cgroup of their own systemd, and root owns all,
  * but systemd undoes changes to those that it has not handed over. */
 static bool is_delegated(const char *path)
@@ -172,7 +194,8 @@ static int create_named(const char *named, struct cgroup *out, struct error *err
 {
     /* As /proc/self/cgroup shows it, or as a folder. */
     AUTO_FREE char *in_tree = xasprintf(ROOT "/%s", named);
-    AUTO_FREE char *path = realpath(is_cgroup2(named) ? named : in_tree, NULL);
+    AUTO_FREE char *path =
+        streq(named, "self") ? home_cgroup() : realpath(is_cgroup2(named) ? named : in_tree, NULL);
     if (!path || !is_cgroup2(path)) {
         error_set(err, "%s is not a cgroup v2 folder", named);
         return error_hint(err, "name a folder below " ROOT " that is delegated to you");
@@ -205,11 +228,10 @@ int cgroup_create(const char *named, struct cgroup *out, struct error *err)
         return no_cgroup2(err);
 
     AUTO_FREE char *own = own_cgroup();
+    AUTO_FREE char *home = home_cgroup();
     AUTO_ERROR in_place = {0};
-    if (own && streq(path_name(own), HOST_LEAF)) {
-        AUTO_FREE char *parent = path_parent(own);
-        return create_below(parent, "the cgroup that cordon already has", out, err);
-    }
+    if (own && home && !streq(own, home))
+        return create_below(home, "the cgroup that cordon already has", out, err);
     if (own && is_delegated(own) &&
         create_below(own, "the delegated cgroup that cordon runs in", out, &in_place) == 0)
         return 0;
@@ -221,7 +243,7 @@ int cgroup_create(const char *named, struct cgroup *out, struct error *err)
         return error_move(err, &in_place);
     }
     AUTO_FREE char *scope = own_cgroup();
-    if (!scope)
+    if (!scope || !text_ends_with(scope, ".scope"))
         return error_set(err, "the scope from the user's systemd is not visible below " ROOT);
     return create_below(scope, "a scope from the user's systemd", out, err);
 }

@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "base/strv.h"
 
+#include <stdint.h>
+
 struct cgroup {
     char *path;         /* NULL: there is none */
     int fd;             /* the folder, locked for as long as it is in use */
@@ -11,12 +13,15 @@ struct cgroup {
     struct strv controllers;
 };
 
-/* Makes it below `named`; with NULL, below cordon's own cgroup if that is delegated, else in a new
- * scope of the user's systemd. It has whichever of cpu, memory and pids can be had. cordon may move
- * to a leaf beside it. */
+/* Makes it below `named`, which may be "self"; with NULL, below cordon's own cgroup if that is
+ * delegated, else in a new scope of the user's systemd. It has whichever of cpu, memory and pids
+ * can be had. cordon may move to a leaf beside it. */
 int cgroup_create(const char *named, struct cgroup *out, struct error *err);
 /* Takes a zeroed cgroup too. */
 void cgroup_remove(struct cgroup *cgroup);
+
+/* The lowest memory limit among the cgroups around cordon, or UINT64_MAX. */
+uint64_t cgroup_memory_ceiling(void);
 
 /* Moves cordon to a new delegated scope of the user's systemd. */
 int cgroup_enter_scope(struct error *err);

@@ -8,6 +8,8 @@
 
 #include <unistd.h>
 
+#define BY_HAND "'systemd-run --user --scope -p Delegate=yes cordon run --cgroup self ...'"
+
 static char *find_manager(struct error *err)
 {
     /* su and sudo can leave another user's variable behind. */
@@ -80,8 +82,7 @@ static int load_library(struct request *request, struct error *err)
     if (found)
         return 0;
     error_set(err, "cannot load libsystemd: %s", dlerror());
-    return error_hint(err, "install it, or start cordon with "
-                           "'systemd-run --user --scope -p Delegate=yes cordon ...'");
+    return error_hint(err, "install it, or use " BY_HAND);
 }
 
 static int connect_to(struct request *request, const char *path)
@@ -159,7 +160,7 @@ static int ask_manager(const char *path, struct error *err)
 static int ask_manager(const char *path, struct error *err)
 {
     error_set(err, "this cordon was built without libsystemd, so it cannot use %s", path);
-    return error_hint(err, "start it with 'systemd-run --user --scope -p Delegate=yes cordon ...'");
+    return error_hint(err, "use " BY_HAND);
 }
 
 #endif

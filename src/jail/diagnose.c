@@ -136,7 +136,7 @@ static bool masked_proc(const struct failure *failure, struct error *err)
     return found(err, cause,
                  "Docker: start the container with --security-opt systempaths=unconfined\n"
                  "Podman: --security-opt 'unmask=/proc/*'\n"
-                 "systemd: drop ProtectKernelTunables=, ProtectKernelLogs= and ProcSubset=");
+                 "systemd: drop the settings that cover /proc, such as ProtectKernelTunables=");
 }
 
 static bool in_chroot(const struct failure *failure, struct error *err)
@@ -280,7 +280,7 @@ int diagnose_foresee(enum diagnose_step step, const char *store, struct error *e
     diagnose_gather(step, store, &facts);
     if (!facts.masked_proc || facts.in_jail)
         return 0;
-    error_set(err, "this will fail too");
+    error_set(err, "this is likely to fail too");
     masked_proc(&(struct failure){step, EPERM, store, &facts}, err);
     return -1;
 }

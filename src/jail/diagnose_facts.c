@@ -131,29 +131,52 @@ static const char *find_zero_quota(void)
     return NULL;
 }
 
-static void read_mounts(struct diagnose_facts *out)
+struct mounts {
+    char *root; /* the device and folder that are mounted on "/", or NULL */
+    bool root_is_initramfs;
+    char *masked_proc;
+};
+
+static void mounts_free(struct mounts *mounts)
 {
-    AUTO_FREE char *text = kernel_read(AT_FDCWD, "/proc/self/mounts");
+    free(mounts->root);
+    free(mounts->masked_proc);
+}
+
+static bool read_mounts(const char *path, struct mounts *out)
+{
+    enum { DEVICE = 2, FOLDER, TARGET };
+    AUTO_FREE char *text = kernel_read(AT_FDCWD, path);
     AUTO_STRV lines = {0};
-    if (!text)
-        return;
-    strv_split(&lines, text, strlen(text), '\n');
-    out->in_chroot = true;
+    if (text)
+        strv_split(&lines, text, strlen(text), '\n');
     for (size_t i = 0; i < lines.len; i++) {
         AUTO_STRV fields = {0};
         strv_split(&fields, lines.items[i], strlen(lines.items[i]), ' ');
-        if (fields.len < 3)
-            continue;
-        const char *target = fields.items[1];
+        const char *target = fields.len > TARGET ? fields.items[TARGET] : "";
         if (streq(target, "/")) {
-            out->in_chroot = false;
-            out->on_initramfs = streq(fields.items[2], "rootfs");
+            free(out->root);
+            out->root = xasprintf("%s %s", fields.items[DEVICE], fields.items[FOLDER]);
+            out->root_is_initramfs = strstr(lines.items[i], " - rootfs ");
         }
         /* A mount on a folder that is always empty hides nothing. */
         if (text_after(target, "/proc/") && !path_below(target, "/proc/sys/fs/binfmt_misc") &&
             !path_below(target, "/proc/fs/nfsd") && !out->masked_proc)
             out->masked_proc = xstrdup(target);
     }
+    return text != NULL;
+}
+
+static void read_roots(struct diagnose_facts *out)
+{
+    CLEANUP(mounts_free) struct mounts own = {0};
+    CLEANUP(mounts_free) struct mounts first = {0};
+    if (!read_mounts("/proc/self/mountinfo", &own))
+        return;
+    read_mounts("/proc/1/mountinfo", &first);
+    out->in_chroot = !own.root || (first.root && !streq(own.root, first.root));
+    out->on_initramfs = own.root_is_initramfs;
+    out->masked_proc = TAKE(own.masked_proc);
 }
 
 static void read_security_modules(struct diagnose_facts *out)
@@ -193,7 +216,7 @@ void diagnose_gather(enum diagnose_step step, const char *store, struct diagnose
                         text_env("KUBERNETES_SERVICE_HOST"),
         .store = diagnose_filesystem_of(store),
     };
-    read_mounts(out);
+    read_roots(out);
     read_security_modules(out);
     out->filtered_call = find_filtered_call(step, out);
     out->in_jail = diagnose_in_jail();

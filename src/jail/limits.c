@@ -65,9 +65,11 @@ static uint64_t machine_total(enum kind kind)
 {
     struct sysinfo info = {0};
     switch (kind) {
-    case MEMORY:
+    case MEMORY: {
         sysinfo(&info);
-        return (uint64_t)info.totalram * info.mem_unit;
+        uint64_t ram = (uint64_t)info.totalram * info.mem_unit, ceiling = cgroup_memory_ceiling();
+        return ram < ceiling ? ram : ceiling;
+    }
     case CPUS:
         return get_nprocs() * UINT64_C(1000);
     case PIDS: {
@@ -165,12 +167,11 @@ static int refuse(const struct limits_status *status, struct error *err)
                       status->problem.hint ? "\n" : "drop the limit, ", status->how);
 }
 
-static int set_limit(struct limits *limits, enum kind kind, const struct policy_limit *wanted,
-                     bool best_effort, struct error *err)
+static int set_limit(struct limits *limits, enum kind kind, bool asked, bool best_effort,
+                     struct error *err)
 {
     struct limits_status *status = &limits->status[kind];
-    uint64_t value = wanted->percent ? machine_total(kind) * wanted->percent / 100 : wanted->value;
-    limits->values[kind] = value;
+    uint64_t value = limits->values[kind];
     status->name = kinds[kind].name;
     if (value) {
         status->value = format_value(kind, value);
@@ -179,7 +180,7 @@ static int set_limit(struct limits *limits, enum kind kind, const struct policy_
     }
     status->method = methods[limits->methods[kind]].name;
     status->how = methods[limits->methods[kind]].how;
-    if (!wanted->asked || !status->problem.message)
+    if (!asked || !status->problem.message)
         return 0;
     if (!best_effort)
         return refuse(status, err);
@@ -189,17 +190,21 @@ static int set_limit(struct limits *limits, enum kind kind, const struct policy_
 
 static int set_up(struct limits *limits, const struct policy_limits *wanted, struct error *err)
 {
+    const struct policy_limit *each[LIMITS_COUNT] = {[MEMORY] = &wanted->memory,
+                                                     [CPUS] = &wanted->cpus,
+                                                     [PIDS] = &wanted->pids,
+                                                     [DISK] = &wanted->disk};
+    /* A share is one of what cordon had before it moved. */
+    for (int kind = 0; kind < LIMITS_COUNT; kind++)
+        limits->values[kind] = each[kind]->percent ? machine_total(kind) * each[kind]->percent / 100
+                                                   : each[kind]->value;
     if (cgroup_create(wanted->cgroup, &limits->cgroup, &limits->no_cgroup) < 0 && wanted->cgroup) {
         if (!wanted->best_effort)
             return error_move(err, &limits->no_cgroup);
         remark("%s", limits->no_cgroup.message);
     }
-    const struct policy_limit *each[LIMITS_COUNT] = {[MEMORY] = &wanted->memory,
-                                                     [CPUS] = &wanted->cpus,
-                                                     [PIDS] = &wanted->pids,
-                                                     [DISK] = &wanted->disk};
     for (int kind = 0; kind < LIMITS_COUNT; kind++)
-        if (set_limit(limits, kind, each[kind], wanted->best_effort, err) < 0)
+        if (set_limit(limits, kind, each[kind]->asked, wanted->best_effort, err) < 0)
             return -1;
 
     void *notes = mmap(NULL, sizeof(*limits->notes), PROT_READ | PROT_WRITE,

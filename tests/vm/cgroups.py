@@ -129,10 +129,10 @@ def test_a_killed_cordon_leaves_no_scope(project):
     wait_for(lambda: not leaf.parent.exists(), "the scope to go")
 
 
-def test_a_cgroup_that_is_already_delegated_is_used(project):
-    checks = examine(project, IN_SCOPE, status=0)
-    assert "the delegated cgroup that cordon runs in" in checks["cgroup"]["detail"]
-    assert checks["memory"]["method"] == "cgroup"
+def test_cordons_own_cgroup_can_be_named_and_its_limit_is_the_whole(project):
+    argv = [CORDON, "run", "--cgroup", "self", "--stats", "true"]
+    result = project.host(*IN_SCOPE, "-p", "MemoryMax=400M", *argv)
+    assert "300M, enforced by cgroup v2" in result.stderr
 
 
 def test_a_named_cgroup_is_used_and_swept(project):

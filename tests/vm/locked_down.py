@@ -104,8 +104,9 @@ def test_a_containers_apparmor_profile(project):
 
 
 def test_ubuntus_restriction_in_imitation(project):
-    """This kernel lacks the switch. Its effect, a profile without capabilities, is real."""
-    rules = "file, network, signal, ptrace, mount, umount, pivot_root, deny capability,"
+    """This kernel lacks the switch. Its effect, a profile that withholds a capability, is real."""
+    rules = "file, network, signal, ptrace, mount, umount, pivot_root, capability,"
+    rules += "deny capability net_admin,"
     switch = """
     mount -t tmpfs none /proc/sys/kernel
     echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
@@ -113,19 +114,17 @@ def test_ubuntus_restriction_in_imitation(project):
     """
     wrapper = ["unshare", "--mount", "sh", "-ec", switch, "sh"]
     wrapper += confined(project, "unprivileged_userns", rules)
-    assert_diagnosis(project, wrapper, "id-map", "AppArmor restricts", "--apparmor-profile")
+    assert_diagnosis(project, wrapper, "loopback", "AppArmor restricts", "--apparmor-profile")
 
 
-@pytest.mark.parametrize(
-    "setting, step, cause",
-    [
-        ("RestrictNamespaces=yes", "namespaces", "seccomp filter of an outer"),
-        ("ProtectKernelTunables=yes", "proc", "is masked"),
-    ],
-)
-def test_a_hardened_service(project, setting, step, cause):
-    wrapper = service(project, setting)
-    assert_diagnosis(project, wrapper, step, cause, setting.removesuffix("yes"))
+def test_a_hardened_service(project):
+    wrapper = service(project, "RestrictNamespaces=yes")
+    assert_diagnosis(project, wrapper, "namespaces", "seccomp filter of an", "RestrictNamespaces=")
+
+
+def test_a_masked_proc(project):
+    mask = ["unshare", "--mount", "sh", "-ec", 'mount --bind /dev/null /proc/keys; exec "$@"', "sh"]
+    assert_diagnosis(project, mask + USER, "proc", "/proc/keys is masked", "systempaths=unconfined")
 
 
 def test_a_chroot(project):
