@@ -122,7 +122,7 @@ static int answer_call(const struct filter_rule *rules, size_t count, uint32_t o
 static uint32_t unnamed_action(const struct filter_profile *profile, uint32_t call)
 {
     uint32_t action = profile->default_action;
-    if (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG)
+    if (filter_lets_through(action))
         return action;
     AUTO_FREE char *name = call <= profile->newest_call ? filter_call_name(call) : NULL;
     return name ? action : UNKNOWN_CALL;

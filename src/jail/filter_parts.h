@@ -10,6 +10,11 @@
 
 enum { FILTER_MAX_ARGS = 6 };
 
+static inline bool filter_lets_through(uint32_t action)
+{
+    return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG;
+}
+
 /* filter_bpf.c */
 
 size_t filter_length(const struct buf *program);

@@ -279,6 +279,22 @@ static int read_names(const cJSON *rule, struct strv *names, struct error *err)
     return read_strings(rule, "names", names, err);
 }
 
+/* A profile serves many architectures and kernels, so it names calls that are not here. But where
+ * the rest is allowed, a slip in a name would leave open what was meant to be shut. */
+static int check_absent_call(const struct reader *reader, const char *name, uint32_t action,
+                             struct error *err)
+{
+    if (!filter_lets_through(reader->profile.default_action) || filter_lets_through(action) ||
+        seccomp_syscall_resolve_name(name) != __NR_SCMP_ERROR)
+        return 0;
+    AUTO_STRV known = {0};
+    for (size_t i = 0; i < reader->calls.cap; i++)
+        if (reader->calls.slots[i].key)
+            strv_add(&known, reader->calls.slots[i].key);
+    strv_sort(&known);
+    return unknown("system call", name, (const char *const *)known.items, err);
+}
+
 static int read_rule(struct reader *reader, const cJSON *rule, struct error *err)
 {
     AUTO_STRV names = {0};
@@ -296,8 +312,9 @@ static int read_rule(struct reader *reader, const cJSON *rule, struct error *err
 
     struct filter_profile *profile = &reader->profile;
     for (size_t i = 0; i < names.len; i++) {
-        /* A profile serves many architectures and kernels, so it names calls that are not here. */
         int call = filter_call_number(&reader->calls, names.items[i]);
+        if (call < 0 && check_absent_call(reader, names.items[i], action, err) < 0)
+            return -1;
         if (call < 0)
             continue;
         if (profile->rule_count + choices.count > MAX_RULES)

@@ -32,3 +32,7 @@ check-vm: all
 	$(srcdir)/tests/vm/run check
 bench-vm: all
 	$(srcdir)/tests/vm/run bench
+
+dist_man_MANS += man/cordon-doctor.1
+dist_doc_DATA += docs/ci.md docs/limits.md docs/seccomp.md
+EXTRA_DIST += bench/scope-start.sh

@@ -160,6 +160,7 @@ static void mistakes_are_named_with_their_place(void **state)
         {"{'defaultAction':'SCMP_ACT_ALLOW','syscall':[]}", "unknown key 'syscall'"},
         {"{'defaultAction':'SCMP_ACT_ALLOW','syscalls':{}}", "'syscalls' must be a list"},
         {RULE("'action':'SCMP_ACT_NOTIFY'"), "syscalls[0]: SCMP_ACT_NOTIFY is not supported"},
+        {RULE("'action':'SCMP_ACT_KILL','name':'ptarce'"), "unknown system call 'ptarce'"},
         {RULE(LOG "'errnoRet':4096"), "from 0 to 4095"},
         {RULE(LOG "'errno':'EWHAT'"), "must name an error"},
         {RULE(LOG "'args':[{'index':6,'op':'SCMP_CMP_EQ'}]"), "args[0]: 'index' must be"},
