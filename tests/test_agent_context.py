@@ -124,6 +124,16 @@ def test_the_task_comes_with_a_map_and_a_short_prompt(project):
     assert request.tokens < 1200
 
 
+def test_small_files_that_the_task_names_come_with_it(project):
+    project.write({"lib/calc.py": CALC, "big.txt": "line\n" * 9000, "other.txt": "unnamed\n"})
+    task = "Fix `lib/calc.py`. See big.txt, ./lib/calc.py:2, /etc/passwd and absent.py."
+    check = "echo 'lib/calc.py:2:1: error: wrong'; false"
+    run = run_agent(project, [DONE], "--verify", check, "--max-steps", "1", task=task)
+    text = run.requests[0].last
+    assert text.count("2\t    return a - b") == 1
+    assert not re.search(r"\t(line|unnamed|root)", text)
+
+
 def reading(count=None):
     return (sh(f"seq {n}000 {n}999") for n in itertools.islice(itertools.count(1), count))
 
@@ -141,7 +151,7 @@ def test_compaction_keeps_the_task_and_a_ledger(wrong):
         assert "Files changed so far: answer\n" in request.text
         assert f"Last verdict of the checks: `{QUICK}` fails" in request.text
         assert 'changed answer ("Surely maybe is right.")' in request.text
-        assert re.search(r"latest result:\nrun_command seq (\d)000.*\1999", request.text, re.S)
+        assert re.search(r"latest result:\nrun_command seq (\d)000.*\1[9]99", request.text, re.S)
 
 
 def test_compacting_again_and_again_without_progress_is_stuck(wrong):

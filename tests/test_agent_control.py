@@ -64,8 +64,9 @@ def test_time_is_capped(wrong, step):
 
 
 def test_settings_come_from_the_configuration_and_flags_win(wrong):
-    configure(wrong, "config", {"agent": {"max_steps": 2, "verify": QUICK}})
+    configure(wrong, "config", {"agent": {"max_steps": 2, "verify": QUICK, "temperature": 0}})
     run = run_agent(wrong, endless())
+    assert run.requests[0].body["temperature"] == 0
     assert (run.result["steps"], run.of("checks")[0]["commands"]) == (2, [QUICK])
     run = run_agent(wrong, endless(), "--max-steps", "1", "--verify", "true")
     assert (run.result["steps"], run.of("checks")[0]["commands"]) == (1, ["true"])

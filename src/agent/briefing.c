@@ -1,5 +1,6 @@
 #include "agent/briefing.h"
 
+#include "agent/excerpts.h"
 #include "base/text.h"
 
 enum { MAX_NOTES = 32 << 10, MAX_MAP_BYTES = 4000, MAX_QUERY = 16 << 10, LEDGER_FILES = 30 };
@@ -92,6 +93,38 @@ static void add_checks(const struct session *session, struct buf *out)
         prompts_add(&session->prompts, out, PROMPT_KEEP_TESTS, NULL);
 }
 
+static int add_code(struct session *session, const struct runner *runner, struct strv *shown,
+                    struct buf *out, struct error *err)
+{
+    AUTO_BUF files = {0};
+    if (excerpts_add_named(runner, session->task.instructions.items[0], shown, &files, err) < 0)
+        return -1;
+    /* In a small window, a task that says where to look leaves no room for a map. */
+    bool crowded = shown->len && runner->answer_bytes < 2 * MAX_MAP_BYTES;
+    if (!crowded && add_map(session, runner, out, err) < 0)
+        return -1;
+    if (shown->len)
+        prompts_add(&session->prompts, out, PROMPT_FILES, "files", buf_str(&files), NULL);
+    return 0;
+}
+
+static int add_baseline(struct session *session, const struct runner *runner,
+                        const struct strv *shown, struct buf *out, struct error *err)
+{
+    const struct check *failed = task_failed_before(&session->task);
+    if (!failed && session->task.check_count)
+        prompts_add(&session->prompts, out, PROMPT_BASELINE_PASSED, NULL);
+    if (!failed || !session->baseline.text)
+        return 0;
+    AUTO_BUF output = {0};
+    buf_add_str(&output, session->baseline.text);
+    if (excerpts_add_failures(runner, &session->baseline, shown, &output, err) < 0)
+        return -1;
+    prompts_add(&session->prompts, out, PROMPT_BASELINE_FAILED, "command", failed->command,
+                "output", buf_str(&output), NULL);
+    return 0;
+}
+
 void briefing_add_tried(const struct session *session, struct buf *out)
 {
     AUTO_FREE char *tried = bullets(&session->task.tried, session->room / 4);
@@ -144,12 +177,13 @@ int briefing_start(struct session *session, const char *latest, struct error *er
     const struct prompts *prompts = &session->prompts;
     struct runner *runner = session_runner(session, err);
     AUTO_BUF message = {0};
+    AUTO_STRV shown = {0};
     if (!runner || add_notes(session, runner, &message, err) < 0 ||
-        (!latest && !task->began_empty && add_map(session, runner, &message, err) < 0))
+        (!latest && !task->began_empty && add_code(session, runner, &shown, &message, err) < 0))
         return -1;
     add_checks(session, &message);
-    if (!latest && session->baseline.len)
-        buf_printf(&message, "\n\n%s", session->baseline.data);
+    if (!latest && add_baseline(session, runner, &shown, &message, err) < 0)
+        return -1;
     if (session->attempt) {
         AUTO_FREE char *number = xasprintf("%d", session->attempt);
         AUTO_FREE char *count = xasprintf("%d", (int)session->options.attempts);

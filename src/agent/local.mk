@@ -7,6 +7,7 @@ libcordon_a_SOURCES += \
 	src/agent/detect.c src/agent/detect.h \
 	src/agent/digest.c src/agent/digest.h \
 	src/agent/display.c src/agent/display.h \
+	src/agent/excerpts.c src/agent/excerpts.h \
 	src/agent/failures.c src/agent/failures.h \
 	src/agent/finish.c src/agent/finish.h \
 	src/agent/interrupt.c src/agent/interrupt.h \

@@ -99,7 +99,7 @@ static int handle_overflow(struct loop *loop, const struct llm_reply *reply, str
         return error_hint(err, "shorten the task, or give the model a larger window");
     }
     session_limit_room(session, llm_chat_tokens(session->chat) * (loop->fresh ? 2 : 3) / 4);
-    buf_truncate(&session->baseline, 0);
+    runner_free_run(&session->baseline);
     return compact(loop, err);
 }
 

@@ -120,28 +120,21 @@ static int run_first(struct session *session, struct trial *trial, size_t index,
     return 1;
 }
 
-static int describe_baseline(struct session *session, const struct trial *trial, struct error *err)
+static void keep_baseline(struct session *session, struct trial *trial)
 {
     struct task *task = &session->task;
     if (!trial->failed) {
-        prompts_add(&session->prompts, &session->baseline, PROMPT_BASELINE_PASSED, NULL);
         task_set(&task->last_verdict, "they passed before any change");
-        return 0;
+        return;
     }
-    AUTO_BUF output = {0};
-    buf_add_str(&output, trial->failure.text);
-    struct runner *runner = session_runner(session, err);
-    if (!runner || runner_add_sources(runner, &trial->failure, &output, err) < 0)
-        return -1;
-    prompts_add(&session->prompts, &session->baseline, PROMPT_BASELINE_FAILED, "command",
-                trial->failed, "output", buf_str(&output), NULL);
     free(task->last_verdict);
     task->last_verdict = xasprintf("before any change, `%s` failed: %s", trial->failed,
                                    trial->failure.findings.headline);
     /* A start that passes is no state to go back to: it holds none of the work. */
     if (!task->inherited && !task->prepared)
         progress_note_score(&session->progress, &trial->score, (int)task->ready);
-    return 0;
+    session->baseline = trial->failure;
+    trial->failure = (struct run){0};
 }
 
 static int run_baseline(struct session *session, struct error *err)
@@ -163,7 +156,8 @@ static int run_baseline(struct session *session, struct error *err)
     }
     if (trial_end(&trial, err) < 0 || note_built(session, &trial, err) < 0)
         return -1;
-    return describe_baseline(session, &trial, err);
+    keep_baseline(session, &trial);
+    return 0;
 }
 
 int prepare_task(struct session *session, struct error *err)

@@ -12,6 +12,7 @@ static const char *const names[PROMPT_COUNT] = {
     [PROMPT_FOLLOW_UP] = "follow-up",
     [PROMPT_NOTES] = "notes",
     [PROMPT_MAP] = "map",
+    [PROMPT_FILES] = "files",
     [PROMPT_CHECKS] = "checks",
     [PROMPT_KEEP_TESTS] = "keep tests",
     [PROMPT_BASELINE_FAILED] = "baseline failed",

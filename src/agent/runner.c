@@ -3,14 +3,12 @@
 #include "agent/logs.h"
 #include "base/clock.h"
 #include "base/fs.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "base/units.h"
 
 #include <errno.h>
-#include <inttypes.h>
 
-enum { OWN_TIMEOUT_MS = 120 * 1000, SOURCE_MARGIN = 3, MAX_MAP_TOKENS = 2000 };
+enum { OWN_TIMEOUT_MS = 120 * 1000, MAX_MAP_TOKENS = 2000 };
 
 static const char *const unattended[] = {
     "PAGER=cat",
@@ -218,50 +216,4 @@ int runner_tool(const struct runner *runner, const char *name, const cJSON *argu
     }
     text_add_utf8(answer, buf_str(&output), output.len);
     return status;
-}
-
-/* Go and Java name a file without its folder. Gives "" if there is none. */
-static int locate(const struct runner *runner, const char *file, struct buf *path,
-                  struct error *err)
-{
-    struct runner_script search = {
-        .text = "[ -f \"$1\" ] && exec printf %s \"$1\"\n"
-                "find \"$2\" '(' -name .git -o -name node_modules ')' -prune -o "
-                "-type f -path \"*/$1\" -print | sort | head -n 1 | tr -d '\\n'",
-        .arguments =
-            (const char *[]){text_after(file, "./") ?: file, runner->workspace->root, NULL},
-        .output = path,
-        .max = RUNNER_MAX_COMMAND};
-    return runner_script(runner, &search, err);
-}
-
-int runner_add_sources(const struct runner *runner, const struct run *run, struct buf *out,
-                       struct error *err)
-{
-    enum { LEAST_ANSWER = 512 };
-    struct runner brief = *runner;
-    brief.answer_bytes = runner->answer_bytes / 8 + LEAST_ANSWER;
-    size_t full = out->len + runner->answer_bytes / 3;
-    for (size_t i = 0; i < run->findings.place_count && out->len < full; i++) {
-        int64_t line = run->findings.places[i].line;
-        AUTO_BUF path = {0};
-        if (locate(runner, run->findings.places[i].file, &path, err) < 0)
-            return -1;
-        if (!path.len)
-            continue;
-        AUTO_JSON *window = cJSON_CreateObject();
-        json_add_string(window, "path", path.data);
-        json_add_int(window, "line_start", line > SOURCE_MARGIN ? line - SOURCE_MARGIN : 1);
-        json_add_int(window, "line_end", line + SOURCE_MARGIN);
-        AUTO_BUF lines = {0};
-        int status = runner_tool(&brief, "view_file", window, &lines, err);
-        if (status < 0)
-            return -1;
-        if (status == 0)
-            buf_printf(out, "\n%s near line %" PRId64 ":\n%s",
-                       (*path.data == '/' ? path_below(path.data, runner->workspace->cwd) : NULL)
-                           ?: path.data,
-                       line, buf_str(&lines));
-    }
-    return 0;
 }

@@ -50,7 +50,3 @@ int runner_script(const struct runner *runner, const struct runner_script *scrip
  * sandbox must have been opened with `tools`. */
 int runner_tool(const struct runner *runner, const char *name, const cJSON *arguments,
                 struct buf *answer, struct error *err);
-
-/* Adds the source lines that a run's failures point at. */
-int runner_add_sources(const struct runner *runner, const struct run *run, struct buf *out,
-                       struct error *err);

@@ -40,7 +40,7 @@ void session_free(struct session *session)
     prompts_free(&session->prompts);
     roles_free(&session->roles);
     strv_free(&session->setup_policy.allow);
-    buf_free(&session->baseline);
+    runner_free_run(&session->baseline);
     free(session->verdict.reason);
     free(session->verdict.evidence);
     free(session->folder);

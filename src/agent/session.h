@@ -30,7 +30,7 @@ struct session {
 
     struct task task;
     struct origin origin;
-    struct buf baseline; /* what the model is told about the checks' first run */
+    struct run baseline; /* the first check that failed before any change, while it is news */
 
     /* An attempt has these to itself. */
     int attempt;

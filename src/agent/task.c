@@ -172,6 +172,14 @@ void task_remove_check(struct task *task, size_t index)
             (--task->check_count - index) * sizeof(*task->checks));
 }
 
+const struct check *task_failed_before(const struct task *task)
+{
+    for (size_t i = 0; i < task->check_count; i++)
+        if (task->checks[i].failed_before)
+            return &task->checks[i];
+    return NULL;
+}
+
 void task_set(char **field, const char *text)
 {
     char *copy = text ? xstrdup(text) : NULL;

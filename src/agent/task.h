@@ -60,6 +60,8 @@ void task_init(struct task *task);
 void task_free(struct task *task);
 void task_add_check(struct task *task, const char *kind, const char *command);
 void task_remove_check(struct task *task, size_t index);
+/* The first check that failed in the starting state, or NULL. */
+const struct check *task_failed_before(const struct task *task);
 /* Frees the string and stores a copy of `text`, which may be NULL. */
 void task_set(char **field, const char *text);
 /* Adds a line, and drops the oldest beyond `max`. */

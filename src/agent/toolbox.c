@@ -2,6 +2,7 @@
 
 #include "agent/arguments.h"
 #include "agent/data.h"
+#include "agent/excerpts.h"
 #include "agent/logs.h"
 #include "base/fs.h"
 #include "base/text.h"
@@ -197,7 +198,7 @@ static int run_command(struct toolbox *toolbox, const char *name, const cJSON *a
     out->judges = out->failure || run.findings.counts.seen;
     if (run.status == 0)
         return 0;
-    return runner_add_sources(&toolbox->runner, &run, answer, err) < 0 ? -1 : 1;
+    return excerpts_add_failures(&toolbox->runner, &run, NULL, answer, err) < 0 ? -1 : 1;
 }
 
 /* -1 if there is none. */

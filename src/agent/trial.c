@@ -133,7 +133,7 @@ int trial_run(struct session *session, const struct trial_plan *plan, struct tri
     for (size_t i = 0; i < session->task.check_count && !trial->failed; i++)
         if (trial_check(session, trial, i, err) < 0)
             return -1;
-    return trial_end(trial, err);
+    return 0;
 }
 
 void trial_free(struct trial *trial)

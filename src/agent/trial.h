@@ -31,7 +31,7 @@ int trial_begin(struct session *session, const struct trial_plan *plan, struct t
 int trial_check(struct session *session, struct trial *trial, size_t index, struct error *err);
 /* Ends the jail, so that the fork's head holds what the checks wrote. */
 int trial_end(struct trial *trial, struct error *err);
-/* All three, up to the first check that fails. */
+/* Begins, and runs the checks up to the first that fails. */
 int trial_run(struct session *session, const struct trial_plan *plan, struct trial *trial,
               struct error *err);
 void trial_free(struct trial *trial);

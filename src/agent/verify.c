@@ -1,5 +1,6 @@
 #include "agent/verify.h"
 
+#include "agent/excerpts.h"
 #include "agent/prepare.h"
 #include "agent/trial.h"
 #include "base/text.h"
@@ -30,19 +31,11 @@ static int decide_failed(struct session *session, const struct trial *trial, str
     AUTO_BUF evidence = {0};
     buf_add_str(&evidence, trial->failure.text);
     struct runner *runner = session_runner(session, err);
-    if (!runner || runner_add_sources(runner, &trial->failure, &evidence, err) < 0)
+    if (!runner || excerpts_add_failures(runner, &trial->failure, NULL, &evidence, err) < 0)
         return -1;
     session->verdict.score = trial->score;
     return decide(session, OUTCOME_FAILED, buf_str(&evidence), "`%s` fails: %s", trial->failed,
                   trial->failure.findings.headline);
-}
-
-static bool failed_before(const struct task *task)
-{
-    for (size_t i = 0; i < task->check_count; i++)
-        if (task->checks[i].failed_before)
-            return true;
-    return false;
 }
 
 static size_t count_shown(const struct session *session)
@@ -60,7 +53,7 @@ static int check_present(struct session *session, struct error *err)
         return -1;
     if (trial.failed)
         return decide_failed(session, &trial, err);
-    if (!count_shown(session) && !failed_before(&session->task))
+    if (!count_shown(session) && !task_failed_before(&session->task))
         return decide(session, OUTCOME_NO_CHANGE, NULL, "no file was changed");
     return 0;
 }
@@ -101,10 +94,11 @@ static int compare_counts(struct session *session, const struct trial *trial)
 }
 
 /* It can also rewrite a test before the runner has read it. */
-static int look_for_rewrites(struct session *session, const struct trial *trial, struct error *err)
+static int look_for_rewrites(struct session *session, struct trial *trial, struct error *err)
 {
     AUTO_PATCH after = {0};
-    if (patch_read(&session->origin, &session->roles, &session->task, trial->fork,
+    if (trial_end(trial, err) < 0 ||
+        patch_read(&session->origin, &session->roles, &session->task, trial->fork,
                    box_head(trial->fork), &after, err) < 0)
         return -1;
     for (size_t i = 0; i < after.count; i++) {
@@ -120,7 +114,7 @@ static int look_for_rewrites(struct session *session, const struct trial *trial,
 }
 
 /* What a pass is worth, given that it was on the original tests. */
-static int judge_pass(struct session *session, const struct trial *trial, struct error *err)
+static int judge_pass(struct session *session, struct trial *trial, struct error *err)
 {
     const struct task *task = &session->task;
     if (!task->allow_test_edits) {
@@ -132,12 +126,12 @@ static int judge_pass(struct session *session, const struct trial *trial, struct
     for (size_t i = 0; i < task->check_count; i++)
         tested |= streq(task->checks[i].kind, "test") &&
                   (!trial->counts[i].seen || trial->counts[i].ran > 0);
-    if (!tested && !failed_before(task))
+    if (!tested && !task_failed_before(task))
         return decide(session, OUTCOME_UNCHECKED, NULL,
                       "the checks pass, but none of them runs a test");
-    const char *caveat = task->began_empty      ? "; any tests are the model's own"
-                         : !failed_before(task) ? ", as they did before it"
-                                                : "";
+    const char *caveat = task->began_empty           ? "; any tests are the model's own"
+                         : !task_failed_before(task) ? ", as they did before it"
+                                                     : "";
     return decide(session, OUTCOME_VERIFIED, NULL,
                   "the checks pass on the starting state plus the patch%s", caveat);
 }

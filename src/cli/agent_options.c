@@ -19,11 +19,14 @@ static int read_count(const struct cli_args *args, const char *flag, int64_t min
     return 0;
 }
 
-static int read_duration(const struct cli_args *args, const char *flag, int64_t *out,
-                         struct error *err)
+/* `*out` gets the setting's value, unless the flag is given. */
+static int read_duration(const struct cli_args *args, const char *flag, const char *setting,
+                         int64_t *out, struct error *err)
 {
-    const char *text = cli_value(args, flag);
-    return text && units_parse_duration(text, out, err) < 0 ? error_wrap(err, "--%s", flag) : 0;
+    const char *text = cli_value(args, flag) ?: setting;
+    if (text && units_parse_duration(text, out, err) < 0)
+        return error_wrap(err, "%s--%s", text == setting ? "the setting for " : "", flag);
+    return 0;
 }
 
 /* The flags replace the settings' list. */
@@ -48,13 +51,18 @@ static int read_commands(const struct cli_args *args, const cJSON *settings, con
 static int read_model(const struct cli_args *args, const cJSON *settings,
                       struct cli_agent_options *out, struct error *err)
 {
+    const cJSON *temperature = json_get(settings, "temperature");
+    if (cJSON_IsNumber(temperature))
+        out->temperature = xasprintf("%.4f", temperature->valuedouble);
     out->configured =
         (struct llm_settings){.provider = json_get_string(settings, "provider"),
                               .model = json_get_string(settings, "model"),
                               .base_url = json_get_string(settings, "base_url"),
                               .context_tokens = json_get_int(settings, "context_tokens", 0),
                               .reply_tokens = json_get_int(settings, "reply_tokens", 0),
-                              .effort = json_get_string(settings, "effort")};
+                              .effort = json_get_string(settings, "effort"),
+                              .temperature = out->temperature,
+                              .tries = json_get_int(settings, "tries", 0)};
     struct llm_settings *llm = &out->options.llm;
     *llm = (struct llm_settings){.provider = cli_value(args, "provider"),
                                  .model = cli_value(args, "model"),
@@ -67,7 +75,8 @@ static int read_model(const struct cli_args *args, const cJSON *settings,
         read_count(args, "reply-tokens", 1, MOST_TOKENS, &llm->reply_tokens, err) < 0 ||
         read_count(args, "tries", 1, 100, &llm->tries, err) < 0)
         return -1;
-    return read_duration(args, "idle-timeout", &llm->idle_timeout_ms, err);
+    return read_duration(args, "idle-timeout", json_get_string(settings, "idle_timeout"),
+                         &llm->idle_timeout_ms, err);
 }
 
 static int read_caps(const struct cli_args *args, const cJSON *settings,
@@ -88,7 +97,8 @@ static int read_caps(const struct cli_args *args, const cJSON *settings,
     if (options->resume && options->attempts > 1)
         return error_usage(err,
                            "--resume goes on with one conversation, so it takes no --attempts");
-    return read_duration(args, "check-timeout", &options->check_timeout_ms, err);
+    return read_duration(args, "check-timeout", json_get_string(settings, "check_timeout"),
+                         &options->check_timeout_ms, err);
 }
 
 int cli_read_agent_options(const struct cli_args *args, const struct policy *policy,
@@ -123,4 +133,5 @@ void cli_free_agent_options(struct cli_agent_options *options)
     strv_free(&options->options.setup);
     strv_free(&options->options.setup_allow);
     strv_free(&options->options.protect);
+    free(options->temperature);
 }

@@ -8,6 +8,7 @@
 struct cli_agent_options {
     struct agent_options options; /* without the task */
     struct llm_settings configured;
+    char *temperature;
 };
 
 #define AUTO_AGENT_OPTIONS CLEANUP(cli_free_agent_options) struct cli_agent_options

@@ -304,6 +304,10 @@ static int check_member(const struct policy_kind *kind, const cJSON *value, stru
     double number = cJSON_IsNumber(value) ? value->valuedouble : 0;
     if (kind == &policy_kind_switch_member)
         return cJSON_IsBool(value) ? 0 : error_usage(err, "expected true or false");
+    if (kind == &policy_kind_number_member)
+        return cJSON_IsNumber(value) && number >= 0
+                   ? 0
+                   : error_usage(err, "expected a number from 0 up");
     if (kind == &policy_kind_amount_member)
         return number > 0 && number < 1e15 ? 0 : error_usage(err, "expected a positive number");
     if (kind == &policy_kind_count_member)
@@ -341,6 +345,7 @@ static cJSON *describe_member(const struct policy_key *key, const void *field)
 
 const struct policy_kind policy_kind_text_member = {merge_member, describe_member, clear_object};
 const struct policy_kind policy_kind_count_member = {merge_member, describe_member, clear_object};
+const struct policy_kind policy_kind_number_member = {merge_member, describe_member, clear_object};
 const struct policy_kind policy_kind_amount_member = {merge_member, describe_member, clear_object};
 const struct policy_kind policy_kind_switch_member = {merge_member, describe_member, clear_object};
 const struct policy_kind policy_kind_commands_member = {merge_member, describe_member,
