@@ -2,6 +2,11 @@ libcordon_a_SOURCES += \
 	src/agent/agent.c src/agent/agent.h \
 	src/agent/arguments.c src/agent/arguments.h \
 	src/agent/attempts.c src/agent/attempts.h \
+	src/agent/batch.c src/agent/batch.h \
+	src/agent/batch_checkout.c \
+	src/agent/batch_job.c \
+	src/agent/batch_report.c src/agent/batch_report.h \
+	src/agent/batch_tasks.c src/agent/batch_tasks.h \
 	src/agent/briefing.c src/agent/briefing.h \
 	src/agent/data.c src/agent/data.h \
 	src/agent/detect.c src/agent/detect.h \
@@ -40,6 +45,7 @@ pkglibexec_PROGRAMS += cordon-agent
 cordon_agent_SOURCES = \
 	src/cli/agent.c \
 	src/cli/agent_main.c \
+	src/cli/batch.c \
 	src/cli/mcp.c \
 	src/cli/agent_options.c src/cli/agent_options.h
 cordon_agent_LDADD = $(SANDBOX_LIBS) $(CURL_LIBS) $(PCRE2_LIBS) -lm

@@ -12,27 +12,9 @@
 
 static const struct cli_option options[] = {
     {"file", 'f', "FILE", "read the task from FILE; '-' is standard input"},
-    {"verify", 0, "CMD", "a check that must pass; repeatable (default: from the manifest)"},
-    {"setup", 0, "CMD", "run this first, to install dependencies; repeatable"},
-    {"setup-allow", 0, "HOST[:PORT]", "let only the set-up reach this host; repeatable"},
-    {"allow-test-edits", 0, NULL, "accept changes to tests and to how they are run"},
-    {"protect", 0, "GLOB", "count these files as tests too; repeatable"},
-    {"check-timeout", 0, "DURATION", "the time for one check or set-up command (default 10m)"},
     {"continue", 0, NULL, "start although the box holds unapplied changes"},
     {"resume", 0, NULL, "go on with the box's last task; TASK is a further instruction"},
-    {"attempts", 0, "N", "make N attempts at once and keep the best"},
-    {"max-steps", 0, "N", "stop after N replies (default 100)"},
-    {"max-tokens", 0, "N", "stop after N tokens, in and out (default 5000000)"},
-    {"max-cost", 0, "USD", "stop at this cost (default 5, where the price is known)"},
-    {"provider", 0, "NAME", "openai, openai-responses, anthropic, gemini or ollama"},
-    {"model", 0, "NAME", "the model to ask"},
-    {"base-url", 0, "URL", "the server, as the provider's own SDK takes it"},
-    {"context-tokens", 0, "N", "the model's window"},
-    {"reply-tokens", 0, "N", "the longest reply"},
-    {"effort", 0, "LEVEL", "how long the model may reason, in the provider's words"},
-    {"temperature", 0, "T", "the sampling temperature (default: the server's)"},
-    {"idle-timeout", 0, "DURATION", "how long the server may send nothing"},
-    {"tries", 0, "N", "how often to send a request that fails"},
+    CLI_AGENT_OPTIONS,
     {0},
 };
 

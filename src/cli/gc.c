@@ -67,6 +67,8 @@ static int collect_boxes(struct collection *collection, const struct box_store *
 static int collect_workspace(struct collection *collection, const char *root, struct error *err)
 {
     AUTO_BOX_STORE store = BOX_STORE_CLOSED;
+    if (cli_settle_apply(root, err) < 0)
+        return -1;
     if (box_store_open(root, false, &store, err) < 0)
         return err->code == ENOENT ? 0 : -1;
     uint64_t before = box_measure_tree(store.fd, "");

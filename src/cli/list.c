@@ -47,6 +47,8 @@ static int describe_workspace(const char *root, cJSON *list, struct error *err)
 {
     AUTO_BOX_STORE store = BOX_STORE_CLOSED;
     AUTO_STRV names = {0};
+    if (cli_settle_apply(root, err) < 0)
+        return -1;
     if (box_store_open(root, false, &store, err) < 0)
         return err->code == ENOENT ? 0 : -1;
     if (box_list(&store, &names, err) < 0)

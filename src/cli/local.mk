@@ -14,6 +14,7 @@ cordon_SOURCES += \
 	src/cli/snapshot.c
 
 dist_man_MANS += \
+	man/cordon-batch.1 \
 	man/cordon-discard.1 \
 	man/cordon-fork.1 \
 	man/cordon-gc.1 \
@@ -22,3 +23,5 @@ dist_man_MANS += \
 	man/cordon-mcp.1 \
 	man/cordon-rollback.1 \
 	man/cordon-snapshot.1
+
+nobase_dist_doc_DATA = examples/batch.sbatch

@@ -1,10 +1,16 @@
 #include "base/text.h"
 #include "box/history.h"
+#include "cli/log_network.h"
 #include "cli/open_box.h"
 #include "cli/print.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+
+static const struct cli_option options[] = {
+    {"network", 0, NULL, "list what the network rules allowed and refused instead"},
+    {0},
+};
 
 /* Branches deeper than this are drawn at this depth. */
 enum { DEEPEST_INDENT = 12 };
@@ -116,7 +122,11 @@ static int run(const struct cli_args *args, struct error *err)
 {
     AUTO_BOX *box = NULL;
     AUTO_BOX_HISTORY history = {0};
-    if (cli_open_box(args, 0, &box, err) < 0 || box_history_read(box, &history, err) < 0)
+    if (cli_open_box(args, 0, &box, err) < 0)
+        return -1;
+    if (cli_flag(args, "network"))
+        return cli_print_network_log(box, cli_flag(args, "json"), err);
+    if (box_history_read(box, &history, err) < 0)
         return -1;
     (cli_flag(args, "json") ? print_json : print_tree)(&history);
     return 0;
@@ -125,6 +135,7 @@ static int run(const struct cli_args *args, struct error *err)
 const struct cli_command cli_log = {
     .name = "log",
     .summary = "Show the tree of snapshots, with what each step changed. A star marks the present.",
+    .options = options,
     .json = true,
     .run = run,
 };

@@ -2,7 +2,6 @@
 
 #include "base/fd.h"
 #include "base/install.h"
-#include "base/path.h"
 #include "base/process.h"
 #include "base/remark.h"
 #include "base/text.h"
@@ -34,43 +33,36 @@ const char *cli_box_name(const struct cli_args *args)
     return name ? name : "default";
 }
 
-static bool apply_is_unfinished(const struct box *box)
-{
-    AUTO_FREE char *marker = path_join(box_workspace_folder(box), CLI_APPLY_MARKER);
-    return access(marker, F_OK) == 0;
-}
-
-static int recover_apply(const struct workspace *workspace, struct error *err)
+static int recover_apply(const char *root, struct error *err)
 {
     AUTO_FREE char *program = install_program("cordon-review");
     AUTO_BUF said = {0};
     const struct process_call call = {
-        .argv = (const char *[]){program, "apply", "--recover", "-C", workspace->root, NULL},
+        .argv = (const char *[]){program, "apply", "--recover", "-C", root, NULL},
         .errors = &said,
     };
     int status = process_run(&call, err);
     if (status > 0 || !remark_is_quiet())
         fd_write_all(STDERR_FILENO, said.data, said.len);
     if (status > 0)
-        return error_set(err, "an interrupted apply in %s has to be settled first",
-                         workspace->root);
+        return error_set(err, "an interrupted apply in %s has to be settled first", root);
     return status;
+}
+
+int cli_settle_apply(const char *root, struct error *err)
+{
+    /* Whatever is wrong with the store is for the caller's next step to report. */
+    AUTO_BOX_STORE store = BOX_STORE_CLOSED;
+    if (box_store_open(root, false, &store, NULL) < 0 ||
+        faccessat(store.fd, CLI_APPLY_MARKER, F_OK, 0) < 0 || access(root, F_OK) < 0)
+        return 0;
+    return recover_apply(root, err);
 }
 
 int cli_open_box(const struct cli_args *args, int flags, struct box **out, struct error *err)
 {
     AUTO_WORKSPACE workspace = {0};
-    AUTO_BOX *box = NULL;
-    if (cli_find_workspace(args, &workspace, err) < 0 ||
-        box_open(&workspace, cli_box_name(args), flags, &box, err) < 0)
+    if (cli_find_workspace(args, &workspace, err) < 0 || cli_settle_apply(workspace.root, err) < 0)
         return -1;
-    if (apply_is_unfinished(box)) {
-        /* The recovery may need this very box. */
-        box_close(&box);
-        if (recover_apply(&workspace, err) < 0 ||
-            box_open(&workspace, cli_box_name(args), flags, &box, err) < 0)
-            return -1;
-    }
-    *out = TAKE(box);
-    return 0;
+    return box_open(&workspace, cli_box_name(args), flags, out, err);
 }

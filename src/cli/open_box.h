@@ -12,5 +12,7 @@ int cli_find_workspace(const struct cli_args *args, struct workspace *out, struc
 int cli_find_roots(const struct cli_args *args, struct strv *roots, struct error *err);
 const char *cli_box_name(const struct cli_args *args);
 
-/* Opens the box as box_open() does, after `cordon apply --recover` has dealt with any marker. */
+/* If there is a marker, lets `cordon apply --recover` finish or revert that apply. */
+int cli_settle_apply(const char *root, struct error *err);
+/* Does that, then opens the box as box_open() does. */
 int cli_open_box(const struct cli_args *args, int flags, struct box **out, struct error *err);

@@ -1,0 +1,37 @@
+/* Many tasks, each through `cordon agent` in a box of its own. All that is known about a task is in
+ * its folder below the output folder, so a batch can be killed at any time, and shards can share
+ * one. */
+#pragma once
+
+#include "agent/batch_tasks.h"
+#include "base/json.h"
+
+/* All of it is borrowed, and paths are absolute. */
+struct batch {
+    const char *output;
+    const char *origin;       /* where a task's relative repository starts */
+    const char *repositories; /* the folder or URL below which OWNER/NAME is found */
+    const struct strv *agent_arguments;
+    int jobs;
+    bool removes; /* a finished task's checkout and box */
+};
+
+/* batch.c: runs those of the tasks that have no result yet. */
+int batch_run(const struct batch *batch, const struct batch_task *const *tasks, size_t count,
+              struct error *err);
+
+/* batch_job.c: one task, from its checkout to its result. It fails only if it cannot write that. */
+int batch_job_run(const struct batch *batch, const struct batch_task *task, struct error *err);
+/* A task's result, which the caller frees; or NULL. With a task, only a result that is for just
+ * that task and that is no error. */
+cJSON *batch_job_result(const char *output, const char *id, const struct batch_task *task);
+/* A file in the task's folder. The caller frees the path. */
+char *batch_job_file(const char *output, const char *id, const char *name);
+
+/* batch_checkout.c: makes `folder` a checkout of the task's commit and no other, unless it exists.
+ */
+int batch_checkout(const struct batch *batch, const struct batch_task *task, const char *folder,
+                   struct error *err);
+/* The task's repository as a path or a URL. The caller frees it. */
+char *batch_source(const struct batch *batch, const struct batch_task *task);
+bool batch_source_is_url(const char *source);

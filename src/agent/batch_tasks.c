@@ -1,0 +1,197 @@
+#include "agent/batch_tasks.h"
+
+#include "agent/agent.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/table.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+enum key { ID, REPOSITORY, COMMIT, PROMPT, SETUP, VERIFY, KEY_COUNT };
+
+static const char *const own_keys[KEY_COUNT + 1] = {"id",     "repository", "commit",
+                                                    "prompt", "setup",      "verify"};
+static const char *const instance_keys[KEY_COUNT + 1] = {
+    "instance_id", "repo", "base_commit", "problem_statement", "setup", "verify"};
+
+static bool is_blank(const char *text, size_t len)
+{
+    for (size_t i = 0; i < len; i++)
+        if (!isspace((unsigned char)text[i]))
+            return false;
+    return true;
+}
+
+static int read_text(const cJSON *item, const char *key, bool required, char **out,
+                     struct error *err)
+{
+    const cJSON *value = json_get(item, key);
+    const char *text = cJSON_GetStringValue(value);
+    if (text && !is_blank(text, strlen(text)))
+        *out = xstrdup(text);
+    else if (value && !text && !cJSON_IsNull(value))
+        return error_set(err, "\"%s\" must be a string", key);
+    else if (required)
+        return error_set(err, "\"%s\" is %s", key, text ? "empty" : "missing");
+    return 0;
+}
+
+static int read_commands(const cJSON *item, const char *key, struct strv *out, struct error *err)
+{
+    const cJSON *value = json_get(item, key);
+    if (!value || cJSON_IsNull(value))
+        return 0;
+    for (const cJSON *one = cJSON_IsArray(value) ? value->child : value; one;
+         one = one == value ? NULL : one->next) {
+        if (!cJSON_IsString(one))
+            return error_set(err, "\"%s\" must be a command or a list of them", key);
+        if (!is_blank(one->valuestring, strlen(one->valuestring)))
+            strv_add(out, one->valuestring);
+    }
+    return 0;
+}
+
+/* A misspelt "verify" would otherwise change what is checked, without a word. */
+static int check_keys(const cJSON *item, struct error *err)
+{
+    const cJSON *member = NULL;
+    cJSON_ArrayForEach(member, item) {
+        const char *nearest = text_nearest(member->string, own_keys);
+        if (!nearest)
+            return error_set(err, "unknown key \"%.100s\"", member->string);
+        if (!streq(nearest, member->string))
+            return error_set(err, "unknown key \"%s\"; did you mean \"%s\"?", member->string,
+                             nearest);
+    }
+    return 0;
+}
+
+static int read_task(const cJSON *item, struct batch_task *task, struct error *err)
+{
+    if (!cJSON_IsObject(item))
+        return error_set(err, "a task must be a JSON object");
+    task->is_instance = json_get(item, instance_keys[ID]);
+    const char *const *keys = task->is_instance ? instance_keys : own_keys;
+    int64_t number = json_get_int(item, keys[ID], -1);
+    if (number >= 0)
+        task->id = xasprintf("%" PRId64, number);
+    if ((!task->is_instance && check_keys(item, err) < 0) ||
+        (!task->id && read_text(item, keys[ID], true, &task->id, err) < 0) ||
+        read_text(item, keys[REPOSITORY], true, &task->repository, err) < 0 ||
+        read_text(item, keys[COMMIT], task->is_instance, &task->commit, err) < 0 ||
+        read_text(item, keys[PROMPT], true, &task->prompt, err) < 0 ||
+        read_commands(item, keys[SETUP], &task->setup, err) < 0 ||
+        read_commands(item, keys[VERIFY], &task->verify, err) < 0)
+        return -1;
+    if (strlen(task->id) > BATCH_MAX_ID)
+        return error_set(err, "\"%s\" is longer than %d bytes", keys[ID], BATCH_MAX_ID);
+    if (strlen(task->prompt) > AGENT_MAX_TASK)
+        return error_set(err, "\"%s\" is longer than %d MiB", keys[PROMPT], AGENT_MAX_TASK >> 20);
+    if (task->commit && (*task->commit == '-' || strpbrk(task->commit, ": \n")))
+        return error_set(err, "\"%s\" must be a commit, a branch or a tag", keys[COMMIT]);
+    if (task->is_instance && !path_is_plain(task->repository))
+        return error_set(err, "\"%s\" must be OWNER/NAME", keys[REPOSITORY]);
+    return 0;
+}
+
+static void free_task(struct batch_task *task)
+{
+    free(task->id);
+    free(task->repository);
+    free(task->commit);
+    free(task->prompt);
+    strv_free(&task->setup);
+    strv_free(&task->verify);
+}
+
+static void add_task(struct batch_tasks *tasks, struct table *ids, const cJSON *item,
+                     const char *unit, size_t number)
+{
+    struct batch_task task = {0};
+    AUTO_ERROR why = {0};
+    if (read_task(item, &task, &why) == 0 && table_has(ids, task.id))
+        error_set(&why, "the id \"%s\" was used before", task.id);
+    if (why.message) {
+        strv_printf(&tasks->problems, "%s %zu: %s", unit, number, why.message);
+        free_task(&task);
+        return;
+    }
+    table_put(ids, task.id, NULL);
+    *PUSH(tasks->items, tasks->count) = task;
+}
+
+static void parse_lines(const char *text, size_t len, struct batch_tasks *tasks, struct table *ids)
+{
+    for (size_t at = 0, number = 1; at < len; number++) {
+        const char *end = memchr(text + at, '\n', len - at);
+        size_t line_len = end ? (size_t)(end - text) - at : len - at;
+        AUTO_JSON *item = NULL;
+        AUTO_ERROR why = {0};
+        if (!is_blank(text + at, line_len) && json_parse(text + at, line_len, 0, &item, &why) < 0) {
+            const char *place = text_after(why.message, "line 1, ");
+            strv_printf(&tasks->problems, "line %zu, %s", number, place ? place : why.message);
+        } else if (item) {
+            add_task(tasks, ids, item, "line", number);
+        }
+        at += line_len + 1;
+    }
+}
+
+int batch_tasks_parse(const char *text, size_t len, struct batch_tasks *out, struct error *err)
+{
+    *out = (struct batch_tasks){0};
+    AUTO_TABLE ids = {0};
+    AUTO_JSON *whole = NULL;
+    size_t start = 0;
+    while (start < len && isspace((unsigned char)text[start]))
+        start++;
+    const char *line_end = memchr(text + start, '\n', len - start);
+    bool is_array = start < len && text[start] == '[';
+    /* A task that is spread over lines starts with a brace on its own. */
+    bool is_spread = line_end && text[start] == '{' &&
+                     is_blank(text + start + 1, (size_t)(line_end - text) - start - 1);
+    if (!is_array && !is_spread) {
+        parse_lines(text, len, out, &ids);
+        return 0;
+    }
+    if (json_parse(text, len, 0, &whole, err) < 0)
+        return error_hint(err, "write one task on each line, or all of them in one array");
+    size_t number = 0;
+    for (const cJSON *item = is_array ? whole->child : whole; item; item = item->next)
+        add_task(out, &ids, item, "item", ++number);
+    return 0;
+}
+
+void batch_tasks_free(struct batch_tasks *tasks)
+{
+    for (size_t i = 0; i < tasks->count; i++)
+        free_task(&tasks->items[i]);
+    free(tasks->items);
+    strv_free(&tasks->problems);
+    *tasks = (struct batch_tasks){0};
+}
+
+char *batch_task_folder(const char *id)
+{
+    AUTO_FREE char *name = xstrndup(id, 64);
+    for (char *at = name; *at; at++)
+        if (!isalnum((unsigned char)*at) && (at == name || !strchr("._-", *at)))
+            *at = '_';
+    if (streq(name, id))
+        return TAKE(name);
+    return xasprintf("%s+%016" PRIx64, name, hash_bytes(id, strlen(id)));
+}
+
+char *batch_task_digest(const struct batch_task *task)
+{
+    AUTO_FREE char *setup = strv_join(&task->setup, "\n");
+    AUTO_FREE char *verify = strv_join(&task->verify, "\n");
+    const char *const parts[] = {task->repository, task->commit ? task->commit : "", task->prompt,
+                                 setup, verify};
+    AUTO_BUF all = {0};
+    for (size_t i = 0; i < ARRAY_LEN(parts); i++)
+        buf_add(&all, parts[i], strlen(parts[i]) + 1);
+    return xasprintf("%016" PRIx64, hash_bytes(all.data, all.len));
+}

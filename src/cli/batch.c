@@ -1,0 +1,198 @@
+#include "agent/batch.h"
+#include "agent/batch_report.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/agent_options.h"
+#include "cli/jail_options.h"
+#include "cli/print.h"
+
+#include <fcntl.h>
+
+enum { MAX_JOBS = 1024, MAX_SHARDS = 1000000 };
+
+static const struct cli_option options[] = {
+    {"output", 'o', "DIR", "keep the results here, and resume from them"},
+    {"jobs", 'j', "N", "run N tasks at once (default 1)"},
+    {"shard", 0, "I/N", "run only every Nth task, starting with the Ith"},
+    {"merge", 0, NULL, "run nothing; gather the shards in the folders given"},
+    {"repositories", 0, "DIR|URL", "where SWE-bench's OWNER/NAME is (default: GitHub)"},
+    {"rm", 0, NULL, "delete each finished task's checkout and box"},
+    CLI_AGENT_OPTIONS,
+    {0},
+};
+
+static bool is_among(const char *name, const char *const *names)
+{
+    while (*names && !streq(*names, name))
+        names++;
+    return *names;
+}
+
+/* The agent starts in a task's workspace, where a relative path would name a stranger's file. */
+static bool names_path(const struct cli_given *given)
+{
+    if (streq(given->option->name, "policy"))
+        return strchr(given->value, '/') || text_ends_with(given->value, ".json");
+    return *given->value != '~' && *given->value != '$' &&
+           is_among(given->option->name, (const char *[]){"ro", "cow", "seccomp", NULL});
+}
+
+static void list_agent_arguments(const struct cli_args *args, const char *cwd, struct strv *out)
+{
+    static const char *const own[] = {"output",    "jobs",  "shard", "repositories", "rm", "json",
+                                      "directory", "quiet", NULL};
+    for (size_t i = 0; i < args->given_count; i++) {
+        const struct cli_given *given = &args->given[i];
+        AUTO_FREE char *path = names_path(given) ? path_absolute(cwd, given->value) : NULL;
+        if (is_among(given->option->name, own))
+            continue;
+        if (given->option->value)
+            strv_printf(out, "--%s=%s", given->option->name, path ? path : given->value);
+        else
+            strv_printf(out, "--%s", given->option->name);
+    }
+}
+
+/* A slip in an option should fail once and at once, not in every task. */
+static int check_agent_options(const struct cli_args *args, const char *output, const char *cwd,
+                               struct error *err)
+{
+    const struct workspace nowhere = {.root = (char *)output, .cwd = (char *)cwd};
+    AUTO_POLICY policy = {0};
+    AUTO_AGENT_OPTIONS read = {0};
+    if (cli_load_policy(args, &nowhere, "agent", &policy, err) < 0)
+        return -1;
+    return cli_read_agent_options(args, &policy, &read, err);
+}
+
+static int read_shard(const char *text, struct batch_shard *shard, struct error *err)
+{
+    *shard = (struct batch_shard){1, 1};
+    if (!text)
+        return 0;
+    size_t len = strcspn(text, "/");
+    AUTO_FREE char *first = xstrndup(text, len);
+    int64_t number = 0, count = 0;
+    if (!text[len] || units_parse_int(text + len + 1, 1, MAX_SHARDS, &count, NULL) < 0 ||
+        units_parse_int(first, 1, count, &number, NULL) < 0)
+        return error_usage(err, "--shard takes I/N with I from 1 to N, not '%s'", text);
+    *shard = (struct batch_shard){(int)number, (int)count};
+    return 0;
+}
+
+static int read_tasks(const char *path, const char *name, struct batch_tasks *tasks,
+                      struct error *err)
+{
+    AUTO_BUF text = {0};
+    if (fs_read_file(AT_FDCWD, path, BATCH_MAX_FILE, &text, err) < 0)
+        return -1;
+    json_decode_file(&text);
+    if (batch_tasks_parse(buf_str(&text), text.len, tasks, err) < 0)
+        return error_wrap(err, "%s", name);
+    for (size_t i = 0; i < tasks->problems.len; i++) {
+        AUTO_ERROR problem = {0};
+        error_set(&problem, "%s: %s", name, tasks->problems.items[i]);
+        error_print(&problem);
+    }
+    return tasks->count ? 0 : error_set(err, "%s holds no task", name);
+}
+
+static int report(const struct cli_args *args, const char *output, struct batch_shard shard,
+                  const struct batch_roll *roll, struct error *err)
+{
+    AUTO_JSON *made = NULL;
+    if (batch_report_write(output, shard, roll, &made, err) < 0)
+        return -1;
+    if (cli_flag(args, "json"))
+        cli_print_json(made);
+    else
+        batch_report_print(made, stdout);
+    return batch_report_is_whole(made) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int merge(const struct cli_args *args, const char *output, const char *cwd,
+                 struct error *err)
+{
+    AUTO_STRV folders = {0};
+    AUTO_BATCH_ROLL roll = {0};
+    for (size_t i = 0; i < args->operands.len; i++)
+        strv_add_owned(&folders, path_absolute(cwd, args->operands.items[i]));
+    if (!folders.len)
+        strv_add(&folders, output);
+    if (batch_roll_read(&folders, &roll, err) < 0 ||
+        fs_make_folders(AT_FDCWD, output, 0777, err) < 0)
+        return -1;
+    return report(args, output, (struct batch_shard){1, 1}, &roll, err);
+}
+
+static int run_shard(const struct cli_args *args, const struct batch *batch,
+                     struct batch_shard shard, const struct batch_tasks *tasks, struct error *err)
+{
+    AUTO_BATCH_ROLL roll = {0};
+    AUTO_FREE const struct batch_task **chosen = xcalloc(tasks->count, sizeof(*chosen));
+    for (size_t i = (size_t)shard.number - 1; i < tasks->count; i += (size_t)shard.count) {
+        chosen[roll.ids.len] = &tasks->items[i];
+        strv_add(&roll.ids, tasks->items[i].id);
+        strv_add(&roll.folders, batch->output);
+    }
+    if (fs_make_folders(AT_FDCWD, batch->output, 0777, err) < 0 ||
+        batch_plan_write(batch->output, shard, &roll.ids, err) < 0 ||
+        batch_run(batch, chosen, roll.ids.len, err) < 0)
+        return -1;
+    int status = report(args, batch->output, shard, &roll, err);
+    return status == 0 && tasks->problems.len ? EXIT_FAILURE : status;
+}
+
+static int run_tasks(const struct cli_args *args, const char *output, const char *cwd,
+                     struct error *err)
+{
+    const char *jobs_text = cli_value(args, "jobs"), *place = cli_value(args, "repositories");
+    struct batch_shard shard;
+    int64_t jobs = 1;
+    if (args->operands.len != 1)
+        return error_usage(err, "batch takes one file of tasks");
+    if (jobs_text && units_parse_int(jobs_text, 1, MAX_JOBS, &jobs, err) < 0)
+        return error_wrap(err, "--jobs");
+    AUTO_FREE char *path = path_absolute(cwd, args->operands.items[0]);
+    AUTO_BATCH_TASKS tasks = {0};
+    if (read_shard(cli_value(args, "shard"), &shard, err) < 0 ||
+        check_agent_options(args, output, cwd, err) < 0 ||
+        read_tasks(path, args->operands.items[0], &tasks, err) < 0)
+        return -1;
+    AUTO_FREE char *origin = path_parent(path);
+    AUTO_FREE char *repositories = !place                       ? xstrdup("https://github.com")
+                                   : batch_source_is_url(place) ? xstrdup(place)
+                                                                : path_absolute(cwd, place);
+    AUTO_STRV arguments = {0};
+    list_agent_arguments(args, cwd, &arguments);
+    const struct batch batch = {output,     origin,    repositories,
+                                &arguments, (int)jobs, cli_flag(args, "rm")};
+    return run_shard(args, &batch, shard, &tasks, err);
+}
+
+static int run(const struct cli_args *args, struct error *err)
+{
+    const char *start = cli_value(args, "directory");
+    if (!cli_value(args, "output"))
+        return error_usage(err, "batch needs -o DIR, a folder for the results");
+    if (cli_flag(args, "box"))
+        return error_usage(err, "--box does not go with batch: each task gets a box of its own");
+    AUTO_FREE char *cwd = realpath(start ? start : ".", NULL);
+    if (!cwd)
+        return error_sys(err, "cannot work in %s", start ? start : "the current folder");
+    AUTO_FREE char *output = path_absolute(cwd, cli_value(args, "output"));
+    return (cli_flag(args, "merge") ? merge : run_tasks)(args, output, cwd, err);
+}
+
+const struct cli_command cli_batch = {
+    .name = "batch",
+    .operands = "TASKS.jsonl",
+    .summary = "Run many agent tasks, each in a box of its own. Run it again to resume.",
+    .options = options,
+    .jail_options = cli_jail_options,
+    .max_operands = CLI_ANY_NUMBER,
+    .json = true,
+    .run = run,
+};
