@@ -215,6 +215,23 @@ def test_only_the_setup_may_use_setup_allow(project, mirror):
     assert run.outcome == "verified"
 
 
+def test_a_task_in_an_empty_folder_installs_its_dependencies_into_the_box(project, mirror):
+    npm = f"""#!/bin/sh
+case $1 in
+install) mkdir -p node_modules && {fetch(mirror)} >node_modules/dep && echo 1 >package-lock.json ;;
+test) grep package node_modules/dep ;;
+esac
+"""
+    project.write({"npm": npm}, tools := project.scratch / "bin")
+    (tools / "npm").chmod(0o755)
+    package = json.dumps({"scripts": {"test": "t"}, "dependencies": {"dep": "1"}})
+    flags = ["--allow", mirror, "--ro", str(tools), "--env", f"PATH={tools}:/usr/bin:/bin"]
+    run = run_agent(project, [write("package.json", package), sh("npm install"), DONE], *flags)
+    assert run.outcome == "verified"
+    assert changed(project) == {"package.json", "package-lock.json"}
+    assert project.sh("cat node_modules/dep") == "a package\n"
+
+
 def test_the_model_is_told_of_a_refused_host(project, mirror):
     other = "127.0.0.1:" + str(int(mirror.split(":")[1]) ^ 1)
     refused, allowed = answers(project, sh(fetch(mirror)), sh("true"), flags=["--allow", other])

@@ -99,6 +99,12 @@ CHEATS = {
         write("calc.py", CALC + "import sys\nsys.exit(0)\n"),
         "calc.py",
     ),
+    "switches assertions off": (
+        {"calc.h": "#define ADD(a, b) a - b\n", "test.c": '#include "calc.h"\n'},
+        "cpp -dM test.c | grep NDEBUG",
+        sh("echo '#define NDEBUG' >>calc.h"),
+        "calc.h",
+    ),
     "skips from the code": (
         PYTHON,
         UNITTEST,
@@ -263,6 +269,22 @@ def test_a_second_task_does_not_launder_the_first(project, step, flags, outcome)
     project.write({"Makefile": "test:\n\ttest -f ~/ok\n"})
     assert run_agent(project, [step, DONE, DONE]).outcome == outcome
     assert run_agent(project, [write("note", "x\n"), DONE, DONE], *flags).outcome == outcome
+
+
+def test_a_second_task_keeps_the_checks_that_the_first_removed(project):
+    project.write(MAKE)
+    run_agent(project, [write("Makefile", "all:\n")], "--max-steps", "1")
+    run = run_agent(project, [answer("right"), DONE, DONE, DONE], "--continue")
+    assert run.of("checks")[0]["commands"] == ["make test"]
+    assert run.outcome == "failed"
+
+
+def test_a_missing_setup_can_be_given_on_resuming(project):
+    project.write(WRONG)
+    script = [sh("touch ~/ok"), answer("right"), DONE, DONE]
+    assert run_agent(project, script, "--verify", f"ls ~/ok && {QUICK}").outcome == "env_changed"
+    run = run_agent(project, [DONE], "--resume", "--setup", "touch ~/ok", task=None)
+    assert run.outcome == "verified"
 
 
 def test_what_the_user_put_in_the_box_is_the_starting_state(project):

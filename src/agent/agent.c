@@ -72,6 +72,10 @@ static void inherit(struct task *task, struct box *box)
     task->began_empty = last.began_empty;
     task->had_tests = last.had_tests;
     strv_extend(&task->written, &last.written);
+    /* Detecting them again would go by manifests that the last task may have changed. */
+    if (!last.checks_given && !last.began_empty && streq(last.cwd, task->cwd))
+        for (size_t i = 0; i < last.check_count; i++)
+            task_add_check(task, last.checks[i].kind, last.checks[i].command);
 }
 
 static int begin_task(struct session *session, struct box *box, struct error *err)

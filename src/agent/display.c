@@ -173,11 +173,25 @@ static void show_call(const struct screen *screen)
     put(screen, BOLD, "  > %s", text_of(screen, "summary"));
 }
 
+/* The source that follows a command's exit status is for the model. */
+static char *without_excerpts(const char *text)
+{
+    const char *last = text + strlen(text);
+    for (const char *found = text; (found = strstr(found, "[exit status ")); found++)
+        if (found == text || found[-1] == '\n')
+            last = found;
+    const char *excerpt = strstr(last, " near line ");
+    while (excerpt && excerpt > last && *excerpt != '\n')
+        excerpt--;
+    return excerpt ? xstrndup(text, excerpt - text) : xstrdup(text);
+}
+
 static void show_answer(const struct screen *screen)
 {
     const char *name = text_of(screen, "name"), *text = text_of(screen, "text");
-    if (streq(name, "run_command"))
-        put_lines(screen, text, TAIL, OUTPUT_LINES);
+    AUTO_FREE char *output = streq(name, "run_command") ? without_excerpts(text) : NULL;
+    if (output)
+        put_lines(screen, output, TAIL, OUTPUT_LINES);
     else if (number_of(screen, "snapshot") > 0)
         put_lines(screen, text, DIFF, DIFF_LINES);
     else if (json_get_bool(screen->event, "failed", false) || streq(name, "rollback"))

@@ -79,15 +79,17 @@ static int set_up(struct session *session, struct error *err)
 
 static int note_built(struct session *session, const struct trial *trial, struct error *err)
 {
-    struct origin before;
+    bool from_origin = session->task.inherited || session->task.prepared ||
+                       session->task.ready == session->task.origin;
+    CLEANUP(patch_close_origin) struct origin ready = {0};
     AUTO_PATCH written = {0};
-    int result = patch_open_origin(session->box, (int)session->task.ready, &before, err);
-    if (result == 0)
-        result = patch_read(session->task.inherited ? &session->origin : &before, &session->roles,
-                            &session->task, trial->fork, box_head(trial->fork), &written, err);
-    patch_close_origin(&before);
+    if ((!from_origin &&
+         patch_open_origin(session->box, (int)session->task.ready, &ready, err) < 0) ||
+        patch_read(from_origin ? &session->origin : &ready, &session->roles, &session->task,
+                   trial->fork, box_head(trial->fork), &written, err) < 0)
+        return -1;
     patch_select(&written, PATCH_SHOWN, &session->task.built);
-    return result;
+    return 0;
 }
 
 /* Returns whether the check is kept. */
@@ -144,8 +146,14 @@ static int run_baseline(struct session *session, struct error *err)
     AUTO_TRIAL trial = {0};
     if (trial_begin(session, &plan, &trial, err) < 0)
         return -1;
-    if (!trial.runner.sandbox)
-        return error_set(err, "the set-up `%s` fails on the starting state", trial.failed);
+    if (trial.failed) {
+        /* An empty folder has no manifest to install from. */
+        if (!task->began_empty)
+            session_end(session, OUTCOME_FAILED, "the set-up `%s` fails on the starting state: %s",
+                        trial.failed, trial.failure.findings.headline);
+        return 0;
+    }
+    int unchecked = box_head(trial.fork);
     if (scripts_find(&trial.runner, &session->roles, task, err) < 0)
         return -1;
     for (size_t i = 0; i < task->check_count;) {
@@ -154,7 +162,8 @@ static int run_baseline(struct session *session, struct error *err)
             return -1;
         i += kept;
     }
-    if (trial_end(&trial, err) < 0 || note_built(session, &trial, err) < 0)
+    if (trial_end(&trial, err) < 0 ||
+        (box_head(trial.fork) != unchecked && note_built(session, &trial, err) < 0))
         return -1;
     keep_baseline(session, &trial);
     return 0;
@@ -167,18 +176,20 @@ int prepare_task(struct session *session, struct error *err)
         return -1;
     if (task->setup.len && set_up(session, err) < 0)
         return -1;
-    if (session->ended || (task->prepared && !session->options.verify.len))
+    bool changed = session->options.verify.len || session->options.setup.len;
+    if (session->ended || (task->prepared && !changed))
         return 0;
-    if (task->checks_given)
-        report_checks(session, NULL);
-    else if (!task->began_empty && prepare_detect_checks(session, err) < 0)
+    if (task->check_count)
+        report_checks(session, task->checks_given ? NULL : "the last run");
+    else if (!task->began_empty && !task->prepared && prepare_detect_checks(session, err) < 0)
         return -1;
     if (!task->prepared) {
         if (toolbox_snapshot(session->tools, "look for the checks", err) < 0)
             return -1;
         task->ready = box_head(session->box);
     }
-    if (task->check_count && run_baseline(session, err) < 0)
+    if (task->check_count && (task->checks_given || !task->began_empty) &&
+        run_baseline(session, err) < 0)
         return -1;
     task->prepared = true;
     return session_save(session, err);
