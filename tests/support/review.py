@@ -5,10 +5,12 @@ import os
 import shutil
 import stat
 import tarfile
+from pathlib import Path
 
 from support.project import tree, wait_for
 
-PACK = "tar -cf - --hard-dereference --exclude=./.git ."
+# OverlayFS may move a folder's ctime at its first listing, which tar would take for a change.
+PACK = "find . >/dev/null; tar -cf - --hard-dereference --exclude=./.git ."
 
 
 def numbered(count=30, **edits):
@@ -84,8 +86,10 @@ def patched(project, *flags):
     """What git makes of the host's files with `cordon diff`, in the form of as_git_sees()."""
     patch = project.cordon("diff", *flags, text=False).stdout
     copy = project.scratch / "patched"
-    entries = host_tree(project)
-    build(copy, {k: ("folder", 0o755) if v[0] == "folder" else v for k, v in entries.items()})
+    # Git knows no empty folder, and cannot replace a folder that holds one.
+    entries = {k: v for k, v in host_tree(project).items() if v[0] != "folder"}
+    folders = {str(parent) for path in entries for parent in Path(path).parents} - {"."}
+    build(copy, entries | dict.fromkeys(folders, ("folder", 0o755)))
     project.host("git", "apply", "--allow-empty", input=patch, text=False, cwd=copy)
     return as_git_sees(tree(copy))
 
