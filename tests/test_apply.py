@@ -1,6 +1,7 @@
 """Apply and undo, against a host that does not hold still."""
 
 import fcntl
+import json
 import os
 import re
 import signal
@@ -361,3 +362,55 @@ def test_a_workspace_on_a_disk_that_fills_up(project):
     result = project.host("unshare", "-rm", "sh", "-ec", script, CORDON)
     assert "big: No space left" in result.stderr and "nothing was changed" in result.stderr
     assert result.stdout == "a\nold\nmodified  a\nnew\n"
+
+
+def test_a_record_of_an_unknown_format_is_refused_untouched(two_files):
+    two_files.cordon("apply")
+    (record,) = two_files.state.glob("**/applies/1/done")
+    record.write_text(record.read_text().replace('"format":1', '"format":2'))
+    before = tree(two_files.home)
+    assert "format" in two_files.cordon("apply", "--undo", status=1).stderr
+    assert tree(two_files.home) == before
+
+
+def test_only_the_latest_applies_stay_on_record(project):
+    for number in range(11):
+        project.sh(f"echo {number} >a")
+        project.cordon("apply")
+    assert len(list(project.state.glob("**/applies/*"))) == 10
+
+
+def test_a_deletion_too_large_to_record_still_sees_a_host_edit(project):
+    project.write({"same": bytes(5 << 20), "edited": bytes(5 << 20)})
+    project.sh("rm same edited")
+    with open(project.root / "edited", "r+b") as edited:
+        edited.write(b"x")
+    assert conflicts(project) == {"edited": "host_changed"}
+    project.cordon("apply", "--keep-host")
+    assert os.listdir(project.root) == ["edited"]
+    project.cordon("apply", "--undo")
+    assert (project.root / "same").read_bytes() == bytes(5 << 20)
+
+
+def test_a_box_that_a_power_cut_may_have_torn_is_warned_of(two_files):
+    assert "power cut" not in two_files.cordon("status").stderr
+    (journal,) = two_files.state.glob("**/boxes/default/journal")
+    layer = json.loads(journal.read_text().splitlines()[-1])["stacks"]["w"][-1]
+    journal.write_text(re.sub(r'"boot":"[^"]*"', '"boot":"earlier"', journal.read_text()))
+    os.truncate(journal.parents[2] / "layers" / layer / "w/a", 0)
+    assert two_files.json("status")["torn"]
+    assert "power cut" in two_files.cordon("apply", "--dry-run", status=None).stderr
+
+
+def test_discarding_mends_modes_and_follows_no_link(project):
+    outside = project.home / "outside"
+    project.write({"kept": "1"}, root=outside)
+    before = tree(outside)
+    process = start_busy(project, f"mkdir -p a/b; ln -s {outside} a/b/link; chmod 0 a/b a")
+    process.kill()
+    process.communicate()
+    wait_for(lambda: project.json("list")["boxes"][0]["state"] != "busy")
+    project.host("find", project.state, status=1)
+    project.cordon("discard")
+    assert not list(project.state.glob("workspaces/*/layers/*"))
+    assert tree(outside) == before

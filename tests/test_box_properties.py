@@ -82,7 +82,7 @@ class Session:
         choices.append(f"mv -T {name} {target}")
         if kind == "file":
             mode = self.random.choice(["600", "644", "755", "444"])
-            choices += [f"echo {text} >>{name}", f": >{name}", f"touch {name}"]
+            choices += [f"echo {text} >>{name}", f"true >{name}", f"touch {name}"]
             choices += [f"chmod {mode} {name}", f"printf '\\0{text}' >{name}"]
         elif kind == "folder":
             choices.append(f"chmod {self.random.choice(['700', '750', '755'])} {name}")

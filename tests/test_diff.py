@@ -145,11 +145,11 @@ def test_leaving_the_pager_early_is_no_failure(project):
 
 @pytest.mark.heavy
 def test_a_huge_file_is_never_loaded(project):
-    project.sh("truncate -s 150M huge")
-    script = 'ulimit -d 60000; "$0" diff | wc -c; "$0" diff --stat; "$0" apply'
+    project.sh("truncate -s 64M huge")
+    script = 'ulimit -d 40000; "$0" diff | wc -c; "$0" diff --stat; "$0" apply'
     project.host("sh", "-ec", script, CORDON)
     found = (project.root / "huge").stat()
-    assert found.st_size == 150 << 20 and found.st_blocks < 1000
+    assert found.st_size == 64 << 20 and found.st_blocks < 1000
 
 
 def test_bad_usage(folder):

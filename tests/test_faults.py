@@ -47,13 +47,16 @@ class Bench:
         for name, rest in re.findall(r"^(\w+)\((.*)", self.log.read_text(), re.M):
             seen[name] += 1
             is_output = name == "write" and rest[:2] in ("1,", "2,")
-            if not is_output and (not name.startswith("open") or "O_CREAT" in rest):
+            failed = re.search(r"= -1 E\w+ \(.*\)$", rest)
+            if not is_output and not failed and (not name.startswith("open") or "O_CREAT" in rest):
                 points.append((name, seen[name]))
         assert points
         return points
 
-    def faults(self, fault):
+    def faults(self, fault, only=None):
         for name, number in self.points():
+            if only and name not in only:
+                continue
             print(f"{fault} at {name} #{number}")
             inject = f"inject={name}:{FAULTS[fault]}:when={number}"
             result = self.trace("-e", f"trace={name}", "-e", inject)
@@ -161,3 +164,19 @@ def test_fork(unsealed, fault):
         assert (again.returncode == 0 and not succeeded) or "already" in again.stderr
         assert jail_tree(project, "-b", "other") == view
         assert jail_tree(project) == view
+
+
+@pytest.mark.parametrize("undo", [False, True])
+def test_files_and_commits_move_together(repo, undo):
+    repo.sh("echo more >>README; git commit -qam Inside")
+    states = {("hello\n", "Start\n"), ("hello\nmore\n", "Inside\n")}
+    if undo:
+        repo.cordon("apply")
+    bench, seen = Bench(repo, ["apply", *["--undo"] * undo], repo.home), set()
+    for _ in bench.faults("kill", only={"rename", "renameat", "renameat2", "fdatasync"}):
+        pending = len(repo.json("status")["commits"])
+        state = repo.read("README"), repo.git("log", "-1", "--format=%s")
+        assert state in states and pending == (state[1] == "Start\n")
+        assert repo.git("status", "--porcelain") == ""
+        seen.add(state)
+    assert seen == states

@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from support.project import tree
+from support.project import need, tree
 from support.review import host_tree, kinds
 
 
@@ -109,6 +109,11 @@ def test_links_do_not_get_round_the_list(project):
     project.sh("echo 2 >scripts/env.sh; mkdir d; touch d/tasks.json; ln -s d .vscode; ln -s d e")
     assert held(project) == {".vscode", "scripts/env.sh"}
 
+    (project.root / "settings").mkdir()
+    (project.root / ".github").symlink_to("settings")
+    create(project, "settings/hooks/start.json", "settings/plain")
+    assert held(project) == {".vscode", "scripts/env.sh", "settings/hooks/start.json"}
+
 
 def test_the_user_can_extend_the_list_and_the_project_cannot_shorten_it(project):
     create(project, "deploy/run.sh", "a/Justfile", ".envrc")
@@ -134,3 +139,28 @@ def test_the_host_runs_nothing_that_the_box_configured(repo):
     assert not witness.exists()
     repo.host("sh", "-ec", f"{configure}; git status")
     assert witness.exists()
+
+
+def test_a_worktrees_pointers_can_be_rewritten_to_no_effect(repo):
+    other = repo.home / "other"
+    repo.git("init", "-q", other)
+    repo.write({".git/secret": "key\n"}, root=other)
+    linked = repo.home / "linked"
+    repo.git("worktree", "add", "-q", linked)
+    before = tree(repo.root / ".git"), tree(linked)
+    repo.sh(
+        f"echo {other}/.git >$(git rev-parse --git-dir)/commondir; echo gitdir: {other}/.git >.git",
+        cwd=linked,
+    )
+    look = ["run", "--", "cat", other / ".git/secret"]
+    repo.cordon(*look, cwd=linked, status=1)
+    repo.cordon("apply", "--held", "--ignored", cwd=linked)
+    assert (tree(repo.root / ".git"), tree(linked)) == before
+    assert repo.cordon(*look, cwd=other).stdout == "key\n"
+
+
+def test_a_new_repository_is_not_passed_over_in_silence(project):
+    need("git")
+    project.sh("git init -q; touch a")
+    assert "its .git cannot" in project.cordon("apply", "--held").stderr
+    assert files(project) == {"a"} and not (project.root / ".git").exists()

@@ -166,3 +166,8 @@ def test_without_git_nothing_is_ignored(repo):
     assert repo.cordon("status").stdout.count("added") == 0
     script = 'mount --bind /dev/null /usr/bin/git; exec "$0" status'
     assert repo.host("unshare", "-rm", "sh", "-ec", script, CORDON).stdout == "added     a.o\n"
+
+
+def test_an_ignore_file_that_is_a_fifo_blocks_nothing(repo):
+    repo.sh("echo '*.o' >.gitignore; mkfifo src/.gitignore; touch src/a")
+    assert kinds(repo) == {".gitignore": "added", "src/a": "added"}

@@ -124,6 +124,8 @@ int cli_review_list(const struct cli_args *args, struct cli_review *out, struct 
         remark("warning: a power cut may have damaged files in this box; read the diff with care");
     if (review_touches_git_settings(&out->review))
         remark("the box changed git's own hooks or settings; those never reach the host");
+    if (!out->workspace.git_dir && box_view_find(&out->review.view, ".git/HEAD"))
+        remark("the box made a git repository here; its files can be applied, but its .git cannot");
     return cli_review_check_paths(args, out, err);
 }
 

@@ -100,7 +100,8 @@ int review_git_run(struct review_git *git, const struct review_git_call *call, s
         strv_add_all(&argv, (const char *[]){"/bin/sh", "-c", call->script, "sh", NULL});
     else
         strv_add_all(&argv, (const char *[]){git->program, "-c", "core.fsmonitor=", "-c",
-                                             "core.hooksPath=/dev/null", "-c", "gc.auto=0", NULL});
+                                             "core.hooksPath=/dev/null", "-c", "gc.auto=0", "-c",
+                                             "safe.directory=*", NULL});
     if (call->args)
         strv_add_all(&argv, call->args);
     AUTO_STRV env = {0};

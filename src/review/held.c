@@ -8,6 +8,8 @@
 #include <fnmatch.h>
 #include <strings.h>
 
+enum { MAX_LINKS = 40 };
+
 /* Globs cut down for matching one path at a time: what lies below a match is the caller's to add.
  */
 struct matcher {
@@ -100,29 +102,37 @@ static void hold_path(struct matcher *held, const char *root, const char *path)
         strv_add_unique(&held->exact, inside);
 }
 
+/* As realpath(), but the end of the path need not exist. */
+static char *resolve(const char *path, int *links_left)
+{
+    char *real = realpath(path, NULL);
+    if (real || streq(path, "/"))
+        return real ? real : xstrdup(path);
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *folder = resolve(parent, links_left);
+    AUTO_FREE char *target = (*links_left)-- > 0 ? fs_read_link(AT_FDCWD, path) : NULL;
+    if (!target)
+        return path_join(folder, path_name(path));
+    AUTO_FREE char *next = path_absolute(folder, target);
+    return resolve(next, links_left);
+}
+
 /* The host runs whatever its own links lead to, even if that is still to be made. */
 static void hold_target(struct matcher *held, const char *root, const char *path)
 {
-    AUTO_FREE char *real = realpath(path, NULL);
-    AUTO_FREE char *target = real ? NULL : fs_read_link(AT_FDCWD, path);
-    if (target) {
-        AUTO_FREE char *parent = path_parent(path);
-        real = path_absolute(parent, target);
-    }
-    if (real && !streq(real, path))
+    AUTO_FREE char *real = resolve(path, &(int){MAX_LINKS});
+    if (!streq(real, path))
         hold_path(held, root, real);
 }
 
 static void hold_with_targets(struct matcher *held, const char *root, const char *path)
 {
-    struct stat st;
-    if (lstat(path, &st) < 0)
-        return;
     hold_target(held, root, path);
     AUTO_STRV names = {0};
     fs_list(AT_FDCWD, path, &names, NULL);
     for (size_t i = 0; i < names.len; i++) {
         AUTO_FREE char *child = path_join(path, names.items[i]);
+        struct stat st;
         if (lstat(child, &st) == 0 && S_ISLNK(st.st_mode))
             hold_target(held, root, child);
     }
@@ -147,8 +157,11 @@ static void hold_what_host_runs(struct matcher *held, const struct review_survey
     const struct strv *lists[] = {&held->tails, &held->whole};
     for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
         for (size_t j = 0; j < lists[i]->len; j++) {
-            AUTO_FREE char *path = path_join(root, lists[i]->items[j]);
-            hold_with_targets(held, root, path);
+            const char *glob = lists[i]->items[j];
+            AUTO_FREE char *first = xasprintf("%s/%.*s", root, (int)strcspn(glob, "/"), glob);
+            AUTO_FREE char *path = path_join(root, glob);
+            if (lstat(first, &(struct stat){0}) == 0)
+                hold_with_targets(held, root, path);
         }
     }
     for (size_t i = 0; i < survey->repository_count; i++) {

@@ -114,21 +114,27 @@ static int take_answers(struct inquiry *inquiry, const struct batch *batch,
     return 0;
 }
 
-static bool box_wrote_rules(const struct inquiry *inquiry, const struct batch *batch)
+/* Whose .gitignore files to go by. Git would wait for ever on one that is a FIFO. */
+static enum side side_of_rules(const struct inquiry *inquiry, const struct batch *batch)
 {
+    enum side side = HOST;
     const struct box_view *view = &inquiry->review->view;
     for (size_t i = 0; i < view->count; i++) {
         const struct box_entry *entry = &view->entries[i];
-        if (entry->now.type == BOX_FILE && streq(path_name(entry->path), ".gitignore") &&
-            path_below(entry->path, batch->repository->path))
-            return true;
+        if (!streq(path_name(entry->path), ".gitignore") ||
+            !path_below(entry->path, batch->repository->path))
+            continue;
+        if (entry->now.type == BOX_SPECIAL)
+            return HOST;
+        if (entry->now.type == BOX_FILE)
+            side = BOX;
     }
-    return false;
+    return side;
 }
 
 static int match_rules(struct inquiry *inquiry, const struct batch *batch, struct error *err)
 {
-    enum side side = box_wrote_rules(inquiry, batch) ? BOX : HOST;
+    enum side side = side_of_rules(inquiry, batch);
     struct review_git_call prepare = {.script = make_rules,
                                       .args = (const char *[]){RULES, NULL},
                                       .input = &batch->repository->excludes};

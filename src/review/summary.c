@@ -195,7 +195,9 @@ static void describe_rest(const struct review *review, struct strv *lines)
         strv_printf(lines, "  %zu of them also held", held);
     for (size_t i = 0; i < review->skipped.len; i++) {
         AUTO_FREE char *name = text_printable_name(review->skipped.items[i]);
-        strv_printf(lines, "%s is a FIFO, socket or device, and is never applied", name);
+        strv_printf(lines,
+                    "%s is a FIFO, a socket or a folder nested too deep, and is never applied",
+                    name);
     }
 }
 

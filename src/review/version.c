@@ -119,30 +119,63 @@ int review_version_read(const struct review_version *version, struct buf *out, s
     }
 }
 
+/* Content, a piece at a time. */
+struct reader {
+    const struct review_version *version;
+    int fd;
+    uint64_t at;
+    struct buf piece;
+};
+
+#define AUTO_READER CLEANUP(close_reader) struct reader
+
+static void close_reader(struct reader *reader)
+{
+    fd_close(&reader->fd);
+    buf_free(&reader->piece);
+}
+
+static int open_reader(struct reader *reader, struct error *err)
+{
+    return can_open(reader->version) ? (reader->fd = open_file(reader->version, err)) : 0;
+}
+
+/* Returns 1 with the next piece, or 0 at the end. Files of one size fall into the same pieces. */
+static int read_piece(struct reader *reader, struct error *err)
+{
+    const struct review_version *version = reader->version;
+    uint64_t at = reader->at, size = review_version_is_blob(version) ? version->node.size : 0;
+    size_t len = size - at < PIECE ? (size_t)(size - at) : PIECE;
+    buf_truncate(&reader->piece, 0);
+    reader->at += len;
+    if (!len)
+        return 0;
+    if (version->origin == REVIEW_IN_MEMORY) {
+        buf_add(&reader->piece, version->text + at, len);
+    } else if (version->origin == REVIEW_IN_BASE) {
+        if (box_view_read_base_part(version->view, version->entry, at, len, &reader->piece, err) <
+            0)
+            return -1;
+    } else if (reader->fd < 0 && review_version_read(version, &reader->piece, err) < 0) {
+        return -1;
+    }
+    for (ssize_t got = 1; reader->fd >= 0 && got && reader->piece.len < len;)
+        if ((got = fd_read_some(reader->fd, &reader->piece, len - reader->piece.len)) < 0)
+            return error_sys(err, "cannot read %s", path_of(version));
+    if (reader->piece.len != len)
+        return error_code(err, EAGAIN, "%s changed while it was being read", path_of(version));
+    return 1;
+}
+
 int review_version_stream(const struct review_version *version,
                           void (*take)(void *context, const char *bytes, size_t len), void *context,
                           struct error *err)
 {
-    AUTO_BUF piece = {0};
-    if (!can_open(version)) {
-        if (review_version_read(version, &piece, err) < 0)
-            return -1;
-        take(context, buf_str(&piece), piece.len);
-        return 0;
-    }
-    AUTO_FD fd = open_file(version, err);
-    if (fd < 0)
-        return -1;
-    for (uint64_t left = version->node.size; left; left -= piece.len) {
-        buf_truncate(&piece, 0);
-        ssize_t got = fd_read_some(fd, &piece, left < PIECE ? left : PIECE);
-        if (got < 0)
-            return error_sys(err, "cannot read %s", path_of(version));
-        if (!got)
-            return error_set(err, "%s changed while it was being read", path_of(version));
-        take(context, piece.data, piece.len);
-    }
-    return 0;
+    AUTO_READER reader = {version, -1};
+    int more = open_reader(&reader, err);
+    while (more >= 0 && (more = read_piece(&reader, err)) > 0)
+        take(context, reader.piece.data, reader.piece.len);
+    return more;
 }
 
 int review_version_copy(const struct review_version *version, int to, struct error *err)
@@ -164,30 +197,25 @@ static int equal_by_name(const struct review_version *digested, const struct rev
     return name ? streq(name, digested->text) : -1;
 }
 
-struct comparison {
-    struct buf content;
-    size_t at;
-    bool differs;
-};
-
-static void compare_piece(void *context, const char *bytes, size_t len)
+static int equal_by_pieces(const struct review_version *a, const struct review_version *b,
+                           struct error *err)
 {
-    struct comparison *with = context;
-    with->differs = with->differs || len > with->content.len - with->at ||
-                    memcmp(buf_str(&with->content) + with->at, bytes, len) != 0;
-    with->at += len;
-}
-
-static int equal_by_stream(const struct review_version *loaded,
-                           const struct review_version *streamed, struct error *err)
-{
-    struct comparison with = {0};
-    int result = review_version_read(loaded, &with.content, err) < 0 ||
-                         review_version_stream(streamed, compare_piece, &with, err) < 0
-                     ? -1
-                     : !with.differs && with.at == with.content.len;
-    buf_free(&with.content);
-    return result;
+    AUTO_READER first = {a, -1};
+    AUTO_READER second = {b, -1};
+    if (open_reader(&first, err) < 0 || open_reader(&second, err) < 0)
+        return -1;
+    /* Two snapshots share most of their layers. */
+    struct stat one, two;
+    if (first.fd >= 0 && second.fd >= 0 && fstat(first.fd, &one) == 0 &&
+        fstat(second.fd, &two) == 0 && one.st_dev == two.st_dev && one.st_ino == two.st_ino)
+        return 1;
+    for (;;) {
+        int more = read_piece(&first, err);
+        if (more < 0 || read_piece(&second, err) < 0)
+            return -1;
+        if (!more || !buf_equal(&first.piece, &second.piece))
+            return !more;
+    }
 }
 
 int review_version_equal(const struct review_version *a, const struct review_version *b,
@@ -203,22 +231,10 @@ int review_version_equal(const struct review_version *a, const struct review_ver
         return 0;
     if (a->origin == REVIEW_DIGESTED)
         return equal_by_name(a, b, err);
-    if (a->origin == REVIEW_IN_BOX && b->origin == REVIEW_IN_BASE && a->entry == b->entry)
-        return box_view_same_as_base(a->view, a->entry, err);
-    if (!can_open(a) || !can_open(b))
-        return can_open(a) ? equal_by_stream(b, a, err) : equal_by_stream(a, b, err);
-
-    AUTO_FD first = open_file(a, err);
-    AUTO_FD second = first < 0 ? -1 : open_file(b, err);
-    struct stat one, two;
-    if (second < 0)
-        return -1;
-    /* Two snapshots share most of their layers. */
-    if (fstat(first, &one) == 0 && fstat(second, &two) == 0 && one.st_dev == two.st_dev &&
-        one.st_ino == two.st_ino)
-        return 1;
-    int same = fd_same_content(first, second);
-    return same < 0 ? error_sys(err, "cannot read %s", path_of(a)) : same;
+    /* A running command may be writing to a busy box's file. */
+    AUTO_ERROR failure = {0};
+    int same = equal_by_pieces(a, b, &failure);
+    return same >= 0 ? same : failure.code == EAGAIN ? 0 : error_move(err, &failure);
 }
 
 static void digest_piece(void *context, const char *bytes, size_t len)
