@@ -15,3 +15,5 @@ libcordon_a_SOURCES += \
 	src/base/table.c src/base/table.h \
 	src/base/text.c src/base/text.h \
 	src/base/units.c src/base/units.h
+
+UNIT_TESTS += tests/unit/base

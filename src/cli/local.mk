@@ -14,6 +14,7 @@ cordon_SOURCES += \
 	src/cli/snapshot.c
 
 dist_man_MANS += \
+	man/cordon.1 \
 	man/cordon-batch.1 \
 	man/cordon-discard.1 \
 	man/cordon-fork.1 \
@@ -25,3 +26,11 @@ dist_man_MANS += \
 	man/cordon-snapshot.1
 
 nobase_dist_doc_DATA = examples/batch.sbatch
+dist_doc_DATA += docs/architecture.md docs/format.md
+
+bashcompletiondir = $(datadir)/bash-completion/completions
+zshcompletiondir = $(datadir)/zsh/site-functions
+fishcompletiondir = $(datadir)/fish/vendor_completions.d
+dist_bashcompletion_DATA = completions/bash/cordon
+dist_zshcompletion_DATA = completions/zsh/_cordon
+dist_fishcompletion_DATA = completions/fish/cordon.fish
