@@ -34,8 +34,8 @@ def options_in_help(folder, command):
     return set(re.findall(r"^  (?:-., | {4})(--[a-z-]+)", text, re.M))
 
 
-def options_in_page(name):
-    items = re.findall(r"^\.It Fl .*", (SOURCE / "man" / f"{name}.1").read_text(), re.M)
+def options_in_page(name, lines=r"^\.It Fl .*"):
+    items = re.findall(lines, (SOURCE / "man" / f"{name}.1").read_text(), re.M)
     return {f"-{name}" for item in items for name in re.findall(r" (-[a-z][a-z-]*)", item)}
 
 
@@ -52,7 +52,7 @@ def test_the_manual_has_the_real_options(folder, command):
     shared = options_in_page("cordon") | (
         options_in_page("cordon-agent") if command == "batch" else set()
     )
-    assert real - own - shared == set()
+    assert real - options_in_page(f"cordon-{command}", r"^\.(?:Op |It )?Fl .*") - shared == set()
     assert own - real == set()
 
 
