@@ -52,6 +52,9 @@ static void add_tag(const struct strv *fields, const struct files_lines *lines,
     size_t first = strtoul(fields->items[LINE], NULL, 10);
     size_t last = stated_end ? strtoul(stated_end, NULL, 10) : first;
     enum index_kind kind = kind_of(fields->items[KIND], source->path);
+    /* A module with no end is only another name for one that is imported. */
+    if (kind == INDEX_MODULE && !stated_end)
+        return;
     if (kind == INDEX_KIND_COUNT || !first || last < first || last > lines->count)
         return;
     struct files_line line = files_line_trim(lines->items[first - 1]);

@@ -101,7 +101,7 @@ void index_add_signature(struct buf *out, const struct buf *text,
     AUTO_BUF flat = {0};
     add_flat(&flat, start, end - start > REACH ? start + REACH : end,
              language ? language->comment : NULL);
-    trim_end(&flat, " :;{,");
+    trim_end(&flat, " :;{,=");
     const char *equals = definition->kind >= INDEX_CONSTANT ? strchr(buf_str(&flat), '=') : NULL;
     if (equals && strlen(equals) > VALUE_MAX) {
         buf_truncate(&flat, (size_t)(equals - flat.data));
@@ -131,6 +131,8 @@ static void add_first_words(struct buf *out, const char *at, const char *end)
 
 static void add_docstring(struct buf *out, const char *at, const char *end)
 {
+    while (at < end && is_one_of(*at, "# \t\r\n"))
+        at = *at == '#' ? strchrnul(at, '\n') : at + 1;
     at += is_one_of(*at, "rRuU");
     if (!is_one_of(*at, "\"'") || at >= end)
         return;
@@ -181,7 +183,7 @@ void index_add_doc(struct buf *out, const struct buf *text, const struct index_l
     if (definition->kind >= INDEX_CONSTANT)
         return;
     if (language && language->like_python)
-        add_docstring(out, body + strspn(body, " \t\r\n"), text->data + definition->end);
+        add_docstring(out, body, text->data + definition->end);
     else
         add_comment_above(out, definition->start > REACH ? start - REACH : text->data, start,
                           language ? language->comment : "#");

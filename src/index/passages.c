@@ -7,6 +7,7 @@
 #include "index/tree.h"
 
 #include <math.h>
+#include <string.h>
 
 /* In terms. A constant, so that passages of different files compare. */
 static const double usual_length = 150;
@@ -48,6 +49,18 @@ static void add_word(const struct index_clues *clues, struct passage *passage,
     }
 }
 
+/* The names that a file defines make a passage of their own. Having many is not held against it. */
+static double score_names(const struct index_ranking *ranking, const struct index_record *record,
+                          struct passage *passage)
+{
+    for (uint32_t i = 0; i < record->symbol_count; i++) {
+        const char *name = record->strings + record->symbols[i].name;
+        add_word(&ranking->clues, passage, (struct index_word){name, strlen(name)});
+    }
+    passage->length = (size_t)usual_length;
+    return close_passage(ranking, passage);
+}
+
 /* 1 + the index of the innermost symbol at this line, or 0. Lines must be asked for in order. */
 static uint32_t owner_of(const struct index_record *record, uint32_t line, uint32_t *started)
 {
@@ -73,6 +86,8 @@ static void read_file(void *data, size_t index, size_t worker)
     AUTO_FREE uint32_t *counts = xcalloc(2 * clues->terms.count + 1, sizeof(*counts));
     struct passage passage = {counts, counts + clues->terms.count};
     ranked->passages = xcalloc(record->symbol_count + 1, sizeof(*ranked->passages));
+
+    ranked->signals[INDEX_BY_SYMBOLS] = score_names(reading->ranking, record, &passage);
 
     uint32_t number = 1, started = 0, owner = owner_of(record, number, &started), earlier[2] = {0};
     for (const char *at = text.data, *end = at + text.len; at < end;) {

@@ -4,18 +4,28 @@
 
 #include <math.h>
 
-enum { FILES_READ_AGAIN = 30 };
+enum { FILES_READ_AGAIN = 50 };
 
 /* A query's walk stays near its seeds; without a query it roams, to find what is central. */
 static const double query_damping = 0.5, overview_damping = 0.85;
+/* One shared phrase may be chance, however few other files have it. */
+static const double phrases_for_half = 5;
 
+/* Fitted by bench/map_fit.py. */
 const struct index_weight index_weights[INDEX_SIGNAL_COUNT] = {
-    [INDEX_BY_TEXT] = {"text", 3},           [INDEX_BY_TITLE] = {"title", 1},
-    [INDEX_BY_FILE_NAME] = {"file_name", 1}, [INDEX_BY_DEFINITION] = {"definition", 1},
-    [INDEX_BY_PATH] = {"path", 1.5},         [INDEX_BY_FRAME] = {"frame", 1.5},
-    [INDEX_BY_GRAPH] = {"graph", 1},         [INDEX_BY_PASSAGE] = {"passage", 2},
-    [INDEX_BY_PHRASE] = {"phrase", 1},       [INDEX_BY_SIZE] = {"size", 2},
-    [INDEX_BY_ROLE] = {"source", 4},
+    [INDEX_BY_TEXT] = {"text", 0.6},
+    [INDEX_BY_TITLE] = {"title", 1.1},
+    [INDEX_BY_CODE] = {"code", 1.1},
+    [INDEX_BY_FILE_NAME] = {"file_name", 0.4},
+    [INDEX_BY_DEFINITION] = {"definition", 1.1},
+    [INDEX_BY_PATH] = {"path", 1.4},
+    [INDEX_BY_FRAME] = {"frame", 1.8},
+    [INDEX_BY_GRAPH] = {"graph", 1.5},
+    [INDEX_BY_TEST] = {"test", 0.8},
+    [INDEX_BY_ROLE] = {"source", 2},
+    [INDEX_BY_SYMBOLS] = {"symbols", 1.5},
+    [INDEX_BY_PASSAGE] = {"passage", 1.2},
+    [INDEX_BY_PHRASE] = {"phrase", 1.8},
 };
 
 static void scale_to_best(struct index_ranking *ranking, enum index_signal signal)
@@ -73,7 +83,6 @@ void index_rank(const struct index *index, const struct buf *query, const struct
     out->files = xcalloc(index->count + 1, sizeof(*out->files));
     for (size_t i = 0; i < index->count; i++) {
         const struct index_file *file = out->files[i].file = &index->files[i];
-        out->files[i].signals[INDEX_BY_SIZE] = log1p(file->record.length);
         out->files[i].signals[INDEX_BY_ROLE] = file->role == INDEX_SOURCE;
     }
     index_clues_parse(query, stop_words, &out->clues);
@@ -84,8 +93,9 @@ void index_rank(const struct index *index, const struct buf *query, const struct
     index_signal_paths(out);
     for (enum index_signal signal = 0; signal <= INDEX_BY_DEFINITION; signal++)
         scale_to_best(out, signal);
-    scale_to_best(out, INDEX_BY_SIZE);
     signal_graph(out);
+    index_signal_tests(out);
+    scale_to_best(out, INDEX_BY_TEST);
     sort_first(out, out->count);
     if (!out->clues.terms.count)
         return;
@@ -93,9 +103,10 @@ void index_rank(const struct index *index, const struct buf *query, const struct
     size_t best = out->count < FILES_READ_AGAIN ? out->count : FILES_READ_AGAIN;
     index_signal_passages(out, best);
     scale_to_best(out, INDEX_BY_PASSAGE);
+    scale_to_best(out, INDEX_BY_SYMBOLS);
     for (size_t i = 0; i < best; i++) {
         double *phrases = &out->files[i].signals[INDEX_BY_PHRASE];
-        *phrases /= *phrases + 5;
+        *phrases /= *phrases + phrases_for_half;
     }
     sort_first(out, best);
 }

@@ -6,17 +6,23 @@
 
 /* A file's score is the weighted sum of these, each of which lies between 0 and 1. */
 enum index_signal {
+    /* What the query points at directly, which seeds the graph. */
     INDEX_BY_TEXT,
     INDEX_BY_TITLE,
+    INDEX_BY_CODE,
     INDEX_BY_FILE_NAME,
     INDEX_BY_DEFINITION,
     INDEX_BY_PATH,
     INDEX_BY_FRAME,
+
     INDEX_BY_GRAPH,
+    INDEX_BY_TEST,
+    INDEX_BY_ROLE,
+
+    /* Only for the files that are best by the rest. */
+    INDEX_BY_SYMBOLS,
     INDEX_BY_PASSAGE,
     INDEX_BY_PHRASE,
-    INDEX_BY_SIZE,
-    INDEX_BY_ROLE,
     INDEX_SIGNAL_COUNT,
 };
 

@@ -56,6 +56,9 @@ void index_signal_text(struct index_ranking *ranking)
         double worth = ranking->term_weights[hit->term] *
                        index_saturate(hit->count, ranked->file->record.length / usual_length);
         ranked->signals[INDEX_BY_TEXT] += worth;
+        if (terms->items[hit->term].as_code)
+            ranked->signals[INDEX_BY_CODE] +=
+                ranking->term_weights[hit->term] * index_saturate(hit->count, 1);
         ranked->signals[INDEX_BY_TITLE] += terms->items[hit->term].in_title ? worth : 0;
     }
 }
@@ -215,5 +218,43 @@ void index_signal_paths(struct index_ranking *ranking)
             language && language->like_python ? frames + 1 - mention->frame : mention->frame;
         double *signal = &ranked->signals[mention->frame ? INDEX_BY_FRAME : INDEX_BY_PATH];
         *signal = fmax(*signal, mention->share / (mention->frame ? sqrt((double)depth) : 1));
+    }
+}
+
+/* The hash of a file's name without the words that mark a test: "date" for "DateTest.java". */
+static uint32_t subject_of(const char *path)
+{
+    const char *end = path + module_length(path), *name = memrchr(path, '/', (size_t)(end - path));
+    uint32_t test[INDEX_TERMS_MAX], spec[INDEX_TERMS_MAX], terms[INDEX_TERMS_MAX], subject = 1;
+    index_terms((struct index_word){"test", 4}, test);
+    index_terms((struct index_word){"spec", 4}, spec);
+    struct index_word word;
+    for (const char *at = name ? name : path; index_next_word(&at, end, &word);) {
+        size_t count = index_terms(word, terms);
+        for (size_t i = 0; i < count - (count > 1); i++)
+            if (terms[i] != *test && terms[i] != *spec)
+                subject = index_combine_hashes(subject, terms[i]);
+    }
+    return subject;
+}
+
+void index_signal_tests(struct index_ranking *ranking)
+{
+    AUTO_TALLY best_test = {0}; /* from a subject to 1 + the index of a file */
+    for (size_t i = 0; i < ranking->count; i++) {
+        const struct index_ranked *test = &ranking->files[i];
+        if (test->file->role != INDEX_TEST)
+            continue;
+        uint32_t *best = index_tally_at(&best_test, subject_of(test->file->name));
+        if (!*best ||
+            test->signals[INDEX_BY_TEXT] > ranking->files[*best - 1].signals[INDEX_BY_TEXT])
+            *best = (uint32_t)i + 1;
+    }
+    for (struct index_ranked *at = ranking->files; at < ranking->files + ranking->count; at++) {
+        uint32_t best = at->file->role == INDEX_SOURCE
+                            ? index_tally_get(&best_test, subject_of(at->file->name))
+                            : 0;
+        if (best)
+            at->signals[INDEX_BY_TEST] = pow(ranking->files[best - 1].signals[INDEX_BY_TEXT], 2);
     }
 }
