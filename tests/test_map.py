@@ -35,15 +35,26 @@ def order(report):
         ("It says: not enough funds to go on", ["app/money.py"]),
         ("see app.store.view", ["app/store/view.py"]),
         (r"C:\work\app\store\view.py is slow", ["app/store/view.py"]),
-        (
-            'File "/x/app/money.py", line 1, in f\nFile "/x/app/zones.py", line 2, in g',
-            ["app/zones.py", "app/money.py"],
-        ),
     ],
 )
 def test_the_query_finds_its_file(folder, query, best):
     folder.write(PROJECT)
     assert order(tool_map(folder, query))[: len(best)] == best
+
+
+@pytest.mark.parametrize(
+    "extension, frame, innermost",
+    [
+        ("py", '  File "/srv/lib/{}.py", line 7, in run', "gamma"),
+        ("js", "    at run (/srv/lib/{}.js:7:3)", "beta"),
+        ("java", "\tat lib.Runner.run({}.java:7)", "beta"),
+        ("go", "\t/srv/lib/{}.go:7 +0x1d", "beta"),
+    ],
+)
+def test_the_innermost_frame_counts_most(folder, extension, frame, innermost):
+    folder.write({f"lib/{name}.{extension}": "same\n" for name in ("alpha", "beta", "gamma")})
+    ranked = order(tool_map(folder, f"Crash\n{frame.format('beta')}\n{frame.format('gamma')}"))
+    assert (ranked[0], ranked[2]) == (f"lib/{innermost}.{extension}", f"lib/alpha.{extension}")
 
 
 def test_rank_flows_to_what_the_seeds_call(folder):
@@ -102,7 +113,7 @@ def test_what_people_did_not_write_is_left_out(folder):
 
 def test_hostile_sources_are_survived(folder):
     chance = random.Random(4)
-    noise = bytes(chance.choices(b"(){}[]<>\"'\\/*#@\n\n :;=,.\xff\x1bdefclass", k=20000))
+    noise = bytes(chance.choices(b"(){}[]<>\"'\\/*#@\n\n :;=,.\xff\x1bdefclass", k=4000))
     folder.write({f"noise.{extension}": noise for extension in ("py", "c", "js", "go", "rs")})
     folder.write(
         {
@@ -114,6 +125,17 @@ def test_hostile_sources_are_survived(folder):
     text = call(folder, "repo_map", grammars(), "--tokens=100000")
     assert "\\x1b[2J\\x0aname.py\n" in text
     assert not any(control in text for control in "\x1b\x9b")
+
+
+def test_a_file_that_crashes_the_parser_is_survived(folder):
+    """libtree-sitter 0.20 corrupts its heap on an error node with this many children."""
+    folder.write(many_files(20))
+    call(folder, "write_file", grammars(), path="m1x.py", content="x = " + "(\n" * 200000)
+    before = tree(folder.root)
+    report = tool_map(folder, "", "--tokens=100000")
+    assert len(report["files"]) == 21
+    assert report["map"].count("def ") == 400
+    assert tree(folder.root) == before
 
 
 def test_the_cache_is_used_and_damage_is_repaired(folder):

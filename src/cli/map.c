@@ -62,6 +62,20 @@ static int make_argv(const struct cli_args *args, struct strv *argv, struct erro
     return 0;
 }
 
+/* The map sees the files that the agent would, and has no use for a network. */
+static int load_policy(const struct cli_args *args, const struct workspace *workspace,
+                       struct policy *out, struct error *err)
+{
+    if (cli_load_policy(args, workspace, "agent", out, err) < 0)
+        return -1;
+    strv_free(&out->allow);
+    strv_free(&out->forward);
+    strv_free(&out->publish);
+    json_free(&out->relay);
+    json_free(&out->guest);
+    return 0;
+}
+
 static int open_fork(const struct cli_args *args, const struct workspace *workspace,
                      struct box **out, struct error *err)
 {
@@ -131,7 +145,7 @@ static int run(const struct cli_args *args, struct error *err)
     struct sandbox_options how = {.policy = &policy, .tools = true, .step = {"command", "map"}};
     if (make_argv(args, &argv, err) < 0 || read_query(args, &query, err) < 0 ||
         cli_find_workspace(args, &workspace, err) < 0 ||
-        cli_load_policy(args, &workspace, "agent", &policy, err) < 0 ||
+        load_policy(args, &workspace, &policy, err) < 0 ||
         open_fork(args, &workspace, &box, err) < 0 || sandbox_open(box, &how, &sandbox, err) < 0)
         return -1;
 

@@ -11,6 +11,7 @@
 #include "base/remark.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "files/search.h"
 #include "index/tools.h"
 #include "sandbox/sandbox.h"
 
@@ -149,6 +150,15 @@ static int run(const struct options *options, bool jailed, struct error *err)
     return status;
 }
 
+/* PCRE2 cannot be interrupted within a line, and one line can take it hours. */
+static void end_search(int signal_number)
+{
+    static const char text[] = "error: the search took too long; simplify the pattern\n";
+    (void)signal_number;
+    fd_write_all(STDOUT_FILENO, text, sizeof(text) - 1);
+    _exit(1);
+}
+
 int main(int argc, char **argv)
 {
     /* A limit on file sizes must fail the write, so that it can be undone. */
@@ -159,6 +169,10 @@ int main(int argc, char **argv)
         error_hint(&err, "%s", usage);
         error_print(&err);
         return EXIT_USAGE;
+    }
+    if (options.tool == &files_grep_tool) {
+        signal(SIGALRM, end_search);
+        alarm(FILES_SEARCH_SECONDS * 3 / 2);
     }
     int status = run(&options, streq(argv[0], SANDBOX_TOOL), &err);
     if (status < 0 && options.tool)

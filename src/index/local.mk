@@ -4,9 +4,11 @@ libcordon_a_SOURCES += \
 	src/index/ctags.c src/index/ctags.h \
 	src/index/graph.c src/index/graph.h \
 	src/index/index.c src/index/index.h \
+	src/index/isolate.c src/index/isolate.h \
 	src/index/language.c src/index/language.h \
 	src/index/map.c \
 	src/index/outline.c src/index/outline.h \
+	src/index/parse.c src/index/parse.h \
 	src/index/parsers.c src/index/parsers.h \
 	src/index/passages.c \
 	src/index/rank.c src/index/rank.h \
@@ -23,7 +25,8 @@ pkglibexec_PROGRAMS += cordon-tool
 cordon_tool_SOURCES = src/cli/tool_main.c
 cordon_tool_LDADD = libcordon.a $(CJSON_LIBS) $(PCRE2_LIBS) $(TREE_SITTER_LIBS) -lm
 
-EXTRA_DIST += build-aux/build-grammars
+EXTRA_DIST += build-aux/build-grammars bench/grep.py \
+	bench/map_fit.py bench/map_localise.py bench/map_size.py bench/map_speed.py
 
 nobase_dist_pkgdata_DATA += \
 	queries/c.scm queries/cpp.scm queries/go.scm queries/java.scm queries/javascript.scm \

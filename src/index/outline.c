@@ -9,8 +9,8 @@
 enum {
     SIGNATURE_MAX = 200,
     VALUE_MAX = 24,
-    DOC_MAX = 72,
-    IMPORTS_MAX = 240,
+    DOC_MAX = 64,
+    IMPORTS_MAX = 160,
     /* How far any of them is looked for. */
     REACH = 4000,
 };
@@ -103,7 +103,7 @@ void index_add_signature(struct buf *out, const struct buf *text,
              language ? language->comment : NULL);
     trim_end(&flat, " :;{,=");
     const char *equals = definition->kind >= INDEX_CONSTANT ? strchr(buf_str(&flat), '=') : NULL;
-    if (equals && strlen(equals) > VALUE_MAX) {
+    if (equals && (strlen(equals) > VALUE_MAX || strstr(equals, "{...}"))) {
         buf_truncate(&flat, (size_t)(equals - flat.data));
         trim_end(&flat, " ");
     }
@@ -118,7 +118,7 @@ static void add_first_words(struct buf *out, const char *at, const char *end)
         at += line.len + line.ending;
         for (; line.len && is_one_of(*line.text, " \t/*#!-=\\"); line.len--)
             line.text++;
-        while (line.len && is_one_of(line.text[line.len - 1], " \t/*-=.\\"))
+        while (line.len && is_one_of(line.text[line.len - 1], " \t/*-=.,\\"))
             line.len--;
         if (!line.len)
             continue;

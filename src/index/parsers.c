@@ -9,7 +9,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <unistd.h>
 #ifdef HAVE_TREE_SITTER
 #include <tree_sitter/api.h>
@@ -18,7 +17,6 @@
 enum { QUERY_FILE_MAX = 1 << 20, CTAGS_PROBE_MS = 5000 };
 
 struct slot {
-    pthread_mutex_t lock;
     bool grammar_tried, query_tried;
     void *library;
     const void *grammar;
@@ -130,8 +128,6 @@ struct index_parsers *index_parsers_new(const char *queries, const char *grammar
 {
     struct index_parsers *parsers = xmalloc(sizeof(*parsers));
     *parsers = (struct index_parsers){xstrdup(queries), xstrdup(grammars), find_ctags()};
-    for (size_t i = 0; i < INDEX_LANGUAGE_COUNT; i++)
-        pthread_mutex_init(&parsers->slots[i].lock, NULL);
     return parsers;
 }
 
@@ -154,7 +150,6 @@ void index_parsers_free(struct index_parsers **parsers)
 const void *index_grammar(struct index_parsers *parsers, const struct index_language *language)
 {
     struct slot *slot = &parsers->slots[language - index_languages];
-    pthread_mutex_lock(&slot->lock);
     if (!slot->grammar_tried) {
         AUTO_FREE char *name = library_name(language);
         AUTO_FREE char *own = path_join(parsers->grammars, name);
@@ -163,7 +158,6 @@ const void *index_grammar(struct index_parsers *parsers, const struct index_lang
             load_grammar(slot, language, name);
         slot->grammar_tried = true;
     }
-    pthread_mutex_unlock(&slot->lock);
     return slot->grammar;
 }
 
@@ -171,7 +165,6 @@ const void *index_query(struct index_parsers *parsers, const struct index_langua
 {
     struct slot *slot = &parsers->slots[language - index_languages];
     const void *grammar = index_grammar(parsers, language);
-    pthread_mutex_lock(&slot->lock);
     if (grammar && !slot->query_tried) {
         AUTO_BUF source = {0};
         read_query(parsers, language, &source);
@@ -181,7 +174,6 @@ const void *index_query(struct index_parsers *parsers, const struct index_langua
             remark("the grammar for %s does not fit cordon's query, so the map does without it",
                    language->name);
     }
-    pthread_mutex_unlock(&slot->lock);
     return slot->query;
 }
 

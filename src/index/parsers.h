@@ -1,5 +1,4 @@
-/* The parsers that this machine has: Tree-sitter grammars, loaded when first needed, and ctags.
- * They may be used from many threads at once. */
+/* The parsers that this machine has: Tree-sitter grammars, loaded when first needed, and ctags. */
 #pragma once
 
 #include "base/json.h"

@@ -73,7 +73,10 @@ static void add_line(const struct skeleton *skeleton, uint32_t rank, uint32_t li
         buf_printf(out, "imports %s\n", record->strings);
     } else {
         const struct index_symbol *symbol = &record->symbols[line - FIRST_SYMBOL];
-        const char *doc = record->strings + symbol->doc;
+        /* A private name's documentation is worth its room only where the query leads. */
+        bool with_doc =
+            record->strings[symbol->name] != '_' || skeleton->ranking->files[rank].passages;
+        const char *doc = with_doc ? record->strings + symbol->doc : "";
         buf_printf(out, "%u", symbol->line);
         for (uint32_t holder = symbol->parent; holder; holder = record->symbols[holder - 1].parent)
             buf_add_char(out, ' ');

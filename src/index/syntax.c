@@ -1,7 +1,9 @@
 /* The syntax warning of the editing tools. A grammar stumbles over macros and new syntax, so only a
  * rise in the number of faults is reported. */
+#include "base/fd.h"
 #include "base/text.h"
 #include "files/lines.h"
+#include "index/isolate.h"
 #include "index/tools.h"
 #include "index/tree.h"
 
@@ -19,34 +21,50 @@ static void check_json(const char *path, const struct buf *before, const struct 
                    err.message);
 }
 
-void index_check_syntax(const struct files_context *context, const char *path,
-                        const struct buf *before, const struct buf *after, struct buf *warnings)
-{
-    const struct index_settings *settings = context->data;
-    const struct index_language *language = index_language_of(path, after);
-    if (!after->len || after->len > INDEX_SOURCE_MAX)
-        return;
-    if (text_ends_with(path, ".json"))
-        check_json(path, before, after, warnings);
+struct check {
+    struct index_parsers *parsers;
+    const struct index_language *language;
+    const char *path;
+    const struct buf *before, *after;
+};
 
+static void check_tree(void *data, int fd)
+{
+    const struct check *check = data;
+    const struct buf *before = check->before, *after = check->after;
     size_t same = 0;
     while (same < before->len && same < after->len && before->data[same] == after->data[same])
         same++;
     struct index_faults old = {0}, new = {0};
-    if (!language || !index_tree_faults(settings->parsers, language, after, same, &new) ||
-        !new.count || !index_tree_faults(settings->parsers, language, before, 0, &old) ||
+    index_time_parser(true);
+    if (!index_tree_faults(check->parsers, check->language, after, same, &new) || !new.count ||
+        !index_tree_faults(check->parsers, check->language, before, 0, &old) ||
         new.count <= old.count)
         return;
 
     AUTO_LINES lines = {0};
+    AUTO_BUF warning = {0};
     files_lines_split(after->data, after->len, &lines);
     size_t index = files_lines_index(&lines, after->data + new.offset);
-    buf_printf(warnings,
-               "warning: the change seems to leave a syntax error in %s, near line %zu: ", path,
-               index + 1);
+    buf_printf(&warning, "warning: the change seems to leave a syntax error in %s, near line %zu: ",
+               check->path, index + 1);
     if (new.missing)
-        buf_printf(warnings, "\"%s\" is missing\n", new.missing);
+        buf_printf(&warning, "\"%s\" is missing\n", new.missing);
     else
-        buf_printf(warnings, "%s\n", new.problem);
-    files_add_numbered(warnings, index + 1, lines.items[index], WIDTH);
+        buf_printf(&warning, "%s\n", new.problem);
+    files_add_numbered(&warning, index + 1, lines.items[index], WIDTH);
+    fd_write_all(fd, warning.data, warning.len);
+}
+
+void index_check_syntax(const struct files_context *context, const char *path,
+                        const struct buf *before, const struct buf *after, struct buf *warnings)
+{
+    const struct index_settings *settings = context->data;
+    struct check check = {settings->parsers, index_language_of(path, after), path, before, after};
+    if (!after->len || after->len > INDEX_SOURCE_MAX)
+        return;
+    if (check.language)
+        index_isolate(1, check_tree, &check, warnings);
+    else if (text_ends_with(path, ".json"))
+        check_json(path, before, after, warnings);
 }

@@ -2,7 +2,6 @@
 
 #ifdef HAVE_TREE_SITTER
 
-#include "base/clock.h"
 #include "base/text.h"
 
 #include <tree_sitter/api.h>
@@ -41,7 +40,6 @@ static TSTree *parse(const TSLanguage *grammar, const struct buf *text)
         return NULL;
     TSParser *parser = ts_parser_new();
     ts_parser_set_language(parser, grammar);
-    ts_parser_set_timeout_micros(parser, INDEX_PARSE_MS * 1000);
     TSTree *tree = ts_parser_parse_string(parser, NULL, buf_str(text), (uint32_t)text->len);
     ts_parser_delete(parser);
     return tree;
@@ -144,8 +142,7 @@ bool index_tree_outline(struct index_parsers *parsers, const struct index_langua
     TSQueryCursor *cursor = ts_query_cursor_new();
     ts_query_cursor_set_match_limit(cursor, OPEN_MATCHES_MAX);
     ts_query_cursor_exec(cursor, query, ts_tree_root_node(tree));
-    int64_t deadline = clock_deadline(INDEX_PARSE_MS);
-    for (TSQueryMatch match; clock_left(deadline) && ts_query_cursor_next_match(cursor, &match);)
+    for (TSQueryMatch match; ts_query_cursor_next_match(cursor, &match);)
         if (satisfies_predicates(&reading, &match))
             read_match(&reading, &match);
     ts_query_cursor_delete(cursor);

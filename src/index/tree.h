@@ -1,11 +1,11 @@
-/* All use of syntax trees. Each function returns false if there is no grammar, or if the text takes
- * too long to parse. */
+/* All use of syntax trees, for the children of index_isolate(). Each function returns false if
+ * there is no grammar, or if the text is too long. */
 #pragma once
 
 #include "index/outline.h"
 #include "index/parsers.h"
 
-enum { INDEX_SOURCE_MAX = 1 << 20, INDEX_PARSE_MS = 5000 };
+enum { INDEX_SOURCE_MAX = 1 << 20 };
 
 bool index_tree_outline(struct index_parsers *parsers, const struct index_language *language,
                         const struct buf *text, struct index_outline *out);
