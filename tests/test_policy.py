@@ -99,6 +99,7 @@ def test_extends_is_bounded(folder):
         ('{"extends": [1]}', "extends: expected a name", ""),
         ('{"limits": []}', "limits: expected an object", ""),
         ('{"limits": {"memory": "lots"}}', "limits.memory: 'lots' is not a size", ""),
+        ('{"limits": {"memory": null}}', 'a percentage or "none"', ""),
         ('{"limits": {"memory": 0}}', "would leave nothing", "'none'"),
         ('{"limits": {"memory": "120%"}}', "from 1% to 100%", ""),
         ('{"limits": {"pids": 1.5}}', "not a whole number", ""),
@@ -183,6 +184,8 @@ def test_agent_settings_are_merged_per_workspace(folder):
         "model": "b",
         "verify": ["make check"],
     }
+    configure(folder, {"agent": {"max_steps": "30", "max_cost": "0.5", "temperature": 0}})
+    assert effective(folder)["agent"] == {"max_steps": 30, "max_cost": 0.5, "temperature": 0}
     configure(folder, {"agent": {"max_steps": 1.5}})
     assert "agent.max_steps: expected a positive whole number" in refusal(folder, "show")
 

@@ -191,7 +191,7 @@ static int parse_amount(const struct policy_key *key, const char *text, uint64_t
 static int merge_limit(const struct policy_key *key, const struct policy_source *source,
                        const cJSON *value, void *field, struct error *err)
 {
-    AUTO_FREE char *text = cJSON_IsNull(value) ? xstrdup("none") : scalar_text(value);
+    AUTO_FREE char *text = scalar_text(value);
     if (!text)
         return error_usage(err, "expected an amount, a percentage or \"none\"");
     struct policy_limit limit = {.asked = source->origin != POLICY_FROM_SHIPPED};
@@ -244,7 +244,7 @@ static int merge_duration(const struct policy_key *key, const struct policy_sour
                           const cJSON *value, void *field, struct error *err)
 {
     (void)key, (void)source;
-    AUTO_FREE char *text = cJSON_IsNull(value) ? xstrdup("none") : scalar_text(value);
+    AUTO_FREE char *text = scalar_text(value);
     if (!text)
         return error_usage(err, "expected a duration such as \"5m\", or \"none\"");
     return units_parse_duration(streq(text, "none") ? "0" : text, field, err);
@@ -299,26 +299,43 @@ static void clear_object(void *field)
 
 const struct policy_kind policy_kind_object = {merge_object, describe_object, clear_object};
 
-static int check_member(const struct policy_kind *kind, const cJSON *value, struct error *err)
+static int read_number(const struct policy_kind *kind, const cJSON *value, cJSON **out,
+                       struct error *err)
 {
-    double number = cJSON_IsNumber(value) ? value->valuedouble : 0;
-    if (kind == &policy_kind_switch_member)
-        return cJSON_IsBool(value) ? 0 : error_usage(err, "expected true or false");
-    if (kind == &policy_kind_number_member)
-        return cJSON_IsNumber(value) && number >= 0
-                   ? 0
-                   : error_usage(err, "expected a number from 0 up");
-    if (kind == &policy_kind_amount_member)
-        return number > 0 && number < 1e15 ? 0 : error_usage(err, "expected a positive number");
-    if (kind == &policy_kind_count_member)
-        return number >= 1 && number < 1e15 && number == (double)(int64_t)number
-                   ? 0
-                   : error_usage(err, "expected a positive whole number");
-    if (kind == &policy_kind_text_member || !cJSON_IsArray(value))
-        return need_text(value, err);
-    for (const cJSON *item = value->child; item; item = item->next)
+    AUTO_FREE char *text = scalar_text(value);
+    bool whole = kind == &policy_kind_count_member;
+    bool zero_too = kind == &policy_kind_number_member;
+    double number = 0;
+    bool valid = text && (units_parse_decimal(text, &number, NULL) == 0 ||
+                          (zero_too && (streq(text, "0") || streq(text, "0.0"))));
+    if (!valid || (whole && strchr(text, '.')))
+        return error_usage(err, "expected a %s",
+                           zero_too ? "number from 0 up"
+                           : whole  ? "positive whole number"
+                                    : "positive number");
+    *out = cJSON_CreateNumber(number);
+    return 0;
+}
+
+static int read_member(const struct policy_kind *kind, const cJSON *value, cJSON **out,
+                       struct error *err)
+{
+    bool on = false;
+    if (kind == &policy_kind_count_member || kind == &policy_kind_amount_member ||
+        kind == &policy_kind_number_member)
+        return read_number(kind, value, out, err);
+    if (kind == &policy_kind_switch_member) {
+        if (read_switch(value, &on, err) < 0)
+            return -1;
+        *out = cJSON_CreateBool(on);
+        return 0;
+    }
+    bool commands = kind == &policy_kind_commands_member, list = commands && cJSON_IsArray(value);
+    for (const cJSON *item = list ? value->child : value; item; item = list ? item->next : NULL)
         if (need_text(item, err) < 0)
             return -1;
+    *out = commands && !list ? cJSON_CreateStringArray((const char *[]){value->valuestring}, 1)
+                             : cJSON_Duplicate(value, true);
     return 0;
 }
 
@@ -327,13 +344,8 @@ static int merge_member(const struct policy_key *key, const struct policy_source
 {
     (void)source;
     cJSON *copy = NULL;
-    if (!cJSON_IsNull(value)) {
-        if (check_member(key->kind, value, err) < 0)
-            return -1;
-        bool wrap = key->kind == &policy_kind_commands_member && !cJSON_IsArray(value);
-        copy = wrap ? cJSON_CreateStringArray((const char *[]){value->valuestring}, 1)
-                    : cJSON_Duplicate(value, true);
-    }
+    if (!cJSON_IsNull(value) && read_member(key->kind, value, &copy, err) < 0)
+        return -1;
     put_member(field, key->name, copy);
     return 0;
 }
