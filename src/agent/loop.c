@@ -185,14 +185,13 @@ static int make_call(struct loop *loop, const struct llm_call *call, struct stal
         answer.text = xstrdup(call->problem);
     else if (toolbox_call(session->tools, call->name, call->arguments, &answer, err) < 0)
         return -1;
-    AUTO_FREE char *owned = answer.text;
     if (answer.wrote)
         note_written(session, call);
     answer_call(loop, call, summary, &answer);
-    if (refresh_state(loop, err) < 0)
-        return -1;
+    int refreshed = refresh_state(loop, err);
     *stall = watch_call(loop, call, &answer);
-    return 0;
+    free(answer.text);
+    return refreshed;
 }
 
 static int make_calls(struct loop *loop, const struct llm_reply *reply, struct buf *message,
