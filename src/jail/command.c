@@ -72,6 +72,7 @@ static int send_command(struct jail *jail, struct setup_command *spawn, struct e
         return error_code(err, EINVAL, "there is no command to run, or no folder to run it in");
     if (body.len > MAX_COMMAND_BYTES)
         return error_code(err, E2BIG, "the command is longer than %d bytes", MAX_COMMAND_BYTES);
+    jail->news.others = true;
     int sent = session_send(jail, CHANNEL_SPAWN, &body, fds, fd_count, err);
     setup_free_command(spawn);
     return sent < 0 ? -1 : fd_take(&report);
@@ -238,10 +239,11 @@ static int follow(struct run *run, struct error *err)
 {
     struct jail *jail = run->jail;
     int64_t began = clock_ms();
-    jail->news = (struct session_news){.running = true};
+    jail->news = (struct session_news){.running = true, .others = true};
     run->timeout = clock_deadline(run->command->timeout_ms);
     run->watch_from = limits_wants_watch(jail->limits) ? began + LIMITS_WATCH_AFTER_MS : 0;
     run->next_tick = run->command->tick ? began + run->command->tick_ms : 0;
+    session_close_leftovers(jail, false);
     while (jail->news.running)
         if (step(run, err) < 0)
             return -1;

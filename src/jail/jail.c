@@ -19,28 +19,11 @@ static void tell_limits_of_layers(struct jail *jail, const struct jail_stack *st
     limits_set_layers(jail->limits, &uppers);
 }
 
-/* Folders that have been removed. The file system frees one when its last descriptor closes, which
- * may wait for the disk, so that is put off until init is busy mounting. */
-struct leftovers {
-    int *fds;
-    size_t count;
-};
-
-#define AUTO_LEFTOVERS CLEANUP(release_leftovers) struct leftovers
-
-static void release_leftovers(struct leftovers *leftovers)
-{
-    for (size_t i = 0; i < leftovers->count; i++)
-        close(leftovers->fds[i]);
-    free(leftovers->fds);
-    *leftovers = (struct leftovers){0};
-}
-
 /* A volatile mount leaves a mark in its work folder that fails the next one. */
-static int clear_work_folders(struct jail *jail, const struct jail_stack *stacks,
-                              struct leftovers *leftovers, struct error *err)
+static int clear_work_folders(struct jail *jail, const struct jail_stack *stacks, struct error *err)
 {
     static const char *const nest[] = {"work", "incompat", "volatile"};
+    session_close_leftovers(jail, true);
     for (size_t i = 0; i < jail->plan->volume_count; i++) {
         AUTO_FREE char *path = path_join(jail->store, stacks[i].work);
         AUTO_FD work = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -51,7 +34,7 @@ static int clear_work_folders(struct jail *jail, const struct jail_stack *stacks
             fchmodat(at, nest[depth], S_IRWXU, 0);
             at = openat(at, nest[depth], O_PATH | O_DIRECTORY | O_CLOEXEC);
             if (at >= 0)
-                *PUSH(leftovers->fds, leftovers->count) = at;
+                session_close_later(jail, at);
         }
         if (fs_remove_tree(work, nest[0], err) < 0)
             return error_wrap(err, "in %s", path);
@@ -100,17 +83,15 @@ struct jail *jail_begin(const struct policy *policy)
 static int start(struct jail *jail, const struct jail_config *config, struct error *err)
 {
     enum diagnose_step step;
-    AUTO_LEFTOVERS leftovers = {0};
     if (diagnose_store(jail->store, err) < 0 ||
         filter_load(config->policy->seccomp, config->cache_dir, &jail->filter, err) < 0 ||
-        clear_work_folders(jail, config->stacks, &leftovers, err) < 0)
+        clear_work_folders(jail, config->stacks, err) < 0)
         return -1;
     if (launch_finish(&jail->init, &step, err) < 0)
         return diagnose_failure(step, jail->store, err);
     jail->failed = false;
     if (send_setup(jail, config, err) < 0)
         return -1;
-    release_leftovers(&leftovers);
     tell_limits_of_layers(jail, config->stacks);
     return session_await(jail, NULL, err) < 0 ? -1 : 0;
 }
@@ -159,12 +140,7 @@ int jail_mount_volumes(struct jail *jail, const struct jail_stack *stacks, struc
 {
     AUTO_BUF body = {0};
     setup_put_stacks(&body, stacks, jail->plan->volume_count);
-    AUTO_LEFTOVERS leftovers = {0};
-    if (clear_work_folders(jail, stacks, &leftovers, err) < 0 ||
-        session_send(jail, CHANNEL_MOUNT, &body, NULL, 0, err) < 0)
-        return -1;
-    release_leftovers(&leftovers);
-    if (session_await(jail, NULL, err) < 0)
+    if (clear_work_folders(jail, stacks, err) < 0 || ask(jail, CHANNEL_MOUNT, &body, err) < 0)
         return -1;
     tell_limits_of_layers(jail, stacks);
     return 0;
@@ -197,9 +173,10 @@ void jail_stop(struct jail *jail)
         return;
     if (jail->init.pid > 0) {
         /* Asked first, init sees a folder's rename through or undoes it. */
-        if (!jail->failed)
+        if (!jail->failed && jail->news.others)
             jail_end_processes(jail, NULL);
         kill(jail->init.pid, SIGKILL);
+        session_close_leftovers(jail, true);
         process_wait(jail->init.pid);
     }
     fd_close(&jail->init.channel);
@@ -207,6 +184,7 @@ void jail_stop(struct jail *jail)
     limits_close(jail->limits);
     filter_free(&jail->filter);
     table_free(&jail->refusals);
+    free(jail->leftovers);
     free(jail->store);
     free(jail);
 }

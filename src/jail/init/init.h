@@ -38,7 +38,7 @@ bool init_handle(struct init *init, struct channel_message *request);
 
 /* Reaps children, and tells the host what became of its command. */
 void init_reap(struct init *init, bool until_none);
-void init_tell_exit(int status, const struct rusage *usage);
+void init_tell_exit(const struct init *init, int status, const struct rusage *usage);
 void init_kill_command(struct init *init);
 /* Returns how many processes there were, once they are gone. */
 int init_end_processes(struct init *init);

@@ -222,6 +222,14 @@ bool listener_serve(struct listener *listener, int fd, struct seccomp_data *refu
     return false;
 }
 
+bool listener_is_busy(const struct listener *listener)
+{
+    for (const struct listener_job *job = listener->jobs; job; job = job->next)
+        if (!job->finished)
+            return true;
+    return false;
+}
+
 void listener_settle(struct listener *listener)
 {
     listener->cancelled = true;

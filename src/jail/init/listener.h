@@ -24,5 +24,6 @@ struct listener {
 void listener_prepare(int fd);
 /* Answers one call. Returns true if the filter refused it, and then fills `refused`. */
 bool listener_serve(struct listener *listener, int fd, struct seccomp_data *refused);
+bool listener_is_busy(const struct listener *listener);
 /* Returns once no rename is under way. Those that can still be undone are. */
 void listener_settle(struct listener *listener);

@@ -23,11 +23,11 @@ void init_tell(enum channel_type type, const struct buf *body, int fd)
     channel_send(CHANNEL_INIT_FD, type, body, &fd, fd >= 0, 0);
 }
 
-void init_tell_exit(int status, const struct rusage *usage)
+void init_tell_exit(const struct init *init, int status, const struct rusage *usage)
 {
     AUTO_BUF body = {0};
     channel_put_number(&body, (uint64_t)status);
-    channel_put_number(&body, procs_any());
+    channel_put_number(&body, procs_any() || listener_is_busy(&init->listener));
     channel_put_bytes(&body, usage, sizeof(*usage));
     init_tell(CHANNEL_EXITED, &body, -1);
 }
@@ -61,7 +61,7 @@ void init_reap(struct init *init, bool until_none)
         }
     }
     if (ended >= 0)
-        init_tell_exit(ended, &usage);
+        init_tell_exit(init, ended, &usage);
 }
 
 void init_kill_command(struct init *init)

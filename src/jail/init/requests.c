@@ -149,7 +149,7 @@ static int handle_spawn(struct init *init, struct channel_message *request, stru
     if (!(command.flags & SETUP_WATCHED))
         return 0;
     if (pid < 0) {
-        init_tell_exit(0, &(struct rusage){0});
+        init_tell_exit(init, 0, &(struct rusage){0});
         return 0;
     }
     int64_t timeout_ms = command.timeout_ms ? command.timeout_ms + DEADLINE_GRACE_MS : 0;
