@@ -337,9 +337,9 @@ def test_a_crash_during_the_recovery_is_recovered_from(two_files):
         assert host_tree(two_files) == before
 
 
-def test_ctrl_c_leaves_nothing_behind(two_files):
+def test_a_request_to_end_leaves_nothing_behind(two_files):
     before = host_tree(two_files)
-    traced(two_files, "pwrite64:signal=INT:when=1", status=-signal.SIGINT)
+    traced(two_files, "pwrite64:signal=TERM:when=1", status=-signal.SIGTERM)
     assert host_tree(two_files) == before
 
 

@@ -99,6 +99,8 @@ def test_ignored_files_are_counted_apart(repo):
     ignored = {"build/empty", "build/x", "a.o", ":(top)b.o", "a.local", "a.swp", "stale.o"}
     assert set(kinds(repo)) == shown
     assert set(kinds(repo, key="ignored")) == ignored
+    report = repo.json("status", "--max-ignored", "2")
+    assert (len(report["ignored"]), report["ignored_count"]) == (2, 7)
     assert "7 ignored paths" in repo.cordon("status").stdout
     assert "a.swp" not in repo.cordon("diff").stdout
     assert "a.swp" in repo.cordon("diff", "--ignored").stdout

@@ -14,6 +14,7 @@ static int run_status(const struct box *box, int snapshot, cJSON **out, struct e
     strv_add_owned(&argv, install_program("cordon"));
     strv_add_all(&argv, (const char *[]){"status", "--json", "-q", "-C", box_workspace(box)->root,
                                          "-b", box_name(box), NULL});
+    strv_printf(&argv, "--max-ignored=%d", MAX_UNSEEN);
     if (snapshot == BOX_PRESENT) {
         strv_add(&argv, "--lines");
     } else {

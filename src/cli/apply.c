@@ -70,7 +70,7 @@ static int report_json(const struct cli_args *args, const struct cli_review *sta
 {
     AUTO_JSON *object = cli_review_report(args, state);
     json_add_bool(object, "applied", outcome->result == 0 && !cli_flag(args, "dry-run"));
-    if (review_summary_json(&state->review, false, object, err) < 0)
+    if (review_summary_json(&state->review, false, SIZE_MAX, object, err) < 0)
         return -1;
     cJSON *list = json_add(object, "undoes_uncommitted", cJSON_CreateArray());
     for (size_t i = 0; i < outcome->undone_work.len; i++)

@@ -1,5 +1,6 @@
 #include "base/remark.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/print.h"
 #include "cli/review_options.h"
 #include "review/commits.h"
@@ -14,6 +15,10 @@ static int run(const struct cli_args *args, struct error *err)
         error_usage(err, "--lines goes with --json");
         return error_hint(err, "'cordon diff --stat' counts lines for people");
     }
+    const char *limit = cli_value(args, "max-ignored");
+    int64_t max_ignored = INT32_MAX;
+    if (limit && units_parse_int(limit, 0, INT32_MAX, &max_ignored, err) < 0)
+        return error_wrap(err, "--max-ignored");
     if (cli_review_read(args, &state, err) < 0)
         return -1;
     AUTO_REVIEW_COMMITS commits = {0};
@@ -22,7 +27,8 @@ static int run(const struct cli_args *args, struct error *err)
         return -1;
     if (cli_flag(args, "json")) {
         AUTO_JSON *report = cli_review_report(args, &state);
-        if (review_summary_json(&state.review, cli_flag(args, "lines"), report, err) < 0)
+        if (review_summary_json(&state.review, cli_flag(args, "lines"), (size_t)max_ignored, report,
+                                err) < 0)
             return -1;
         review_commits_json(&commits, report);
         cli_print_json(report);
@@ -55,6 +61,7 @@ const struct cli_command cli_status = {
             CLI_SELECTION_OPTIONS,
             {"all", 'a', NULL, "list every new file, without folding"},
             {"lines", 0, NULL, "with --json, count the lines added and removed"},
+            {"max-ignored", 0, "N", "with --json, list at most N ignored paths"},
             {0},
         },
     .max_operands = CLI_ANY_NUMBER,

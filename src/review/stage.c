@@ -128,7 +128,9 @@ static int keep_folders(struct review_work *work, const struct review_group *gro
 static bool is_interrupted(void)
 {
     sigset_t pending;
-    return sigpending(&pending) == 0 && !sigisemptyset(&pending);
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
+            sigismember(&pending, SIGHUP));
 }
 
 int review_work_stage(struct review_work *work, struct error *err)

@@ -266,22 +266,25 @@ static int add_lines(cJSON *item, const struct review_pair *pair, struct review_
     return 0;
 }
 
-int review_summary_json(const struct review *review, bool lines, cJSON *object, struct error *err)
+int review_summary_json(const struct review *review, bool lines, size_t max_ignored, cJSON *object,
+                        struct error *err)
 {
     cJSON *lists[IGNORED + 1] = {0};
     lists[SELECTED] = json_add(object, "changes", cJSON_CreateArray());
     lists[HELD] = json_add(object, "held", cJSON_CreateArray());
     lists[IGNORED] = json_add(object, "ignored", cJSON_CreateArray());
     struct review_line_count total = {0};
+    size_t ignored = 0;
     for (size_t i = 0; i < review->count; i++) {
         enum section section = section_of(&review->changes[i]);
-        if (section == UNLISTED)
+        if (section == UNLISTED || (section == IGNORED && ignored++ >= max_ignored))
             continue;
         cJSON *item = add_change(lists[section], &review->changes[i]);
         struct review_pair pair = review_pair_of(&review->changes[i]);
         if (lines && section != IGNORED && add_lines(item, &pair, &total, err) < 0)
             return -1;
     }
+    json_add_int(object, "ignored_count", (int64_t)ignored);
     cJSON *skipped = json_add(object, "skipped", cJSON_CreateArray());
     for (size_t i = 0; i < review->skipped.len; i++)
         json_add_path(skipped, NULL, review->skipped.items[i]);

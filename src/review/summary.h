@@ -23,8 +23,9 @@ void review_summary_write(const struct review *review, bool all, bool colour, FI
 /* Says in remarks what is left out, for a command whose output is something else. */
 void review_summary_remark(const struct review *review);
 
-/* Adds "changes", "held", "ignored" and "skipped" to an object. */
-int review_summary_json(const struct review *review, bool lines, cJSON *object, struct error *err);
+/* Adds "changes", "held", "ignored", "ignored_count" and "skipped" to an object. */
+int review_summary_json(const struct review *review, bool lines, size_t max_ignored, cJSON *object,
+                        struct error *err);
 /* Adds "files", with renames, and the totals. */
 int review_summary_stat_json(const struct review *review, bool renames, cJSON *object,
                              struct error *err);

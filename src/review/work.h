@@ -41,8 +41,8 @@ void review_work_free(struct review_work *work);
 
 /* The phases, in order. The first two are in stage.c, the rest in swap.c. */
 
-/* Builds each group's new content, and notes in the steps what it built. A blocked signal that is
- * pending stops it. */
+/* Builds each group's new content, and notes in the steps what it built. A request to end that is
+ * blocked and pending stops it. */
 int review_work_stage(struct review_work *work, struct error *err);
 /* After the swap, gives the record its copy of each displaced file. */
 int review_work_back_up(struct review_work *work, struct error *err);
