@@ -81,3 +81,9 @@ def test_mounts_below_a_read_only_folder_are_read_only_too(project, wrapper):
     argv = (*wrapper, CORDON, "run", "--ro", shown, "sh", "-c", script)
     result = with_mount(project, shown / "sub folder", *argv)
     assert (result.stdout, result.stderr.count("Read-only file system")) == ("host\n", 3)
+
+
+def test_an_outer_filter_that_refuses_sethostname_is_no_obstacle(project):
+    assert project.sh("uname -n") == "cordon\n"
+    result = project.host(*REFUSE, "sethostname", "--", CORDON, "run", "uname", "-n")
+    assert result.stdout == project.host("uname", "-n").stdout

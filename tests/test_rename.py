@@ -131,6 +131,20 @@ def test_a_hidden_file_does_not_come_to_light(project):
     assert project.sh("mv a b; mkdir a; find . -type f", "--hide", "a/secret") == "./b/open\n"
 
 
+def test_the_same_call_again_right_after_a_folders_rename(project):
+    """With the same arguments at the same addresses, it looks like a call that was restarted."""
+    source = """
+import ctypes, os
+rename, old, new = ctypes.CDLL(None).rename, b"old", b"new"
+results = set()
+for _ in range(200):
+    os.mkdir(old)
+    results.add((rename(old, new), rename(old, new)))
+print(results)
+"""
+    assert project.cordon("run", sys.executable, "-Sc", source).stdout == "{(0, -1)}\n"
+
+
 def test_signals_with_handlers_that_restart_do_not_break_it(project):
     project.write({f"d{i}/f{j}": "" for i in range(20) for j in range(5)})
     source = """

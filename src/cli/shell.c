@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 /* The user's shell may lie where the jail does not see it, and only the jail can tell. */
-#define FIND_SHELL                                                                                 \
-    "for s in \"$0\" \"${0##*/}\" bash; do command -v \"$s\" >/dev/null && exec \"$s\"; done; "    \
-    "exec sh"
+static const char find_shell[] =
+    "for s in \"$0\" \"${0##*/}\" bash; do command -v \"$s\" >/dev/null && exec \"$s\"; done; "
+    "exec sh";
 
 static const char *users_shell(void)
 {
@@ -26,7 +26,7 @@ static int run(const struct cli_args *args, struct error *err)
 {
     AUTO_FREE char *shell = xstrdup(users_shell());
     struct jail_command command = {
-        .argv = (const char *[]){"sh", "-c", FIND_SHELL, shell, NULL},
+        .argv = (const char *[]){"sh", "-c", find_shell, shell, NULL},
         .interactive = true,
     };
     return cli_run_foreground(args, &command, "shell", err);

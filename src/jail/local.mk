@@ -36,6 +36,7 @@ cordon_SOURCES += \
 	src/cli/shell.c
 
 dist_man_MANS += man/cordon-run.1 man/cordon-shell.1
+dist_doc_DATA += docs/security.md
 
 UNIT_TESTS += tests/unit/channel
 

@@ -30,6 +30,7 @@ struct listener_job {
     struct move_place from;
     struct move_place to;
     unsigned flags;
+    bool understood; /* else it only waits its turn, in case it is a restart */
 };
 
 /* Where each call has its arguments; -1 for one that it lacks. */
@@ -104,7 +105,7 @@ static bool is_overlay_folder(const struct move_place *place)
 {
     struct stat st;
     struct statfs fs;
-    return fstatat(place->parent, place->name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+    return place->name && fstatat(place->parent, place->name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
            S_ISDIR(st.st_mode) && fstatfs(place->parent, &fs) == 0 &&
            fs.f_type == OVERLAYFS_SUPER_MAGIC;
 }
@@ -152,6 +153,8 @@ static void *run_job(void *argument)
     if (is_repeat(&job->call, &listener->unanswered) && !is_overlay_folder(&job->from)) {
         if (answer(job->fd, &job->call, 0) == 0)
             listener->unanswered.pid = 0;
+    } else if (!job->understood) {
+        answer(job->fd, &job->call, LET_THROUGH);
     } else if (ioctl(job->fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &job->call.id) == 0) {
         int code = move_folder(&job->from, &job->to, job->flags, &listener->cancelled);
         if (answer(job->fd, &job->call, code) < 0 && !code)
@@ -211,7 +214,8 @@ bool listener_serve(struct listener *listener, int fd, struct seccomp_data *refu
     *job = (struct listener_job){
         .listener = listener, .fd = -1, .call = call, .from.parent = -1, .to.parent = -1};
     bool restarted = may_be_restarted(listener, &call);
-    if ((understand(job) || restarted) && (job->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0 &&
+    job->understood = understand(job);
+    if ((job->understood || restarted) && (job->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0 &&
         pthread_create(&job->thread, NULL, run_job, job) == 0) {
         job->next = listener->jobs;
         listener->jobs = job;

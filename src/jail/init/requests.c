@@ -53,7 +53,8 @@ static int handle_setup(struct init *init, struct channel_message *request, stru
     out->step = init->network.has_namespace ? DIAGNOSE_NETWORK : DIAGNOSE_NAMESPACES;
     if (networked < 0)
         return -1;
-    if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
+    /* Podman's filter refuses this call. The jail then keeps its own copy of the outer name. */
+    if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0 && errno != EPERM && errno != ENOSYS)
         return error_sys(err, "cannot set the jail's host name");
     out->step = DIAGNOSE_OTHER;
     return spawn_prepare(err);
