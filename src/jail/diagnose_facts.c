@@ -25,20 +25,21 @@ static const struct diagnose_filesystem filesystems[] = {
     {BTRFS_SUPER_MAGIC, "Btrfs"},
     {F2FS_SUPER_MAGIC, "F2FS"},
     {0x2fc12fc1, "ZFS", .varies = true},
-    {TMPFS_MAGIC, "tmpfs", "cannot record a replaced folder before Linux 6.6",
-     KERNEL_VERSION_OF(6, 6), DIAGNOSE_LOCAL_DISK},
-    {RAMFS_MAGIC, "ramfs", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
-    {OVERLAYFS_SUPER_MAGIC, "overlayfs", "cannot hold another overlay's changes", NEVER,
+    {TMPFS_MAGIC, "tmpfs", "cannot record a replaced folder before Linux 6.6", DIAGNOSE_LOCAL_DISK,
+     KERNEL_VERSION_OF(6, 6)},
+    {RAMFS_MAGIC, "ramfs", NO_LAYERS, DIAGNOSE_LOCAL_DISK, NEVER},
+    {OVERLAYFS_SUPER_MAGIC, "overlayfs", "cannot hold another overlay's changes",
      "set CORDON_STATE_DIR to a folder on a volume; for a container, add\n"
-     "-v cordon-state:/var/lib/cordon -e CORDON_STATE_DIR=/var/lib/cordon"},
-    {NFS_SUPER_MAGIC, "NFS", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
-    {0xff534d42, "SMB", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
-    {0xfe534d42, "SMB", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
-    {V9FS_MAGIC, "9p", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
-    {MSDOS_SUPER_MAGIC, "FAT", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
-    {0x2011bab0, "exFAT", NO_LAYERS, NEVER, DIAGNOSE_LOCAL_DISK},
-    {ECRYPTFS_SUPER_MAGIC, "eCryptfs", NO_LAYERS, NEVER,
-     DIAGNOSE_LOCAL_DISK "\nboxes hold copies of your files, so choose an encrypted one"},
+     "-v cordon-state:/var/lib/cordon -e CORDON_STATE_DIR=/var/lib/cordon",
+     NEVER},
+    {NFS_SUPER_MAGIC, "NFS", NO_LAYERS, DIAGNOSE_LOCAL_DISK, NEVER},
+    {0xff534d42, "SMB", NO_LAYERS, DIAGNOSE_LOCAL_DISK, NEVER},
+    {0xfe534d42, "SMB", NO_LAYERS, DIAGNOSE_LOCAL_DISK, NEVER},
+    {V9FS_MAGIC, "9p", NO_LAYERS, DIAGNOSE_LOCAL_DISK, NEVER},
+    {MSDOS_SUPER_MAGIC, "FAT", NO_LAYERS, DIAGNOSE_LOCAL_DISK, NEVER},
+    {0x2011bab0, "exFAT", NO_LAYERS, DIAGNOSE_LOCAL_DISK, NEVER},
+    {ECRYPTFS_SUPER_MAGIC, "eCryptfs", NO_LAYERS,
+     DIAGNOSE_LOCAL_DISK "\nboxes hold copies of your files, so choose an encrypted one", NEVER},
     {0x65735546, "FUSE", .varies = true},
 };
 
@@ -50,7 +51,7 @@ static const char *const quotas[] = {
 /* Each call has arguments on which the kernel fails, harmlessly, before it checks any privilege. So
  * another errno than `expected` comes from a filter. */
 static const struct probe {
-    unsigned steps;
+    unsigned long steps;
     const char *name;
     long call;
     unsigned long args[3];
@@ -83,7 +84,7 @@ static const struct probe {
 /* For a step whose calls check privilege first, a filter can only be suspected. */
 static const char *const suspected_calls[] = {
     [DIAGNOSE_PIVOT] = "pivot_root",
-    [DIAGNOSE_NETWORK] = "setting up loopback or the host name",
+    [DIAGNOSE_NETWORK] = "setting up loopback",
 };
 
 const struct diagnose_filesystem *diagnose_filesystem_of(const char *folder)

@@ -8,10 +8,10 @@
 struct diagnose_filesystem {
     unsigned long magic;
     const char *name;
-    const char *flaw;   /* why it cannot hold layers, or NULL if none is known */
-    unsigned mended_in; /* the first kernel without the flaw */
+    const char *flaw; /* why it cannot hold layers, or NULL if none is known */
     const char *fix;
-    bool varies; /* it depends on the driver, so only a trial can tell */
+    unsigned mended_in; /* the first kernel without the flaw */
+    bool varies;        /* it depends on the driver, so only a trial can tell */
 };
 
 /* NULL if the folder is missing or the kind is not known. */
