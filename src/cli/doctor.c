@@ -36,7 +36,7 @@ static const struct {
     {DIAGNOSE_MOUNT, "mounts", "tmpfs, binds and devpts"},
     {DIAGNOSE_PROC, "proc", "a fresh /proc"},
     {DIAGNOSE_PIVOT, "pivot-root", "the host's root can be left"},
-    {DIAGNOSE_NETWORK, "loopback", "up, with a host name of its own"},
+    {DIAGNOSE_NETWORK, "loopback", "up, in a network of its own"},
     {DIAGNOSE_OVERLAY, "overlay", "changes, deletions and renames are kept from mount to mount"},
     {DIAGNOSE_FILTER, "seccomp", "filters can be installed"},
 };

@@ -131,7 +131,6 @@ static int try_network(struct trial *trial)
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
     AUTO_FD handle = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     ATTEMPT("bring up loopback", handle >= 0 && ioctl(handle, SIOCSIFFLAGS, &request) == 0);
-    ATTEMPT("set the host name", sethostname("cordon", strlen("cordon")) == 0);
     return 0;
 }
 

@@ -38,7 +38,7 @@ int limits_apply(const struct limits_entry *entry);
 enum { LIMITS_WATCH_AFTER_MS = 20 };
 
 /* Names the absolute folders whose growth counts as disk use. Call it when the volumes are mounted,
- * with their upper layers; and with NULL once they are unmounted, which also ends the watcher. */
+ * with their upper layers; and with NULL once they are unmounted, which may end the watcher. */
 void limits_set_layers(struct limits *limits, const struct strv *uppers);
 
 /* Whether limits_watch() has yet to be called, and would do something. */
