@@ -40,6 +40,7 @@ print-lint-flags:
 	$(info -I. $(AM_CPPFLAGS) $(AM_CFLAGS))
 
 include tests/local.mk
+include tests/fuzz/local.mk
 include src/base/local.mk
 include src/policy/local.mk
 include src/box/local.mk

@@ -1,0 +1,15 @@
+# `make fuzz` needs CC=clang and CFLAGS with -fsanitize=fuzzer-no-link,address,undefined.
+FUZZ_TARGETS = box calls channel mcp patch policy proxy stream
+FUZZ_FLAGS = -seed=1 -runs=20000
+
+FUZZ_BUILT = $(FUZZ_TARGETS:%=tests/fuzz/%)
+$(FUZZ_BUILT): tests/fuzz/%: tests/fuzz/%.c tests/fuzz/fuzz.h libcordon.a
+	@$(MKDIR_P) tests/fuzz
+	$(AM_V_CCLD)$(COMPILE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $< $(LDADD) $(LIBS)
+
+.PHONY: fuzz $(FUZZ_TARGETS:%=fuzz-%)
+fuzz: $(FUZZ_TARGETS:%=fuzz-%)
+$(FUZZ_TARGETS:%=fuzz-%): fuzz-%: tests/fuzz/%
+	@$(srcdir)/tests/fuzz/run $* $(FUZZ_FLAGS)
+
+CLEANFILES += $(FUZZ_BUILT)

@@ -1,0 +1,178 @@
+"""Writes the first inputs of one fuzz target: seeds.py TARGET FOLDER."""
+
+import json
+import ssl
+import struct
+import sys
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+
+
+def message(kind, *fields):
+    body = b"".join(
+        struct.pack("=Q", f) if isinstance(f, int) else struct.pack("=Q", len(f)) + f
+        for f in fields
+    )
+    return struct.pack("=II", kind, len(body)) + body
+
+
+def tls_hello():
+    sent = ssl.MemoryBIO()
+    client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        client.wrap_bio(ssl.MemoryBIO(), sent, server_hostname="a.example").do_handshake()
+    except ssl.SSLWantReadError:
+        return sent.read()
+
+
+def events(number, *items):
+    form = "{}\n" if number == 4 else "data: {}\n\n"
+    return str(number) + "".join(form.format(json.dumps(item)) for item in items)
+
+
+def rpc(method, **params):
+    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+
+
+def index(*records):
+    return "".join(f"{line}\0" for line in (f"{len(records)} 0 ", *records))
+
+
+CALL = {"name": "view", "arguments": {"path": "a", "line": "2", "all": True}}
+FUNCTION = {"name": "view", "arguments": '{"path":"a"}'}
+META = "io.modelcontextprotocol/"
+FILE = "\fone\r\n\ttwo\nthree\n"
+
+SEEDS = {
+    "channel": [
+        message(12, 3, 2, b"message", b"hint") + message(13, 0, 1, bytes(144)),
+        message(6, 1, b"true", 1, b"A=b", b"/", 1, 0, 0, 0, 0, 0),
+        message(1, b"upper", b"work", 1, b"lower", b"u", b"w", 0),
+    ],
+    "proxy": [
+        "CONNECT a.example:443 HTTP/1.1\r\nHost: a.example\r\nConnection: a, close\r\n\r\n",
+        "POST http://a.example/ HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+        "2;x\r\nab\r\n0\r\nA: b\r\n\r\n",
+        "PUT / HTTP/1.0\r\nContent-Length: 3\r\n\r\nabc",
+        b"\0\1\1\0\0\1\0\0\0\0\0\0\1a\7example\0\0\1\0\1",
+        tls_hello(),
+    ],
+    "stream": [
+        events(
+            0,
+            {
+                "choices": [
+                    {"delta": {"content": "a", "reasoning_details": [{"index": 0, "text": "b"}]}}
+                ]
+            },
+            {
+                "choices": [
+                    {"delta": {"tool_calls": [{"index": 0, "id": "c", "function": FUNCTION}]}}
+                ]
+            },
+            {"choices": [{"finish_reason": "stop"}], "usage": {"prompt_tokens": 1}},
+        )
+        + ": note\r\ndata: [DONE]\n\n",
+        events(
+            1,
+            {"type": "response.output_text.delta", "delta": "a"},
+            {
+                "type": "response.output_item.done",
+                "item": {"type": "function_call", "call_id": "c", **FUNCTION},
+            },
+            {"type": "response.completed", "response": {"usage": {"input_tokens": 1}}},
+        ),
+        events(
+            2,
+            {"type": "message_start", "message": {"usage": {"input_tokens": 1}}},
+            {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking"}},
+            {
+                "type": "content_block_delta",
+                "index": 0,
+                "delta": {"type": "signature_delta", "signature": "s"},
+            },
+            {
+                "type": "content_block_start",
+                "index": 1,
+                "content_block": {"type": "tool_use", "id": "c", "name": "view"},
+            },
+            {
+                "type": "content_block_delta",
+                "index": 1,
+                "delta": {"type": "input_json_delta", "partial_json": "{}"},
+            },
+            {"type": "message_delta", "delta": {"stop_reason": "tool_use"}},
+            {"type": "message_stop"},
+        ),
+        events(
+            3,
+            {"candidates": [{"content": {"parts": [{"text": "a", "thoughtSignature": "s"}]}}]},
+            {
+                "candidates": [
+                    {
+                        "content": {"parts": [{"functionCall": {"name": "view", "args": {}}}]},
+                        "finishReason": "STOP",
+                    }
+                ]
+            },
+        ),
+        events(
+            4,
+            {"message": {"content": "a", "thinking": "b", "tool_calls": [{"function": CALL}]}},
+            {"done": True, "done_reason": "stop", "eval_count": 1},
+        ),
+        events(0, {"error": {"code": 429, "message": "Please retry in 1s", "details": []}}),
+    ],
+    "calls": [
+        f"<think>a</think><tool_call>{json.dumps(CALL)}</tool_call>",
+        f"```json\n{json.dumps(CALL)}\n```\n<|python_tag|>{json.dumps(CALL)};",
+        "<function=view>\n<parameter=line>\n2\n</parameter>\n</function>\n</tool_call>",
+        f'[TOOL_CALLS] [{json.dumps(CALL)}][TOOL_CALLS]view[ARGS]{{"path":"a"}}',
+        '[view(path=\'a\\n\\u00e9\', line=-2.5, all=True), view(path=[None, {\'a\': """b"""}])]',
+    ],
+    "patch": [
+        "--- a/f\n+++ b/f\n@@ -1,9 +1,2 @@\n one\n-\ttwo\n+2\n\\ No newline at end of file\n"
+        + FILE,
+        'diff --git "a/f\\303" b/g\nold mode 100644\nnew mode 100755\nrename from f\nrename to g\n'
+        + FILE,
+        "*** Begin Patch\n*** Update File: f\n*** Move to: g\n@@ one\n-three\n+3\n*** End of File\n"
+        "*** Add File: h\n+x\n*** Delete File: i\n*** End Patch\n" + FILE,
+    ],
+    "policy": [
+        *(path.read_bytes() for path in (SOURCE / "policy").glob("*.json")),
+        '{"allow":["*.a.example:*","10.0.0.0/8","[::1]:1","@pip"],"forward":["1:2"],"hide":["!*"]}',
+        '{"defaultAction":"SCMP_ACT_ERRNO","syscalls":[{"names":["read"],"action":"SCMP_ACT_ALLOW",'
+        '"args":[{"index":0,"value":1,"op":"SCMP_CMP_EQ"}],"includes":{"minKernel":"4.8"}}]}',
+    ],
+    "box": [
+        index("1 2 1ed 0 0 2 1ed 0 1 1 1 0 a", "7 1 1a4 1 0 1 1a4 1 2 1 1 0 a/b")
+        + "\f"
+        + index("3 0 0 0 0 0 0 0 0 0 0 0 a", "0 0 0 0 1 3 1ff 1 3 1 1 0 a/c"),
+        json.dumps(
+            {
+                "head": 1,
+                "last": 2,
+                "top": "a" * 12,
+                "boot": "b",
+                "note": "\\xff",
+                "stacks": {"w": ["b" * 12]},
+            }
+        ),
+        f":100644 000000 {'a' * 40} {'0' * 40} D\0a/b\0",
+    ],
+    "mcp": [
+        rpc("initialize", protocolVersion="2025-06-18"),
+        rpc(
+            "server/discover",
+            _meta={META + "protocolVersion": "2026-07-28", META + "clientCapabilities": {}},
+        ),
+        f"[{rpc('tools/call', **CALL)},{rpc('tools/list')},{rpc('ping')}]",
+        '{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"\\ud83d\\ude00"}}',
+    ],
+}
+
+for number, seed in enumerate(SEEDS[sys.argv[1]]):
+    Path(sys.argv[2], f"seed-{number}").write_bytes(
+        seed.encode() if isinstance(seed, str) else seed
+    )
