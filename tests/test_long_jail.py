@@ -129,4 +129,5 @@ def test_commands_and_restacks_leave_no_descriptors(project):
             status = Path(f"/proc/{processes.init_of(driver.pid)}/status").read_text()
             assert "FDSize:\t64\n" in status
             print(file=driver.stdin, flush=True)
-    assert counts[0] == counts[1]
+    # A few are closed only at the next wait for init. One lost in each round would make 25.
+    assert counts[1] < counts[0] + 12
