@@ -139,6 +139,11 @@ def test_a_box_cannot_hide_a_file_unnoticed(repo):
     assert "1 of them by rules that the box wrote" in repo.cordon("status").stdout
 
 
+def test_a_new_rule_does_not_hide_a_tracked_file(repo):
+    repo.sh("echo more >>README; touch new; printf 'README\\nnew\\n' >.gitignore")
+    assert kinds(repo) == {".gitignore": "added", "README": "modified"}
+
+
 def test_ignore_files_count_outside_a_repository(project):
     need("git")
     project.sh("mkdir deps; touch deps/x main.js; echo deps >.gitignore")

@@ -167,7 +167,7 @@ static void unignore(struct review_change *change)
 
 /* Whatever the box makes git print here can only bring more paths to light. */
 static int spare_tracked(struct inquiry *inquiry, const struct batch *batch, enum side side,
-                         struct error *err)
+                         bool may_fail, struct error *err)
 {
     const char *folder = batch->repository->path;
     AUTO_STRV paths = {0};
@@ -183,7 +183,7 @@ static int spare_tracked(struct inquiry *inquiry, const struct batch *batch, enu
     struct review_git_call call = {.args = (const char *const *)args.items,
                                    .folder = folder,
                                    .output = &output,
-                                   .may_fail = side == BOX};
+                                   .may_fail = may_fail};
     if (run(inquiry, side, &call, err) < 0)
         return -1;
     for (size_t at = 0; at < output.len; at += strlen(output.data + at) + 1) {
@@ -198,8 +198,11 @@ static int spare_tracked(struct inquiry *inquiry, const struct batch *batch, enu
 static bool box_may_have_index(const struct review *review,
                                const struct review_repository *repository)
 {
+    AUTO_FREE char *pointer = path_join(repository->path, ".git");
+    if (box_view_find(&review->view, pointer))
+        return true;
     if (!repository->common_dir)
-        return box_view_find(&review->view, ".git") != NULL;
+        return false;
     const char *inside = path_below(repository->common_dir, box_workspace(review->box)->root);
     return !inside || box_view_find(&review->view, inside);
 }
@@ -216,12 +219,14 @@ static int judge(struct inquiry *inquiry, struct batch *batch, struct error *err
     }
     if (!batch->count)
         return 0;
-    if (match_rules(inquiry, batch, err) < 0 ||
-        (batch->repository->common_dir && spare_tracked(inquiry, batch, HOST, err) < 0))
+    if (match_rules(inquiry, batch, err) < 0)
         return -1;
-    if (box_may_have_index(inquiry->review, batch->repository))
-        return spare_tracked(inquiry, batch, BOX, err);
-    return 0;
+    bool own_index = box_may_have_index(inquiry->review, batch->repository);
+    /* A box that left the repository alone shows the host's index, which saves a second jail. */
+    enum side shows_host = own_index || inquiry->jails[HOST] ? HOST : BOX;
+    if (batch->repository->common_dir && spare_tracked(inquiry, batch, shows_host, false, err) < 0)
+        return -1;
+    return own_index ? spare_tracked(inquiry, batch, BOX, true, err) : 0;
 }
 
 /* A folder cannot be replaced in part, so one tracked file in it brings the rest along. */
