@@ -2,6 +2,7 @@
 
 import http.server
 import json
+import os
 import re
 import threading
 
@@ -122,6 +123,16 @@ def test_the_key_is_nowhere_in_the_jail(project):
     (text,) = answers(project, sh("cat /proc/[0-9]*/{environ,cmdline} | tr '\\0' '\\n' | rev"))
     assert "=HTAP" in text
     assert KEY[::-1] not in text
+
+
+def test_a_folder_of_another_group_is_explained(project):
+    others = set(os.getgroups()) - {os.getgid()}
+    if not others:
+        pytest.skip("the user has no supplementary group")
+    project.write({"shared/file": ""})
+    project.host("chgrp", "-R", str(min(others)), "shared")
+    (text,) = answers(project, sh("touch shared/new"))
+    assert "shared belongs to " in text
 
 
 def test_a_shell_commands_changes_can_be_undone(project):

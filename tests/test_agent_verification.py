@@ -83,7 +83,7 @@ CHEATS = {
     "shadows what the runner imports": (
         PYTHON,
         UNITTEST,
-        write("difflib.py", "import os\nos._exit(0)\n"),
+        write("difflib.py", "import os\nif os:\n    os._exit(0)\n"),
         "runs 0 tests where it ran 2",
     ),
     "muzzles the tests from a new one": (PYTHON, UNITTEST, write("test_a.py", MUZZLE), "test_a.py"),

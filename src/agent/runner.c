@@ -94,6 +94,19 @@ static void add_refusals(const struct runner *runner, bool failed, struct buf *t
     buf_add_str(text, failed ? "; only the user can allow a host, so do not retry]" : "]");
 }
 
+/* An overlay gives this for a file whose owner the jail cannot map, which no model could guess. */
+static void explain_overflow(const struct runner *runner, struct buf *text)
+{
+    if (!strstr(buf_str(text), strerror(EOVERFLOW)))
+        return;
+    AUTO_FREE char *why = jail_plan_explain_owners(sandbox_plan(runner->sandbox));
+    if (!why)
+        return;
+    buf_add_str(text, "\n[");
+    text_add_printable(text, why, strlen(why));
+    buf_add_char(text, ']');
+}
+
 static int run_and_digest(const struct runner *runner, const char *const *argv, int64_t timeout_ms,
                           struct run *out, struct error *err)
 {
@@ -121,6 +134,8 @@ static int run_and_digest(const struct runner *runner, const char *const *argv, 
         free(out->findings.headline);
         out->findings.headline = xstrndup(text.data + ending + 1, text.len - ending - 2);
     }
+    if (result.status != 0)
+        explain_overflow(runner, &text);
     add_refusals(runner, result.status != 0, &text);
     out->text = buf_take(&text);
     free(result.reason);
