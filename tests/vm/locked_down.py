@@ -104,9 +104,8 @@ def test_a_containers_apparmor_profile(project):
 
 
 def test_ubuntus_restriction_in_imitation(project):
-    """This kernel lacks the switch. Its effect, a profile that withholds a capability, is real."""
-    rules = "file, network, signal, ptrace, mount, umount, pivot_root, capability,"
-    rules += "deny capability net_admin,"
+    """This kernel lacks the switch. Its effect, a profile without capabilities, is real."""
+    rules = "file, network, signal, ptrace, mount, umount, pivot_root, deny capability,"
     switch = """
     mount -t tmpfs none /proc/sys/kernel
     echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns
@@ -114,7 +113,7 @@ def test_ubuntus_restriction_in_imitation(project):
     """
     wrapper = ["unshare", "--mount", "sh", "-ec", switch, "sh"]
     wrapper += confined(project, "unprivileged_userns", rules)
-    assert_diagnosis(project, wrapper, "loopback", "AppArmor restricts", "--apparmor-profile")
+    assert_diagnosis(project, wrapper, "namespaces", "AppArmor restricts", "--apparmor-profile")
 
 
 def test_a_hardened_service(project):
