@@ -24,7 +24,7 @@ pkglibexec_PROGRAMS =
 noinst_PROGRAMS =
 nobase_dist_pkgdata_DATA =
 dist_man_MANS =
-dist_doc_DATA = README.md
+dist_doc_DATA = README.md CONTRIBUTING.md
 EXTRA_DIST = LICENSE .clang-format .clang-tidy build-aux/lint
 CLEANFILES = .source
 
