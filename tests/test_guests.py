@@ -205,3 +205,16 @@ def test_a_guest_is_found_where_its_installer_puts_it(user, guest, installed, on
         (user.home / on_path / guest).symlink_to(user.home / installed)
     user.env["PATH"] = f"{user.home / on_path}:/usr/bin:/bin"
     assert user.cordon("run", "--policy", guest, "--", guest).stdout == "started\n"
+
+
+def test_a_link_in_a_kept_folder_leads_no_later_mount_to_the_host(user):
+    user.write({".claude/local/deep/claude": "", "precious/a": ""}, user.home)
+    user.sh(f"ln -s {user.home}/precious ~/.claude/local", "--policy", "claude")
+    flags = ["--policy", "claude", "--ro", user.home / ".claude/local/deep"]
+    user.cordon("run", *flags, "--", "true", status=None)
+    assert [path.name for path in (user.home / "precious").iterdir()] == ["a"]
+
+
+def test_showing_the_hosts_folder_too_shows_no_login(user):
+    user.write({".claude/.credentials.json": SECRET}, user.home)
+    assert user.find_in_jail([SECRET], "--policy", "claude", "--ro", user.home / ".claude") == []

@@ -119,6 +119,6 @@ int network_add_relays(struct network_draft *draft, struct error *err)
     }
     AUTO_FREE char *names = strv_join(&wanted, ", ");
     if (!added && wanted.len)
-        remark("found no key to relay, so no model can be reached; set one of %s", names);
+        remark("found no key to relay; set one of %s", names);
     return 0;
 }
