@@ -141,7 +141,7 @@ def test_opencode_starts_from_settings_with_comments(user):
 
 def test_codex_starts_from_toml_without_credentials(user):
     kept = ['model = "gpt-5"', "model_auto_compact_token_limit = 9000", "[mcp_servers.a]"]
-    kept += ['command = "serve"', "[tui]", 'notes = """', "[not a table", '"""']
+    kept += ['command = "serve"', "[tui]", 'notes = """', "", "[not a table", '"""']
     settings = [
         *kept[:2],
         f'# token = "{SECRET}"',
@@ -162,6 +162,14 @@ def test_aider_starts_from_yaml_without_credentials(user):
     script = "cat ~/.aider.conf.yml; echo $OPENAI_API_KEY; touch .aider.tags.cache.v4/a"
     assert user.sh(script, "--policy", "aider") == "model: a\nread:\n  - A.md\ncordon-placeholder\n"
     assert user.json("status")["changes"] == []
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_yaml_loses_only_the_items_with_credentials(user, newline):
+    kept = "- name: a\n  extra_params:\n    max_tokens: 8192\n\n"
+    settings = f"{kept}- name: b\n  extra_headers:\n\n    # note\n    A: {SECRET}\n"
+    user.write({".aider.model.settings.yml": settings.replace("\n", newline)}, user.home)
+    assert user.sh("cat ~/.aider.model.settings.yml", "--policy", "aider") == kept
 
 
 def test_a_program_gets_the_policys_arguments_first(user):

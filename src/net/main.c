@@ -12,15 +12,30 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 static int start(struct net_server *server, struct error *err)
 {
     AUTO_FD user_ns = NETWORK_FD_USER_NS;
     AUTO_FD net_ns = NETWORK_FD_NET_NS;
-    cJSON *orders = NULL;
     int entered = net_inside_start(&server->inside, user_ns, net_ns, err);
-    if (network_receive(NETWORK_FD_CONTROL, 0, &orders, err) < 0 || entered < 0)
+    if (network_receive(NETWORK_FD_CONTROL, 0, &server->orders, err) < 0 || entered < 0)
         return -1;
-    return net_carry_out(server, orders, err);
+    return net_carry_out(server, server->orders, err);
+}
+
+static int start_and_report(struct net_server *server)
+{
+    AUTO_ERROR err = {0};
+    AUTO_JSON *answer = cJSON_CreateObject();
+    int started = start(server, &err);
+    if (started < 0) {
+        json_add_string(answer, "error", err.message);
+        json_add_string(answer, "hint", err.hint);
+    }
+    return network_send(NETWORK_FD_CONTROL, answer, NULL) < 0 ? -1 : started;
 }
 
 /* Returns when cordon closes the socket or dies; a fork of it might keep the socket open. */
@@ -50,19 +65,16 @@ int main(void)
     }
     signal(SIGPIPE, SIG_IGN);
 
-    struct net_server *server = xcalloc(1, sizeof(*server));
-    server->inside.channel = -1;
-    AUTO_JSON *answer = cJSON_CreateObject();
-    int started = start(server, &err);
-    if (started < 0) {
-        json_add_string(answer, "error", err.message);
-        json_add_string(answer, "hint", err.hint);
-    }
-    if (network_send(NETWORK_FD_CONTROL, answer, NULL) == 0 && started == 0)
-        answer_cordon(server);
+    struct net_server server = {.inside.channel = -1};
+    int started = start_and_report(&server);
+    if (started == 0)
+        answer_cordon(&server);
 
-    shutdown(server->inside.channel, SHUT_RDWR);
+    shutdown(server.inside.channel, SHUT_RDWR);
     wait(NULL);
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_do_leak_check();
+#endif
     /* Not exit(): libraries would free what the other threads are still using. */
     _exit(started < 0 ? EXIT_CORDON_FAILED : 0);
 }

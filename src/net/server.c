@@ -12,9 +12,10 @@
 
 enum { SPARE_FDS = 128, LINGER_MS = 2000, OUT_OF_FDS_PAUSE_MS = 50, EVENTS_AT_ONCE = 16 };
 
-struct listener {
+struct net_listener {
     int fd;
     struct net_service service;
+    struct net_listener *next;
 };
 
 /* A connection needs two descriptors. */
@@ -43,14 +44,18 @@ int net_server_listen(struct net_server *server, struct net_inside *inside,
     AUTO_FD fd = net_bind(inside, address, port, SOCK_STREAM);
     if (fd < 0)
         return -1;
-    struct listener *listener = xmalloc(sizeof(*listener));
-    *listener = (struct listener){fd, *service};
+    struct net_listener *listener = xmalloc(sizeof(*listener));
+    *listener = (struct net_listener){fd, *service};
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = listener};
     if (epoll_ctl(server->epoll, EPOLL_CTL_ADD, fd, &event) < 0) {
         free(listener);
         return -1;
     }
     fd = -1;
+    pthread_mutex_lock(&server->lock);
+    listener->next = server->listeners;
+    server->listeners = listener;
+    pthread_mutex_unlock(&server->lock);
     return 0;
 }
 
@@ -110,7 +115,7 @@ static void run_connection(void *context)
     end_connection(connection);
 }
 
-static void accept_one(struct net_server *server, const struct listener *listener)
+static void accept_one(struct net_server *server, const struct net_listener *listener)
 {
     AUTO_FD fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0 && (errno == EMFILE || errno == ENFILE))

@@ -32,6 +32,7 @@ struct net_connection {
 };
 
 struct net_server {
+    cJSON *orders; /* services point into them */
     struct net_inside inside;
     struct net_upstream upstream;
     struct net_journal *journal;
@@ -41,6 +42,7 @@ struct net_server {
     int epoll;
 
     pthread_mutex_t lock; /* for what follows */
+    struct net_listener *listeners;
     size_t connections;
     size_t max_connections;
     TAILQ_HEAD(, net_connection) idle; /* oldest first */

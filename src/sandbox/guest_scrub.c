@@ -9,7 +9,7 @@
 #include <fnmatch.h>
 
 /* No model's or program's name has so long a run of letters and digits mixed. */
-enum { RANDOM_RUN = 20, KNOWN_SECRET_MIN = 8 };
+enum { RANDOM_RUN = 20, KNOWN_SECRET_MIN = 8, COUNT_DIGITS_MAX = 9 };
 
 static bool is_listed(const cJSON *list, const char *name)
 {
@@ -38,6 +38,15 @@ static bool has_random_run(const char *text)
     return false;
 }
 
+/* Such as "max_tokens: 8192". */
+static bool is_count_or_switch(const char *name, const char *value)
+{
+    value += strspn(value, " ");
+    AUTO_FREE char *word = xstrndup(value, strcspn(value, " \t\r\n,}"));
+    bool count = *word && !word[strspn(word, "0123456789_")] && strlen(word) <= COUNT_DIGITS_MAX;
+    return streq(word, "true") || streq(word, "false") || (count && strcasestr(name, "token"));
+}
+
 /* Whether any NAME=VALUE or NAME: VALUE within a text, such as a command line or a URL, is secret.
  */
 static bool assigns_secret(const struct guest_scrub *scrub, const char *text)
@@ -50,7 +59,7 @@ static bool assigns_secret(const struct guest_scrub *scrub, const char *text)
         while (start > text && (isalnum((unsigned char)start[-1]) || strchr("_-", start[-1])))
             start--;
         AUTO_FREE char *name = xstrndup(start, (size_t)(end - start));
-        if (*name && names_secret(scrub, name))
+        if (*name && names_secret(scrub, name) && !is_count_or_switch(name, mark + 1))
             return true;
     }
     return false;
@@ -80,7 +89,7 @@ static bool is_reference(const char *text)
 /* "--token" makes the next argument a secret. */
 static bool is_secret_flag(const struct guest_scrub *scrub, const char *text)
 {
-    return text && *text == '-' && !strchr(text, '=') && names_secret(scrub, text);
+    return text && *text == '-' && !strpbrk(text, "= ") && names_secret(scrub, text);
 }
 
 static bool must_go(const struct guest_scrub *scrub, const cJSON *item, const char *before)
@@ -93,10 +102,11 @@ static bool must_go(const struct guest_scrub *scrub, const cJSON *item, const ch
     return !is_reference(item->valuestring) && (named || looks_secret(scrub, item->valuestring));
 }
 
-/* Dropping a rule from a list of things to deny would loosen the guest's own permissions. */
+/* Dropping a rule that denies something would loosen the guest's own permissions. */
 static bool is_restriction(const cJSON *item)
 {
-    return item->string ? streq(item->string, "deny") : false;
+    return (item->string && streq(item->string, "deny")) ||
+           (cJSON_IsString(item) && streq(item->valuestring, "deny"));
 }
 
 static void scrub_json(const struct guest_scrub *scrub, cJSON *parent)
@@ -104,8 +114,7 @@ static void scrub_json(const struct guest_scrub *scrub, cJSON *parent)
     AUTO_FREE char *before = NULL;
     for (cJSON *item = parent->child, *next; item; item = next) {
         next = item->next;
-        bool denies =
-            is_restriction(item) || (cJSON_IsString(item) && streq(item->valuestring, "deny"));
+        bool denies = is_restriction(item);
         bool goes = !denies && must_go(scrub, item, before);
         free(before);
         before = cJSON_IsString(item) ? xstrdup(item->valuestring) : NULL;
@@ -173,9 +182,10 @@ static size_t setting_end(const struct strv *lines, size_t first, bool yaml)
     do
         follow_line(&nesting, lines->items[end++]);
     while (end < lines->len && (nesting.brackets > 0 || nesting.quote));
-    /* In YAML, all that hangs below a top-level name belongs to it. */
-    for (size_t i = end; yaml && i < lines->len && strchr(" \t-#", *lines->items[i]); i++)
-        end = *lines->items[i] == '#' ? end : i + 1;
+    /* In YAML, all that hangs below a top-level name or item belongs to it. */
+    const char *below = *lines->items[first] == '-' ? " \t#" : " \t#-";
+    for (size_t i = end; yaml && i < lines->len && strchr(below, *lines->items[i]); i++)
+        end = strchr("#", *lines->items[i]) ? end : i + 1;
     return end;
 }
 
@@ -195,22 +205,22 @@ static bool setting_must_go(const struct guest_scrub *scrub, const char *text)
     AUTO_FREE char *name = settings_split_line(text, &value);
     if (name && is_listed(json_get(scrub->seed, "omit"), name))
         return true;
-    bool plain = value && (!value[strspn(value, "0123456789_")] || streq(value, "true") ||
-                           streq(value, "false"));
-    if (plain && *value && strlen(value) < KNOWN_SECRET_MIN && !strchr(text, '#'))
-        return false;
     return looks_secret(scrub, text) || has_secret_flag(scrub, text);
 }
 
 static void scrub_lines(const struct guest_scrub *scrub, struct buf *content, bool yaml)
 {
     AUTO_STRV lines = {0};
-    strv_split(&lines, buf_str(content), content->len, '\n');
+    for (const char *at = buf_str(content); *at; at += *at == '\n') {
+        size_t len = strcspn(at, "\n");
+        strv_add_owned(&lines, xstrndup(at, len - (len && at[len - 1] == '\r')));
+        at += len;
+    }
     buf_truncate(content, 0);
     bool secret_table = false;
     for (size_t first = 0, end; first < lines.len; first = end) {
         const char *start = lines.items[first] + strspn(lines.items[first], " \t");
-        end = *start == '#' ? first + 1 : setting_end(&lines, first, yaml);
+        end = !*start || *start == '#' ? first + 1 : setting_end(&lines, first, yaml);
         struct strv part = {lines.items + first, end - first};
         AUTO_FREE char *text = strv_join(&part, "\n");
         if (!yaml && *start == '[') {

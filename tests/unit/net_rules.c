@@ -93,25 +93,25 @@ static void addresses_need_a_rule_of_their_own(void **state)
     (void)state;
     static const struct {
         const char *rule;
-        bool mirror;
         const char *address;
+        bool mirror;
         bool allowed;
     } cases[] = {
-        {"a.test", false, "203.0.113.1", true},
-        {"a.test", false, "169.254.169.254", false},
-        {"*:*", false, "10.0.0.1", false},
-        {"10.0.0.1", false, "10.0.0.1", true},
-        {"10.0.0.1:443", false, "10.0.0.1", true},
-        {"10.0.0.1:444", false, "10.0.0.1", false},
-        {"10.0.0.0/31", false, "10.0.0.1", true},
-        {"10.0.0.0/31", false, "10.0.0.2", false},
-        {"10.0.0.0/8", false, "64:ff9b::a00:1", false},
-        {"[fd00::/8]:443", false, "fd12::1", true},
-        {"localhost", false, "::1", true},
-        {"localhost", false, "127.0.0.2", false},
-        {"a.test:443", true, "10.0.0.1", true},
-        {"b.test:443", true, "10.0.0.1", false},
-        {"a.test:443", true, "169.254.169.254", false},
+        {"a.test", "203.0.113.1", false, true},
+        {"a.test", "169.254.169.254", false, false},
+        {"*:*", "10.0.0.1", false, false},
+        {"10.0.0.1", "10.0.0.1", false, true},
+        {"10.0.0.1:443", "10.0.0.1", false, true},
+        {"10.0.0.1:444", "10.0.0.1", false, false},
+        {"10.0.0.0/31", "10.0.0.1", false, true},
+        {"10.0.0.0/31", "10.0.0.2", false, false},
+        {"10.0.0.0/8", "64:ff9b::a00:1", false, false},
+        {"[fd00::/8]:443", "fd12::1", false, true},
+        {"localhost", "::1", false, true},
+        {"localhost", "127.0.0.2", false, false},
+        {"a.test:443", "10.0.0.1", true, true},
+        {"b.test:443", "10.0.0.1", true, false},
+        {"a.test:443", "169.254.169.254", true, false},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct net_allowlist list = {0};
