@@ -127,6 +127,7 @@ def test_hostile_sources_are_survived(folder):
     assert not any(control in text for control in "\x1b\x9b")
 
 
+@pytest.mark.heavy
 def test_a_file_that_crashes_the_parser_is_survived(folder):
     """libtree-sitter 0.20 corrupts its heap on an error node with this many children."""
     folder.write(many_files(20))
