@@ -95,7 +95,7 @@ def test_the_walk_agrees_with_git(folder, init, version):
     folder.git("config", "--global", "core.excludesFile", "~/ignores")
     folder.git("add", "-f", "doc/a.o", "out/x", "w/build/top")
     folder.git("add", "-N", "x")
-    folder.git("update-index", "--index-version", version)
+    folder.git("update-index", "--index-version", version, *["--split-index"] * (version == "2"))
     expected = folder.git("ls-files", "-coz", "--exclude-standard").split("\0")[:-1]
     assert {"doc/a.o", "out/x", "sub/a.o"} <= set(expected)
     assert listed(folder) == sorted(expected, key=lambda path: path.split("/"))

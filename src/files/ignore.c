@@ -4,13 +4,13 @@
 #include "base/strv.h"
 #include "base/text.h"
 #include "files/document.h"
-#include "files/git_index.h"
 #include "files/glob.h"
+#include "jail/plan/git_index.h"
 
 #include <pthread.h>
 #include <strings.h>
 
-enum { RULES_FILE_MAX = 1 << 20, INDEX_FILE_MAX = 512 << 20 };
+enum { RULES_FILE_MAX = 1 << 20, INDEX_FILE_MAX = 512 << 20, SHA1_SIZE = 20, SHA256_SIZE = 32 };
 
 struct rule {
     char *glob;
@@ -27,8 +27,9 @@ struct files_ignore {
     size_t count;
     /* Only at the top. The index is read when a rule first matches. */
     pthread_mutex_t lock;
-    char *unread_index;
-    struct files_tracked tracked;
+    char *unread_git; /* the folder that holds it */
+    size_t hash_len;
+    struct strv tracked; /* sorted */
 };
 
 static void add_rule(struct files_ignore *set, char *line)
@@ -81,26 +82,26 @@ static char *follow_pointer(const char *folder, const char *name, const char *pr
     return path_absolute(folder, target ? target : fallback);
 }
 
-/* Replaces `path` if this configuration file sets core.excludesFile. */
-static void read_excludes_setting(const char *folder, const char *name, char **path)
+/* Replaces `value` if this configuration file sets the key. */
+static void read_setting(const char *folder, const char *name, const char *section, const char *key,
+                         char **value)
 {
-    static const char key[] = "excludesfile";
     AUTO_STRV lines = {0};
     read_lines(folder, name, &lines);
-    bool in_core = false;
+    bool in_section = false;
     for (size_t i = 0; i < lines.len; i++) {
         const char *line = lines.items[i] + strspn(lines.items[i], " \t");
         if (*line == '[')
-            in_core = strncasecmp(line, "[core]", strlen("[core]")) == 0;
-        if (!in_core || strncasecmp(line, key, strlen(key)) != 0)
+            in_section = strncasecmp(line, section, strlen(section)) == 0;
+        if (!in_section || strncasecmp(line, key, strlen(key)) != 0)
             continue;
         line += strlen(key);
         line += strspn(line, " \t=\"");
         size_t len = strcspn(line, "\"#;\r");
         while (len && (line[len - 1] == ' ' || line[len - 1] == '\t'))
             len--;
-        free(*path);
-        *path = xstrndup(line, len);
+        free(*value);
+        *value = xstrndup(line, len);
     }
 }
 
@@ -113,14 +114,17 @@ static void add_repository_rules(struct files_ignore *set, const char *folder)
         const char *xdg = text_env("XDG_CONFIG_HOME");
         AUTO_FREE char *settings = path_absolute(home, xdg ? xdg : ".config");
         AUTO_FREE char *excludes = path_join(settings, "git/ignore");
-        read_excludes_setting(settings, "git/config", &excludes);
-        read_excludes_setting(home, ".gitconfig", &excludes);
-        read_excludes_setting(common, "config", &excludes);
+        read_setting(settings, "git/config", "[core]", "excludesfile", &excludes);
+        read_setting(home, ".gitconfig", "[core]", "excludesfile", &excludes);
+        read_setting(common, "config", "[core]", "excludesfile", &excludes);
         const char *in_home = text_after(excludes, "~/");
         add_rules(set, in_home ? home : folder, in_home ? in_home : excludes);
     }
     add_rules(set, common, "info/exclude");
-    set->unread_index = path_join(git, "index");
+    AUTO_FREE char *hash = NULL;
+    read_setting(common, "config", "[extensions]", "objectformat", &hash);
+    set->hash_len = hash && streq(hash, "sha256") ? SHA256_SIZE : SHA1_SIZE;
+    set->unread_git = TAKE(git);
 }
 
 struct files_ignore *files_ignore_load(struct files_ignore *parent, const char *folder)
@@ -153,19 +157,48 @@ bool files_ignore_matches(const struct files_ignore *set, const char *path, bool
     return false;
 }
 
+/* Returns the name of the file that this one builds on, or NULL. */
+static char *add_tracked(struct files_ignore *set, const char *git, const char *name)
+{
+    AUTO_FREE char *path = path_join(git, name);
+    AUTO_BUF bytes = {0};
+    if (files_read_regular(path, INDEX_FILE_MAX, &bytes) < 0)
+        return NULL;
+    struct git_index index = {(const unsigned char *)bytes.data, bytes.len, set->hash_len};
+    git_index_names(&index, &set->tracked);
+    return git_index_shared_name(&index);
+}
+
+static const char *first_from(const struct strv *names, const char *path)
+{
+    size_t low = 0, high = names->len;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (strcmp(names->items[middle], path) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < names->len ? names->items[low] : "";
+}
+
 bool files_ignore_is_tracked(struct files_ignore *set, const char *path, bool folder)
 {
     while (set->parent)
         set = set->parent;
     pthread_mutex_lock(&set->lock);
-    if (set->unread_index) {
-        AUTO_FREE char *file = TAKE(set->unread_index);
-        AUTO_BUF index = {0};
-        if (files_read_regular(file, INDEX_FILE_MAX, &index) == 0)
-            files_tracked_parse(&index, &set->tracked);
+    AUTO_FREE char *git = TAKE(set->unread_git);
+    AUTO_FREE char *shared = git ? add_tracked(set, git, "index") : NULL;
+    if (shared) {
+        free(add_tracked(set, git, shared));
+        strv_sort(&set->tracked);
     }
     pthread_mutex_unlock(&set->lock);
-    return files_tracked_has(&set->tracked, path + set->prefix_len, folder);
+
+    path += set->prefix_len;
+    AUTO_FREE char *prefix = folder ? xasprintf("%s/", path) : NULL;
+    return streq(first_from(&set->tracked, path), path) ||
+           (prefix && text_after(first_from(&set->tracked, prefix), prefix));
 }
 
 void files_ignore_free(struct files_ignore *set)
@@ -175,7 +208,7 @@ void files_ignore_free(struct files_ignore *set)
     for (size_t i = 0; i < set->count; i++)
         free(set->rules[i].glob);
     free(set->rules);
-    free(set->unread_index);
-    files_tracked_free(&set->tracked);
+    free(set->unread_git);
+    strv_free(&set->tracked);
     free(set);
 }

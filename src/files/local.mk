@@ -3,7 +3,6 @@ libcordon_a_SOURCES += \
 	src/files/diff.c src/files/diff.h \
 	src/files/document.c src/files/document.h \
 	src/files/edit.c \
-	src/files/git_index.c src/files/git_index.h \
 	src/files/glob.c src/files/glob.h \
 	src/files/grep.c \
 	src/files/hunks.c src/files/hunks.h \

@@ -96,7 +96,7 @@ static void add_result(struct job *job, struct buf *out)
 static void report_progress(const struct parsing *parsing, size_t more)
 {
     struct progress *progress = parsing->progress;
-    size_t done = progress->done += more;
+    size_t done = atomic_fetch_add(&progress->done, more) + more;
     int64_t due = progress->next_remark, now = clock_ms();
     if (now >= due &&
         atomic_compare_exchange_strong(&progress->next_remark, &due, now + PROGRESS_MS))

@@ -160,3 +160,10 @@ bool git_index_tracks(const struct git_index *index, const struct git_index *sha
     const unsigned char *link = shared ? find_link(index, &len) : NULL;
     return link && search(shared, path, link + index->hash_len, len - index->hash_len);
 }
+
+void git_index_names(const struct git_index *index, struct strv *names)
+{
+    AUTO_CURSOR cursor = open_cursor(index);
+    while (next_entry(&cursor))
+        strv_add(names, buf_str(&cursor.name));
+}

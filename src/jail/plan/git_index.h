@@ -17,3 +17,6 @@ char *git_index_shared_name(const struct git_index *index);
  * unless the index is split. */
 bool git_index_tracks(const struct git_index *index, const struct git_index *shared,
                       const char *path);
+
+/* Adds the name of each entry. A split index needs a call for either part. */
+void git_index_names(const struct git_index *index, struct strv *names);
