@@ -85,6 +85,8 @@ def test_claude(lab, user):
 def test_codex(lab, user):
     files = {
         ".codex/AGENTS.md": INSTRUCTION,
+        # A model that Codex does not know gets plain function tools, which the script can call.
+        ".codex/config.toml": 'model = "scripted"\n',
         ".codex/auth.json": json.dumps({"OPENAI_API_KEY": KEY}),
     }
     user.write(files, user.home)

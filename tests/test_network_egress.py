@@ -315,6 +315,7 @@ def test_decisions_are_logged_and_refusals_come_with_their_remedy(lab, user):
         ("refused", "dns", "d.test"),
     ]
     assert user.decisions()[0]["address"] == PUBLIC
+    assert f"allowed  http     {WWW}:80  {PUBLIC}\n" in user.cordon("log", "--network").stdout
     user.cordon("policy", "allow", "b.test:8080")
     assert user.sh(f"{CURL} http://b.test:8080/") == "hello\n"
 

@@ -259,8 +259,7 @@ class LabProject(Project):
         return self.cordon("run", *flags, "--", "python3", "-ISc", code, **options)
 
     def decisions(self):
-        (log,) = self.state.glob("**/network/log.jsonl")
-        return [json.loads(line) for line in log.read_text().splitlines()]
+        return self.json("log", "--network")["decisions"]
 
     def find_in_jail(self, secrets, *flags, first="", **options):
         """Runs `first`, then names each place in that jail, system folders aside, with a secret."""
