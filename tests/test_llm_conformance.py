@@ -176,6 +176,12 @@ def test_a_cut_off_reply_has_no_calls_and_is_not_kept(folder, provider):
     assert [each["text"] for each in model.requests[-1].messages] == ["the task\n\nshorter"]
 
 
+def test_a_call_that_ends_right_at_the_cap_counts_as_cut_off(folder, provider):
+    script = [say(DANGER, usage={"output": count}) for count in (100, 99)]
+    run, _ = converse(folder, provider, script, *ASK, SEND, reply_tokens=100)
+    assert [reply["end"] for reply in run.replies] == ["cut_off", "complete"]
+
+
 def test_a_refusal_is_not_an_answer(folder, provider):
     run, _ = converse(folder, provider, [refuse()])
     assert run.reply["end"] == ("complete" if provider == "ollama" else "refused")

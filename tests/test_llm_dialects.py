@@ -203,6 +203,13 @@ def test_one_cache_key_lasts_for_a_conversation(folder):
     assert first == second != third and requests[0].body["store"] is False
 
 
+def test_text_that_never_becomes_an_item_is_replayed(folder):
+    events = [{"type": "response.output_text.delta", "delta": "Hi"}, {"type": "response.completed"}]
+    steps = (*ASK, {"user": "more"}, SEND)
+    _, requests = talk(folder, [stream(*events), "Done."], *steps, provider="openai-responses")
+    assert [each["text"] for each in requests[1].messages] == ["the task", "Hi", "more"]
+
+
 def test_redacted_thinking_and_large_numbers_are_replayed_untouched(folder):
     hidden = {"type": "redacted_thinking", "data": "abc"}
     use = {"type": "tool_use", "id": "t", "name": "view_file", "input": {}}

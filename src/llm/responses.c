@@ -122,6 +122,12 @@ static void event(struct llm_turn *turn, const cJSON *event)
 
 static void finish(struct llm_turn *turn, cJSON *input)
 {
+    /* A copy of the API may stream text that it never gives as an item. */
+    bool has_message = false;
+    for (size_t i = 0; i < turn->part_count; i++)
+        has_message |= llm_wire_is(turn->parts[i].item, "type", "message");
+    if (turn->text.len && !has_message)
+        llm_wire_chat_assistant(input, turn->text.data);
     for (size_t i = 0; i < turn->part_count; i++) {
         struct llm_part *part = &turn->parts[i];
         cJSON *item = json_add(input, NULL, TAKE(part->item));

@@ -146,7 +146,10 @@ static enum llm_end end_of(const struct llm *llm, const struct llm_turn *turn)
     case LLM_STOP_REFUSED:
         return LLM_REFUSED;
     default:
-        return LLM_COMPLETE;
+        /* A compatible server may close a call that the cap cut short, and call that a normal end.
+         */
+        return turn->call_count && counts->output == llm->info.reply_tokens ? LLM_CUT_OFF
+                                                                            : LLM_COMPLETE;
     }
 }
 
