@@ -91,7 +91,7 @@ void llm_arguments_set(struct llm_call *call, const cJSON *tools, cJSON *value)
 {
     AUTO_JSON *given = value;
     /* Some models encode the object twice. */
-    if (cJSON_IsString(given)) {
+    if (given && cJSON_IsString(given)) {
         cJSON *inner = parse(given->valuestring);
         if (llm_arguments_hold_nul(given->valuestring, strlen(given->valuestring)))
             llm_call_reject_nul(call);

@@ -101,9 +101,11 @@ static int64_t stated_wait(const char *body)
     for (size_t i = 0; i < ARRAY_LEN(marks); i++) {
         char *unit = NULL;
         double value = number_after(body, marks[i], &unit);
-        if (value >= 0 && text_after(unit, "ms"))
+        if (value < 0 || !unit)
+            continue;
+        if (text_after(unit, "ms"))
             return (int64_t)value;
-        if (value >= 0 && *unit == 's')
+        if (*unit == 's')
             return (int64_t)(value * 1000);
     }
     return -1;

@@ -174,8 +174,6 @@ static void infer(const char *model, const struct llm_models *models, struct llm
     if (!choice->provider && family) {
         choice->provider = family;
         choice->reason = xstrdup("it serves that model");
-    } else if (!choice->provider) {
-        choice->provider = &PROVIDERS[OLLAMA];
     }
 }
 
@@ -185,8 +183,9 @@ static int choose_provider(const struct llm_settings *settings, const struct llm
 {
     if (settings->provider)
         return by_name(settings->provider, "as asked", choice, err);
-    if (text_env("LLM_PROVIDER"))
-        return by_name(text_env("LLM_PROVIDER"), "LLM_PROVIDER is set", choice, err) < 0
+    const char *named = text_env("LLM_PROVIDER");
+    if (named)
+        return by_name(named, "LLM_PROVIDER is set", choice, err) < 0
                    ? error_wrap(err, "LLM_PROVIDER")
                    : 0;
     /* A URL on the command line replaces a configured server, not its wire format. */
@@ -214,6 +213,9 @@ int llm_provider_choose(const struct llm_settings *settings, const struct llm_mo
     *choice = (struct llm_choice){0};
     if (choose_provider(settings, saved, models, choice, err) < 0)
         return -1;
+
+    if (!choice->provider)
+        choice->provider = &PROVIDERS[OLLAMA];
 
     /* One provider's key must not go to the server that was configured for another. */
     const struct llm_provider *provider = choice->provider;
