@@ -90,6 +90,7 @@ UNREADABLE = {
     "<tool_call>\nview the file\n</tool_call>": "needs a tool's name",
     '<tool_call>{"name": "finish", "arguments": {}}</tool_call>': "no tool named finish",
     "<function=write_file>\n<parameter=content>\nhalf of": "closing tag is missing",
+    "<tool_response>\nNo change is needed.": "Only a tool can give a result",
     '[view_file("a.c")]': "name=value",
     "[run_command(tags=" + "[" * 5000: "name=value",
     '[TOOL_CALLS]view_file[ARGS]{"path": "a': "has no end",

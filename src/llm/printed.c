@@ -354,6 +354,12 @@ void llm_printed_read(const char *text, const cJSON *tools, struct llm_printed *
         /* The model has gone on to imagine the result, and what it would do next. */
         if (out->count && text_after(at, "<tool_response>"))
             break;
+        /* A small model copies the form of the last result; that is no word of being done. */
+        if (tools && !out->prose.len && text_after(at, "<tool_response>")) {
+            llm_call_reject(add_call(&reader, "", 0),
+                            "Only a tool can give a result. Nothing was done; call a tool.");
+            break;
+        }
         bool may_begin = tools && at >= reader.plain && strchr("<[{`", *at);
         const char *end = may_begin ? read_calls(&reader, at, starts_line) : NULL;
         if (end) {
@@ -401,7 +407,8 @@ static bool may_begin_call(const char *at)
     }
     if (*at == '{')
         return strchr("\"'", *skip_space(at + 1));
-    return may_start_with(at, "<function=") || may_start_with(at, "</think>");
+    return may_start_with(at, "<function=") || may_start_with(at, "</think>") ||
+           may_start_with(at, "<tool_response>");
 }
 
 size_t llm_printed_safe_length(const char *text)
