@@ -41,6 +41,7 @@ print-lint-flags:
 
 include tests/local.mk
 include tests/fuzz/local.mk
+include bench/local.mk
 include src/base/local.mk
 include src/policy/local.mk
 include src/box/local.mk

@@ -8,25 +8,35 @@ Both search hidden files, as grep_search always does. Rounds are interleaved.
 
 import argparse
 import json
-import resource
-import statistics
-import subprocess
-import time
+import os
+import tempfile
 
+from timing import Command, Cost, compare
+
+TARGET = 1.2
 PATTERNS = [
-    "PM_RESUME_PREPARE|PM_POST_HIBERNATION",
     "ovl_copy_up_flags",
     r"[A-Z]+_SUSPEND_\w+\(",
+    "PM_RESUME_PREPARE|PM_POST_HIBERNATION",
     r"(?i)overlay.*whiteout",
     r"\w{5}\s+\w{5}\s+\w{5}\s+\w{5}\s+\w{5}\s+\w{5}",
 ]
 
 
-def measure(argv: list[str], text: str) -> tuple[float, float]:
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run(argv, input=text.encode(), stdout=subprocess.PIPE, check=True)
-    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def measure(tool: str, pattern: str, rounds: int) -> None:
+    # Not /dev/null: ripgrep would notice, and stop at the first match.
+    with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as matches:
+        os.write(request.fileno(), json.dumps({"pattern": pattern}).encode())
+
+        def ours() -> Cost:
+            os.lseek(request.fileno(), 0, os.SEEK_SET)
+            return Command([tool, "grep_search"]).time(request.fileno(), matches.fileno())
+
+        def theirs() -> Cost:
+            ripgrep = Command(["rg", "-n", "--hidden", "-g", "!.git", "-e", pattern, "."])
+            return ripgrep.time(stdout=matches.fileno())
+
+        compare(f"`grep_search` for `{pattern}`", ours, "ripgrep", theirs, TARGET, rounds)
 
 
 def main() -> None:
@@ -36,17 +46,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     for pattern in args.patterns:
-        rounds = [
-            measure([args.tool, "grep_search"], json.dumps({"pattern": pattern}))
-            + measure(["rg", "-n", "--hidden", "-g", "!.git", "-e", pattern, "."], "")
-            for _ in range(args.rounds + 1)
-        ][1:]
-        wall, cpu, rg_wall, rg_cpu = map(statistics.median, zip(*rounds, strict=True))
-        print(
-            f"{wall:.3f} s, ripgrep {rg_wall:.3f} s: {wall / rg_wall:.2f}x "
-            f"({cpu / rg_cpu:.2f}x of its CPU)  {pattern}",
-            flush=True,
-        )
+        measure(args.tool, pattern, args.rounds)
 
 
 if __name__ == "__main__":

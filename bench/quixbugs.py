@@ -22,6 +22,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import mini_agent
+
 CHECK = "timeout 10 python3 -B -m pytest -q -x --tb=short -p no:cacheprovider"
 TASK = (
     "python_programs/{name}.py has a bug on one line. Fix it so that `{check}` passes. "
@@ -141,25 +143,21 @@ def run_cordon(
 def run_mini(options: argparse.Namespace, work: Path, task: str, meter: Meter) -> tuple[str, bytes]:
     """It runs the model's commands unconfined, so it gets only its folder and the model server."""
     scratch = work.parent
-    trajectory = scratch / "trajectory.json"
+    trajectory = scratch / mini_agent.TRAJECTORY
     with meter.listening(scratch / "model.socket") as url:
         sampling = {"api_base": url, "temperature": 0, "max_tokens": options.reply_tokens}
         if options.provider == "ollama":
             sampling["num_ctx"] = options.context_tokens
         route = "ollama_chat" if options.provider == "ollama" else "openai"
-        config = {
-            "agent": {"step_limit": options.steps},
-            "model": {
-                "model_name": f"{route}/{options.model}",
-                "model_kwargs": {**sampling, "timeout": 1800},
-                "cost_tracking": "ignore_errors",
-            },
-        }
-        (scratch / "config.yaml").write_text(json.dumps(config))
-        mini = [str(options.mini / "bin/mini"), "--yolo", "--exit-immediately", "--task", task]
-        mini += ["-c", "mini.yaml" if options.mini_native_tools else "mini_textbased.yaml"]
-        mini += ["-c", str(scratch / "config.yaml"), "--output", str(trajectory)]
-        mini += [] if options.mini_native_tools else ["--model-class", "litellm_textbased"]
+        mini = mini_agent.command(
+            options.mini,
+            scratch,
+            task,
+            model=f"{route}/{options.model}",
+            sampling=sampling,
+            steps=options.steps,
+            native_tools=options.mini_native_tools,
+        )
         jail = ["bwrap", "--unshare-all", "--die-with-parent", "--new-session"]
         jail += ["--proc", "/proc", "--dev", "/dev", "--chdir", str(work)]
         for path in ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", str(options.mini)):
@@ -171,10 +169,8 @@ def run_mini(options: argparse.Namespace, work: Path, task: str, meter: Meter) -
             "TMPDIR": str(scratch),
             "PATH": "/usr/bin:/bin",
             "LANG": "C.UTF-8",
-            "OPENAI_API_KEY": "none",
             "OLLAMA_API_BASE": url,
-            "MSWEA_CONFIGURED": "true",
-            "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+            **mini_agent.ENV,
         }
         run = subprocess.run(
             [*jail, "sh", "-c", f'{bridge} exec "$@"', "sh", *mini],

@@ -7,44 +7,39 @@ The repository is only read; the box lives in a temporary state folder.
 """
 
 import os
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
+from dataclasses import replace
+from pathlib import Path
+
+from timing import HEADER, Command, compare
+
+TARGET = 0.5
+
+
+def measure(cordon: Command, rounds: int) -> None:
+    git = replace(cordon, argv=["git"], env={**cordon.env, "GIT_OPTIONAL_LOCKS": "0"})
+    files = git.plus("ls-files", "-z").output().split("\0")[:-1]
+    changes = {
+        f"`status`, 10 of {len(files):,} files changed": 'for f; do echo >>"$f"; done',
+        "the same, and a new ignore rule with its file": "echo '*.x' >>.gitignore; touch a.x",
+    }
+    ours, theirs = cordon.plus("status").time, git.plus("status").time
+    for work, script in changes.items():
+        some = files[:: len(files) // 10 or 1][:10]
+        cordon.plus("run", "--", "sh", "-ec", script, "sh", *some).output()
+        compare(work, ours, "`git status`", theirs, TARGET, rounds)
+    cordon.plus("discard").output()
 
 
 def main() -> None:
     if len(sys.argv) not in (3, 4):
         sys.exit(__doc__)
-    cordon, repository = os.path.abspath(sys.argv[1]), sys.argv[2]
-    rounds = int(sys.argv[3]) if len(sys.argv) == 4 else 21
+    program, repository = (Path(each).resolve() for each in sys.argv[1:3])
     with tempfile.TemporaryDirectory(dir="/var/tmp") as state:
-        env = {**os.environ, "CORDON_STATE_DIR": state, "GIT_OPTIONAL_LOCKS": "0"}
-
-        def run(*argv: str) -> str:
-            return subprocess.check_output(argv, cwd=repository, env=env, text=True)
-
-        def seconds(*argv: str) -> float:
-            start = time.perf_counter()
-            run(*argv)
-            return time.perf_counter() - start
-
-        def compare(case: str) -> None:
-            pairs = [(seconds(cordon, "status"), seconds("git", "status")) for _ in range(rounds)]
-            ours, gits = (statistics.median(times) for times in zip(*pairs, strict=True))
-            print(
-                f"{case}: cordon {ours * 1e3:.1f} ms, git {gits * 1e3:.1f} ms, {ours / gits:.2f}x"
-            )
-
-        files = run("git", "ls-files", "-z").split("\0")[:-1]
-        print(f"{len(files)} tracked files, medians of {rounds}")
-        edit = 'for f; do echo >>"$f"; done'
-        run(cordon, "run", "--", "sh", "-ec", edit, "sh", *files[:: len(files) // 10 or 1][:10])
-        compare("10 changes")
-        run(cordon, "run", "--", "sh", "-ec", "echo '*.bench' >>.gitignore; touch a.bench")
-        compare("and a new rule with an ignored file")
-        run(cordon, "discard")
+        print(HEADER)
+        cordon = Command([program], repository, {**os.environ, "CORDON_STATE_DIR": state})
+        measure(cordon, int(sys.argv[3]) if len(sys.argv) == 4 else 21)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,205 @@
+"""Starting and leaving a jail."""
+
+import contextlib
+import json
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from timing import Command, Cost, Failure, compare, duration, interleave, print_ratio, print_row
+
+from .setting import Bench, Missing, need
+
+ROUNDS = 101
+RUN = ("run", "--", "true")
+RUN_RM = ("run", "--rm", "--", "true")
+TOOLCHAINS = (".cargo", ".rustup", ".nvm", ".pyenv", ".m2", "go/pkg")
+USR_LINKS = [name for name in ("bin", "sbin", "lib", "lib64") if os.path.islink(f"/{name}")]
+
+
+def bubblewrap(bench: Bench, workspace: Path, *more_overlays: Path) -> Command:
+    argv: list[str | Path] = [need("bwrap"), "--unshare-all", "--die-with-parent", "--new-session"]
+    if "--overlay-src" not in bench.command(workspace, argv[0], "--help").output():
+        raise Missing("this bubblewrap has no overlays")
+    argv += ["--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc"]
+    for name in USR_LINKS:
+        argv += ["--symlink", os.readlink(f"/{name}"), f"/{name}"]
+    argv += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", bench.home]
+    for number, lower in enumerate([workspace, *more_overlays]):
+        upper, work = bench.make(f"upper{number}"), bench.make(f"work{number}")
+        argv += ["--overlay-src", lower, "--overlay", upper, work, lower]
+    return bench.command(workspace, *argv, "--chdir", workspace, "true")
+
+
+def start(bench: Bench) -> None:
+    tree = bench.tree()
+    ways = [bench.cordon(tree, *RUN), bench.cordon(tree, *RUN_RM), bubblewrap(bench, tree)]
+    kept, thrown, peer = interleave(ROUNDS, *(way.time for way in ways))
+    print_ratio("`run -- true`", kept.seconds, "bubblewrap, one overlay", peer.seconds, 1.0)
+    print_ratio("`run --rm -- true`", thrown.seconds, "the same", peer.seconds, 1.2)
+
+
+def toolchains(bench: Bench) -> None:
+    tree = bench.tree()
+    folders = [bench.make(f"home/{name}") for name in TOOLCHAINS]
+    for folder in folders:
+        (folder / "present").touch()
+    bench.cordon(tree, "run", "--rm", "--", "rm", *(each / "present" for each in folders)).output()
+    ours, theirs = bench.cordon(tree, *RUN).time, bubblewrap(bench, tree, *folders).time
+    compare("`run -- true`, six toolchains", ours, "bubblewrap, seven overlays", theirs, 1, ROUNDS)
+
+
+@contextlib.contextmanager
+def podman(bench: Bench, tree: Path) -> Iterator[Command]:
+    """The host's /usr stands in for an image, so nothing is pulled or unpacked."""
+    root, runtime = bench.make("rootfs"), bench.make("run")
+    for name in USR_LINKS:
+        (root / name).symlink_to(os.readlink(f"/{name}"))
+    base = bench.command(
+        tree,
+        *(need("podman"), "--cgroup-manager=cgroupfs", "--events-backend=none"),
+        PATH="/usr/bin:/bin:/usr/sbin",
+        XDG_RUNTIME_DIR=str(runtime),
+    )
+    mounts = ["-v", "/usr:/usr:ro", "-v", f"{tree}:/workspace:O", "-w", "/workspace"]
+    try:
+        yield base.plus("run", "--rm", "--network=none", *mounts, "--rootfs", root, "true")
+    finally:
+        # Some of what it made belongs to subordinate ids, and it leaves a process waiting.
+        with contextlib.suppress(Failure):
+            base.plus("unshare", "rm", "-rf", root).output()
+        for record in runtime.glob("libpod/tmp/pause.pid"):
+            os.kill(int(record.read_text()), signal.SIGKILL)
+
+
+def node_env(bench: Bench) -> dict[str, str]:
+    return {"PATH": f"{bench.env['PATH']}:{Path(need('node')).parent}"}
+
+
+@contextlib.contextmanager
+def codex(bench: Bench, tree: Path) -> Iterator[Command]:
+    settings = 'sandbox_mode = "workspace-write"\n[analytics]\nenabled = false\n'
+    (bench.make("home/.codex") / "config.toml").write_text(settings)
+    yield bench.command(tree, need("codex"), "sandbox", "--", "true", **node_env(bench))
+
+
+@contextlib.contextmanager
+def sandbox_runtime(bench: Bench, tree: Path) -> Iterator[Command]:
+    settings = {
+        "network": {"allowedDomains": [], "deniedDomains": []},
+        "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
+    }
+    (bench.home / ".srt-settings.json").write_text(json.dumps(settings))
+    yield bench.command(tree, need("srt"), "true", **node_env(bench))
+
+
+PEERS: dict[str, Callable[[Bench, Path], contextlib.AbstractContextManager[Command]]] = {
+    "rootless podman": podman,
+    "`codex sandbox`": codex,
+    "sandbox-runtime": sandbox_runtime,
+}
+
+
+def peers(bench: Bench) -> None:
+    tree, work = bench.tree(), "`run --rm -- true`"
+    for name, prepare in PEERS.items():
+        try:
+            with prepare(bench, tree) as peer:
+                peer.output()
+                compare(work, bench.cordon(tree, *RUN_RM).time, name, peer.time, 0.1, 9)
+        except (Missing, Failure) as why:
+            print_row(work, "", name, f"not measured: {why}")
+
+
+def unwritten_bytes() -> int:
+    fields = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
+    return (int(fields["Dirty:"]) + int(fields["Writeback:"])) << 10
+
+
+def dirty(bench: Bench) -> None:
+    ours = bench.cordon(bench.tree(), *RUN).time
+    os.sync()
+    [before] = interleave(ROUNDS // 4, ours)
+    with (bench.folder / "ballast").open("wb", buffering=0) as ballast:
+        for _ in range(1024):
+            ballast.write(b"x" * (1 << 20))
+        [during] = interleave(ROUNDS // 4, ours, warm_up=False)
+        left = unwritten_bytes()
+        ballast.truncate(0)
+    work = f"`run -- true`, 1 GiB unwritten ({left / (1 << 30):.1f} still so at the end)"
+    print_ratio(work, during.seconds, "itself, quiet disk", before.seconds, 2)
+
+
+def scale(bench: Bench) -> None:
+    small = bench.tree(500)
+    for number in range(1000):
+        bench.cordon(small, "run", "-b", "deep", "--", "touch", f"new{number}").time()
+    ways = {
+        "500,000 files": bench.cordon(bench.tree(500_000), *RUN),
+        "1,000 snapshots": bench.cordon(small, "run", "-b", "deep", "--", "true"),
+    }
+    os.sync()
+    plain = bench.cordon(small, *RUN).time
+    for name, way in ways.items():
+        compare(f"`run -- true`, {name}", way.time, "itself, 500 files", plain, 1.5, ROUNDS)
+
+
+def processes_with(home: Path) -> int:
+    """Jails' inits have no environment, so any of this user's counts."""
+    count = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            status = (process / "status").read_text()
+            count += f"Uid:\t{os.getuid()}\t" in status and (
+                "Name:\tcordon-init" in status or bytes(home) in (process / "environ").read_bytes()
+            )
+    return count
+
+
+def holdings(bench: Bench) -> dict[str, int]:
+    """Descriptors and a jail's own mounts cannot outlast its processes."""
+    return {
+        "processes": processes_with(bench.home),
+        "mounts": len(Path("/proc/self/mountinfo").read_text().splitlines()),
+        "KiB": int(bench.shell(bench.home, "chmod -R u+rX .; du -sk").output().split()[0]),
+    }
+
+
+def all_at_once(command: Command, count: int) -> None:
+    """Each jail says that it has started, and ends only when all have."""
+    (release_read, release), (started, started_write) = os.pipe(), os.pipe()
+    waiting = command.plus("sh", "-c", "echo; exec cat >/dev/null")
+    pids = [waiting.spawn(release_read, started_write) for _ in range(count)]
+    os.close(release_read)
+    os.close(started_write)
+    os.set_blocking(started, False)
+    running, deadline = 0, time.monotonic() + 120
+    while running < count and time.monotonic() < deadline:
+        time.sleep(0.02)
+        with contextlib.suppress(BlockingIOError):
+            running += len(os.read(started, count))
+    os.close(release)
+    failed = sum(os.waitpid(pid, 0)[1] != 0 for pid in pids)
+    os.close(started)
+    if failed or running < count:
+        raise Failure(f"of {count} jails, {running} ran at once and {failed} failed")
+
+
+def crowd(bench: Bench) -> None:
+    run = bench.cordon(bench.tree(), "run", "--rm", "--")
+
+    def together() -> Cost:
+        begun = time.perf_counter()
+        all_at_once(run, 200)
+        return Cost(time.perf_counter() - begun)
+
+    def in_a_row() -> Cost:
+        return Cost(sum(run.plus("true").time().seconds for _ in range(10_000)))
+
+    run.plus("true").output()
+    for name, way in {"200 jails at once": together, "10,000 in a row": in_a_row}.items():
+        before, cost, after = holdings(bench), way(), holdings(bench)
+        left = ", ".join(f"{after[kind] - before[kind]} {kind}" for kind in after)
+        print_row(f"{name}, all successful", duration(cost.seconds), "left behind", left)
