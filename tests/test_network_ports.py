@@ -150,3 +150,27 @@ def test_it_says_what_it_is_when_run_by_hand(folder):
     if not program.exists():
         program = CORDON.parents[1] / "libexec/cordon/cordon-net"
     assert "started by cordon itself" in folder.host(program, status=2).stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow", "example.test"]])
+def test_localhost_has_both_families_for_a_client_that_asks_what_is_configured(user, flags):
+    source = """
+from socket import *
+for family in AF_INET, AF_INET6, AF_UNSPEC:
+    found = getaddrinfo("localhost", 80, family, flags=AI_ADDRCONFIG)
+    print(*sorted({each[4][0] for each in found}))
+"""
+    said = user.cordon("run", *flags, "--", "python3", "-Sc", source).stdout
+    assert said == "127.0.0.1\n::1\n127.0.0.1 ::1\n"
+
+
+def test_a_server_in_the_jail_is_reached_under_each_of_its_names_despite_the_proxy(user):
+    source = """
+import http.server, socket, threading, urllib.request
+server = http.server.HTTPServer(("0.0.0.0", 8000), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+for host in "localhost", "0.0.0.0", socket.gethostname(), "app.localhost":
+    print(urllib.request.urlopen(f"http://{host}:8000/").status)
+"""
+    result = user.cordon("run", "--allow", "example.test", "--", "python3", "-Sc", source)
+    assert result.stdout == "200\n" * 4 and "refused" not in result.stderr

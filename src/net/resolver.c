@@ -50,6 +50,12 @@ static enum net_dns_code resolve(struct resolver *resolver, const struct net_que
         return NET_DNS_NO_SUCH_NAME;
     int ports[NET_PORTS_MAX];
     size_t count = net_allowed_ports(&server->allowlist, name, ports);
+    /* Such a name means the jail's own loopback (RFC 6761), which no rule has to open. */
+    if (!count && text_ends_with(name, ".localhost")) {
+        static const struct in6_addr loopback = {.s6_addr = {[10] = 0xff, 0xff, 127, 0, 0, 1}};
+        *address = question->wants_ipv4 ? &loopback : NULL;
+        return NET_DNS_OK;
+    }
     if (!count && question->wants_ipv4)
         net_refuse(server, (struct net_decision){"dns", name}, NULL);
     if (!count || !question->wants_ipv4)
@@ -86,10 +92,7 @@ static void run_resolver(void *context)
 
 int net_resolver_start(struct net_server *server, struct error *err)
 {
-    /* With AI_ADDRCONFIG, glibc asks for no IPv4 address while 127.0.0.1 is the only one here. */
-    struct in6_addr address = numbered_address(0);
-    if (net_inside_add_address(&server->inside, &address, 0) < 0)
-        return error_sys(err, "cannot add an address to the jail's loopback");
+    struct in6_addr address;
     policy_parse_address(NETWORK_RESOLVER, &address);
     struct resolver *resolver = xcalloc(1, sizeof(*resolver));
     resolver->server = server;

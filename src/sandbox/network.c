@@ -36,8 +36,10 @@ static void add_proxy(struct network_draft *draft)
     json_add_int(draft->orders, "proxy", NETWORK_PROXY_PORT);
     for (size_t i = 0; i < ARRAY_LEN(variables); i++)
         jail_plan_set_env(draft->plan, variables[i], proxy);
-    network_draft_env(draft, "no_proxy", "localhost,127.0.0.1,::1");
-    network_draft_env(draft, "NO_PROXY", "localhost,127.0.0.1,::1");
+    /* The names under which a server in the jail announces itself. */
+    static const char local[] = "localhost,127.0.0.1,::1,0.0.0.0,cordon";
+    network_draft_env(draft, "no_proxy", local);
+    network_draft_env(draft, "NO_PROXY", local);
     AUTO_FREE char *resolv = realpath("/etc/resolv.conf", NULL);
     if (resolv && (path_below(resolv, "/etc") || network_draft_shows(draft, resolv)))
         network_draft_file(draft, resolv, "nameserver " NETWORK_RESOLVER "\n", 0444);
