@@ -172,3 +172,11 @@ def test_killing_cordon_half_way_leaves_one_whole_folder(project, phase):
     running.kill()
     wait_for(lambda: processes.state(init) in "XZ", "init to end")
     assert project.sh("ls -A; cat */*/* | wc -c") in ("old\n800\n", "new\n800\n")
+
+
+def test_listing_a_renamed_folder_does_not_change_it(project):
+    project.write({"old/file": "", "old/inner/file": ""})
+    times = "stat -c %z new new/inner"
+    # Longer than a tick of the clock that stamps files.
+    lines = project.sh(f"mv old new; {times}; sleep 0.05; tar -cf /tmp/t new; {times}").splitlines()
+    assert lines[:2] == lines[2:]

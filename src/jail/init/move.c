@@ -86,6 +86,10 @@ static int link_tree(int old_parent, const char *old_name, int new_parent, const
                                    : linkat(old, name, new, name, 0) < 0 && errno != ENOENT)
             return -1;
     }
+    /* OverlayFS marks a folder that took such links, and the first listing drops the mark. That
+     * moves the ctime, which tar would take for a change while it reads. */
+    strv_free(&names);
+    fs_list(new, "", &names, NULL);
     copy_attributes(old, new);
     if (fchmod(new, st.st_mode & 07777) < 0)
         return -1;
