@@ -88,6 +88,19 @@ def test_settings_of_tools_arrive_without_credentials(project):
     assert TOKEN in project.sh("cat ~/.m2/settings.xml", "--show", "~/.m2/settings.xml")
 
 
+def test_other_copies_of_maven_and_gradle_settings_hold_no_credentials(project):
+    xml, lines = f"<s><password>{TOKEN}</password></s>", f'password = "{TOKEN}"\n'
+    names = [".m2/settings-work.xml", ".m2/settings.xml.bak", "maven/conf/settings.xml"]
+    names += [".m2/settings-security.xml", ".gradle/gradle.properties~", ".gradle/init.gradle.kts"]
+    names += ["gradle/init.d/repo.gradle", "gradle/init.gradle"]
+    project.write({name: xml if ".xml" in name else lines for name in names}, project.home)
+    env = {"MAVEN_HOME": f"{project.home}/maven", "GRADLE_USER_HOME": f"{project.home}/gradle"}
+    search = f"grep -rl {TOKEN} ~ || true"
+    assert len(project.sh(search, "--show", "~/**", env=env).split()) == len(names)
+    assert project.sh(search, env=env) == ""
+    assert project.sh("ls ~/.m2; cat ~/.m2/*", env=env) == "settings-work.xml\n<s></s>"
+
+
 def test_git_has_the_users_name_and_ignores_but_no_credentials(repo):
     files = {
         ".config/git/config": "[user]\nname = Overridden\n[init]\ndefaultBranch = trunk\n",
