@@ -1,8 +1,10 @@
 """Projects with paths of another group, which an overlay in a user namespace cannot copy up."""
 
 import os
+import shlex
 
 import pytest
+from support.project import CORDON
 
 
 @pytest.fixture
@@ -50,3 +52,13 @@ def test_a_project_too_large_to_copy_gets_the_message(repo, group):
     repo.host("chgrp", "-R", group, ".")
     said = repo.cordon("run", "touch", "src/new", status=1).stderr
     assert " belong to " in said and f"chgrp -hR {os.getgid()} {repo.root}" in said
+
+
+def test_the_search_goes_far_only_when_the_output_has_the_error(repo, group):
+    repo.write({f"many/{i}": "" for i in range(300)} | {"many/far/away/file": ""})
+    repo.host("chgrp", "-R", group, "many/far/away")
+    assert repo.cordon("run", "false", status=1).stderr == ""
+    touch = ["run", "touch", "many/far/away/new"]
+    assert "many/far/away belongs to " in repo.cordon(*touch, status=1).stderr
+    on_terminal = repo.host("script", "-qc", shlex.join([str(CORDON), *touch]), "/dev/null")
+    assert "many/far/away belongs to " in on_terminal.stdout

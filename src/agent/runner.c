@@ -97,9 +97,9 @@ static void add_refusals(const struct runner *runner, bool failed, struct buf *t
 /* An overlay gives this for a file whose owner the jail cannot map, which no model could guess. */
 static void explain_overflow(const struct runner *runner, struct buf *text)
 {
-    if (!strstr(buf_str(text), strerror(EOVERFLOW)))
+    if (!jail_tells_of_overflow(buf_str(text), text->len))
         return;
-    AUTO_FREE char *why = jail_plan_explain_owners(sandbox_plan(runner->sandbox));
+    AUTO_FREE char *why = jail_plan_explain_owners(sandbox_plan(runner->sandbox), true);
     if (!why)
         return;
     buf_add_str(text, "\n[");

@@ -68,7 +68,7 @@ static void report(const struct cli_args *args, struct sandbox *sandbox,
     } else if (result->reason) {
         remark("%s", result->reason);
     } else if (result->status && result->status < EXIT_TIMED_OUT && !remark_is_quiet()) {
-        AUTO_FREE char *owners = jail_plan_explain_owners(sandbox_plan(sandbox));
+        AUTO_FREE char *owners = jail_plan_explain_owners(sandbox_plan(sandbox), result->overflow);
         if (owners)
             remark("%s", owners);
     }

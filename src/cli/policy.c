@@ -48,7 +48,7 @@ static int show(const struct cli_args *args, const struct strv *operands, struct
     AUTO_BUF text = {0};
     cli_policy_text(&policy, &plan, &text);
     fputs(buf_str(&text), stdout);
-    AUTO_FREE char *owners = jail_plan_explain_owners(&plan);
+    AUTO_FREE char *owners = jail_plan_explain_owners(&plan, true);
     if (owners)
         remark("%s", owners);
     return 0;

@@ -65,7 +65,11 @@ struct jail_result {
     int status; /* as `cordon run` exits: 128+N for a signal, 124, 126, 127 */
     /* For people, such as "out of memory: limit 512M", or NULL. The caller frees it. */
     char *reason;
+    bool overflow; /* jail_tells_of_overflow() held for a piece of its output */
 };
+
+/* Whether a command's output has the English text of EOVERFLOW. */
+bool jail_tells_of_overflow(const char *output, size_t len);
 
 /* Optional: makes the namespaces and lets init load while the caller makes the plan. The result is
  * only for jail_start() or jail_stop(). It is NULL if that failed; jail_start() then tells why. */

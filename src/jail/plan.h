@@ -97,7 +97,8 @@ void jail_plan_put_file(struct jail_plan *plan, const char *path, const struct b
 
 /* For after a command has failed. An overlay cannot change what belongs to another user or group,
  * and says only EOVERFLOW. Returns a remark that names such paths in the workspace and the fix, for
- * the caller to free; or NULL. It looks at a bounded number of paths, those near `cwd` first. */
-char *jail_plan_explain_owners(const struct jail_plan *plan);
+ * the caller to free; or NULL. It looks at a bounded number of paths, those near `cwd` first, and
+ * at very few unless `thorough`. */
+char *jail_plan_explain_owners(const struct jail_plan *plan, bool thorough);
 
 void jail_plan_free(struct jail_plan *plan);

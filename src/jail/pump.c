@@ -1,6 +1,7 @@
 #include "jail/pump.h"
 
 #include "base/fd.h"
+#include "jail/jail.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -68,6 +69,7 @@ void pump_out_step(struct pump_out *pump)
 {
     if (!pump->pending.len) {
         ssize_t got = fd_read_some(pump->from, &pump->pending, smaller(BLOCK, pump->left));
+        pump->overflow |= jail_tells_of_overflow(pump->pending.data, pump->pending.len);
         if (got == 0)
             fd_close(&pump->from);
         if (pump->left != SIZE_MAX)

@@ -19,6 +19,7 @@ struct pump_out {
     void (*output)(void *context, int stream, const char *bytes, size_t len);
     void *context;
     int stream;
+    bool overflow; /* see struct jail_result */
 };
 
 #define PUMP_OUT_NONE ((struct pump_out){.from = -1, .to = -1})

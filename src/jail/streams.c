@@ -118,6 +118,12 @@ bool streams_are_done(const struct streams *streams)
            terminal_is_done(&streams->terminal);
 }
 
+bool streams_saw_overflow(const struct streams *streams)
+{
+    return streams->outputs[0].overflow || streams->outputs[1].overflow ||
+           streams->terminal.overflow;
+}
+
 int streams_close(struct streams *streams, struct jail *jail, bool killed)
 {
     int failure = 0;

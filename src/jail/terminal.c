@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/process.h"
+#include "jail/jail.h"
 #include "jail/pump.h"
 
 #include <errno.h>
@@ -273,6 +274,7 @@ static bool read_pty(struct terminal *terminal)
     /* Before a prompt is shown, since the answer may be a password. */
     look(terminal);
     note_screen_modes(terminal);
+    terminal->overflow |= jail_tells_of_overflow(terminal->output.data, terminal->output.len);
     drop_echo(terminal);
     if (!terminal->raw)
         drop_returns(terminal);

@@ -24,6 +24,7 @@ struct terminal {
     bool wants_raw;
     bool raw;
     bool hung_up;
+    bool overflow;          /* see struct jail_result */
     struct termios saved;   /* the terminal's modes, while it is raw */
     struct termios initial; /* the pty's */
     pid_t first_job;

@@ -18,8 +18,9 @@ enum {
     COPIES_MAX = 50000,
     COPIED_BYTES_MAX = 256 << 20,
     DEPTH_MAX = 128,
-    /* Keeps the search after a failure to some tens of milliseconds in any tree. */
+    /* Some tens of milliseconds in any tree, and a fraction of one. */
     SEARCHED_MAX = 20000,
+    GLANCED_MAX = 100,
     NAMED_MAX = 3,
 };
 
@@ -106,6 +107,7 @@ struct search {
     struct strv folders; /* still to be read from `next` on, the shallowest first */
     size_t next;
     size_t entries;
+    size_t entries_max;
     struct strv found; /* the first few */
     size_t found_count;
     bool other_owner;
@@ -135,13 +137,13 @@ static void look_at(struct search *search, const char *folder, const char *name,
 static void search_from(struct search *search, const char *start, const char *skipped)
 {
     strv_add(&search->folders, start);
-    while (search->next < search->folders.len && search->entries < SEARCHED_MAX) {
+    while (search->next < search->folders.len && search->entries < search->entries_max) {
         const char *folder = search->folders.items[search->next++];
         DIR *stream = skipped && streq(folder, skipped) ? NULL : opendir(folder);
         if (!stream)
             continue;
         for (const struct dirent *entry;
-             search->entries++ < SEARCHED_MAX && (entry = readdir(stream));) {
+             search->entries++ < search->entries_max && (entry = readdir(stream));) {
             struct stat st;
             if (!streq(entry->d_name, ".") && !streq(entry->d_name, "..") &&
                 fstatat(dirfd(stream), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0)
@@ -179,9 +181,10 @@ static char *describe(const struct search *search)
     return buf_take(&text);
 }
 
-char *jail_plan_explain_owners(const struct jail_plan *plan)
+char *jail_plan_explain_owners(const struct jail_plan *plan, bool thorough)
 {
-    struct search search = {plan->volumes[0].source};
+    struct search search = {plan->volumes[0].source,
+                            .entries_max = thorough ? SEARCHED_MAX : GLANCED_MAX};
     index_shims(&plan->volumes[0], &search.shims);
     const char *below = path_below(plan->cwd, search.workspace);
     if (below && *below) {
