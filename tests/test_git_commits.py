@@ -259,6 +259,38 @@ def test_branch_refuses_hunks_that_rest_on_uncommitted_work(repo):
     assert "name of a branch" in repo.cordon("apply", "--branch=a..b", status=2).stderr
 
 
+def test_branch_leaves_uncommitted_work_out_of_a_moved_file(repo):
+    repo.write({"numbers": LINES})
+    repo.commit("Numbers")
+    repo.write({"numbers": LINES.replace("19\n", "user\n"), "notes": "the user's notes\n"})
+    repo.sh("mv numbers moved; sed -i 's/^2$/box/' moved; mv notes moved-notes")
+    assert "moved-notes" in repo.cordon("apply", "--branch=b", status=1).stderr
+    repo.cordon("apply", "--branch=b", "--keep-host")
+    assert repo.git("ls-tree", "--name-only", "b").split() == ["README", "moved", "src"]
+    assert repo.git("show", "b:moved") == LINES.replace("\n2\n", "\nbox\n")
+
+
+def test_branch_does_not_delete_what_the_box_never_saw(repo):
+    repo.write({"src/main.c": "uncommitted\n"})
+    repo.sh("rm README src/main.c")
+    repo.write({"README": "later\n"})
+    repo.git("commit", "-q", "-m", "Later", "README")
+    assert "README" in repo.cordon("apply", "--branch=b", status=1).stderr
+    repo.cordon("apply", "--branch=b", "--keep-host")
+    assert repo.git("ls-tree", "--name-only", "b") == "README\n"
+
+
+def test_files_can_be_applied_after_the_host_pruned_what_the_commits_rest_on(repo):
+    repo.sh(COMMIT)
+    repo.git("commit", "-q", "--amend", "-m", "Amended")
+    repo.git("reflog", "expire", "--expire=now", "--all")
+    repo.git("gc", "-q", "--prune=now")
+    assert "cannot read the box's commits" in repo.cordon("status").stderr
+    repo.cordon("apply")
+    assert repo.read("new") == "new\n"
+    assert repo.sh("git log --format=%s") == "Amended\n"
+
+
 def test_branch_converts_line_endings_as_git_would(repo):
     repo.write({".gitattributes": "*.txt text eol=crlf\n", "a.txt": LINES.replace("\n", "\r\n")})
     repo.commit("Text")

@@ -1,11 +1,13 @@
 #include "review/branch_tree.h"
 
 #include "base/path.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "box/git_diff.h"
 #include "review/git.h"
 #include "review/host_git.h"
 #include "review/lines.h"
+#include "review/pairs.h"
 
 enum { TIMEOUT_MS = 10 * 60 * 1000, MAX_NAMED = 20 };
 
@@ -18,6 +20,8 @@ struct builder {
     char *parent;     /* the tree to start from */
     struct buf mends; /* lines for update-index, where the box's whole file is not what to commit */
     struct strv tangled; /* files whose hunks cannot be told from uncommitted work */
+    struct table rows;   /* from a path to its struct git_diff_row */
+    struct table moves;  /* from either path of a renamed file to its struct review_pair */
     struct error *err;
 };
 
@@ -139,23 +143,93 @@ static int started_from_parent(const struct builder *builder, const struct revie
     return id ? streq(id, row->old_id) : -1;
 }
 
+/* Returns 1 if the box saw the file that it deletes, so that nothing unseen goes with it. */
+static int saw_deleted(const struct builder *builder, const struct review_change *change)
+{
+    const struct box_entry *entry = box_view_find(&builder->review->view, change->path);
+    struct review_version host;
+    struct stat st;
+    if (review_version_on_disk(builder->review->root, change->path, &host, &st, builder->err) < 0)
+        return -1;
+    if (!st.st_mode || (entry && box_base_is_current(&entry->base, &st)))
+        return 1;
+    return review_version_equal(&host, &change->base, builder->err);
+}
+
+static void settle_tangle(struct builder *builder, const struct git_diff_row *row)
+{
+    if (builder->request->choice == REVIEW_KEEP_HOST)
+        keep_parents_version(builder, row);
+    else if (builder->request->choice != REVIEW_TAKE_BOX)
+        strv_add(&builder->tangled, row->path);
+}
+
+/* A moved file takes the user's uncommitted edits along, so it is judged as an edit of the file
+ * that it was. */
+static int judge_move(struct builder *builder, const struct review_pair *pair,
+                      const struct git_diff_row *row)
+{
+    const struct git_diff_row *source = table_get(&builder->rows, pair->old_path);
+    struct review_change edit = *review_find(builder->review, pair->old_path);
+    struct git_diff_row whole = *row;
+    edit.after = pair->change->after;
+    if (source) {
+        whole.old_id = source->old_id;
+        whole.old_mode = source->old_mode;
+    }
+    int clean = started_from_parent(builder, &edit, &whole);
+    if (clean == 0)
+        clean = merge_hunks(builder, &edit, &whole);
+    if (clean == 0)
+        settle_tangle(builder, row);
+    if (clean == 0 && source)
+        settle_tangle(builder, source);
+    return clean < 0 ? -1 : 0;
+}
+
 static int judge(struct builder *builder, const struct git_diff_row *row)
 {
     const struct review_change *change = review_find(builder->review, row->path);
     if (!change || !change->selected)
         return error_set(builder->err, "git wants to commit %s, which the box did not change",
                          row->path);
+    const struct review_pair *move = table_get(&builder->moves, row->path);
+    if (move && !*row->new_id)
+        return 0;
+    if (move && !*row->old_id)
+        return judge_move(builder, move, row);
     int clean = started_from_parent(builder, change, row);
     if (clean == 1 && *row->new_id && !streq(mode_for(change, row), row->new_mode))
         mend(builder, mode_for(change, row), row->new_id, row->path);
-    /* A deletion holds nothing of the user's. */
     if (clean == 0)
-        clean = *row->new_id ? merge_hunks(builder, change, row) : 1;
-    if (clean == 0 && builder->request->choice == REVIEW_KEEP_HOST)
-        keep_parents_version(builder, row);
-    else if (clean == 0 && builder->request->choice != REVIEW_TAKE_BOX)
-        strv_add(&builder->tangled, row->path);
+        clean = *row->new_id ? merge_hunks(builder, change, row) : saw_deleted(builder, change);
+    if (clean == 0)
+        settle_tangle(builder, row);
     return clean < 0 ? -1 : 0;
+}
+
+static int judge_all(struct builder *builder, struct buf *text)
+{
+    AUTO_REVIEW_PAIRS pairs = {0};
+    if (review_pairs_make(builder->review, true, &pairs, builder->err) < 0)
+        return -1;
+    for (size_t i = 0; i < pairs.count; i++) {
+        if (pairs.items[i].similarity) {
+            table_put(&builder->moves, pairs.items[i].old_path, &pairs.items[i]);
+            table_put(&builder->moves, pairs.items[i].change->path, &pairs.items[i]);
+        }
+    }
+    AUTO_FREE struct git_diff_row *rows = NULL;
+    size_t count = 0;
+    struct git_diff_row row;
+    for (size_t at = 0; git_diff_next(text, &at, &row);)
+        *PUSH(rows, count) = row;
+    for (size_t i = 0; i < count; i++)
+        table_put(&builder->rows, rows[i].path, &rows[i]);
+    for (size_t i = 0; i < count; i++)
+        if (judge(builder, &rows[i]) < 0)
+            return -1;
+    return 0;
 }
 
 static int refuse_tangled(const struct builder *builder)
@@ -244,12 +318,9 @@ static int fill_index(struct builder *builder, const struct buf *removed, const 
         git(builder,
             REVIEW_ARGS("diff-index", "--cached", "--raw", "-z", "--no-renames", "--no-abbrev",
                         builder->parent),
-            NULL, &rows) < 0)
+            NULL, &rows) < 0 ||
+        judge_all(builder, &rows) < 0)
         return -1;
-    struct git_diff_row row;
-    for (size_t at = 0; git_diff_next(&rows, &at, &row);)
-        if (judge(builder, &row) < 0)
-            return -1;
     if (builder->tangled.len)
         return refuse_tangled(builder);
     return git(builder, REVIEW_ARGS("update-index", "-z", "--index-info"), &builder->mends, NULL);
@@ -277,6 +348,8 @@ static void free_builder(struct builder *builder)
     free(builder->parent);
     buf_free(&builder->mends);
     strv_free(&builder->tangled);
+    table_free(&builder->rows);
+    table_free(&builder->moves);
 }
 
 int review_branch_tree(const struct review *review, const struct review_request *request,

@@ -78,11 +78,17 @@ static int add_tip(struct review_commits *commits, const struct box_repo *repo, 
         .input = &input,
         .output = &log,
         .max_output = MAX_LOG,
+        .may_fail = true,
     };
-    if (review_git_run(commits->git, &call, err) < 0)
-        return -1;
-    if (!log.len)
-        return 0;
+    int status = review_git_run(commits->git, &call, err);
+    if (status > 0) {
+        AUTO_FREE char *name = text_printable_name(line + len + 1);
+        remark("warning: git cannot read the box's commits on %s, so they are neither listed nor "
+               "applied; the host may have pruned a commit that they rest on",
+               name);
+    }
+    if (status != 0 || !log.len)
+        return status < 0 ? -1 : 0;
     if (commits->count == MAX_TIPS)
         return error_set(err, "the box has more than %d branches with new commits", MAX_TIPS);
     struct review_tip *tip = PUSH(commits->tips, commits->count);
