@@ -248,6 +248,24 @@ def test_undo_leaves_the_boxs_newer_work_alone(project):
     assert project.sh("cat a b") == "2\n1\n"
 
 
+@pytest.mark.parametrize("applies", [1, 2])
+def test_work_that_builds_on_an_undone_apply_is_applied_whole(project, applies):
+    project.write({"long": numbered(), "back": "old\n"})
+    before = host_tree(project)
+    project.sh("sed -i '2s/.*/first/' long; mkdir d; echo 1 >d/new; rm back")
+    project.cordon("apply")
+    project.sh("sed -i '9s/.*/second/' long; echo 2 >>d/new; echo again >back")
+    view = jail_tree(project)
+    if applies == 2:
+        project.cordon("apply")
+    for _ in range(applies):
+        project.cordon("apply", "--undo")
+    assert host_tree(project) == before
+    assert jail_tree(project) == view
+    project.cordon("apply")
+    assert host_tree(project) == view
+
+
 def test_an_apply_of_nothing_does_not_use_up_the_undo(project):
     project.sh("echo 1 >a")
     project.cordon("apply")

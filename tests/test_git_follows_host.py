@@ -51,6 +51,70 @@ def test_in_a_conflict_the_box_stays_on_its_commit(repo, box):
     assert "-host" not in commit_inside(repo)
 
 
+@pytest.mark.parametrize("runs_again", [False, True])
+def test_what_was_merged_in_does_not_become_the_boxs_own(repo, runs_again):
+    repo.git("switch", "-q", "-c", "feature")
+    (repo.root / "numbers").chmod(0o755)
+    host_commits(repo, {"numbers": LINES.replace("19\n", "feature\n")})
+    repo.git("switch", "-q", "main")
+    repo.sh("sed -i 's/^2$/box/' numbers")
+    repo.git("switch", "-q", "feature")
+    assert "feature" in repo.sh("test -x numbers; cat numbers")
+    repo.git("switch", "-q", "main")
+    if runs_again:
+        assert "feature" not in repo.sh("cat numbers")
+    repo.cordon("apply")
+    assert repo.read("numbers") == LINES.replace("\n2\n", "\nbox\n")
+    assert repo.git("diff", "--summary") == ""
+
+
+def test_the_host_may_change_again_what_was_merged_in(repo):
+    repo.sh("sed -i 's/^2$/box/' numbers; chmod 444 numbers")
+    host_commits(repo, {"numbers": LINES.replace("19\n", "first\n")})
+    assert "first" in repo.sh("cat numbers")
+    host_commits(repo, {"numbers": LINES.replace("19\n", "second\n")})
+    repo.cordon("apply")
+    assert repo.read("numbers") == LINES.replace("19\n", "second\n").replace("\n2\n", "\nbox\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "box"),
+    [
+        ("numbers", "git stash -q"),
+        ("numbers", "git checkout -q .; sed -i 's/^2$/box/' numbers"),
+        ("untracked", "git clean -qf"),
+    ],
+)
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_work_that_the_box_put_aside_and_the_host_then_committed(repo, name, box, saved_again):
+    files = {name: LINES.replace("19\n", "host\n")}
+    repo.write(files)
+    repo.sh(box)
+    repo.write(files if saved_again else {})
+    repo.commit("Host")
+    repo.sh("echo x >new; git add new")
+    assert "-host" not in commit_inside(repo)
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_work_that_the_box_built_on_and_the_host_then_committed(repo, saved_again):
+    files = {"numbers": LINES.replace("19\n", "host\n")}
+    repo.write(files)
+    repo.sh("sed -i 's/^18$/box/' numbers")
+    repo.write(files if saved_again else {})
+    repo.commit("Host")
+    assert commit_inside(repo) == ["-18", "+box"]
+    assert repo.sh("git log --format=%s -2") == "Box\nHost\n"
+
+
+def test_a_gc_inside_hides_neither_objects_nor_commits(repo):
+    repo.write({f"many/{n}": f"{n}\n" for n in range(100)})
+    repo.commit("Many")
+    repo.sh("git gc -q; echo x >new; git add new")
+    host_commits(repo, {f"many/{n}": f"host {n}\n" for n in range(100)})
+    assert repo.sh("git fsck; git status --short; git log --format=%s -1") == "A  new\nHost\n"
+
+
 def test_a_file_that_the_box_only_touched_shows_the_host_again(repo):
     repo.sh("touch README")
     repo.git("rm", "-q", "README")

@@ -6,6 +6,7 @@
 struct box_view_layers {
     struct box_layer *items; /* oldest first */
     size_t count;
+    bool has_new_bases; /* the last is no real layer, and holds those of box_view_set_base() */
 };
 
 /* Gathers layers and their entries, oldest first. It starts as {0}. */

@@ -195,6 +195,16 @@ static void gather_pieces(struct graft *graft, const struct strv *paths)
     mend_parents(graft);
 }
 
+static void rebase(struct graft *graft, const char *path)
+{
+    struct box_piece *piece = table_get(&graft->pieces, path);
+    const struct box_entry *entry = find_in(graft->from, path);
+    if (piece && entry) {
+        piece->entry.base = entry->base;
+        piece->base_view = graft->from;
+    }
+}
+
 static void free_graft(struct graft *graft)
 {
     for (size_t i = 0; i < graft->pieces.cap; i++)
@@ -244,6 +254,13 @@ static int build_layer(struct box *box, const struct graft *graft, const char *k
 int box_graft(struct box *box, const char *volume, const struct box_view *from,
               const struct strv *paths, const struct box_step *step, struct error *err)
 {
+    return box_graft_and_rebase(box, volume, from, paths, &(struct strv){0}, step, err);
+}
+
+int box_graft_and_rebase(struct box *box, const char *volume, const struct box_view *from,
+                         const struct strv *paths, const struct strv *rebased,
+                         const struct box_step *step, struct error *err)
+{
     AUTO_FREE char *key = box_volume_key(volume);
     const char *source = streq(volume, BOX_WORKSPACE) ? box->workspace.root : volume;
     CLEANUP(free_graft)
@@ -253,6 +270,8 @@ int box_graft(struct box *box, const char *volume, const struct box_view *from,
     };
     for (size_t i = 0; i < paths->len; i++)
         table_put(&graft.chosen, paths->items[i], NULL);
+    for (size_t i = 0; i < rebased->len; i++)
+        table_put(&graft.chosen, rebased->items[i], NULL);
     AUTO_BOX_LOCK lock = {0};
     AUTO_VIEW whole = {0};
     if (box_lock_journal(box, &lock, err) < 0 || open_layers(box, key, 0, &whole, err) < 0)
@@ -261,6 +280,8 @@ int box_graft(struct box *box, const char *volume, const struct box_view *from,
     if (open_layers(box, key, first, &graft.head, err) < 0)
         return -1;
     gather_pieces(&graft, paths);
+    for (size_t i = 0; i < rebased->len; i++)
+        rebase(&graft, rebased->items[i]);
 
     AUTO_BOX_STATE next = box_state_copy(&box->state);
     struct strv *layers = box_state_edit_layers(&next, key);

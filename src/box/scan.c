@@ -182,6 +182,24 @@ static bool is_needless_copy(const struct walk *walk, const struct folder *folde
            !has_own_attributes(original) && fd_same_content(copy, original) == 1;
 }
 
+/* `git gc` removes the folders of loose objects, and what the host commits later would be hidden
+ * with them. Objects are named by their content, so those that show again do no harm. Returns
+ * whether the entry has gone from the layer. */
+static bool uncover_objects(const struct walk *walk, const struct folder *folder, const char *path,
+                            const struct sighting *seen)
+{
+    if (folder->visit->is_fresh || !is_git_object(walk, path) ||
+        !streq(path_name(folder->visit->path), "objects") || strlen(seen->name) != 2 ||
+        strspn(seen->name, "0123456789abcdef") != 2)
+        return false;
+    if (is_whiteout(&seen->top))
+        return unlinkat(folder->top, seen->name, 0) == 0;
+    AUTO_FD fd = fs_open_beneath(folder->top, seen->name, O_RDONLY | O_DIRECTORY, 0);
+    if (fd >= 0)
+        fremovexattr(fd, BOX_XATTR_OPAQUE);
+    return false;
+}
+
 static int open_bases(struct walk *walk)
 {
     const struct box_scan *scan = walk->scan;
@@ -330,6 +348,8 @@ static int scan_sighting(struct walk *walk, const struct folder *folder, char **
         add_to_fingerprint(walk, *path, &seen->top);
     if (!walk->scan->is_live && is_needless_copy(walk, folder, *path, seen) &&
         unlinkat(folder->top, seen->name, 0) == 0)
+        return 0;
+    if (!walk->scan->is_live && uncover_objects(walk, folder, *path, seen))
         return 0;
 
     struct box_entry *entry = PUSH(walk->result->index.entries, walk->result->index.count);

@@ -36,6 +36,7 @@ struct box_scan_result {
 #define AUTO_BOX_SCAN CLEANUP(box_scan_free) struct box_scan_result
 #define BOX_SCAN_EMPTY ((struct box_scan_result){.bases = -1})
 
-/* Unless the layer is live, this removes the copies in it that OverlayFS made for no change. */
+/* Unless the layer is live, this removes the copies in it that OverlayFS made for no change,
+ * and what covers git's folders of loose objects. */
 int box_scan(const struct box_scan *scan, struct box_scan_result *out, struct error *err);
 void box_scan_free(struct box_scan_result *result);

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { BLOCK = 64 * 1024 };
@@ -119,6 +120,27 @@ int box_view_read_base(const struct box_view *view, const struct box_entry *entr
                        struct error *err)
 {
     return box_view_read_base_part(view, entry, 0, entry->base.node.size, out, err);
+}
+
+int box_view_set_base(struct box_view *view, const struct box_entry *entry, mode_t mode,
+                      const char *bytes, size_t len, struct error *err)
+{
+    struct box_view_layers *layers = view->layers;
+    if (!layers->has_new_bases)
+        *PUSH(layers->items, layers->count) =
+            (struct box_layer){.tree = -1, .bases = memfd_create("bases", MFD_CLOEXEC)};
+    layers->has_new_bases = true;
+    int bases = layers->items[layers->count - 1].bases;
+    off_t offset = bases < 0 ? -1 : lseek(bases, 0, SEEK_END);
+    if (offset < 0 || fd_write_all(bases, bytes, len) < 0)
+        return error_sys(err, "cannot keep the merge base of %s", entry->path);
+    view->entries[entry - view->entries].base = (struct box_base){
+        .node = {BOX_FILE, mode & 07777, len},
+        .kept = true,
+        .offset = (uint64_t)offset,
+        .layer = (int)layers->count - 1,
+    };
+    return 0;
 }
 
 static int file_same_as_base(const struct box_view *view, const struct box_entry *entry,

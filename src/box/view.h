@@ -81,6 +81,10 @@ int box_view_read_base_part(const struct box_view *view, const struct box_entry 
 int box_view_same_as_base(const struct box_view *view, const struct box_entry *entry,
                           struct error *err);
 
+/* Gives an entry another merge base, a regular file, in this view alone. */
+int box_view_set_base(struct box_view *view, const struct box_entry *entry, mode_t mode,
+                      const char *bytes, size_t len, struct error *err);
+
 struct box_node box_node_of(const struct stat *st);
 /* Whether the host's file is the very one that was recorded. If not, it may still be equal. */
 bool box_base_is_current(const struct box_base *base, const struct stat *st);
@@ -93,3 +97,8 @@ bool box_base_is_current(const struct box_base *base, const struct stat *st);
  * on return. */
 int box_graft(struct box *box, const char *volume, const struct box_view *from,
               const struct strv *paths, const struct box_step *step, struct error *err);
+/* Likewise, and each of `rebased` keeps what the head has there but takes the merge base of `from`.
+ */
+int box_graft_and_rebase(struct box *box, const char *volume, const struct box_view *from,
+                         const struct strv *paths, const struct strv *rebased,
+                         const struct box_step *step, struct error *err);

@@ -95,17 +95,44 @@ bool review_journal_is_bound(const struct box *box, const struct review_record *
     return token && streq(token, record->box_token);
 }
 
+/* Where the box has built on what an undo takes back, its version stays, and now counts from before
+ * the apply: the next apply then writes both steps, and not the second alone. */
+static int list_built_upon(const struct review_record *record, struct box *box,
+                           const struct box_view *then, struct strv *paths, struct error *err)
+{
+    AUTO_VIEW now = {0};
+    if (box_view_open(box, BOX_PRESENT, BOX_WORKSPACE, &now, err) < 0)
+        return -1;
+    for (size_t i = 0; i < record->count; i++) {
+        const struct box_entry *applied = box_view_find(then, record->steps[i].path);
+        const struct box_entry *newer = box_view_find(&now, record->steps[i].path);
+        if (!applied || !newer || newer->base.state != BOX_BASE_KNOWN ||
+            applied->base.node.type == BOX_FOLDER || applied->now.type == BOX_FOLDER ||
+            newer->now.type == BOX_FOLDER)
+            continue;
+        struct review_version written = review_version_in_box(then, applied);
+        struct review_version base = review_version_in_base(&now, newer);
+        if (review_version_equal(&written, &base, NULL) == 1)
+            strv_add(paths, newer->path);
+    }
+    return 0;
+}
+
 /* The head has moved on if this was done before a crash. */
 static int graft(const struct review_record *record, struct box *box, struct error *err)
 {
-    if (!record->graft.len || box_head(box) != record->head)
+    if (box_head(box) != record->head)
         return 0;
     AUTO_VIEW source = {0};
-    if (record->is_undo && box_view_open(box, record->source, BOX_WORKSPACE, &source, err) < 0)
+    AUTO_STRV rebased = {0};
+    if (record->is_undo && (box_view_open(box, record->source, BOX_WORKSPACE, &source, err) < 0 ||
+                            list_built_upon(record, box, &source, &rebased, err) < 0))
         return -1;
+    if (!record->graft.len && !rebased.len)
+        return 0;
     struct box_step step = {"apply", record->is_undo ? "apply --undo" : "apply"};
-    return box_graft(box, BOX_WORKSPACE, record->is_undo ? &source : NULL, &record->graft, &step,
-                     err);
+    return box_graft_and_rebase(box, BOX_WORKSPACE, record->is_undo ? &source : NULL,
+                                &record->graft, &rebased, &step, err);
 }
 
 /* What follows the files: the box lets go of them or takes them back, and the refs move. */

@@ -10,6 +10,8 @@
 #include "box/repo.h"
 #include "box/view.h"
 
+#include <unistd.h>
+
 enum { GIT_TIMEOUT_MS = 120000, GIT_OUTPUT_MAX = 256 << 20 };
 
 static const struct box_step STEP = {"sync", "follow the host's repository", NULL};
@@ -23,10 +25,12 @@ struct sync {
     struct box_repo_state jail;
     struct box_view files;
     struct box_view git;
-    char *start;        /* the commit or tree that the box's index and files were made against */
-    struct table moved; /* the paths that differ between that and the host's commit */
-    struct buf staged;  /* what the box staged itself, for update-index */
-    struct strv stale;  /* files of which the box has only an untouched copy */
+    char *start;         /* the commit or tree that the box's index and files were made against */
+    struct table moved;  /* the paths that differ between that and the host's commit */
+    struct buf staged;   /* what the box staged itself, for update-index */
+    struct strv stale;   /* files of which the box has only an untouched copy */
+    struct strv rebased; /* files that have a new merge base in `files` */
+    struct buf script;
     struct error *err;
 };
 
@@ -107,55 +111,85 @@ static int find_start(struct sync *sync)
     return 0;
 }
 
-/* Whether the jail shows the box's version of a file, and the host's has changed since that was
- * made. */
-static int hides_host_change(struct sync *sync, const char *name)
+/* How the box stands to a file that the host has committed. */
+enum standing {
+    SHOWS_HOST,
+    BUILDS_ON_HOST, /* it has its own version, made from the one that the host still has */
+    HIDES_HOST,     /* the host's has changed since */
+};
+
+static int judge_standing(struct sync *sync, const char *name, const struct box_entry *entry)
 {
     AUTO_FREE char *path = path_join(sync->repo->folder, name);
-    const struct box_entry *entry = box_view_find(&sync->files, path);
     if (!entry) {
         for (char *slash; (slash = strrchr(path, '/'));) {
             *slash = '\0';
             const struct box_entry *above = box_view_find(&sync->files, path);
             if (above)
-                return above->covers;
+                return above->covers ? HIDES_HOST : SHOWS_HOST;
         }
-        return 0;
+        return SHOWS_HOST;
     }
     AUTO_FREE char *on_host = path_join(box_workspace(sync->box)->root, path);
     struct stat st;
-    bool is_known = entry->base.state == BOX_BASE_KNOWN;
-    if (is_known && (lstat(on_host, &st) < 0 ? entry->base.node.type == BOX_ABSENT
-                                             : box_base_is_current(&entry->base, &st)))
-        return 0;
+    bool is_known = entry->base.state == BOX_BASE_KNOWN, is_on_host = lstat(on_host, &st) == 0;
+    if (is_known && !is_on_host && entry->base.node.type == BOX_ABSENT)
+        return SHOWS_HOST;
+    if (is_known && is_on_host && box_base_is_current(&entry->base, &st))
+        return BUILDS_ON_HOST;
     int untouched = is_known && entry->now.mode == entry->base.node.mode
                         ? box_view_same_as_base(&sync->files, entry, sync->err)
                         : 0;
     if (untouched == 1)
         strv_add_unique(&sync->stale, path);
-    return untouched < 0 ? -1 : !untouched;
+    return untouched < 0 ? -1 : untouched ? SHOWS_HOST : HIDES_HOST;
+}
+
+/* The host's hunks go into the merge base as well as the file, or they would pass for the box's
+ * own, and an apply would write them back after the host has dropped them. */
+static int run_script(struct sync *sync, const char *action, const struct git_diff_row *row,
+                      const struct box_entry *entry)
+{
+    AUTO_BUF base = {0};
+    AUTO_BUF output = {0};
+    bool has_base = entry && entry->base.state == BOX_BASE_KNOWN && entry->base.kept &&
+                    entry->base.node.type == BOX_FILE && entry->base.node.mode & S_IRUSR &&
+                    entry->base.node.size < GIT_OUTPUT_MAX / 2;
+    if ((!sync->script.len &&
+         install_read_data("data/git-follow.sh", &sync->script, sync->err) < 0) ||
+        (has_base && box_view_read_base(&sync->files, entry, &base, sync->err) < 0))
+        return -1;
+    AUTO_FREE char *mode = has_base ? xasprintf("%o", entry->base.node.mode) : xstrdup("");
+    int status =
+        run(sync,
+            (const char *[]){"sh", "-c", buf_str(&sync->script), "sh", action, row->old_id,
+                             row->new_id, row->old_mode, row->new_mode, mode, row->path, NULL},
+            &base, &output);
+    const char *end = has_base ? strchr(buf_str(&output), '\n') : NULL;
+    if (status != 0 || !end)
+        return status;
+    strv_add(&sync->rebased, entry->path);
+    return box_view_set_base(&sync->files, entry, (mode_t)strtoul(output.data, NULL, 8), end + 1,
+                             output.len - (size_t)(end + 1 - output.data), sync->err);
 }
 
 /* Returns 0 if every file merges, 1 with `*conflict` set if one does not. */
-static int merge_files(struct sync *sync, const struct buf *delta, const char *action,
-                       char **conflict)
+static int merge_files(struct sync *sync, const struct buf *delta, bool writes, char **conflict)
 {
-    AUTO_BUF script = {0};
     AUTO_BUF rows = {0};
     buf_add(&rows, delta->data, delta->len);
     struct git_diff_row row;
     for (size_t at = 0; git_diff_next(&rows, &at, &row);) {
         table_put(&sync->moved, row.path, NULL);
-        bool is_submodule = streq(row.new_mode, "160000") || streq(row.old_mode, "160000");
-        int status = is_submodule ? 0 : hides_host_change(sync, row.path);
-        if (status == 1 && !script.len &&
-            install_read_data("data/git-follow.sh", &script, sync->err) < 0)
-            return -1;
-        if (status == 1)
-            status = run(sync,
-                         (const char *[]){"sh", "-c", buf_str(&script), "sh", action, row.old_id,
-                                          row.new_id, row.old_mode, row.new_mode, row.path, NULL},
-                         NULL, NULL);
+        if (streq(row.new_mode, "160000") || streq(row.old_mode, "160000"))
+            continue;
+        AUTO_FREE char *path = path_join(sync->repo->folder, row.path);
+        const struct box_entry *entry = box_view_find(&sync->files, path);
+        int standing = judge_standing(sync, row.path, entry), status = standing < 0 ? -1 : 0;
+        if (standing == HIDES_HOST)
+            status = run_script(sync, writes ? "write" : "check", &row, entry);
+        else if (standing == BUILDS_ON_HOST && !writes)
+            status = run_script(sync, "keeps", &row, entry);
         if (status > 0)
             *conflict = xstrdup(row.path);
         if (status != 0)
@@ -278,7 +312,7 @@ static int follow(struct sync *sync)
      */
     if (status != 0)
         return status < 0 ? -1 : take_host_index(sync);
-    status = merge_files(sync, &delta, "check", &conflict);
+    status = merge_files(sync, &delta, false, &conflict);
     if (status == 0)
         status = is_mid_operation(sync) ? 1 : list_staged(sync);
     if (status > 0 && has_moved) {
@@ -288,11 +322,36 @@ static int follow(struct sync *sync)
     }
     if (status != 0)
         return status < 0 ? -1 : 0;
-    if (merge_files(sync, &delta, "write", &conflict) < 0 ||
+    if (merge_files(sync, &delta, true, &conflict) < 0 ||
+        (sync->rebased.len &&
+         sandbox_rebase(sync->sandbox, &sync->files, &sync->rebased, &STEP, sync->err) < 0) ||
         (sync->stale.len &&
          sandbox_forget(sync->sandbox, BOX_WORKSPACE, &sync->stale, &STEP, sync->err) < 0))
         return -1;
     return take_host_index(sync);
+}
+
+/* `git gc`, or a commit that was reset away, leaves the box a branch of its own with nothing on it.
+ * Returns as look_in_jail(). */
+static int release_unmoved_branch(struct sync *sync)
+{
+    const struct box_entry *ref = find_git_file(sync, sync->repo->common_path, sync->jail.ref);
+    if (!ref || !same(sync->jail.ref, sync->then.ref) || !same(sync->jail.ref, sync->host.ref) ||
+        !same(sync->jail.commit, sync->then.commit) || same(sync->then.commit, sync->host.commit))
+        return 1;
+    /* A packed ref of the host's would stay hidden by the box's copy of that file. */
+    AUTO_FREE char *loose = path_join(sync->repo->common_dir, sync->host.ref);
+    if (access(loose, F_OK) < 0)
+        return 1;
+    AUTO_STRV paths = {0};
+    strv_add(&paths, ref->path);
+    box_view_close(&sync->git);
+    box_repo_state_free(&sync->jail);
+    if (sandbox_forget(sync->sandbox, sync->repo->volume, &paths, &STEP, sync->err) < 0 ||
+        box_view_open(sync->box, box_head(sync->box), sync->repo->volume, &sync->git, sync->err) <
+            0)
+        return -1;
+    return look_in_jail(sync);
 }
 
 static int reconcile(struct sync *sync)
@@ -301,6 +360,8 @@ static int reconcile(struct sync *sync)
     if (sync->host.is_reftable)
         return owns_ref(sync, "reftable/tables.list") ? 0 : take_host_index(sync);
     int readable = look_in_jail(sync);
+    if (readable > 0 && !is_mid_operation(sync))
+        readable = release_unmoved_branch(sync);
     if (readable <= 0 || find_start(sync) < 0)
         return readable ? -1 : 0;
     bool owns_head = own_file(sync, "HEAD");
@@ -327,6 +388,8 @@ static void free_sync(struct sync *sync)
     table_free(&sync->moved);
     buf_free(&sync->staged);
     strv_free(&sync->stale);
+    strv_free(&sync->rebased);
+    buf_free(&sync->script);
 }
 
 static int sync_repo(struct sandbox *sandbox, struct box *box, const struct box_repo *repo,

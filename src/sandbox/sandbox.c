@@ -353,13 +353,26 @@ int sandbox_rollback(struct sandbox *sandbox, int snapshot, struct error *err)
     return mount_again(sandbox, err) < 0 || moved < 0 ? -1 : ended;
 }
 
-int sandbox_forget(struct sandbox *sandbox, const char *volume, const struct strv *paths,
-                   const struct box_step *step, struct error *err)
+static int graft(struct sandbox *sandbox, const char *volume, const struct box_view *from,
+                 const struct strv *paths, const struct strv *rebased, const struct box_step *step,
+                 struct error *err)
 {
     if (check_usable(sandbox, err) < 0 || unmount_and_seal(sandbox, step, err) < 0)
         return -1;
-    int grafted = box_graft(sandbox->box, volume, NULL, paths, step, err);
+    int grafted = box_graft_and_rebase(sandbox->box, volume, from, paths, rebased, step, err);
     return mount_again(sandbox, err) < 0 ? -1 : grafted;
+}
+
+int sandbox_forget(struct sandbox *sandbox, const char *volume, const struct strv *paths,
+                   const struct box_step *step, struct error *err)
+{
+    return graft(sandbox, volume, NULL, paths, &(struct strv){0}, step, err);
+}
+
+int sandbox_rebase(struct sandbox *sandbox, const struct box_view *from, const struct strv *paths,
+                   const struct box_step *step, struct error *err)
+{
+    return graft(sandbox, BOX_WORKSPACE, from, &(struct strv){0}, paths, step, err);
 }
 
 void sandbox_take_refused(struct sandbox *sandbox, struct strv *hosts)

@@ -1,7 +1,7 @@
 /* A box with a jail on it. Commands run in the jail, and what they write becomes snapshots. */
 #pragma once
 
-#include "box/box.h"
+#include "box/view.h"
 #include "jail/jail.h"
 
 /* Where a jail opened with `tools` finds them. */
@@ -50,6 +50,9 @@ int sandbox_rollback(struct sandbox *sandbox, int snapshot, struct error *err);
 
 /* With no process running, makes the box forget these paths, as box_graft() does. */
 int sandbox_forget(struct sandbox *sandbox, const char *volume, const struct strv *paths,
+                   const struct box_step *step, struct error *err);
+/* Likewise, gives these paths of the workspace the merge bases that `from` has for them. */
+int sandbox_rebase(struct sandbox *sandbox, const struct box_view *from, const struct strv *paths,
                    const struct box_step *step, struct error *err);
 
 /* Adds each HOST:PORT that the network rules refused since the last call. */
