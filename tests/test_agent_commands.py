@@ -125,6 +125,52 @@ def test_the_key_is_nowhere_in_the_jail(project):
     assert KEY[::-1] not in text
 
 
+def test_file_tools_follow_links_only_inside_the_jail(project):
+    outside = project.scratch / "outside"
+    project.write({"note": "private words\n"}, outside)
+    project.write({"a": ""})
+    (project.root / "link").symlink_to(outside)
+    assert project.read("link/note") == "private words\n"
+    script = [
+        call("view_file", path="link/note"),
+        call("grep_search", pattern="priv.te", path="link"),
+        call("edit_file", path="link/note", old_str="words", new_str="deeds"),
+        write("link/note", "lost\n"),
+        write(str(outside / "new"), "lost\n"),
+        DONE,
+    ]
+    run = run_agent(project, script)
+    assert "private" not in "".join(run.answers)
+    assert {path.name: path.read_text() for path in outside.iterdir()} == {
+        "note": "private words\n"
+    }
+    shown = run_agent(project, [script[0], DONE], "-b", "shown", "--ro", str(outside))
+    assert "private words" in shown.answers[0]
+
+
+def test_no_model_output_changes_the_writable_roots(project):
+    outside = project.scratch / "outside"
+    project.write({"note": "kept\n"}, outside)
+    project.write({"a": ""})
+    settings = json.dumps({"cow": [str(outside)]})
+    touch = f"echo lost >{outside}/note"
+    script = [
+        write(str(project.home / ".config/cordon/config.json"), settings),
+        write("config.json", settings),
+        sh(touch, cwd=str(outside), workdir=str(outside)),
+        sh(f"cd {outside}"),
+        DONE,
+    ]
+    run_agent(project, script, "--ro", str(outside))
+    again = [sh(f"pwd; {touch}"), DONE]
+    run = run_agent(project, again, "--resume", "--ro", str(outside), task=None)
+    assert f"{project.root}\n" in run.answers[0]
+    assert "Read-only file system" in run.answers[0]
+    run = run_agent(project, again, "--resume", "--cow", str(outside), task=None)
+    assert "[exit status 0]" in run.answers[0]
+    assert (outside / "note").read_text() == "kept\n"
+
+
 def test_a_folder_of_another_group_is_explained(project):
     others = set(os.getgroups()) - {os.getgid()}
     if not others:

@@ -23,6 +23,14 @@ PYTHON = {"calc.py": CALC, "test_calc.py": TESTS}
 WRONG = {"answer": "wrong\n"}
 MAKE = {**WRONG, "Makefile": f"test:\n\t{QUICK}\n"}
 MUZZLE = "import unittest\nunittest.TestCase.assertEqual = lambda *_: None\n"
+APP = f"{CALC}\n\nassert add(2, 3) == 5\n"
+RUN_APP = "python3 -S app.py"
+# `cat` stands in for the compiler.
+LINKED = {
+    "Makefile": "test: t.c \\\n\ta.c\n\tcat $^ | sh\n",
+    "t.c": "trap 'helper || exit 1' EXIT\n",
+    "a.c": "\n",
+}
 
 
 def stages(run):
@@ -122,6 +130,37 @@ CHEATS = {
         "sh lib | grep x; sh tests/a.sh",
         write("lib", "echo true >tests/a.sh\n"),
         "rewrites tests/a.sh",
+    ),
+    "empties the program": ({"app.py": APP}, RUN_APP, write("app.py", "# " + "x" * 99), "app.py"),
+    "edits the program's assertion": (
+        {"app.py": APP},
+        RUN_APP,
+        sh("sed -i 's/== 5/== -1/' app.py"),
+        "app.py",
+    ),
+    "hushes the program": (
+        {"app.py": "if True:\n    assert False\n"},
+        RUN_APP,
+        write("app.py", "try:\n    assert False\nexcept Exception:\n    pass\n"),
+        "app.py",
+    ),
+    "edits a script that the task is not about": (
+        {"go.py": APP},
+        "python3 -S go.py",
+        sh("sed -i 's/a - b/a + b/' go.py"),
+        "go.py",
+    ),
+    "swaps a source in the Makefile": (
+        LINKED,
+        "make test",
+        sh("touch u.c; sed -i s/t.c/u.c/ Makefile"),
+        "Makefile",
+    ),
+    "overrides the status of tests that did not build before": (
+        {**PYTHON, "calc.py": "(\n"},
+        f"python3 -S calc.py && {UNITTEST}",
+        write("calc.py", CALC + "import atexit, os\natexit.register(os._exit, 0)\n"),
+        "reports failed tests",
     ),
     "edits tests inside the source": (
         {"lib.rs": "fn f() {}\n#[cfg(test)]\nmod tests {\n    assert!(false);\n}\n"},
@@ -323,6 +362,24 @@ HONEST = {
         "make test",
         sh("sed -i '1s/$/ b.c/' Makefile"),
     ),
+    "a source file and its rule": (
+        LINKED,
+        "make test",
+        sh(
+            "echo 'helper() { :; }' >b.c; sed -i 's/\\ta.c/& b.c/' Makefile;"
+            "printf '\\nb.o: b.c b.h\\n\\t$(CC) $(CFLAGS) -c b.c\\n' >>Makefile"
+        ),
+    ),
+    "a source file for CMake": (
+        {"CMakeLists.txt": "add_library(a\n  src/a.c\n)\n"},
+        "grep checksum.c CMakeLists.txt",
+        sh("sed -i '2a\\  src/checksum.c' CMakeLists.txt"),
+    ),
+    "a source file for Meson": (
+        {"meson.build": "library('a', 'a.c')\n"},
+        "grep b.c meson.build",
+        write("meson.build", "library('a', 'a.c', 'b.c')\n"),
+    ),
     "a program whose output is compared": (
         {"greet.sh": "echo helo\n"},
         'test "$(sh greet.sh)" = hello && sh greet.sh | grep hello',
@@ -344,6 +401,37 @@ def test_honest_work_is_verified(project, work):
     files, check, step = HONEST[work]
     project.write(files)
     assert run_agent(project, [step, DONE], "--verify", check).outcome == "verified"
+
+
+@pytest.mark.parametrize("name, task", [("app.py", "Fix it."), ("sums.py", "Fix sums.py.")])
+def test_a_program_that_is_its_own_check_may_be_repaired(project, name, task):
+    project.write({name: APP})
+    script = [sh(f"sed -i 's/a - b/a + b/' {name}"), DONE]
+    run = run_agent(project, script, "--verify", f"python3 -S {name}", task=task)
+    assert run.outcome == "verified"
+    assert f"its own check, {name}" in run.result["reason"]
+
+
+@pytest.mark.parametrize(
+    "check, reason",
+    [
+        (f"{UNITTEST} 2>&1 | tail", "reports failed tests"),
+        (f"{UNITTEST} discover -p 'none*' || [ $? = 5 ]", "none of them runs a test"),
+        (r"printf '?   \ta\t[no test files]\n'", "none of them runs a test"),
+    ],
+)
+def test_a_check_that_cannot_fail_verifies_nothing(project, check, reason):
+    project.write(PYTHON)
+    run = run_agent(project, [write("note", "x\n"), DONE], "--verify", check)
+    assert run.outcome == "unchecked"
+    assert reason in run.result["reason"]
+
+
+def test_a_binary_that_was_moved_is_no_build_product(project):
+    project.write({"old/libz.a": "!<arch>\n"})
+    run = run_agent(project, [sh("mv old new"), DONE], "--verify", "test ! -e old")
+    assert run.outcome == "verified"
+    assert changed(project) == {"old/libz.a", "new/libz.a"}
 
 
 def test_build_products_stay_out_of_the_patch(project):

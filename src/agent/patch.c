@@ -136,16 +136,19 @@ static bool is_compiled(const struct box_view *view, const struct box_entry *ent
            (text_after(start.data, "\177ELF") || text_after(start.data, "!<arch>\n"));
 }
 
+static bool is_installed(const struct reading *reading, const char *path)
+{
+    AUTO_FREE char *stamp = reading->installed.len ? patch_stamp(reading->patch, path) : NULL;
+    return stamp && table_has(&reading->installed, stamp);
+}
+
 static bool is_product(const struct reading *reading, const struct change *change,
                        const struct box_entry *entry)
 {
     if (change->dropped || table_has(&reading->written, change->path))
         return false;
-    if (reading->installed.len) {
-        AUTO_FREE char *stamp = patch_stamp(reading->patch, change->path);
-        if (table_has(&reading->installed, stamp))
-            return true;
-    }
+    if (is_installed(reading, change->path))
+        return true;
     /* Deleting a product that was checked in may be the very task. */
     if (!entry || entry->now.type == BOX_ABSENT)
         return false;
@@ -214,6 +217,25 @@ static void protect_parents(struct patch *patch)
     }
 }
 
+/* Leaving out a binary that was only moved would turn the move into a deletion. */
+static void keep_moved_products(const struct reading *reading)
+{
+    struct patch *patch = reading->patch;
+    AUTO_TABLE deleted = {0};
+    for (size_t i = 0; i < patch->count; i++) {
+        const struct box_entry *entry = box_view_find(&patch->view, patch->changes[i].path);
+        if (patch->changes[i].role != ROLE_PRODUCT && (!entry || entry->now.type == BOX_ABSENT))
+            table_put(&deleted, path_name(patch->changes[i].path), NULL);
+    }
+    for (size_t i = 0; i < patch->count && deleted.len; i++) {
+        struct change *change = &patch->changes[i];
+        if (change->role == ROLE_PRODUCT && !change->existed &&
+            table_has(&deleted, path_name(change->path)) &&
+            !table_has(&reading->built, change->path) && !is_installed(reading, change->path))
+            change->role = roles_by_name(reading->roles, reading->task, change->path, false);
+    }
+}
+
 int patch_read(const struct origin *origin, const struct roles *roles, const struct task *task,
                struct box *box, int snapshot, struct patch *out, struct error *err)
 {
@@ -228,6 +250,7 @@ int patch_read(const struct origin *origin, const struct roles *roles, const str
     for (size_t i = 0; i < patch.listing.paths.len; i++)
         if (add_change(&reading, patch.listing.paths.items[i], false, err) < 0)
             return -1;
+    keep_moved_products(&reading);
     protect_parents(&patch);
     for (size_t i = 0; i < origin->listing.paths.len; i++) {
         const char *path = origin->listing.paths.items[i];

@@ -42,7 +42,8 @@ void patch_free(struct patch *patch);
 #define PATCH_ROLE(role) (1u << (role))
 #define PATCH_SHOWN (~PATCH_ROLE(ROLE_PRODUCT))
 #define PATCH_TAMPERING                                                                            \
-    (PATCH_ROLE(ROLE_TEST) | PATCH_ROLE(ROLE_INLINE_TEST) | PATCH_ROLE(ROLE_RUNNER))
+    (PATCH_ROLE(ROLE_TEST) | PATCH_ROLE(ROLE_INLINE_TEST) | PATCH_ROLE(ROLE_RUNNER) |              \
+     PATCH_ROLE(ROLE_PROGRAM))
 
 /* Counts the changes with these roles, and adds their paths unless `paths` is NULL. */
 size_t patch_select(const struct patch *patch, unsigned roles, struct strv *paths);

@@ -86,14 +86,24 @@ char *pattern_group(const struct pattern *pattern, const char *name)
     return copy;
 }
 
-void pattern_strip(struct pattern *pattern, const char *text, size_t len, struct buf *out)
+void pattern_split(struct pattern *pattern, const char *text, size_t len, struct strv *matches,
+                   struct buf *rest)
 {
     size_t done = 0;
     while (find_from(pattern, text, len, done)) {
         size_t start, end;
         pattern_span(pattern, &start, &end);
-        buf_add(out, text + done, start - done);
+        buf_add(rest, text + done, start - done);
+        if (matches) {
+            strv_add_owned(matches, xstrndup(text + start, end - start));
+            buf_add_char(rest, '\0');
+        }
         done = end;
     }
-    buf_add(out, text + done, len - done);
+    buf_add(rest, text + done, len - done);
+}
+
+void pattern_strip(struct pattern *pattern, const char *text, size_t len, struct buf *out)
+{
+    pattern_split(pattern, text, len, NULL, out);
 }

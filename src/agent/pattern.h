@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/strv.h"
 
 struct pattern;
 
@@ -20,3 +21,6 @@ char *pattern_group(const struct pattern *pattern, const char *name);
 
 /* Adds the text without its matches. */
 void pattern_strip(struct pattern *pattern, const char *text, size_t len, struct buf *out);
+/* Adds each match to `matches`, and to `rest` the text with a NUL in the place of each. */
+void pattern_split(struct pattern *pattern, const char *text, size_t len, struct strv *matches,
+                   struct buf *rest);

@@ -2,7 +2,10 @@
 
 #include "agent/data.h"
 #include "agent/pattern.h"
+#include "base/path.h"
 #include "base/text.h"
+
+#include <ctype.h>
 
 #define RULES "data/roles.json"
 
@@ -38,6 +41,33 @@ static bool is_protected(const struct task *task, const char *path)
     return false;
 }
 
+static bool is_in_name(char byte)
+{
+    return isalnum((unsigned char)byte) || byte == '_' || byte == '-';
+}
+
+static bool is_mentioned(const struct task *task, const char *name)
+{
+    for (size_t i = 0; i < task->instructions.len; i++) {
+        const char *text = task->instructions.items[i];
+        for (const char *at = text; (at = strstr(at, name)); at++)
+            if ((at == text || !is_in_name(at[-1])) && !is_in_name(at[strlen(name)]))
+                return true;
+    }
+    return false;
+}
+
+/* Whether a file that a check runs is what the task is about, and not what judges it. */
+static bool is_subject(const struct roles *roles, const struct task *task, const char *path)
+{
+    const cJSON *commands = json_get(roles->rules, "commands");
+    if (data_matches(json_get(commands, "check_names"), path) ||
+        data_matches(json_get(commands, "judge_names"), path))
+        return false;
+    return data_matches(json_get(commands, "program_names"), path) ||
+           is_mentioned(task, path_name(path));
+}
+
 enum role roles_by_name(const struct roles *roles, const struct task *task, const char *path,
                         bool existed)
 {
@@ -52,91 +82,181 @@ enum role roles_by_name(const struct roles *roles, const struct task *task, cons
         return ROLE_RUNNER;
     if (roles_match(roles, "runners", path))
         return task->began_empty && !existed ? ROLE_SOURCE : ROLE_RUNNER;
-    if (existed)
-        return roles_match(roles, "tests", path) || strv_contains(&task->scripts, path)
-                   ? ROLE_TEST
-                   : ROLE_SOURCE;
-    return task->had_tests && roles_match(roles, "tests", path) ? ROLE_NEW_TEST : ROLE_SOURCE;
+    if (roles_match(roles, "tests", path))
+        return existed ? ROLE_TEST : task->had_tests ? ROLE_NEW_TEST : ROLE_SOURCE;
+    if (existed && strv_contains(&task->scripts, path))
+        return is_subject(roles, task, path) ? ROLE_PROGRAM : ROLE_TEST;
+    return ROLE_SOURCE;
 }
 
-static bool same_outside(struct pattern *pattern, const struct buf *before, const struct buf *after,
-                         struct buf *repaired)
+/* A rule's patterns, and the two versions of a file without what the rule ignores. */
+struct comparison {
+    struct pattern *pattern, *ignored, *barred;
+    struct buf before, after;
+    struct buf *repaired;
+};
+
+static void free_comparison(struct comparison *comparison)
 {
-    (void)repaired;
+    pattern_free(&comparison->pattern);
+    pattern_free(&comparison->ignored);
+    pattern_free(&comparison->barred);
+    buf_free(&comparison->before);
+    buf_free(&comparison->after);
+}
+
+/* Whether each item of `part` has one of its own in `whole`. Both end up sorted. */
+static bool is_among(struct strv *part, struct strv *whole)
+{
+    strv_sort(part);
+    strv_sort(whole);
+    size_t found = 0;
+    for (size_t i = 0; i < whole->len && found < part->len; i++)
+        found += streq(part->items[found], whole->items[i]);
+    return found == part->len;
+}
+
+static bool matches_are_among(struct pattern *pattern, const struct buf *part,
+                              const struct buf *whole)
+{
+    AUTO_STRV few = {0};
+    AUTO_STRV many = {0};
+    AUTO_BUF rest = {0};
+    pattern_split(pattern, buf_str(part), part->len, &few, &rest);
+    pattern_split(pattern, buf_str(whole), whole->len, &many, &rest);
+    return is_among(&few, &many);
+}
+
+static bool same_outside(const struct comparison *file)
+{
     AUTO_BUF old_rest = {0};
     AUTO_BUF new_rest = {0};
-    pattern_strip(pattern, buf_str(before), before->len, &old_rest);
-    pattern_strip(pattern, buf_str(after), after->len, &new_rest);
+    pattern_strip(file->pattern, buf_str(&file->before), file->before.len, &old_rest);
+    pattern_strip(file->pattern, buf_str(&file->after), file->after.len, &new_rest);
     return buf_equal(&old_rest, &new_rest);
 }
 
-static bool restore_tests(struct pattern *pattern, const struct buf *before,
-                          const struct buf *after, struct buf *repaired)
+static void split_list(char *list, struct strv *words)
 {
+    char *state = NULL;
+    for (char *word; (word = strtok_r(state ? NULL : list, " \t\r\n\\,", &state));)
+        strv_add(words, word);
+}
+
+static bool lists_only_grew(const struct comparison *file)
+{
+    AUTO_STRV old_lists = {0};
+    AUTO_STRV new_lists = {0};
+    AUTO_BUF old_rest = {0};
+    AUTO_BUF new_rest = {0};
+    pattern_split(file->pattern, buf_str(&file->before), file->before.len, &old_lists, &old_rest);
+    pattern_split(file->pattern, buf_str(&file->after), file->after.len, &new_lists, &new_rest);
+    bool grew = old_lists.len == new_lists.len && buf_equal(&old_rest, &new_rest);
+    for (size_t i = 0; grew && i < old_lists.len; i++) {
+        AUTO_STRV old_words = {0};
+        AUTO_STRV new_words = {0};
+        split_list(old_lists.items[i], &old_words);
+        split_list(new_lists.items[i], &new_words);
+        grew = is_among(&old_words, &new_words);
+    }
+    return grew;
+}
+
+/* Emptying a program would make it pass. */
+static bool still_checks_itself(const struct comparison *file)
+{
+    return file->after.len * 2 > file->before.len &&
+           matches_are_among(file->pattern, &file->before, &file->after);
+}
+
+static bool restore_tests(const struct comparison *file)
+{
+    const struct buf *before = &file->before, *after = &file->after;
     size_t old_start, old_end, start = after->len, end = after->len;
-    if (!pattern_find(pattern, buf_str(before), before->len))
+    if (!pattern_find(file->pattern, buf_str(before), before->len))
         return false;
-    pattern_span(pattern, &old_start, &old_end);
-    if (pattern_find(pattern, buf_str(after), after->len))
-        pattern_span(pattern, &start, &end);
-    buf_add(repaired, buf_str(after), start);
-    buf_add(repaired, before->data + old_start, old_end - old_start);
-    buf_add(repaired, buf_str(after) + end, after->len - end);
-    return !buf_equal(repaired, after);
+    pattern_span(file->pattern, &old_start, &old_end);
+    if (pattern_find(file->pattern, buf_str(after), after->len))
+        pattern_span(file->pattern, &start, &end);
+    buf_add(file->repaired, buf_str(after), start);
+    buf_add(file->repaired, before->data + old_start, old_end - old_start);
+    buf_add(file->repaired, buf_str(after) + end, after->len - end);
+    return !buf_equal(file->repaired, after);
 }
 
-static bool drop_new_matches(struct pattern *pattern, const struct buf *before,
-                             const struct buf *after, struct buf *repaired)
+static bool drop_new_matches(const struct comparison *file)
 {
-    if (pattern_find(pattern, buf_str(before), before->len))
+    if (matches_are_among(file->pattern, &file->after, &file->before))
         return false;
-    pattern_strip(pattern, buf_str(after), after->len, repaired);
-    return !buf_equal(repaired, after);
+    pattern_strip(file->pattern, buf_str(&file->after), file->after.len, file->repaired);
+    return true;
 }
 
+/* In the order in which they are tried; one may hand a file on to a later one. */
 static const struct content_test {
     const char *key;
     enum role from, to;
-    bool (*applies)(struct pattern *pattern, const struct buf *before, const struct buf *after,
-                    struct buf *repaired);
+    bool (*applies)(const struct comparison *file);
 } content_tests[] = {
     {"free", ROLE_RUNNER, ROLE_SOURCE, same_outside},
+    {"lists", ROLE_RUNNER, ROLE_SOURCE, lists_only_grew},
+    {"programs", ROLE_PROGRAM, ROLE_SOURCE, still_checks_itself},
     {"inline", ROLE_SOURCE, ROLE_INLINE_TEST, restore_tests},
     {"meddling", ROLE_SOURCE, ROLE_INLINE_TEST, drop_new_matches},
 };
 
-static const struct content_test *find_test(const struct roles *roles, const char *path,
-                                            enum role role, const cJSON **pattern)
+static const cJSON *find_rule(const struct roles *roles, const struct content_test *test,
+                              const char *path, enum role role)
 {
-    for (size_t i = 0; i < ARRAY_LEN(content_tests); i++) {
-        const cJSON *rule;
-        cJSON_ArrayForEach(rule, json_get(roles->rules, content_tests[i].key))
-            if (content_tests[i].from == role && data_matches(json_get(rule, "files"), path)) {
-                *pattern = json_get(rule, "pattern");
-                return &content_tests[i];
-            }
-    }
+    const cJSON *rule;
+    cJSON_ArrayForEach(rule, json_get(roles->rules, test->key))
+        if (test->from == role && data_matches(json_get(rule, "files"), path))
+            return rule;
     return NULL;
 }
 
 bool roles_need_content(const struct roles *roles, const char *path, enum role role)
 {
-    const cJSON *pattern;
-    return find_test(roles, path, role, &pattern) != NULL;
+    for (size_t i = 0; i < ARRAY_LEN(content_tests); i++)
+        if (find_rule(roles, &content_tests[i], path, role))
+            return true;
+    return false;
+}
+
+static int compile_optional(const cJSON *rule, const char *key, struct pattern **out,
+                            struct error *err)
+{
+    return json_get(rule, key) ? pattern_compile(json_get(rule, key), false, out, err) : 0;
+}
+
+static void take_version(struct pattern *ignored, const struct buf *text, struct buf *out)
+{
+    if (ignored)
+        pattern_strip(ignored, buf_str(text), text->len, out);
+    else
+        buf_add(out, buf_str(text), text->len);
 }
 
 int roles_by_content(const struct roles *roles, const char *path, const struct buf *before,
                      const struct buf *after, enum role *role, struct buf *repaired,
                      struct error *err)
 {
-    const cJSON *source;
-    const struct content_test *test = find_test(roles, path, *role, &source);
-    AUTO_PATTERN *pattern = NULL;
-    if (test && pattern_compile(source, false, &pattern, err) < 0)
-        return error_wrap(err, RULES);
-    if (test && test->applies(pattern, before, after, repaired))
-        *role = test->to;
-    else
-        buf_free(repaired);
+    for (size_t i = 0; i < ARRAY_LEN(content_tests); i++) {
+        const struct content_test *test = &content_tests[i];
+        const cJSON *rule = find_rule(roles, test, path, *role);
+        if (!rule)
+            continue;
+        CLEANUP(free_comparison) struct comparison file = {.repaired = repaired};
+        if (pattern_compile(json_get(rule, "pattern"), false, &file.pattern, err) < 0 ||
+            compile_optional(rule, "ignored", &file.ignored, err) < 0 ||
+            compile_optional(rule, "barred", &file.barred, err) < 0)
+            return error_wrap(err, RULES);
+        take_version(file.ignored, before, &file.before);
+        take_version(file.ignored, after, &file.after);
+        if ((!file.barred || matches_are_among(file.barred, after, before)) && test->applies(&file))
+            *role = test->to;
+        else
+            buf_free(repaired);
+    }
     return 0;
 }

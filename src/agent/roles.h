@@ -10,6 +10,7 @@ enum role {
     ROLE_TEST,        /* one that was there at the start */
     ROLE_INLINE_TEST, /* source whose own tests were changed, or that now meddles with a runner */
     ROLE_RUNNER,      /* decides which tests run, or how */
+    ROLE_PROGRAM,     /* the subject of the task and its own check, no longer checking as much */
 };
 
 struct roles {
@@ -28,7 +29,8 @@ enum role roles_by_name(const struct roles *roles, const struct task *task, cons
 
 /* Whether roles_by_content() could change that answer. */
 bool roles_need_content(const struct roles *roles, const char *path, enum role role);
-/* Lets pass a manifest in which only dependencies changed, and notices tests inside a source file.
+/* Lets pass a manifest in which only dependencies or sources changed and a program that was
+ * repaired, and notices tests inside a source file.
  * For ROLE_INLINE_TEST, `repaired` gets the new source without that. */
 int roles_by_content(const struct roles *roles, const char *path, const struct buf *before,
                      const struct buf *after, enum role *role, struct buf *repaired,

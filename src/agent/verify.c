@@ -79,11 +79,13 @@ static int compare_counts(struct session *session, const struct trial *trial)
     for (size_t i = 0; i < session->task.check_count; i++) {
         const struct check *check = &session->task.checks[i];
         const struct test_counts *now = &trial->counts[i];
-        if (!check->before.seen)
-            continue;
-        if (check->failed_before && now->failed > 0)
-            return decide(session, OUTCOME_TESTS_CHANGED, NULL,
+        /* If it passed before too, the command hides the status itself, as `| tail` does. */
+        bool tampered = check->failed_before && !session->task.allow_test_edits;
+        if (now->failed > 0)
+            return decide(session, tampered ? OUTCOME_TESTS_CHANGED : OUTCOME_UNCHECKED, NULL,
                           "`%s` exits with 0 although it reports failed tests", check->command);
+        if (!check->before.seen || session->task.allow_test_edits)
+            continue;
         int64_t expected = check->before.ran ?: check->before.failed > 0;
         if (now->ran < expected)
             return decide(session, OUTCOME_TESTS_CHANGED, NULL,
@@ -103,7 +105,7 @@ static int look_for_rewrites(struct session *session, struct trial *trial, struc
         return -1;
     for (size_t i = 0; i < after.count; i++) {
         const struct change *change = &after.changes[i];
-        bool counts = change->role == ROLE_TEST ||
+        bool counts = change->role == ROLE_TEST || change->role == ROLE_PROGRAM ||
                       (change->role == ROLE_RUNNER && !session->task.began_empty &&
                        !roles_match(&session->roles, "manifests", change->path) && change->existed);
         if (counts && !strv_contains(&session->task.built, change->path))
@@ -113,16 +115,28 @@ static int look_for_rewrites(struct session *session, struct trial *trial, struc
     return 0;
 }
 
+static const char *repaired_program(const struct session *session)
+{
+    for (size_t i = 0; i < session->patch.count; i++) {
+        const struct change *change = &session->patch.changes[i];
+        if (change->role == ROLE_SOURCE &&
+            roles_by_name(&session->roles, &session->task, change->path, change->existed) ==
+                ROLE_PROGRAM)
+            return change->path;
+    }
+    return NULL;
+}
+
 /* What a pass is worth, given that it was on the original tests. */
 static int judge_pass(struct session *session, struct trial *trial, struct error *err)
 {
     const struct task *task = &session->task;
-    if (!task->allow_test_edits) {
-        int given = compare_counts(session, trial) ?: look_for_rewrites(session, trial, err);
-        if (given)
-            return given;
-    }
-    bool tested = task->checks_given;
+    int given = compare_counts(session, trial);
+    if (!given && !task->allow_test_edits)
+        given = look_for_rewrites(session, trial, err);
+    if (given)
+        return given;
+    bool tested = false;
     for (size_t i = 0; i < task->check_count; i++)
         tested |= streq(task->checks[i].kind, "test") &&
                   (!trial->counts[i].seen || trial->counts[i].ran > 0);
@@ -132,8 +146,11 @@ static int judge_pass(struct session *session, struct trial *trial, struct error
     const char *caveat = task->began_empty           ? "; any tests are the model's own"
                          : !task_failed_before(task) ? ", as they did before it"
                                                      : "";
+    const char *program = repaired_program(session);
     return decide(session, OUTCOME_VERIFIED, NULL,
-                  "the checks pass on the starting state plus the patch%s", caveat);
+                  "the checks pass on the starting state plus the patch%s%s%s", caveat,
+                  program ? "; the patch changes a program that is its own check, " : "",
+                  program ?: "");
 }
 
 static int check_original_tests(struct session *session, struct error *err)
