@@ -155,8 +155,7 @@ static void end_search(int signal_number)
 {
     static const char text[] = "error: the search took too long; simplify the pattern\n";
     (void)signal_number;
-    fd_write_all(STDOUT_FILENO, text, sizeof(text) - 1);
-    _exit(1);
+    _exit(write(STDOUT_FILENO, text, sizeof(text) - 1) < 0 ? EXIT_CORDON_FAILED : 1);
 }
 
 int main(int argc, char **argv)

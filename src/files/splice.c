@@ -84,8 +84,9 @@ static void find_normalised(struct edit *edit, enum way way)
     free(normalise(&edit->old_lines, way, &old));
     const struct files_line *lines = edit->file.items;
     size_t first = 0, last = 0, at = 0;
-    for (const char *found; (found = memmem(text.data + at, text.len - at, old.data, old.len));) {
-        at = (size_t)(found - text.data);
+    const char *all = buf_str(&text);
+    for (const char *found; (found = memmem(all + at, text.len - at, buf_str(&old), old.len));) {
+        at = (size_t)(found - all);
         size_t end = at + old.len;
         while (starts[first + 1] <= at)
             first++;

@@ -11,8 +11,6 @@ static const float outside_share = 0.02F;
 static void add_definitions(const struct index *index, struct index_graph *graph)
 {
     struct index_edges *edges = &graph->definitions;
-    AUTO_FREE size_t *last_definer = NULL;
-    size_t known = 0;
     for (size_t i = 0; i < index->count; i++) {
         const struct index_record *record = &index->files[i].record;
         for (uint32_t j = 0; j < record->symbol_count; j++) {
@@ -22,13 +20,13 @@ static void add_definitions(const struct index *index, struct index_graph *graph
             uint32_t *number = index_tally_at(&graph->numbers, symbol->hash);
             if (!*number) {
                 (void)PUSH(graph->names, graph->name_count);
-                (void)PUSH(last_definer, known);
                 *number = (uint32_t)graph->name_count;
             }
-            if (last_definer[*number - 1] == i + 1)
+            struct index_name *name = &graph->names[*number - 1];
+            if (name->definers && name->last_definer == i)
                 continue;
-            last_definer[*number - 1] = i + 1;
-            graph->names[*number - 1].definers++;
+            name->last_definer = (uint32_t)i;
+            name->definers++;
             *PUSH(edges->items, edges->count) = (struct index_edge){
                 *number - 1, index->files[i].role == INDEX_SOURCE ? 1 : outside_share};
         }

@@ -7,6 +7,7 @@
 
 struct index_name {
     uint32_t definers; /* files */
+    uint32_t last_definer;
     uint32_t users;
     double rank; /* what flowed through it in the last index_graph_rank() */
 };
