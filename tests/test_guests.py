@@ -226,3 +226,12 @@ def test_a_link_in_a_kept_folder_leads_no_later_mount_to_the_host(user):
 def test_showing_the_hosts_folder_too_shows_no_login(user):
     user.write({".claude/.credentials.json": SECRET}, user.home)
     assert user.find_in_jail([SECRET], "--policy", "claude", "--ro", user.home / ".claude") == []
+
+
+def test_the_disk_limit_covers_what_a_guest_keeps_but_not_what_it_had(user):
+    policy = ["--policy", "claude"]
+    user.sh("head -c 16M /dev/zero >~/.claude/old", *policy)
+    user.sh("echo small >~/.claude/new", *policy, "--disk", "8M")
+    fill = ["sh", "-c", "head -c 16M /dev/zero >~/.claude/new"]
+    said = user.cordon("run", *policy, "--disk", "8M", "--", *fill, status=None).stderr
+    assert "wrote too much to disk: limit 8M" in said

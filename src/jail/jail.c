@@ -16,6 +16,9 @@ static void tell_limits_of_layers(struct jail *jail, const struct jail_stack *st
     AUTO_STRV uppers = {0};
     for (size_t i = 0; i < jail->plan->volume_count; i++)
         strv_add_owned(&uppers, path_join(jail->store, stacks[i].upper));
+    for (size_t i = 0; i < jail->plan->mount_count; i++)
+        if (jail->plan->mounts[i].kind == JAIL_MOUNT_WRITABLE)
+            strv_add(&uppers, jail->plan->mounts[i].source);
     limits_set_layers(jail->limits, &uppers);
 }
 
