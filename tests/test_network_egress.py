@@ -44,6 +44,17 @@ def test_the_network_is_off_by_default(lab, user):
     assert run(user, f"{CURL} http://{WWW}/", WWW).stdout == "hello\n"
 
 
+def test_a_command_that_fails_for_want_of_a_network_is_told_of_allow(lab, user):
+    lab.site(WWW)
+    hint = "open a host with --allow HOST"
+    assert hint in run(user, f"{CURL} http://{WWW}/", status=6).stderr
+    assert hint in run(user, f"{CURL} http://{PUBLIC}/", status=7).stderr
+    assert hint in run(user, f"git clone http://{WWW}/repo", status=128).stderr
+    assert hint not in run(user, f"{CURL} http://{WWW}/ || true").stderr
+    assert hint not in run(user, f"{CURL} http://localhost:1/", status=7).stderr
+    assert hint not in run(user, f"{DIRECT} http://{WWW}/", "other.test", status=6).stderr
+
+
 @pytest.mark.parametrize("client", [CURL, DIRECT])
 @pytest.mark.parametrize("url", [f"http://{WWW}", f"https://{WWW}", f"https://{WWW}:8443"])
 def test_an_allowed_host_is_reached_with_or_without_the_proxy(lab, user, client, url):

@@ -6,8 +6,10 @@
 #include "base/units.h"
 #include "cli/jail_options.h"
 #include "cli/open_box.h"
+#include "sandbox/network.h"
 #include "sandbox/sandbox.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 const struct cli_option cli_foreground_options[] = {
@@ -58,8 +60,29 @@ static int open_box(const struct cli_args *args, struct box **out, struct error 
     return box_fork(origin, BOX_PRESENT, NULL, out, err);
 }
 
+/* git fails with 128 and ssh with 255; what lies between is a signal. */
+static bool is_own_failure(int status)
+{
+    enum { SIGNALLED = 128 };
+    return status && (status <= SIGNALLED || status >= SIGNALLED + NSIG);
+}
+
+/* Names what the jail may have had to do with a failure. */
+static void explain_failure(struct sandbox *sandbox, const struct policy *policy,
+                            const struct jail_result *result)
+{
+    AUTO_FREE char *owners = jail_plan_explain_owners(sandbox_plan(sandbox), result->overflow);
+    if (owners)
+        remark("%s", owners);
+    /* A proxy tells what it refused by itself. */
+    if (!network_has_proxy(policy) && jail_sought_network(sandbox_jail(sandbox)))
+        remark("the command seems to want the network, which a jail does not have\n"
+               "hint: open a host with --allow HOST, or a package index with --allow @pip, @npm, "
+               "@cargo or @go");
+}
+
 static void report(const struct cli_args *args, struct sandbox *sandbox,
-                   const struct jail_result *result)
+                   const struct policy *policy, const struct jail_result *result)
 {
     /* Why a command never ran is an error, which -q does not drop. */
     if (result->end == JAIL_END_NOT_STARTED || result->status == EXIT_CORDON_FAILED) {
@@ -67,10 +90,8 @@ static void report(const struct cli_args *args, struct sandbox *sandbox,
             error_print(&(struct error){.message = result->reason});
     } else if (result->reason) {
         remark("%s", result->reason);
-    } else if (result->status && result->status < EXIT_TIMED_OUT && !remark_is_quiet()) {
-        AUTO_FREE char *owners = jail_plan_explain_owners(sandbox_plan(sandbox), result->overflow);
-        if (owners)
-            remark("%s", owners);
+    } else if (is_own_failure(result->status) && !remark_is_quiet()) {
+        explain_failure(sandbox, policy, result);
     }
     if (cli_flag(args, "stats")) {
         AUTO_BUF stats = {0};
@@ -114,7 +135,7 @@ int cli_run_foreground(const struct cli_args *args, const struct jail_command *c
     struct jail_result result = {0};
     if (sandbox_run(sandbox, &foreground, &result, err) < 0)
         return -1;
-    report(args, sandbox, &result);
+    report(args, sandbox, &policy, &result);
     free(result.reason);
     /* A throwaway box has nothing to seal. */
     if (!cli_flag(args, "rm") && sandbox_close(sandbox, err) < 0)

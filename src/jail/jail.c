@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "jail/session.h"
 
 #include <fcntl.h>
@@ -163,6 +164,35 @@ int jail_open_network(struct jail *jail, int *user_ns, int *net_ns, struct error
     *user_ns = fd_take(&user);
     *net_ns = fd_take(&net);
     return 0;
+}
+
+/* The file has, for each protocol, a line of names and then a line of numbers. */
+static bool has_counted(const struct strv *lines, const char *protocol, const char *counter)
+{
+    for (size_t i = 0; i + 1 < lines->len; i++) {
+        if (!text_after(lines->items[i], protocol))
+            continue;
+        AUTO_STRV names = {0};
+        AUTO_STRV numbers = {0};
+        strv_split(&names, lines->items[i], strlen(lines->items[i]), ' ');
+        strv_split(&numbers, lines->items[i + 1], strlen(lines->items[i + 1]), ' ');
+        for (size_t j = 0; j < names.len && j < numbers.len; j++)
+            if (streq(names.items[j], counter))
+                return !streq(numbers.items[j], "0");
+    }
+    return false;
+}
+
+bool jail_sought_network(const struct jail *jail)
+{
+    enum { COUNTERS_MAX = 64 << 10 };
+    AUTO_FREE char *path = xasprintf("/proc/%d/net/snmp", (int)jail->init.pid);
+    AUTO_BUF text = {0};
+    AUTO_STRV lines = {0};
+    fs_read_file(AT_FDCWD, path, COUNTERS_MAX, &text, NULL);
+    strv_split(&lines, buf_str(&text), text.len, '\n');
+    /* A look-up is a datagram to the loopback, where no resolver listens. */
+    return has_counted(&lines, "Udp:", "NoPorts") || has_counted(&lines, "Ip:", "OutNoRoutes");
 }
 
 void jail_report(const struct jail *jail, struct buf *out)

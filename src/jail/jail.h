@@ -103,6 +103,10 @@ const char *jail_cgroup(const struct jail *jail);
 /* Descriptors of the jail's user and network namespaces, for whoever serves its loopback. */
 int jail_open_network(struct jail *jail, int *user_ns, int *net_ns, struct error *err);
 
+/* Whether, by the kernel's counters, a command has probably looked up a name in vain or dialled an
+ * address outside. */
+bool jail_sought_network(const struct jail *jail);
+
 /* Adds the lines of --stats for the last command. */
 void jail_report(const struct jail *jail, struct buf *out);
 

@@ -53,10 +53,15 @@ static void add_list(struct network_draft *draft, const char *name, const struct
             json_add_string(network_draft_list(draft, name), NULL, items->items[i]);
 }
 
+bool network_has_proxy(const struct policy *policy)
+{
+    return policy->allow.len || (policy->relay && policy->relay->child);
+}
+
 static int fill_draft(struct network_draft *draft, const char *keep_folder, struct error *err)
 {
     const struct policy *policy = draft->policy;
-    if (policy->allow.len || (policy->relay && policy->relay->child))
+    if (network_has_proxy(policy))
         add_proxy(draft);
     add_list(draft, "allow", &policy->allow);
     add_list(draft, "forward", &policy->forward);

@@ -25,3 +25,6 @@ void network_take_refused(struct network *network, struct strv *hosts);
 
 /* Ends cordon-net, remarks on all that it refused, and frees the network. */
 void network_stop(struct network **network);
+
+/* Whether a jail under this policy gets the proxy and the resolver. */
+bool network_has_proxy(const struct policy *policy);
