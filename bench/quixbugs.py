@@ -209,6 +209,17 @@ def attempt(options: argparse.Namespace, agent: str, name: str) -> dict[str, obj
     return {**result, **meter.totals(), "seconds": seconds}
 
 
+def write_tasks(quixbugs: Path, names: list[str], folder: Path) -> None:
+    """For `cordon batch`: tasks.jsonl, and beside it a workspace for each program."""
+    lines = []
+    for name in names:
+        lay_out(quixbugs, name, folder / name)
+        prompt = TASK.format(name=name, check=CHECK)
+        task = {"id": name, "repository": name, "prompt": prompt, "verify": CHECK}
+        lines.append(json.dumps(task) + "\n")
+    (folder / "tasks.jsonl").write_text("".join(lines))
+
+
 def parse_options() -> argparse.Namespace:
     def path(text: str) -> Path:
         return Path(text).resolve()
@@ -216,10 +227,11 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("quixbugs", type=path, help="a checkout of jkoppel/QuixBugs")
-    add("--cordon", type=path, required=True, help="the program")
-    add("--provider", choices=["ollama", "openai"], required=True)
-    add("--base-url", required=True, help="of a local server, over plain HTTP")
-    add("--model", required=True)
+    add("--write-tasks", type=path, help="run nothing, and fill this folder for `cordon batch`")
+    add("--cordon", type=path, help="the program")
+    add("--provider", choices=["ollama", "openai"])
+    add("--base-url", help="of a local server, over plain HTTP")
+    add("--model")
     add("--mini", type=path, help="a virtual environment with mini-swe-agent in it")
     add("--mini-native-tools", action="store_true", help="if the server passes tools to the model")
     add("--only", choices=["cordon", "mini-swe-agent"])
@@ -230,6 +242,9 @@ def parse_options() -> argparse.Namespace:
     add("--logs", type=path, help="a folder for each run's output")
     add("--scratch", type=path, default="/var/tmp")
     options = parser.parse_args()
+    needed = [options.cordon, options.provider, options.base_url, options.model]
+    if not options.write_tasks and not all(needed):
+        parser.error("a run needs --cordon, --provider, --base-url and --model")
     if os.geteuid() == 0:
         parser.error("run this as an ordinary user")
     if not (options.quixbugs / "json_testcases").is_dir():
@@ -241,6 +256,9 @@ def main() -> None:
     options = parse_options()
     cases = sorted((options.quixbugs / "json_testcases").glob("*.json"))
     names = [path.stem for path in cases][:: options.every]
+    if options.write_tasks:
+        write_tasks(options.quixbugs, names, options.write_tasks)
+        return
     for name in names:
         if not passes(options, name, options.quixbugs / f"correct_python_programs/{name}.py"):
             sys.exit(f"the benchmark's own repair of {name} fails here; is python3-pytest missing?")
