@@ -26,11 +26,26 @@ nobase_dist_pkgdata_DATA =
 dist_man_MANS =
 dist_doc_DATA = README.md CONTRIBUTING.md
 EXTRA_DIST = LICENSE .clang-format .clang-tidy build-aux/lint
+EXTRA_DIST += bench debian/changelog debian/control debian/copyright debian/cordon.postinst \
+	debian/cordon.postrm debian/cordon.triggers debian/rules debian/source/format
 CLEANFILES = .source
 
 # Lets the programs find their data files without being installed.
 all-local:
 	@test -h .source || $(LN_S) '$(srcdir)' .source
+
+# Whole folders are distributed, and a build or a test run leaves things in them.
+dist-hook:
+	cd '$(distdir)' && rm -f $(UNIT_TESTS) $(UNIT_TESTS:=.log) $(UNIT_TESTS:=.trs) && \
+	find tests bench \( -name .deps -o -name .dirstamp -o -name __pycache__ -o -name '.*_cache' \
+	    -o -name '*.o' -o -name '*.gc[dn][ao]' -o -name '*~' \) -prune -exec rm -rf {} +
+
+# These folders are cordon's alone, and Automake removes only files.
+uninstall-hook:
+	@for folder in '$(pkgdatadir)' '$(pkglibdir)' '$(pkglibexecdir)' '$(docdir)'; do \
+		case $$folder in */$(PACKAGE)) ;; *) continue ;; esac; \
+		test ! -d "$(DESTDIR)$$folder" || find "$(DESTDIR)$$folder" -type d -empty -delete; \
+	done
 
 .PHONY: lint print-lint-flags
 lint: config.h

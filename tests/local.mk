@@ -11,5 +11,12 @@ endif
 
 EXTRA_DIST += tests pyproject.toml
 
+# 77 means that pytest is missing, which is a skip like any other.
+RUN_PYTEST = run() { $(srcdir)/tests/run "$$@" || test "$$?$$CORDON_TEST_NO_SKIP" = 77; }; run
+
 check-local: all
-	$(srcdir)/tests/run $(PYTEST_FLAGS)
+	@$(RUN_PYTEST) $(PYTEST_FLAGS)
+
+installcheck-local: all
+	@export CORDON_TEST_PROGRAM='$(bindir)/cordon'; $(RUN_PYTEST) tests/test_installed.py \
+	    tests/test_agent_repair.py::test_wrong_fix_then_right_fix_then_apply
