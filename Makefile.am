@@ -24,7 +24,7 @@ pkglibexec_PROGRAMS =
 noinst_PROGRAMS =
 nobase_dist_pkgdata_DATA =
 dist_man_MANS =
-dist_doc_DATA = README.md CONTRIBUTING.md
+dist_doc_DATA = README.md docs/packaging.md CONTRIBUTING.md
 EXTRA_DIST = LICENSE .clang-format .clang-tidy build-aux/lint
 EXTRA_DIST += bench debian/changelog debian/control debian/copyright debian/cordon.postinst \
 	debian/cordon.postrm debian/cordon.triggers debian/rules debian/source/format
