@@ -7,15 +7,11 @@ source=$(cd "$(dirname "$0")/../.." && pwd)
 tools=/opt/cordon-ci/toolchains
 mkdir -p "$tools"
 
-missing=
-for package in bubblewrap gdb maven default-jdk-headless openssh-client python3-venv; do
-    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
-        missing="$missing $package"
-done
-command -v npm >/dev/null || missing="$missing npm"
-command -v go >/dev/null || missing="$missing golang-go"
-# shellcheck disable=SC2086
-[ -z "$missing" ] || DEBIAN_FRONTEND=noninteractive apt-get install -qy $missing
+packages='bubblewrap gdb maven default-jdk-headless openssh-client python3-venv'
+command -v npm >/dev/null || packages="$packages npm"
+command -v go >/dev/null || packages="$packages golang-go"
+# shellcheck disable=SC2086 # a list of words
+"$source/.ci/apt-install" $packages
 
 fill_go() {
     ln -s "$(go env GOROOT)" "$1/root"
@@ -45,8 +41,13 @@ fill_maven() {
     find "$1" -name _remote.repositories -delete
 }
 
-for name in go pyenv rust maven; do
+for entry in go:go pyenv:pyenv rust:rustup maven:mvn; do
+    name=${entry%:*} program=${entry#*:}
     [ ! -d "$tools/$name" ] || continue
+    if ! command -v "$program" >/dev/null; then
+        echo "toolchains.sh: $program is not on PATH, so the tests that need it cannot run" >&2
+        continue
+    fi
     rm -rf "$tools/$name.new"
     mkdir "$tools/$name.new"
     "fill_$name" "$tools/$name.new"
