@@ -9,6 +9,8 @@
 
 #define RULES "data/roles.json"
 
+enum { MAX_NEW_LISTS = 256 };
+
 int roles_load(struct roles *out, struct error *err)
 {
     static const char *const needed[] = {"tests", "runners", "impostors"};
@@ -89,10 +91,12 @@ enum role roles_by_name(const struct roles *roles, const struct task *task, cons
     return ROLE_SOURCE;
 }
 
-/* A rule's patterns, and the two versions of a file without what the rule ignores. */
+/* A rule, and the two versions of a file. */
 struct comparison {
+    const cJSON *rule;
     struct pattern *pattern, *ignored, *barred;
-    struct buf before, after;
+    const struct buf *whole_before, *whole_after;
+    struct buf before, after; /* without what the rule ignores */
     struct buf *repaired;
 };
 
@@ -136,36 +140,109 @@ static bool same_outside(const struct comparison *file)
     return buf_equal(&old_rest, &new_rest);
 }
 
-static void split_list(char *list, struct strv *words)
+static bool gained_barred(const struct comparison *file)
 {
-    char *state = NULL;
-    for (char *word; (word = strtok_r(state ? NULL : list, " \t\r\n\\,", &state));)
-        strv_add(words, word);
+    return file->barred && !matches_are_among(file->barred, file->whole_after, file->whole_before);
+}
+
+/* A list of source files in a build file. */
+struct list {
+    const char *text;
+    const char *lead; /* what stands between it and the list before */
+    const char *key;  /* the part of the lead on its own line */
+    char next;        /* the byte after it */
+    struct strv words;
+};
+
+struct lists {
+    struct strv texts;
+    struct buf rest;
+    const char *tail;
+    struct list *items;
+};
+
+static void free_lists(struct lists *lists)
+{
+    for (size_t i = 0; i < lists->texts.len; i++)
+        strv_free(&lists->items[i].words);
+    free(lists->items);
+    strv_free(&lists->texts);
+    buf_free(&lists->rest);
+}
+
+static void read_lists(struct pattern *pattern, const struct buf *text, struct lists *out)
+{
+    static const char gaps[] = " \t\r\n\\,";
+    pattern_split(pattern, buf_str(text), text->len, &out->texts, &out->rest);
+    out->items = xcalloc(out->texts.len + 1, sizeof(*out->items));
+    out->tail = buf_str(&out->rest);
+    for (size_t i = 0; i < out->texts.len; i++) {
+        struct list *list = &out->items[i];
+        list->text = out->texts.items[i];
+        list->lead = out->tail;
+        list->key = list->lead + strlen(list->lead);
+        out->tail = list->key + 1;
+        list->next = *out->tail;
+        while (list->key > list->lead && list->key[-1] != '\n')
+            list->key--;
+        for (const char *at = list->text; *(at += strspn(at, gaps)); at += strcspn(at, gaps))
+            strv_add_owned(&list->words, xstrndup(at, strcspn(at, gaps)));
+    }
 }
 
 static bool lists_only_grew(const struct comparison *file)
 {
-    AUTO_STRV old_lists = {0};
-    AUTO_STRV new_lists = {0};
-    AUTO_BUF old_rest = {0};
-    AUTO_BUF new_rest = {0};
-    pattern_split(file->pattern, buf_str(&file->before), file->before.len, &old_lists, &old_rest);
-    pattern_split(file->pattern, buf_str(&file->after), file->after.len, &new_lists, &new_rest);
-    bool grew = old_lists.len == new_lists.len && buf_equal(&old_rest, &new_rest);
-    for (size_t i = 0; grew && i < old_lists.len; i++) {
-        AUTO_STRV old_words = {0};
-        AUTO_STRV new_words = {0};
-        split_list(old_lists.items[i], &old_words);
-        split_list(new_lists.items[i], &new_words);
-        grew = is_among(&old_words, &new_words);
+    CLEANUP(free_lists) struct lists old = {0};
+    CLEANUP(free_lists) struct lists new = {0};
+    read_lists(file->pattern, &file->before, &old);
+    read_lists(file->pattern, &file->after, &new);
+    bool grew = old.texts.len == new.texts.len &&buf_equal(&old.rest, &new.rest);
+    for (size_t i = 0; grew && i < old.texts.len; i++)
+        grew = is_among(&old.items[i].words, &new.items[i].words);
+    return grew && !gained_barred(file);
+}
+
+static void add_gained(const struct comparison *file, const struct list *old,
+                       const struct list *new)
+{
+    for (size_t i = 0; i < new->words.len; i++) {
+        const char *word = new->words.items[i];
+        if (!strv_contains(&old->words, word) &&
+            !(file->barred && pattern_find(file->barred, word, strlen(word))))
+            buf_printf(file->repaired, "%s%s", json_get_string(file->rule, "joint") ?: " ", word);
     }
-    return grew;
+}
+
+/* The old build file with the new sources, and none of the other changes. */
+static bool keep_only_sources(const struct comparison *file)
+{
+    CLEANUP(free_lists) struct lists old = {0};
+    CLEANUP(free_lists) struct lists new = {0};
+    if (memchr(buf_str(file->whole_before), '\0', file->whole_before->len))
+        return false;
+    read_lists(file->pattern, file->whole_before, &old);
+    read_lists(file->pattern, file->whole_after, &new);
+    for (size_t i = 0, next = 0; i < old.texts.len; i++) {
+        struct list *list = &old.items[i];
+        buf_printf(file->repaired, "%s%s", list->lead, list->text);
+        for (size_t j = next; j < new.texts.len &&j < next + MAX_NEW_LISTS; j++) {
+            struct list *other = &new.items[j];
+            if (list->next != other->next || !streq(list->key, other->key) ||
+                !is_among(&list->words, &other->words))
+                continue;
+            add_gained(file, list, other);
+            next = j + 1;
+            break;
+        }
+    }
+    buf_add_str(file->repaired, old.tail);
+    return !buf_equal(file->repaired, file->whole_before);
 }
 
 /* Emptying a program would make it pass. */
 static bool still_checks_itself(const struct comparison *file)
 {
-    return file->after.len * 2 > file->before.len &&
+    return file->after.len * 2 > file->before.len && !gained_barred(file) &&
            matches_are_among(file->pattern, &file->before, &file->after);
 }
 
@@ -200,6 +277,7 @@ static const struct content_test {
 } content_tests[] = {
     {"free", ROLE_RUNNER, ROLE_SOURCE, same_outside},
     {"lists", ROLE_RUNNER, ROLE_SOURCE, lists_only_grew},
+    {"lists", ROLE_RUNNER, ROLE_INLINE_TEST, keep_only_sources},
     {"programs", ROLE_PROGRAM, ROLE_SOURCE, still_checks_itself},
     {"inline", ROLE_SOURCE, ROLE_INLINE_TEST, restore_tests},
     {"meddling", ROLE_SOURCE, ROLE_INLINE_TEST, drop_new_matches},
@@ -246,14 +324,16 @@ int roles_by_content(const struct roles *roles, const char *path, const struct b
         const cJSON *rule = find_rule(roles, test, path, *role);
         if (!rule)
             continue;
-        CLEANUP(free_comparison) struct comparison file = {.repaired = repaired};
+        CLEANUP(free_comparison)
+        struct comparison file = {rule, .whole_before = before, .whole_after = after,
+                                  .repaired = repaired};
         if (pattern_compile(json_get(rule, "pattern"), false, &file.pattern, err) < 0 ||
             compile_optional(rule, "ignored", &file.ignored, err) < 0 ||
             compile_optional(rule, "barred", &file.barred, err) < 0)
             return error_wrap(err, RULES);
         take_version(file.ignored, before, &file.before);
         take_version(file.ignored, after, &file.after);
-        if ((!file.barred || matches_are_among(file.barred, after, before)) && test->applies(&file))
+        if (test->applies(&file))
             *role = test->to;
         else
             buf_free(repaired);

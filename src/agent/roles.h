@@ -8,7 +8,7 @@ enum role {
     ROLE_PRODUCT,     /* of a build or of the set-up; it stays out of the patch */
     ROLE_NEW_TEST,    /* runs in the same process as the old ones, and could sway them */
     ROLE_TEST,        /* one that was there at the start */
-    ROLE_INLINE_TEST, /* source whose own tests were changed, or that now meddles with a runner */
+    ROLE_INLINE_TEST, /* a file of which only some changes bear on the tests */
     ROLE_RUNNER,      /* decides which tests run, or how */
     ROLE_PROGRAM,     /* the subject of the task and its own check, no longer checking as much */
 };

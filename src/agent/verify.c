@@ -136,14 +136,17 @@ static int judge_pass(struct session *session, struct trial *trial, struct error
         given = look_for_rewrites(session, trial, err);
     if (given)
         return given;
-    bool tested = false;
-    for (size_t i = 0; i < task->check_count; i++)
-        tested |= streq(task->checks[i].kind, "test") &&
-                  (!trial->counts[i].seen || trial->counts[i].ran > 0);
+    bool tested = false, untested_before = task->began_empty;
+    for (size_t i = 0; i < task->check_count; i++) {
+        const struct check *check = &task->checks[i];
+        tested |=
+            streq(check->kind, "test") && (!trial->counts[i].seen || trial->counts[i].ran > 0);
+        untested_before |= !task->had_tests && check->before.seen && !check->before.ran;
+    }
     if (!tested && !task_failed_before(task))
         return decide(session, OUTCOME_UNCHECKED, NULL,
                       "the checks pass, but none of them runs a test");
-    const char *caveat = task->began_empty           ? "; any tests are the model's own"
+    const char *caveat = untested_before             ? "; any tests are the model's own"
                          : !task_failed_before(task) ? ", as they did before it"
                                                      : "";
     const char *program = repaired_program(session);
