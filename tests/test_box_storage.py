@@ -125,6 +125,25 @@ def test_gc_forgets_old_snapshots_only_when_asked(project):
     assert project.sh("cksum big") == checksum
 
 
+def test_a_bare_rollback_does_not_reach_past_forgotten_steps(project):
+    project.sh("echo 1 >one")
+    project.sh("echo 2 >two")
+    project.cordon("gc", "--older-than", "0s")
+    assert "forgotten" in project.cordon("rollback", status=1).stderr
+    assert project.sh("ls") == "one\ntwo\n"
+
+
+def test_gc_keeps_the_work_of_every_apply_that_can_be_undone(project):
+    for name in ("one", "two"):
+        project.sh(f"echo {name} >{name}")
+        project.cordon("apply")
+    project.cordon("gc", "--older-than", "0s")
+    project.cordon("apply", "--undo")
+    project.cordon("apply", "--undo")
+    assert tree(project.root) == {}
+    assert project.sh("cat one two") == "one\ntwo\n"
+
+
 def test_boxes_of_a_vanished_workspace_go_only_when_asked(project):
     project.sh(BIG)
     shutil.rmtree(project.root)

@@ -32,6 +32,13 @@ def test_a_stale_index_gives_way_and_staged_work_stays(repo):
     assert repo.sh("git log --format=%s -2") == "Box\nHost\n"
 
 
+def test_staged_work_stays_while_the_host_has_its_index_locked(repo):
+    repo.sh("echo staged >new; git add new")
+    host_commits(repo, {"README": "host\n"})
+    repo.write({".git/index.lock": ""})
+    assert repo.sh("git status --short") == "A  new\n"
+
+
 def test_a_host_commit_to_a_file_that_the_box_changed_is_merged_in(repo):
     repo.sh("sed -i 's/^2$/box/' numbers; git add numbers")
     host_commits(repo, {"numbers": LINES.replace("19\n", "host\n")})
@@ -167,6 +174,17 @@ def test_an_old_snapshot_follows_the_host_too(repo):
     repo.sh("echo later >later")
     repo.cordon("rollback", "old")
     assert commit_inside(repo) == ["+x"]
+
+
+def test_a_rollback_remembers_which_commit_was_followed(repo):
+    repo.git("switch", "-q", "-c", "feature")
+    host_commits(repo, {"numbers": LINES.replace("19\n", "host\n")})
+    repo.sh("sed -i 's/^2$/box/' numbers")
+    repo.git("switch", "-q", "main")
+    repo.sh("echo x >new")
+    repo.cordon("rollback")
+    repo.git("switch", "-q", "feature")
+    assert commit_inside(repo) == ["-2", "+box"]
 
 
 def test_following_is_no_step_to_undo(repo):

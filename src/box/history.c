@@ -41,6 +41,7 @@ static void add_snapshot(struct box_history *history, const cJSON *line)
         .time = json_get_int(line, "time", 0),
         .step = {kind ? kind : "", label ? label : "", json_get_string(line, "group")},
         .is_live = json_get(line, "live"),
+        .follows_gap = json_get_bool(line, "gap", false),
         .added = json_get_int(line, "added", 0),
         .modified = json_get_int(line, "modified", 0),
         .deleted = json_get_int(line, "deleted", 0),
@@ -86,7 +87,7 @@ int box_history_undo(const struct box_history *history, const struct box_snapsho
 {
     const struct box_snapshot *at = find(history, history->head);
     while (at && is_kind(at, "sync"))
-        at = find(history, at->parent);
+        at = at->follows_gap ? NULL : find(history, at->parent);
     if (!at || at->id == BOX_BASE)
         return -1;
     *undone = at;
@@ -98,7 +99,7 @@ int box_history_undo(const struct box_history *history, const struct box_snapsho
         else if (!is_kind(above, "sync"))
             break;
     }
-    return at->parent;
+    return at->follows_gap ? -1 : at->parent;
 }
 
 void box_history_free(struct box_history *history)
@@ -113,12 +114,11 @@ void box_history_free(struct box_history *history)
 static bool *choose_kept(const struct box_history *history, int64_t before)
 {
     bool *kept = xcalloc(history->count, sizeof(*kept));
-    bool seen_apply = false;
+    int applies = 0;
     for (size_t i = history->count; i-- > 0;) {
         const struct box_snapshot *snapshot = &history->snapshots[i];
-        if (!seen_apply && is_kind(snapshot, "apply"))
-            seen_apply = kept[i] = kept[find(history, snapshot->parent) - history->snapshots] =
-                true;
+        if (is_kind(snapshot, "apply") && applies++ < BOX_KEPT_APPLIES)
+            kept[i] = kept[find(history, snapshot->parent) - history->snapshots] = true;
         kept[i] = kept[i] || snapshot->id == BOX_BASE || snapshot->id == history->head ||
                   snapshot->names.len || snapshot->time >= before;
     }
@@ -133,10 +133,13 @@ static void add_kept_line(const struct box_history *history, const bool *kept, c
     if (!snapshot || !kept[snapshot - history->snapshots])
         return;
     if (json_get(line, "parent") && snapshot->id != BOX_BASE) {
+        int parent = snapshot->parent;
         do
             snapshot = find(history, snapshot->parent);
         while (!kept[snapshot - history->snapshots]);
         cJSON_ReplaceItemInObjectCaseSensitive(line, "parent", cJSON_CreateNumber(snapshot->id));
+        if (snapshot->id != parent && !json_get(line, "gap"))
+            json_add_bool(line, "gap", true);
     }
     /* What was the top then may since have become a layer of a snapshot that goes. */
     cJSON_ReplaceItemInObjectCaseSensitive(line, "top", cJSON_CreateString(top));

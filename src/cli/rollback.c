@@ -12,7 +12,10 @@ static int find_last_step(struct box *box, int *target, struct error *err)
         return -1;
     *target = box_history_undo(&history, &undone);
     if (*target < 0) {
-        error_set(err, "box '%s' has nothing to undo", box_name(box));
+        if (undone)
+            error_set(err, "'cordon gc' has forgotten the state before the last step");
+        else
+            error_set(err, "box '%s' has nothing to undo", box_name(box));
         return error_hint(err, "'cordon log' lists the snapshots to go to by number");
     }
     if (streq(undone->step.kind, "apply")) {

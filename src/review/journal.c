@@ -5,6 +5,7 @@
 #include "base/remark.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "box/history.h"
 #include "review/commits.h"
 #include "review/work.h"
 
@@ -17,7 +18,7 @@
 #define JOURNAL "applies"
 #define TOKEN "review/token"
 
-enum { KEPT_RECORDS = 10, TOKEN_DIGITS = 16 };
+enum { TOKEN_DIGITS = 16 };
 
 static int compare_steps(const void *a, const void *b)
 {
@@ -307,7 +308,8 @@ static void prune(const struct review_journal *journal)
     for (size_t i = 0; i < count; i++) {
         AUTO_REVIEW_RECORD record = REVIEW_RECORD_INIT;
         int found = review_record_open(journal->folder, ids[i], &record, NULL);
-        if (found == 0 || (found == 1 && (record.phase == REVIEW_UNDONE || ++kept > KEPT_RECORDS)))
+        if (found == 0 ||
+            (found == 1 && (record.phase == REVIEW_UNDONE || ++kept > BOX_KEPT_APPLIES)))
             review_record_remove(journal->folder, &record, NULL);
     }
 }

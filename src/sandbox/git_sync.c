@@ -264,7 +264,16 @@ static int take_host_index(struct sync *sync)
         return -1;
     if (!sync->staged.len)
         return 0;
-    return GIT(sync, &sync->staged, NULL, "update-index", "-z", "--index-info") < 0 ? -1 : 0;
+    /* Through a copy, since the jail also sees a lock that the host holds on the index. */
+    static const char script[] =
+        "index=$(git rev-parse --git-path index) && copy=$index.cordon && "
+        "{ [ ! -e \"$index\" ] || cp -p \"$index\" \"$copy\"; } && "
+        "GIT_INDEX_FILE=$copy git -c core.hooksPath=/dev/null -c core.fsmonitor= "
+        "update-index -z --index-info && mv \"$copy\" \"$index\"";
+    int status = run(sync, (const char *[]){"sh", "-c", script, NULL}, &sync->staged, NULL);
+    if (status > 0)
+        remark("the box took the host's index, and what it had staged has to be staged again");
+    return status < 0 ? -1 : 0;
 }
 
 static int stay_behind(struct sync *sync, const char *why)
@@ -420,10 +429,15 @@ int sandbox_git_sync(struct sandbox *sandbox, struct box *box, struct error *err
     AUTO_FREE char *note = xstrdup_or_null(box_note(box));
     bool has_changes =
         box_has_path(box, BOX_WORKSPACE, "") || box_has_path(box, repos.items[0].volume, "");
+    int head = box_head(box);
     for (size_t i = 0; note && has_changes && i < repos.count; i++)
         if (sync_repo(sandbox, box, &repos.items[i], note, err) < 0)
             return error_wrap(err, "cannot bring the box in step with the host's repository");
     if (box_set_note(box, present, err) < 0)
         return -1;
-    return has_changes && sandbox_snapshot(sandbox, &STEP, err) < 0 ? -1 : 0;
+    int made = has_changes ? sandbox_snapshot(sandbox, &STEP, err) : 0;
+    if (made || box_head(box) == head)
+        return made < 0 ? -1 : 0;
+    /* The snapshots on the way have the old note, and a rollback must find one with the new. */
+    return sandbox_forget(sandbox, BOX_WORKSPACE, &(struct strv){0}, &STEP, err);
 }
