@@ -220,7 +220,13 @@ def test_throwaway_runs_leave_nothing(project):
     project.sh("echo 1 >f")
     before = sorted(project.state.glob("workspaces/*/*/*"))
     assert project.sh("cat f; echo 2 >f; mkdir -p a/b; chmod 0 a/b a", "--rm") == "1\n"
-    assert sorted(project.state.glob("workspaces/*/*/*")) == before
+    (spare,) = project.state.glob("workspaces/*/spare-work")
+    assert sorted(set(project.state.glob("workspaces/*/*/*")) - set(spare.iterdir())) == before
+    inode = spare.stat().st_ino
+    assert project.sh("cat f; ls", "--rm") == "1\nf\n"
+    assert spare.stat().st_ino == inode
+    project.cordon("gc")
+    assert not spare.exists()
     assert project.sh("cat f") == "1\n"
     process = project.start("run", "--rm", "sh", "-c", "echo 2 >f; echo ready; read -r _")
     process.stdout.readline()

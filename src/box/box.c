@@ -87,6 +87,8 @@ static int create(struct box *box, const char *name, const struct box_state *con
         fs_remove_tree(AT_FDCWD, box->folder, NULL);
     else if (name)
         set_name(box, name);
+    else
+        renameat(box->store.fd, BOX_SPARE_WORK, box->fd, "work");
     box->is_throwaway = result == 0 && !name;
     box->last_at_birth = box->state.last;
     return result;
@@ -229,6 +231,8 @@ int box_discard(struct box *box, struct error *err)
         box->is_throwaway = false;
         if (fs_remove_tree(box->store.layers_fd, box->state.top, err) < 0)
             return -1;
+        /* This fails if there is a spare already. */
+        renameat(box->fd, "work", box->store.fd, BOX_SPARE_WORK);
         return fs_remove_tree(AT_FDCWD, box->folder, err);
     }
     box->is_throwaway = false;

@@ -25,6 +25,10 @@ struct box {
     struct box_state state;
 };
 
+/* In the store: the work folders of the last throwaway, which hold none of its files. The next one
+ * takes them, since making and removing folders is most of what a throwaway costs. */
+#define BOX_SPARE_WORK "spare-work"
+
 /* The journal's lock, and a hold on the store. Taking it brings box->state up to date. */
 struct box_lock {
     struct box *box;
