@@ -31,6 +31,17 @@ def test_the_tools_are_those_of_the_design(project):
     assert run.requests[0].tools == [*expected.split(), "find_symbol", "repo_map", "rollback"]
 
 
+def test_commands_run_once_with_bash_or_else_with_sh(project):
+    step = sh('echo "$0" >>/tmp/shells; echo $(cat /tmp/shells); exit 127')
+    assert answers(project, step)[0].startswith("bash\n[exit status 127]")
+    tools = project.root / "tools"
+    tools.mkdir()
+    for name in ("sh", "cat"):
+        (tools / name).symlink_to(f"/bin/{name}")
+    run = run_agent(project, [step, DONE], "--env", f"PATH={tools}")
+    assert run.answers[0].startswith("sh\n[exit status 127]")
+
+
 def test_nothing_waits_for_a_pager(repo):
     """Field report 12."""
     repo.git("config", "core.pager", "sleep 999")

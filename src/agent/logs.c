@@ -16,17 +16,19 @@ char *logs_folder(const struct box *box)
     return path_join(box_folder(box), "agent/logs");
 }
 
-int logs_begin(const char *folder, struct log *log, struct error *err)
+struct log logs_begin(const char *folder)
 {
-    AUTO_FREE char *path = path_join(folder, UNFINISHED);
-    *log = (struct log){folder, open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)};
-    return log->fd < 0 ? error_sys(err, "cannot write %s", path) : 0;
+    return (struct log){.folder = folder, .fd = -1};
 }
 
 void logs_add(struct log *log, const char *bytes, size_t len)
 {
     if (log->incomplete)
         return;
+    if (log->fd < 0) {
+        AUTO_FREE char *path = path_join(log->folder, UNFINISHED);
+        log->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    }
     log->size += len;
     log->incomplete = log->size > MAX_LOG || fd_write_all(log->fd, bytes, len) < 0;
 }
@@ -59,6 +61,8 @@ static void drop_oldest(const char *folder, long newest)
 
 long logs_end(struct log *log, bool keep)
 {
+    if (log->fd < 0)
+        return 0;
     AUTO_FREE char *path = path_join(log->folder, UNFINISHED);
     fd_close(&log->fd);
     if (keep) {

@@ -28,19 +28,16 @@ static const char *const unattended[] = {
     NULL,
 };
 
-#define PICK_SHELL "shell=$(command -v bash) || shell=sh\n"
-
-static const char foreground[] = PICK_SHELL "exec \"$shell\" -c \"$1\"";
-
 /* Half a second is enough to see a command that fails at once. */
 static const char background[] =
-    PICK_SHELL "\"$shell\" -c \"$1\" >\"$2\" 2>&1 &\n"
-               "for _ in 1 2 3 4 5; do\n"
-               "    sleep 0.1\n"
-               "    kill -0 $! 2>/dev/null || { cat \"$2\"; wait $!; exit; }\n"
-               "done\n"
-               "head -c 65536 \"$2\"\n"
-               "echo \"[running in the background as process $!; its output goes to $2]\"";
+    "shell=$(command -v bash) || shell=sh\n"
+    "\"$shell\" -c \"$1\" >\"$2\" 2>&1 &\n"
+    "for _ in 1 2 3 4 5; do\n"
+    "    sleep 0.1\n"
+    "    kill -0 $! 2>/dev/null || { cat \"$2\"; wait $!; exit; }\n"
+    "done\n"
+    "head -c 65536 \"$2\"\n"
+    "echo \"[running in the background as process $!; its output goes to $2]\"";
 
 static int execute(const struct runner *runner, struct jail_command command,
                    struct jail_result *result, struct error *err)
@@ -110,10 +107,10 @@ static void explain_overflow(const struct runner *runner, struct buf *text)
 static int run_and_digest(const struct runner *runner, const char *const *argv, int64_t timeout_ms,
                           struct run *out, struct error *err)
 {
-    struct listener listener;
-    if (logs_begin(runner->logs, &listener.log, err) < 0)
-        return -1;
-    listener.digest = digest_new(runner->rules, runner->workspace->root, runner->answer_bytes);
+    struct listener listener = {
+        digest_new(runner->rules, runner->workspace->root, runner->answer_bytes),
+        logs_begin(runner->logs),
+    };
     struct jail_result result = {0};
     struct jail_command command = {.argv = argv,
                                    .merge_errors = true,
@@ -123,7 +120,7 @@ static int run_and_digest(const struct runner *runner, const char *const *argv, 
     int ran = execute(runner, command, &result, err);
 
     AUTO_BUF text = {0};
-    *out = (struct run){.status = result.status};
+    *out = (struct run){.status = result.status, .started = result.end != JAIL_END_NOT_STARTED};
     long number = logs_end(&listener.log, digest_finish(listener.digest, &text, &out->findings));
     if (number)
         buf_printf(&text, "[%s log: " SANDBOX_LOGS "/%ld.log]\n",
@@ -145,7 +142,12 @@ static int run_and_digest(const struct runner *runner, const char *const *argv, 
 int runner_run(const struct runner *runner, const char *command, int64_t timeout_ms,
                struct run *out, struct error *err)
 {
-    const char *argv[] = {"sh", "-c", foreground, "sh", command, NULL};
+    const char *argv[] = {"bash", "-c", command, NULL};
+    int ran = run_and_digest(runner, argv, timeout_ms, out, err);
+    if (ran < 0 || out->started || out->status != EXIT_NOT_FOUND)
+        return ran;
+    runner_free_run(out);
+    argv[0] = "sh";
     return run_and_digest(runner, argv, timeout_ms, out, err);
 }
 

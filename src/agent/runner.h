@@ -20,6 +20,7 @@ enum { RUNNER_MAX_COMMAND = 64 << 10 };
 
 struct run {
     int status;
+    bool started;
     char *text; /* the output as cut, then the exit status and whatever else explains it */
     struct digest_findings findings;
 };
