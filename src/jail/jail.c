@@ -23,24 +23,37 @@ static void tell_limits_of_layers(struct jail *jail, const struct jail_stack *st
     limits_set_layers(jail->limits, &uppers);
 }
 
-/* A volatile mount leaves a mark in its work folder that fails the next one. */
+/* A volatile mount leaves this mark in its work folder, which fails the next one. */
+static const char *const volatile_mark[] = {"work", "incompat", "volatile", "dirty"};
+
+/* Removing it by name is far cheaper than finding it. A folder stays open, so that the disk frees
+ * it later. */
+static void remove_mark(struct jail *jail, int parent, size_t depth)
+{
+    const char *name = volatile_mark[depth];
+    bool is_folder = depth + 1 < ARRAY_LEN(volatile_mark);
+    if (is_folder) {
+        /* The kernel makes them with mode 000. No command can reach them, so none is a link. */
+        fchmodat(parent, name, S_IRWXU, 0);
+        int folder = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (folder < 0)
+            return;
+        session_close_later(jail, folder);
+        remove_mark(jail, folder, depth + 1);
+    }
+    unlinkat(parent, name, is_folder ? AT_REMOVEDIR : 0);
+}
+
 static int clear_work_folders(struct jail *jail, const struct jail_stack *stacks, struct error *err)
 {
-    static const char *const nest[] = {"work", "incompat", "volatile"};
     session_close_leftovers(jail, true);
     for (size_t i = 0; i < jail->plan->volume_count; i++) {
         AUTO_FREE char *path = path_join(jail->store, stacks[i].work);
         AUTO_FD work = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (work < 0)
             return error_sys(err, "cannot open %s", path);
-        /* The kernel makes them with mode 000. No command can reach them, so none is a link. */
-        for (int depth = 0, at = work; depth < (int)ARRAY_LEN(nest) && at >= 0; depth++) {
-            fchmodat(at, nest[depth], S_IRWXU, 0);
-            at = openat(at, nest[depth], O_PATH | O_DIRECTORY | O_CLOEXEC);
-            if (at >= 0)
-                session_close_later(jail, at);
-        }
-        if (fs_remove_tree(work, nest[0], err) < 0)
+        remove_mark(jail, work, 0);
+        if (fs_remove_tree(work, volatile_mark[0], err) < 0)
             return error_wrap(err, "in %s", path);
     }
     return 0;
