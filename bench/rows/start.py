@@ -63,7 +63,7 @@ def podman(bench: Bench, tree: Path) -> Iterator[Command]:
         PATH="/usr/bin:/bin:/usr/sbin",
         XDG_RUNTIME_DIR=str(runtime),
     )
-    mounts = ["-v", "/usr:/usr:ro", "-v", f"{tree}:/workspace:O", "-w", "/workspace"]
+    mounts = ["-v", "/usr:/usr:ro", "-v", f"{tree}:/workspace", "-w", "/workspace"]
     try:
         yield base.plus("run", "--rm", "--network=none", *mounts, "--rootfs", root, "true")
     finally:
