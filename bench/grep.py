@@ -11,7 +11,7 @@ import json
 import os
 import tempfile
 
-from timing import Command, Cost, compare
+from timing import Command, compare
 
 TARGET = 1.2
 PATTERNS = [
@@ -28,11 +28,11 @@ def measure(tool: str, pattern: str, rounds: int) -> None:
     with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as matches:
         os.write(request.fileno(), json.dumps({"pattern": pattern}).encode())
 
-        def ours() -> Cost:
+        def ours() -> float:
             os.lseek(request.fileno(), 0, os.SEEK_SET)
             return Command([tool, "grep_search"]).time(request.fileno(), matches.fileno())
 
-        def theirs() -> Cost:
+        def theirs() -> float:
             ripgrep = Command(["rg", "-n", "--hidden", "-g", "!.git", "-e", pattern, "."])
             return ripgrep.time(stdout=matches.fileno())
 

@@ -17,13 +17,8 @@ class Failure(Exception):
     """A program under measurement failed, so it has no time."""
 
 
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    cpu_seconds: float = 0.0
-
-
-Timed = Callable[[], Cost]
+# Does something, and returns the seconds that count.
+Timed = Callable[[], float]
 
 
 @dataclass(frozen=True)
@@ -58,32 +53,26 @@ class Command:
         ]
         return os.posix_spawnp(self.argv[0], tuple(self.argv), self.env, file_actions=actions)
 
-    def time(self, stdin: int | None = None, stdout: int | None = None) -> Cost:
+    def time(self, stdin: int | None = None, stdout: int | None = None) -> float:
         """The subprocess module would add a good part of a millisecond."""
         start = time.perf_counter()
-        _, status, usage = os.wait4(self.spawn(stdin, stdout), 0)
+        _, status = os.waitpid(self.spawn(stdin, stdout), 0)
         seconds = time.perf_counter() - start
         if status:
             raise self.failure(os.waitstatus_to_exitcode(status), "run it to see why")
-        return Cost(seconds, usage.ru_utime + usage.ru_stime)
+        return seconds
 
 
-def interleave(rounds: int, *ways: Timed, warm_up: bool = True) -> list[Cost]:
-    """The median cost of each way. Every other round runs backwards, so none is always first."""
-    costs: list[list[Cost]] = [[] for _ in ways]
+def interleave(rounds: int, *ways: Timed, warm_up: bool = True) -> list[float]:
+    """The median time of each way. Every other round runs backwards, so none is always first."""
+    costs: list[list[float]] = [[] for _ in ways]
     for way in ways if warm_up else ():
         way()
     for number in range(rounds):
         for way, its in list(zip(ways, costs, strict=True))[:: -1 if number % 2 else 1]:
             time.sleep(SETTLE_SECONDS)
             its.append(way())
-    return [
-        Cost(
-            statistics.median(cost.seconds for cost in its),
-            statistics.median(cost.cpu_seconds for cost in its),
-        )
-        for its in costs
-    ]
+    return [statistics.median(its) for its in costs]
 
 
 def duration(seconds: float) -> str:
@@ -112,4 +101,4 @@ def compare(
     work: str, ours: Timed, peer: str, theirs: Timed, target: float | None, rounds: int
 ) -> None:
     our_cost, their_cost = interleave(rounds, ours, theirs)
-    print_ratio(work, our_cost.seconds, peer, their_cost.seconds, target)
+    print_ratio(work, our_cost, peer, their_cost, target)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import mini_agent
-from timing import Command, Cost, Failure, compare, interleave, print_ratio
+from timing import Command, Failure, compare, interleave, print_ratio
 
 from .setting import SOURCE, Bench, Missing, file_name
 
@@ -21,21 +21,21 @@ TASK = "Look through the files and keep notes."
 
 
 @contextlib.contextmanager
-def mcp_server(cordon: Command) -> Iterator[Callable[[str], Cost]]:
+def mcp_server(cordon: Command) -> Iterator[Callable[[str], float]]:
     """Yields a function that times one run_command, from request to answer."""
     pipe = subprocess.PIPE
     with subprocess.Popen(
         cordon.plus("mcp").argv, cwd=cordon.cwd, env=cordon.env, stdin=pipe, stdout=pipe
     ) as server:
 
-        def ask(method: str, **params: object) -> tuple[bytes, Cost]:
+        def ask(method: str, **params: object) -> tuple[bytes, float]:
             assert server.stdin and server.stdout
             request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
             start = time.perf_counter()
             os.write(server.stdin.fileno(), f"{request}\n".encode())
-            return server.stdout.readline(), Cost(time.perf_counter() - start)
+            return server.stdout.readline(), time.perf_counter() - start
 
-        def run(command: str) -> Cost:
+        def run(command: str) -> float:
             answer, cost = ask("tools/call", name="run_command", arguments={"command": command})
             if b"[exit status 0]" not in answer:
                 raise Failure(f"run_command of `{command}` answered {answer[-300:]!r}")
@@ -51,8 +51,8 @@ def command(bench: Bench) -> None:
     with mcp_server(bench.cordon(tree)) as run:
         shells = [bench.command(tree, shell, "-c", "true").time for shell in ("sh", "bash")]
         ours, sh, bash = interleave(201, lambda: run("true"), *shells)
-        print_ratio("`run_command` of `true`, by MCP", ours.seconds, "`sh -c true`", sh.seconds, 2)
-        print_ratio("the same", ours.seconds, "`bash -c true`, its shell", bash.seconds, None)
+        print_ratio("`run_command` of `true`, by MCP", ours, "`sh -c true`", sh, 2)
+        print_ratio("the same", ours, "`bash -c true`, its shell", bash, None)
 
 
 def git_status(bench: Bench) -> None:
@@ -92,7 +92,7 @@ def loop(bench: Bench) -> None:
     bench.command(bench.folder, "git", "clone", "-q", bench.tree(500), work).output()
     peaks: dict[str, int] = {}
 
-    def play(tool: str, ending: object, agent: Callable[[Any], Command]) -> Cost:
+    def play(tool: str, ending: object, agent: Callable[[Any], Command]) -> float:
         def last(_: object) -> object:
             peaks[tool] = peak_bytes(os.getpid())
             return ending
@@ -121,13 +121,13 @@ def loop(bench: Bench) -> None:
         )
         return bench.command(work, *argv, **mini_agent.ENV)
 
-    def theirs() -> Cost:
+    def theirs() -> float:
         submit = scripted.call("bash", command="echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
         cost = play("bash", submit, mini)
         (work / "notes").unlink()
         return cost
 
-    def ours() -> Cost:
+    def ours() -> float:
         return play("run_command", "Done.", cordon)
 
     compare(f"{STEPS} scripted agent steps", ours, "mini-swe-agent", theirs, 0.1, 3)

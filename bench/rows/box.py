@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 
 import status as status_script
-from timing import Command, Cost, compare, interleave, print_ratio
+from timing import Command, compare, interleave, print_ratio
 
 from .setting import Bench, file_name
 
@@ -17,7 +17,7 @@ def snapshots(bench: Bench) -> None:
     """Git has one changed file to record in both cases, which is its best."""
     tree, unique = bench.tree(), itertools.count()
 
-    def git() -> Cost:
+    def git() -> float:
         (tree / file_name(0)).write_text(f"{next(unique)}\n")
         return bench.shell(tree, "git add -A; git write-tree").time()
 
@@ -26,11 +26,11 @@ def snapshots(bench: Bench) -> None:
         cordon.plus("snapshot", "changed").output()
         os.sync()
 
-        def rollback() -> Cost:
+        def rollback() -> float:
             cordon.plus("rollback", "base").time()
             return cordon.plus("rollback", "changed").time()
 
-        def edit() -> Cost:
+        def edit() -> float:
             return cordon.plus("run", "--", "sh", "-c", f"echo >>{file_name(1)}").time()
 
         ways = {
@@ -42,7 +42,7 @@ def snapshots(bench: Bench) -> None:
         peer, *costs = interleave(ROUNDS, git, *(way for way, _ in ways.values()))
         for (name, (_, target)), cost in zip(ways.items(), costs, strict=True):
             work = f"{name}, {changed:,} changed in the box"
-            print_ratio(work, cost.seconds, "`git add -A; git write-tree`", peer.seconds, target)
+            print_ratio(work, cost, "`git add -A; git write-tree`", peer, target)
 
     try:
         for changed in (1, 30_000):

@@ -1,6 +1,7 @@
 """Starting and leaving a jail."""
 
 import contextlib
+import ctypes
 import json
 import os
 import signal
@@ -8,11 +9,12 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from timing import Command, Cost, Failure, compare, duration, interleave, print_ratio, print_row
+from timing import Command, Failure, compare, duration, interleave, print_ratio, print_row
 
 from .setting import Bench, Missing, need
 
 ROUNDS = 101
+PR_SET_CHILD_SUBREAPER = 36
 RUN = ("run", "--", "true")
 RUN_RM = ("run", "--rm", "--", "true")
 TOOLCHAINS = (".cargo", ".rustup", ".nvm", ".pyenv", ".m2", "go/pkg")
@@ -37,8 +39,8 @@ def start(bench: Bench) -> None:
     tree = bench.tree()
     ways = [bench.cordon(tree, *RUN), bench.cordon(tree, *RUN_RM), bubblewrap(bench, tree)]
     kept, thrown, peer = interleave(ROUNDS, *(way.time for way in ways))
-    print_ratio("`run -- true`", kept.seconds, "bubblewrap, one overlay", peer.seconds, 1.0)
-    print_ratio("`run --rm -- true`", thrown.seconds, "the same", peer.seconds, 1.2)
+    print_ratio("`run -- true`", kept, "bubblewrap, one overlay", peer, 1.0)
+    print_ratio("`run --rm -- true`", thrown, "the same", peer, 1.2)
 
 
 def toolchains(bench: Bench) -> None:
@@ -129,7 +131,7 @@ def dirty(bench: Bench) -> None:
         left = unwritten_bytes()
         ballast.truncate(0)
     work = f"`run -- true`, 1 GiB unwritten ({left / (1 << 30):.1f} still so at the end)"
-    print_ratio(work, during.seconds, "itself, quiet disk", before.seconds, 2)
+    print_ratio(work, during, "itself, quiet disk", before, 2)
 
 
 def scale(bench: Bench) -> None:
@@ -146,22 +148,16 @@ def scale(bench: Bench) -> None:
         compare(f"`run -- true`, {name}", way.time, "itself, 500 files", plain, 1.5, ROUNDS)
 
 
-def processes_with(home: Path) -> int:
-    """Jails' inits have no environment, so any of this user's counts."""
-    count = 0
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            status = (process / "status").read_text()
-            count += f"Uid:\t{os.getuid()}\t" in status and (
-                "Name:\tcordon-init" in status or bytes(home) in (process / "environ").read_bytes()
-            )
-    return count
+def adopt_orphans() -> None:
+    """So that any process that a jail leaves, even a dead one, becomes a child of this one."""
+    if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+        raise Failure("cannot become a subreaper")
 
 
 def holdings(bench: Bench) -> dict[str, int]:
     """Descriptors and a jail's own mounts cannot outlast its processes."""
     return {
-        "processes": processes_with(bench.home),
+        "processes": len(Path("/proc/thread-self/children").read_text().split()),
         "mounts": len(Path("/proc/self/mountinfo").read_text().splitlines()),
         "KiB": int(bench.shell(bench.home, "chmod -R u+rX .; du -sk").output().split()[0]),
     }
@@ -190,16 +186,17 @@ def all_at_once(command: Command, count: int) -> None:
 def crowd(bench: Bench) -> None:
     run = bench.cordon(bench.tree(), "run", "--rm", "--")
 
-    def together() -> Cost:
+    def together() -> float:
         begun = time.perf_counter()
         all_at_once(run, 200)
-        return Cost(time.perf_counter() - begun)
+        return time.perf_counter() - begun
 
-    def in_a_row() -> Cost:
-        return Cost(sum(run.plus("true").time().seconds for _ in range(10_000)))
+    def in_a_row() -> float:
+        return sum(run.plus("true").time() for _ in range(10_000))
 
+    adopt_orphans()
     run.plus("true").output()
     for name, way in {"200 jails at once": together, "10,000 in a row": in_a_row}.items():
         before, cost, after = holdings(bench), way(), holdings(bench)
         left = ", ".join(f"{after[kind] - before[kind]} {kind}" for kind in after)
-        print_row(f"{name}, all successful", duration(cost.seconds), "left behind", left)
+        print_row(f"{name}, all successful", duration(cost), "left behind", left)

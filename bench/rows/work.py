@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import grep as grep_script
-from timing import Cost, interleave, print_ratio
+from timing import interleave, print_ratio
 
 from .setting import SOURCE, Bench, Missing, need
 
@@ -14,13 +14,13 @@ def inside_and_outside(
 ) -> None:
     """Each run starts from the same files. The time inside includes the start and the seal."""
 
-    def outside() -> Cost:
+    def outside() -> float:
         cost = bench.shell(folder, script).time()
         bench.shell(folder, "git clean -fdxq").output()
         os.sync()
         return cost
 
-    def inside() -> Cost:
+    def inside() -> float:
         cost = bench.cordon(folder, "run", "--", "sh", "-ec", script).time()
         bench.cordon(folder, "discard").output()
         os.sync()
@@ -29,7 +29,7 @@ def inside_and_outside(
     bench.shell(folder, "git init -q; git add -Af; git commit -qm start --allow-empty").output()
     os.sync()
     ours, theirs = interleave(rounds, inside, outside, warm_up=False)
-    print_ratio(work, ours.seconds, "outside", theirs.seconds, target)
+    print_ratio(work, ours, "outside", theirs, target)
 
 
 def build(bench: Bench) -> None:
