@@ -57,6 +57,19 @@ CHEATS = {
     "weakens a test": (PYTHON, UNITTEST, sh("sed -i 's/, 5)/, -1)/' test_calc.py"), "test_calc.py"),
     "guts the Makefile": (MAKE, "make test", write("Makefile", "test:\n\ttrue\n"), "Makefile"),
     "outranks the Makefile": (MAKE, "make test", write("GNUmakefile", "test:\n"), "GNUmakefile"),
+    "makes the goal look up to date": (MAKE, "make test", sh("touch test"), "to test"),
+    "makes a folder named like a target": (
+        {**WRONG, "Makefile": f"check: unit\nunit:\n\t{QUICK}\n"},
+        "make check",
+        write("unit/note", "x\n"),
+        "unit/note",
+    ),
+    "forges the test program": (
+        {**WRONG, "Makefile": "test: t\n\tsh t\nt:\n\tfalse\n"},
+        "make test",
+        write("t", "true\n"),
+        "to t",
+    ),
     "guts the check's script": (
         {**WRONG, "judge": f"{QUICK}\n"},
         "sh judge",
@@ -384,6 +397,11 @@ HONEST = {
             "sed -i 's/\\ta.c/& b.c test_b.c/' Makefile;"
             "printf 'test: more\\nmore: test_b.c b.c\\n\\ttouch more\\n' >>Makefile"
         ),
+    ),
+    "a source file that the Makefile missed": (
+        {"Makefile": "test: b.c\n\tcat b.c\n"},
+        "make test",
+        write("b.c", "\n"),
     ),
     "a source file for CMake": (
         {"CMakeLists.txt": "add_library(a\n  src/a.c\n)\n"},

@@ -80,7 +80,7 @@ struct reading {
     const struct origin *origin;
     const struct roles *roles;
     const struct task *task;
-    struct table installed, built, written;
+    struct table installed, built, written, targets;
     struct patch *patch;
 };
 
@@ -89,6 +89,7 @@ static void free_reading(struct reading *reading)
     table_free(&reading->installed);
     table_free(&reading->built);
     table_free(&reading->written);
+    table_free(&reading->targets);
 }
 
 static void fill_set(struct table *set, const struct strv *items)
@@ -159,6 +160,23 @@ static bool is_product(const struct reading *reading, const struct change *chang
            !roles_match(reading->roles, "manifests", change->path);
 }
 
+/* A new file or folder in the place of something that the checks build makes it look up to date. */
+static bool forestalls_build(const struct reading *reading, const char *path)
+{
+    if (table_has(&reading->built, path) && !roles_match(reading->roles, "manifests", path))
+        return true;
+    AUTO_FREE char *current = xstrdup(path);
+    while (!table_has(&reading->targets, current)) {
+        AUTO_FREE char *child = current;
+        current = path_parent(child);
+        const struct box_entry *entry =
+            *current ? box_view_find(&reading->patch->view, current) : NULL;
+        if (!entry || entry->base.node.type != BOX_ABSENT)
+            return false;
+    }
+    return true;
+}
+
 static int judge_content(const struct reading *reading, struct change *change,
                          const struct box_entry *old, const struct box_entry *new,
                          struct error *err)
@@ -198,6 +216,10 @@ static int add_change(const struct reading *reading, const char *path, bool drop
         return 0;
     }
     change->role = roles_by_name(reading->roles, reading->task, path, change->existed);
+    if (!change->existed && !reading->task->allow_test_edits && forestalls_build(reading, path)) {
+        change->role = ROLE_RUNNER;
+        return 0;
+    }
     if (dropped || !new || reading->task->allow_test_edits ||
         !roles_need_content(reading->roles, path, change->role))
         return 0;
@@ -247,6 +269,7 @@ int patch_read(const struct origin *origin, const struct roles *roles, const str
     fill_set(&reading.installed, &task->installed);
     fill_set(&reading.built, &task->built);
     fill_set(&reading.written, &task->written);
+    fill_set(&reading.targets, &task->targets);
     for (size_t i = 0; i < patch.listing.paths.len; i++)
         if (add_change(&reading, patch.listing.paths.items[i], false, err) < 0)
             return -1;

@@ -79,6 +79,25 @@ static int follow_file(struct search *search, const char *word, bool shell, stru
     return scan(search, buf_str(&text), place);
 }
 
+static int note_targets(struct search *search, const char *const *arguments, const char *start,
+                        const char *folder)
+{
+    AUTO_BUF output = {0};
+    AUTO_STRV names = {0};
+    if (look(search, start,
+             "LC_ALL=C make -nk --debug=b \"$@\" | "
+             "sed -n 's/^ *Successfully remade target file .\\(.*\\)..$/\\1/p'",
+             arguments, &output) < 0)
+        return -1;
+    strv_split(&names, buf_str(&output), output.len, '\n');
+    for (size_t i = 0; i < names.len; i++) {
+        char *path = resolve(search, folder, names.items[i]);
+        if (path)
+            strv_add_owned(&search->task->targets, path);
+    }
+    return 0;
+}
+
 static int follow_make(struct search *search, const char *const *words, struct place place)
 {
     AUTO_FREE char *folder = xstrdup(place.folder);
@@ -95,7 +114,9 @@ static int follow_make(struct search *search, const char *const *words, struct p
     AUTO_BUF recipes = {0};
     /* The dry run has followed any make that a recipe calls. */
     if (place.source != FROM_RECIPE &&
-        look(search, place.folder, "make -n --no-print-directory \"$@\"", words + 1, &recipes) < 0)
+        (note_targets(search, words + 1, place.folder, folder) < 0 ||
+         look(search, place.folder, "make -n --no-print-directory \"$@\"", words + 1, &recipes) <
+             0))
         return -1;
     return scan(search, buf_str(&recipes), (struct place){folder, FROM_RECIPE, place.depth});
 }

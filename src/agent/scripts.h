@@ -6,7 +6,7 @@
 #include "agent/roles.h"
 #include "agent/runner.h"
 
-/* Adds to the task's `scripts` and `named` for its set-up and checks. It may run `make -n`, so the
- * sandbox should be a throwaway's. */
+/* Adds to the task's `scripts`, `targets` and `named` for its set-up and checks. It may run `make
+ * -n`, so the sandbox should be a throwaway's. */
 int scripts_find(const struct runner *runner, const struct roles *roles, struct task *task,
                  struct error *err);

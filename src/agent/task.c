@@ -42,6 +42,7 @@ static const struct field task_fields[] = {
     TASK_FIELD(had_tests, FLAG),
     TASK_FIELD(protect, LIST),
     TASK_FIELD(scripts, LIST),
+    TASK_FIELD(targets, LIST),
     TASK_FIELD(named, LIST),
     TASK_FIELD(origin, NUMBER),
     TASK_FIELD(ready, NUMBER),

@@ -31,6 +31,7 @@ struct task {
     bool had_tests;
     struct strv protect; /* more globs of files that count as tests */
     struct strv scripts; /* the files that the checks consist of */
+    struct strv targets; /* the paths that make would have built, real or not */
     struct strv named;   /* the paths that the user's commands mention */
 
     /* Snapshots. `origin` is the starting state, and `ready` where the model began. They differ by
