@@ -2,6 +2,7 @@
 
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
 from support.model_server import MODEL, ModelServer, call
@@ -13,6 +14,8 @@ FIX = call("edit_file", path="dates.py", old_str="!= 0", new_str="!= 0 or year %
 @pytest.fixture
 def machine(folder):
     """Has everything but libgit2 and npm, until its apt-get is asked for them."""
+    if not Path("/etc/ssl/certs/ca-certificates.crt").exists():
+        pytest.skip("ca-certificates is not installed, and has no stand-in")
     programs = folder.scratch / "bin"
     present = "cc make autoconf automake git python3 curl unshare ps ctags"
     scripts = dict.fromkeys(present.split(), "true")

@@ -192,7 +192,7 @@ static int run(const struct cli_args *args, struct error *err)
     const char *nearest = text_nearest(word, names);
     error_usage(err, "unknown action '%s'", word);
     return nearest ? error_hint(err, "did you mean 'cordon policy %s'?", nearest)
-                   : error_hint(err, "the actions are show, check and allow");
+                   : error_hint(err, "the actions are allow, check and show");
 }
 
 const struct cli_command cli_policy = {

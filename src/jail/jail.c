@@ -34,7 +34,7 @@ static void remove_mark(struct jail *jail, int parent, size_t depth)
     bool is_folder = depth + 1 < ARRAY_LEN(volatile_mark);
     if (is_folder) {
         /* The kernel makes them with mode 000. No command can reach them, so none is a link. */
-        fchmodat(parent, name, S_IRWXU, 0);
+        (void)!fchmodat(parent, name, S_IRWXU, 0);
         int folder = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (folder < 0)
             return;

@@ -39,7 +39,7 @@ static int open_folder(struct layer *layer, const char *path)
         return -1;
     /* mkdir takes the set-group-ID bit from the parent, not from the mode. */
     if (known) {
-        fchmodat(parent, path_name(path), st.st_mode & 07777, 0);
+        (void)!fchmodat(parent, path_name(path), st.st_mode & 07777, 0);
         strv_add(&layer->parents, path);
     }
     return fs_open_beneath(parent, path_name(path), O_PATH | O_DIRECTORY, 0);
