@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.model_server import ModelServer, call
 from support.net_lab import PUBLIC
-from support.project import CORDON, wait_for
+from support.project import CORDON, need, wait_for
 
 pytest_plugins = ["support.net_lab"]
 
@@ -140,6 +140,7 @@ def test_its_death_closes_the_network_and_is_reported(lab, user):
 
 
 def test_the_agent_is_told_what_was_refused(project):
+    need("curl")
     with ModelServer([call("run_command", command="curl -sf http://b.test:81/"), "Done."]) as model:
         project.cordon("agent", "fetch it", "--allow", "a.test", env=model.env, status=None)
     assert "b.test:81" in model.requests[1].last
