@@ -62,11 +62,11 @@ static int make_argv(const struct cli_args *args, struct strv *argv, struct erro
     return 0;
 }
 
-/* The map sees the files that the agent would, and has no use for a network. */
+/* The map has no use for a network, and must not take the ports that a run may hold. */
 static int load_policy(const struct cli_args *args, const struct workspace *workspace,
                        struct policy *out, struct error *err)
 {
-    if (cli_load_policy(args, workspace, "agent", out, err) < 0)
+    if (cli_load_policy(args, workspace, "default", out, err) < 0)
         return -1;
     strv_free(&out->allow);
     strv_free(&out->forward);

@@ -46,3 +46,6 @@ install-exec-local:
 
 uninstall-local:
 	rm -f '$(DESTDIR)$(pkglibdir)'/grammars/libtree-sitter-*.so
+
+dist_man_MANS += man/cordon-map.1
+dist_doc_DATA += docs/map.md docs/tools.md

@@ -11,7 +11,7 @@ static const double query_damping = 0.5, overview_damping = 0.85;
 /* One shared phrase may be chance, however few other files have it. */
 static const double phrases_for_half = 5;
 
-/* Fitted by bench/map_fit.py. */
+/* bench/map_fit.py fits these; the results hardly move within a few tenths. */
 const struct index_weight index_weights[INDEX_SIGNAL_COUNT] = {
     [INDEX_BY_TEXT] = {"text", 0.6},
     [INDEX_BY_TITLE] = {"title", 1.1},
