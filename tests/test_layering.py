@@ -4,7 +4,8 @@ import re
 
 from support.project import SOURCE
 
-ORDER = "base policy box jail sandbox net review files index llm agent cli".split()
+FOLDERS = "base policy box jail sandbox net review files index llm agent cli"
+ORDER = FOLDERS.split()
 STRANGERS = {"jail": {"box"}, "llm": set(ORDER) - {"base", "llm"}}
 
 

@@ -65,7 +65,8 @@ static int op_cancel(struct sandbox *sandbox, char **args, cJSON *out, struct er
         return error_sys(err, "cannot make a pipe");
     AUTO_FD reader = ends[0];
     AUTO_FD writer = ends[1];
-    return run_script(sandbox, args[0], (struct jail_command){.cancel_fd = reader}, writer, out, err);
+    return run_script(sandbox, args[0], (struct jail_command){.cancel_fd = reader}, writer, out,
+                      err);
 }
 
 static int op_feed(struct sandbox *sandbox, char **args, cJSON *out, struct error *err)
@@ -79,7 +80,8 @@ static int op_feed(struct sandbox *sandbox, char **args, cJSON *out, struct erro
 static int op_spawn(struct sandbox *sandbox, char **args, cJSON *out, struct error *err)
 {
     (void)out;
-    return sandbox_spawn(sandbox, &(struct jail_command){.argv = (const char *[]){args[0], NULL}}, err);
+    return sandbox_spawn(sandbox, &(struct jail_command){.argv = (const char *[]){args[0], NULL}},
+                         err);
 }
 
 static int add_number(cJSON *out, int number)
@@ -144,10 +146,10 @@ static const struct operation {
     int arguments;
     int (*run)(struct sandbox *sandbox, char **args, cJSON *out, struct error *err);
 } operations[] = {
-    {"run", 1, op_run},     {"timeout", 2, op_timeout},   {"cancel", 1, op_cancel},
-    {"feed", 2, op_feed},   {"spawn", 1, op_spawn},       {"count", 0, op_count},
-    {"end", 0, op_end},     {"snapshot", 0, op_snapshot}, {"rollback", 1, op_rollback},
-    {"wait", 0, op_wait},   {"time", 1, op_time},
+    {"run", 1, op_run},   {"timeout", 2, op_timeout},   {"cancel", 1, op_cancel},
+    {"feed", 2, op_feed}, {"spawn", 1, op_spawn},       {"count", 0, op_count},
+    {"end", 0, op_end},   {"snapshot", 0, op_snapshot}, {"rollback", 1, op_rollback},
+    {"wait", 0, op_wait}, {"time", 1, op_time},
 };
 
 static int drive(int argc, char **argv, struct error *err)
