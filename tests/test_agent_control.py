@@ -133,6 +133,12 @@ def test_an_unknown_format_is_refused_untouched(wrong, name):
     assert path.read_text() == content
 
 
+def test_no_event_holds_a_key_that_a_check_prints(wrong):
+    wrong.write({"notes": f"error: key={KEY}\n"})
+    run = run_agent(wrong, [answer("right"), DONE], "--verify", "cat notes; false", "--max-steps=2")
+    assert "key=" in str(run.of("check")) and KEY not in str(run.events)
+
+
 def test_nothing_on_disk_holds_the_key(wrong):
     wrong.write({"notes": f"key={KEY}\n"})
     script = [call("view_file", path="notes"), fail(401, f"bad key {KEY}")]

@@ -143,6 +143,7 @@ static int open_model(struct session *session, struct error *err)
     }
     if (llm_open(settings, &session->llm, err) < 0)
         return -1;
+    session->report->llm = session->llm;
     const struct llm_info *info = llm_info(session->llm);
     if (chosen) {
         task_set(&task->provider, settings->provider);

@@ -3,8 +3,10 @@
 #pragma once
 
 #include "base/json.h"
+#include "llm/llm.h"
 
 struct report {
+    const struct llm *llm; /* whose key is blanked in every event, or NULL */
     int fd;
     bool json;
     bool colour;

@@ -32,6 +32,8 @@ void session_free(struct session *session)
 {
     toolbox_free(&session->tools);
     llm_chat_free(session->chat);
+    if (session->report && session->report->llm == session->llm)
+        session->report->llm = NULL;
     llm_close(session->llm);
     transcript_close(&session->transcript);
     patch_free(&session->patch);
