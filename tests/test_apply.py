@@ -266,6 +266,30 @@ def test_work_that_builds_on_an_undone_apply_is_applied_whole(project, applies):
     assert host_tree(project) == view
 
 
+def test_an_undo_keeps_the_mode_that_the_box_gave_a_parent(project):
+    project.write({"d/file": "0\n"})
+    project.sh("chmod 700 d")
+    project.sh("echo 1 >d/file")
+    view = jail_tree(project)
+    project.cordon("apply", "d/file")
+    project.cordon("apply", "--undo")
+    assert jail_tree(project) == view
+    project.cordon("apply")
+    assert host_tree(project) == view
+
+
+def test_an_undo_returns_folders_in_which_the_box_has_worked_since(project):
+    project.write({"d/file": "0\n", "was-file": "0\n"})
+    project.sh("chmod 700 d; rm was-file; mkdir was-file; echo 1 >was-file/one")
+    project.cordon("apply")
+    project.sh("echo 2 >d/two; echo 2 >was-file/two")
+    view = jail_tree(project)
+    project.cordon("apply", "--undo")
+    assert jail_tree(project) == view
+    project.cordon("apply")
+    assert host_tree(project) == view
+
+
 def test_an_apply_of_nothing_does_not_use_up_the_undo(project):
     project.sh("echo 1 >a")
     project.cordon("apply")

@@ -10,10 +10,11 @@
 #include <fcntl.h>
 
 struct graft {
-    const struct box_view *from; /* or NULL */
-    struct box_view head;        /* the layers that are written anew */
-    struct table chosen;         /* the grafted paths */
-    struct table pieces;         /* from a path to its struct box_piece, or to NULL once dropped */
+    const struct box_view *from;  /* or NULL */
+    const struct box_view *whole; /* all layers of the head */
+    struct box_view head;         /* the layers that are written anew */
+    struct table chosen;          /* the grafted paths */
+    struct table pieces;          /* from a path to its struct box_piece, or to NULL once dropped */
     int host;
 };
 
@@ -86,8 +87,16 @@ static void make_parent(struct graft *graft, const char *path)
     struct box_piece *piece = table_get(&graft->pieces, path);
     if (piece && piece->entry.now.type == BOX_FOLDER)
         return;
+    /* A folder in the layers that stay keeps the mode that the box gave it. */
+    const struct box_entry *model = box_view_find(graft->whole, path);
+    if (!piece && model && model->now.type == BOX_FOLDER && !table_has(&graft->chosen, path)) {
+        put(graft, path,
+            (struct box_piece){.entry = {.now = model->now, .layer = model->layer},
+                               .view = graft->whole});
+        return;
+    }
     const struct box_view *view = &graft->head;
-    const struct box_entry *model = find_in(view, path);
+    model = find_in(view, path);
     if (!model || model->now.type != BOX_FOLDER)
         model = find_in(view = graft->from, path);
     struct box_piece folder = {.entry = {.now = {BOX_FOLDER, 0755, 0}, .layer = BOX_MADE_UP}};
@@ -276,6 +285,7 @@ int box_graft_and_rebase(struct box *box, const char *volume, const struct box_v
     AUTO_VIEW whole = {0};
     if (box_lock_journal(box, &lock, err) < 0 || open_layers(box, key, 0, &whole, err) < 0)
         return -1;
+    graft.whole = &whole;
     size_t first = first_affected(&graft, &whole, paths);
     if (open_layers(box, key, first, &graft.head, err) < 0)
         return -1;

@@ -107,9 +107,11 @@ static int list_built_upon(const struct review_record *record, struct box *box,
     for (size_t i = 0; i < record->count; i++) {
         const struct box_entry *applied = box_view_find(then, record->steps[i].path);
         const struct box_entry *newer = box_view_find(&now, record->steps[i].path);
-        if (!applied || !newer || newer->base.state != BOX_BASE_KNOWN ||
-            applied->base.node.type == BOX_FOLDER || applied->now.type == BOX_FOLDER ||
-            newer->now.type == BOX_FOLDER)
+        if (!applied || !newer || newer->base.state != BOX_BASE_KNOWN)
+            continue;
+        /* The box has no base for what comes back inside a folder that it does not have. */
+        if (applied->base.node.type == BOX_FOLDER &&
+            (applied->now.type != BOX_FOLDER || newer->now.type != BOX_FOLDER))
             continue;
         struct review_version written = review_version_in_box(then, applied);
         struct review_version base = review_version_in_base(&now, newer);
