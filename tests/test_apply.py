@@ -290,6 +290,16 @@ def test_an_undo_returns_folders_in_which_the_box_has_worked_since(project):
     assert host_tree(project) == view
 
 
+def test_a_partial_apply_keeps_the_deletion_of_what_an_earlier_command_wrote(project):
+    project.write({"d/old": "0\n", "d/kept": "0\n"})
+    project.sh("echo 1 >d/old")
+    project.sh("rm d/old; echo 2 >other")
+    view = jail_tree(project)
+    project.cordon("apply", "other")
+    assert jail_tree(project) == view
+    assert kinds(project) == {"d/old": "deleted"}
+
+
 def test_an_apply_of_nothing_does_not_use_up_the_undo(project):
     project.sh("echo 1 >a")
     project.cordon("apply")

@@ -15,6 +15,7 @@ struct graft {
     struct box_view head;         /* the layers that are written anew */
     struct table chosen;          /* the grafted paths */
     struct table pieces;          /* from a path to its struct box_piece, or to NULL once dropped */
+    size_t first;                 /* the position of the oldest layer that is written anew */
     int host;
 };
 
@@ -142,12 +143,15 @@ static void uncover(struct graft *graft, const char *path)
     }
 }
 
-/* A deletion means something only in a folder: the box's, or the host's where the box has no say.
- */
+/* A deletion means something only over a layer that stays, or in a folder: the box's, or the host's
+ * where the box has no say. */
 static bool deletion_has_place(const struct graft *graft, const struct box_entry *entry)
 {
     AUTO_FREE char *parent = path_parent(entry->path);
+    const struct box_entry *known = box_view_find(graft->whole, entry->path);
     struct stat st;
+    if (known && (size_t)known->base.layer < graft->first)
+        return true;
     return !*parent || table_get(&graft->pieces, parent) ||
            (entry->base.node.type != BOX_ABSENT && host_has(graft, parent, &st) &&
             S_ISDIR(st.st_mode));
@@ -286,7 +290,7 @@ int box_graft_and_rebase(struct box *box, const char *volume, const struct box_v
     if (box_lock_journal(box, &lock, err) < 0 || open_layers(box, key, 0, &whole, err) < 0)
         return -1;
     graft.whole = &whole;
-    size_t first = first_affected(&graft, &whole, paths);
+    size_t first = graft.first = first_affected(&graft, &whole, paths);
     if (open_layers(box, key, first, &graft.head, err) < 0)
         return -1;
     gather_pieces(&graft, paths);
