@@ -1,8 +1,18 @@
 import os
+import signal
 import subprocess
 
 import pytest
-from support.project import Project
+from support.project import PATIENCE, Project
+
+
+@pytest.fixture(autouse=True)
+def deadline():
+    """A test that hangs fails, instead of holding up the rest."""
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test hangs"))
+    signal.alarm(int(PATIENCE * 4))
+    yield
+    signal.alarm(0)
 
 
 @pytest.fixture(scope="session")
