@@ -5,7 +5,7 @@ import threading
 
 import pytest
 from support.agent import DONE, QUICK, answer, sh
-from support.model_server import ModelServer
+from support.model_server import ModelServer, fail
 from support.project import wait_for
 
 
@@ -126,6 +126,13 @@ def test_a_killed_batch_resumes_without_redoing_anything(fleet):
     assert batch(fleet)[2] == []
     write_tasks(fleet, task(fleet, "first", prompt="Task hard, now."))
     assert batch(fleet)[0]["resolved"] == 0
+
+
+def test_a_resumed_task_gets_no_new_budget(fleet):
+    write_tasks(fleet, task(fleet, "a"))
+    batch(fleet, script=[sh("echo 1"), sh("echo 2"), fail(400)], status=1)
+    report, _, requests = batch(fleet, script=[sh("echo 3")])
+    assert report["outcomes"] == {"budget": 1} and len(requests) == 1
 
 
 def test_shards_split_the_tasks_and_merge(fleet):

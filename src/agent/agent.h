@@ -13,6 +13,7 @@ enum { AGENT_MAX_TASK = 1 << 20, AGENT_MAX_ATTEMPTS = 16 };
 struct agent_options {
     const char *task; /* with `resume`, a further instruction or NULL */
     bool resume;
+    bool keeps_caps;   /* with `resume`: what the task has spent so far counts towards the caps */
     bool keep_changes; /* start although the box holds changes that were not applied */
 
     const struct policy *policy;

@@ -97,7 +97,7 @@ static struct strv agent_command(const struct job *job, bool resumes)
     for (size_t i = 0; i < job->task->verify.len; i++)
         strv_printf(&argv, "--verify=%s", job->task->verify.items[i]);
     if (resumes)
-        strv_add(&argv, "--resume");
+        strv_add_all(&argv, (const char *[]){"--resume", "--keep-caps", NULL});
     else
         strv_printf(&argv, "--file=%s/prompt.txt", job->folder);
     return argv;

@@ -34,6 +34,16 @@ static void free_loop(struct loop *loop)
     buf_free(&loop->unread);
 }
 
+static void count_earlier_runs(struct loop *loop)
+{
+    const struct task *task = &loop->session->task;
+    loop->steps = task->steps;
+    if (task->usage.input_tokens > 0 && task->usage.output_tokens >= 0)
+        loop->tokens = task->usage.input_tokens + task->usage.output_tokens;
+    if (task->usage.cost_usd > 0)
+        loop->cost = task->usage.cost_usd;
+}
+
 static int refresh_state(struct loop *loop, struct error *err)
 {
     struct session *session = loop->session;
@@ -324,6 +334,8 @@ static int take_step(struct loop *loop, struct error *err)
 int loop_run(struct session *session, const char *opening, struct error *err)
 {
     CLEANUP(free_loop) struct loop loop = {.session = session, .state_snapshot = BOX_PRESENT};
+    if (session->options.keeps_caps)
+        count_earlier_runs(&loop);
     toolbox_set_floor(session->tools, (int)session->task.ready);
     if (transcript_open(&session->transcript, session->folder, session->llm, &session->chat, err) <
         0)

@@ -14,6 +14,7 @@ static const struct cli_option options[] = {
     {"file", 'f', "FILE", "read the task from FILE; '-' is standard input"},
     {"continue", 0, NULL, "start although the box holds unapplied changes"},
     {"resume", 0, NULL, "go on with the box's last task; TASK is a further instruction"},
+    {"keep-caps", 0, NULL, NULL},
     CLI_AGENT_OPTIONS,
     {0},
 };

@@ -108,6 +108,7 @@ int cli_read_agent_options(const struct cli_args *args, const struct policy *pol
     struct agent_options *options = &out->options;
     options->policy = policy;
     options->resume = cli_flag(args, "resume");
+    options->keeps_caps = cli_flag(args, "keep-caps");
     options->keep_changes = cli_flag(args, "continue");
     options->allow_test_edits =
         cli_flag(args, "allow-test-edits") || json_get_bool(settings, "allow_test_edits", false);
