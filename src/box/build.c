@@ -223,7 +223,9 @@ static int write_piece(struct builder *builder, const struct box_piece *pieces, 
     const struct box_piece *piece = &pieces[at];
     AUTO_FREE char *parent_path = path_parent(piece->entry.path);
     const struct box_piece *parent =
-        bsearch(parent_path, pieces, at, sizeof(*pieces), compare_with_path);
+        builder->index.entries
+            ? bsearch(parent_path, pieces, at, sizeof(*pieces), compare_with_path)
+            : NULL;
     bool has_place = !parent || builder->index.entries[parent - pieces].now.type == BOX_FOLDER;
     bool is_covered = parent && parent->entry.covers;
 

@@ -149,7 +149,7 @@ static int check_operands(const struct cli_args *args, struct error *err)
     const struct cli_command *command = args->command;
     if (args->operands.len < (size_t)command->min_operands)
         return error_usage(err, "%s needs %s", command->name, command->operands);
-    if (command->max_operands != CLI_ANY_NUMBER &&
+    if (command->max_operands != CLI_ANY_NUMBER && args->operands.items &&
         args->operands.len > (size_t)command->max_operands)
         return error_usage(err, "unexpected argument '%s'",
                            args->operands.items[command->max_operands]);
