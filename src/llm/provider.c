@@ -222,7 +222,7 @@ int llm_provider_choose(const struct llm_settings *settings, const struct llm_mo
     const struct llm_provider *meant = find(saved->provider);
     if (!saved->provider)
         meant = saved->base_url ? by_url(saved->base_url) : provider;
-    if (!meant || !streq(meant->url_variable, provider->url_variable))
+    if (meant != provider && (!meant || !streq(meant->url_variable, provider->url_variable)))
         saved = &nothing;
 
     const char *from_env = either(text_env("LLM_MODEL"), text_env(provider->model_variable));

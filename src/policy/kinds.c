@@ -331,7 +331,9 @@ static int read_member(const struct policy_kind *kind, const cJSON *value, cJSON
         return 0;
     }
     bool commands = kind == &policy_kind_commands_member, list = commands && cJSON_IsArray(value);
-    for (const cJSON *item = list ? value->child : value; item; item = list ? item->next : NULL)
+    if (!list && need_text(value, err) < 0)
+        return -1;
+    for (const cJSON *item = list ? value->child : NULL; item; item = item->next)
         if (need_text(item, err) < 0)
             return -1;
     *out = commands && !list ? cJSON_CreateStringArray((const char *[]){value->valuestring}, 1)
