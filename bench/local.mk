@@ -1,3 +1,5 @@
+dist_doc_DATA += docs/performance.md
+
 # make bench ROWS='start agent' BENCH_FLAGS='--mini VENV'; bench/run.py --help lists both.
 .PHONY: bench
 bench: all
