@@ -15,6 +15,7 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -166,11 +167,17 @@ static bool serve(struct init *init, int children)
            init_handle(init, &request);
 }
 
+enum { FIRST_REALTIME_SIGNAL = 32 };
+
 /* Returns a descriptor that is readable when a child has changed state. */
 static int reset_signals(void)
 {
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
+    /* The C library refuses to touch the signals that it keeps for itself, and its posix_spawn()
+     * leaves them ignored. All zeros is the default action in the kernel's layout too. */
+    for (int number = FIRST_REALTIME_SIGNAL; number < SIGRTMIN; number++)
+        syscall(SYS_rt_sigaction, number, &(struct sigaction){0}, NULL, NSIG / 8);
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
