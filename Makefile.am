@@ -26,7 +26,7 @@ nobase_dist_pkgdata_DATA =
 dist_man_MANS =
 dist_doc_DATA = README.md docs/packaging.md CONTRIBUTING.md
 EXTRA_DIST = LICENSE .clang-format .clang-tidy build-aux/lint
-EXTRA_DIST += bench debian/changelog debian/control debian/copyright debian/cordon.postinst \
+EXTRA_DIST += debian/changelog debian/control debian/copyright debian/cordon.postinst \
 	debian/cordon.postrm debian/cordon.triggers debian/cordon.lintian-overrides debian/rules \
 	debian/source/format
 CLEANFILES = .source

@@ -1,3 +1,19 @@
+# The folder cannot be named whole: `make dist` would take it for the target below.
+EXTRA_DIST += \
+	bench/grep.py \
+	bench/map_fit.py \
+	bench/map_localise.py \
+	bench/map_size.py \
+	bench/map_speed.py \
+	bench/mini_agent.py \
+	bench/proxy.py \
+	bench/quixbugs.py \
+	bench/rows \
+	bench/run.py \
+	bench/scope-start.sh \
+	bench/status.py \
+	bench/timing.py
+
 dist_doc_DATA += docs/performance.md
 
 # make bench ROWS='start agent' BENCH_FLAGS='--mini VENV'; bench/run.py --help lists both.

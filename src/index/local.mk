@@ -26,8 +26,7 @@ pkglibexec_PROGRAMS += cordon-tool
 cordon_tool_SOURCES = src/cli/tool_main.c
 cordon_tool_LDADD = libcordon.a $(CJSON_LIBS) $(PCRE2_LIBS) $(TREE_SITTER_LIBS) -lm
 
-EXTRA_DIST += build-aux/build-grammars bench/grep.py \
-	bench/map_fit.py bench/map_localise.py bench/map_size.py bench/map_speed.py
+EXTRA_DIST += build-aux/build-grammars
 
 nobase_dist_pkgdata_DATA += \
 	queries/c.scm queries/cpp.scm queries/go.scm queries/java.scm queries/javascript.scm \

@@ -35,4 +35,3 @@ bench-vm: all
 
 dist_man_MANS += man/cordon-doctor.1
 dist_doc_DATA += docs/ci.md docs/limits.md docs/seccomp.md
-EXTRA_DIST += bench/scope-start.sh

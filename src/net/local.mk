@@ -46,5 +46,4 @@ nobase_dist_pkgdata_DATA += \
 
 UNIT_TESTS += tests/unit/net_rules tests/unit/net_wire
 
-EXTRA_DIST += bench/proxy.py
 dist_doc_DATA += docs/guests.md docs/network.md

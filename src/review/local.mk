@@ -41,6 +41,3 @@ cordon_review_LDADD = $(SANDBOX_LIBS) $(GIT2_LIBS) $(ZLIB_LIBS)
 
 dist_man_MANS += man/cordon-apply.1 man/cordon-diff.1 man/cordon-status.1
 dist_doc_DATA += docs/review.md
-EXTRA_DIST += bench/status.py
-
-
