@@ -70,7 +70,9 @@ def leave_root() -> None:
     os.setgid(user.pw_gid)
     os.setuid(user.pw_uid)
     # A process that has changed its user cannot read its own entries in /proc.
-    os.execv(sys.executable, sys.orig_argv)
+    # Root's own Python may lie in its home, which the user cannot enter.
+    python = sys.executable if os.access(sys.executable, os.X_OK) else "/usr/bin/python3"
+    os.execv(python, [python, *sys.orig_argv[1:]])
 
 
 def measure(name: str, bench: Bench) -> bool:
