@@ -239,8 +239,11 @@ def test_strict_shows_no_toolchain_and_little_of_etc(repo):
     env = with_path(repo.home / ".cargo/bin")
     assert readable(repo, files, env=env) == set(map(str, files))
     assert readable(repo, files, "--policy", "strict", env=env) == set()
+    # The jail gives a name to ids that have none.
+    names = repo.host("sh", "-c", "id -un; id -gn", status=None).stdout.split()
+    expected = ["user" if name.isdigit() else name for name in names] + ["Test", "built"]
     script = "id -un; id -gn; git config user.name; cc src/main.c -o a && ./a && echo built"
-    assert repo.sh(script, "--policy", "strict") == repo.host("sh", "-c", script).stdout
+    assert repo.sh(script, "--policy", "strict").split() == expected
 
 
 def test_ro_and_cow(project):
