@@ -252,7 +252,9 @@ int root_open(struct root *root, const struct jail_plan *plan, const char *store
 static int return_outside(struct root *root, struct error *err)
 {
     root->entered = false;
-    if (setns(root->outside, CLONE_NEWNS) < 0)
+    /* setns() refuses while another thread shares this one's root and current folder, and a thread
+     * still does for a moment after it has been joined. */
+    if (unshare(CLONE_FS) < 0 || setns(root->outside, CLONE_NEWNS) < 0)
         return error_sys(err, "cannot unmount the jail's volumes");
     return 0;
 }
@@ -274,9 +276,13 @@ int root_enter(struct root *root, const struct jail_stack *stacks, enum diagnose
         *step = build.step;
         if (root->entered)
             return 0;
-        if (return_outside(root, NULL) < 0 || on_top || !build.obstructed)
+        if (on_top || !build.obstructed) {
+            return_outside(root, NULL);
             return -1;
+        }
         error_clear(err);
+        if (return_outside(root, err) < 0)
+            return -1;
     }
 }
 
