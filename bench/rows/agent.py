@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import mini_agent
-from timing import Command, Failure, compare, interleave, print_ratio
+from timing import Command, Failure, compare, print_ratio
 
 from .setting import SOURCE, Bench, Missing, file_name
 
@@ -49,10 +49,11 @@ def mcp_server(cordon: Command) -> Iterator[Callable[[str], float]]:
 def command(bench: Bench) -> None:
     tree = bench.tree()
     with mcp_server(bench.cordon(tree)) as run:
-        shells = [bench.command(tree, shell, "-c", "true").time for shell in ("sh", "bash")]
-        ours, sh, bash = interleave(201, lambda: run("true"), *shells)
-        print_ratio("`run_command` of `true`, by MCP", ours, "`sh -c true`", sh, 2)
-        print_ratio("the same", ours, "`bash -c true`, its shell", bash, None)
+        sh = bench.command(tree, "sh", "-c", "true").time
+        compare("`run_command` of `true`, by MCP", lambda: run("true"), "`sh -c true`", sh, 2, 201)
+        bash = bench.command(tree, "bash", "-c", "true;").time
+        work = "the same of `true;`, which takes a shell"
+        compare(work, lambda: run("true;"), "`bash -c 'true;'`", bash, None, 201)
 
 
 def git_status(bench: Bench) -> None:

@@ -25,6 +25,7 @@ libcordon_a_SOURCES += \
 	src/agent/outcome.c src/agent/outcome.h \
 	src/agent/patch.c src/agent/patch.h \
 	src/agent/pattern.c src/agent/pattern.h \
+	src/agent/plain_command.c src/agent/plain_command.h \
 	src/agent/prepare.c src/agent/prepare.h \
 	src/agent/progress.c src/agent/progress.h \
 	src/agent/prompts.c src/agent/prompts.h \

@@ -1,6 +1,7 @@
 #include "agent/runner.h"
 
 #include "agent/logs.h"
+#include "agent/plain_command.h"
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
@@ -142,6 +143,14 @@ static int run_and_digest(const struct runner *runner, const char *const *argv, 
 int runner_run(const struct runner *runner, const char *command, int64_t timeout_ms,
                struct run *out, struct error *err)
 {
+    AUTO_STRV words = {0};
+    if (plain_command_split(command, &sandbox_plan(runner->sandbox)->env, &words)) {
+        int ran = run_and_digest(runner, (const char *const *)words.items, timeout_ms, out, err);
+        /* Why a program did not start is for the shell to say, in the words that models know. */
+        if (ran < 0 || out->started)
+            return ran;
+        runner_free_run(out);
+    }
     const char *argv[] = {"bash", "-c", command, NULL};
     int ran = run_and_digest(runner, argv, timeout_ms, out, err);
     if (ran < 0 || out->started || out->status != EXIT_NOT_FOUND)
