@@ -264,3 +264,8 @@ def test_cordon_builds_itself_in_its_jail(project):
     """
     assert project.sh(script, timeout=5 * PATIENCE).splitlines()[-1].startswith("cordon ")
     assert tree(project.root) == before
+
+
+def test_a_command_may_use_every_cpu_that_cordon_may(project):
+    script = "grep Cpus_allowed_list /proc/self/status"
+    assert project.sh(script) == project.host("sh", "-c", script).stdout

@@ -59,10 +59,18 @@ int cli_settle_apply(const char *root, struct error *err)
     return recover_apply(root, err);
 }
 
+int cli_open_box_of(const struct cli_args *args, const struct workspace *workspace, int flags,
+                    struct box **out, struct error *err)
+{
+    if (cli_settle_apply(workspace->root, err) < 0)
+        return -1;
+    return box_open(workspace, cli_box_name(args), flags, out, err);
+}
+
 int cli_open_box(const struct cli_args *args, int flags, struct box **out, struct error *err)
 {
     AUTO_WORKSPACE workspace = {0};
-    if (cli_find_workspace(args, &workspace, err) < 0 || cli_settle_apply(workspace.root, err) < 0)
+    if (cli_find_workspace(args, &workspace, err) < 0)
         return -1;
-    return box_open(&workspace, cli_box_name(args), flags, out, err);
+    return cli_open_box_of(args, &workspace, flags, out, err);
 }

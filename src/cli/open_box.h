@@ -16,3 +16,6 @@ const char *cli_box_name(const struct cli_args *args);
 int cli_settle_apply(const char *root, struct error *err);
 /* Does that, then opens the box as box_open() does. */
 int cli_open_box(const struct cli_args *args, int flags, struct box **out, struct error *err);
+/* The same for a workspace that has been found already. */
+int cli_open_box_of(const struct cli_args *args, const struct workspace *workspace, int flags,
+                    struct box **out, struct error *err);

@@ -26,6 +26,11 @@ static bool is_cgroup2(const char *path)
     return statfs(path, &fs) == 0 && fs.f_type == CGROUP2_SUPER_MAGIC;
 }
 
+bool cgroup_is_mounted(void)
+{
+    return is_cgroup2(ROOT);
+}
+
 static void read_words(int dir, const char *name, char separator, struct strv *out)
 {
     AUTO_FREE char *text = kernel_read(dir, name);
@@ -56,7 +61,7 @@ static char *home_cgroup(void)
 uint64_t cgroup_memory_ceiling(void)
 {
     uint64_t ceiling = UINT64_MAX;
-    AUTO_FREE char *path = is_cgroup2(ROOT) ? own_cgroup() : NULL;
+    AUTO_FREE char *path = cgroup_is_mounted() ? own_cgroup() : NULL;
     while (path && path_below(path, ROOT)) {
         AUTO_FREE char *folder = path;
         AUTO_FREE char *file = path_join(folder, "memory.max");
@@ -224,7 +229,7 @@ int cgroup_create(const char *named, struct cgroup *out, struct error *err)
 {
     if (named)
         return create_named(named, out, err);
-    if (!is_cgroup2(ROOT))
+    if (!cgroup_is_mounted())
         return no_cgroup2(err);
 
     AUTO_FREE char *own = own_cgroup();

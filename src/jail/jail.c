@@ -3,8 +3,8 @@
 
 #include "base/fs.h"
 #include "base/path.h"
-#include "base/process.h"
 #include "base/text.h"
+#include "jail/cgroup.h"
 #include "jail/session.h"
 
 #include <fcntl.h>
@@ -78,28 +78,41 @@ static int send_setup(struct jail *jail, const struct jail_config *config, struc
     return session_send(jail, CHANNEL_SETUP, &body, fds, fd_count, err);
 }
 
-static struct jail *begin(const struct policy *policy, enum diagnose_step *step, struct error *err)
+static struct jail *new_jail(void)
 {
     struct jail *jail = xmalloc(sizeof(*jail));
-    *jail = (struct jail){.init = {.channel = -1, .report = -1}, .failed = true};
-    *step = DIAGNOSE_OTHER;
-    if (limits_open(&policy->limits, &jail->limits, err) < 0 ||
-        launch_begin(&jail->init, step, err) < 0) {
-        jail_stop(jail);
-        return NULL;
-    }
+    *jail = (struct jail){.init = LAUNCH_NONE, .failed = true};
     return jail;
 }
 
-struct jail *jail_begin(const struct policy *policy)
+/* Init has to be born in the cgroup that cordon ends up in, so the limits come first. */
+static int begin(struct jail *jail, const struct policy *policy, enum diagnose_step *step,
+                 struct error *err)
+{
+    *step = DIAGNOSE_OTHER;
+    if (!jail->limits && policy->limits.cgroup)
+        launch_end(&jail->init);
+    if (!jail->limits && limits_open(&policy->limits, &jail->limits, err) < 0)
+        return -1;
+    return jail->init.pid ? 0 : launch_begin(&jail->init, step, err);
+}
+
+void jail_begin(struct jail **jail, const struct policy *policy)
 {
     enum diagnose_step step;
-    return begin(policy, &step, NULL);
+    if (!*jail)
+        *jail = new_jail();
+    if (policy)
+        begin(*jail, policy, &step, NULL);
+    else if (!cgroup_is_mounted())
+        launch_begin(&(*jail)->init, &step, NULL);
 }
 
 static int start(struct jail *jail, const struct jail_config *config, struct error *err)
 {
     enum diagnose_step step;
+    if (begin(jail, config->policy, &step, err) < 0)
+        return step == DIAGNOSE_OTHER ? -1 : diagnose_failure(step, jail->store, err);
     if (diagnose_store(jail->store, err) < 0 ||
         filter_load(config->policy->seccomp, config->cache_dir, &jail->filter, err) < 0 ||
         clear_work_folders(jail, config->stacks, err) < 0)
@@ -110,15 +123,12 @@ static int start(struct jail *jail, const struct jail_config *config, struct err
     if (send_setup(jail, config, err) < 0)
         return -1;
     tell_limits_of_layers(jail, config->stacks);
-    return session_await(jail, NULL, err) < 0 ? -1 : 0;
+    return 0;
 }
 
 int jail_start(const struct jail_config *config, struct jail **out, struct error *err)
 {
-    enum diagnose_step step = DIAGNOSE_OTHER;
-    struct jail *jail = config->begun ? config->begun : begin(config->policy, &step, err);
-    if (!jail)
-        return step == DIAGNOSE_OTHER ? -1 : diagnose_failure(step, config->store, err);
+    struct jail *jail = config->begun ? config->begun : new_jail();
     jail->plan = config->plan;
     jail->store = xstrdup(config->store);
     if (start(jail, config, err) < 0) {
@@ -128,6 +138,14 @@ int jail_start(const struct jail_config *config, struct jail **out, struct error
     }
     *out = jail;
     return 0;
+}
+
+int jail_await_start(struct jail *jail, struct error *err)
+{
+    if (session_await(jail, NULL, err) >= 0)
+        return 0;
+    jail->failed = true;
+    return -1;
 }
 
 static int ask(struct jail *jail, enum channel_type type, const struct buf *body, struct error *err)
@@ -213,20 +231,26 @@ void jail_report(const struct jail *jail, struct buf *out)
     limits_report(jail->limits, jail->elapsed_ms, &jail->news.usage, out);
 }
 
+void jail_halt(struct jail *jail)
+{
+    if (!jail || !jail->init.pid)
+        return;
+    /* Asked first, init sees a folder's rename through or undoes it. */
+    bool is_empty = !jail->failed && (!jail->news.others || jail_end_processes(jail, NULL) >= 0);
+    jail->failed = true;
+    kill(jail->init.pid, SIGKILL);
+    if (!is_empty)
+        launch_end(&jail->init);
+}
+
 void jail_stop(struct jail *jail)
 {
     if (!jail)
         return;
-    if (jail->init.pid > 0) {
-        /* Asked first, init sees a folder's rename through or undoes it. */
-        if (!jail->failed && jail->news.others)
-            jail_end_processes(jail, NULL);
-        kill(jail->init.pid, SIGKILL);
-        session_close_leftovers(jail, true);
-        process_wait(jail->init.pid);
-    }
-    fd_close(&jail->init.channel);
-    fd_close(&jail->init.report);
+    if (!jail->failed)
+        jail_halt(jail);
+    session_close_leftovers(jail, true);
+    launch_end(&jail->init);
     limits_close(jail->limits);
     filter_free(&jail->filter);
     table_free(&jail->refusals);

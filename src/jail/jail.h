@@ -71,11 +71,13 @@ struct jail_result {
 /* Whether a command's output has the English text of EOVERFLOW. */
 bool jail_tells_of_overflow(const char *output, size_t len);
 
-/* Optional: makes the namespaces and lets init load while the caller makes the plan. The result is
- * only for jail_start() or jail_stop(). It is NULL if that failed; jail_start() then tells why. */
-struct jail *jail_begin(const struct policy *policy);
-/* Returns once every mount is in place. */
+/* Optional: makes the namespaces and lets init load while the caller goes on. It does what it can,
+ * which may be more once there is a policy, and leaves any failure for jail_start() to tell of.
+ * `*jail` starts as NULL, and is only for this, jail_start() and jail_stop(). */
+void jail_begin(struct jail **jail, const struct policy *policy);
+/* Orders the mounts. jail_await_start() must follow; it returns once they are in place. */
 int jail_start(const struct jail_config *config, struct jail **out, struct error *err);
+int jail_await_start(struct jail *jail, struct error *err);
 
 /* Runs a command until its first process ends, without waiting for children that it left behind. A
  * timeout or a cancellation kills all its descendants and no other command's. Returns -1 only when
@@ -110,5 +112,8 @@ bool jail_sought_network(const struct jail *jail);
 /* Adds the lines of --stats for the last command. */
 void jail_report(const struct jail *jail, struct buf *out);
 
-/* Ends the jail and frees it. On return, nothing can write to its layers. Takes NULL. */
+/* Optional before jail_stop(): lets the kernel take the jail down while the caller goes on. On
+ * return, no process is left that could write to its layers. Takes NULL. */
+void jail_halt(struct jail *jail);
+/* Ends the jail, waits until its mounts are gone, and frees it. Takes NULL. */
 void jail_stop(struct jail *jail);

@@ -1,7 +1,9 @@
 #include "jail/launch.h"
 
+#include "base/cpu.h"
 #include "base/fd.h"
 #include "base/install.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "jail/channel.h"
 #include "jail/mounts.h"
@@ -160,6 +162,7 @@ int launch_begin(struct launch *out, enum diagnose_step *step, struct error *err
         *step = DIAGNOSE_NAMESPACES;
         return error_sys(err, "cannot make the jail's namespaces");
     }
+    cpu_move_away(pid);
     *out = (struct launch){.pid = pid, .channel = fd_take(&channel), .report = fd_take(&report)};
     return 0;
 }
@@ -174,4 +177,15 @@ int launch_finish(struct launch *launch, enum diagnose_step *step, struct error 
     *step = steps[failure.step].step;
     errno = failure.code;
     return error_sys(err, "%s", steps[failure.step].failure);
+}
+
+void launch_end(struct launch *launch)
+{
+    if (launch->pid) {
+        kill(launch->pid, SIGKILL);
+        process_wait(launch->pid);
+    }
+    fd_close(&launch->channel);
+    fd_close(&launch->report);
+    *launch = LAUNCH_NONE;
 }

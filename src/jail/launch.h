@@ -7,12 +7,16 @@
 #include <sys/types.h>
 
 struct launch {
-    pid_t pid;
+    pid_t pid; /* 0: there is none */
     int channel;
     int report; /* ends unused once init runs */
 };
 
+#define LAUNCH_NONE ((struct launch){.channel = -1, .report = -1})
+
 /* Returns without waiting for init to start. */
 int launch_begin(struct launch *out, enum diagnose_step *step, struct error *err);
-/* Waits until init runs, or has failed to. Either way the caller has a child to reap. */
+/* Waits until init runs, or has failed to. */
 int launch_finish(struct launch *launch, enum diagnose_step *step, struct error *err);
+/* Kills init, if there is one, and waits until it and every process of its jail are gone. */
+void launch_end(struct launch *launch);

@@ -15,7 +15,8 @@ enum { MAX_ERRNO = 4095, MAX_WAIT_STATUS = 0xffff, MAX_REFUSALS = 200 };
 int session_fail(struct jail *jail, int code, struct error *err)
 {
     jail->failed = true;
-    kill(jail->init.pid, SIGKILL);
+    if (jail->init.pid)
+        kill(jail->init.pid, SIGKILL);
     if (code == EPIPE) {
         error_code(err, code, "the jail ended unexpectedly");
         return error_hint(err, "its init was killed; what was written is kept in the box");

@@ -189,10 +189,10 @@ static int start_jail(struct sandbox *sandbox, const struct policy *policy, stru
         .cache_dir = cache,
         .lock_fd = box_top_lock_fd(sandbox->top),
     };
-    if (jail_start(&config, &sandbox->jail, err) < 0 ||
-        network_start(sandbox->network, sandbox->jail, box_folder(sandbox->box), err) < 0)
+    if (jail_start(&config, &sandbox->jail, err) < 0 || start_top(sandbox, err) < 0 ||
+        jail_await_start(sandbox->jail, err) < 0)
         return -1;
-    return start_top(sandbox, err);
+    return network_start(sandbox->network, sandbox->jail, box_folder(sandbox->box), err);
 }
 
 static int follow_git(struct sandbox *sandbox, struct error *err)
@@ -213,7 +213,8 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
     AUTO_SANDBOX *sandbox = xcalloc(1, sizeof(*sandbox));
     const struct workspace *workspace = box_workspace(box);
     sandbox->box = box;
-    sandbox->jail = jail_begin(options->policy);
+    sandbox->jail = options->begun;
+    jail_begin(&sandbox->jail, options->policy);
     sandbox->follows_git = !options->as_stored;
     keep_step(sandbox, &options->step);
     if (make_plan(workspace, box_state_path(box), options->policy, &sandbox->plan, err) < 0 ||
@@ -398,8 +399,10 @@ static void stop(struct sandbox *sandbox)
 
 int sandbox_close(struct sandbox *sandbox, struct error *err)
 {
+    jail_halt(sandbox->jail);
+    int sealed = sandbox->is_started ? seal(sandbox, &sandbox->step, err) : 0;
     stop(sandbox);
-    if (sandbox->is_started && seal(sandbox, &sandbox->step, err) < 0)
+    if (sealed < 0)
         return error_hint(err, "the work is kept, and the next command on this box tries again");
     return 0;
 }

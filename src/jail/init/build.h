@@ -50,10 +50,10 @@ int build_needs_folder(const struct jail_mount *mount);
 void build_start_volumes(struct build *build);
 void build_end_volumes(struct build *build);
 
-/* Each mounts on `path`, which is the mount's target below BUILD_ROOT. */
+/* Mounts on `path`, which is the mount's target below BUILD_ROOT. */
 int build_volume(struct build *build, const struct jail_mount *mount, const char *path,
                  struct error *err);
-int build_proc(struct build *build, const struct jail_mount *mount, const char *path,
-               struct error *err);
-int build_dev(struct build *build, const struct jail_mount *mount, const char *path,
-              struct error *err);
+
+/* These two are in every plan, so they are made before it comes. */
+int build_proc(enum diagnose_step *step, struct error *err);
+int build_dev(struct error *err);

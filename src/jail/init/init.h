@@ -28,8 +28,9 @@ struct init {
     struct init_command command;
     struct init_source *sources;
     size_t source_count;
-    int listeners; /* the other end of spawn.listeners */
-    int pty;       /* the master of spawn.terminal */
+    int listeners;    /* the other end of spawn.listeners */
+    int pty;          /* the master of spawn.terminal */
+    bool is_disarmed; /* spawn_prepare() has succeeded */
     bool paused;
 };
 

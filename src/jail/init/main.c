@@ -216,6 +216,8 @@ int main(void)
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return EXIT_CORDON_FAILED;
     network_maker_start(&init.network);
+    root_begin(&init.root);
+    init.is_disarmed = spawn_prepare(NULL) == 0;
     init.listeners = ends[0];
     init.spawn.listeners = ends[1];
     while (serve(&init, children))

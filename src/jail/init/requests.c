@@ -57,7 +57,7 @@ static int handle_setup(struct init *init, struct channel_message *request, stru
     if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0 && errno != EPERM && errno != ENOSYS)
         return error_sys(err, "cannot set the jail's host name");
     out->step = DIAGNOSE_OTHER;
-    return spawn_prepare(err);
+    return init->is_disarmed ? 0 : spawn_prepare(err);
 }
 
 static int handle_unmount(struct init *init, struct channel_message *request, struct outcome *out,

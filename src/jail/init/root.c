@@ -23,6 +23,7 @@ enum { TREE_CLONE = 1, MOVE_FROM_FD = 4 };
 enum { BYTES_PER_INODE = 1024, FEWEST_INODES = 1024 };
 
 #define HARMLESS (MS_NOSUID | MS_NODEV)
+#define OWN_MOUNTS "/proc/self/ns/mnt"
 
 const struct jail_mount *build_holder(const struct jail_plan *plan, size_t index)
 {
@@ -102,7 +103,6 @@ static int (*const builders[])(struct build *, const struct jail_mount *, const 
     [JAIL_MOUNT_READ_ONLY] = build_bind, [JAIL_MOUNT_WRITABLE] = build_bind,
     [JAIL_MOUNT_VOLUME] = build_volume,  [JAIL_MOUNT_TMPFS] = build_tmpfs,
     [JAIL_MOUNT_MASK] = build_cover,     [JAIL_MOUNT_FILE] = build_cover,
-    [JAIL_MOUNT_PROC] = build_proc,      [JAIL_MOUNT_DEV] = build_dev,
 };
 
 /* Opens a folder, making it and its parents. In a tmpfs that was kept, a command may have left a
@@ -173,7 +173,7 @@ static int build_mount(struct build *build, size_t index, struct error *err)
     const struct jail_mount *holder = build_holder(build->plan, index);
     enum jail_mount_kind in = holder ? holder->kind : JAIL_MOUNT_MASK;
     int folder = build_needs_folder(mount);
-    if (folder < 0)
+    if (folder < 0 || mount->kind == JAIL_MOUNT_PROC || mount->kind == JAIL_MOUNT_DEV)
         return 0;
     build->step = DIAGNOSE_OTHER;
     int done = in == JAIL_MOUNT_VOLUME || in == JAIL_MOUNT_READ_ONLY || in == JAIL_MOUNT_PROC
@@ -206,20 +206,31 @@ static int build_mounts(struct build *build, bool volumes, struct error *err)
     return 0;
 }
 
-static int build_tree(struct build *build, const char *store, struct error *err)
+/* Returns the root of a tree that holds what every jail has: /dev and /proc. */
+static int begin_tree(enum diagnose_step *step, struct error *err)
 {
-    build->step = DIAGNOSE_MOUNT;
+    *step = DIAGNOSE_MOUNT;
     /* Private, or a mount that the host makes later would turn up writable in a read-only bind. */
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return error_sys(err, "cannot make the jail's mounts private");
     if (mount("tmpfs", BUILD_STAGE, "tmpfs", HARMLESS, "mode=755") < 0 ||
         mkdir(BUILD_ROOT, 0755) < 0 || mount(BUILD_ROOT, BUILD_ROOT, NULL, MS_BIND, NULL) < 0)
         return error_sys(err, "cannot mount the jail's root");
-    AUTO_FD root = open(BUILD_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (build_dev(err) < 0 || build_proc(step, err) < 0)
+        return -1;
+    *step = DIAGNOSE_OTHER;
+    int top = open(BUILD_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return top < 0 ? error_sys(err, "cannot enter the jail's root") : top;
+}
+
+static int build_tree(struct build *build, struct root *tree, struct error *err)
+{
+    AUTO_FD root = tree->top >= 0 ? fd_take(&tree->top) : begin_tree(&build->step, err);
+    if (root < 0)
+        return -1;
     build->root = root;
-    build->step = DIAGNOSE_OTHER;
-    if (root < 0 || (store && chdir(store) < 0))
-        return error_sys(err, "cannot enter %s", root < 0 ? "the jail's root" : store);
+    if (tree->store && chdir(tree->store) < 0)
+        return error_sys(err, "cannot enter %s", tree->store);
     build_start_volumes(build);
     bool built = build_mounts(build, false, err) == 0 && build_mounts(build, true, err) == 0;
     build_end_volumes(build);
@@ -241,12 +252,14 @@ static int build_tree(struct build *build, const char *store, struct error *err)
 
 int root_open(struct root *root, const struct jail_plan *plan, const char *store, struct error *err)
 {
-    *root = (struct root){.plan = plan, .store = store};
+    root->plan = plan;
+    root->store = store;
     root->kept = xcalloc(plan->mount_count, sizeof(*root->kept));
     for (size_t i = 0; i < plan->mount_count; i++)
         root->kept[i] = -1;
-    root->outside = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-    return root->outside < 0 ? error_sys(err, "cannot open the jail's mount namespace") : 0;
+    if (root->outside < 0 && (root->outside = open(OWN_MOUNTS, O_RDONLY | O_CLOEXEC)) < 0)
+        return error_sys(err, "cannot open the jail's mount namespace");
+    return 0;
 }
 
 static int return_outside(struct root *root, struct error *err)
@@ -257,6 +270,14 @@ static int return_outside(struct root *root, struct error *err)
     if (unshare(CLONE_FS) < 0 || setns(root->outside, CLONE_NEWNS) < 0)
         return error_sys(err, "cannot unmount the jail's volumes");
     return 0;
+}
+
+void root_begin(struct root *root)
+{
+    *root = (struct root){.outside = open(OWN_MOUNTS, O_RDONLY | O_CLOEXEC), .top = -1};
+    enum diagnose_step step;
+    if (root->outside >= 0 && (root->top = begin_tree(&step, NULL)) < 0)
+        return_outside(root, NULL);
 }
 
 int root_enter(struct root *root, const struct jail_stack *stacks, enum diagnose_step *step,
@@ -271,7 +292,7 @@ int root_enter(struct root *root, const struct jail_stack *stacks, enum diagnose
             .kept = root->kept,
             .points_on_top = on_top,
         };
-        root->entered = build_tree(&build, root->store, err) == 0;
+        root->entered = build_tree(&build, root, err) == 0;
         strv_free(&build.to_seal);
         *step = build.step;
         if (root->entered)

@@ -65,27 +65,27 @@ static int disarm_root(const char *proc, struct error *err)
     return cover(proc, secrets_of_root, err);
 }
 
-int build_proc(struct build *build, const struct jail_mount *proc, const char *path,
-               struct error *err)
+int build_proc(enum diagnose_step *step, struct error *err)
 {
-    build->step = DIAGNOSE_PROC;
+    const char *path = BUILD_ROOT "/proc";
+    *step = DIAGNOSE_PROC;
     struct stat st;
-    if (mount("proc", path, "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
+    if (mkdir(path, 0755) < 0 ||
+        mount("proc", path, "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
         stat(path, &st) < 0)
-        return error_sys(err, "cannot mount %s", proc->target);
-    build->step = DIAGNOSE_MOUNT;
+        return error_sys(err, "cannot mount /proc");
+    *step = DIAGNOSE_MOUNT;
     if (st.st_uid == geteuid() && disarm_root(path, err) < 0)
         return -1;
     return cover(path, secrets_of_users, err);
 }
 
-int build_dev(struct build *build, const struct jail_mount *dev, const char *path,
-              struct error *err)
+int build_dev(struct error *err)
 {
-    (void)build;
-    AUTO_FD folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const char *path = BUILD_ROOT "/dev";
+    AUTO_FD folder = mkdir(path, 0755) < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || mkdirat(folder, "pts", 0755) < 0)
-        return error_sys(err, "cannot make %s", dev->target);
+        return error_sys(err, "cannot make /dev");
     for (size_t i = 0; i < ARRAY_LEN(devices); i++) {
         AUTO_FREE char *source = path_join("/dev", devices[i]);
         AUTO_FREE char *point = path_join(path, devices[i]);
@@ -96,11 +96,11 @@ int build_dev(struct build *build, const struct jail_mount *dev, const char *pat
     }
     for (size_t i = 0; i < ARRAY_LEN(device_links); i++)
         if (symlinkat(device_links[i].target, folder, device_links[i].name) < 0)
-            return error_sys(err, "cannot make %s/%s", dev->target, device_links[i].name);
+            return error_sys(err, "cannot make /dev/%s", device_links[i].name);
     AUTO_FREE char *pts = path_join(path, "pts");
     /* The machine's ptys are few, and one jail must not use them up. */
     if (mount("devpts", pts, "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0620,max=1024") <
         0)
-        return error_sys(err, "cannot mount %s/pts", dev->target);
+        return error_sys(err, "cannot mount /dev/pts");
     return 0;
 }

@@ -1,4 +1,5 @@
 /* Mounting a volume: an overlay of the box's layers, a generated layer and the host's folder. */
+#include "base/cpu.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -165,7 +166,7 @@ void build_start_volumes(struct build *build)
     size_t spare = sched_getaffinity(0, sizeof(cpus), &cpus) < 0 ? 0 : (size_t)CPU_COUNT(&cpus) - 1;
     while (build->worker_count < ARRAY_LEN(build->workers) && build->worker_count < spare &&
            build->worker_count < build->job_count &&
-           pthread_create(&build->workers[build->worker_count], NULL, work, build) == 0)
+           cpu_start_thread(&build->workers[build->worker_count], work, build) == 0)
         build->worker_count++;
 }
 
