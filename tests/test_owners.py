@@ -62,3 +62,13 @@ def test_the_search_goes_far_only_when_the_output_has_the_error(repo, group):
     assert "many/far/away belongs to " in repo.cordon(*touch, status=1).stderr
     on_terminal = repo.host("script", "-qc", shlex.join([str(CORDON), *touch]), "/dev/null")
     assert "many/far/away belongs to " in on_terminal.stdout
+
+
+def test_a_replaced_file_keeps_its_group_though_the_box_holds_something_unreadable(project, group):
+    project.write({"shared": "old\n"})
+    project.sh("echo new >shared; mkdir dark; echo 1 >dark/file; chmod 0 dark/file dark")
+    project.host("chgrp", group, "shared")
+    for flags, content in (([], "new\n"), (["--undo"], "old\n")):
+        project.cordon("apply", *flags)
+        assert project.read("shared") == content
+        assert (project.root / "shared").stat().st_gid == int(group)

@@ -114,6 +114,7 @@ static int apply(const struct cli_args *args, struct cli_review *state, struct e
 {
     bool dry = cli_flag(args, "dry-run");
     AUTO_REVIEW_JOURNAL journal = REVIEW_JOURNAL_INIT;
+    review_attributes_start(&journal.attributes);
     /* The host is only read once no other apply can be writing to it. */
     if (cli_review_open_box(args, dry ? 0 : BOX_OWN, state, err) < 0 ||
         open_journal(state, dry ? NULL : state->box, &journal, err) < 0 ||
@@ -163,6 +164,7 @@ static int undo(const struct cli_args *args, struct cli_review *state, struct er
     AUTO_REVIEW_RECORD applied = REVIEW_RECORD_INIT;
     AUTO_ERROR failure = {0};
     bool dry = cli_flag(args, "dry-run"), named = cli_flag(args, "box") || text_env("CORDON_BOX");
+    review_attributes_start(&journal.attributes);
     int found = open_journal(state, NULL, &journal, err);
     if (found <= 0)
         return found < 0 ? -1 : error_set(err, "there is no apply to undo");

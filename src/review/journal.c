@@ -275,6 +275,7 @@ int review_journal_open(const struct workspace *workspace, const char *home, con
 
 void review_journal_close(struct review_journal *journal)
 {
+    review_attributes_stop(&journal->attributes);
     free(TAKE(journal->marker));
     fd_close(&journal->folder);
     fd_close(&journal->home);
@@ -319,7 +320,7 @@ static void prune(const struct review_journal *journal)
 static int run_record(struct review_journal *journal, struct review_record *record, struct box *box,
                       struct error *err)
 {
-    AUTO_REVIEW_WORK work = {journal->root, record};
+    AUTO_REVIEW_WORK work = {journal->root, record, &journal->attributes};
     int result = commit(journal, &work, err);
     if (result < 0 && record->phase != REVIEW_COMMITTED) {
         AUTO_ERROR failure = {0};

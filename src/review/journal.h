@@ -2,6 +2,7 @@
  * workspace. A record takes effect whole or not at all, across kills, power cuts and full disks. */
 #pragma once
 
+#include "review/attributes.h"
 #include "review/record.h"
 
 struct review_journal {
@@ -10,6 +11,7 @@ struct review_journal {
     int folder; /* locked */
     int home;   /* the folder that holds the journal and the marker */
     int root;
+    struct review_attributes attributes; /* for the caller to start; closing stops it */
 };
 
 #define AUTO_REVIEW_JOURNAL CLEANUP(review_journal_close) struct review_journal

@@ -1,5 +1,6 @@
 libcordon_a_SOURCES += \
 	src/review/apply.c src/review/apply.h \
+	src/review/attributes.c src/review/attributes.h \
 	src/review/binary.c src/review/binary.h \
 	src/review/branch.c src/review/branch.h \
 	src/review/branch_tree.c src/review/branch_tree.h \

@@ -4,37 +4,14 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/limits.h>
 #include <signal.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 /* An undo knows a larger file by its inode and time instead of its hash. */
 enum { HASH_LIMIT = 256 * 1024 * 1024 };
-
-/* The host's file keeps its owner, group, ACL and attributes as far as the user may set them. None
- * of these ever comes from the box. */
-static void inherit_attributes(int root, const char *path, int to)
-{
-    AUTO_FD from = fs_open_beneath(root, path, O_RDONLY, 0);
-    struct stat st;
-    if (from < 0 || fstat(from, &st) < 0)
-        return;
-    if ((st.st_uid != geteuid() || st.st_gid != getegid()) && fchown(to, st.st_uid, st.st_gid) < 0)
-        (void)!fchown(to, (uid_t)-1, st.st_gid);
-    AUTO_FREE char *names = xmalloc(XATTR_LIST_MAX);
-    AUTO_FREE char *value = xmalloc(XATTR_SIZE_MAX);
-    ssize_t len = flistxattr(from, names, XATTR_LIST_MAX);
-    for (const char *name = names; len > 0 && name < names + len; name += strlen(name) + 1) {
-        ssize_t size = fgetxattr(from, name, value, XATTR_SIZE_MAX);
-        if (size >= 0 && (!text_after(name, "security.") || streq(name, "security.selinux")))
-            fsetxattr(to, name, value, (size_t)size, 0);
-    }
-}
 
 static int keep_copy(struct review_work *work, size_t step, bool old,
                      const struct review_version *version, struct error *err)
@@ -58,15 +35,17 @@ static int stage_file(struct review_work *work, size_t index, int parent, const 
         return error_sys(err, "cannot write %s", step->path);
     if (review_version_copy(content, fd, err) < 0)
         return error_wrap(err, "cannot write %s", step->path);
-    if (step->old.node.type == BOX_FILE)
-        inherit_attributes(work->root, step->path, fd);
+    bool replaces_file = step->old.node.type == BOX_FILE;
+    AUTO_FD replaced = replaces_file ? fs_open_beneath(work->root, step->path, O_RDONLY, 0) : -1;
+    if (replaced >= 0)
+        review_attributes_copy(work->attributes, replaced, fd);
     if (fchmod(fd, step->new.node.mode) < 0 || review_work_keep(work, fd) < 0)
         return error_sys(err, "cannot write %s", step->path);
 
     /* An undo merges against what was written, so that is kept wherever a merge is possible. */
     if (work->record->is_undo)
         return 0;
-    step->new.kept = step->old.node.type == BOX_FILE &&review_version_fits(content);
+    step->new.kept = replaces_file &&review_version_fits(content);
     if (step->new.kept)
         return keep_copy(work, index, false, content, err);
     if (content->node.size > HASH_LIMIT)
@@ -137,10 +116,9 @@ int review_work_stage(struct review_work *work, struct error *err)
 {
     for (size_t i = 0; i < work->record->count; i++) {
         const struct review_step *step = &work->record->steps[i];
+        bool stays = step->old.node.type == BOX_FOLDER && step->new.node.type == BOX_FOLDER;
         /* Another owner's folder may let the user in as it is. */
-        if (step->old.node.type == BOX_FOLDER &&
-            step->new.node.type == BOX_FOLDER &&review_work_chmod(
-                                       work, step->path, step->old.node.mode | S_IRWXU) < 0 &&
+        if (stays && review_work_chmod(work, step->path, step->old.node.mode | S_IRWXU) < 0 &&
             errno != EPERM)
             return error_sys(err, "cannot make %s writable",
                              *step->path ? step->path : "the workspace");

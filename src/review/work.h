@@ -6,11 +6,13 @@
  * A step from folder to folder is in no group, and only sets a mode. */
 #pragma once
 
+#include "review/attributes.h"
 #include "review/record.h"
 
 struct review_work {
     int root; /* the workspace */
     struct review_record *record;
+    const struct review_attributes *attributes; /* only for review_work_stage() */
     int *unflushed; /* a descriptor on each file system that awaits review_work_flush() */
     size_t unflushed_count;
 };
