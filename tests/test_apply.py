@@ -290,6 +290,18 @@ def test_an_undo_returns_folders_in_which_the_box_has_worked_since(project):
     assert host_tree(project) == view
 
 
+@pytest.mark.parametrize("instead", ["true", "echo file >d"])
+def test_undoing_the_apply_of_a_path_in_a_folder_that_the_box_removed(project, instead):
+    project.write({"d/sub/one": "1\n", "d/two": "2\n"})
+    project.sh(f"rm -r d; {instead}")
+    view, changes = jail_tree(project), project.json("status")["changes"]
+    project.cordon("apply", "d/sub")
+    project.cordon("apply", "--undo")
+    assert project.json("status")["changes"] == changes
+    project.cordon("apply")
+    assert host_tree(project) == view
+
+
 def test_a_partial_apply_keeps_the_deletion_of_what_an_earlier_command_wrote(project):
     project.write({"d/old": "0\n", "d/kept": "0\n"})
     project.sh("echo 1 >d/old")

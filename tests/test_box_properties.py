@@ -7,6 +7,7 @@ import itertools
 import os
 import random
 import shlex
+from pathlib import PurePath
 
 import pytest
 from support.project import need, tree
@@ -50,7 +51,16 @@ def script(lines):
 
 
 def below(entries, name):
-    return {path: entry for path, entry in entries.items() if path.split("/")[0] == name}
+    return {path: entry for path, entry in entries.items() if f"{path}/".startswith(f"{name}/")}
+
+
+def with_path_applied(host, view, name):
+    """The host's tree with one path as the view has it, and the folders that this needs."""
+    result = {path: entry for path, entry in host.items() if path not in below(host, name)}
+    for parent in map(str, list(PurePath(name).parents)[:-1]):
+        if name in view and host.get(parent, ["absent"])[0] != "folder":
+            result[parent] = view[parent]
+    return result | below(view, name)
 
 
 class Session:
@@ -128,25 +138,36 @@ class Session:
         self.box = self.random.choice(sorted(self.others))
         build(self.plain, self.others[self.box])
 
-    def apply(self):
+    def apply_once(self, whole):
+        """Applies everything, or one path of any depth. Returns whether the host changed."""
         before, view = host_tree(self.project), tree(self.plain)
-        tops = sorted({path.split("/")[0] for path in {**before, **view}})
-        names = self.random.sample(tops, 1) if tops and self.random.random() < 0.4 else []
-        expected = view
-        if names:
-            kept = {k: v for k, v in before.items() if k not in below(before, names[0])}
-            expected = {**kept, **below(view, names[0])}
+        differing = sorted(p for p in {**before, **view} if before.get(p) != view.get(p))
+        names = [] if whole or not differing else [self.random.choice(differing)]
+        print("apply", names)
+        expected = with_path_applied(before, view, *names) if names else view
         assert patched(self.project, "-b", self.box, *names) == as_git_sees(expected)
         self.cordon("apply", *names)
         assert host_tree(self.project) == expected
         assert bool(kinds(self.project, "-b", self.box)) == (expected != view)
-        if expected != before and self.random.random() < 0.4:
+        return expected != before
+
+    def apply(self):
+        """Up to three applies in a row, and then some of them are undone, latest first."""
+        earlier = []
+        for _ in range(3):
+            before = host_tree(self.project)
+            if not self.apply_once(whole=self.random.random() < 0.4):
+                break
+            earlier.append(before)
+        while earlier and self.random.random() < 0.6:
+            print("undo")
             self.cordon("apply", "--undo")
-            assert host_tree(self.project) == before
+            assert host_tree(self.project) == earlier.pop()
+        if not earlier:
             return
         # Other states lie over a different host now, which a plain folder cannot mirror.
         self.others, self.snapshots = {}, {}
-        if not names:
+        if host_tree(self.project) == tree(self.plain):
             self.edit_host()
 
     def edit_host(self):

@@ -52,6 +52,13 @@ static struct review_version version_of(const struct review_record *record, size
     return version;
 }
 
+static bool is_as_written(const struct review_side *side, const struct stat *st)
+{
+    return S_ISREG(st->st_mode) && side->node.type == BOX_FILE && st->st_ino == side->stamp.inode &&
+           (uint64_t)st->st_size == side->node.size &&
+           clock_ns_of(st->st_mtim) == side->stamp.mtime_ns;
+}
+
 static int add_step(struct review *review, const struct review_record *record, size_t index,
                     struct error *err)
 {
@@ -66,10 +73,7 @@ static int add_step(struct review *review, const struct review_record *record, s
     for (size_t i = 0; i < ARRAY_LEN(names); i++)
         if (names[i])
             strv_add_owned(&review->strings, names[i]);
-    bool untouched = change->base.origin == REVIEW_LOST && S_ISREG(st.st_mode) &&
-                     step->new.node.type == BOX_FILE &&st.st_ino == step->new.stamp.inode &&
-                     (uint64_t)st.st_size == step->new.node.size &&clock_ns_of(st.st_mtim) ==
-                         step->new.stamp.mtime_ns;
+    bool untouched = change->base.origin == REVIEW_LOST && is_as_written(&step->new, &st);
     if (step->old.node.type == BOX_SPECIAL)
         remark("%s was a FIFO, socket or device, which cannot be brought back", step->path);
     return review_merge(change, BOX_BASE_KNOWN, untouched, err);
@@ -128,14 +132,18 @@ int review_undo_list(const struct review_journal *journal, const struct review_r
 }
 
 /* Whether the box has changed the path, or replaced a folder above it, since the apply. */
-static bool has_newer(const struct box_view *view, const char *path)
+static bool has_newer(const struct box_view *view, const struct box_entry *applied)
 {
+    const char *path = applied->path;
     const struct box_entry *entry = box_view_find(view, path);
     if (entry && entry->now.type != BOX_FOLDER)
         return box_view_same_as_base(view, entry, NULL) != 1 ||
                entry->now.mode != entry->base.node.mode;
     if (entry)
         return true;
+    /* A deletion agrees with whatever has taken the place of its folder. */
+    if (applied->now.type == BOX_ABSENT)
+        return false;
     AUTO_FREE char *above = xstrdup(path);
     for (char *slash; !entry && (slash = strrchr(above, '/'));) {
         *slash = '\0';
@@ -164,7 +172,7 @@ static int plan_return(const struct review_record *applied, const struct review_
         const struct box_entry *entry = box_view_find(&then, path);
         if (!entry || !review_is_named(&request->paths, path))
             continue;
-        if (!has_newer(&now, path))
+        if (!has_newer(&now, entry))
             strv_add(&record->graft, path);
         else
             newer += entry->now.type != BOX_FOLDER && box_head(box) != applied->head;
