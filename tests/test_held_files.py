@@ -3,6 +3,7 @@
 import json
 import shlex
 
+import pytest
 from support.project import need, tree
 from support.review import host_tree, kinds
 
@@ -60,6 +61,15 @@ def test_ci_workflows_are_applied_and_pointed_out(project):
     assert [c.get("noted") for c in project.json("status")["changes"]] == [True, None]
     assert "ci.yml  (note: CI" in project.cordon("apply").stdout
     assert files(project) == {".github/workflows/ci.yml", "plain"}
+
+
+@pytest.mark.parametrize("then, word", [("true", "deleted"), ("git init -q", "replaced")])
+def test_status_says_that_the_box_removed_the_git_folder(repo, then, word):
+    before = tree(repo.root)
+    repo.sh(f"rm -rf .git; {then}")
+    assert f"the box {word} .git" in repo.cordon("status").stderr
+    repo.cordon("apply", "--held", "--ignored")
+    assert tree(repo.root) == before
 
 
 def test_the_workspaces_own_git_folder_is_never_applied(repo):

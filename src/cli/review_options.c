@@ -103,9 +103,11 @@ int cli_review_check_paths(const struct cli_args *args, const struct cli_review 
         bool found = lstat(path, &st) == 0 || box_view_find(&review->view, one.items[0]);
         for (size_t j = 0; !found && j < review->count; j++)
             found = review_is_named(&one, review->changes[j].path);
-        if (!found)
-            return error_set(err, "%s matches nothing on the host or in the box",
-                             args->operands.items[i]);
+        if (found)
+            continue;
+        error_set(err, "%s matches nothing on the host or in the box", args->operands.items[i]);
+        const char *branch = cli_value(args, "branch");
+        return branch && !*branch ? error_hint(err, "a branch is named as --branch=NAME") : -1;
     }
     return 0;
 }
@@ -122,10 +124,9 @@ int cli_review_list(const struct cli_args *args, struct cli_review *out, struct 
         return -1;
     if (box_is_torn(out->box))
         remark("warning: a power cut may have damaged files in this box; read the diff with care");
-    if (review_touches_git_settings(&out->review))
-        remark("the box changed git's own hooks or settings; those never reach the host");
-    if (!out->workspace.git_dir && box_view_find(&out->review.view, ".git/HEAD"))
-        remark("the box made a git repository here; its files can be applied, but its .git cannot");
+    const char *git_folder = review_describe_git_folder(&out->review);
+    if (git_folder)
+        remark("%s", git_folder);
     return cli_review_check_paths(args, out, err);
 }
 

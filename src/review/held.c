@@ -228,9 +228,9 @@ void review_mark_held(struct review *review, const struct review_survey *survey,
     }
 }
 
-bool review_touches_git_settings(const struct review *review)
+static bool touches_git_settings(const struct review *review)
 {
-    for (size_t i = 0; box_workspace(review->box)->git_dir && i < review->view.count; i++) {
+    for (size_t i = 0; i < review->view.count; i++) {
         const struct box_entry *entry = &review->view.entries[i];
         const char *name = path_name(entry->path);
         if (!path_below(entry->path, ".git") || entry->now.type == BOX_FOLDER ||
@@ -242,4 +242,21 @@ bool review_touches_git_settings(const struct review *review)
             return true;
     }
     return false;
+}
+
+const char *review_describe_git_folder(const struct review *review)
+{
+    if (!box_workspace(review->box)->git_dir)
+        return box_view_find(&review->view, ".git/HEAD")
+                   ? "the box made a git repository here; its files can be applied, but its .git "
+                     "cannot"
+                   : NULL;
+    const struct box_entry *top = box_view_find(&review->view, ".git");
+    if (top && top->now.type == BOX_ABSENT)
+        return "the box deleted .git; yours is untouched, and no apply deletes it";
+    if (top && top->covers && top->base.node.type == BOX_FOLDER)
+        return "the box replaced .git; yours is untouched, and no apply replaces it";
+    return touches_git_settings(review)
+               ? "the box changed git's own hooks or settings; those never reach the host"
+               : NULL;
 }

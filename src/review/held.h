@@ -11,5 +11,6 @@ void review_mark_held(struct review *review, const struct review_survey *survey,
  */
 bool review_glob_covers(const struct strv *globs, const char *path);
 
-/* Whether the box wrote hooks or settings in the workspace's own .git, where they stay. */
-bool review_touches_git_settings(const struct review *review);
+/* A sentence on what the box did to the workspace's own .git that no apply carries over; or NULL.
+ */
+const char *review_describe_git_folder(const struct review *review);
