@@ -178,3 +178,11 @@ def test_without_git_nothing_is_ignored(repo):
 def test_an_ignore_file_that_is_a_fifo_blocks_nothing(repo):
     repo.sh("echo '*.o' >.gitignore; mkfifo src/.gitignore; touch src/a")
     assert kinds(repo) == {".gitignore": "added", "src/a": "added"}
+
+
+def test_excludes_past_their_limit_are_refused(repo):
+    repo.sh("echo 1 >left-out")
+    repo.write({".git/info/exclude": "left-out\n".ljust(4 << 20, "#")})
+    assert repo.json("status")["ignored_count"] == 1
+    repo.write({".git/info/exclude": "left-out\n".ljust((4 << 20) + 1, "#")})
+    assert "info/exclude" in repo.cordon("status", status=1).stderr

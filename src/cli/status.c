@@ -16,6 +16,8 @@ static int run(const struct cli_args *args, struct error *err)
         return error_hint(err, "'cordon diff --stat' counts lines for people");
     }
     const char *limit = cli_value(args, "max-ignored");
+    if (limit && !cli_flag(args, "json"))
+        return error_usage(err, "--max-ignored goes with --json");
     int64_t max_ignored = INT32_MAX;
     if (limit && units_parse_int(limit, 0, INT32_MAX, &max_ignored, err) < 0)
         return error_wrap(err, "--max-ignored");

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "review/git.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -18,11 +19,15 @@ static char *expand(const char *folder, const char *path)
     return home ? path_absolute(home, rest) : path_absolute(folder, path);
 }
 
-static void add_rules(struct review_repository *repository, const char *path)
+/* Like git, this does without a file that it cannot read. */
+static int add_rules(struct review_repository *repository, const char *path, struct error *err)
 {
-    if (path && fs_read_file(AT_FDCWD, path, MAX_SETTINGS, &repository->excludes, NULL) == 0 &&
-        repository->excludes.len)
-        buf_add_char(&repository->excludes, '\n');
+    AUTO_BUF rules = {0};
+    AUTO_ERROR failure = {0};
+    if (fs_read_file(AT_FDCWD, path, MAX_SETTINGS, &rules, &failure) < 0)
+        return failure.code == EFBIG ? error_move(err, &failure) : 0;
+    buf_printf(&repository->excludes, "%s\n", buf_str(&rules));
+    return 0;
 }
 
 static char *default_excludes(void)
@@ -84,8 +89,8 @@ static int read_settings(struct review_repository *repository, const struct work
     repository->common_dir = xstrdup(site->common_dir);
     strv_add_owned(&repository->runs, path_join(site->common_dir, "hooks"));
     AUTO_FREE char *local = path_join(site->common_dir, "info/exclude");
-    add_rules(repository, excludes);
-    add_rules(repository, local);
+    if (add_rules(repository, excludes, err) < 0 || add_rules(repository, local, err) < 0)
+        return error_wrap(err, "git's ignore rules");
     return 0;
 }
 
