@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support.project import tree
+from support.review import add_submodule
 
 LINES = "".join(f"{n}\n" for n in range(1, 21))
 COMMIT = "echo box >>README; echo new >new; git add -A; git commit -q -m 'From the box'"
@@ -168,10 +169,7 @@ def layout(request, project):
         project.git("worktree", "add", "-q", "-b", "side", project.home / "linked")
         return project.home / "linked"
     if kind == "submodule":
-        project.git("clone", "-q", ".", project.scratch / "library")
-        allow = "protocol.file.allow=always"
-        project.git("-c", allow, "submodule", "add", "-q", project.scratch / "library", "lib")
-        return project.root / "lib"
+        return add_submodule(project)
     if kind == "sparse":
         project.git("sparse-checkout", "set", "--sparse-index", "src")
     if kind == "detached":
@@ -307,6 +305,23 @@ def test_branch_takes_its_name_and_message_from_the_agents_task(repo):
     repo.cordon("apply", "--branch")
     message = repo.git("log", "-1", "--format=%B", "agent/task-abc123")
     assert message == "Mend the parser.\n\nIt lost the \\x1b[1mlast day.\n\n"
+
+
+def test_a_branch_above_or_below_the_name_is_in_the_way(repo):
+    repo.git("branch", "agent")
+    repo.git("branch", "topic/one")
+    repo.sh("echo new >new")
+    for name, rival in (("agent/mine", "agent"), ("topic", "topic/one")):
+        refusal = repo.cordon("apply", f"--branch={name}", "--dry-run", status=1).stderr
+        assert f"beside the branch '{rival}'" in refusal
+    assert "--branch=NAME" in repo.cordon("apply", "--branch", "topic/two", status=1).stderr
+    repo.cordon("apply", "--branch=topic/two")
+    assert repo.json("apply", "--branch")["branch"].startswith("agent-task-")
+
+    repo.sh(f"git switch -q -c later; {COMMIT}")
+    repo.git("branch", "later/on")
+    assert "beside the host's branch later/on" in repo.cordon("apply").stderr
+    assert subjects(repo, *own_refs(repo))[0] == "From the box"
 
 
 def test_branch_needs_a_repository(project):

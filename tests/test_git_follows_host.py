@@ -1,6 +1,7 @@
 """A commit, pull or branch switch on the host never makes a later commit in the box revert it."""
 
 import pytest
+from support.review import add_submodule
 
 LINES = "".join(f"{n}\n" for n in range(1, 21))
 
@@ -204,16 +205,7 @@ def test_a_linked_worktree_follows(repo):
 
 
 def test_a_submodule_follows(repo):
-    repo.git("clone", "-q", ".", repo.scratch / "library")
-    repo.git(
-        "-c",
-        "protocol.file.allow=always",
-        "submodule",
-        "add",
-        "-q",
-        repo.scratch / "library",
-        "lib",
-    )
+    add_submodule(repo)
     repo.commit("Submodule")
     repo.sh("cd lib; echo x >new; git add new")
     host_commits(repo, {"README": "host\n"}, repo.root / "lib")

@@ -11,35 +11,46 @@
 
 enum { TASK_FILE_MAX = 1 << 20, SUBJECT_WIDTH = 72, NAME_TRIES = 100 };
 
-static bool exists(const struct workspace *workspace, const struct box_repo *repo, const char *name)
+static bool is_free(const struct workspace *workspace, const struct box_repo *repo,
+                    const char *name)
 {
-    AUTO_FREE char *ref = xasprintf("refs/heads/%s", name);
-    return review_host_git(workspace, repo, REVIEW_ARGS("show-ref", "-q", "--verify", ref), NULL,
-                           NULL, NULL) == 0;
+    AUTO_FREE char *rival = review_host_git_rival(workspace, repo, name);
+    return !rival;
 }
 
-static char *choose_name(const struct workspace *workspace, const struct box_repo *repo,
-                         const char *given, const cJSON *task, struct error *err)
+static char *default_name(const struct workspace *workspace, const struct box_repo *repo,
+                          const cJSON *task)
 {
     AUTO_FREE char *random = fs_random_name(8);
     const char *id = json_get_string(task, "id");
-    AUTO_FREE char *name = given ? xstrdup(given) : xasprintf("agent/task-%s", id ? id : random);
-    for (int i = 2; !given && i < NAME_TRIES && exists(workspace, repo, name); i++) {
+    AUTO_FREE char *rival = review_host_git_rival(workspace, repo, "agent/task");
+    /* Git keeps no branch below another. */
+    AUTO_FREE char *stem =
+        xasprintf("agent%ctask-%s", rival && streq(rival, "agent") ? '-' : '/', id ? id : random);
+    char *name = xstrdup(stem);
+    for (int i = 2; i < NAME_TRIES && !is_free(workspace, repo, name); i++) {
         free(name);
-        name = xasprintf("agent/task-%s-%d", id ? id : random, i);
+        name = xasprintf("%s-%d", stem, i);
     }
+    return name;
+}
+
+static int check_name(const struct workspace *workspace, const struct box_repo *repo,
+                      const char *name, struct error *err)
+{
     AUTO_FREE char *ref = xasprintf("refs/heads/%s", name);
     if (*name == '-' || streq(name, "HEAD") ||
         review_host_git(workspace, repo, REVIEW_ARGS("check-ref-format", ref), NULL, NULL, NULL) <
-            0) {
-        error_usage(err, "'%s' cannot be the name of a branch", name);
-        return NULL;
-    }
-    if (!exists(workspace, repo, name))
-        return TAKE(name);
-    error_set(err, "there is already a branch '%s'", name);
-    error_hint(err, "choose another name with --branch=NAME");
-    return NULL;
+            0)
+        return error_usage(err, "'%s' cannot be the name of a branch", name);
+    AUTO_FREE char *rival = review_host_git_rival(workspace, repo, name);
+    if (!rival)
+        return 0;
+    if (streq(rival, name))
+        error_set(err, "there is already a branch '%s'", name);
+    else
+        error_set(err, "git cannot have a branch '%s' beside the branch '%s'", name, rival);
+    return error_hint(err, "choose another name with --branch=NAME");
 }
 
 /* A summary is a model's prose: it gets a subject line, and nothing that could drive a terminal. */
@@ -92,9 +103,9 @@ int review_branch_make(const struct review *review, const struct review_request 
     AUTO_FREE char *task_file = path_join(box_folder(review->box), "agent/task.json");
     AUTO_JSON *task = NULL;
     json_read_file(AT_FDCWD, task_file, TASK_FILE_MAX, &task, NULL);
-    AUTO_REVIEW_BRANCH branch = {
-        choose_name(workspace, repo, name && *name ? name : NULL, task, err)};
-    if (!branch.name)
+    AUTO_REVIEW_BRANCH branch = {name && *name ? xstrdup(name)
+                                               : default_name(workspace, repo, task)};
+    if (check_name(workspace, repo, branch.name, err) < 0)
         return -1;
 
     AUTO_BUF text = {0};

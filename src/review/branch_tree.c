@@ -138,8 +138,8 @@ static int started_from_parent(const struct builder *builder, const struct revie
         if (!entry || !box_base_is_current(&entry->base, &st))
             return 0;
     }
-    AUTO_FREE char *id = review_version_name(
-        &base, strlen(row->old_id) == 64 ? REVIEW_SHA256 : REVIEW_SHA1, builder->err);
+    AUTO_FREE char *id =
+        review_version_name(&base, review_digest_hash_of(row->old_id), builder->err);
     return id ? streq(id, row->old_id) : -1;
 }
 
@@ -239,6 +239,8 @@ static int refuse_tangled(const struct builder *builder)
         AUTO_FREE char *name = text_printable_name(builder->tangled.items[i]);
         buf_printf(&list, "\n  %s", name);
     }
+    if (builder->tangled.len > MAX_NAMED)
+        buf_printf(&list, "\n  and %zu more", builder->tangled.len - MAX_NAMED);
     error_set(builder->err,
               "in %zu file%s the box's changes do not fit HEAD: they rest on uncommitted work, or "
               "HEAD has moved%s",

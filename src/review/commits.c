@@ -89,8 +89,10 @@ static int add_tip(struct review_commits *commits, const struct box_repo *repo, 
     }
     if (status != 0 || !log.len)
         return status < 0 ? -1 : 0;
-    if (commits->count == MAX_TIPS)
-        return error_set(err, "the box has more than %d branches with new commits", MAX_TIPS);
+    if (commits->count == MAX_TIPS) {
+        error_set(err, "it has more than %d branches with new commits", MAX_TIPS);
+        return error_hint(err, "delete some with 'cordon run -- git branch -D NAME...'");
+    }
     struct review_tip *tip = PUSH(commits->tips, commits->count);
     *tip = (struct review_tip){.repo = repo, .ref = xstrdup(line + len + 1), .id = TAKE(id)};
     strv_split(&tip->commits, log.data, log.len, '\n');

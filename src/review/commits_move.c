@@ -46,7 +46,7 @@ static struct move read_move(const struct workspace *workspace, const struct box
         .commits = (uint64_t)json_get_int(item, "commits", 0),
     };
     AUTO_FREE char *folder = get_path(item, "repository");
-    for (size_t i = 0; move.new &&i < repos->count; i++)
+    for (size_t i = 0; i < repos->count && move.new; i++)
         if (streq(repos->items[i].folder, folder))
             move.repo = &repos->items[i];
     return move;

@@ -120,8 +120,7 @@ static int contradicts_host(const struct arrival *arrival, const struct git_diff
     /* `git rm --cached` keeps the file, and a sparse checkout does not have it. */
     if (!*row->new_id || !review_version_is_blob(&version))
         return 0;
-    AUTO_FREE char *id =
-        review_version_name(&version, strlen(row->new_id) == 64 ? REVIEW_SHA256 : REVIEW_SHA1, err);
+    AUTO_FREE char *id = review_version_name(&version, review_digest_hash_of(row->new_id), err);
     return id ? streq(id, row->old_id) : -1;
 }
 
@@ -180,7 +179,8 @@ static char *check_new_branch(const struct arrival *arrival)
         return xstrdup("their branch has a name that cannot be used");
     if (git(arrival, REVIEW_ARGS("rev-parse", "-q", "--verify", name), NULL, NULL) == 0)
         return xasprintf("%s exists on the host and is not checked out", name);
-    return NULL;
+    AUTO_FREE char *rival = review_host_git_rival(arrival->workspace, arrival->repo, name);
+    return rival ? xasprintf("git cannot have %s beside the host's branch %s", name, rival) : NULL;
 }
 
 static char *own_ref(const struct arrival *arrival)

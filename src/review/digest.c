@@ -70,6 +70,11 @@ static const struct {
                         0x1f83d9ab, 0x5be0cd19}},
 };
 
+enum review_hash review_digest_hash_of(const char *id)
+{
+    return strlen(id) == 8 * hashes[REVIEW_SHA256].words ? REVIEW_SHA256 : REVIEW_SHA1;
+}
+
 void review_digest_start(struct review_digest *digest, enum review_hash hash)
 {
     *digest = (struct review_digest){.hash = hash};

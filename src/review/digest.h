@@ -13,6 +13,9 @@ struct review_digest {
     unsigned char block[64];
 };
 
+/* The hash that made an object id. */
+enum review_hash review_digest_hash_of(const char *id);
+
 void review_digest_start(struct review_digest *digest, enum review_hash hash);
 void review_digest_add(struct review_digest *digest, const void *bytes, size_t len);
 /* The value in hex, which the caller frees. */

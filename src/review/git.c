@@ -12,6 +12,7 @@ enum {
     DEFAULT_MAX_OUTPUT = 1024 * 1024 * 1024,
     MAX_PATHSPECS = 32, /* git tries each against every entry of its index */
     MAX_PATHSPEC_LEN = 1024,
+    MAX_QUOTE = 1000,
 };
 
 struct review_git {
@@ -128,10 +129,16 @@ int review_git_run(struct review_git *git, const struct review_git_call *call, s
         return error_code(err, ETIMEDOUT, "git did not finish in time");
     if (status <= 0 || call->may_fail)
         return status;
-    size_t len = text_utf8_cut(buf_str(&errors), errors.len, 1000);
-    while (len && errors.data[len - 1] == '\n')
+    return error_set(err, "git failed with status %d: %s", status, review_git_quote(&errors));
+}
+
+const char *review_git_quote(struct buf *said)
+{
+    size_t len = text_utf8_cut(buf_str(said), said->len, MAX_QUOTE);
+    while (len && said->data[len - 1] == '\n')
         len--;
-    return error_set(err, "git failed with status %d: %.*s", status, (int)len, buf_str(&errors));
+    buf_truncate(said, len);
+    return buf_str(said);
 }
 
 void review_git_close(struct review_git **git)

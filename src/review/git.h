@@ -6,6 +6,8 @@
 #include "box/box.h"
 #include "policy/policy.h"
 
+#define REVIEW_ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 struct review_git;
 
 struct review_git_call {
@@ -34,6 +36,9 @@ int review_git_open(struct box *box, int snapshot, const struct policy *policy,
 /* Returns git's status. An error quotes what git said. */
 int review_git_run(struct review_git *git, const struct review_git_call *call, struct error *err);
 void review_git_close(struct review_git **git);
+
+/* Cuts what git said down to what an error quotes, and returns that. */
+const char *review_git_quote(struct buf *said);
 
 /* Appends "--" and the paths to git's arguments if they are few, and leaves git to list everything
  * if not. The call needs --literal-pathspecs. */

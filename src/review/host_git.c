@@ -1,13 +1,13 @@
 #include "review/host_git.h"
 
+#include "base/path.h"
 #include "base/process.h"
 #include "base/strv.h"
 #include "base/text.h"
-#include "review/git.h"
 
 #include <unistd.h>
 
-enum { TIMEOUT_MS = 10 * 60 * 1000, OUTPUT_MAX = 1 << 30, QUOTE_MAX = 1000 };
+enum { TIMEOUT_MS = 10 * 60 * 1000, OUTPUT_MAX = 1 << 30 };
 
 /* cordon may have been started by a hook, whose variables describe some other index or repository.
  */
@@ -56,10 +56,7 @@ int review_host_git(const struct workspace *workspace, const struct box_repo *re
     int status = process_run(&call, err);
     if (status <= 0)
         return status;
-    size_t len = text_utf8_cut(buf_str(&said), said.len, QUOTE_MAX);
-    while (len && said.data[len - 1] == '\n')
-        len--;
-    return error_code(err, status, "git %s failed: %.*s", args[0], (int)len, buf_str(&said));
+    return error_code(err, status, "git %s failed: %s", args[0], review_git_quote(&said));
 }
 
 char *review_host_git_line(const struct workspace *workspace, const struct box_repo *repo,
@@ -69,6 +66,22 @@ char *review_host_git_line(const struct workspace *workspace, const struct box_r
     if (review_host_git(workspace, repo, args, NULL, &output, err) < 0)
         return NULL;
     return xstrndup(buf_str(&output), strcspn(buf_str(&output), "\n"));
+}
+
+char *review_host_git_rival(const struct workspace *workspace, const struct box_repo *repo,
+                            const char *name)
+{
+    AUTO_FREE char *top = xasprintf("refs/heads/%.*s", (int)strcspn(name, "/"), name);
+    AUTO_BUF output = {0};
+    AUTO_STRV branches = {0};
+    review_host_git(workspace, repo,
+                    REVIEW_ARGS("for-each-ref", "--format=%(refname:strip=2)", top), NULL, &output,
+                    NULL);
+    strv_split(&branches, output.data, output.len, '\n');
+    for (size_t i = 0; i < branches.len; i++)
+        if (path_below(name, branches.items[i]) || path_below(branches.items[i], name))
+            return xstrdup(branches.items[i]);
+    return NULL;
 }
 
 int review_host_git_take_pack(const struct workspace *workspace, const struct box_repo *repo,

@@ -4,8 +4,7 @@
 
 #include "base/buf.h"
 #include "box/repo.h"
-
-#define REVIEW_ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#include "review/git.h"
 
 /* `input` and `output` may be NULL. A status other than 0 is an error that quotes git, with the
  * status as its code. */
@@ -15,6 +14,11 @@ int review_host_git(const struct workspace *workspace, const struct box_repo *re
 /* The first line that git prints, which the caller frees; NULL if it fails. */
 char *review_host_git_line(const struct workspace *workspace, const struct box_repo *repo,
                            const char *const *args, struct error *err);
+
+/* The branch that has the valid `name`, or keeps it from being made, as "a" does "a/b" and the
+ * other way round. The caller frees it; NULL if there is none. */
+char *review_host_git_rival(const struct workspace *workspace, const struct box_repo *repo,
+                            const char *name);
 
 /* Checks every object of a pack, adds it to the repository, and makes sure that nothing which the
  * objects in `tips`, one to a line, lead to is missing. */

@@ -182,13 +182,14 @@ static int put_pair(const struct writer *writer, const struct review_pair *pair,
 /* Whether the mode changes in a way that git's one executable bit does not show. */
 static bool has_odd_mode(const struct review_change *change)
 {
-    const struct box_node *old = &change->before.node, *new = &change->after.node;
-    if (new->type != BOX_FILE &&new->type != BOX_FOLDER)
+    const struct box_node *before = &change->before.node, *after = &change->after.node;
+    if (after->type != BOX_FILE && after->type != BOX_FOLDER)
         return false;
-    if (old->type != new->type)
-        return new->mode &S_IWOTH;
-    mode_t shown = new->type == BOX_FILE && (old->mode ^ new->mode) & S_IXUSR ? 0111 : 0;
-    return (old->mode ^ new->mode) & ~shown;
+    if (before->type != after->type)
+        return after->mode & S_IWOTH;
+    mode_t changed = before->mode ^ after->mode;
+    mode_t shown = after->type == BOX_FILE && changed & S_IXUSR ? 0111 : 0;
+    return changed & ~shown;
 }
 
 static void put_notes_on(const struct writer *writer, const struct review_change *change)

@@ -94,6 +94,14 @@ def patched(project, *flags):
     return as_git_sees(tree(copy))
 
 
+def add_submodule(repo):
+    """Adds a clone of the repository as the submodule lib, and returns its folder."""
+    library = repo.scratch / "library"
+    repo.git("clone", "-q", ".", library)
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library, "lib")
+    return repo.root / "lib"
+
+
 def start_busy(project, before, after=""):
     """Starts a command that runs one script, waits for a line on stdin, and runs another."""
     script = f"{before}\necho ready; read -r _\n{after}"
