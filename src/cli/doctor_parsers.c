@@ -2,7 +2,12 @@
 #include "cli/doctor.h"
 
 #include "base/install.h"
+#include "base/path.h"
 #include "base/process.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <unistd.h>
 
 enum { PATIENCE_MS = 60000, MAX_OUTPUT = 1 << 20 };
 
@@ -34,6 +39,27 @@ static char *join_names(const cJSON *list)
     return strv_join(&names, ", ");
 }
 
+static bool needs_root(const char *folder)
+{
+    if (access(folder, W_OK) == 0)
+        return false;
+    if (errno != ENOENT)
+        return true;
+    AUTO_FREE char *parent = path_parent(folder);
+    return needs_root(parent);
+}
+
+static void add_grammars_fix(struct buf *fix)
+{
+    AUTO_FREE char *script = install_data("build-aux/build-grammars");
+    AUTO_FREE char *folder = install_grammars();
+    buf_printf(fix, "install npm and a C compiler, then download and build them with:\n%s",
+               needs_root(folder) ? "sudo " : "");
+    text_add_shell_word(fix, script);
+    buf_add_char(fix, ' ');
+    text_add_shell_word(fix, folder);
+}
+
 void doctor_check_parsers(struct doctor *doctor)
 {
     AUTO_ERROR problem = {0};
@@ -48,7 +74,8 @@ void doctor_check_parsers(struct doctor *doctor)
     AUTO_FREE char *missing = join_names(json_get(answer, "missing"));
     const char *ctags = json_get_string(answer, "ctags");
     AUTO_BUF detail = {0};
-    if (!json_get_bool(answer, "tree_sitter", false))
+    bool has_library = json_get_bool(answer, "tree_sitter", false);
+    if (!has_library)
         buf_add_str(&detail, "built without Tree-sitter");
     else if (!*present)
         buf_add_str(&detail, "no Tree-sitter grammars");
@@ -58,8 +85,13 @@ void doctor_check_parsers(struct doctor *doctor)
     buf_printf(&detail, "; %s%s", ctags ? "other languages by " : "no ctags for other languages",
                ctags ? ctags : "");
     bool complete = *present && !*missing;
-    cJSON *finding = doctor_note(doctor, "parsers", complete ? DOCTOR_OK : DOCTOR_WARNING,
-                                 json_get_string(answer, "hint"), "%s", detail.data);
+    AUTO_BUF fix = {0};
+    if (!has_library)
+        buf_add_str(&fix, "install libtree-sitter-dev, and build cordon again");
+    else if (!complete)
+        add_grammars_fix(&fix);
+    cJSON *finding = doctor_note(doctor, "parsers", complete ? DOCTOR_OK : DOCTOR_WARNING, fix.data,
+                                 "%s", detail.data);
     const char *passed_on[] = {"grammars", "missing", "ctags"};
     for (size_t i = 0; finding && i < ARRAY_LEN(passed_on); i++) {
         cJSON *item = cJSON_DetachItemFromObjectCaseSensitive(answer, passed_on[i]);

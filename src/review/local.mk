@@ -42,3 +42,6 @@ cordon_review_LDADD = $(SANDBOX_LIBS) $(GIT2_LIBS) $(ZLIB_LIBS)
 
 dist_man_MANS += man/cordon-apply.1 man/cordon-diff.1 man/cordon-status.1
 dist_doc_DATA += docs/review.md
+
+# `cordon doctor` names it to whoever has cordon without its source.
+nobase_dist_pkgdata_SCRIPTS = build-aux/build-grammars
