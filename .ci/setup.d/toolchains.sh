@@ -1,17 +1,47 @@
 #!/bin/sh
 # What tests/test_toolchains.py and tests/test_layouts.py build their homes and machines from.
-# Debian 12 packages neither rustup nor pyenv, so those are copied from the caller's own.
+# Debian 12 packages neither rustup nor pyenv. They are copied from the caller's own, or else
+# unpacked from Debian 13.
 set -eu
 umask 022
 source=$(cd "$(dirname "$0")/../.." && pwd)
-tools=/opt/cordon-ci/toolchains
+tools=${CORDON_TEST_TOOLS:-/opt/cordon-ci}/toolchains
 mkdir -p "$tools"
 
-packages='bubblewrap gdb maven default-jdk-headless openssh-client python3-venv'
+packages='bubblewrap gdb maven default-jdk-headless openssh-client python3-pip python3-venv'
 command -v npm >/dev/null || packages="$packages npm"
 command -v go >/dev/null || packages="$packages golang-go"
 # shellcheck disable=SC2086 # a list of words
 "$source/.ci/apt-install" $packages
+
+# Debian's npm is spread over many packages, and the tests lay out a whole one as nvm does.
+case $(realpath "$(command -v npm)") in
+/usr/share/nodejs/*) npm install --global --no-fund --no-audit --loglevel error npm@10.9.2 ;;
+esac
+
+# usage: unpack_debian13 FOLDER PACKAGE...
+unpack_debian13() (
+    folder=$1
+    shift
+    state=$(mktemp -d)
+    trap 'rm -rf "$state"' EXIT
+    mkdir -p "$state/lists/partial" "$state/archives/partial"
+    : >"$state/status"
+    # shellcheck disable=SC2016 # apt expands it
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -n 1)
+    echo "deb $mirror trixie main" >"$state/sources.list"
+    chown -R _apt "$state"
+    cd "$state"
+    newer_apt() {
+        apt-get -qq -o Dir::Cache="$state" -o Dir::State="$state" -o Dir::State::status="$state/status" \
+            -o Dir::Etc::sourcelist="$state/sources.list" -o Dir::Etc::sourceparts=- "$@"
+    }
+    newer_apt update
+    newer_apt download "$@"
+    for package in ./*.deb; do
+        dpkg-deb --extract "$package" "$folder"
+    done
+)
 
 fill_go() {
     ln -s "$(go env GOROOT)" "$1/root"
@@ -19,11 +49,36 @@ fill_go() {
 }
 
 fill_pyenv() {
-    root=$(pyenv root)
-    cp -R "$root/bin" "$root/libexec" "$root/pyenv.d" "$1"
+    if command -v pyenv >/dev/null; then
+        cp -R "$(pyenv root)/libexec" "$(pyenv root)/pyenv.d" "$1"
+    else
+        unpack_debian13 "$1/debian" pyenv
+        mv "$1/debian/usr/share/pyenv/libexec" "$1"
+        rm -r "$1/debian"
+    fi
+    mkdir "$1/bin"
+    ln -s ../libexec/pyenv "$1/bin"
+}
+
+# Debian 13's rustup needs that release's C library, so it gets a copy of its own.
+fill_rust_from_debian() {
+    "$source/.ci/apt-install" rustc-web cargo-web patchelf
+    mkdir "$1/bin" "$1/lib"
+    ln -s /usr/bin/cargo /usr/bin/rustc /usr/bin/rustdoc "$1/bin"
+    unpack_debian13 "$1/debian" rustup libc6
+    mv "$1/debian/usr/bin/rustup" "$1"
+    mv "$1/debian/usr/lib/$(cc -print-multiarch)" "$1/libc"
+    rm -r "$1/debian"
+    loader=$(basename "$(patchelf --print-interpreter "$1/rustup")")
+    patchelf --set-interpreter "$tools/rust/libc/$loader" --force-rpath --set-rpath "$tools/rust/libc" \
+        "$1/rustup"
 }
 
 fill_rust() {
+    if ! command -v rustup >/dev/null; then
+        fill_rust_from_debian "$1"
+        return
+    fi
     root=$(rustc --print sysroot)
     host=$(rustc -vV | sed -n 's/^host: //p')
     mkdir -p "$1/bin" "$1/lib/rustlib"
@@ -41,13 +96,8 @@ fill_maven() {
     find "$1" -name _remote.repositories -delete
 }
 
-for entry in go:go pyenv:pyenv rust:rustup maven:mvn; do
-    name=${entry%:*} program=${entry#*:}
+for name in go pyenv rust maven; do
     [ ! -d "$tools/$name" ] || continue
-    if ! command -v "$program" >/dev/null; then
-        echo "toolchains.sh: $program is not on PATH, so the tests that need it cannot run" >&2
-        continue
-    fi
     rm -rf "$tools/$name.new"
     mkdir "$tools/$name.new"
     "fill_$name" "$tools/$name.new"
