@@ -16,7 +16,11 @@ command -v go >/dev/null || packages="$packages golang-go"
 
 # Debian's npm is spread over many packages, and the tests lay out a whole one as nvm does.
 case $(realpath "$(command -v npm)") in
-/usr/share/nodejs/*) npm install --global --no-fund --no-audit --loglevel error npm@10.9.2 ;;
+/usr/share/nodejs/*)
+    npm install --global --prefix /usr/local --no-fund --no-audit --loglevel error npm@10.9.2
+    # It inherits Debian's built-in settings, which pin the prefix.
+    rm -f /usr/local/lib/node_modules/npm/npmrc
+    ;;
 esac
 
 # usage: unpack_debian13 FOLDER PACKAGE...
