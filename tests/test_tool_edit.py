@@ -147,7 +147,7 @@ def test_the_answer_is_a_diff_that_git_applies(folder):
 def test_a_long_diff_is_short(folder):
     folder.write({"f": "".join(f"a{i}\n" for i in range(5000))})
     answer = call(folder, "write_file", path="f", content="".join(f"b{i}\n" for i in range(4000)))
-    assert answer.startswith("Edited f (+4000 -5000)\n")
+    assert answer.startswith("Edited f (at most +4000 -5000)\n")
     assert len(answer) < 3000
 
 
@@ -181,6 +181,12 @@ def test_modes_and_links_survive(folder):
     assert found["bin/run"] == ("file", 0o751, b"c\n")
     assert found["new/file"] == ("file", 0o640, b"d\n")
     assert found["link"] == ("link", "bin/run")
+
+
+def test_no_file_is_made_too_large_to_edit(folder):
+    assert "32 MiB" in edit(folder, b"x" * 1100, "x", "y" * 32000, replace_all=True, status=1)[1]
+    assert "32 MiB" in call(folder, "write_file", path="g", content="y" * (33 << 20), status=1)
+    assert set(tree(folder.root)) == {"f.txt"}
 
 
 def test_a_failed_write_loses_nothing(folder):

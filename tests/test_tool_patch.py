@@ -37,6 +37,16 @@ PATCHES = {
         HEAD + "@@ -1 +1 @@\n--- a\n+++ x\n@@ -3 +3 @@\n-b\n+y\n",
         b"++ x\nk\ny\n",
     ),
+    "a BOM as git shows it": (
+        b"\xef\xbb\xbfa\n",
+        HEAD + "@@\n-\ufeffa\n+\ufeffb\n",
+        b"\xef\xbb\xbfb\n",
+    ),
+    "one anchor below another": (
+        b"class A:\n def f():\n  x\nclass B:\n def f():\n  x\n",
+        "*** Update File: f\n@@ class B:\n@@ def f():\n-  x\n+  y\n",
+        b"class A:\n def f():\n  x\nclass B:\n def f():\n  y\n",
+    ),
     "envelope with an anchor": (
         b"def a():\n  x\ndef b():\n  x\n",
         "*** Begin Patch\n*** Update File: f\n@@ def b():\n-  x\n+  y\n*** End Patch\n",
@@ -92,6 +102,16 @@ def test_one_bad_part_changes_nothing(folder, case):
 def test_text_that_is_no_patch_is_explained(folder):
     assert "unified diff" in call(folder, "apply_patch", patch="change a to b", status=1)
     assert "--- a/FILE" in call(folder, "apply_patch", patch="@@\n-a\n+b\n", status=1)
+
+
+@pytest.mark.parametrize("head", ["*** Add File: f\n", "--- /dev/null\n+++ b/f\n@@ -0,0 +1,3 @@\n"])
+def test_an_empty_line_of_a_new_file_needs_no_sign(folder, head):
+    call(folder, "apply_patch", patch=head + "+a\n\n+b\n\n")
+    assert folder.read("f") == "a\n\nb\n"
+
+
+def test_too_many_hunks_are_refused(folder):
+    assert "20000 hunks" in call(folder, "apply_patch", patch=HEAD + "@@\n-a\n" * 20001, status=1)
 
 
 def test_the_envelope_adds_moves_and_deletes(folder):

@@ -182,3 +182,12 @@ def test_search_explains_itself(folder):
     assert call(folder, "grep_search", pattern="gone", path="x") == "x\n1:gone\n"
     assert "too costly on 1 line" in call(folder, "grep_search", pattern="^(a|aa)+$")
     assert "glob" in call(folder, "grep_search", pattern="a", path="*.c", status=1)
+
+
+@pytest.mark.parametrize("last_of_block", range(-3, 4))
+def test_context_crosses_the_end_of_a_block(folder, last_of_block):
+    number = (128 << 10) // 8 + last_of_block
+    folder.write({"f": "".join(f"{i:07}\n" for i in range(1, 17000))})
+    lines = [f"{i}{'-:'[i == number]}{i:07}" for i in range(number - 2, number + 3)]
+    answer = call(folder, "grep_search", pattern=f"{number:07}", context=2)
+    assert answer.splitlines() == ["f", *lines]

@@ -25,8 +25,6 @@ int files_change_open(const struct files_context *context, struct files_changes 
                       const char *name, struct files_change **out, struct error *err)
 {
     AUTO_DOCUMENT document = {0};
-    if (changes->count == CHANGES_MAX)
-        return error_set(err, "one call can change at most %d files", CHANGES_MAX);
     if (files_document_load(context, name, &document, err) < 0)
         return -1;
     for (size_t i = 0; i < changes->count; i++) {
@@ -34,6 +32,8 @@ int files_change_open(const struct files_context *context, struct files_changes 
         if (streq((*out)->before.path, document.path))
             return 0;
     }
+    if (changes->count == CHANGES_MAX)
+        return error_set(err, "one call can change at most %d files", CHANGES_MAX);
     *out = *PUSH(changes->items, changes->count) = xmalloc(sizeof(**out));
     **out = (struct files_change){document, document.exists, document.mode, document.encoding};
     buf_add(&(*out)->text, buf_str(&document.text), document.text.len);
@@ -101,6 +101,8 @@ static int stage(struct step *step, struct strv *made, struct error *err)
     }
     AUTO_BUF bytes = {0};
     files_encode(&change->text, change->encoding, &bytes);
+    if (bytes.len > FILES_DOCUMENT_MAX)
+        return error_set(err, "%s would grow past %d MiB", before->name, FILES_DOCUMENT_MAX >> 20);
     if (make_parents(before->path, made) < 0)
         return error_sys(err, "cannot make the folder for %s", before->name);
     step->staged = name_beside(before->path);
@@ -188,9 +190,9 @@ static void describe(const struct files_context *context, const struct files_cha
     struct files_diff diff = {0};
     files_diff(&before->text, &change->text, diff_bytes, &diff);
     if (before->exists) {
-        buf_printf(out, "%s %s%s%s (+%zu -%zu", change->origin ? "Created" : "Edited", name,
-                   change->origin ? " from " : "", change->origin ? before->name : "", diff.added,
-                   diff.removed);
+        buf_printf(out, "%s %s%s%s (%s+%zu -%zu", change->origin ? "Created" : "Edited", name,
+                   change->origin ? " from " : "", change->origin ? before->name : "",
+                   diff.rough ? "at most " : "", diff.added, diff.removed);
         if (change->mode != before->mode)
             buf_printf(out, ", mode %o", (unsigned)change->mode);
         buf_add_str(out, ")\n");

@@ -55,19 +55,22 @@ static bool mark_fewest(struct side *a, struct side *b, size_t skip, long n, lon
     return false;
 }
 
-static void mark_changes(struct side *a, struct side *b)
+/* False if it may have marked more than it must. */
+static bool mark_changes(struct side *a, struct side *b)
 {
     size_t skip = 0, n = a->lines.count, m = b->lines.count;
     while (skip < n && skip < m && same(a, skip, b, skip))
         skip++;
     for (; n > skip && m > skip && same(a, n - 1, b, m - 1); n--)
         m--;
-    if (n > skip && m > skip && mark_fewest(a, b, skip, (long)(n - skip), (long)(m - skip)))
-        return;
+    bool one_sided = n == skip || m == skip;
+    if (!one_sided && mark_fewest(a, b, skip, (long)(n - skip), (long)(m - skip)))
+        return true;
     while (n > skip)
         a->changed[--n] = true;
     while (m > skip)
         b->changed[--m] = true;
+    return one_sided;
 }
 
 static void add_line(struct buf *out, char sign, struct files_line line, size_t max_bytes)
@@ -113,7 +116,7 @@ void files_diff(const struct buf *before, const struct buf *after, size_t max_by
     files_lines_split(buf_str(after), after->len, &b.lines);
     a.changed = xcalloc(a.lines.count + 1, sizeof(bool));
     b.changed = xcalloc(b.lines.count + 1, sizeof(bool));
-    mark_changes(&a, &b);
+    out->rough = !mark_changes(&a, &b);
     for (size_t i = 0, j = 0; i < a.lines.count || j < b.lines.count;) {
         if (a.changed[i] || b.changed[j])
             add_hunk(&a, &i, &b, &j, max_bytes, out);

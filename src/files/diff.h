@@ -6,6 +6,7 @@
 struct files_diff {
     size_t added;
     size_t removed;
+    bool rough;       /* there are too many changes to match up, so lines between them count too */
     struct buf hunks; /* printable; its last line says so if it is not the whole diff */
 };
 

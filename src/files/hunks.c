@@ -17,12 +17,24 @@ struct bearings {
     long drift;   /* how far its stated line was off */
 };
 
-static size_t anchor_line(const struct files_lines *file, struct files_line anchor, size_t from)
+static size_t follow_anchors(const struct files_lines *file, const struct files_lines *anchors,
+                             size_t from)
 {
-    for (size_t i = from; anchor.len && i < file->count; i++)
-        if (memmem(file->items[i].text, file->items[i].len, anchor.text, anchor.len))
+    for (size_t i = from, found = 0; found < anchors->count && i < file->count; i++) {
+        struct files_line line = file->items[i], anchor = anchors->items[found];
+        if (memmem(line.text, line.len, anchor.text, anchor.len) && ++found == anchors->count)
             return i;
+    }
     return SIZE_MAX;
+}
+
+/* The line of the last anchor, or SIZE_MAX. The class that the first of several names may start
+ * above the hunk before. */
+static size_t anchor_line(const struct files_lines *file, const struct files_lines *anchors,
+                          size_t from)
+{
+    size_t line = follow_anchors(file, anchors, from);
+    return line == SIZE_MAX && anchors->count > 1 ? follow_anchors(file, anchors, 0) : line;
 }
 
 /* Returns the one match that the hunk itself points at, or NULL. */
@@ -32,7 +44,7 @@ static const struct files_match *choose(const struct files_lines *file, const st
 {
     const struct files_hunk *hunk = placed->hunk;
     const struct files_match *last = &matches->items[matches->count - 1], *drifted = NULL;
-    size_t anchor = anchor_line(file, hunk->anchor, bearings.after);
+    size_t anchor = anchor_line(file, &hunk->anchors, bearings.after);
     if (matches->count == 1 || (hunk->at_end && last->line + placed->height == file->count))
         return last;
     for (const struct files_match *match = matches->items; match <= last; match++) {
@@ -50,7 +62,7 @@ static int place_insertion(const struct files_lines *file, struct placed *placed
                            struct bearings bearings, struct error *err)
 {
     const struct files_hunk *hunk = placed->hunk;
-    size_t anchor = anchor_line(file, hunk->anchor, bearings.after);
+    size_t anchor = anchor_line(file, &hunk->anchors, bearings.after);
     long line = hunk->stated_line + bearings.drift;
     if (!file->count || hunk->at_end)
         placed->match.line = file->count;

@@ -37,6 +37,16 @@ static bool only_adds(const struct files_section *section)
     return section->count == 1 && section->new_name && !section->moves && !section->copies;
 }
 
+/* git's diffs show a BOM as part of the first line, but a change holds the text without it. */
+static void drop_marks(struct files_hunk *hunk)
+{
+    for (size_t i = 0; i < hunk->count; i++) {
+        struct files_line *line = &hunk->lines[i].line;
+        uint32_t len = text_after(line->text, FILES_UTF8_BOM) ? strlen(FILES_UTF8_BOM) : 0;
+        *line = (struct files_line){line->text + len, line->len - len, line->ending};
+    }
+}
+
 static int fail_on_existing(const char *name, struct error *err)
 {
     error_set(err, "%s exists already", name);
@@ -62,6 +72,8 @@ static int apply_section(const struct files_context *context, const struct files
     if (target && target != source && target->exists)
         return fail_on_existing(section->new_name, err);
 
+    if (source->encoding == FILES_UTF8_MARKED && section->count)
+        drop_marks(&section->hunks[0]);
     AUTO_BUF text = {0};
     if (files_apply_hunks(&source->text, section, &text, details, err) < 0)
         return error_wrap(err, "%s", name);

@@ -9,6 +9,7 @@ struct parser {
     size_t at;
     struct files_patch *patch;
     struct files_section *section;
+    size_t hunks;
     bool in_git_header;
     bool enveloped; /* in the "*** Begin Patch" form, where a hunk needs no "@@" */
 };
@@ -175,8 +176,8 @@ static void parse_hunk_header(struct files_line rest, struct files_hunk *hunk,
             parse_range(at, &unused, &promise->new_lines);
         if (hunk->stated_line > INT32_MAX)
             hunk->stated_line = INT32_MAX;
-    } else if (!strstr(text, "@@")) {
-        hunk->anchor = rest;
+    } else if (rest.len && !strstr(text, "@@")) {
+        *PUSH(hunk->anchors.items, hunk->anchors.count) = rest;
     }
 }
 
@@ -194,6 +195,12 @@ static bool at_hunk_line(const struct parser *parser, struct promise left)
     return !line.len || (*line.text && strchr(" -+\\", *line.text));
 }
 
+static void hunk_free(struct files_hunk *hunk)
+{
+    files_lines_free(&hunk->anchors);
+    free(hunk->lines);
+}
+
 static void parse_hunk(struct parser *parser)
 {
     struct files_hunk hunk = {.stated_line = -1};
@@ -201,11 +208,12 @@ static void parse_hunk(struct parser *parser)
     struct files_line rest;
     for (; starts(parser, 0, "@@", &rest); parser->at++)
         parse_hunk_header(rest, &hunk, &left);
-    /* An empty line is context that lost its space, unless nothing follows it. */
+    /* An empty line has lost its sign, unless nothing follows it. */
+    char lost_sign = parser->section->old_name ? ' ' : '+';
     size_t solid = 0;
     for (; at_hunk_line(parser, left); parser->at++) {
         struct files_line line = parser->lines.items[parser->at];
-        char sign = line.len ? *line.text : ' ';
+        char sign = line.len ? *line.text : lost_sign;
         if (sign == '\\') {
             if (hunk.count)
                 hunk.lines[hunk.count - 1].line.ending = 0;
@@ -222,7 +230,7 @@ static void parse_hunk(struct parser *parser)
     if (solid)
         *PUSH(parser->section->hunks, parser->section->count) = hunk;
     else
-        free(hunk.lines);
+        hunk_free(&hunk);
     parser->in_git_header = false;
 }
 
@@ -240,6 +248,8 @@ static int parse_next(struct parser *parser, struct error *err)
                (parser->enveloped && (signed_line || starts(parser, 0, " ", NULL)))) {
         if (!parser->section)
             return error_set(err, "this hunk has no \"--- a/FILE\" and \"+++ b/FILE\" above it");
+        if (++parser->hunks > FILES_HUNKS_MAX)
+            return error_set(err, "one call takes at most %d hunks", FILES_HUNKS_MAX);
         parse_hunk(parser);
         return 0;
     } else if (starts(parser, 0, "GIT binary patch", NULL) ||
@@ -291,7 +301,7 @@ void files_patch_free(struct files_patch *patch)
     for (size_t i = 0; i < patch->count; i++) {
         struct files_section *section = &patch->sections[i];
         for (size_t j = 0; j < section->count; j++)
-            free(section->hunks[j].lines);
+            hunk_free(&section->hunks[j]);
         free(section->hunks);
         free(section->old_name);
         free(section->new_name);

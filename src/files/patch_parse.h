@@ -7,14 +7,17 @@
 
 #include <sys/types.h>
 
+/* Each hunk costs a search of its file. */
+enum { FILES_HUNKS_MAX = 20000 };
+
 struct files_hunk_line {
     char sign;              /* ' ', '-' or '+' */
     struct files_line line; /* its ending is 0 after "\ No newline at end of file" */
 };
 
 struct files_hunk {
-    long stated_line;         /* in the old file, or -1 */
-    struct files_line anchor; /* the text after a bare "@@": a line above the hunk */
+    long stated_line;           /* in the old file, or -1 */
+    struct files_lines anchors; /* the text after each bare "@@": lines above the hunk, in order */
     bool at_end;
     struct files_hunk_line *lines;
     size_t count;

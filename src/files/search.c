@@ -55,6 +55,8 @@ struct printer {
     size_t around;
     size_t printed; /* the last line in the answer */
     size_t owed;    /* context is due up to this line */
+    /* The last lines of the block before, which a match early in this one needs as context. */
+    struct buf tail;
 };
 
 static void add_line(struct printer *printer, size_t number, char mark, struct files_line line,
@@ -89,6 +91,32 @@ static size_t add_context(struct printer *printer, size_t number, const char *at
     return next;
 }
 
+/* Keeps the last lines that lie between `start` and `end`, together with what is still needed of
+ * the tail so far. */
+static void keep_tail(struct printer *printer, const char *start, const char *end)
+{
+    struct buf *tail = &printer->tail;
+    if (!printer->around)
+        return;
+    buf_add(tail, start, (size_t)(end - start));
+    const char *cut = tail->data + tail->len;
+    for (size_t i = 0; i <= printer->around && cut; i++)
+        cut = memrchr(tail->data, '\n', (size_t)(cut - tail->data));
+    if (cut)
+        buf_consume(tail, (size_t)(cut + 1 - tail->data));
+}
+
+/* The block starts with line `first`, and has its first match at line `match`. */
+static void add_tail(struct printer *printer, size_t first, size_t match)
+{
+    AUTO_LINES lines = {0};
+    files_lines_split(buf_str(&printer->tail), printer->tail.len, &lines);
+    for (size_t i = 0, number = first - lines.count; i < lines.count; i++, number++)
+        if (number > printer->printed && number + printer->around >= match)
+            add_line(printer, number, '-', lines.items[i], 0);
+    buf_truncate(&printer->tail, 0);
+}
+
 /* Adds up to `limit` matches. Returns how many are dealt with; `full` says if the room ran out. */
 static size_t add_matches(struct run *run, struct printer *printer, const char *path, size_t limit,
                           bool *full)
@@ -99,11 +127,15 @@ static size_t add_matches(struct run *run, struct printer *printer, const char *
     size_t done = 0, number = 1, len;
     if (files_reader_open(reader, path) < 0)
         return 0;
-    while (done < limit && files_reader_next(reader, &scan.at, &len) > 0) {
+    while ((done < limit || number <= printer->owed) &&
+           files_reader_next(reader, &scan.at, &len) > 0) {
         const char *rest = scan.at;
         scan.end = scan.at + len;
         for (; done < limit && files_pattern_next(search->pattern, 0, &scan); done++, number++) {
             size_t mark = printer->answer->len;
+            if (printer->tail.len)
+                add_tail(printer, number,
+                         number + files_count_newlines(rest, (size_t)(scan.line.text - rest)));
             number = add_context(printer, number, rest, scan.line.text, true);
             rest = scan.at;
             if (search->omit && search->omit(search->data, path, number))
@@ -115,6 +147,7 @@ static size_t add_matches(struct run *run, struct printer *printer, const char *
         }
         size_t mark = printer->answer->len;
         number = add_context(printer, number, rest, scan.end, false);
+        keep_tail(printer, rest, scan.end);
         if ((*full = !files_keep_if_fits(printer->context, printer->answer, mark)))
             break;
     }
@@ -152,6 +185,7 @@ static size_t add_files(const struct files_context *context, struct run *run, si
         size_t header_end = answer->len;
         size_t done =
             add_matches(run, &printer, walk->entries[i].path, count < share ? count : share, &full);
+        buf_free(&printer.tail);
         if (answer->len == header_end)
             buf_truncate(answer, mark);
         else if (done < count)
@@ -165,7 +199,8 @@ static void add_caveats(const struct run *run, struct buf *answer)
 {
     size_t given_up = run->given_up, unreadable = run->unreadable + run->search->walk->unreadable;
     if (run->late)
-        buf_printf(answer, "[the search was stopped after %d s]\n", FILES_SEARCH_SECONDS);
+        buf_printf(answer, "[the search was stopped after %d s, so matches may be missing]\n",
+                   FILES_SEARCH_SECONDS);
     if (given_up)
         buf_printf(answer, "[the pattern was too costly on %zu line%s]\n", given_up,
                    text_plural(given_up));

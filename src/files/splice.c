@@ -192,8 +192,8 @@ static int replace(const struct edit *edit, struct buf *out, struct error *err)
         else if (add_replacement(edit, span, out, err) < 0)
             return -1;
         at = span->end;
-        if (out->len > 2 * FILES_DOCUMENT_MAX)
-            return error_set(err, "the file would grow past %d MiB", FILES_DOCUMENT_MAX >> 19);
+        if (out->len > FILES_DOCUMENT_MAX)
+            return error_set(err, "the file would grow past %d MiB", FILES_DOCUMENT_MAX >> 20);
     }
     buf_add(out, at, (size_t)(edit->text->data + edit->text->len - at));
     return 0;
