@@ -3,9 +3,14 @@
 (function_definition declarator: (_) @declarator body: (_) @body) @definition.function
 (declaration declarator: (function_declarator) @declarator) @definition.prototype
 (declaration
-  declarator: (pointer_declarator declarator: (function_declarator)) @declarator)
+  declarator: (pointer_declarator [(function_declarator) (pointer_declarator (function_declarator))])
+    @declarator)
   @definition.prototype
-(declaration declarator: (init_declarator declarator: (_) @declarator)) @definition.variable
+(declaration declarator: (_) @declarator) @definition.variable
+(declaration
+  (type_qualifier ["const" "constexpr"])
+  declarator: (init_declarator declarator: [(identifier) (array_declarator)] @declarator))
+  @definition.constant
 
 (struct_specifier name: (_) @name body: (_) @body) @definition.class
 (union_specifier name: (_) @name body: (_) @body) @definition.class

@@ -9,6 +9,10 @@
 (enum_constant name: (_) @name) @definition.member
 (field_declaration declarator: (variable_declarator name: (_) @name)) @definition.variable
 (constant_declaration declarator: (variable_declarator name: (_) @name)) @definition.constant
+(annotation_type_element_declaration name: (_) @name) @definition.prototype
+(object_creation_expression (class_body) @local)
+(enum_constant body: (_) @local)
+(static_initializer) @local
 
 (import_declaration (scoped_identifier) @import)
 

@@ -3,6 +3,7 @@
 (field_definition
   property: (_) @name
   value: (arrow_function body: (_) @body)) @definition.function
+(field_definition property: (_) @name) @definition.variable
 
 (class_heritage (identifier) @reference)
 (jsx_opening_element name: (identifier) @reference)

@@ -9,12 +9,15 @@
 (impl_item type: (_) @name body: (_) @body) @definition.module
 (mod_item name: (_) @name body: (_) @body) @definition.module
 (type_item name: (_) @name) @definition.type
+(associated_type name: (_) @name) @definition.type
 (enum_variant name: (_) @name) @definition.member
 (const_item name: (_) @name) @definition.constant
 (static_item name: (_) @name) @definition.constant
 
 (use_declaration argument: [(identifier) (scoped_identifier) (use_wildcard)] @import)
 (use_declaration argument: [(scoped_use_list path: (_) @import) (use_as_clause path: (_) @import)])
+(extern_crate_declaration name: (_) @import)
+(mod_item name: (_) @import !body)
 
 (call_expression function: (identifier) @reference)
 (macro_invocation macro: (identifier) @reference)

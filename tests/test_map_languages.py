@@ -1,6 +1,7 @@
 """Each language gives a skeleton, references and syntax warnings; without a grammar, less."""
 
 import json
+import re
 
 import pytest
 from support.project import need
@@ -203,6 +204,164 @@ public class Shape extends Base implements Sized {
         "class Use { void use(S s) { s.area(1); } }\n",
     ),
 }
+
+
+# What real code has and a first sample lacks: a source file and its skeleton.
+AWKWARD = {
+    "py": (
+        '''"""The admin pages are automatically generated."""
+try:
+    FAST = True
+except ImportError:
+    pass
+type Vec[T] = list[T]
+class Colour(Enum):
+    RED = 1
+    label = "x"
+    def show(self, mark=" # ", end=" )"):
+        ", ".join(LOCAL := 1)
+        LOCAL = 2
+''',
+        """3 FAST = True
+6 type Vec[T] = list[T]
+7 class Colour(Enum)
+8  RED = 1
+10  def show(self, mark=" # ", end=" )")
+""",
+    ),
+    "c": (
+        """static const int limit = 4;
+static int counter;
+/** @brief Cuts it up. */
+char **split(const char *text);
+""",
+        "1 static const int limit = 4\n4 char **split(const char *text) # Cuts it up\n",
+    ),
+    "cpp": (
+        """class LIB_EXPORT Widget final : public Base {
+  static constexpr int kSize = 4;
+  Widget(const Widget&) = delete;
+  operator bool() const;
+  int size() const LOCKS_EXCLUDED(lock_);
+};
+/// Adds.
+template <typename T,
+          typename U>
+T add(T a, U b);
+const Name& name();
+auto twice = [](int x) { const int local = 2; };
+""",
+        """1 class LIB_EXPORT Widget final : public Base
+2  static constexpr int kSize = 4
+3  Widget(const Widget&) = delete
+4  operator bool() const
+5  int size() const
+10 T add(T a, U b) # Adds
+11 const Name& name()
+""",
+    ),
+    "js": (
+        """export default function (x) { function local() {} }
+const Button = memo((props) => { const local = () => {}; });
+describe("x", () => { const local = () => {}; });
+(function () { function inLibrary() {} })();
+const lazy = import("./lazy.js");
+""",
+        """imports ./lazy.js
+1 export default function (x)
+2 Button = memo((props) =>
+4 function inLibrary()
+""",
+    ),
+    "ts": (
+        """/** A service. */
+@Injectable({
+  scope: "a)",
+})
+class Service {
+  static readonly MAX = 3;
+  /** Listens. */
+  @On("x", [
+    "a"])
+  on(e: Event): void {}
+}
+""",
+        """5 class Service # A service
+6  static readonly MAX = 3
+10  on(e: Event): void # Listens
+""",
+    ),
+    "go": (
+        """package p
+const X, Y = 1, 2
+// Sum is in assembly.
+//go:noescape
+func Sum(a int) int
+var handler = func() { const local = 1 }
+""",
+        "2 X, Y = 1, 2\n5 func Sum(a int) int # Sum is in assembly\n",
+    ),
+    "rs": (
+        """mod sub;
+/// A pair.
+#[derive(
+    Debug,
+)]
+struct Pair<'a>(&'a str, &'a str);
+/// Not the next one's.
+#[inline]
+fn first() {
+    call()
+}
+fn second() {}
+""",
+        """imports sub
+6 struct Pair<'a>(&'a str, &'a str) # A pair
+9 fn first() # Not the next one's
+12 fn second()
+""",
+    ),
+    "java": (
+        """/** <p>A row. */
+@Table(name = "t",
+       schema = "s")
+public class Row {
+  Runnable task = new Runnable() { public void run() {} };
+  @SuppressWarnings({"a", "b"}) void save(@Nullable Db db) {}
+  @interface Mark {}
+}
+""",
+        "4 public class Row # A row\n6  void save(@Nullable Db db)\n7  @interface Mark\n",
+    ),
+}
+
+
+@pytest.mark.parametrize("extension", AWKWARD)
+def test_awkward_code(folder, extension):
+    source, skeleton = AWKWARD[extension]
+    folder.write({f"a.{extension}": source})
+    assert call(folder, "repo_map", grammars()) == f"a.{extension}\n{skeleton}"
+
+
+@pytest.mark.parametrize(
+    "file, source, name, lines",
+    [
+        (
+            "a.cc",
+            "namespace n {\nclass A { void f(); };\nvoid A::f() {}\nvoid B::f() {}\n}",
+            "A::f",
+            "23",
+        ),
+        ("a.cc", "struct A {\nbool operator==(A);\nint operators();\n};", "A::operator==", "2"),
+        ("a.js", "class A {\n#hide() {}\n}", "#hide", "2"),
+        ("a.ts", "enum Way {\nUp = 1,\nDown }", "Way.Down", "3"),
+        ("a.c", "static int counter;", "counter", "1"),
+    ],
+)
+def test_awkward_names_are_found(folder, file, source, name, lines):
+    folder.write({file: source})
+    answer = call(folder, "find_symbol", grammars(), name=name)
+    assert re.findall(rf"^{file}:(\d+)-", answer, re.M) == list(lines)
 
 
 def skeletons(text):

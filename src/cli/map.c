@@ -83,7 +83,11 @@ static int open_fork(const struct cli_args *args, const struct workspace *worksp
     AUTO_ERROR cause = {0};
     if (cli_open_box(args, 0, &origin, &cause) == 0)
         return box_fork(origin, BOX_PRESENT, NULL, out, err);
-    return cause.code == ENOENT ? box_open_empty(workspace, out, err) : error_move(err, &cause);
+    if (cause.code != ENOENT)
+        return error_move(err, &cause);
+    if (!streq(cli_box_name(args), "default"))
+        remark("there is no box named %s here", cli_box_name(args));
+    return box_open_empty(workspace, out, err);
 }
 
 /* The map is collected, and remarks on progress are passed on as they come. */

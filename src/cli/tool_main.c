@@ -142,6 +142,10 @@ static int run(const struct options *options, bool jailed, struct error *err)
                                                  : install_grammars();
     AUTO_PARSERS *parsers = index_parsers_new(queries, grammars);
     const char *cache = jailed && !options->cache ? SANDBOX_TOOL_CACHE : options->cache;
+    /* What a command left in the jail's cache belongs to no box, so nothing else would remove it.
+     */
+    if (jailed)
+        index_cache_tidy(SANDBOX_TOOL_CACHE);
     AUTO_BUF out = {0};
     int status = answer(options, &(struct index_settings){parsers, cache, (size_t)options->tokens},
                         &out, err);

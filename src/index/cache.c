@@ -2,15 +2,17 @@
 
 #include "base/fs.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "files/document.h"
-#include "index/tally.h"
 
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
-enum { FILE_MAX = 2000 << 20, STALE_BYTES_ALLOWED = 1 << 20 };
+enum { FILE_MAX = 2000 << 20, STALE_BYTES_ALLOWED = 1 << 20, PROBES_MAX = 64 };
+
+static const char file_name[] = "index";
 
 struct entry {
     uint64_t checksum; /* of the rest, padding included */
@@ -26,7 +28,8 @@ struct index_cache {
     const struct entry **stored;
     atomic_bool *used;
     size_t stored_count;
-    struct index_tally numbers; /* from a key's low half to 1 + its index in `stored` */
+    uint32_t *slots; /* a hash table of 1 + the indexes in `stored` */
+    size_t slot_count;
     pthread_mutex_t lock;
     struct entry **added;
     size_t added_count;
@@ -62,22 +65,37 @@ static uint64_t checksum(const struct entry *entry)
                       entry_size(entry->size) - sizeof(*entry));
 }
 
-/* Keys that share a half take the next free number, so that neither hides the other. */
-static uint32_t slot_of(const struct index_cache *cache, uint64_t key)
+/* The key's slot, or a free one; NULL if keys were chosen to collide. */
+static uint32_t *slot_of(const struct index_cache *cache, uint64_t key)
 {
-    for (uint32_t half = (uint32_t)key | 1;; half += 2) {
-        uint32_t number = index_tally_get(&cache->numbers, half);
-        if (!number || cache->stored[number - 1]->key == key)
-            return half;
+    for (size_t i = 0; i < PROBES_MAX; i++) {
+        uint32_t *slot = &cache->slots[(key + i) % cache->slot_count];
+        if (!*slot || cache->stored[*slot - 1]->key == key)
+            return slot;
+    }
+    return NULL;
+}
+
+static void fill_slots(struct index_cache *cache)
+{
+    cache->slot_count = 4 * cache->stored_count + 1;
+    cache->slots = xcalloc(cache->slot_count, sizeof(*cache->slots));
+    for (size_t i = 0; i < cache->stored_count; i++) {
+        uint32_t *slot = slot_of(cache, cache->stored[i]->key);
+        if (slot)
+            *slot = (uint32_t)i + 1;
+        else
+            cache->damaged = true;
     }
 }
 
-struct index_cache *index_cache_open(const char *folder)
+struct index_cache *index_cache_open(const char *folder, uint64_t max)
 {
     struct index_cache *cache = xmalloc(sizeof(*cache));
     *cache = (struct index_cache){.lock = PTHREAD_MUTEX_INITIALIZER};
-    cache->path = folder ? path_join(folder, "index") : NULL;
-    cache->damaged = !folder || files_read_regular(cache->path, FILE_MAX, &cache->file) < 0;
+    cache->path = folder ? path_join(folder, file_name) : NULL;
+    max = max < FILE_MAX ? max : FILE_MAX;
+    cache->damaged = !folder || files_read_regular(cache->path, (size_t)max, &cache->file) < 0;
     for (size_t at = 0; at < cache->file.len && !cache->damaged;) {
         const struct entry *entry = (const void *)(cache->file.data + at);
         size_t left = cache->file.len - at;
@@ -86,17 +104,17 @@ struct index_cache *index_cache_open(const char *folder)
         if (cache->damaged)
             break;
         *PUSH(cache->stored, cache->stored_count) = entry;
-        *index_tally_at(&cache->numbers, slot_of(cache, entry->key)) =
-            (uint32_t)cache->stored_count;
         at += entry_size(entry->size);
     }
+    fill_slots(cache);
     cache->used = xcalloc(cache->stored_count + 1, sizeof(*cache->used));
     return cache;
 }
 
 const char *index_cache_get(struct index_cache *cache, uint64_t key, size_t *size)
 {
-    uint32_t number = index_tally_get(&cache->numbers, slot_of(cache, key));
+    const uint32_t *slot = slot_of(cache, key);
+    uint32_t number = slot ? *slot : 0;
     if (!number)
         return NULL;
     cache->used[number - 1] = true;
@@ -117,6 +135,20 @@ const char *index_cache_put(struct index_cache *cache, uint64_t key, const void 
     return entry->block;
 }
 
+void index_cache_tidy(const char *folder)
+{
+    AUTO_STRV names = {0};
+    chmod(folder, 0700);
+    fs_list(AT_FDCWD, folder, &names, NULL);
+    for (size_t i = 0; i < names.len; i++) {
+        AUTO_FREE char *path = path_join(folder, names.items[i]);
+        struct stat st;
+        if (lstat(path, &st) == 0 &&
+            !(streq(names.items[i], file_name) && st.st_mode == (S_IFREG | 0600)))
+            fs_remove_tree(AT_FDCWD, path, NULL);
+    }
+}
+
 void index_cache_save(struct index_cache *cache)
 {
     if (!cache->path || (!cache->added_count && !cache->damaged))
@@ -133,9 +165,6 @@ void index_cache_save(struct index_cache *cache)
     for (size_t i = 0; i < cache->added_count; i++)
         buf_add(&bytes, cache->added[i], entry_size(cache->added[i]->size));
     if (rewrite) {
-        struct stat st;
-        if (lstat(cache->path, &st) == 0 && S_ISDIR(st.st_mode))
-            fs_remove_tree(AT_FDCWD, cache->path, NULL);
         fs_replace_file(AT_FDCWD, cache->path, bytes.data, bytes.len, 0600, false, NULL);
         return;
     }
@@ -156,5 +185,5 @@ void index_cache_free(struct index_cache **cache)
     free(gone->used);
     free(gone->path);
     buf_free(&gone->file);
-    index_tally_free(&gone->numbers);
+    free(gone->slots);
 }

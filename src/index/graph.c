@@ -70,7 +70,7 @@ void index_graph_build(const struct index *index, struct index_graph *out)
             uint32_t number = index_tally_get(&out->numbers, reference.hash);
             if (!number || !reference.value)
                 continue;
-            out->names[number - 1].users++;
+            out->names[number - 1].users += out->names[number - 1].users < index->count;
             *PUSH(out->uses.items, out->uses.count) =
                 (struct index_edge){number - 1, sqrtf((float)reference.value)};
         }

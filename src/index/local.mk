@@ -18,6 +18,7 @@ libcordon_a_SOURCES += \
 	src/index/symbol.c \
 	src/index/syntax.c \
 	src/index/tally.c src/index/tally.h \
+	src/index/terse.c src/index/terse.h \
 	src/index/tools.h \
 	src/index/tree.c src/index/tree.h \
 	src/index/words.c src/index/words.h

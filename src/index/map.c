@@ -1,4 +1,5 @@
 /* repo_map and `cordon map`. */
+#include "base/remark.h"
 #include "base/text.h"
 #include "index/skeleton.h"
 #include "index/tools.h"
@@ -31,6 +32,8 @@ int index_map(const struct files_context *context, const struct buf *query,
     AUTO_BUF stop_words = {0};
     if (index_read_query_file(settings->parsers, "stop-words.txt", &stop_words, err) < 0)
         return -1;
+    if (query->len > INDEX_QUERY_MAX)
+        remark("only the first %d KiB of the query count", INDEX_QUERY_MAX >> 10);
     AUTO_INDEX index = {0};
     AUTO_RANKING ranking = {0};
     AUTO_BUF text = {0};

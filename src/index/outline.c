@@ -56,14 +56,27 @@ static const char *skip_comment(const char *at, const char *end, const char *mar
     return close ? close : end;
 }
 
+const char *index_skip_literal(const char *at, const char *end)
+{
+    for (const char *next = at + 1; is_one_of(*at, "\"'") && next < end; next++) {
+        if (*next == *at)
+            return next + 1;
+        next += *next == '\\' && next + 1 < end;
+        if (!*next || *next == '\n')
+            break;
+    }
+    return at + 1;
+}
+
 /* Joins the lines, and leaves out comments and what stands in braces. */
 static void add_flat(struct buf *out, const char *at, const char *end, const char *comment)
 {
-    bool space = false;
+    bool space = true;
     for (int braces = 0; at < end && out->len <= SIGNATURE_MAX;) {
         const char *after = space ? skip_comment(at, end, comment) : NULL;
+        const char *piece = at;
         char byte = after ? ' ' : *at;
-        at = after ? after : at + 1;
+        at = after ? after : index_skip_literal(at, end);
         if (isspace((unsigned char)byte) || !byte || (byte == '\\' && is_one_of(*at, "\r\n"))) {
             space = true;
             continue;
@@ -78,7 +91,7 @@ static void add_flat(struct buf *out, const char *at, const char *end, const cha
             trim_end(out, ",");
         else if (space && out->len && !is_one_of(out->data[out->len - 1], "(["))
             buf_add_char(out, ' ');
-        buf_add_char(out, byte);
+        buf_add(out, piece, (size_t)(at - piece));
         braces = byte == '{' && is_one_of(*at, "\r\n");
         space = false;
     }
@@ -87,8 +100,17 @@ static void add_flat(struct buf *out, const char *at, const char *end, const cha
 /* Java and TypeScript put annotations inside the definition. */
 static const char *skip_annotations(const char *at, const char *name)
 {
-    for (const char *newline; *at == '@' && (newline = memchr(at, '\n', (size_t)(name - at)));)
-        at = newline + strspn(newline, " \t\r\n");
+    while (at < name && *at == '@' && !text_after(at, "@interface")) {
+        const char *next = at + 1;
+        for (int open = 0; next < name && (open > 0 || !isspace((unsigned char)*next));) {
+            open += (*next == '(') - (*next == ')');
+            next = index_skip_literal(next, name);
+        }
+        next += strspn(next, " \t\r\n");
+        if (next > name)
+            break;
+        at = next;
+    }
     return at;
 }
 
@@ -110,14 +132,28 @@ void index_add_signature(struct buf *out, const struct buf *text,
     add_cut(out, buf_str(&flat), flat.len, SIGNATURE_MAX);
 }
 
+/* What follows the first of `prefixes` that the line starts with, or NULL. */
+static const char *after_any(struct files_line line, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (line.len >= strlen(*prefixes) && text_after(line.text, *prefixes))
+            return line.text + strlen(*prefixes);
+    return NULL;
+}
+
 /* Adds the first line that has words, of a comment or string that lies before `end`. */
 static void add_first_words(struct buf *out, const char *at, const char *end)
 {
+    static const char *const markup[] = {"@brief", "brief ", "<p>", NULL};
     while (at < end) {
         struct files_line line = files_line_at(at, (size_t)(end - at));
         at += line.len + line.ending;
         for (; line.len && is_one_of(*line.text, " \t/*#!-=\\"); line.len--)
             line.text++;
+        const char *words = after_any(line, markup);
+        if (words)
+            line = files_line_trim(
+                (struct files_line){words, (uint32_t)(line.text + line.len - words)});
         while (line.len && is_one_of(line.text[line.len - 1], " \t/*-=.,\\"))
             line.len--;
         if (!line.len)
@@ -139,7 +175,8 @@ static void add_docstring(struct buf *out, const char *at, const char *end)
     size_t quotes = at[1] == *at && at[2] == *at ? 3 : 1;
     const char *close =
         end - at > 3 ? memmem(at + quotes, (size_t)(end - at) - quotes, at, quotes) : NULL;
-    if (close)
+    /* In `", ".join(x)` the string is only the start of an expression. */
+    if (close && !is_one_of(close[quotes + strspn(close + quotes, " ")], ".%[+"))
         add_first_words(out, at + quotes, close);
 }
 
@@ -150,18 +187,33 @@ static const char *line_start(const char *limit, const char *at)
     return newline ? newline + 1 : limit;
 }
 
+/* Goes up from the start of a line, past the attributes and directives above it. */
+static const char *skip_attributes(const char *limit, const char *at)
+{
+    static const char *const attributes[] = {
+        "@", "#[", "template", "//go:", "//nolint", "// NOLINT", "// eslint-", "// @ts-", NULL};
+    size_t depth = strspn(at, " \t");
+    for (const char *above = at; above > limit;) {
+        const char *below = above;
+        above = line_start(limit, above - 1);
+        struct files_line line = files_line_trim(files_line_at(above, (size_t)(below - above)));
+        bool inner = line.len && (line.text > above + depth || is_one_of(*line.text, ")]}"));
+        if (!inner && after_any(line, attributes))
+            at = above;
+        else if (!inner || (below == at && !is_one_of(line.text[line.len - 1], ")]>")))
+            break;
+    }
+    return at;
+}
+
 static void add_comment_above(struct buf *out, const char *limit, const char *at, const char *mark)
 {
     const char *first = NULL, *end = NULL;
     bool in_block = false;
-    for (at = line_start(limit, at); at > limit;) {
+    for (at = skip_attributes(limit, line_start(limit, at)); at > limit;) {
         const char *below = at;
         at = line_start(limit, at - 1);
         struct files_line line = files_line_trim(files_line_at(at, (size_t)(below - at)));
-        bool attribute =
-            *line.text == '@' || text_after(line.text, "#[") || text_after(line.text, "template");
-        if (!end && attribute)
-            continue;
         in_block |= !end && line.len >= 2 && text_after(line.text + line.len - 2, "*/");
         end = end ? end : below;
         if (in_block && memmem(line.text, line.len, "/*", 2)) {

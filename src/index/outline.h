@@ -20,9 +20,9 @@ enum index_kind {
 
 struct index_definition {
     enum index_kind kind;
-    struct index_word name;
-    uint32_t start, end; /* offsets of the whole */
-    uint32_t body;       /* where the signature ends */
+    struct index_word name; /* empty for a mere body, whose definitions are left out */
+    uint32_t start, end;    /* offsets of the whole */
+    uint32_t body;          /* where the signature ends */
 };
 
 struct index_outline {
@@ -37,6 +37,12 @@ struct index_outline {
 #define AUTO_OUTLINE CLEANUP(index_outline_free) struct index_outline
 
 void index_outline_free(struct index_outline *outline);
+
+/* What follows the string literal that starts at `at` and ends on its line; else `at` + 1. */
+const char *index_skip_literal(const char *at, const char *end);
+
+/* No string that the next three add is longer, with every byte escaped. */
+enum { INDEX_STRING_MAX = 1000 };
 
 /* These add one line of printable text, or nothing. `language` may be NULL. */
 void index_add_signature(struct buf *out, const struct buf *text,

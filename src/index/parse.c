@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/remark.h"
+#include "base/text.h"
 #include "files/document.h"
 #include "files/parallel.h"
 #include "index/ctags.h"
@@ -141,7 +142,7 @@ static void take_results(const struct parsing *parsing, const struct buf *result
         if (result.index >= parsing->count || result.size > results->len - at)
             return;
         index_record_open(index_cache_put(cache, result.key, results->data + at, result.size),
-                          result.size, &parsing->files[result.index]->record);
+                          result.size, INDEX_SOURCE_MAX, &parsing->files[result.index]->record);
         parsing->progress->states[result.index] = DONE;
     }
 }
@@ -158,12 +159,17 @@ void index_parse_files(struct index_file *const *files, size_t count, struct ind
         AUTO_BUF results = {0};
         parsing.progress->next = 0;
         if (index_isolate(workers, parse_batches, &parsing, &results) < 0)
-            remark("cannot start a parser, so the map is incomplete: %s", strerror(errno));
+            remark("cannot start a parser: %s", strerror(errno));
         take_results(&parsing, &results, cache);
         before = reached;
         reached = 0;
         for (size_t i = 0; i < count; i++)
             reached += parsing.progress->states[i];
     }
+    size_t lost = 0;
+    for (size_t i = 0; i < count; i++)
+        lost += parsing.progress->states[i] != DONE;
+    if (lost)
+        remark("the map lacks %zu file%s that could not be parsed", lost, text_plural(lost));
     index_unshare(parsing.progress, size);
 }

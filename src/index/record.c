@@ -2,7 +2,6 @@
 
 #include "files/lines.h"
 
-#include <ctype.h>
 #include <string.h>
 
 enum { NESTING_MAX = 16 };
@@ -35,14 +34,6 @@ static int compare_definitions(const void *left, const void *right)
     return (a->body > b->body) - (a->body < b->body);
 }
 
-static bool has_small_letter(struct index_word word)
-{
-    for (size_t i = 0; i < word.len; i++)
-        if (islower((unsigned char)word.text[i]))
-            return true;
-    return false;
-}
-
 static uint32_t end_string(struct buf *strings)
 {
     buf_add_char(strings, '\0');
@@ -54,7 +45,7 @@ static void add_symbol(struct builder *builder, const struct index_definition *d
 {
     struct buf *strings = &builder->strings;
     const char *last = builder->text->data + definition->end - 1;
-    bool constant = definition->kind == INDEX_VARIABLE && !has_small_letter(definition->name);
+    bool constant = definition->kind == INDEX_VARIABLE && !index_has_small_letter(definition->name);
     struct index_symbol symbol = {
         .name = end_string(strings),
         .hash = index_name_hash(definition->name.text, definition->name.len),
@@ -71,6 +62,14 @@ static void add_symbol(struct builder *builder, const struct index_definition *d
     *PUSH(builder->symbols, builder->count) = symbol;
 }
 
+/* In C++, `void f() LOCKS_EXCLUDED(lock);` parses as two prototypes. */
+static bool is_macro_call(const struct index_definition *definition)
+{
+    struct index_word name = definition->name;
+    return definition->kind == INDEX_PROTOTYPE && !index_has_small_letter(name) &&
+           memchr(name.text, '_', name.len);
+}
+
 /* What is defined inside a function is part of its body, and is left out. */
 static void add_symbols(struct builder *builder, struct index_outline *outline)
 {
@@ -85,7 +84,8 @@ static void add_symbols(struct builder *builder, struct index_outline *outline)
     qsort(outline->definitions, outline->count, sizeof(*outline->definitions), compare_definitions);
     for (size_t i = 0; i < outline->count; i++) {
         const struct index_definition *definition = &outline->definitions[i];
-        if (i && definition[-1].name.text == definition->name.text)
+        if ((i && definition[-1].name.text == definition->name.text) ||
+            definition->name.len > INDEX_NAME_MAX || is_macro_call(definition))
             continue;
         while (depth && (open[depth - 1].definition->end <= definition->start ||
                          (open[depth - 1].definition->start == definition->start &&
@@ -93,7 +93,8 @@ static void add_symbols(struct builder *builder, struct index_outline *outline)
             depth--;
         if (depth == NESTING_MAX || (depth && open[depth - 1].definition->kind == INDEX_FUNCTION))
             continue;
-        add_symbol(builder, definition, depth ? open[depth - 1].number : 0);
+        if (definition->name.len)
+            add_symbol(builder, definition, depth ? open[depth - 1].number : 0);
         open[depth].definition = definition;
         open[depth++].number = (uint32_t)builder->count;
     }
@@ -142,25 +143,40 @@ void index_record_build(const struct buf *text, const struct index_language *lan
     buf_free(&builder.strings);
 }
 
-bool index_record_open(const char *block, size_t size, struct index_record *out)
+static bool is_string(const char *strings, size_t size, uint32_t offset)
+{
+    return offset < size && strnlen(strings + offset, INDEX_STRING_MAX + 1) <= INDEX_STRING_MAX;
+}
+
+static bool are_symbols(const struct index_record *record, size_t strings_size)
+{
+    for (uint32_t i = 0; i < record->symbol_count; i++) {
+        const struct index_symbol *symbol = &record->symbols[i];
+        if (!is_string(record->strings, strings_size, symbol->name) ||
+            !is_string(record->strings, strings_size, symbol->signature) ||
+            !is_string(record->strings, strings_size, symbol->doc) || symbol->parent > i ||
+            !symbol->hash || symbol->kind >= INDEX_KIND_COUNT)
+            return false;
+        for (int depth = 1; symbol->parent; symbol = &record->symbols[symbol->parent - 1])
+            if (++depth > NESTING_MAX)
+                return false;
+    }
+    return true;
+}
+
+bool index_record_open(const char *block, size_t size, size_t source_size, struct index_record *out)
 {
     if (size <= sizeof(struct header) || block[size - 1])
         return false;
     const struct header *header = (const void *)block;
     uint64_t fixed = sizeof(*header) + (uint64_t)header->symbol_count * sizeof(*out->symbols) +
                      ((uint64_t)header->term_count + header->reference_count) * sizeof(*out->terms);
-    if (fixed >= size)
+    if (fixed >= size || header->symbol_count > source_size || header->term_count > source_size ||
+        header->reference_count > source_size || header->length < header->term_count)
         return false;
     const struct index_symbol *symbols = (const void *)(header + 1);
     const struct index_count *terms = (const void *)(symbols + header->symbol_count);
-    for (uint32_t i = 0; i < header->symbol_count; i++) {
-        const struct index_symbol *symbol = &symbols[i];
-        if (symbol->name >= size - fixed || symbol->signature >= size - fixed ||
-            symbol->doc >= size - fixed || symbol->parent > i || !symbol->hash ||
-            symbol->kind >= INDEX_KIND_COUNT)
-            return false;
-    }
-    *out = (struct index_record){
+    struct index_record record = {
         symbols,
         terms,
         terms + header->term_count,
@@ -170,5 +186,8 @@ bool index_record_open(const char *block, size_t size, struct index_record *out)
         header->reference_count,
         header->length,
     };
+    if (!is_string(record.strings, size - fixed, 0) || !are_symbols(&record, size - fixed))
+        return false;
+    *out = record;
     return true;
 }

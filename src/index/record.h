@@ -4,6 +4,9 @@
 
 #include "index/outline.h"
 
+/* A definition with a longer name is left out. */
+enum { INDEX_NAME_MAX = 500 };
+
 struct index_symbol {
     uint32_t name, signature, doc; /* offsets in `strings` */
     uint32_t hash;                 /* of the name */
@@ -24,5 +27,7 @@ struct index_record {
 /* Adds a block to `out`, whose size is a multiple of 4. `language` may be NULL. */
 void index_record_build(const struct buf *text, const struct index_language *language,
                         struct index_outline *outline, struct buf *out);
-/* Points `out` into a block that is aligned to 4 bytes. False unless it is well formed. */
-bool index_record_open(const char *block, size_t size, struct index_record *out);
+/* Points `out` into a block that is aligned to 4 bytes. The block may be forged: false unless it is
+ * well formed, and costs no more to use than the record of a file of `source_size` bytes could. */
+bool index_record_open(const char *block, size_t size, size_t source_size,
+                       struct index_record *out);

@@ -1,5 +1,8 @@
 #include "index/skeleton.h"
 
+#include "base/text.h"
+#include "index/terse.h"
+
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
@@ -12,6 +15,8 @@ enum {
     LETTERS_PER_TOKEN = 5,
     CAPITALS_PER_TOKEN = 2,
     BYTES_PER_TOKEN = 4,
+    /* A larger map is for an overview, not for copying from, and is written tersely. */
+    VERBATIM_TOKENS_MAX = 20000,
 };
 
 /* How much faster the room that a file gets falls than its rank grows. */
@@ -28,6 +33,7 @@ struct candidate {
 struct skeleton {
     const struct files_context *context;
     const struct index_ranking *ranking;
+    bool terse;
     bool **chosen; /* for each file and line */
     size_t tokens_left, bytes_left;
 };
@@ -62,6 +68,22 @@ size_t index_count_tokens(const char *text, size_t len)
     return tokens > divide_up(len, BYTES_PER_TOKEN) ? tokens : divide_up(len, BYTES_PER_TOKEN);
 }
 
+static void add_symbol(const struct skeleton *skeleton, const struct index_ranked *ranked,
+                       const struct index_symbol *symbol, struct buf *out)
+{
+    const struct index_record *record = &ranked->file->record;
+    if (!skeleton->terse)
+        buf_printf(out, "%u", symbol->line);
+    buf_add_char(out, ' ');
+    for (uint32_t holder = symbol->parent; holder; holder = record->symbols[holder - 1].parent)
+        buf_add_char(out, ' ');
+    (skeleton->terse ? index_add_terse : buf_add_str)(out, record->strings + symbol->signature);
+    /* A private name's documentation is worth its room only where the query leads. */
+    if (record->strings[symbol->doc] && (record->strings[symbol->name] != '_' || ranked->passages))
+        buf_printf(out, " # %s", record->strings + symbol->doc);
+    buf_add_char(out, '\n');
+}
+
 static void add_line(const struct skeleton *skeleton, uint32_t rank, uint32_t line, struct buf *out)
 {
     const struct index_file *file = skeleton->ranking->files[rank].file;
@@ -72,15 +94,8 @@ static void add_line(const struct skeleton *skeleton, uint32_t rank, uint32_t li
     } else if (line == IMPORTS) {
         buf_printf(out, "imports %s\n", record->strings);
     } else {
-        const struct index_symbol *symbol = &record->symbols[line - FIRST_SYMBOL];
-        /* A private name's documentation is worth its room only where the query leads. */
-        bool with_doc =
-            record->strings[symbol->name] != '_' || skeleton->ranking->files[rank].passages;
-        const char *doc = with_doc ? record->strings + symbol->doc : "";
-        buf_printf(out, "%u", symbol->line);
-        for (uint32_t holder = symbol->parent; holder; holder = record->symbols[holder - 1].parent)
-            buf_add_char(out, ' ');
-        buf_printf(out, " %s%s%s\n", record->strings + symbol->signature, *doc ? " # " : "", doc);
+        add_symbol(skeleton, &skeleton->ranking->files[rank], &record->symbols[line - FIRST_SYMBOL],
+                   out);
     }
 }
 
@@ -131,6 +146,15 @@ static bool is_listed(const struct index_ranking *ranking, const struct index_sy
     return symbol->kind < INDEX_VARIABLE || (clue && clue->as_code);
 }
 
+/* As the second name in `const X, Y = 1, 2` does. */
+static bool repeats(const struct index_record *record, uint32_t index)
+{
+    const struct index_symbol *symbol = &record->symbols[index];
+    return index && symbol[-1].line == symbol->line && symbol[-1].kind == symbol->kind &&
+           symbol->kind < INDEX_VARIABLE &&
+           streq(record->strings + symbol[-1].signature, record->strings + symbol->signature);
+}
+
 /* A line comes the later, the worse its file ranks and the worse it ranks in its file. */
 static void add_candidates(const struct index_ranking *ranking, uint32_t rank,
                            struct candidate **all, size_t *count)
@@ -143,7 +167,7 @@ static void add_candidates(const struct index_ranking *ranking, uint32_t rank,
         *PUSH(*all, *count) = (struct candidate){lateness * (IMPORTS_PLACE + 1.5), rank, IMPORTS};
     size_t first = *count;
     for (uint32_t i = 0; i < record->symbol_count; i++)
-        if (is_listed(ranking, &record->symbols[i]))
+        if (is_listed(ranking, &record->symbols[i]) && !repeats(record, i))
             *PUSH(*all, *count) =
                 (struct candidate){-index_symbol_score(ranking, ranked, i), rank, FIRST_SYMBOL + i};
     qsort(*all + first, *count - first, sizeof(**all), compare_candidates);
@@ -151,8 +175,8 @@ static void add_candidates(const struct index_ranking *ranking, uint32_t rank,
         (*all)[i].lateness = lateness * (double)(i - first + 2);
 }
 
-size_t index_skeleton(const struct files_context *context, const struct index_ranking *ranking,
-                      size_t tokens, struct buf *out)
+static size_t add_skeleton(const struct files_context *context, const struct index_ranking *ranking,
+                           size_t tokens, bool terse, struct buf *out)
 {
     /* A heading takes two tokens or more, so later files cannot get in. */
     uint32_t files = (uint32_t)(ranking->count < tokens / 2 ? ranking->count : tokens / 2);
@@ -167,7 +191,7 @@ size_t index_skeleton(const struct files_context *context, const struct index_ra
     if (count)
         qsort(candidates, count, sizeof(*candidates), compare_candidates);
 
-    struct skeleton skeleton = {context, ranking, chosen, tokens, context->max_bytes};
+    struct skeleton skeleton = {context, ranking, terse, chosen, tokens, context->max_bytes};
     for (size_t i = 0, misses = 0; i < count && misses < MISSES_MAX; i++) {
         /* No file gets in ahead of a better one. */
         bool fits = choose(&skeleton, candidates[i]);
@@ -181,4 +205,14 @@ size_t index_skeleton(const struct files_context *context, const struct index_ra
         free(chosen[rank]);
     }
     return tokens - skeleton.tokens_left;
+}
+
+size_t index_skeleton(const struct files_context *context, const struct index_ranking *ranking,
+                      size_t tokens, struct buf *out)
+{
+    size_t mark = out->len, used = add_skeleton(context, ranking, tokens, false, out);
+    if (used <= VERBATIM_TOKENS_MAX)
+        return used;
+    buf_truncate(out, mark);
+    return add_skeleton(context, ranking, tokens, true, out);
 }

@@ -7,7 +7,7 @@
 
 #include <dirent.h>
 
-enum { NAME_BYTES_MAX = 500, SUGGESTIONS_MAX = 8, USES_BYTES_MAX = 6000 };
+enum { SUGGESTIONS_MAX = 8, USES_BYTES_MAX = 6000 };
 
 struct found {
     const struct index_file *file;
@@ -28,13 +28,18 @@ static void lookup_free(struct lookup *lookup)
     free(lookup->found);
 }
 
-/* Takes "name", "name()", "Class.name", "a::name" and "def name". */
+static bool is_name_byte(char byte)
+{
+    return index_is_word_byte(byte) || byte == '$' || byte == '~';
+}
+
+/* Takes "name", "name()", "Class.name", "a::name", "Class#name" and "def name". */
 static void parse_name(const char *text, struct lookup *out)
 {
     const char *end = *text == '(' ? strchr(text, '\0') : strchrnul(text, '(');
     for (const char *at = text; at < end; at++) {
         const char *start = at;
-        while (at < end && (index_is_word_byte(*at) || *at == '$' || *at == '~'))
+        while (at < end && is_name_byte(*at))
             at++;
         if (at == start)
             continue;
@@ -46,13 +51,26 @@ static void parse_name(const char *text, struct lookup *out)
     }
 }
 
+/* The marks in "#private", "valid?", "r#match" and "operator==" are not part of a lookup. */
+static bool is_named(const char *defined, const char *name)
+{
+    const char *mark = strchr(defined, '#'), *rest = text_after(mark ? mark + 1 : defined, name);
+    return rest && !rest[strspn(rest, " ?!=<>+-*/%&|^[]()")];
+}
+
 /* A qualifier may name the class, the receiver in a signature, or the module. */
 static bool is_qualified(const struct index_file *file, const struct index_symbol *symbol,
                          const char *qualifier)
 {
     const struct index_record *record = &file->record;
-    if (symbol->parent)
-        return streq(record->strings + record->symbols[symbol->parent - 1].name, qualifier);
+    const struct index_symbol *parent =
+        symbol->parent ? &record->symbols[symbol->parent - 1] : NULL;
+    if (parent) {
+        /* C++ defines a method outside its class, but inside the namespace. */
+        AUTO_FREE char *scoped = xasprintf("%s::%s", qualifier, record->strings + symbol->name);
+        return streq(record->strings + parent->name, qualifier) ||
+               strstr(record->strings + symbol->signature, scoped);
+    }
     return strstr(record->strings + symbol->signature, qualifier) || strstr(file->name, qualifier);
 }
 
@@ -64,7 +82,7 @@ static void find_definitions(const struct index *index, const char *qualifier,
              file++) {
             const struct index_record *record = &file->record;
             for (uint32_t i = 0; file->role == role && i < record->symbol_count; i++)
-                if (streq(record->strings + record->symbols[i].name, lookup->name) &&
+                if (is_named(record->strings + record->symbols[i].name, lookup->name) &&
                     (!qualifier || is_qualified(file, &record->symbols[i], qualifier)))
                     *PUSH(lookup->found, lookup->count) = (struct found){file, &record->symbols[i]};
         }
@@ -161,7 +179,7 @@ static int find_symbol(const struct files_context *context, const cJSON *args, s
     const char *text = json_get_string(args, "name");
     CLEANUP(lookup_free) struct lookup lookup = {0};
     parse_name(text, &lookup);
-    if (!lookup.name || strlen(text) > NAME_BYTES_MAX) {
+    if (!lookup.name || strlen(text) > INDEX_NAME_MAX) {
         error_set(err, "\"%.60s\" is not a name such as parse_date or Parser.parse", text);
         return error_hint(err, "grep_search finds any text");
     }

@@ -9,7 +9,7 @@
 enum { OPEN_MATCHES_MAX = 256 };
 
 /* A capture is one of the kinds of definition, or one of these. */
-enum { NAME = INDEX_KIND_COUNT, DECLARATOR, BODY, IMPORT, REFERENCE, OTHER };
+enum { NAME = INDEX_KIND_COUNT, CAPITALS, DECLARATOR, BODY, LOCAL, IMPORT, REFERENCE, OTHER };
 
 static const char *const capture_names[OTHER] = {
     [INDEX_FUNCTION] = "definition.function",
@@ -21,8 +21,10 @@ static const char *const capture_names[OTHER] = {
     [INDEX_VARIABLE] = "definition.variable",
     [INDEX_MEMBER] = "definition.member",
     [NAME] = "name",
+    [CAPITALS] = "capitals",
     [DECLARATOR] = "declarator",
     [BODY] = "body",
+    [LOCAL] = "local",
     [IMPORT] = "import",
     [REFERENCE] = "reference",
 };
@@ -34,10 +36,36 @@ struct reading {
     struct index_outline *outline;
 };
 
-static TSTree *parse(const TSLanguage *grammar, const struct buf *text)
+/* The grammar reads `class LIB_EXPORT Name {...}` as a function, and loses the class. */
+static void blank_export_macros(struct buf *text, const char *keyword)
 {
+    for (char *at = text->data; (at = strstr(at, keyword));) {
+        at += strlen(keyword);
+        size_t len = strspn(at, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+        if (len < 2 || at[len] != ' ' || text_after(at + len, " final"))
+            continue;
+        const char *name = at + len + 1, *rest = name;
+        while (index_is_word_byte(*rest))
+            rest++;
+        const char *next = rest + strspn(rest, " \t\r\n");
+        if (rest > name && (*next == '{' || *next == ':' || text_after(next, "final")))
+            memset(at, ' ', len);
+    }
+}
+
+static TSTree *parse(struct index_parsers *parsers, const struct index_language *language,
+                     const struct buf *text)
+{
+    const TSLanguage *grammar = index_grammar(parsers, language);
     if (!grammar || text->len > INDEX_SOURCE_MAX)
         return NULL;
+    AUTO_BUF plain = {0};
+    if (streq(language->name, "cpp") && text->len) {
+        buf_add(&plain, text->data, text->len);
+        blank_export_macros(&plain, "class ");
+        blank_export_macros(&plain, "struct ");
+        text = &plain;
+    }
     TSParser *parser = ts_parser_new();
     ts_parser_set_language(parser, grammar);
     TSTree *tree = ts_parser_parse_string(parser, NULL, buf_str(text), (uint32_t)text->len);
@@ -104,8 +132,13 @@ static void read_match(const struct reading *reading, const TSQueryMatch *match)
             *PUSH(outline->imports, outline->import_count) = word;
         } else if (role == NAME || role == DECLARATOR) {
             definition.name = text_of(reading->text, innermost_name(node, role == DECLARATOR));
+        } else if (role == CAPITALS && !index_has_small_letter(word)) {
+            definition.name = word;
         } else if (role == BODY) {
             definition.body = ts_node_start_byte(node);
+        } else if (role == LOCAL) {
+            *PUSH(outline->definitions, outline->count) = (struct index_definition){
+                INDEX_FUNCTION, {word.text, 0}, ts_node_start_byte(node), ts_node_end_byte(node)};
         } else if (role < INDEX_KIND_COUNT) {
             definition.kind = (enum index_kind)role;
             definition.start = ts_node_start_byte(node);
@@ -134,7 +167,7 @@ bool index_tree_outline(struct index_parsers *parsers, const struct index_langua
                         const struct buf *text, struct index_outline *out)
 {
     const TSQuery *query = index_query(parsers, language);
-    TSTree *tree = query ? parse(index_grammar(parsers, language), text) : NULL;
+    TSTree *tree = query ? parse(parsers, language, text) : NULL;
     if (!tree)
         return false;
     AUTO_FREE int *roles = capture_roles(query);
@@ -207,7 +240,7 @@ static void inspect_block(struct inspection *inspection, TSNode block, bool modu
 bool index_tree_faults(struct index_parsers *parsers, const struct index_language *language,
                        const struct buf *text, size_t from, struct index_faults *out)
 {
-    TSTree *tree = parse(index_grammar(parsers, language), text);
+    TSTree *tree = parse(parsers, language, text);
     if (!tree)
         return false;
     struct inspection inspection = {.text = text, .from = from, .faults = out};

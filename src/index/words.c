@@ -33,6 +33,14 @@ bool index_is_word_byte(char byte)
     return is_lower(byte) || is_upper(byte) || is_digit(byte) || byte == '_';
 }
 
+bool index_has_small_letter(struct index_word word)
+{
+    for (size_t i = 0; i < word.len; i++)
+        if (is_lower(word.text[i]))
+            return true;
+    return false;
+}
+
 bool index_next_word(const char **at, const char *end, struct index_word *out)
 {
     for (const char *next = *at; next < end;) {

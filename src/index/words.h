@@ -13,6 +13,7 @@ struct index_word {
 enum { INDEX_TERMS_MAX = 9 };
 
 bool index_is_word_byte(char byte);
+bool index_has_small_letter(struct index_word word);
 /* Finds the next identifier from `*at`, and moves past it. */
 bool index_next_word(const char **at, const char *end, struct index_word *out);
 
