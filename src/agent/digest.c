@@ -26,7 +26,7 @@ struct digest {
     uint64_t repeats;
 
     struct buf head;
-    struct buf tail;
+    struct buf tail; /* most of it is dropped, so it becomes UTF-8 only at the end */
     bool tail_dropped;
     bool line_cut;
     struct strv errors; /* "NUMBER: TEXT" */
@@ -57,7 +57,10 @@ static void keep_line(struct digest *digest, const struct buf *line, uint64_t ex
 {
     bool early = !digest->tail.len && digest->head.len + line->len <= digest->limit / 4;
     struct buf *part = early ? &digest->head : &digest->tail;
-    text_add_utf8(part, buf_str(line), line->len);
+    if (early)
+        text_add_utf8(part, buf_str(line), line->len);
+    else
+        buf_add(part, line->data, line->len);
     if (excess)
         buf_printf(part, " [%" PRIu64 " more bytes]", excess);
     buf_add_char(part, '\n');
@@ -122,10 +125,17 @@ static void note_error(struct digest *digest)
     digest->error_bytes += strlen(digest->errors.items[digest->errors.len - 1]) + 1;
 }
 
-static void study_line(struct digest *digest)
+static bool has_words(const char *text, size_t len)
+{
+    for (size_t i = 0; i < len; i++)
+        if ((unsigned char)text[i] >= 'A')
+            return true;
+    return false;
+}
+
+static void match_line(struct digest *digest, size_t len)
 {
     const struct buf *line = &digest->line;
-    size_t len = line->len < MATCHED_BYTES ? line->len : MATCHED_BYTES;
     struct failure_line read = failures_read_line(digest->rules, buf_str(line), len);
     if (read.is_error)
         note_error(digest);
@@ -133,6 +143,15 @@ static void study_line(struct digest *digest)
         note_place(digest, read.file, read.line);
     free(read.file);
     failures_count_line(digest->rules, buf_str(line), len, &digest->findings.counts);
+}
+
+static void study_line(struct digest *digest)
+{
+    const struct buf *line = &digest->line;
+    size_t len = line->len < MATCHED_BYTES ? line->len : MATCHED_BYTES;
+    /* Matching is most of the cost, and a dump of numbers states no failure. */
+    if (has_words(line->data, len))
+        match_line(digest, len);
     if (len) {
         buf_truncate(&digest->last_words, 0);
         buf_add(&digest->last_words, line->data, len);
@@ -197,12 +216,25 @@ static bool is_text(unsigned char byte)
     return (byte >= ' ' && byte != 0x7f) || byte == '\t';
 }
 
+/* Steps over eight bytes at a time while none of them is below a space or is DEL. */
+static size_t text_length(const char *bytes, size_t len)
+{
+    static const uint64_t ones = UINT64_MAX / 0xff;
+    size_t at = 0;
+    for (uint64_t word; at + sizeof(word) <= len; at += sizeof(word)) {
+        memcpy(&word, bytes + at, sizeof(word));
+        if (((word - ones * ' ') | (word + ones)) & ~word & ones * 0x80)
+            break;
+    }
+    while (at < len && is_text(bytes[at]))
+        at++;
+    return at;
+}
+
 void digest_add(struct digest *digest, const char *bytes, size_t len)
 {
     for (size_t at = 0; at < len;) {
-        size_t end = at;
-        while (digest->escape == PLAIN && end < len && is_text(bytes[end]))
-            end++;
+        size_t end = at + (digest->escape == PLAIN ? text_length(bytes + at, len - at) : 0);
         if (end > at) {
             add_text(digest, bytes + at, end - at);
             at = end;
@@ -250,6 +282,10 @@ bool digest_finish(struct digest *digest, struct buf *out, struct digest_finding
     if (digest->line.len)
         end_line(digest);
     fold_repeats(digest);
+    struct buf tail = {0};
+    text_add_utf8(&tail, buf_str(&digest->tail), digest->tail.len);
+    buf_free(&digest->tail);
+    digest->tail = tail;
     bool gap = digest->tail_dropped || digest->head.len + digest->tail.len > digest->limit;
     size_t used = digest->head.len + digest->error_bytes;
     if (gap)

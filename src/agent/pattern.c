@@ -6,6 +6,7 @@
 struct pattern {
     pcre2_code *code;
     pcre2_match_data *match;
+    bool jitted;
 };
 
 static int join_alternatives(const cJSON *source, struct buf *out, struct error *err)
@@ -40,9 +41,10 @@ int pattern_compile(const cJSON *source, bool anchored, struct pattern **out, st
                          buf_str(&text) + (offset > 20 ? offset - 20 : 0), (char *)why);
     }
     /* Where this fails, matching is only slower. */
-    pcre2_jit_compile(compiled, PCRE2_JIT_COMPLETE);
+    bool jitted = pcre2_jit_compile(compiled, PCRE2_JIT_COMPLETE) == 0;
     *out = xmalloc(sizeof(**out));
-    **out = (struct pattern){compiled, pcre2_match_data_create_from_pattern(compiled, NULL)};
+    **out =
+        (struct pattern){compiled, pcre2_match_data_create_from_pattern(compiled, NULL), jitted};
     if (!(*out)->match)
         alloc_exhausted();
     return 0;
@@ -59,8 +61,9 @@ void pattern_free(struct pattern **pattern)
 
 static bool find_from(struct pattern *pattern, const char *text, size_t len, size_t start)
 {
-    return pcre2_match(pattern->code, (PCRE2_SPTR)text, len, start, PCRE2_NOTEMPTY, pattern->match,
-                       NULL) > 0;
+    return (pattern->jitted ? pcre2_jit_match : pcre2_match)(pattern->code, (PCRE2_SPTR)text, len,
+                                                             start, PCRE2_NOTEMPTY, pattern->match,
+                                                             NULL) > 0;
 }
 
 bool pattern_find(struct pattern *pattern, const char *text, size_t len)
