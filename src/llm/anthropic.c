@@ -168,7 +168,6 @@ const struct llm_format llm_anthropic = {
     .options = options,
     .begin = begin,
     .add_user = add_user,
-    .add_assistant = llm_wire_chat_assistant,
     .event = event,
     .finish = finish,
 };

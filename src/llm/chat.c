@@ -125,7 +125,10 @@ static int take_assistant(struct llm_chat *chat, const cJSON *entry)
         buf_printf(&chat->history, ",%s", native);
     } else {
         AUTO_JSON *messages = cJSON_CreateArray();
-        llm->provider->format->add_assistant(messages, buf_str(&neutral));
+        if (llm->provider->format->add_assistant)
+            llm->provider->format->add_assistant(messages, buf_str(&neutral));
+        else
+            llm_wire_message(messages, "assistant", buf_str(&neutral));
         add_elements(&chat->history, messages);
     }
     int64_t tokens = json_get_int(entry, "tokens", -1);

@@ -34,7 +34,7 @@ struct llm_format {
     /* Adds the user's side of a turn: results, then `text` unless it is NULL. */
     void (*add_user)(cJSON *messages, const struct llm_result *results, size_t count,
                      const char *text);
-    /* Adds a reply of plain text that came from another model. */
+    /* Adds a reply of plain text that came from another model. NULL: {"role", "content"}. */
     void (*add_assistant)(cJSON *messages, const char *text);
 
     void (*event)(struct llm_turn *turn, const cJSON *event);
@@ -63,4 +63,6 @@ const cJSON *llm_wire_first(const cJSON *object, const char *key);
 
 /* Chat Completions' shapes, which other formats have copied. */
 void llm_wire_chat_begin(cJSON *body, const char *system, const cJSON *tools);
-void llm_wire_chat_assistant(cJSON *messages, const char *text);
+/* A result names its tool under `name_key`, unless that is NULL. */
+void llm_wire_chat_user(cJSON *messages, const struct llm_result *results, size_t count,
+                        const char *text, const char *name_key);

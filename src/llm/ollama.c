@@ -32,14 +32,7 @@ static void options(const struct llm *llm, const char *chat_id, cJSON *body)
 static void add_user(cJSON *messages, const struct llm_result *results, size_t count,
                      const char *text)
 {
-    for (size_t i = 0; i < count; i++) {
-        cJSON *message = llm_wire_message(messages, "tool", results[i].text);
-        json_add_string(message, "tool_name", results[i].name);
-        if (!results[i].id_invented)
-            json_add_string(message, "tool_call_id", results[i].id);
-    }
-    if (text)
-        llm_wire_message(messages, "user", text);
+    llm_wire_chat_user(messages, results, count, text, "tool_name");
 }
 
 static void event(struct llm_turn *turn, const cJSON *chunk)
@@ -84,7 +77,6 @@ const struct llm_format llm_ollama = {
     .options = options,
     .begin = llm_wire_chat_begin,
     .add_user = add_user,
-    .add_assistant = llm_wire_chat_assistant,
     .event = event,
     .finish = finish,
     .optional_ids = true,

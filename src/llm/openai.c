@@ -36,12 +36,7 @@ static void options(const struct llm *llm, const char *chat_id, cJSON *body)
 static void add_user(cJSON *messages, const struct llm_result *results, size_t count,
                      const char *text)
 {
-    for (size_t i = 0; i < count; i++) {
-        cJSON *message = llm_wire_message(messages, "tool", results[i].text);
-        json_add_string(message, "tool_call_id", results[i].id);
-    }
-    if (text)
-        llm_wire_message(messages, "user", text);
+    llm_wire_chat_user(messages, results, count, text, NULL);
 }
 
 /* Servers leave out the index, give every call index 0, or repeat the id on every fragment. */
@@ -201,7 +196,6 @@ const struct llm_format llm_openai = {
     .options = options,
     .begin = llm_wire_chat_begin,
     .add_user = add_user,
-    .add_assistant = llm_wire_chat_assistant,
     .event = event,
     .finish = finish,
 };

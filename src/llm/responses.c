@@ -127,7 +127,7 @@ static void finish(struct llm_turn *turn, cJSON *input)
     for (size_t i = 0; i < turn->part_count; i++)
         has_message |= llm_wire_is(turn->parts[i].item, "type", "message");
     if (turn->text.len && !has_message)
-        llm_wire_chat_assistant(input, turn->text.data);
+        llm_wire_message(input, "assistant", turn->text.data);
     for (size_t i = 0; i < turn->part_count; i++) {
         struct llm_part *part = &turn->parts[i];
         cJSON *item = json_add(input, NULL, TAKE(part->item));
@@ -145,7 +145,6 @@ const struct llm_format llm_responses = {
     .options = options,
     .begin = begin,
     .add_user = add_user,
-    .add_assistant = llm_wire_chat_assistant,
     .event = event,
     .finish = finish,
 };

@@ -70,7 +70,16 @@ void llm_wire_chat_begin(cJSON *body, const char *system, const cJSON *tools)
         llm_wire_message(messages, "system", system);
 }
 
-void llm_wire_chat_assistant(cJSON *messages, const char *text)
+void llm_wire_chat_user(cJSON *messages, const struct llm_result *results, size_t count,
+                        const char *text, const char *name_key)
 {
-    llm_wire_message(messages, "assistant", text);
+    for (size_t i = 0; i < count; i++) {
+        cJSON *message = llm_wire_message(messages, "tool", results[i].text);
+        if (name_key)
+            json_add_string(message, name_key, results[i].name);
+        if (!results[i].id_invented)
+            json_add_string(message, "tool_call_id", results[i].id);
+    }
+    if (text)
+        llm_wire_message(messages, "user", text);
 }
