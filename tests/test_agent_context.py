@@ -213,3 +213,14 @@ def test_five_hundred_steps_take_little_memory(wrong):
     peak, events = peak_memory(wrong, steps, *flags)
     assert (events[-1]["outcome"], events[-1]["steps"]) == ("unchecked", 500)
     assert peak < 40
+
+
+def test_tools_in_the_prompt_take_a_line_each(wrong):
+    models = {"models": {"*": {"printed_calls": True}}}
+    wrong.write({".config/cordon/models.json": json.dumps(models)}, wrong.home)
+    printed = '<tool_call>view_file {"path": "answer", "line_end": "1"}</tool_call>'
+    run = run_agent(wrong, [printed, DONE])
+    system = run.requests[0].system
+    assert "\nview_file {path, line_start?: integer, line_end?: integer} Show a file" in system
+    assert "timeout?: integer (seconds, default 120)" in system
+    assert run.answers[0].split() == ["1", "wrong"]

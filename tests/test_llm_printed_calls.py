@@ -19,6 +19,7 @@ FUNCTION = (
 
 CALLS = {
     "hermes": (f"<tool_call>\n{V}\n</tool_call>\n<tool_call>{W}</tool_call>", [VIEW, WRITE]),
+    "name first": (f"view_file {ARGUMENTS}\nview_file{ARGUMENTS}", [VIEW, VIEW]),
     "hermes, unclosed": (f"<tool_call>{V}", [VIEW]),
     "bare": (V, [VIEW]),
     "bare, pretty": (json.dumps(WRITE, indent=2), [WRITE]),
@@ -76,6 +77,7 @@ PROSE = [
     'The manifest is {"name": "app", "scripts": [' + L + "]}.",
     f'The fixture is {{"expected": {L}}}.',
     'It has {"name": "view_file", "description": "x", "parameters": {"properties": {}}}.',
+    'view_file {path} shows it, as in view_file {"path": "a.c"}.\nopen {"path": "a.c"}',
     'I used view_file(path="a.c"), and [max(a=1)], in the `<tool_call>` form.',
     "```c\nint a[] = {1};\n```\n\n```json\n{}\n```\nAnd a < b [sic",
     '{"name": "someone", oops',

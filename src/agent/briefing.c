@@ -156,8 +156,7 @@ static int add_ledger(struct session *session, const char *latest, struct buf *o
 static void open_chat(struct session *session, const char *message)
 {
     AUTO_BUF system = {0};
-    prompts_add(&session->prompts, &system, PROMPT_SYSTEM, "cwd", box_workspace(session->box)->cwd,
-                NULL);
+    prompts_add(&session->prompts, &system, PROMPT_SYSTEM, NULL);
     if (!session->work_policy.allow.len)
         prompts_add(&session->prompts, &system, PROMPT_OFFLINE, NULL);
     size_t count;

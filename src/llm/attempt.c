@@ -73,7 +73,7 @@ static void show(struct llm_attempt *attempt)
     const char *text = buf_str(&turn->text);
     if (!attempt->shown.len)
         attempt->text_at += strspn(text + attempt->text_at, " \t\r\n");
-    size_t len = llm_printed_safe_length(text + attempt->text_at);
+    size_t len = llm_printed_safe_length(text + attempt->text_at, attempt->chat->tools);
     if (!len)
         return;
     buf_add(&attempt->shown, text + attempt->text_at, len);

@@ -1,8 +1,8 @@
 #include "llm/chat.h"
 
 #include "base/fs.h"
-#include "base/install.h"
 #include "base/text.h"
+#include "llm/describe.h"
 
 enum { TOKENS_PER_MESSAGE = 5, ID_DIGITS = 16 };
 
@@ -324,31 +324,12 @@ int64_t llm_chat_tokens(const struct llm_chat *chat)
 
 /* Requests. */
 
-static int describe_tools(struct buf *system, const cJSON *tools, struct error *err)
-{
-    if (system->len)
-        buf_add_str(system, "\n\n");
-    AUTO_BUF prompt = {0};
-    if (install_read_data("data/printed-calls.txt", &prompt, err) < 0)
-        return -1;
-    const char *gap = strstr(buf_str(&prompt), "{tools}\n");
-    if (!gap)
-        return error_set(err, "data/printed-calls.txt has no line with {tools}");
-    buf_add(system, prompt.data, (size_t)(gap - prompt.data));
-    for (const cJSON *tool = tools->child; tool; tool = tool->next) {
-        json_print(system, tool);
-        buf_add_char(system, '\n');
-    }
-    buf_add_str(system, gap + strlen("{tools}\n"));
-    return 0;
-}
-
 static int make_head(struct llm_chat *chat, struct error *err)
 {
     bool described = chat->tools && (chat->llm->quirks & LLM_QUIRK_NO_TOOLS);
     AUTO_BUF system = {0};
     buf_add_str(&system, chat->system);
-    if (described && describe_tools(&system, chat->tools, err) < 0)
+    if (described && llm_describe_tools(&system, chat->tools, err) < 0)
         return -1;
     AUTO_JSON *fixed = cJSON_CreateObject();
     chat->llm->provider->format->begin(fixed, system.data, described ? NULL : chat->tools);

@@ -4,6 +4,7 @@ libcordon_a_SOURCES += \
 	src/llm/attempt.c src/llm/attempt.h \
 	src/llm/chat.c src/llm/chat.h \
 	src/llm/client.c src/llm/client.h \
+	src/llm/describe.c src/llm/describe.h \
 	src/llm/endpoint.c src/llm/endpoint.h \
 	src/llm/failure.c src/llm/failure.h \
 	src/llm/gemini.c \

@@ -129,16 +129,11 @@ static int check_object(const cJSON *object, const struct key *keys, struct erro
     return 0;
 }
 
-int llm_models_check(const cJSON *file, struct error *err)
-{
-    return check_object(file, FILE_KEYS, err);
-}
-
 static int load(const char *path, cJSON **file, struct error *err)
 {
     if (json_read_file(AT_FDCWD, path, FILE_MAX, file, err) < 0)
         return -1;
-    return llm_models_check(*file, err) < 0 ? error_wrap(err, "%s", path) : 0;
+    return check_object(*file, FILE_KEYS, err) < 0 ? error_wrap(err, "%s", path) : 0;
 }
 
 int llm_models_load(struct llm_models *models, struct error *err)

@@ -18,8 +18,6 @@ struct llm_facts {
 };
 
 int llm_models_load(struct llm_models *models, struct error *err);
-/* Checks the content of one file. */
-int llm_models_check(const cJSON *file, struct error *err);
 void llm_models_free(struct llm_models *models);
 
 const char *llm_models_default(const struct llm_models *models, const char *provider);

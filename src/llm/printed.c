@@ -8,7 +8,7 @@
 
 #include <ctype.h>
 
-enum { OPENERS_MAX = 4 };
+enum { OPENERS_MAX = 4, LONGEST_NAME = 64 };
 
 static const char SPACE[] = " \t\r\n";
 
@@ -39,10 +39,15 @@ static const char *skip_space(const char *at)
     return at + strspn(at, SPACE);
 }
 
+static bool is_in_name(char byte)
+{
+    return isalnum((unsigned char)byte) || byte == '_' || byte == '-' || byte == '.';
+}
+
 static size_t name_length(const char *at)
 {
     size_t len = 0;
-    while (isalnum((unsigned char)at[len]) || at[len] == '_' || at[len] == '-' || at[len] == '.')
+    while (is_in_name(at[len]))
         len++;
     return len;
 }
@@ -197,13 +202,14 @@ static const char *read_json_arguments(struct reader *reader, const char *name, 
     return end;
 }
 
-/* NAME[ARGS]{...} */
-static const char *read_mistral(struct reader *reader, const char *at)
+/* NAME[ARGS]{...}, or NAME {...} after the list of tools in the prompt. */
+static const char *read_named(struct reader *reader, const char *at)
 {
-    size_t len = reader->certain ? name_length(at) : 0;
+    size_t len = name_length(at);
     const char *rest = text_after(at + len, "[ARGS]");
     rest = skip_space(rest ? rest : at + len);
-    return len && *rest == '{' ? read_json_arguments(reader, at, len, rest) : NULL;
+    bool opens = reader->certain ? *rest == '{' : starts_object(rest);
+    return opens && is_wanted(reader, at, len) ? read_json_arguments(reader, at, len, rest) : NULL;
 }
 
 static bool ends_parameter(const char *at)
@@ -280,8 +286,8 @@ static const char *read_python(struct reader *reader, const char *at)
 
 static const char *read_body(struct reader *reader, const char *at)
 {
-    static const char *(*const forms[])(struct reader *, const char *) = {
-        read_json, read_function, read_python, read_mistral};
+    static const char *(*const forms[])(struct reader *, const char *) = {read_json, read_function,
+                                                                          read_python, read_named};
     const char *end = NULL;
     for (size_t i = 0; i < ARRAY_LEN(forms) && !end; i++)
         end = forms[i](reader, at);
@@ -360,7 +366,8 @@ void llm_printed_read(const char *text, const cJSON *tools, struct llm_printed *
                             "Only a tool can give a result. Nothing was done; call a tool.");
             break;
         }
-        bool may_begin = tools && at >= reader.plain && strchr("<[{`", *at);
+        bool may_begin = tools && at >= reader.plain &&
+                         (strchr("<[{`", *at) || (starts_line && isalpha((unsigned char)*at)));
         const char *end = may_begin ? read_calls(&reader, at, starts_line) : NULL;
         if (end) {
             at = end;
@@ -411,14 +418,38 @@ static bool may_begin_call(const char *at)
            may_start_with(at, "<tool_response>");
 }
 
-size_t llm_printed_safe_length(const char *text)
+static const char *before_space(const char *text, const char *at)
+{
+    while (at > text && strchr(SPACE, at[-1]))
+        at--;
+    return at;
+}
+
+static bool starts_a_name(const cJSON *tools, const char *word, size_t len)
+{
+    for (const cJSON *tool = tools ? tools->child : NULL; tool; tool = tool->next)
+        if (strncmp(json_get_string(tool, "name"), word, len) == 0)
+            return true;
+    return false;
+}
+
+/* Steps back over a word that is alone on its line so far, if it may be the name of a tool. */
+static const char *before_name(const char *text, const char *end, const cJSON *tools)
+{
+    const char *name = end;
+    while (name > text && end - name < LONGEST_NAME && is_in_name(name[-1]))
+        name--;
+    const char *before = before_space(text, name);
+    bool alone = name == text || memchr(before, '\n', (size_t)(name - before));
+    return alone && starts_a_name(tools, name, (size_t)(end - name)) ? before : end;
+}
+
+size_t llm_printed_safe_length(const char *text, const cJSON *tools)
 {
     const char *at = text + strcspn(text, "<[{`");
     while (*at && !may_begin_call(at)) {
         at += text_after(at, "```") ? strlen("```") : 1;
         at += strcspn(at, "<[{`");
     }
-    while (at > text && strchr(SPACE, at[-1]))
-        at--;
-    return (size_t)(at - text);
+    return (size_t)(before_name(text, before_space(text, at), tools) - text);
 }

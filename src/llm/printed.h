@@ -19,4 +19,4 @@ void llm_printed_read(const char *text, const cJSON *tools, struct llm_printed *
 void llm_printed_free(struct llm_printed *printed);
 
 /* For text that is still growing: how much of its start cannot be part of a call. */
-size_t llm_printed_safe_length(const char *text);
+size_t llm_printed_safe_length(const char *text, const cJSON *tools);

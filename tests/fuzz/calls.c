@@ -13,7 +13,7 @@ static void fuzz(const char *bytes, size_t len)
     text_add_utf8(&text, bytes, len);
     AUTO_PRINTED printed = {0};
     llm_printed_read(buf_str(&text), tools, &printed);
-    assert(llm_printed_safe_length(buf_str(&text)) <= text.len);
+    assert(llm_printed_safe_length(buf_str(&text), tools) <= text.len);
     for (size_t i = 0; i < printed.count; i++) {
         const struct llm_call *call = &printed.calls[i];
         assert(call->name && (call->problem || cJSON_IsObject(call->arguments)));
