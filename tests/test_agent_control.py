@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pty
+import re
 import signal
 import socket
 import subprocess
@@ -80,22 +81,19 @@ def start_until(project, model, wanted, *flags):
     return process
 
 
-@pytest.mark.parametrize(
-    "step, flags", [(sh("sleep 999"), []), (stall(), []), (sh("sleep 999"), ["--attempts", "2"])]
-)
-def test_ctrl_c_stops_cleanly_and_the_task_can_go_on(wrong, step, flags):
+@pytest.mark.parametrize("step", [sh("sleep 999"), stall()], ids=["command", "model"])
+def test_ctrl_c_stops_cleanly_and_the_task_can_go_on(wrong, step):
     def script(request):
         return step if len(request.messages) > 1 else answer("right")
 
     with ModelServer(script) as model:
         waits = step.fault if hasattr(step, "fault") else None
-        process = start_until(wrong, model, '"answer"' if waits else "sleep 999", *flags)
+        process = start_until(wrong, model, '"answer"' if waits else "sleep 999")
         assert not waits or model.stalled.wait(PATIENCE)
         os.killpg(process.pid, signal.SIGINT)
         result = json.loads(process.stdout.readlines()[-1])
         assert (process.wait(PATIENCE), result["outcome"]) == (130, "interrupted")
-    if not flags:
-        assert changed(wrong) == {"answer"}
+    assert changed(wrong) == {"answer"}
     assert run_agent(wrong, [answer("right"), DONE], "--resume", task=None).outcome == "verified"
 
 
@@ -112,6 +110,45 @@ def test_resume_after_a_kill(wrong):
     assert (run.outcome, run.result["steps"]) == ("verified", 4)
     assert changed(wrong) == {"first", "answer"}
     assert all(json.loads(line) for line in transcript.read_text().splitlines())
+
+
+def boxes(project):
+    return sorted(box["name"] for box in project.json("list")["boxes"])
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_attempts_that_are_stopped_keep_their_work_and_resume(wrong, stop):
+    def number(request):
+        return re.search(r"attempt (\d) of 2", request.text)[1]
+
+    def first(request):
+        return sh("sleep 999") if len(request.messages) > 1 else write(f"by{number(request)}", "")
+
+    def then(request):
+        return answer("right") if number(request) == "2" and "Go on." in request.last else DONE
+
+    with ModelServer(first) as model:
+        process = start_until(wrong, model, "sleep 999", "--attempts", "2")
+        assert any("sleep 999" in line for line in process.stdout)
+        os.killpg(process.pid, stop)
+        assert process.wait(PATIENCE) == (130 if stop == signal.SIGINT else -stop)
+    one, two, _ = boxes(wrong)
+    assert (changed(wrong, "-b", one), changed(wrong, "-b", two)) == ({"by1"}, {"by2"})
+    run = run_agent(wrong, then, "--resume", task="Go on.")
+    assert (run.outcome, run.result["steps"]) == ("verified", 4)
+    assert (changed(wrong), boxes(wrong)) == ({"by2", "answer"}, ["default"])
+
+
+def test_attempts_outlast_a_server_that_fails(wrong):
+    def script(request):
+        begins = "attempt 1" in request.text and len(request.messages) == 1
+        return answer("right") if begins else fail(400)
+
+    run = run_agent(wrong, script, "--attempts", "2")
+    kept, _ = boxes(wrong)
+    assert run.outcome == "error" and run.remarks.endswith(kept)
+    assert changed(wrong, "-b", kept) == {"answer"}
+    assert kept in run_agent(wrong, [DONE]).remarks
 
 
 def test_a_follow_up_is_verified_against_the_same_start(wrong):

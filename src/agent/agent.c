@@ -25,7 +25,6 @@ static void apply_options(struct session *session, const struct agent_options *g
 {
     struct agent_options *options = &session->options;
     *options = *given;
-    options->attempts = given->attempts ?: 1;
     options->max_steps = given->max_steps ?: DEFAULT_STEPS;
     options->max_tokens = given->max_tokens ?: DEFAULT_TOKENS;
     options->max_cost = given->max_cost > 0 ? given->max_cost : DEFAULT_COST_USD;
@@ -57,25 +56,23 @@ static const char *working_folder(const struct box *box)
 
 /* What an unverified task did to tests or behind the diff must not become part of the starting
  * state of the task that comes straight after it. */
-static void inherit(struct task *task, struct box *box)
+static void inherit(struct task *task, const struct task *last, struct box *box)
 {
-    AUTO_TASK last = {0};
-    if (task_load_latest(box, &last, NULL) < 0 || !last.prepared ||
-        outcome_find(last.outcome) == OUTCOME_VERIFIED)
+    if (!last->prepared || outcome_find(last->outcome) == OUTCOME_VERIFIED)
         return;
-    bool follows = last.outcome ? box_head(box) == last.head : box_head(box) >= last.head;
-    int64_t origin = last.inherited ? last.origin : last.ready;
+    bool follows = last->outcome ? box_head(box) == last->head : box_head(box) >= last->head;
+    int64_t origin = last->inherited ? last->origin : last->ready;
     if (!follows || origin == box_head(box) || !has_snapshot(box, origin))
         return;
     task->inherited = true;
     task->origin = origin;
-    task->began_empty = last.began_empty;
-    task->had_tests = last.had_tests;
-    strv_extend(&task->written, &last.written);
+    task->began_empty = last->began_empty;
+    task->had_tests = last->had_tests;
+    strv_extend(&task->written, &last->written);
     /* Detecting them again would go by manifests that the last task may have changed. */
-    if (!last.checks_given && !last.began_empty && streq(last.cwd, task->cwd))
-        for (size_t i = 0; i < last.check_count; i++)
-            task_add_check(task, last.checks[i].kind, last.checks[i].command);
+    if (!last->checks_given && !last->began_empty && streq(last->cwd, task->cwd))
+        for (size_t i = 0; i < last->check_count; i++)
+            task_add_check(task, last->checks[i].kind, last->checks[i].command);
 }
 
 static int begin_task(struct session *session, struct box *box, struct error *err)
@@ -95,7 +92,12 @@ static int begin_task(struct session *session, struct box *box, struct error *er
     task_init(task);
     task->cwd = xstrdup(working_folder(box));
     task->origin = task->ready = box_head(box);
-    inherit(task, box);
+    task->attempts = session->options.attempts > 1 ? session->options.attempts : 0;
+    AUTO_TASK last = {0};
+    if (task_load_latest(box, &last, NULL) == 0) {
+        inherit(task, &last, box);
+        attempts_report_boxes(session->report, box, &last, "the last task's");
+    }
     AUTO_FREE char *logs = logs_folder(box);
     return fs_remove_tree(AT_FDCWD, logs, err);
 }
@@ -125,7 +127,12 @@ static int resume_task(struct session *session, struct box *box, struct buf *ope
         prompts_add(&session->prompts, opening, PROMPT_RESUMED, NULL);
     if (options->allow_test_edits && !task->allow_test_edits)
         prompts_add(&session->prompts, opening, PROMPT_TEST_EDITS_ALLOWED, NULL);
-    if (box_head(box) != task->head)
+    if (box_head(box) != task->head && task->attempts && task->prepared)
+        report_remark(session->report,
+                      "the best attempt will replace what has changed in the box since they began; "
+                      "snapshot %d keeps that",
+                      box_head(box));
+    else if (box_head(box) != task->head)
         prompts_add(&session->prompts, opening, PROMPT_BOX_MOVED, NULL);
     task_set(&task->outcome, NULL);
     return 0;
@@ -228,12 +235,13 @@ int agent_run(struct box *box, const struct agent_options *options, struct repor
     report_start(&session);
     int worked = prepare_task(&session, err);
     cJSON *result = NULL;
-    if (worked == 0 && !session.ended && session.options.attempts > 1)
-        worked = (result = attempts_run(&session, err)) ? 0 : -1;
+    if (worked == 0 && !session.ended && session.task.attempts)
+        worked = attempts_run(&session, buf_str(&opening), &result, err);
     else if (worked == 0 && !session.ended)
         worked = loop_run(&session, buf_str(&opening), err);
     if (!result)
         result = finish_task(&session, worked, err);
+    attempts_report_boxes(report, box, &session.task, "the");
     AUTO_ERROR unpublished = {0};
     if (task_publish(&session.task, box, &unpublished) < 0)
         report_remark(report, "%s", unpublished.message);

@@ -6,7 +6,7 @@
 #include "llm/llm.h"
 #include "policy/policy.h"
 
-enum { AGENT_MAX_TASK = 1 << 20, AGENT_MAX_ATTEMPTS = 16 };
+enum { AGENT_MAX_TASK = 1 << 20 };
 
 /* All of it is borrowed. A limit of 0 stands for the default; the policy's timeout is the limit on
  * time. */

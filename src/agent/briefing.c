@@ -185,7 +185,7 @@ int briefing_start(struct session *session, const char *latest, struct error *er
         return -1;
     if (session->attempt) {
         AUTO_FREE char *number = xasprintf("%d", session->attempt);
-        AUTO_FREE char *count = xasprintf("%d", (int)session->options.attempts);
+        AUTO_FREE char *count = xasprintf("%d", (int)task->attempts);
         prompts_add(prompts, &message, PROMPT_ATTEMPT, "number", number, "count", count, NULL);
     }
     /* A small model heeds what it read last. */

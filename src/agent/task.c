@@ -45,11 +45,18 @@ static const struct field task_fields[] = {
     TASK_FIELD(targets, LIST),
     TASK_FIELD(named, LIST),
     TASK_FIELD(origin, NUMBER),
+    TASK_FIELD(inherited, FLAG),
+    TASK_FIELD(built, LIST),
+    TASK_FIELD(attempts, NUMBER),
+    TASK_FIELD(outcome, TEXT),
+    {0},
+};
+
+/* What each attempt has of its own. */
+static const struct field work_fields[] = {
     TASK_FIELD(ready, NUMBER),
     TASK_FIELD(head, NUMBER),
-    TASK_FIELD(inherited, FLAG),
     TASK_FIELD(installed, LIST),
-    TASK_FIELD(built, LIST),
     TASK_FIELD(written, LIST),
     TASK_FIELD(manifests, TEXT),
     TASK_FIELD(tried, LIST),
@@ -62,7 +69,6 @@ static const struct field task_fields[] = {
     TASK_FIELD(usage.cached_tokens, NUMBER),
     TASK_FIELD(usage.output_tokens, NUMBER),
     TASK_FIELD(usage.cost_usd, AMOUNT),
-    TASK_FIELD(outcome, TEXT),
     TASK_FIELD(summary, TEXT),
     {0},
 };
@@ -154,6 +160,7 @@ void task_init(struct task *task)
 void task_free(struct task *task)
 {
     free_fields(task_fields, task);
+    free_fields(work_fields, task);
     while (task->check_count)
         task_remove_check(task, 0);
     free(task->checks);
@@ -205,6 +212,7 @@ int task_save(const struct task *task, const char *folder, const struct llm *llm
     AUTO_JSON *state = cJSON_CreateObject();
     json_add_int(state, "format", FORMAT);
     write_fields(task_fields, task, state);
+    write_fields(work_fields, task, state);
     cJSON *checks = json_add(state, "checks", cJSON_CreateArray());
     for (size_t i = 0; i < task->check_count; i++)
         write_fields(check_fields, &task->checks[i], json_add(checks, NULL, cJSON_CreateObject()));
@@ -219,7 +227,8 @@ int task_save(const struct task *task, const char *folder, const struct llm *llm
 
 static bool read_task(const cJSON *state, struct task *task)
 {
-    if (!read_fields(task_fields, state, task) || !task->id || !task->cwd ||
+    if (!read_fields(task_fields, state, task) || !read_fields(work_fields, state, task) ||
+        !task->id || !task->cwd || task->attempts < 0 || task->attempts > TASK_MAX_ATTEMPTS ||
         !task->instructions.len || !cJSON_IsArray(json_get(state, "checks")))
         return false;
     const cJSON *item;
@@ -233,7 +242,14 @@ static bool read_task(const cJSON *state, struct task *task)
     return true;
 }
 
-int task_load(const char *folder, struct task *out, struct error *err)
+static bool read_work(const cJSON *state, struct task *task)
+{
+    free_fields(work_fields, task);
+    return read_fields(work_fields, state, task);
+}
+
+static int load(const char *folder, bool (*read)(const cJSON *, struct task *), struct task *task,
+                struct error *err)
 {
     AUTO_FREE char *path = path_join(folder, STATE);
     AUTO_JSON *state = NULL;
@@ -241,9 +257,19 @@ int task_load(const char *folder, struct task *out, struct error *err)
         return -1;
     if (json_get_int(state, "format", 0) != FORMAT)
         return error_set(err, "%s has a format that this version of cordon does not know", path);
+    return read(state, task) ? 0 : error_set(err, "%s is damaged", path);
+}
+
+int task_load_work(const char *folder, struct task *task, struct error *err)
+{
+    return load(folder, read_work, task, err);
+}
+
+int task_load(const char *folder, struct task *out, struct error *err)
+{
     AUTO_TASK task = {0};
-    if (!read_task(state, &task))
-        return error_set(err, "%s is damaged", path);
+    if (load(folder, read_task, &task, err) < 0)
+        return -1;
     *out = task;
     task = (struct task){0};
     return 0;

@@ -6,6 +6,8 @@
 #include "box/box.h"
 #include "llm/llm.h"
 
+enum { TASK_MAX_ATTEMPTS = 16 };
+
 struct check {
     char *kind; /* "build", "lint" or "test" */
     char *command;
@@ -49,6 +51,7 @@ struct task {
     char *last_verdict;
     char *last_words;
 
+    int64_t attempts; /* how many are still to be chosen from, or 0 */
     int64_t steps, repair_rounds;
     struct llm_usage usage;
     char *outcome; /* NULL until it has ended */
@@ -75,6 +78,9 @@ char *task_folder(const struct box *box, const char *id);
 int task_save(const struct task *task, const char *folder, const struct llm *llm,
               struct error *err);
 int task_load(const char *folder, struct task *out, struct error *err);
+/* Replaces only what an attempt has of its own, such as its ledger and its usage. The error's code
+ * is ENOENT, and the task is untouched, if nothing was saved. */
+int task_load_work(const char *folder, struct task *task, struct error *err);
 
 /* Makes it the box's latest task. */
 int task_publish(const struct task *task, const struct box *box, struct error *err);

@@ -1,6 +1,7 @@
 #include "cli/agent_options.h"
 
 #include "agent/runner.h"
+#include "agent/task.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "policy/network_rule.h"
@@ -92,11 +93,10 @@ static int read_caps(const struct cli_args *args, const cJSON *settings,
         return error_wrap(err, "--max-cost");
     if (read_count(args, "max-steps", 1, INT32_MAX, &options->max_steps, err) < 0 ||
         read_count(args, "max-tokens", 1, INT64_C(1) << 48, &options->max_tokens, err) < 0 ||
-        read_count(args, "attempts", 1, AGENT_MAX_ATTEMPTS, &options->attempts, err) < 0)
+        read_count(args, "attempts", 1, TASK_MAX_ATTEMPTS, &options->attempts, err) < 0)
         return -1;
     if (options->resume && options->attempts > 1)
-        return error_usage(err,
-                           "--resume goes on with one conversation, so it takes no --attempts");
+        return error_usage(err, "--resume goes on as the task began, so it takes no --attempts");
     return read_duration(args, "check-timeout", json_get_string(settings, "check_timeout"),
                          &options->check_timeout_ms, err);
 }
