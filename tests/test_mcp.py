@@ -126,6 +126,7 @@ def test_bad_messages_get_errors_and_the_server_goes_on(server):
     for message, code, id_ in (
         ("{", -32700, None),
         ("[]", -32600, None),
+        (json.dumps([{}] * 1001), -32600, None),
         ("[" * 100, -32700, None),
         ('{"id":7,"method":"ping"}', -32600, 7),
         ('{"jsonrpc":"2.0","id":"a","method":"nope"}', -32601, "a"),

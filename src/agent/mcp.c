@@ -11,6 +11,7 @@ enum {
     INVALID_PARAMS = -32602,
     UNSUPPORTED_VERSION = -32022,
     LIST_TTL_MS = 3600 * 1000,
+    MAX_BATCH = 1000,
 };
 
 /* Newest first. */
@@ -242,6 +243,10 @@ cJSON *mcp_answer(const struct mcp_server *server, const char *text, size_t len)
         return refuse_unreadable(text, len, why.message);
     if (!cJSON_IsArray(message) || !message->child)
         return answer_one(server, message);
+    if (cJSON_GetArraySize(message) > MAX_BATCH) {
+        AUTO_FREE char *limit = xasprintf("a batch may hold up to %d messages", MAX_BATCH);
+        return fail(NULL, INVALID_REQUEST, limit, NULL);
+    }
     AUTO_JSON *replies = cJSON_CreateArray();
     const cJSON *item = NULL;
     cJSON_ArrayForEach(item, message) {

@@ -72,7 +72,7 @@ int toolbox_new(struct box *box, const struct toolbox_options *options, struct t
     toolbox->logs = logs_folder(box);
     toolbox->runner = (struct runner){.workspace = box_workspace(box),
                                       .logs = toolbox->logs,
-                                      .answer_bytes = options->answer_bytes ?: TOOLBOX_MAX_ANSWER,
+                                      .answer_bytes = TOOLBOX_MAX_ANSWER,
                                       .cancel_fd = options->cancel_fd,
                                       .deadline = options->deadline};
     if (load_definitions(toolbox, err) < 0 || failures_load(&toolbox->runner.rules, err) < 0 ||
@@ -107,12 +107,6 @@ static const struct behaviour *find_behaviour(const char *name)
         if (streq(behaviours[i].name, name))
             return &behaviours[i];
     return NULL;
-}
-
-const struct tool *toolbox_find(const struct toolbox *toolbox, const char *name)
-{
-    const struct behaviour *behaviour = find_behaviour(name);
-    return behaviour ? &toolbox->tools[behaviour - behaviours] : NULL;
 }
 
 struct runner *toolbox_runner(struct toolbox *toolbox)
@@ -277,16 +271,17 @@ int toolbox_call(struct toolbox *toolbox, const char *name, const cJSON *argumen
     *out = (struct tool_answer){0};
     AUTO_BUF text = {0};
     AUTO_JSON *checked = NULL;
-    const struct tool *tool = toolbox_find(toolbox, name);
-    if (tool) {
-        checked = arguments_check(name, tool->schema, arguments, &text);
+    const struct behaviour *behaviour = find_behaviour(name);
+    if (behaviour) {
+        checked =
+            arguments_check(name, toolbox->tools[behaviour - behaviours].schema, arguments, &text);
     } else {
         buf_printf(&text, "There is no tool \"%.60s\". The tools are", name);
         for (size_t i = 0; i < ARRAY_LEN(behaviours); i++)
             buf_printf(&text, "%s %s", i ? "," : "", behaviours[i].name);
         buf_add_char(&text, '.');
     }
-    int status = checked ? carry_out(toolbox, find_behaviour(name), checked, &text, out, err) : 1;
+    int status = checked ? carry_out(toolbox, behaviour, checked, &text, out, err) : 1;
     if (status < 0)
         return -1;
     out->failed = status != 0;

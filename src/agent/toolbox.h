@@ -15,9 +15,8 @@ struct tool {
 /* What these point to must outlive the toolbox. */
 struct toolbox_options {
     const struct policy *policy;
-    const char *group;   /* of the snapshots; see struct box_step */
-    size_t answer_bytes; /* 0: TOOLBOX_MAX_ANSWER */
-    int cancel_fd;       /* these two as in struct runner */
+    const char *group; /* of the snapshots; see struct box_step */
+    int cancel_fd;     /* these two as in struct runner */
     int64_t deadline;
 };
 
@@ -31,8 +30,6 @@ int toolbox_new(struct box *box, const struct toolbox_options *options, struct t
 void toolbox_free(struct toolbox **toolbox);
 
 const struct tool *toolbox_tools(const struct toolbox *toolbox, size_t *count);
-/* NULL if there is no such tool. */
-const struct tool *toolbox_find(const struct toolbox *toolbox, const char *name);
 
 struct tool_answer {
     char *text;
