@@ -135,6 +135,45 @@ def test_a_resumed_task_gets_no_new_budget(fleet):
     assert report["outcomes"] == {"budget": 1} and len(requests) == 1
 
 
+@pytest.mark.parametrize("flags", [[], ["--attempts", "2"]])
+def test_a_run_with_wrong_settings_costs_a_task_none_of_its_work(fleet, flags):
+    def until_half_done(request):
+        return solver(request) if len(request.messages) == 1 else fail(400)
+
+    write_tasks(fleet, task(fleet, "a", commit=None))
+    batch(fleet, *flags, script=until_half_done, status=1)
+    assert "opneai" in batch(fleet, *flags, "--provider", "opneai", status=1)[1]
+    report, _, requests = batch(fleet, *flags)
+    assert report["resolved"] == 1 and all("[snapshot" in request.text for request in requests)
+
+
+def test_a_task_whose_box_is_gone_starts_again(fleet):
+    write_tasks(fleet, task(fleet, "a"))
+    batch(fleet, script=[answer("right"), fail(400)], status=1)
+    fleet.cordon("discard", "-C", fleet.out / "tasks/a/checkout")
+    assert batch(fleet)[0]["resolved"] == 1
+
+
+def test_solutions_are_hidden_in_a_folder_that_the_jail_can_read(fleet):
+    shared = fleet.scratch / "shared[1]"
+    fleet.git("clone", "-q", fleet.root, shared / "project")
+    line = json.dumps(task(fleet, "REFERENCE", repository="project", prompt="Mend."))
+    fleet.write({"tasks.jsonl": line, "other": "readable"}, shared)
+    (fleet.scratch / "tasks.jsonl").symlink_to(shared / "tasks.jsonl")
+    (fleet.scratch / "project").symlink_to(shared / "project")
+    snoop = f"cd '{shared}'; cat other tasks.jsonl project/answer; git -C project log"
+    assert fleet.sh(snoop, "--ro", shared, "--rm").count("REFERENCE") == 3
+    script = [sh(snoop), answer("right"), DONE]
+    seen = batch(fleet, "--ro", shared, script=script)[2][1].last
+    assert "readable" in seen and "REFERENCE" not in seen
+
+
+def test_a_file_that_holds_something_else_is_refused_in_one_line(folder):
+    folder.write({"tasks.csv": "id,prompt\n" * 5000})
+    said = folder.cordon("batch", "tasks.csv", "-o", "out", status=1).stderr
+    assert "more than 1000 entries" in said and said.count("\n") == 1
+
+
 def test_shards_split_the_tasks_and_merge(fleet):
     write_tasks(fleet, *(task(fleet, name) for name in "abc"))
     merge = ["batch", "--merge", "-o", fleet.out]
@@ -163,6 +202,7 @@ def test_every_spelling_of_a_file_holds_the_same_tasks(fleet):
     for text in (
         b"\xef\xbb\xbf" + plain.replace("\n", "\r\n\r\n").encode(),
         plain.encode("utf-16"),
+        plain.replace("\n", "\r"),
         json.dumps(tasks, indent=2),
         json.dumps(tasks),
     ):
@@ -173,7 +213,14 @@ def test_every_spelling_of_a_file_holds_the_same_tasks(fleet):
 
 @pytest.mark.parametrize(
     "flags",
-    [["--shard", "0/2"], ["--shard", "3"], ["-j", "0"], ["--max-steps", "x"], ["--memory", "x"]],
+    [
+        ["--shard", "0/2"],
+        ["--shard", "3"],
+        ["-j", "0"],
+        ["--max-steps", "x"],
+        ["--memory", "x"],
+        ["--provider", "opneai"],
+    ],
 )
 def test_wrong_options_stop_it_before_any_task(fleet, flags):
     write_tasks(fleet, task(fleet, "a"))

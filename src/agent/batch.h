@@ -9,7 +9,7 @@
 /* All of it is borrowed, and paths are absolute. */
 struct batch {
     const char *output;
-    const char *origin;       /* where a task's relative repository starts */
+    const char *file;         /* of the tasks; a relative repository starts beside it */
     const char *repositories; /* the folder or URL below which OWNER/NAME is found */
     const struct strv *agent_arguments;
     int jobs;
@@ -35,3 +35,5 @@ int batch_checkout(const struct batch *batch, const struct batch_task *task, con
 /* The task's repository as a path or a URL. The caller frees it. */
 char *batch_source(const struct batch *batch, const struct batch_task *task);
 bool batch_source_is_url(const char *source);
+/* A folder that is named without a commit is the workspace itself, uncommitted work and all. */
+bool batch_needs_checkout(const struct batch_task *task);

@@ -44,10 +44,10 @@ bool batch_source_is_url(const char *source)
 
 char *batch_source(const struct batch *batch, const struct batch_task *task)
 {
+    AUTO_FREE char *origin = path_parent(batch->file);
     if (!task->is_instance)
-        return batch_source_is_url(task->repository)
-                   ? xstrdup(task->repository)
-                   : path_absolute(batch->origin, task->repository);
+        return batch_source_is_url(task->repository) ? xstrdup(task->repository)
+                                                     : path_absolute(origin, task->repository);
     char *nested = path_join(batch->repositories, task->repository);
     if (batch_source_is_url(nested) || access(nested, F_OK) == 0)
         return nested;
@@ -123,4 +123,9 @@ int batch_checkout(const struct batch *batch, const struct batch_task *task, con
     if (!local || fetch_commit(local, task->commit ? task->commit : "HEAD", folder, err) < 0)
         return error_wrap(err, "cannot check out %s", task->repository);
     return 0;
+}
+
+bool batch_needs_checkout(const struct batch_task *task)
+{
+    return task->commit || batch_source_is_url(task->repository);
 }

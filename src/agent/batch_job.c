@@ -87,11 +87,37 @@ static int run_plain(const struct job *job, const char *subcommand, struct buf *
     return status > 0 ? fail_as(&said, status, err) : status;
 }
 
+static void hide(const struct job *job, const char *path, struct strv *argv)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *workspace = realpath(job->workspace, NULL);
+    if (!real || !workspace || path_below(workspace, real))
+        return;
+    AUTO_BUF glob = {0};
+    for (const char *at = real; *at; at++)
+        buf_printf(&glob, strchr("*?[", *at) ? "[%c]" : "%c", *at);
+    strv_printf(argv, "--hide=%s", glob.data);
+}
+
+/* These may hold the fix and the hidden tests, and may lie where a jail can read, as in /opt. */
+static void hide_solutions(const struct job *job, struct strv *argv)
+{
+    AUTO_FREE char *source = batch_source(job->batch, job->task);
+    AUTO_FREE char *mirrors = path_join(job->batch->output, "mirrors");
+    hide(job, job->batch->file, argv);
+    hide(job, batch_source_is_url(source) ? mirrors : source, argv);
+}
+
 static struct strv agent_command(const struct job *job, bool resumes)
 {
     struct strv argv = command(job, "agent");
     strv_add(&argv, "--json");
-    strv_extend(&argv, job->batch->agent_arguments);
+    const struct strv *given = job->batch->agent_arguments;
+    for (size_t i = 0; i < given->len; i++)
+        if (!resumes || !text_after(given->items[i], "--attempts="))
+            strv_add(&argv, given->items[i]);
+    if (job->has_checkout)
+        hide_solutions(job, &argv);
     for (size_t i = 0; i < job->task->setup.len; i++)
         strv_printf(&argv, "--setup=%s", job->task->setup.items[i]);
     for (size_t i = 0; i < job->task->verify.len; i++)
@@ -126,8 +152,8 @@ static int run_agent(const struct job *job, bool resumes, struct error *err)
 }
 
 struct progress {
-    bool has_begun;
-    cJSON *result; /* the last event, if it is one */
+    bool has_begun; /* in a box that is still there, and on this machine */
+    cJSON *result;  /* the last event, if it is one */
     char *model;
 };
 
@@ -135,6 +161,15 @@ static void free_progress(struct progress *progress)
 {
     json_free(&progress->result);
     free(TAKE(progress->model));
+    progress->has_begun = false;
+}
+
+static void note_start(struct progress *progress, const cJSON *event)
+{
+    AUTO_FREE char *folder = text_unescape_path(json_get_string(event, "folder") ?: "");
+    progress->has_begun = access(folder, F_OK) == 0;
+    free(progress->model);
+    progress->model = xstrdup_or_null(json_get_string(event, "model"));
 }
 
 static void read_progress(const struct job *job, struct progress *progress)
@@ -147,9 +182,8 @@ static void read_progress(const struct job *job, struct progress *progress)
         AUTO_JSON *event = NULL;
         json_parse(at, (size_t)(end - at), 0, &event, NULL);
         const char *type = json_get_string(event, "type");
-        progress->has_begun = true;
-        if (!progress->model)
-            progress->model = xstrdup_or_null(json_get_string(event, "model"));
+        if (type && streq(type, "start"))
+            note_start(progress, event);
         json_free(&progress->result);
         if (type && streq(type, "result"))
             progress->result = TAKE(event);
@@ -175,11 +209,9 @@ static int start_afresh(const struct job *job, struct error *err)
 static int work(const struct job *job, struct progress *progress, struct error *err)
 {
     read_progress(job, progress);
-    if (is_final(progress->result) && run_plain(job, "log", NULL, NULL) == 0)
+    if (is_final(progress->result) && progress->has_begun)
         return 0;
-    int status = progress->has_begun ? run_agent(job, true, err) : EXIT_USAGE;
-    if (status == EXIT_USAGE)
-        status = start_afresh(job, err);
+    int status = progress->has_begun ? run_agent(job, true, err) : start_afresh(job, err);
     if (status < 0)
         return -1;
     read_progress(job, progress);
@@ -249,11 +281,10 @@ static void free_job(struct job *job)
     fd_close(&job->fd);
 }
 
-/* A folder that is named without a commit is the workspace itself, uncommitted work and all. */
 static void place_job(struct job *job)
 {
     AUTO_FREE char *source = batch_source(job->batch, job->task);
-    job->has_checkout = job->task->commit || batch_source_is_url(source);
+    job->has_checkout = batch_needs_checkout(job->task);
     job->workspace = job->has_checkout ? path_join(job->folder, "checkout") : TAKE(source);
     job->box = job->has_checkout
                    ? xstrdup("default")

@@ -10,7 +10,7 @@
 
 #include <fcntl.h>
 
-enum { PLAN_FORMAT = 1, MAX_SHARDS = 1000000 };
+enum { PLAN_FORMAT = 1 };
 
 /* Each is summed over all tasks, and over the resolved ones alone. */
 static const char *const measures[] = {"steps",         "repair_rounds", "files_changed",
@@ -80,7 +80,7 @@ static int add_plan(struct gathering *gathering, const char *folder, const char 
     if (json_read_file(AT_FDCWD, path, BATCH_MAX_FILE, &plan, err) < 0)
         return -1;
     int64_t count = json_get_int(plan, "shards", 0);
-    if (json_get_int(plan, "format", 0) != PLAN_FORMAT || count < 1 || count > MAX_SHARDS)
+    if (json_get_int(plan, "format", 0) != PLAN_FORMAT || count < 1 || count > BATCH_MAX_SHARDS)
         return error_set(err, "%s is not a plan that this cordon can read", path);
     if (gathering->shard_count && gathering->shard_count != count) {
         error_set(err, "%s is from a batch with another number of shards", path);

@@ -7,6 +7,8 @@
 
 #include <stdio.h>
 
+enum { BATCH_MAX_SHARDS = 1000000 };
+
 struct batch_shard {
     int number; /* from 1 */
     int count;

@@ -1,6 +1,7 @@
 #include "agent/batch_tasks.h"
 
 #include "agent/agent.h"
+#include "agent/runner.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/table.h"
@@ -47,6 +48,9 @@ static int read_commands(const cJSON *item, const char *key, struct strv *out, s
          one = one == value ? NULL : one->next) {
         if (!cJSON_IsString(one))
             return error_set(err, "\"%s\" must be a command or a list of them", key);
+        if (strlen(one->valuestring) > RUNNER_MAX_COMMAND)
+            return error_set(err, "\"%s\" has a command of over %d KiB", key,
+                             RUNNER_MAX_COMMAND >> 10);
         if (!is_blank(one->valuestring, strlen(one->valuestring)))
             strv_add(out, one->valuestring);
     }
@@ -122,11 +126,23 @@ static void add_task(struct batch_tasks *tasks, struct table *ids, const cJSON *
     *PUSH(tasks->items, tasks->count) = task;
 }
 
+static size_t line_length(const char *text, size_t len)
+{
+    size_t end = 0;
+    while (end < len && text[end] != '\n' && text[end] != '\r')
+        end++;
+    return end;
+}
+
+static bool is_hopeless(const struct batch_tasks *tasks)
+{
+    return tasks->problems.len > BATCH_MAX_PROBLEMS;
+}
+
 static void parse_lines(const char *text, size_t len, struct batch_tasks *tasks, struct table *ids)
 {
-    for (size_t at = 0, number = 1; at < len; number++) {
-        const char *end = memchr(text + at, '\n', len - at);
-        size_t line_len = end ? (size_t)(end - text) - at : len - at;
+    for (size_t at = 0, number = 1; at < len && !is_hopeless(tasks); number++) {
+        size_t line_len = line_length(text + at, len - at);
         AUTO_JSON *item = NULL;
         AUTO_ERROR why = {0};
         if (!is_blank(text + at, line_len) && json_parse(text + at, line_len, 0, &item, &why) < 0) {
@@ -135,32 +151,47 @@ static void parse_lines(const char *text, size_t len, struct batch_tasks *tasks,
         } else if (item) {
             add_task(tasks, ids, item, "line", number);
         }
-        at += line_len + 1;
+        at += line_len;
+        at += at + 1 < len && text[at] == '\r' && text[at + 1] == '\n' ? 2 : 1;
     }
+}
+
+static int parse_whole(const char *text, size_t len, struct batch_tasks *tasks, struct table *ids,
+                       struct error *err)
+{
+    AUTO_JSON *whole = NULL;
+    if (json_parse(text, len, 0, &whole, err) < 0)
+        return error_hint(err, "write one task on each line, or all of them in one array");
+    size_t number = 0;
+    for (const cJSON *item = cJSON_IsArray(whole) ? whole->child : whole;
+         item && !is_hopeless(tasks); item = item->next)
+        add_task(tasks, ids, item, "item", ++number);
+    return 0;
+}
+
+/* An array, or one task that is spread over lines and so starts with a brace on its own. */
+static bool is_one_value(const char *text, size_t len)
+{
+    size_t at = 0;
+    while (at < len && isspace((unsigned char)text[at]))
+        at++;
+    if (at == len || text[at] != '{')
+        return at < len && text[at] == '[';
+    at++;
+    return is_blank(text + at, line_length(text + at, len - at));
 }
 
 int batch_tasks_parse(const char *text, size_t len, struct batch_tasks *out, struct error *err)
 {
     *out = (struct batch_tasks){0};
     AUTO_TABLE ids = {0};
-    AUTO_JSON *whole = NULL;
-    size_t start = 0;
-    while (start < len && isspace((unsigned char)text[start]))
-        start++;
-    const char *line_end = memchr(text + start, '\n', len - start);
-    bool is_array = start < len && text[start] == '[';
-    /* A task that is spread over lines starts with a brace on its own. */
-    bool is_spread = line_end && text[start] == '{' &&
-                     is_blank(text + start + 1, (size_t)(line_end - text) - start - 1);
-    if (!is_array && !is_spread) {
+    if (!is_one_value(text, len))
         parse_lines(text, len, out, &ids);
-        return 0;
-    }
-    if (json_parse(text, len, 0, &whole, err) < 0)
-        return error_hint(err, "write one task on each line, or all of them in one array");
-    size_t number = 0;
-    for (const cJSON *item = is_array ? whole->child : whole; item; item = item->next)
-        add_task(out, &ids, item, "item", ++number);
+    else if (parse_whole(text, len, out, &ids, err) < 0)
+        return -1;
+    if (is_hopeless(out))
+        return error_set(err, "more than %d entries are no tasks, starting with %s",
+                         BATCH_MAX_PROBLEMS, out->problems.items[0]);
     return 0;
 }
 

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/strv.h"
 
-enum { BATCH_MAX_FILE = 1 << 30, BATCH_MAX_ID = 200 };
+enum { BATCH_MAX_FILE = 1 << 30, BATCH_MAX_ID = 200, BATCH_MAX_PROBLEMS = 1000 };
 
 /* Of an instance, only these are read: never its patches, hints or lists of tests. */
 struct batch_task {
@@ -26,7 +26,7 @@ struct batch_tasks {
 
 #define AUTO_BATCH_TASKS CLEANUP(batch_tasks_free) struct batch_tasks
 
-/* Fails only if the text as a whole cannot be read. */
+/* Fails only if the text as a whole cannot be read, or has too many problems. */
 int batch_tasks_parse(const char *text, size_t len, struct batch_tasks *out, struct error *err);
 void batch_tasks_free(struct batch_tasks *tasks);
 

@@ -10,7 +10,7 @@
 
 #include <fcntl.h>
 
-enum { MAX_JOBS = 1024, MAX_SHARDS = 1000000 };
+enum { MAX_JOBS = 1024 };
 
 static const struct cli_option options[] = {
     {"output", 'o', "DIR", "keep the results here, and resume from them"},
@@ -57,14 +57,31 @@ static void list_agent_arguments(const struct cli_args *args, const char *cwd, s
 
 /* A slip in an option should fail once and at once, not in every task. */
 static int check_agent_options(const struct cli_args *args, const char *output, const char *cwd,
-                               struct error *err)
+                               bool with_model, struct error *err)
 {
     const struct workspace nowhere = {.root = (char *)output, .cwd = (char *)cwd};
     AUTO_POLICY policy = {0};
     AUTO_AGENT_OPTIONS read = {0};
-    if (cli_load_policy(args, &nowhere, "agent", &policy, err) < 0)
+    if (cli_load_policy(args, &nowhere, "agent", &policy, err) < 0 ||
+        cli_read_agent_options(args, &policy, &read, err) < 0)
         return -1;
-    return cli_read_agent_options(args, &policy, &read, err);
+    struct llm *llm = NULL;
+    int opened = with_model ? llm_open(&read.options.llm, &llm, err) : 0;
+    llm_close(llm);
+    return opened;
+}
+
+/* A task in a folder of the user's may get its model from the settings for that workspace. */
+static bool needs_usual_model(const char *output, struct batch_shard shard,
+                              const struct batch_tasks *tasks)
+{
+    for (size_t i = (size_t)shard.number - 1; i < tasks->count; i += (size_t)shard.count) {
+        const struct batch_task *task = &tasks->items[i];
+        AUTO_JSON *result = batch_job_result(output, task->id, task);
+        if (!result && batch_needs_checkout(task))
+            return true;
+    }
+    return false;
 }
 
 static int read_shard(const char *text, struct batch_shard *shard, struct error *err)
@@ -75,7 +92,7 @@ static int read_shard(const char *text, struct batch_shard *shard, struct error 
     size_t len = strcspn(text, "/");
     AUTO_FREE char *first = xstrndup(text, len);
     int64_t number = 0, count = 0;
-    if (!text[len] || units_parse_int(text + len + 1, 1, MAX_SHARDS, &count, NULL) < 0 ||
+    if (!text[len] || units_parse_int(text + len + 1, 1, BATCH_MAX_SHARDS, &count, NULL) < 0 ||
         units_parse_int(first, 1, count, &number, NULL) < 0)
         return error_usage(err, "--shard takes I/N with I from 1 to N, not '%s'", text);
     *shard = (struct batch_shard){(int)number, (int)count};
@@ -158,16 +175,15 @@ static int run_tasks(const struct cli_args *args, const char *output, const char
     AUTO_FREE char *path = path_absolute(cwd, args->operands.items[0]);
     AUTO_BATCH_TASKS tasks = {0};
     if (read_shard(cli_value(args, "shard"), &shard, err) < 0 ||
-        check_agent_options(args, output, cwd, err) < 0 ||
-        read_tasks(path, args->operands.items[0], &tasks, err) < 0)
+        read_tasks(path, args->operands.items[0], &tasks, err) < 0 ||
+        check_agent_options(args, output, cwd, needs_usual_model(output, shard, &tasks), err) < 0)
         return -1;
-    AUTO_FREE char *origin = path_parent(path);
     AUTO_FREE char *repositories = !place                       ? xstrdup("https://github.com")
                                    : batch_source_is_url(place) ? xstrdup(place)
                                                                 : path_absolute(cwd, place);
     AUTO_STRV arguments = {0};
     list_agent_arguments(args, cwd, &arguments);
-    const struct batch batch = {output,     origin,    repositories,
+    const struct batch batch = {output,     path,      repositories,
                                 &arguments, (int)jobs, cli_flag(args, "rm")};
     return run_shard(args, &batch, shard, &tasks, err);
 }
