@@ -4,7 +4,9 @@ import contextlib
 import ctypes
 import json
 import os
+import shutil
 import signal
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -56,7 +58,8 @@ def toolchains(bench: Bench) -> None:
 @contextlib.contextmanager
 def podman(bench: Bench, tree: Path) -> Iterator[Command]:
     """The host's /usr stands in for an image, so nothing is pulled or unpacked."""
-    root, runtime = bench.make("rootfs"), bench.make("run")
+    # Its clean-up refuses a run folder of over 50 characters, and each run then waits 20 s.
+    root, runtime = bench.make("rootfs"), Path(tempfile.mkdtemp(dir="/tmp"))
     for name in USR_LINKS:
         (root / name).symlink_to(os.readlink(f"/{name}"))
     base = bench.command(
@@ -74,6 +77,7 @@ def podman(bench: Bench, tree: Path) -> Iterator[Command]:
             base.plus("unshare", "rm", "-rf", root).output()
         for record in runtime.glob("libpod/tmp/pause.pid"):
             os.kill(int(record.read_text()), signal.SIGKILL)
+        shutil.rmtree(runtime, ignore_errors=True)
 
 
 def node_env(bench: Bench) -> dict[str, str]:

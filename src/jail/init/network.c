@@ -1,6 +1,5 @@
 #include "jail/init/network.h"
 
-#include "base/cpu.h"
 #include "base/fd.h"
 
 #include <errno.h>
@@ -45,7 +44,7 @@ static void *make_namespace(void *argument)
 void network_maker_start(struct network_maker *maker)
 {
     *maker = (struct network_maker){.socket = -1};
-    maker->threaded = cpu_start_thread(&maker->thread, make_namespace, maker) == 0;
+    maker->threaded = pthread_create(&maker->thread, NULL, make_namespace, maker) == 0;
 }
 
 int network_maker_finish(struct network_maker *maker, struct error *err)
