@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 from support.project import CORDON, PATIENCE, wait_for
@@ -214,6 +215,27 @@ def test_a_host_edit_during_the_command_is_a_conflict(project, edit):
         os.rename(project.root / "other", project.root / "d")
     finish(process)
     assert "d/f" in project.cordon("apply", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "deed",
+    [
+        "os.setxattr('.', 'user.left', b'1')",
+        "os.setxattr('.', 'user.overlay.left', b'1')",
+        "os.utime('.', (1, 1))",
+        "os.chmod('.', 0o500)",
+        "os.mkdir('left')",
+    ],
+)
+def test_one_throwaway_shows_nothing_of_the_last(project, deed):
+    look = "s = os.stat('.'); print(s.st_mode, s.st_mtime > 1, os.listdir(), os.listxattr('.'))"
+
+    def run(code):
+        return project.cordon("run", "--rm", sys.executable, "-Sc", f"import os; {code}").stdout
+
+    fresh = run(look)
+    assert run(f"{deed}; {look}") != fresh
+    assert run(look) == fresh
 
 
 def test_throwaway_runs_leave_nothing(project):

@@ -88,7 +88,7 @@ static int create(struct box *box, const char *name, const struct box_state *con
     else if (name)
         set_name(box, name);
     else
-        renameat(box->store.fd, BOX_SPARE_WORK, box->fd, "work");
+        box_spare_take(box);
     box->is_throwaway = result == 0 && !name;
     box->last_at_birth = box->state.last;
     return result;
@@ -229,10 +229,9 @@ int box_discard(struct box *box, struct error *err)
 {
     if (box->is_throwaway && is_unchanged_fork(box)) {
         box->is_throwaway = false;
+        box_spare_leave(box);
         if (fs_remove_tree(box->store.layers_fd, box->state.top, err) < 0)
             return -1;
-        /* This fails if there is a spare already. */
-        renameat(box->fd, "work", box->store.fd, BOX_SPARE_WORK);
         return fs_remove_tree(AT_FDCWD, box->folder, err);
     }
     box->is_throwaway = false;

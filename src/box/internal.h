@@ -25,10 +25,6 @@ struct box {
     struct box_state state;
 };
 
-/* In the store: the work folders of the last throwaway, which hold none of its files. The next one
- * takes them, since making and removing folders is most of what a throwaway costs. */
-#define BOX_SPARE_WORK "spare-work"
-
 /* The journal's lock, and a hold on the store. Taking it brings box->state up to date. */
 struct box_lock {
     struct box *box;
@@ -69,6 +65,13 @@ int box_live_fold(struct box *box, const struct box_run *run, const char *key,
                   struct error *err);
 int box_live_snapshot(struct box *box, const struct box_run *run, const struct box_step *step,
                       struct error *err);
+
+/* spare.c: the empty folders of the last throwaway. The next one takes them, since making and
+ * removing folders is most of what a throwaway costs. */
+void box_spare_take(const struct box *box);
+/* Takes the top layer and the work folders out of the box, if they can serve again. */
+void box_spare_leave(const struct box *box);
+void box_spare_abandon(const struct box_store *store);
 
 /* merge.c: shortens the stacks that have grown too deep. One that it cannot shorten stays as it is.
  */

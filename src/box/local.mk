@@ -18,6 +18,7 @@ libcordon_a_SOURCES += \
 	src/box/run.c src/box/run.h \
 	src/box/scan.c src/box/scan.h \
 	src/box/seal.c \
+	src/box/spare.c \
 	src/box/store.c src/box/store.h \
 	src/box/sweep.c src/box/sweep.h \
 	src/box/top.c src/box/top.h \

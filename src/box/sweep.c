@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 
 static bool is_throwaway(const char *name)
 {
@@ -134,18 +133,10 @@ static int find_unused(const struct box_store *store, struct strv *doomed, struc
     return 0;
 }
 
-/* Moved first, so that no throwaway takes them while they are being removed. */
-static void abandon_spare_work(const struct box_store *store)
-{
-    AUTO_FREE char *unique = fs_random_name(BOX_ID_DIGITS);
-    AUTO_FREE char *gone = xasprintf("boxes/" BOX_THROWAWAY_PREFIX "%s", unique);
-    renameat(store->fd, BOX_SPARE_WORK, store->fd, gone);
-}
-
 int box_sweep(const struct box_store *store, struct error *err)
 {
     AUTO_STRV doomed = {0};
-    abandon_spare_work(store);
+    box_spare_abandon(store);
     if (find_unused(store, &doomed, err) < 0)
         return -1;
     for (size_t i = 0; i < doomed.len; i++) {
