@@ -4,18 +4,6 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <string.h>
-
-/* Those that run or wait for a CPU now, the caller among them. */
-static long count_runnable(void)
-{
-    AUTO_BUF text = {0};
-    fs_read_file(AT_FDCWD, "/proc/loadavg", 256, &text, NULL);
-    const char *field = buf_str(&text);
-    for (int skipped = 0; field && skipped < 3; skipped++)
-        field = strchr(field + !!skipped, ' ');
-    return field ? strtol(field, NULL, 10) : 0;
-}
 
 int cpu_count_spare(void)
 {
@@ -23,7 +11,18 @@ int cpu_count_spare(void)
     return sched_getaffinity(0, sizeof(allowed), &allowed) < 0 ? 0 : CPU_COUNT(&allowed) - 1;
 }
 
-/* Behind a busy task, the one that is moved would wait for longer than it has work to do. */
+bool cpu_has_idle(void)
+{
+    enum { RUNNABLE_FIELD = 3 };
+    AUTO_BUF text = {0};
+    AUTO_STRV fields = {0};
+    fs_read_file(AT_FDCWD, "/proc/loadavg", 256, &text, NULL);
+    strv_split(&fields, buf_str(&text), text.len, ' ');
+    /* The caller is one of those that can run. */
+    return fields.len > RUNNABLE_FIELD &&
+           strtol(fields.items[RUNNABLE_FIELD], NULL, 10) <= cpu_count_spare();
+}
+
 static bool find_others(cpu_set_t *allowed, cpu_set_t *others)
 {
     int own = sched_getcpu();
@@ -31,24 +30,19 @@ static bool find_others(cpu_set_t *allowed, cpu_set_t *others)
         return false;
     *others = *allowed;
     CPU_CLR(own, others);
-    return CPU_COUNT(others) > 0 && count_runnable() <= CPU_COUNT(allowed);
+    return CPU_COUNT(others) > 0;
 }
 
-void cpu_move_away(pid_t pid)
+void cpu_move_child(pid_t pid)
 {
     cpu_set_t allowed, others;
     if (find_others(&allowed, &others) && sched_setaffinity(pid, sizeof(others), &others) == 0)
         sched_setaffinity(pid, sizeof(allowed), &allowed);
 }
 
-int cpu_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+void cpu_move_thread(pthread_t thread)
 {
     cpu_set_t allowed, others;
-    int code = pthread_create(thread, NULL, run, argument);
-    if (!code && sched_getcpu() >= 0 && sched_getaffinity(0, sizeof(allowed), &allowed) == 0) {
-        others = allowed;
-        CPU_CLR(sched_getcpu(), &others);
-        pthread_setaffinity_np(*thread, sizeof(others), &others);
-    }
-    return code;
+    if (find_others(&allowed, &others))
+        pthread_setaffinity_np(thread, sizeof(others), &others);
 }

@@ -243,7 +243,7 @@ static int follow(struct run *run, struct error *err)
     run->timeout = clock_deadline(run->command->timeout_ms);
     run->watch_from = limits_wants_watch(jail->limits) ? began + LIMITS_WATCH_AFTER_MS : 0;
     run->next_tick = run->command->tick ? began + run->command->tick_ms : 0;
-    session_close_leftovers(jail, false);
+    session_tidy(jail, false);
     while (jail->news.running)
         if (step(run, err) < 0)
             return -1;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "jail/cgroup.h"
 #include "jail/session.h"
+#include "jail/work.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -23,38 +24,13 @@ static void tell_limits_of_layers(struct jail *jail, const struct jail_stack *st
     limits_set_layers(jail->limits, &uppers);
 }
 
-/* A volatile mount leaves this mark in its work folder, which fails the next one. */
-static const char *const volatile_mark[] = {"work", "incompat", "volatile", "dirty"};
-
-/* Removing it by name is far cheaper than finding it. A folder stays open, so that the disk frees
- * it later. */
-static void remove_mark(struct jail *jail, int parent, size_t depth)
-{
-    const char *name = volatile_mark[depth];
-    bool is_folder = depth + 1 < ARRAY_LEN(volatile_mark);
-    if (is_folder) {
-        /* The kernel makes them with mode 000. No command can reach them, so none is a link. */
-        (void)!fchmodat(parent, name, S_IRWXU, 0);
-        int folder = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (folder < 0)
-            return;
-        session_close_later(jail, folder);
-        remove_mark(jail, folder, depth + 1);
-    }
-    unlinkat(parent, name, is_folder ? AT_REMOVEDIR : 0);
-}
-
 static int clear_work_folders(struct jail *jail, const struct jail_stack *stacks, struct error *err)
 {
-    session_close_leftovers(jail, true);
+    session_tidy(jail, true);
     for (size_t i = 0; i < jail->plan->volume_count; i++) {
         AUTO_FREE char *path = path_join(jail->store, stacks[i].work);
-        AUTO_FD work = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (work < 0)
-            return error_sys(err, "cannot open %s", path);
-        remove_mark(jail, work, 0);
-        if (fs_remove_tree(work, volatile_mark[0], err) < 0)
-            return error_wrap(err, "in %s", path);
+        if (work_set_aside(path, &jail->spent, err) < 0)
+            return -1;
     }
     return 0;
 }
@@ -68,6 +44,7 @@ static int send_setup(struct jail *jail, const struct jail_config *config, struc
         .store = jail->store,
         .filter = jail->filter,
         .limits = limits_entry(jail->limits),
+        .spreads = jail->init.spreads,
         .host = self,
         .lock = config->lock_fd,
     };
@@ -249,12 +226,12 @@ void jail_stop(struct jail *jail)
         return;
     if (!jail->failed)
         jail_halt(jail);
-    session_close_leftovers(jail, true);
+    session_tidy(jail, true);
     launch_end(&jail->init);
     limits_close(jail->limits);
     filter_free(&jail->filter);
     table_free(&jail->refusals);
-    free(jail->leftovers);
+    strv_free(&jail->spent);
     free(jail->store);
     free(jail);
 }

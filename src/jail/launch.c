@@ -155,6 +155,7 @@ int launch_begin(struct launch *out, enum diagnose_step *step, struct error *err
     char *no_env[] = {NULL};
     struct child child = {program,       uid_map,     gid_map, env.len ? env.items : no_env,
                           their_channel, their_report};
+    bool spreads = cpu_has_idle();
     /* Starting in the middle suits a stack that grows either way. */
     _Alignas(64) char stack[CHILD_STACK];
     pid_t pid = clone(run_child, stack + CHILD_STACK / 2, NAMESPACES | SIGCHLD, &child);
@@ -162,8 +163,9 @@ int launch_begin(struct launch *out, enum diagnose_step *step, struct error *err
         *step = DIAGNOSE_NAMESPACES;
         return error_sys(err, "cannot make the jail's namespaces");
     }
-    cpu_move_away(pid);
-    *out = (struct launch){.pid = pid, .channel = fd_take(&channel), .report = fd_take(&report)};
+    if (spreads)
+        cpu_move_child(pid);
+    *out = (struct launch){pid, fd_take(&channel), fd_take(&report), spreads};
     return 0;
 }
 

@@ -9,7 +9,8 @@
 struct launch {
     pid_t pid; /* 0: there is none */
     int channel;
-    int report; /* ends unused once init runs */
+    int report;   /* ends unused once init runs */
+    bool spreads; /* a CPU was idle, so the start is worth spreading over several */
 };
 
 #define LAUNCH_NONE ((struct launch){.channel = -1, .report = -1})

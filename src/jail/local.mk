@@ -9,7 +9,8 @@ libcordon_a_SOURCES += \
 	src/jail/setup.c src/jail/setup.h \
 	src/jail/signals.c src/jail/signals.h \
 	src/jail/streams.c src/jail/streams.h \
-	src/jail/terminal.c src/jail/terminal.h
+	src/jail/terminal.c src/jail/terminal.h \
+	src/jail/work.c src/jail/work.h
 
 pkglibexec_PROGRAMS += cordon-init
 cordon_init_SOURCES = \

@@ -2,13 +2,13 @@
 
 #include "base/clock.h"
 #include "base/remark.h"
+#include "jail/work.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MAX_ERRNO = 4095, MAX_WAIT_STATUS = 0xffff, MAX_REFUSALS = 200 };
 
@@ -26,17 +26,11 @@ int session_fail(struct jail *jail, int code, struct error *err)
     return error_code(err, code, "cannot talk to the jail: %s", strerror(code));
 }
 
-void session_close_later(struct jail *jail, int fd)
-{
-    jail->leftovers = xreallocarray(jail->leftovers, jail->leftover_count + 1, sizeof(fd));
-    jail->leftovers[jail->leftover_count++] = fd;
-}
-
-void session_close_leftovers(struct jail *jail, bool all)
+void session_tidy(struct jail *jail, bool all)
 {
     struct pollfd channel = {.fd = jail->init.channel, .events = POLLIN};
-    while (jail->leftover_count && (all || poll(&channel, 1, 0) == 0))
-        close(jail->leftovers[--jail->leftover_count]);
+    while (jail->spent.len && (all || poll(&channel, 1, 0) == 0))
+        work_remove_next(&jail->spent);
 }
 
 int session_send(struct jail *jail, enum channel_type type, const struct buf *body, const int *fds,
@@ -122,7 +116,7 @@ int session_take_news(struct jail *jail, struct error *err)
 int session_await(struct jail *jail, int *fd, struct error *err)
 {
     int64_t deadline = clock_deadline(SESSION_PATIENCE_MS);
-    session_close_leftovers(jail, false);
+    session_tidy(jail, false);
     AUTO_MESSAGE message = {0};
     for (;;) {
         if (receive(jail, deadline, &message, err) < 0)

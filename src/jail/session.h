@@ -23,9 +23,8 @@ struct jail {
     struct launch init;
     bool failed;
     struct session_news news;
-    int64_t elapsed_ms; /* of the last command */
-    int *leftovers;
-    size_t leftover_count;
+    int64_t elapsed_ms;    /* of the last command */
+    struct strv spent;     /* see work.h */
     struct table refusals; /* those that have been remarked on */
 };
 
@@ -43,10 +42,7 @@ int session_await(struct jail *jail, int *fd, struct error *err);
 int session_take_news(struct jail *jail, struct error *err);
 /* Returns a descriptor from init. */
 int session_open(struct jail *jail, enum channel_handle handle, struct error *err);
-/* Takes over the last descriptor of a folder that has been removed. Closing it frees the folder's
- * blocks, which may wait for the disk, so that is done while the host would be waiting for init. */
-void session_close_later(struct jail *jail, int fd);
-/* Closes them until init has something to say, or else `all` of them. */
-void session_close_leftovers(struct jail *jail, bool all);
+/* Removes spent work folders until init has something to say, or else `all` of them. */
+void session_tidy(struct jail *jail, bool all);
 /* Kills the jail, and returns -1 with an error that gives `code` as the cause. */
 int session_fail(struct jail *jail, int code, struct error *err);

@@ -15,6 +15,7 @@ struct setup {
     char *store;
     struct filter filter;
     struct limits_entry limits;
+    bool spreads; /* see struct launch */
     int host;
     int lock;
 };

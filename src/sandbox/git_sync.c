@@ -420,6 +420,13 @@ static int sync_repo(struct sandbox *sandbox, struct box *box, const struct box_
     return reconcile(&sync);
 }
 
+bool sandbox_git_is_due(const struct box *box)
+{
+    AUTO_BOX_REPOS repos = box_repos_find(box_workspace(box));
+    AUTO_FREE char *present = box_repos_note(&repos);
+    return repos.count && !same(present, box_note(box));
+}
+
 int sandbox_git_sync(struct sandbox *sandbox, struct box *box, struct error *err)
 {
     AUTO_BOX_REPOS repos = box_repos_find(box_workspace(box));

@@ -5,6 +5,8 @@
 
 #include "sandbox/sandbox.h"
 
+/* Whether the host has moved since the last time, so that there is anything to do. */
+bool sandbox_git_is_due(const struct box *box);
 /* No process may be running. It runs git in the jail only if the host has moved since the last
  * time. */
 int sandbox_git_sync(struct sandbox *sandbox, struct box *box, struct error *err);

@@ -189,8 +189,11 @@ static int start_jail(struct sandbox *sandbox, const struct policy *policy, stru
         .cache_dir = cache,
         .lock_fd = box_top_lock_fd(sandbox->top),
     };
-    if (jail_start(&config, &sandbox->jail, err) < 0 || start_top(sandbox, err) < 0 ||
-        jail_await_start(sandbox->jail, err) < 0)
+    if (jail_start(&config, &sandbox->jail, err) < 0 || start_top(sandbox, err) < 0)
+        return -1;
+    /* Looked at now, while init is mounting. */
+    sandbox->is_new_mount = sandbox->follows_git && sandbox_git_is_due(sandbox->box);
+    if (jail_await_start(sandbox->jail, err) < 0)
         return -1;
     return network_start(sandbox->network, sandbox->jail, box_folder(sandbox->box), err);
 }

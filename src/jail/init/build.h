@@ -34,6 +34,7 @@ struct build {
     bool obstructed;
     struct strv to_seal; /* mounts that become read-only once they hold their mount points */
     enum diagnose_step step;
+    bool spreads;
     struct build_job *jobs;
     size_t job_count;
     atomic_size_t next_job;

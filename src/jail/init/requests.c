@@ -47,6 +47,7 @@ static int handle_setup(struct init *init, struct channel_message *request, stru
         return malformed(err);
     if (root_open(&init->root, &init->setup.plan, init->setup.store, err) < 0)
         return -1;
+    init->root.spreads = init->setup.spreads;
     if (handle_mount(init, request, out, err) < 0)
         return -1;
     int networked = network_maker_finish(&init->network, err);

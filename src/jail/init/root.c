@@ -291,7 +291,9 @@ int root_enter(struct root *root, const struct jail_stack *stacks, enum diagnose
             .stacks = stacks,
             .kept = root->kept,
             .points_on_top = on_top,
+            .spreads = root->spreads,
         };
+        root->spreads = false;
         root->entered = build_tree(&build, root, err) == 0;
         strv_free(&build.to_seal);
         *step = build.step;

@@ -9,9 +9,10 @@
 struct root {
     const struct jail_plan *plan;
     const char *store;
-    int outside; /* the namespace that mirrors the host */
-    int *kept;   /* for each mount: a detached copy of its tmpfs once a tree has ended, else -1 */
-    int top;     /* the root of a tree that is begun and waits for the plan's mounts, or -1 */
+    int outside;  /* the namespace that mirrors the host */
+    int *kept;    /* for each mount: a detached copy of its tmpfs once a tree has ended, else -1 */
+    int top;      /* the root of a tree that is begun and waits for the plan's mounts, or -1 */
+    bool spreads; /* the next tree's overlays are to be mounted on other CPUs */
     bool entered;
 };
 

@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/mount.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
@@ -162,12 +161,14 @@ void build_start_volumes(struct build *build)
                 .mount = &build->plan->mounts[i],
                 .path = xasprintf(BUILD_STAGE "/volume%zu", i),
             };
-    cpu_set_t cpus;
-    size_t spare = sched_getaffinity(0, sizeof(cpus), &cpus) < 0 ? 0 : (size_t)CPU_COUNT(&cpus) - 1;
+    size_t spare = (size_t)cpu_count_spare();
     while (build->worker_count < ARRAY_LEN(build->workers) && build->worker_count < spare &&
            build->worker_count < build->job_count &&
-           cpu_start_thread(&build->workers[build->worker_count], work, build) == 0)
+           pthread_create(&build->workers[build->worker_count], NULL, work, build) == 0) {
+        if (build->spreads)
+            cpu_move_thread(build->workers[build->worker_count]);
         build->worker_count++;
+    }
 }
 
 static void finish_jobs(struct build *build)
