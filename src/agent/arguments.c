@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "llm/arguments.h"
 
 #include <strings.h>
 
@@ -57,15 +58,6 @@ static const struct type *type_of(const cJSON *property)
     return &types[0];
 }
 
-static bool is_required(const cJSON *schema, const char *name)
-{
-    const cJSON *item;
-    cJSON_ArrayForEach(item, json_get(schema, "required"))
-        if (cJSON_IsString(item) && streq(item->valuestring, name))
-            return true;
-    return false;
-}
-
 static bool convert_all(const cJSON *schema, const cJSON *given, cJSON *checked,
                         struct buf *problem)
 {
@@ -95,7 +87,7 @@ static bool convert_all(const cJSON *schema, const cJSON *given, cJSON *checked,
         json_add(checked, item->string, value);
     }
     cJSON_ArrayForEach(item, properties)
-        if (is_required(schema, item->string) && !json_get(checked, item->string)) {
+        if (llm_schema_requires(schema, item->string) && !json_get(checked, item->string)) {
             buf_printf(problem, "The argument \"%s\" is missing.", item->string);
             return false;
         }
@@ -112,6 +104,7 @@ cJSON *arguments_check(const char *tool, const cJSON *schema, const cJSON *given
     const cJSON *properties = json_get(schema, "properties"), *item;
     cJSON_ArrayForEach(item, properties)
         buf_printf(problem, " %s (%s%s)%s", item->string, type_of(item)->name,
-                   is_required(schema, item->string) ? "" : ", optional", item->next ? "," : ".");
+                   llm_schema_requires(schema, item->string) ? "" : ", optional",
+                   item->next ? "," : ".");
     return NULL;
 }

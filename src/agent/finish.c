@@ -66,11 +66,6 @@ static void confirm_listing(struct session *session, const struct listing *shown
     }
 }
 
-static void add_size(cJSON *event, const char *key, bool known, int64_t value)
-{
-    json_add(event, key, known ? cJSON_CreateNumber((double)value) : cJSON_CreateNull());
-}
-
 cJSON *finish_task(struct session *session, int worked, struct error *err)
 {
     struct task *task = &session->task;
@@ -98,9 +93,9 @@ cJSON *finish_task(struct session *session, int worked, struct error *err)
     json_add_string(result, "reason", session->reason);
     json_add_int(result, "steps", task->steps);
     json_add_int(result, "repair_rounds", task->repair_rounds);
-    add_size(result, "files_changed", listed, (int64_t)shown.paths.len);
-    add_size(result, "lines_added", listed, shown.lines_added);
-    add_size(result, "lines_removed", listed, shown.lines_removed);
+    report_add_count(result, "files_changed", listed ? (int64_t)shown.paths.len : -1);
+    report_add_count(result, "lines_added", listed ? shown.lines_added : -1);
+    report_add_count(result, "lines_removed", listed ? shown.lines_removed : -1);
     session_add_usage(result, &task->usage);
     return result;
 }

@@ -149,8 +149,7 @@ static void answer_call(struct loop *loop, const struct llm_call *call, const ch
     json_add_string(event, "name", call->name);
     json_add_bool(event, "failed", answer->failed);
     json_add_string(event, "text", buf_str(&text));
-    json_add(event, "snapshot",
-             answer->snapshot ? cJSON_CreateNumber(answer->snapshot) : cJSON_CreateNull());
+    report_add_count(event, "snapshot", answer->snapshot ?: -1);
     report_send(session->report, event);
 }
 

@@ -17,6 +17,11 @@ cJSON *report_new(const char *type)
     return event;
 }
 
+void report_add_count(cJSON *event, const char *key, int64_t count)
+{
+    json_add(event, key, count < 0 ? cJSON_CreateNull() : cJSON_CreateNumber((double)count));
+}
+
 static void deliver(const struct report *report, struct buf *out)
 {
     if (fd_write_all(report->fd, buf_str(out), out->len) < 0)

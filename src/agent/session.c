@@ -150,16 +150,11 @@ int session_survey(struct session *session, struct error *err)
     return found <= 0 ? found : read_patch(session, "ignore the dependencies", err);
 }
 
-static void add_count(cJSON *event, const char *key, int64_t count)
-{
-    json_add(event, key, count < 0 ? cJSON_CreateNull() : cJSON_CreateNumber((double)count));
-}
-
 void session_add_usage(cJSON *event, const struct llm_usage *usage)
 {
-    add_count(event, "input_tokens", usage->input_tokens);
-    add_count(event, "cached_tokens", usage->cached_tokens);
-    add_count(event, "output_tokens", usage->output_tokens);
+    report_add_count(event, "input_tokens", usage->input_tokens);
+    report_add_count(event, "cached_tokens", usage->cached_tokens);
+    report_add_count(event, "output_tokens", usage->output_tokens);
     json_add(event, "cost_usd",
              usage->cost_usd < 0 ? cJSON_CreateNull() : cJSON_CreateNumber(usage->cost_usd));
 }

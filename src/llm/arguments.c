@@ -16,6 +16,14 @@ const cJSON *llm_tool_find(const cJSON *tools, const char *name, size_t len)
     return NULL;
 }
 
+bool llm_schema_requires(const cJSON *schema, const char *name)
+{
+    for (const cJSON *item = llm_wire_first(schema, "required"); item; item = item->next)
+        if (cJSON_IsString(item) && streq(item->valuestring, name))
+            return true;
+    return false;
+}
+
 bool llm_arguments_hold_nul(const char *text, size_t len)
 {
     for (size_t i = 0; i + strlen("\\u0000") <= len; i++)

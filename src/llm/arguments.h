@@ -5,6 +5,7 @@
 
 /* The tool of that name among objects with "name", "description" and "parameters"; or NULL. */
 const cJSON *llm_tool_find(const cJSON *tools, const char *name, size_t len);
+bool llm_schema_requires(const cJSON *schema, const char *name);
 
 /* Whether JSON text has the escape for NUL, which parsing would turn into another character. */
 bool llm_arguments_hold_nul(const char *text, size_t len);

@@ -2,24 +2,17 @@
 
 #include "base/install.h"
 #include "base/text.h"
-#include "llm/format.h"
+#include "llm/arguments.h"
 
 #define PROMPT "data/printed-calls.txt"
 #define GAP "{tools}\n"
-
-static bool is_required(const cJSON *schema, const char *name)
-{
-    for (const cJSON *item = llm_wire_first(schema, "required"); item; item = item->next)
-        if (cJSON_IsString(item) && streq(item->valuestring, name))
-            return true;
-    return false;
-}
 
 static void add_argument(struct buf *out, const cJSON *schema, const cJSON *argument)
 {
     const char *type = json_get_string(argument, "type");
     const char *note = json_get_string(argument, "description");
-    buf_printf(out, "%s%s", argument->string, is_required(schema, argument->string) ? "" : "?");
+    buf_printf(out, "%s%s", argument->string,
+               llm_schema_requires(schema, argument->string) ? "" : "?");
     if (!type || cJSON_GetArraySize(argument) > (note ? 2 : 1)) {
         buf_add_str(out, ": ");
         json_print(out, argument);
