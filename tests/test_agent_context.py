@@ -169,6 +169,12 @@ def test_a_huge_window_is_not_filled(wrong):
     assert len(run.of("compaction")) == 1
 
 
+def test_a_huge_task_still_leaves_room_for_a_conversation(wrong):
+    flags = ["--context-tokens", "1000000"]
+    run = run_agent(wrong, [call("list_files"), DONE], *flags, task="-", input="word " * 170_000)
+    assert not run.of("compaction") and len(run.requests[1].messages) == 3
+
+
 def test_an_overflow_compacts_and_one_that_cannot_be_helped_is_an_error(wrong):
     run = run_agent(wrong, [answer("right"), overflow(), DONE], "--verify", QUICK)
     assert (run.outcome, len(run.requests[2].messages)) == ("verified", 1)

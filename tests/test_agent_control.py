@@ -128,12 +128,13 @@ def test_attempts_that_are_stopped_keep_their_work_and_resume(wrong, stop):
         return answer("right") if number(request) == "2" and "Go on." in request.last else DONE
 
     with ModelServer(first) as model:
-        process = start_until(wrong, model, "sleep 999", "--attempts", "2")
+        flags = ["--attempts", "2", "--setup", "touch tool", "--verify", "test -f tool"]
+        process = start_until(wrong, model, "sleep 999", *flags)
         assert any("sleep 999" in line for line in process.stdout)
         os.killpg(process.pid, stop)
         assert process.wait(PATIENCE) == (130 if stop == signal.SIGINT else -stop)
     one, two, _ = boxes(wrong)
-    assert (changed(wrong, "-b", one), changed(wrong, "-b", two)) == ({"by1"}, {"by2"})
+    assert [changed(wrong, "-b", box) - {"tool"} for box in (one, two)] == [{"by1"}, {"by2"}]
     run = run_agent(wrong, then, "--resume", task="Go on.")
     assert (run.outcome, run.result["steps"]) == ("verified", 4)
     assert (changed(wrong), boxes(wrong)) == ({"by2", "answer"}, ["default"])

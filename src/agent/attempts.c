@@ -3,6 +3,7 @@
 #include "agent/finish.h"
 #include "agent/interrupt.h"
 #include "agent/loop.h"
+#include "agent/prepare.h"
 #include "base/fs.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -68,6 +69,7 @@ static void free_field(struct field *field)
     free(field->attempts);
 }
 
+/* Returns whether the attempt had begun before. */
 static int take_up_work(struct session *session, struct buf *opening, struct error *err)
 {
     struct task *task = &session->task;
@@ -75,7 +77,7 @@ static int take_up_work(struct session *session, struct buf *opening, struct err
     if (task_load_work(session->folder, task, &cause) == 0) {
         if (box_head(session->box) != task->head)
             prompts_add(&session->prompts, opening, PROMPT_BOX_MOVED, NULL);
-        return 0;
+        return 1;
     }
     if (cause.code != ENOENT)
         return error_move(err, &cause);
@@ -100,15 +102,20 @@ be_attempt(struct session *session, const struct field *field, int events)
     options->max_tokens = options->max_tokens / session->task.attempts + 1;
     options->max_cost /= (double)session->task.attempts;
     AUTO_ERROR err = {0};
+    int resumed = 0;
     if (llm_open(&options->llm, &session->llm, &err) < 0 ||
         box_open(box_workspace(session->box), box_name(session->box), 0, &session->origin.box,
                  &err) < 0 ||
         session_enter(session, attempt->fork, attempt->folder, &err) < 0 ||
-        take_up_work(session, &opening, &err) < 0) {
+        (resumed = take_up_work(session, &opening, &err)) < 0) {
         report_remark(&report, "%s", err.message);
         _exit(EXIT_CORDON_FAILED);
     }
-    cJSON *result = finish_task(session, loop_run(session, buf_str(&opening), &err), &err);
+    /* The end of its last run took what the set-up wrote out of the box. */
+    int worked = resumed && session->task.setup.len ? prepare_set_up(session, &err) : 0;
+    if (worked == 0)
+        worked = loop_run(session, buf_str(&opening), &err);
+    cJSON *result = finish_task(session, worked, &err);
     if (err.hint)
         json_add_string(result, "hint", err.hint);
     report_send(&report, result);

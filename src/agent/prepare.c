@@ -64,7 +64,7 @@ static int look_around(struct session *session, struct error *err)
     return 0;
 }
 
-static int set_up(struct session *session, struct error *err)
+int prepare_set_up(struct session *session, struct error *err)
 {
     AUTO_TRIAL trial = {0};
     if (trial_set_up_box(session, &trial, err) < 0)
@@ -174,7 +174,7 @@ int prepare_task(struct session *session, struct error *err)
     struct task *task = &session->task;
     if (!task->prepared && !task->inherited && look_around(session, err) < 0)
         return -1;
-    if (task->setup.len && set_up(session, err) < 0)
+    if (task->setup.len && prepare_set_up(session, err) < 0)
         return -1;
     bool changed = session->options.verify.len || session->options.setup.len;
     if (session->ended || (task->prepared && !changed))

@@ -12,6 +12,15 @@
 /* However large the window, every step pays for the whole prompt. */
 enum { MAX_ROOM = 160000 };
 
+/* A task that took most of the room by itself would be compacted after every step. */
+static int64_t most_room(const struct task *task)
+{
+    int64_t tokens = 0;
+    for (char **text = task->instructions.items; *text; text++)
+        tokens += llm_estimate_tokens(*text, strlen(*text));
+    return 2 * tokens > MAX_ROOM ? 2 * tokens : MAX_ROOM;
+}
+
 int session_enter(struct session *session, struct box *box, const char *folder, struct error *err)
 {
     session->box = box;
@@ -23,8 +32,8 @@ int session_enter(struct session *session, struct box *box, const char *folder, 
     if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0 ||
         toolbox_new(box, &options, &session->tools, err) < 0)
         return -1;
-    session->room = MAX_ROOM;
-    session_limit_room(session, MAX_ROOM);
+    session->room = most_room(&session->task);
+    session_limit_room(session, session->room);
     return 0;
 }
 
