@@ -144,7 +144,7 @@ def test_llama_cpp_is_awaited_and_asked_about_its_template(folder, model):
         "chat_template_caps": {"supports_tools": False},
     }
     assert drive(folder, model.env, *ASK, context_tokens=9000).info["context_tokens"] == 4096
-    assert not model.requests[0].tools and '{"name":"view_file"' in model.requests[0].system
+    assert not model.requests[0].tools and "view_file {path" in model.requests[0].system
 
 
 def test_a_password_in_the_url_is_used_but_not_shown(folder, model):
