@@ -6,7 +6,7 @@ import sys
 import pytest
 from support import syscalls
 from support.diagnosis import assert_diagnosis, examine, failed
-from support.project import BUILD, CORDON, tree
+from support.project import BUILD, CORDON, need, tree
 
 NEWUSER = 0x10000000
 LIKE_DOCKER = [f"clone:{NEWUSER}", "clone3", "unshare", "mount", "pivot_root"]
@@ -42,6 +42,19 @@ def test_a_sound_machine_passes_and_nothing_is_left(repo):
     assert not failed(examine(repo, after("true"), status=0)), (
         "the other tests' wrapper is harmless"
     )
+
+
+def test_what_a_killed_doctor_left_is_removed_unless_another_is_at_work(project):
+    need("flock")
+    examine(project, status=0)
+    project.write({"trial-result/mine": ""}, project.state)
+    before = sorted(project.state.iterdir())
+    project.write({".cordon-trial-abcdef/work0/work/file": ""}, project.state)
+    (project.state / ".cordon-trial-abcdef/work0/work").chmod(0)
+    project.host("flock", "--shared", project.state, CORDON, "doctor")
+    assert sorted(project.state.iterdir()) != before
+    examine(project, status=0)
+    assert sorted(project.state.iterdir()) == before
 
 
 def test_it_works_outside_any_workspace(project):

@@ -253,10 +253,12 @@ static int examine(struct doctor *doctor, const struct cli_args *args, struct er
         return -1;
     check_kernel(doctor);
     AUTO_FREE char *state = check_state(doctor);
+    int hold = state ? doctor_sweep_trials(state) : -1;
     check_steps(doctor, state);
     if (check_policy(doctor, args, &workspace, &policy))
         check_limits(doctor, &policy.limits);
     check_jail(doctor, &policy, &workspace, state);
+    fd_close(&hold);
     doctor_check_parsers(doctor);
     return 0;
 }
@@ -290,7 +292,7 @@ static int run_doctor(const struct cli_args *args, struct error *err)
 
 const struct cli_command cli_doctor = {
     .name = "doctor",
-    .summary = "Builds a real jail, step by step, and names the cause and the fix of what fails.",
+    .summary = "Build a real jail, step by step, and name the cause and the fix of what fails.",
     .options =
         (const struct cli_option[]){
             {"apparmor-profile", 0, NULL, "only print the AppArmor profile for these programs"},

@@ -27,6 +27,10 @@ cJSON *doctor_note(struct doctor *doctor, const char *name, enum doctor_status s
 int doctor_try_jail(const struct policy *policy, const struct workspace *workspace,
                     const char *state, struct error *err);
 
+/* Removes the scratch folders that a killed doctor left in `state`. Until the returned descriptor
+ * is closed, no other doctor does that; it is -1 where the folder cannot be locked. */
+int doctor_sweep_trials(const char *state);
+
 /* doctor_parsers.c */
 void doctor_check_parsers(struct doctor *doctor);
 

@@ -9,7 +9,11 @@
 #include "jail/kernel.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
+
+/* The state folder may hold files of the user's, so scratch folders have a name that none has. */
+#define TRIAL ".cordon-trial-"
 
 enum { PATIENCE_MS = 60000, MAX_OUTPUT = 64 << 10 };
 
@@ -78,7 +82,7 @@ int doctor_try_jail(const struct policy *policy, const struct workspace *workspa
                              .state_dir = state};
     if (jail_plan_make(policy, &site, &plan, err) < 0)
         return -1;
-    AUTO_FREE char *store = path_join(state, "trial-XXXXXX");
+    AUTO_FREE char *store = path_join(state, TRIAL "XXXXXX");
     if (!mkdtemp(store))
         return error_sys(err, "cannot make a folder in %s", state);
 
@@ -100,4 +104,16 @@ int doctor_try_jail(const struct policy *policy, const struct workspace *workspa
     }
     fs_remove_tree(AT_FDCWD, store, NULL);
     return passed ? 0 : -1;
+}
+
+int doctor_sweep_trials(const char *state)
+{
+    AUTO_FD folder = open(state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_STRV names = {0};
+    if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0)
+        fs_list(folder, "", &names, NULL);
+    for (size_t i = 0; i < names.len; i++)
+        if (text_after(names.items[i], TRIAL))
+            fs_remove_tree(folder, names.items[i], NULL);
+    return folder >= 0 && flock(folder, LOCK_SH) == 0 ? fd_take(&folder) : -1;
 }
