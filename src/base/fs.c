@@ -206,6 +206,36 @@ int fs_remove_tree(int dir, const char *path, struct error *err)
     return 0;
 }
 
+uint64_t fs_measure_tree(int dir, const char *path, uint64_t per_file)
+{
+    enum { BLOCK_SIZE = 512 };
+    uint64_t bytes = 0;
+    struct stat st;
+    AUTO_STRV pending = {0};
+    if (fs_stat_beneath(dir, path, &st) == 0)
+        bytes = (uint64_t)st.st_blocks * BLOCK_SIZE;
+    strv_add(&pending, path);
+    while (pending.len) {
+        AUTO_FREE char *folder = xstrdup(pending.items[pending.len - 1]);
+        strv_remove(&pending, pending.len - 1);
+        AUTO_FD fd = fs_open_beneath(dir, folder, O_RDONLY | O_DIRECTORY, 0);
+        AUTO_STRV names = {0};
+        if (fd >= 0)
+            fs_list(fd, "", &names, NULL);
+        for (size_t i = 0; i < names.len; i++) {
+            if (fstatat(fd, names.items[i], &st, AT_SYMLINK_NOFOLLOW) < 0)
+                continue;
+            uint64_t size = (uint64_t)st.st_blocks * BLOCK_SIZE + per_file;
+            if (S_ISDIR(st.st_mode))
+                strv_add_owned(&pending, path_join(folder, names.items[i]));
+            else if (st.st_nlink > 1)
+                size /= st.st_nlink;
+            bytes += size;
+        }
+    }
+    return bytes;
+}
+
 char *fs_random_name(size_t digits)
 {
     uint64_t words[2];

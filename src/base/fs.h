@@ -6,6 +6,8 @@
 #include "base/fd.h"
 #include "base/strv.h"
 
+#include <stdint.h>
+
 #include <sys/stat.h>
 
 /* Opens a relative `path` of any length without following a link in any component, and without
@@ -36,6 +38,10 @@ int fs_list(int dir, const char *path, struct strv *names, struct error *err);
 /* Removes a file or a tree of any depth, mending modes on the way and following no link below
  * `path`. A missing path is no error. */
 int fs_remove_tree(int dir, const char *path, struct error *err);
+
+/* The bytes on disk of a folder and all below it, plus `per_file` for each entry. Hard links share
+ * their file's. What vanishes meanwhile, or cannot be read, counts as nothing. */
+uint64_t fs_measure_tree(int dir, const char *path, uint64_t per_file);
 
 /* A name that no other process will choose: `digits` random hex digits, at most 32. */
 char *fs_random_name(size_t digits);

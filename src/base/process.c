@@ -8,6 +8,8 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -119,4 +121,24 @@ int process_run(const struct process_call *call, struct error *err)
     }
     int status = process_wait(pid);
     return status < 0 ? error_sys(err, "cannot wait for %s", call->argv[0]) : status;
+}
+
+static int write_setting(const char *path, const char *text)
+{
+    AUTO_FD fd = open(path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? -1 : fd_write_all(fd, text, strlen(text));
+}
+
+static int map_id(const char *path, unsigned id)
+{
+    char line[sizeof("4294967295 4294967295 1")];
+    snprintf(line, sizeof(line), "%u %u 1", id, id);
+    return write_setting(path, line);
+}
+
+int process_map_ids(uid_t user, gid_t group)
+{
+    if (write_setting("/proc/self/setgroups", "deny") < 0 || map_id("/proc/self/uid_map", user) < 0)
+        return -1;
+    return map_id("/proc/self/gid_map", group);
 }

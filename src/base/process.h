@@ -25,3 +25,7 @@ int process_run(const struct process_call *call, struct error *err);
 
 /* Reaps a child and returns its status in the same form, or -1 with errno set. */
 int process_wait(pid_t pid);
+
+/* In a new user namespace, maps these ids of the one outside to themselves. It allocates nothing,
+ * so the child of a process with threads may call it. */
+int process_map_ids(uid_t user, gid_t group);

@@ -1,12 +1,12 @@
 #include "box/access.h"
 
 #include "base/fs.h"
+#include "base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <sched.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,22 +17,14 @@ static bool overrides_modes(void)
     return syscall(SYS_capget, &header, data) < 0 || data[0].effective & 1U << CAP_DAC_OVERRIDE;
 }
 
-static bool write_setting(const char *path, const char *text)
-{
-    AUTO_FD fd = open(path, O_WRONLY | O_CLOEXEC);
-    return fd >= 0 && fd_write_all(fd, text, strlen(text)) == 0;
-}
-
 bool box_access_gained(void)
 {
     if (errno != EACCES)
         return false;
-    AUTO_FREE char *users = xasprintf("%u %u 1", (unsigned)geteuid(), (unsigned)geteuid());
-    AUTO_FREE char *groups = xasprintf("%u %u 1", (unsigned)getegid(), (unsigned)getegid());
-    bool gained = !overrides_modes() && unshare(CLONE_NEWUSER) == 0 &&
-                  write_setting("/proc/self/setgroups", "deny") &&
-                  write_setting("/proc/self/uid_map", users) &&
-                  write_setting("/proc/self/gid_map", groups);
+    uid_t user = geteuid();
+    gid_t group = getegid();
+    bool gained =
+        !overrides_modes() && unshare(CLONE_NEWUSER) == 0 && process_map_ids(user, group) == 0;
     errno = EACCES;
     return gained;
 }

@@ -44,39 +44,13 @@ static int add_layers_of(const struct box_store *store, const char *name, struct
     return 0;
 }
 
-uint64_t box_measure_tree(int dir, const char *path)
-{
-    uint64_t bytes = 0;
-    AUTO_STRV pending = {0};
-    strv_add(&pending, path);
-    while (pending.len) {
-        AUTO_FREE char *folder = xstrdup(pending.items[pending.len - 1]);
-        strv_remove(&pending, pending.len - 1);
-        AUTO_FD fd = fs_open_beneath(dir, folder, O_RDONLY | O_DIRECTORY, 0);
-        AUTO_STRV names = {0};
-        struct stat st;
-        if (fd < 0 || fstat(fd, &st) < 0 || fs_list(fd, "", &names, NULL) < 0)
-            continue;
-        bytes += (uint64_t)st.st_blocks * 512;
-        for (size_t i = 0; i < names.len; i++) {
-            if (fstatat(fd, names.items[i], &st, AT_SYMLINK_NOFOLLOW) < 0)
-                continue;
-            if (S_ISDIR(st.st_mode))
-                strv_add_owned(&pending, path_join(folder, names.items[i]));
-            else
-                bytes += (uint64_t)st.st_blocks * 512 / (st.st_nlink ? st.st_nlink : 1);
-        }
-    }
-    return bytes;
-}
-
 static void measure_layer(const struct box_store *store, const char *id, const struct table *used,
                           struct box_usage *usages, size_t count)
 {
     size_t users = 0;
     for (size_t i = 0; i < count; i++)
         users += table_has(&used[i], id);
-    uint64_t bytes = users ? box_measure_tree(store->layers_fd, id) : 0;
+    uint64_t bytes = users ? fs_measure_tree(store->layers_fd, id, 0) : 0;
     for (size_t i = 0; i < count; i++) {
         if (table_has(&used[i], id)) {
             usages[i].total += bytes;
@@ -93,7 +67,7 @@ int box_measure(const struct box_store *store, const struct strv *names, struct 
     int result = fs_list(store->layers_fd, "", &layers, err);
     for (size_t i = 0; result == 0 && i < names->len; i++) {
         AUTO_FREE char *folder = path_join("boxes", names->items[i]);
-        usages[i].total = usages[i].own = box_measure_tree(store->fd, folder);
+        usages[i].total = usages[i].own = fs_measure_tree(store->fd, folder, 0);
         result = add_layers_of(store, names->items[i], &used[i], err);
     }
     for (size_t i = 0; result == 0 && i < layers.len; i++)

@@ -14,8 +14,6 @@ int box_list(const struct box_store *store, struct strv *names, struct error *er
 /* Fills one usage for each name. */
 int box_measure(const struct box_store *store, const struct strv *names, struct box_usage *usages,
                 struct error *err);
-/* The bytes on disk below a path. */
-uint64_t box_measure_tree(int dir, const char *path);
 
 /* Removes throwaway boxes that nobody owns, and layers that no journal names. */
 int box_sweep(const struct box_store *store, struct error *err);

@@ -71,13 +71,13 @@ static int collect_workspace(struct collection *collection, const char *root, st
         return -1;
     if (box_store_open(root, false, &store, err) < 0)
         return err->code == ENOENT ? 0 : -1;
-    uint64_t before = box_measure_tree(store.fd, "");
+    uint64_t before = fs_measure_tree(store.fd, "", 0);
     AUTO_STRV names = {0};
     if (collect_boxes(collection, &store, root, err) < 0 || box_sweep(&store, err) < 0 ||
         fs_list(store.fd, "boxes", &names, err) < 0 ||
         (!names.len && fs_remove_tree(store.fd, "cache", err) < 0))
         return -1;
-    uint64_t after = box_measure_tree(store.fd, "");
+    uint64_t after = fs_measure_tree(store.fd, "", 0);
     collection->freed += before > after ? before - after : 0;
     return 0;
 }

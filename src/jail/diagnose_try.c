@@ -32,8 +32,8 @@ enum { CHILD_STACK = 256 << 10 };
 /* Shared with the child, which allocates nothing: its parent may have threads. */
 struct trial {
     enum diagnose_step last;
-    char *uid_map;
-    char *gid_map;
+    uid_t user;
+    gid_t group;
     char *scratch;
 
     enum diagnose_step step;
@@ -56,10 +56,7 @@ static bool write_file(const char *path, int flags, const char *text)
 
 static int try_id_map(struct trial *trial)
 {
-    ATTEMPT("map your user into a namespace",
-            write_file("/proc/self/setgroups", 0, "deny") &&
-                write_file("/proc/self/uid_map", 0, trial->uid_map) &&
-                write_file("/proc/self/gid_map", 0, trial->gid_map));
+    ATTEMPT("map your user into a namespace", process_map_ids(trial->user, trial->group) == 0);
     return 0;
 }
 
@@ -223,8 +220,6 @@ static int explain(const struct trial *trial, const char *store, struct error *e
 
 int diagnose_try(enum diagnose_step step, const char *store, struct error *err)
 {
-    AUTO_FREE char *uid_map = xasprintf("%u %u 1", geteuid(), geteuid());
-    AUTO_FREE char *gid_map = xasprintf("%u %u 1", getegid(), getegid());
     AUTO_FREE char *scratch = step == DIAGNOSE_OVERLAY ? xasprintf("%s/trial-XXXXXX", store) : NULL;
     if (scratch && !mkdtemp(scratch)) {
         error_sys(err, "cannot keep boxes in %s", store);
@@ -234,7 +229,7 @@ int diagnose_try(enum diagnose_step step, const char *store, struct error *err)
         mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         alloc_exhausted();
-    *shared = (struct trial){step, uid_map, gid_map, scratch};
+    *shared = (struct trial){step, geteuid(), getegid(), scratch};
     run_in_child(shared);
     struct trial outcome = *shared;
     munmap(shared, sizeof(*shared));

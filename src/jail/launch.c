@@ -39,27 +39,18 @@ static const char *const init_variables[] = {"LD_LIBRARY_PATH", "ASAN_OPTIONS", 
 /* The child is a copy of a process that may have threads, so all it uses is made beforehand. */
 struct child {
     char *program;
-    char *uid_map;
-    char *gid_map;
+    uid_t user;
+    gid_t group;
     char *const *env;
     int channel;
     int report;
 };
 
-static int write_file(const char *path, const char *text)
-{
-    AUTO_FD fd = open(path, O_WRONLY | O_CLOEXEC);
-    return fd < 0 ? -1 : fd_write_all(fd, text, strlen(text));
-}
-
 static int map_ids(struct child *child)
 {
     /* The files of a process that cannot be dumped belong to root. */
     prctl(PR_SET_DUMPABLE, 1);
-    if (write_file("/proc/self/setgroups", "deny") < 0 ||
-        write_file("/proc/self/uid_map", child->uid_map) < 0)
-        return -1;
-    return write_file("/proc/self/gid_map", child->gid_map);
+    return process_map_ids(child->user, child->group);
 }
 
 /* Only ambient capabilities outlast an exec by someone other than root. libcap would allocate. */
@@ -139,8 +130,6 @@ int launch_begin(struct launch *out, enum diagnose_step *step, struct error *err
     for (size_t i = 0; i < ARRAY_LEN(init_variables); i++)
         if (text_env(init_variables[i]))
             strv_printf(&env, "%s=%s", init_variables[i], text_env(init_variables[i]));
-    AUTO_FREE char *uid_map = xasprintf("%u %u 1", geteuid(), geteuid());
-    AUTO_FREE char *gid_map = xasprintf("%u %u 1", getegid(), getegid());
 
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -153,7 +142,7 @@ int launch_begin(struct launch *out, enum diagnose_step *step, struct error *err
     AUTO_FD their_report = ends[1];
 
     char *no_env[] = {NULL};
-    struct child child = {program,       uid_map,     gid_map, env.len ? env.items : no_env,
+    struct child child = {program,       geteuid(),   getegid(), env.len ? env.items : no_env,
                           their_channel, their_report};
     bool spreads = cpu_has_idle();
     /* Starting in the middle suits a stack that grows either way. */

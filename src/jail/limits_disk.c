@@ -2,7 +2,6 @@
 #include "jail/limits_watch.h"
 
 #include "base/fs.h"
-#include "base/path.h"
 #include "base/table.h"
 
 #include <fcntl.h>
@@ -12,40 +11,12 @@
 /* An empty file takes no block, but a million of them fill a disk's inode table. */
 enum { BLOCK_SIZE = 512, INODE_SIZE = 256 };
 
-static uint64_t measure_folder(int root, const char *path, struct strv *pending)
-{
-    AUTO_FD folder = fs_open_beneath(root, path, O_RDONLY | O_DIRECTORY, 0);
-    AUTO_STRV names = {0};
-    if (folder < 0 || fs_list(folder, ".", &names, NULL) < 0)
-        return 0;
-    uint64_t total = 0;
-    for (size_t i = 0; i < names.len; i++) {
-        struct stat st;
-        if (fstatat(folder, names.items[i], &st, AT_SYMLINK_NOFOLLOW) < 0)
-            continue;
-        uint64_t size = (uint64_t)st.st_blocks * BLOCK_SIZE + INODE_SIZE;
-        if (S_ISDIR(st.st_mode))
-            strv_add_owned(pending, path_join(path, names.items[i]));
-        else if (st.st_nlink > 1)
-            size /= st.st_nlink;
-        total += size;
-    }
-    return total;
-}
-
 uint64_t watch_measure_folders(const struct strv *folders)
 {
     uint64_t total = 0;
     for (size_t i = 0; i < folders->len; i++) {
         AUTO_FD root = open(folders->items[i], O_PATH | O_DIRECTORY | O_CLOEXEC);
-        AUTO_STRV pending = {0};
-        if (root >= 0)
-            strv_add(&pending, "");
-        while (pending.len) {
-            AUTO_FREE char *path = xstrdup(pending.items[pending.len - 1]);
-            strv_remove(&pending, pending.len - 1);
-            total += measure_folder(root, path, &pending);
-        }
+        total += fs_measure_tree(root, "", INODE_SIZE);
     }
     return total;
 }

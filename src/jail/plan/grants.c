@@ -4,10 +4,10 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "jail/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 
 enum { VOLUMES_MAX = 128, MOUNTS_MAX = 4096 };
 
@@ -86,34 +86,11 @@ int plan_grant_named(struct plan_draft *draft, struct error *err)
     return 0;
 }
 
-/* Adds the fifth field of each line, without its octal escapes. */
-static void list_mount_points(struct strv *points)
-{
-    AUTO_BUF text = {0};
-    AUTO_STRV lines = {0};
-    fs_read_file(AT_FDCWD, "/proc/self/mountinfo", 64 << 20, &text, NULL);
-    strv_split(&lines, buf_str(&text), text.len, '\n');
-    strv_add(points, "/");
-    for (size_t i = 0; i < lines.len; i++) {
-        const char *at = lines.items[i];
-        for (int field = 0; at && field < 4; field++)
-            at = strchr(at + 1, ' ');
-        struct buf point = {0};
-        while (at && *++at && *at != ' ') {
-            bool escaped = *at == '\\' && strspn(at + 1, "01234567") >= 3;
-            buf_add_char(&point,
-                         escaped ? (char)((at[1] & 7) << 6 | (at[2] & 7) << 3 | (at[3] & 7)) : *at);
-            at += escaped ? 3 : 0;
-        }
-        strv_add_owned(points, buf_take(&point));
-    }
-}
-
 /* The kernel refuses a lower layer that holds a mount, or another of the overlay's layers. */
 static bool can_overlay(const struct plan_draft *draft, const char *path, struct strv *mount_points)
 {
     if (!mount_points->len)
-        list_mount_points(mount_points);
+        mounts_below("/", mount_points);
     for (size_t i = 0; i < mount_points->len; i++) {
         const char *rest = path_below(mount_points->items[i], path);
         if (rest && *rest)
