@@ -72,14 +72,6 @@ def test_a_process_left_running_can_go_on_printing(project):
     assert waited["end"] == "exited"
 
 
-def test_spawn(project):
-    project.write({"server": "#!/bin/sh\nexec sleep 900\n"})
-    (project.root / "server").chmod(0o755)
-    started, count, missing = drive(project, ("spawn", "./server"), "count", ("spawn", "absent"))
-    assert (started, count) == ({}, {"number": 1})
-    assert "absent: command not found" in missing["error"]
-
-
 def test_restacking_keeps_tmp_and_the_network_and_shows_no_more_of_the_host(project):
     view = "readlink /proc/self/ns/net; ls /; cut -d' ' -f5,6 /proc/self/mountinfo | sort"
     before, *_, after, kept = drive(

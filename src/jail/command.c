@@ -104,20 +104,6 @@ static int watch_limits(struct jail *jail, struct error *err)
     return user_ns < 0 ? -1 : limits_watch(jail->limits, proc, user_ns, err);
 }
 
-int jail_spawn(struct jail *jail, const struct jail_command *command, struct error *err)
-{
-    if (watch_limits(jail, err) < 0)
-        return -1;
-    AUTO_SPAWN spawn = describe(jail, command);
-    AUTO_FD report = send_command(jail, &spawn, err);
-    if (report < 0)
-        return -1;
-    struct pollfd started = {.fd = report, .events = POLLIN};
-    if (TEMP_FAILURE_RETRY(poll(&started, 1, SESSION_PATIENCE_MS)) == 0)
-        return session_fail(jail, ETIMEDOUT, err);
-    return read_report(jail, report, err) ? -1 : 0;
-}
-
 static bool has_passed(int64_t deadline)
 {
     return clock_left(deadline) == 0;
@@ -306,7 +292,6 @@ int jail_run(struct jail *jail, const struct jail_command *command, struct jail_
         return error_code(err, EBUSY, "the jail is already waiting for a command");
     struct run run = {.jail = jail, .command = command, .signals.fd = -1};
     AUTO_SPAWN spawn = describe(jail, command);
-    spawn.flags |= SETUP_WATCHED;
     spawn.timeout_ms = command->timeout_ms;
     if (command->io == JAIL_IO_FOREGROUND) {
         spawn.flags |= SETUP_JOB;

@@ -85,10 +85,6 @@ int jail_await_start(struct jail *jail, struct error *err);
 int jail_run(struct jail *jail, const struct jail_command *command, struct jail_result *result,
              struct error *err);
 
-/* Starts a command and leaves it running. Only argv, env and cwd count; its streams are /dev/null.
- */
-int jail_spawn(struct jail *jail, const struct jail_command *command, struct error *err);
-
 /* How many processes there are besides cordon's own. */
 int jail_count_processes(struct jail *jail, struct error *err);
 /* Kills them all and returns how many there were, once they are gone. */

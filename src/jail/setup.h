@@ -30,11 +30,10 @@ struct jail_stack *setup_get_stacks(struct channel_message *message, size_t coun
 void setup_free_stacks(struct jail_stack *stacks, size_t count);
 
 enum setup_flags {
-    SETUP_WATCHED = 1,     /* the host waits for this command and is told how it ends */
-    SETUP_JOB = 2,         /* a job in init's session, which can be stopped; else its own session */
-    SETUP_TERMINAL = 4,    /* the pty that was last opened controls it */
-    SETUP_LOG_REFUSED = 8, /* the host is told of each refused system call */
-    SETUP_ALL_FLAGS = 15,
+    SETUP_JOB = 1,         /* a job in init's session, which can be stopped; else its own session */
+    SETUP_TERMINAL = 2,    /* the pty that was last opened controls it */
+    SETUP_LOG_REFUSED = 4, /* the host is told of each refused system call */
+    SETUP_ALL_FLAGS = 7,
 };
 
 /* The body of CHANNEL_SPAWN. A stream of -1 is /dev/null. */

@@ -288,11 +288,6 @@ int sandbox_run(struct sandbox *sandbox, const struct jail_command *command,
     return outcome;
 }
 
-int sandbox_spawn(struct sandbox *sandbox, const struct jail_command *command, struct error *err)
-{
-    return get_ready(sandbox, err) < 0 ? -1 : jail_spawn(sandbox->jail, command, err);
-}
-
 struct capture {
     struct buf *streams[2];
     size_t max;

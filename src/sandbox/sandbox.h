@@ -30,11 +30,10 @@ struct sandbox_options {
 int sandbox_open(struct box *box, const struct sandbox_options *options, struct sandbox **out,
                  struct error *err);
 
-/* As jail_run() and jail_spawn(). An idle jail that has been mounted for a while first gets a fresh
+/* As jail_run(). An idle jail that has been mounted for a while first gets a fresh
  * view of the host. */
 int sandbox_run(struct sandbox *sandbox, const struct jail_command *command,
                 struct jail_result *result, struct error *err);
-int sandbox_spawn(struct sandbox *sandbox, const struct jail_command *command, struct error *err);
 
 /* Runs a command with its output in buffers, either of which may be NULL. More than `max` bytes in
  * one is an error. Returns the status. */

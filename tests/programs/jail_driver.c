@@ -1,17 +1,14 @@
 /* Keeps one jail on the current folder's default box and works through its arguments, as the agent
  * does with its tools. Each operation prints one line of JSON.
  *
- *   run SCRIPT | timeout MS SCRIPT | cancel SCRIPT | feed BYTES SCRIPT | spawn PROGRAM
- *   count | end | snapshot | rollback NUMBER | wait | time COUNT
+ *   run SCRIPT | timeout MS SCRIPT | cancel SCRIPT | feed BYTES SCRIPT
+ *   count | end | snapshot | rollback NUMBER | wait
  */
-#include "base/clock.h"
 #include "base/fd.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "sandbox/sandbox.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <unistd.h>
 
 struct collected {
@@ -77,13 +74,6 @@ static int op_feed(struct sandbox *sandbox, char **args, cJSON *out, struct erro
     return run_script(sandbox, args[1], (struct jail_command){.input = &input}, -1, out, err);
 }
 
-static int op_spawn(struct sandbox *sandbox, char **args, cJSON *out, struct error *err)
-{
-    (void)out;
-    return sandbox_spawn(sandbox, &(struct jail_command){.argv = (const char *[]){args[0], NULL}},
-                         err);
-}
-
 static int add_number(cJSON *out, int number)
 {
     json_add_int(out, "number", number);
@@ -120,36 +110,14 @@ static int op_wait(struct sandbox *sandbox, char **args, cJSON *out, struct erro
     return fd_read_some(STDIN_FILENO, &line, 1) < 0 ? error_sys(err, "cannot wait") : 0;
 }
 
-/* Microseconds for `sh -c true` in the jail and outside it, taken in turns. */
-static int op_time(struct sandbox *sandbox, char **args, cJSON *out, struct error *err)
-{
-    cJSON *inside = json_add(out, "inside", cJSON_CreateArray());
-    cJSON *outside = json_add(out, "outside", cJSON_CreateArray());
-    char *argv[] = {(char[]){"sh"}, (char[]){"-c"}, (char[]){"true"}, NULL};
-    for (long left = strtol(args[0], NULL, 10); left > 0; left--) {
-        AUTO_JSON *ignored = cJSON_CreateObject();
-        int64_t began = clock_wall_ns();
-        if (op_run(sandbox, argv + 2, ignored, err) < 0)
-            return -1;
-        int64_t between = clock_wall_ns();
-        pid_t pid;
-        if (posix_spawnp(&pid, argv[0], NULL, NULL, argv, environ) != 0 || process_wait(pid) != 0)
-            return error_set(err, "cannot run sh");
-        json_add_int(outside, NULL, (clock_wall_ns() - between) / 1000);
-        json_add_int(inside, NULL, (between - began) / 1000);
-    }
-    return 0;
-}
-
 static const struct operation {
     const char *name;
     int arguments;
     int (*run)(struct sandbox *sandbox, char **args, cJSON *out, struct error *err);
 } operations[] = {
-    {"run", 1, op_run},   {"timeout", 2, op_timeout},   {"cancel", 1, op_cancel},
-    {"feed", 2, op_feed}, {"spawn", 1, op_spawn},       {"count", 0, op_count},
-    {"end", 0, op_end},   {"snapshot", 0, op_snapshot}, {"rollback", 1, op_rollback},
-    {"wait", 0, op_wait}, {"time", 1, op_time},
+    {"run", 1, op_run},           {"timeout", 2, op_timeout},   {"cancel", 1, op_cancel},
+    {"feed", 2, op_feed},         {"count", 0, op_count},       {"end", 0, op_end},
+    {"snapshot", 0, op_snapshot}, {"rollback", 1, op_rollback}, {"wait", 0, op_wait},
 };
 
 static int drive(int argc, char **argv, struct error *err)

@@ -124,12 +124,10 @@ static int handle_open(struct init *init, struct channel_message *request, struc
 static pid_t start(struct init *init, const struct setup_command *command, int *mark)
 {
     /* Outside the tree, a command would see the host. */
-    if (!init->root.entered || (init->command.pid && command->flags & SETUP_WATCHED)) {
+    if (!init->root.entered || init->command.pid) {
         errno = EBUSY;
         return -1;
     }
-    if (init->command.pid && init->command.mark < 0)
-        init->command.mark = open("/proc/self/ns/uts", O_RDONLY | O_CLOEXEC);
     if (procs_any() && (*mark = procs_new_mark()) < 0)
         return -1;
     return spawn_command(&init->spawn, command);
@@ -145,12 +143,9 @@ static int handle_spawn(struct init *init, struct channel_message *request, stru
     (void)out;
     AUTO_FD mark = -1;
     pid_t pid = start(init, &command, &mark);
-    if (pid < 0)
+    if (pid < 0) {
         spawn_report(command.report, EXIT_CORDON_FAILED, DIAGNOSE_OTHER,
                      "cannot start a process in the jail: %s", strerror(errno));
-    if (!(command.flags & SETUP_WATCHED))
-        return 0;
-    if (pid < 0) {
         init_tell_exit(init, 0, &(struct rusage){0});
         return 0;
     }
