@@ -220,7 +220,8 @@ static int explain(const struct trial *trial, const char *store, struct error *e
 
 int diagnose_try(enum diagnose_step step, const char *store, struct error *err)
 {
-    AUTO_FREE char *scratch = step == DIAGNOSE_OVERLAY ? xasprintf("%s/trial-XXXXXX", store) : NULL;
+    AUTO_FREE char *scratch =
+        step == DIAGNOSE_OVERLAY ? xasprintf("%s/.cordon-trial-XXXXXX", store) : NULL;
     if (scratch && !mkdtemp(scratch)) {
         error_sys(err, "cannot keep boxes in %s", store);
         return error_hint(err, DIAGNOSE_LOCAL_DISK);
