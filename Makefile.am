@@ -7,7 +7,8 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src \
 	$(CAP_CFLAGS) $(SECCOMP_CFLAGS) $(CJSON_CFLAGS) $(CURL_CFLAGS) $(PCRE2_CFLAGS) \
 	$(GIT2_CFLAGS) $(ZLIB_CFLAGS) $(SYSTEMD_CFLAGS) $(TREE_SITTER_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 $(WARNINGS)
-AM_LDFLAGS = -Wl,--as-needed
+# Binding every symbol at once is quicker than one by one, and is not done again after each fork.
+AM_LDFLAGS = -Wl,--as-needed -Wl,-z,now
 ARFLAGS = cr
 
 # Every module goes into one archive. A program takes from it what it calls, and names only the

@@ -27,8 +27,6 @@ cordon_init_SOURCES = \
 	src/jail/init/spawn.c src/jail/init/spawn.h \
 	src/jail/init/system.c \
 	src/jail/init/volume.c
-# Symbols that are bound lazily would be looked up again in every command's first process.
-cordon_init_LDFLAGS = $(AM_LDFLAGS) -Wl,-z,now
 cordon_init_LDADD = libcordon.a $(CAP_LIBS)
 
 cordon_SOURCES += \

@@ -5,12 +5,15 @@
 #include "base/fd.h"
 #include "jail/init/init.h"
 #include "jail/init/procs.h"
+#include "jail/kernel.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -167,17 +170,24 @@ static bool serve(struct init *init, int children)
            init_handle(init, &request);
 }
 
-enum { FIRST_REALTIME_SIGNAL = 32 };
+/* All that an exec keeps of a signal's action is that it was ignored. */
+static uint64_t find_ignored_signals(void)
+{
+    static const char key[] = "\nSigIgn:";
+    AUTO_FREE char *status = NSIG - 1 <= 64 ? kernel_read(AT_FDCWD, "/proc/self/status") : NULL;
+    const char *field = status ? strstr(status, key) : NULL;
+    return field ? strtoull(field + strlen(key), NULL, 16) : UINT64_MAX;
+}
 
 /* Returns a descriptor that is readable when a child has changed state. */
 static int reset_signals(void)
 {
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
     /* The C library refuses to touch the signals that it keeps for itself, and its posix_spawn()
      * leaves them ignored. All zeros is the default action in the kernel's layout too. */
-    for (int number = FIRST_REALTIME_SIGNAL; number < SIGRTMIN; number++)
-        syscall(SYS_rt_sigaction, number, &(struct sigaction){0}, NULL, NSIG / 8);
+    uint64_t ignored = find_ignored_signals();
+    for (int number = 1; number < NSIG; number++)
+        if (ignored >> (number - 1) % 64 & 1)
+            syscall(SYS_rt_sigaction, number, &(struct sigaction){0}, NULL, NSIG / 8);
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
@@ -215,6 +225,10 @@ int main(void)
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || drop_streams() < 0 || (children = reset_signals()) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return EXIT_CORDON_FAILED;
+#ifdef M_ARENA_MAX
+    /* A heap of its own costs a thread more than it will ever allocate. */
+    mallopt(M_ARENA_MAX, 1);
+#endif
     network_maker_start(&init.network);
     root_begin(&init.root);
     init.is_disarmed = spawn_prepare(NULL) == 0;

@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
@@ -128,6 +129,13 @@ static int make_point(const struct build *build, const struct jail_mount *mount,
                       bool folder)
 {
     const char *path = mount->target + 1;
+    /* Most lie at the top of the new root, where nothing is in their way. */
+    if (sealed && !strchr(path, '/')) {
+        if (mount->kind == JAIL_MOUNT_LINK && symlinkat(mount->source, build->root, path) == 0)
+            return 1;
+        if (mount->kind != JAIL_MOUNT_LINK && folder && mkdirat(build->root, path, 0755) == 0)
+            return mount->kind == JAIL_MOUNT_MASK;
+    }
     if (folder && mount->kind != JAIL_MOUNT_LINK) {
         AUTO_FD made = make_folder(build->root, path);
         return made < 0 ? -1 : sealed && mount->kind == JAIL_MOUNT_MASK;
