@@ -104,6 +104,17 @@ def test_npm_installs_with_a_token_and_locks_the_real_url(lab, user):
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize("name", ["greet", "npm", "@corp/greet"])
+def test_downloads_are_found_where_old_and_new_npm_ask_for_them(lab, user, name):
+    uses(user, "npm")
+    lab.site(HOST, npm_pages(ORIGIN, name), tls=True, login=f"Bearer {PASSWORD}")
+    user.write({".npmrc": f"registry={ORIGIN}/npm/\n//{HOST}/:_authToken={PASSWORD}\n"}, user.home)
+    fetch = f'curl -fsS "$npm_config_registry$extra"{name}/-/greet-1.0.0.tgz | tar -tz'
+    listed = user.sh(f'for extra in "" npm/; do {fetch}; done', "--allow", "@npm")
+    assert listed.count("package/index.js") == 2
+
+
+@pytest.mark.heavy
 def test_npm_installs_from_an_open_registry_and_a_closed_scope(lab, user):
     uses(user, "npm")
     lab.site(HOST, npm_pages(ORIGIN), tls=True)

@@ -72,6 +72,19 @@ static bool deserves_key(const struct net_relay *relay, const struct net_head *r
                                         is_package_file(request->target)));
 }
 
+/* When npm before version 11 sends a download to the relay, it puts the registry's path in front of
+ * one that has it already: BASE/BASE/NAME/-/FILE.tgz. */
+static const char *without_doubled_base(const struct net_relay *relay, const char *target)
+{
+    if (!relay->mirror || !text_ends_with(target, ".tgz"))
+        return target;
+    size_t len = strlen(relay->mirror) - text_ends_with(relay->mirror, "/");
+    bool is_doubled = strncmp(target, relay->mirror, len) == 0 &&
+                      net_relay_covers(relay->mirror, target + len) &&
+                      strstr(target + 2 * len + 1, "/-/");
+    return is_doubled ? target + len : target;
+}
+
 static void add_header(struct curl_slist **list, const char *line)
 {
     *list = curl_slist_append(*list, line);
@@ -220,7 +233,7 @@ static CURLcode transfer(struct exchange *exchange, CURL *curl)
     const struct net_head *request = exchange->request;
     struct curl_slist *headers = request_headers(exchange);
     net_upstream_aim(&exchange->connection->server->upstream, curl, &exchange->relay->url,
-                     request->target);
+                     without_doubled_base(exchange->relay, request->target));
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     if (exchange->body.chunked || exchange->body.sized) {
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
