@@ -115,6 +115,7 @@ def test_a_task_of_format_1_resumes(format_1):
     }
     state |= {"named": ["answer"], "written": ["answer"], "origin": 1, "ready": 1, "head": 2}
     state |= {"last_verdict": "it failed", "steps": 1, "repair_rounds": 0, "usage.cost_usd": -1}
+    state |= {"attempts": 0}
     state |= {"usage.input_tokens": 659, "usage.cached_tokens": 0, "usage.output_tokens": 16}
     counts = {"before.seen": False, "before.ran": 0, "before.failed": 0}
     state["checks"] = [{"kind": "test", "command": QUICK, "failed_before": True} | counts]

@@ -269,3 +269,19 @@ def test_cordon_builds_itself_in_its_jail(project):
 def test_a_command_may_use_every_cpu_that_cordon_may(project):
     script = "grep Cpus_allowed_list /proc/self/status"
     assert project.sh(script) == project.host("sh", "-c", script).stdout
+
+
+def test_a_signal_ends_a_start_whose_mounts_hang(project):
+    need("strace")
+    log = project.scratch / "log"
+    hold = ["strace", "-f", "-o", log, "-e", "trace=pivot_root,signalfd4"]
+    hold += ["-e", "inject=pivot_root:signal=STOP"]
+    env = project.env | {"ASAN_OPTIONS": "detect_leaks=0"}
+    argv = [*hold, "sh", "-c", 'echo $$; exec "$@"', "sh", CORDON, "run", "touch", "ran"]
+    tracer = subprocess.Popen(argv, cwd=project.root, env=env, stdout=subprocess.PIPE)
+    project.started.append(tracer)
+    cordon = int(tracer.stdout.readline())
+    wait_for(lambda: "stopped by SIGSTOP" in log.read_text() and "[HUP INT" in log.read_text())
+    os.kill(cordon, signal.SIGTERM)
+    assert tracer.wait(PATIENCE) == 128 + signal.SIGTERM
+    assert project.sh("ls") == ""

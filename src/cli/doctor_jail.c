@@ -95,8 +95,7 @@ int doctor_try_jail(const struct policy *policy, const struct workspace *workspa
                                  .lock_fd = -1};
     struct jail *jail = NULL;
     bool passed = make_stacks(store, stacks, plan.volume_count, err) == 0 &&
-                  jail_start(&config, &jail, err) == 0 && jail_await_start(jail, err) == 0 &&
-                  check_command(jail, err) == 0;
+                  jail_start(&config, &jail, err) == 0 && check_command(jail, err) == 0;
     jail_stop(jail);
     for (size_t i = 0; i < plan.volume_count; i++) {
         free(stacks[i].upper);

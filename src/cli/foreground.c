@@ -130,7 +130,8 @@ int cli_run_foreground(const struct cli_args *args, const struct jail_command *c
     AUTO_FREE char *group = interval_ms ? fs_random_name(12) : NULL;
     struct ticker ticker = {.step = {.kind = "command", .label = label, .group = group}};
     AUTO_SANDBOX *sandbox = NULL;
-    const struct sandbox_options options = {.policy = &policy, .begun = begun, .step = ticker.step};
+    const struct sandbox_options options = {
+        .policy = &policy, .begun = begun, .runs_at_once = true, .step = ticker.step};
     if (sandbox_open(box, &options, &sandbox, err) < 0)
         return -1;
     ticker.sandbox = sandbox;

@@ -140,6 +140,12 @@ static int take_signal(struct run *run, struct error *err)
         }
         return 0;
     }
+    /* Init reads nothing while it mounts, which a dead file server can make it do for ever. */
+    if (run->jail->is_starting && action != SIGNALS_SUSPEND) {
+        session_fail(run->jail, EINTR, NULL);
+        run->jail->news = (struct session_news){.status = number};
+        return 0;
+    }
     run->passed_on = number;
     run->asked_to_stop |= action == SIGNALS_SUSPEND;
     uint64_t numbers[] = {(uint64_t)number, action != SIGNALS_TO_COMMAND};
@@ -221,11 +227,25 @@ static int step(struct run *run, struct error *err)
     return follow_clocks(run, err);
 }
 
+/* The command was sent ahead, so that init goes from its last mount straight on to it. */
+static int follow_start(struct run *run, struct error *err)
+{
+    run->give_up = clock_deadline(SESSION_PATIENCE_MS);
+    session_tidy(run->jail, false);
+    while (run->jail->is_starting && run->jail->news.running)
+        if (step(run, err) < 0)
+            return -1;
+    run->give_up = run->end == JAIL_END_EXITED ? 0 : run->give_up;
+    return 0;
+}
+
 static int follow(struct run *run, struct error *err)
 {
     struct jail *jail = run->jail;
-    int64_t began = clock_ms();
     jail->news = (struct session_news){.running = true, .others = true};
+    if (follow_start(run, err) < 0)
+        return -1;
+    int64_t began = clock_ms();
     run->timeout = clock_deadline(run->command->timeout_ms);
     run->watch_from = limits_wants_watch(jail->limits) ? began + LIMITS_WATCH_AFTER_MS : 0;
     run->next_tick = run->command->tick ? began + run->command->tick_ms : 0;

@@ -99,6 +99,7 @@ static int start(struct jail *jail, const struct jail_config *config, struct err
     jail->failed = false;
     if (send_setup(jail, config, err) < 0)
         return -1;
+    jail->is_starting = true;
     tell_limits_of_layers(jail, config->stacks);
     return 0;
 }
@@ -119,10 +120,8 @@ int jail_start(const struct jail_config *config, struct jail **out, struct error
 
 int jail_await_start(struct jail *jail, struct error *err)
 {
-    if (session_await(jail, NULL, err) >= 0)
-        return 0;
-    jail->failed = true;
-    return -1;
+    session_tidy(jail, false);
+    return jail->is_starting ? session_take_news(jail, err) : 0;
 }
 
 static int ask(struct jail *jail, enum channel_type type, const struct buf *body, struct error *err)

@@ -75,8 +75,9 @@ bool jail_tells_of_overflow(const char *output, size_t len);
  * which may be more once there is a policy, and leaves any failure for jail_start() to tell of.
  * `*jail` starts as NULL, and is only for this, jail_start() and jail_stop(). */
 void jail_begin(struct jail **jail, const struct policy *policy);
-/* Orders the mounts. jail_await_start() must follow; it returns once they are in place. */
+/* Only orders the mounts. If they fail, the next call that needs the jail does. */
 int jail_start(const struct jail_config *config, struct jail **out, struct error *err);
+/* Returns once every mount is in place. */
 int jail_await_start(struct jail *jail, struct error *err);
 
 /* Runs a command until its first process ends, without waiting for children that it left behind. A

@@ -39,9 +39,13 @@ int session_send(struct jail *jail, enum channel_type type, const struct buf *bo
     if (jail->failed)
         return error_code(err, EPIPE, "the jail has ended");
     int64_t deadline = clock_deadline(SESSION_PATIENCE_MS);
-    if (channel_send(jail->init.channel, type, body, fds, fd_count, deadline) < 0)
-        return session_fail(jail, errno, err);
-    return 0;
+    if (channel_send(jail->init.channel, type, body, fds, fd_count, deadline) == 0)
+        return 0;
+    int code = errno;
+    /* An init that could not build the jail has said why, and gone. */
+    if (code == EPIPE && jail->is_starting && session_take_news(jail, err) < 0)
+        return -1;
+    return session_fail(jail, code, err);
 }
 
 int session_send_numbers(struct jail *jail, enum channel_type type, const uint64_t *numbers,
@@ -65,24 +69,6 @@ static void remark_on_refusal(struct jail *jail, struct channel_message *message
     table_put(&jail->refusals, text, NULL);
 }
 
-static int take_news(struct jail *jail, struct channel_message *message, struct error *err)
-{
-    struct session_news *news = &jail->news;
-    if (message->type == CHANNEL_EXITED && news->running) {
-        news->running = false;
-        news->status = (int)channel_get_number(message, MAX_WAIT_STATUS);
-        news->others = channel_get_number(message, 1);
-        channel_get_struct(message, &news->usage, sizeof(news->usage));
-    } else if (message->type == CHANNEL_STOPPED) {
-        news->stopped = true;
-    } else if (message->type == CHANNEL_REFUSED) {
-        remark_on_refusal(jail, message);
-    } else {
-        message->broken = true;
-    }
-    return channel_is_whole(message) ? 0 : session_fail(jail, EBADMSG, err);
-}
-
 static int take_failure(struct jail *jail, struct channel_message *message, struct error *err)
 {
     enum diagnose_step step = channel_get_number(message, DIAGNOSE_FILTER);
@@ -95,6 +81,31 @@ static int take_failure(struct jail *jail, struct channel_message *message, stru
     if (hint)
         return error_hint(err, "%s", hint);
     return step == DIAGNOSE_OTHER || !err ? -1 : diagnose_failure(step, jail->store, err);
+}
+
+static int take_news(struct jail *jail, struct channel_message *message, struct error *err)
+{
+    struct session_news *news = &jail->news;
+    if (jail->is_starting) {
+        jail->is_starting = false;
+        jail->failed = message->type == CHANNEL_FAILED;
+        if (jail->failed)
+            return take_failure(jail, message, err);
+        channel_get_number(message, 0);
+        message->broken |= message->type != CHANNEL_DONE;
+    } else if (message->type == CHANNEL_EXITED && news->running) {
+        news->running = false;
+        news->status = (int)channel_get_number(message, MAX_WAIT_STATUS);
+        news->others = channel_get_number(message, 1);
+        channel_get_struct(message, &news->usage, sizeof(news->usage));
+    } else if (message->type == CHANNEL_STOPPED) {
+        news->stopped = true;
+    } else if (message->type == CHANNEL_REFUSED) {
+        remark_on_refusal(jail, message);
+    } else {
+        message->broken = true;
+    }
+    return channel_is_whole(message) ? 0 : session_fail(jail, EBADMSG, err);
 }
 
 static int receive(struct jail *jail, int64_t deadline, struct channel_message *message,
@@ -121,9 +132,9 @@ int session_await(struct jail *jail, int *fd, struct error *err)
     for (;;) {
         if (receive(jail, deadline, &message, err) < 0)
             return -1;
-        if (message.type == CHANNEL_FAILED)
+        if (message.type == CHANNEL_FAILED && !jail->is_starting)
             return take_failure(jail, &message, err);
-        if (message.type == CHANNEL_DONE)
+        if (message.type == CHANNEL_DONE && !jail->is_starting)
             break;
         if (take_news(jail, &message, err) < 0)
             return -1;

@@ -21,6 +21,7 @@ struct jail {
     struct filter filter;
     struct limits *limits;
     struct launch init;
+    bool is_starting; /* the answer to CHANNEL_SETUP is still to come */
     bool failed;
     struct session_news news;
     int64_t elapsed_ms;    /* of the last command */
@@ -38,7 +39,7 @@ int session_send_numbers(struct jail *jail, enum channel_type type, const uint64
                          size_t count, struct error *err);
 /* Waits for the answer to a request and returns its number. `fd` is NULL unless one is due. */
 int session_await(struct jail *jail, int *fd, struct error *err);
-/* Takes one message that init sent unasked. */
+/* Takes one message that init sent unasked, or its answer to the set-up. */
 int session_take_news(struct jail *jail, struct error *err);
 /* Returns a descriptor from init. */
 int session_open(struct jail *jail, enum channel_handle handle, struct error *err);

@@ -175,14 +175,15 @@ static int start_top(struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
-static int start_jail(struct sandbox *sandbox, const struct policy *policy, struct error *err)
+static int start_jail(struct sandbox *sandbox, const struct sandbox_options *options,
+                      struct error *err)
 {
     AUTO_FREE char *cache = path_join(box_state_path(sandbox->box), "cache");
     if (prepare_stacks(sandbox, err) < 0)
         return -1;
     const struct jail_config config = {
         .begun = TAKE(sandbox->jail),
-        .policy = policy,
+        .policy = options->policy,
         .plan = &sandbox->plan,
         .store = box_top_store(sandbox->top),
         .stacks = sandbox->stacks,
@@ -193,7 +194,8 @@ static int start_jail(struct sandbox *sandbox, const struct policy *policy, stru
         return -1;
     /* Looked at now, while init is mounting. */
     sandbox->is_new_mount = sandbox->follows_git && sandbox_git_is_due(sandbox->box);
-    if (jail_await_start(sandbox->jail, err) < 0)
+    if ((!options->runs_at_once || sandbox->is_new_mount) &&
+        jail_await_start(sandbox->jail, err) < 0)
         return -1;
     return network_start(sandbox->network, sandbox->jail, box_folder(sandbox->box), err);
 }
@@ -229,7 +231,7 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
                         &sandbox->network, err) < 0)
         return -1;
     make_top(sandbox);
-    if (start_jail(sandbox, options->policy, err) < 0 || follow_git(sandbox, err) < 0)
+    if (start_jail(sandbox, options, err) < 0 || follow_git(sandbox, err) < 0)
         return -1;
     *out = TAKE(sandbox);
     return 0;
