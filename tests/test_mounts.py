@@ -87,3 +87,15 @@ def test_an_outer_filter_that_refuses_sethostname_is_no_obstacle(project):
     assert project.sh("uname -n") == "cordon\n"
     result = project.host(*REFUSE, "sethostname", "--", CORDON, "run", "uname", "-n")
     assert result.stdout == project.host("uname", "-n").stdout
+
+
+def test_a_mount_that_is_made_while_cordon_starts_is_seen(project):
+    """As an automounter makes one when cordon first looks at a path."""
+    shown = project.scratch / "shown"
+    shown.mkdir()
+    script = f"""mount --make-rshared /; mkfifo ../policy.json
+        "$0" run --policy ../policy.json --ro {shown} cat {shown}/file &
+        exec 3>../policy.json; sleep 0.1
+        mount -t tmpfs none {shown}; echo mounted >{shown}/file
+        echo '{{}}' >&3; exec 3>&-; wait $!"""
+    assert project.host("unshare", "-rm", "sh", "-ec", script, CORDON).stdout == "mounted\n"

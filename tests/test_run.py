@@ -1,11 +1,14 @@
 """`cordon run` and `cordon shell` without a terminal: statuses, streams, signals and endings."""
 
+import contextlib
 import fcntl
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from support import processes
@@ -271,17 +274,48 @@ def test_a_command_may_use_every_cpu_that_cordon_may(project):
     assert project.sh(script) == project.host("sh", "-c", script).stdout
 
 
-def test_a_signal_ends_a_start_whose_mounts_hang(project):
+def blocks(pid, number):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("SigBlk:")[2].split()[0], 16) >> (number - 1) & 1
+
+
+@pytest.mark.parametrize("on_terminal", [False, True])
+def test_a_signal_ends_a_start_whose_mounts_hang(project, on_terminal):
     need("strace")
     log = project.scratch / "log"
-    hold = ["strace", "-f", "-o", log, "-e", "trace=pivot_root,signalfd4"]
+    hold = ["strace", "-f", "-o", log, "-e", "trace=pivot_root"]
     hold += ["-e", "inject=pivot_root:signal=STOP"]
     env = project.env | {"ASAN_OPTIONS": "detect_leaks=0"}
     argv = [*hold, "sh", "-c", 'echo $$; exec "$@"', "sh", CORDON, "run", "touch", "ran"]
-    tracer = subprocess.Popen(argv, cwd=project.root, env=env, stdout=subprocess.PIPE)
+    screen, terminal = os.openpty()
+    stdin = terminal if on_terminal else subprocess.DEVNULL
+    streams = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    tracer = subprocess.Popen(argv, cwd=project.root, env=env, **streams)
     project.started.append(tracer)
     cordon = int(tracer.stdout.readline())
-    wait_for(lambda: "stopped by SIGSTOP" in log.read_text() and "[HUP INT" in log.read_text())
+    wait_for(lambda: "stopped by SIGSTOP" in log.read_text())
+    init = int(re.search(r"(\d+) +--- stopped", log.read_text())[1])
+    wait_for(lambda: on_terminal or blocks(cordon, signal.SIGTERM))
     os.kill(cordon, signal.SIGTERM)
-    assert tracer.wait(PATIENCE) == 128 + signal.SIGTERM
+    wait_for(lambda: not Path(f"/proc/{cordon}").exists(), "cordon to end")
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(init, signal.SIGKILL)
+    assert tracer.wait(PATIENCE) in (128 + signal.SIGTERM, -signal.SIGTERM)
     assert project.sh("ls") == ""
+    os.close(screen)
+    os.close(terminal)
+
+
+def test_children_are_waited_for_although_sigchld_came_ignored(repo):
+    def ignore():
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+    repo.cordon("run", "sh", "-c", "touch new; exit 7", status=7, preexec_fn=ignore)
+    repo.cordon("apply", "--branch=work", preexec_fn=ignore)
+
+
+def test_the_network_works_after_recovering_a_closed_folder(project):
+    running = start_script(project, f"mkdir -p a/b; chmod 0 a; {READY} sleep 900")
+    running.kill()
+    running.wait()
+    assert project.sh("ls", "--allow", "example.invalid") == "a\n"

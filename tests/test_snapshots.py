@@ -2,15 +2,18 @@
 
 import json
 import os
+import re
 import signal
 import sys
 
 import pytest
-from support.project import CORDON, PATIENCE, wait_for
+from support.project import CORDON, PATIENCE, need, wait_for
 
 LISTING = """
 find . -path ./.git -prune -o -printf '%p %y %m %l\n' | sort
 find . -path ./.git -prune -o -type f -print | sort | xargs cat"""
+
+KERNEL = tuple(int(part) for part in re.findall(r"\d+", os.uname().release)[:2])
 
 
 def snapshots(project, *flags):
@@ -221,7 +224,7 @@ def test_a_host_edit_during_the_command_is_a_conflict(project, edit):
     "deed",
     [
         "os.setxattr('.', 'user.left', b'1')",
-        "os.setxattr('.', 'user.overlay.left', b'1')",
+        *(["os.setxattr('.', 'user.overlay.left', b'1')"] if KERNEL >= (6, 7) else []),
         "os.utime('.', (1, 1))",
         "os.chmod('.', 0o500)",
         "os.mkdir('left')",
@@ -262,3 +265,10 @@ def test_throwaway_runs_leave_nothing(project):
         return sorted(project.state.glob("workspaces/*/*/*")) == before
 
     wait_for(swept, "gc to remove the killed run's box")
+
+
+def test_one_throwaway_shows_no_inode_flag_of_the_last(project):
+    need("lsattr", "chattr")
+    fresh = project.sh("lsattr -d", "--rm")
+    assert project.sh("chattr +d .; lsattr -d", "--rm") != fresh
+    assert project.sh("lsattr -d", "--rm") == fresh

@@ -40,9 +40,17 @@ void cpu_move_child(pid_t pid)
         sched_setaffinity(pid, sizeof(allowed), &allowed);
 }
 
-void cpu_move_thread(pthread_t thread)
+int cpu_start_thread(pthread_t *thread, bool away, void *(*run)(void *), void *argument)
 {
     cpu_set_t allowed, others;
-    if (find_others(&allowed, &others))
-        pthread_setaffinity_np(thread, sizeof(others), &others);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+#ifdef __GLIBC__
+    /* Not afterwards: for a thread that has already ended, that would bind the caller. */
+    if (away && find_others(&allowed, &others))
+        pthread_attr_setaffinity_np(&attributes, sizeof(others), &others);
+#endif
+    int code = pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    return code;
 }

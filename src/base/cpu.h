@@ -12,5 +12,5 @@ int cpu_count_spare(void);
 bool cpu_has_idle(void);
 /* Moves a child off the caller's CPU. Afterwards it may again run wherever the caller may. */
 void cpu_move_child(pid_t pid);
-/* Keeps a short-lived thread off the caller's CPU. */
-void cpu_move_thread(pthread_t thread);
+/* As pthread_create(). With `away`, the thread stays off the CPU that the caller is on. */
+int cpu_start_thread(pthread_t *thread, bool away, void *(*run)(void *), void *argument);

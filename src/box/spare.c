@@ -3,7 +3,9 @@
 #include "box/internal.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/xattr.h>
 
 #define SPARE "spare-work"
@@ -31,6 +33,13 @@ static bool has_attributes_of_commands(int tree)
     return len < 0;
 }
 
+/* Those of chattr(1), which a new folder takes from its parent. */
+static long inode_flags(int fd)
+{
+    long flags = 0;
+    return ioctl(fd, FS_IOC_GETFLAGS, &flags) < 0 ? 0 : flags;
+}
+
 /* Nothing that a command did may show in the next throwaway. Its mode is set anew anyway. */
 static bool make_like_new(int top, const char *key)
 {
@@ -39,12 +48,13 @@ static bool make_like_new(int top, const char *key)
     struct stat st;
     return tree >= 0 && fstat(tree, &st) == 0 && st.st_size <= SMALL_FOLDER &&
            fs_list(tree, "", &names, NULL) == 0 && !names.len &&
-           !has_attributes_of_commands(tree) && futimens(tree, NULL) == 0;
+           !has_attributes_of_commands(tree) && inode_flags(tree) == inode_flags(top) &&
+           futimens(tree, NULL) == 0;
 }
 
 void box_spare_leave(const struct box *box)
 {
-    AUTO_FD top = fs_open_beneath(box->store.layers_fd, box->state.top, O_PATH | O_DIRECTORY, 0);
+    AUTO_FD top = fs_open_beneath(box->store.layers_fd, box->state.top, O_RDONLY | O_DIRECTORY, 0);
     AUTO_STRV keys = {0};
     bool is_like_new = top >= 0 && fs_list(top, "", &keys, NULL) == 0;
     for (size_t i = 0; is_like_new && i < keys.len; i++)

@@ -1,6 +1,8 @@
 /* The top layer of an owned box, for whoever runs a jail on it:
  *
- *     box_top_prepare, mount, box_top_start, commands..., unmount, box_top_seal, and again. */
+ *     box_top_prepare, box_top_start, commands..., box_top_seal, and again.
+ *
+ * The layer is mounted after the first, and no process may be left on it at the last. */
 #pragma once
 
 #include "box/box.h"

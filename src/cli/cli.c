@@ -4,6 +4,7 @@
 #include "base/remark.h"
 #include "base/text.h"
 
+#include <signal.h>
 #include <stdio.h>
 
 static const struct cli_option common_options[] = {
@@ -189,6 +190,8 @@ static int run_command(const struct cli_command *command, char **words)
 
 int cli_main(const struct cli_command *const *commands, int argc, char **argv)
 {
+    /* If it is inherited as ignored, no child can be waited for, and its id may go to another. */
+    signal(SIGCHLD, SIG_DFL);
     if (fd_fill_standard() < 0)
         return EXIT_CORDON_FAILED;
     for (; argc > 1 && *commands; commands++)

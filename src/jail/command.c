@@ -315,6 +315,9 @@ int jail_run(struct jail *jail, const struct jail_command *command, struct jail_
     spawn.timeout_ms = command->timeout_ms;
     if (command->io == JAIL_IO_FOREGROUND) {
         spawn.flags |= SETUP_JOB;
+        /* Its pty has to wait for the mounts, and Ctrl-C must work meanwhile. */
+        if (streams_find_terminal() >= 0 && jail_await_start(jail, err) < 0)
+            return -1;
         if (signals_open(&run.signals) < 0)
             return error_sys(err, "cannot take signals");
     }

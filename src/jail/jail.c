@@ -88,6 +88,8 @@ void jail_begin(struct jail **jail, const struct policy *policy)
 static int start(struct jail *jail, const struct jail_config *config, struct error *err)
 {
     enum diagnose_step step;
+    if (launch_is_out_of_reach(&jail->init))
+        launch_end(&jail->init);
     if (begin(jail, config->policy, &step, err) < 0)
         return step == DIAGNOSE_OTHER ? -1 : diagnose_failure(step, jail->store, err);
     if (diagnose_store(jail->store, err) < 0 ||

@@ -16,6 +16,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -118,6 +119,12 @@ static int run_child(void *argument)
     return EXIT_CORDON_FAILED;
 }
 
+static ino_t own_users(void)
+{
+    struct stat st;
+    return stat("/proc/self/ns/user", &st) == 0 ? st.st_ino : 0;
+}
+
 int launch_begin(struct launch *out, enum diagnose_step *step, struct error *err)
 {
     *step = DIAGNOSE_OTHER;
@@ -154,7 +161,7 @@ int launch_begin(struct launch *out, enum diagnose_step *step, struct error *err
     }
     if (spreads)
         cpu_move_child(pid);
-    *out = (struct launch){pid, fd_take(&channel), fd_take(&report), spreads};
+    *out = (struct launch){pid, fd_take(&channel), fd_take(&report), own_users(), spreads};
     return 0;
 }
 
@@ -168,6 +175,11 @@ int launch_finish(struct launch *launch, enum diagnose_step *step, struct error 
     *step = steps[failure.step].step;
     errno = failure.code;
     return error_sys(err, "%s", steps[failure.step].failure);
+}
+
+bool launch_is_out_of_reach(const struct launch *launch)
+{
+    return launch->pid && launch->outer_users != own_users();
 }
 
 void launch_end(struct launch *launch)

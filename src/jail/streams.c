@@ -64,14 +64,20 @@ static int open_foreground(struct streams *streams, int terminal, int *ends)
     return 0;
 }
 
+int streams_find_terminal(void)
+{
+    for (int fd = 0; fd < 3; fd++)
+        if (isatty(fd))
+            return fd;
+    return -1;
+}
+
 int streams_open(struct streams *streams, struct jail *jail, const struct jail_command *command,
                  struct setup_command *spawn, struct error *err)
 {
     *streams = (struct streams){PUMP_IN_NONE, {PUMP_OUT_NONE, PUMP_OUT_NONE}, TERMINAL_NONE};
     bool foreground = command->io == JAIL_IO_FOREGROUND;
-    int terminal = -1;
-    for (int fd = 2; foreground && fd >= 0; fd--)
-        terminal = isatty(fd) ? fd : terminal;
+    int terminal = foreground ? streams_find_terminal() : -1;
     if (terminal >= 0) {
         int master = session_open(jail, CHANNEL_PTY, err);
         bool interactive = command->interactive && isatty(STDOUT_FILENO);

@@ -26,3 +26,5 @@ bool streams_are_done(const struct streams *streams);
 bool streams_saw_overflow(const struct streams *streams);
 /* Returns the errno of a write on the host that failed, or 0. */
 int streams_close(struct streams *streams, struct jail *jail, bool killed);
+/* The first of cordon's standard streams that is a terminal, or -1. */
+int streams_find_terminal(void);

@@ -218,9 +218,8 @@ static int build_mounts(struct build *build, bool volumes, struct error *err)
 static int begin_tree(enum diagnose_step *step, struct error *err)
 {
     *step = DIAGNOSE_MOUNT;
-    /* Private, or a mount that the host makes later would turn up writable in a read-only bind. */
-    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-        return error_sys(err, "cannot make the jail's mounts private");
+    if (unshare(CLONE_NEWNS) < 0)
+        return error_sys(err, "cannot make the jail's mount namespace");
     if (mount("tmpfs", BUILD_STAGE, "tmpfs", HARMLESS, "mode=755") < 0 ||
         mkdir(BUILD_ROOT, 0755) < 0 || mount(BUILD_ROOT, BUILD_ROOT, NULL, MS_BIND, NULL) < 0)
         return error_sys(err, "cannot mount the jail's root");
@@ -237,6 +236,12 @@ static int build_tree(struct build *build, struct root *tree, struct error *err)
     if (root < 0)
         return -1;
     build->root = root;
+    /* Private, or a mount that the host makes later would turn up writable in a read-only bind. Not
+     * before now, since making the plan may have set off an automounter. */
+    build->step = DIAGNOSE_MOUNT;
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return error_sys(err, "cannot make the jail's mounts private");
+    build->step = DIAGNOSE_OTHER;
     if (tree->store && chdir(tree->store) < 0)
         return error_sys(err, "cannot enter %s", tree->store);
     build_start_volumes(build);

@@ -1,7 +1,6 @@
 #include "jail/init/spawn.h"
 
 #include "base/fd.h"
-#include "jail/init/procs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -161,33 +160,11 @@ static int run_child(const struct child *child)
     return report_failed_exec(command);
 }
 
-/* A child that borrows init's memory starts in half the time, but init stands still until its exec.
- * So nothing may be there to stop it or to look into it, and it may need no answer from init. */
-static bool can_borrow_memory(const struct child *child)
-{
-    return child->context->setup->limits.cgroup < 0 &&
-           !(child->command->flags & (SETUP_TERMINAL | SETUP_LOG_REFUSED)) && !procs_any();
-}
-
-/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-static pid_t start_borrowing(const struct child *child)
-{
-    char **own_environment = environ;
-    pid_t pid = vfork();
-    if (pid == 0)
-        _exit(run_child(child));
-    environ = own_environment;
-    return pid;
-}
-/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-
 pid_t spawn_command(const struct spawn_context *context, const struct setup_command *command)
 {
-    const struct child child = {context, command};
-    if (can_borrow_memory(&child))
-        return start_borrowing(&child);
+    /* Not vfork(): an exec can hang on a dead file server, and init has to stay able to end it. */
     pid_t pid = limits_fork(&context->setup->limits);
     if (pid == 0)
-        _exit(run_child(&child));
+        _exit(run_child(&(struct child){context, command}));
     return pid;
 }

@@ -164,11 +164,8 @@ void build_start_volumes(struct build *build)
     size_t spare = (size_t)cpu_count_spare();
     while (build->worker_count < ARRAY_LEN(build->workers) && build->worker_count < spare &&
            build->worker_count < build->job_count &&
-           pthread_create(&build->workers[build->worker_count], NULL, work, build) == 0) {
-        if (build->spreads)
-            cpu_move_thread(build->workers[build->worker_count]);
+           cpu_start_thread(&build->workers[build->worker_count], build->spreads, work, build) == 0)
         build->worker_count++;
-    }
 }
 
 static void finish_jobs(struct build *build)
