@@ -109,6 +109,14 @@ static char *store_folder(const char *state, const char *root)
     return xasprintf("%s/workspaces/%s-%016" PRIx64, state, name, hash_bytes(root, strlen(root)));
 }
 
+bool box_store_has(const char *workspace_root, const char *name)
+{
+    AUTO_FREE char *state = choose_state_folder();
+    AUTO_FREE char *folder = store_folder(state, workspace_root);
+    AUTO_FREE char *path = path_join(folder, name);
+    return access(path, F_OK) == 0;
+}
+
 /* The layers come last, because their folder says that the store is whole. */
 static int make_store(const struct box_store *store, const char *root, struct error *err)
 {

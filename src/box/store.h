@@ -26,6 +26,8 @@ int box_state_folder(bool create, char **out, struct error *err);
 int box_store_open(const char *workspace_root, bool create, struct box_store *out,
                    struct error *err);
 void box_store_close(struct box_store *store);
+/* Whether the workspace's store holds this name. It is far cheaper than opening the store. */
+bool box_store_has(const char *workspace_root, const char *name);
 
 /* Adds the root of each workspace that has a store. */
 int box_store_list(struct strv *roots, struct error *err);

@@ -53,8 +53,8 @@ int cli_settle_apply(const char *root, struct error *err)
 {
     /* Whatever is wrong with the store is for the caller's next step to report. */
     AUTO_BOX_STORE store = BOX_STORE_CLOSED;
-    if (box_store_open(root, false, &store, NULL) < 0 ||
-        faccessat(store.fd, CLI_APPLY_MARKER, F_OK, 0) < 0 || access(root, F_OK) < 0)
+    if (!box_store_has(root, CLI_APPLY_MARKER) || box_store_open(root, false, &store, NULL) < 0 ||
+        access(root, F_OK) < 0)
         return 0;
     return recover_apply(root, err);
 }

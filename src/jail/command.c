@@ -18,6 +18,8 @@ enum {
     MAX_COMMAND_BYTES = 32 << 20,
     /* How long the output of a command that was killed waits for a reader. */
     LAST_OUTPUT_MS = 1000,
+    /* How long a signal waits for the jail to start, before it ends the jail instead. */
+    LAST_START_MS = 2000,
 };
 
 struct run {
@@ -140,11 +142,10 @@ static int take_signal(struct run *run, struct error *err)
         }
         return 0;
     }
-    /* Init reads nothing while it mounts, which a dead file server can make it do for ever. */
-    if (run->jail->is_starting && action != SIGNALS_SUSPEND) {
-        session_fail(run->jail, EINTR, NULL);
-        run->jail->news = (struct session_news){.status = number};
-        return 0;
+    /* Init reads nothing while it starts, which a dead file server can make it do for ever. */
+    if (run->jail->is_starting && action != SIGNALS_SUSPEND && !run->interrupted_by) {
+        run->interrupted_by = number;
+        run->give_up = clock_deadline(LAST_START_MS);
     }
     run->passed_on = number;
     run->asked_to_stop |= action == SIGNALS_SUSPEND;
@@ -184,7 +185,12 @@ static int follow_clocks(struct run *run, struct error *err)
         return kill_command(run, JAIL_END_TIMED_OUT, err);
     if (!run->jail->news.running)
         return 0;
-    if (has_passed(run->give_up))
+    if (has_passed(run->give_up) && run->jail->is_starting && run->interrupted_by) {
+        session_fail(run->jail, EINTR, NULL);
+        run->jail->news = (struct session_news){.status = run->interrupted_by};
+        return 0;
+    }
+    if (has_passed(run->give_up) && (run->jail->is_starting || run->end != JAIL_END_EXITED))
         return session_fail(run->jail, ETIMEDOUT, err);
     if (has_passed(run->watch_from)) {
         run->watch_from = 0;
@@ -236,6 +242,7 @@ static int follow_start(struct run *run, struct error *err)
         if (step(run, err) < 0)
             return -1;
     run->give_up = run->end == JAIL_END_EXITED ? 0 : run->give_up;
+    run->interrupted_by = 0;
     return 0;
 }
 

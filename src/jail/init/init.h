@@ -31,6 +31,9 @@ struct init {
     int listeners;    /* the other end of spawn.listeners */
     int pty;          /* the master of spawn.terminal */
     bool is_disarmed; /* spawn_prepare() has succeeded */
+    /* The set-up is done, but with a request waiting its answer is held back. The first command's
+     * exec so counts as a part of the start, which the host does not wait for without end. */
+    bool owes_answer;
     bool paused;
 };
 

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -121,6 +122,15 @@ static int handle_open(struct init *init, struct channel_message *request, struc
     return out->fd < 0 ? error_sys(err, "cannot open %s in the jail", paths[handle]) : 0;
 }
 
+static void give_owed_answer(struct init *init)
+{
+    AUTO_BUF body = {0};
+    channel_put_number(&body, 0);
+    if (init->owes_answer)
+        init_tell(CHANNEL_DONE, &body, -1);
+    init->owes_answer = false;
+}
+
 static pid_t start(struct init *init, const struct setup_command *command, int *mark)
 {
     /* Outside the tree, a command would see the host. */
@@ -130,7 +140,7 @@ static pid_t start(struct init *init, const struct setup_command *command, int *
     }
     if (procs_any() && (*mark = procs_new_mark()) < 0)
         return -1;
-    return spawn_command(&init->spawn, command);
+    return spawn_command(&init->spawn, command, init->owes_answer);
 }
 
 static int handle_spawn(struct init *init, struct channel_message *request, struct outcome *out,
@@ -143,9 +153,11 @@ static int handle_spawn(struct init *init, struct channel_message *request, stru
     (void)out;
     AUTO_FD mark = -1;
     pid_t pid = start(init, &command, &mark);
-    if (pid < 0) {
+    if (pid < 0)
         spawn_report(command.report, EXIT_CORDON_FAILED, DIAGNOSE_OTHER,
                      "cannot start a process in the jail: %s", strerror(errno));
+    give_owed_answer(init);
+    if (pid < 0) {
         init_tell_exit(init, 0, &(struct rusage){0});
         return 0;
     }
@@ -223,10 +235,14 @@ bool init_handle(struct init *init, struct channel_message *request)
     bool is_setup = request->type == CHANNEL_SETUP;
     if (!requests[request->type].handle || is_setup == (init->root.plan != NULL))
         return false;
+    if (request->type != CHANNEL_SPAWN)
+        give_owed_answer(init);
     struct outcome outcome = {.fd = -1};
     AUTO_ERROR err = {0};
     bool done = requests[request->type].handle(init, request, &outcome, &err) == 0;
-    if (!requests[request->type].answered)
+    init->owes_answer = is_setup && done &&
+                        poll(&(struct pollfd){.fd = CHANNEL_INIT_FD, .events = POLLIN}, 1, 0) > 0;
+    if (!requests[request->type].answered || init->owes_answer)
         return done;
     AUTO_BUF body = {0};
     channel_put_number(&body, done ? outcome.number : outcome.step);

@@ -49,6 +49,7 @@ struct plan_draft {
     struct strv shown;        /* real paths that the policy lifts from hiding */
     struct strv repositories; /* git folders that the policy's globs found */
     struct strv links;        /* real paths of the links that lead to what is shown */
+    struct table *not_links;  /* real paths that have been looked at, and are none */
     struct table indexes;     /* from a work tree to its struct plan_index */
 };
 

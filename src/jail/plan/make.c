@@ -180,7 +180,8 @@ int jail_plan_make(const struct policy *policy, const struct jail_site *site, st
                    struct error *err)
 {
     AUTO_JAIL_PLAN plan = {.cwd = xstrdup(site->cwd)};
-    CLEANUP(free_draft) struct plan_draft draft = {policy, site, &plan};
+    AUTO_TABLE not_links = {0};
+    CLEANUP(free_draft) struct plan_draft draft = {policy, site, &plan, .not_links = &not_links};
     plan_add_volume(&plan, "workspace", site->workspace, site->workspace);
     add_home(&draft);
     add_environment(&plan, &policy->env);

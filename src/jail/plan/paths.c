@@ -69,11 +69,13 @@ char *plan_resolve(const struct plan_draft *draft, const char *path, struct strv
         buf_add_char(&real, '/');
         buf_add(&real, name, len);
         /* The workspace's own path is known to hold no link. */
-        if (path_below(draft->site->workspace, real.data))
+        if (path_below(draft->site->workspace, real.data) || table_has(draft->not_links, real.data))
             continue;
         AUTO_FREE char *target = fs_read_link(AT_FDCWD, real.data);
-        if (!target)
+        if (!target) {
+            table_put(draft->not_links, real.data, NULL);
             continue;
+        }
         if (++followed > LINKS_MAX || plan_in_project(draft, real.data)) {
             errno = followed > LINKS_MAX ? ELOOP : EXDEV;
             return NULL;
