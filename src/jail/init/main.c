@@ -170,13 +170,17 @@ static bool serve(struct init *init, int children)
            init_handle(init, &request);
 }
 
-/* All that an exec keeps of a signal's action is that it was ignored. */
-static uint64_t find_ignored_signals(void)
+static uint64_t signal_mask(const char *status, const char *key)
 {
-    static const char key[] = "\nSigIgn:";
-    AUTO_FREE char *status = NSIG - 1 <= 64 ? kernel_read(AT_FDCWD, "/proc/self/status") : NULL;
-    const char *field = status ? strstr(status, key) : NULL;
+    const char *field = status && NSIG - 1 <= 64 ? strstr(status, key) : NULL;
     return field ? strtoull(field + strlen(key), NULL, 16) : UINT64_MAX;
+}
+
+/* Those that came ignored, or that a library such as a sanitizer's has taken. */
+static uint64_t find_changed_signals(void)
+{
+    AUTO_FREE char *status = kernel_read(AT_FDCWD, "/proc/self/status");
+    return signal_mask(status, "\nSigIgn:") | signal_mask(status, "\nSigCgt:");
 }
 
 /* Returns a descriptor that is readable when a child has changed state. */
@@ -184,9 +188,9 @@ static int reset_signals(void)
 {
     /* The C library refuses to touch the signals that it keeps for itself, and its posix_spawn()
      * leaves them ignored. All zeros is the default action in the kernel's layout too. */
-    uint64_t ignored = find_ignored_signals();
+    uint64_t changed = find_changed_signals();
     for (int number = 1; number < NSIG; number++)
-        if (ignored >> (number - 1) % 64 & 1)
+        if (changed >> (number - 1) % 64 & 1)
             syscall(SYS_rt_sigaction, number, &(struct sigaction){0}, NULL, NSIG / 8);
     sigset_t children;
     sigemptyset(&children);
