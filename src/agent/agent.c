@@ -5,10 +5,10 @@
 #include "agent/logs.h"
 #include "agent/loop.h"
 #include "agent/prepare.h"
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "agent/arguments.h"
 
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "llm/arguments.h"
 
 #include <strings.h>

@@ -1,12 +1,12 @@
 #include "agent/attempts.h"
 
 #include "agent/finish.h"
-#include "agent/interrupt.h"
+#include "common/base/interrupt.h"
 #include "agent/loop.h"
 #include "agent/prepare.h"
-#include "base/fs.h"
-#include "base/process.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "agent/batch.h"
 
-#include "base/remark.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 #include <errno.h>
 #include <signal.h>

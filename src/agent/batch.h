@@ -4,7 +4,7 @@
 #pragma once
 
 #include "agent/batch_tasks.h"
-#include "base/json.h"
+#include "common/base/json.h"
 
 /* All of it is borrowed, and paths are absolute. */
 struct batch {

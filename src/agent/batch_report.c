@@ -2,11 +2,11 @@
 
 #include "agent/batch.h"
 #include "agent/outcome.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/remark.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/remark.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 
 #include <fcntl.h>
 

@@ -2,8 +2,8 @@
  * report that are gathered from the tasks' folders. */
 #pragma once
 
-#include "base/json.h"
-#include "base/strv.h"
+#include "common/base/json.h"
+#include "common/base/strv.h"
 
 #include <stdio.h>
 

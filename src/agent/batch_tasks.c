@@ -2,10 +2,10 @@
 
 #include "agent/agent.h"
 #include "agent/runner.h"
-#include "base/json.h"
-#include "base/path.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/json.h"
+#include "common/base/path.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 /* A file of tasks: JSON Lines or one JSON array, of cordon's own tasks or SWE-bench instances. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/error.h"
-#include "base/strv.h"
+#include "common/base/buf.h"
+#include "common/base/error.h"
+#include "common/base/strv.h"
 
 enum { BATCH_MAX_FILE = 1 << 30, BATCH_MAX_ID = 200, BATCH_MAX_PROBLEMS = 1000 };
 

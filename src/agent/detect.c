@@ -1,8 +1,8 @@
 #include "agent/detect.h"
 
-#include "agent/data.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/data.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 /* In the order in which they run. */
 enum { INSTALL, BUILD, LINT, TEST, KIND_COUNT };

@@ -1,8 +1,8 @@
 #include "agent/digest.h"
 
-#include "base/path.h"
-#include "base/strv.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/strv.h"
+#include "common/base/text.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 #include "agent/display.h"
 
-#include "base/remark.h"
-#include "base/strv.h"
-#include "base/text.h"
+#include "common/base/remark.h"
+#include "common/base/strv.h"
+#include "common/base/text.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,9 @@
 #include "agent/failures.h"
 
-#include "agent/data.h"
+#include "common/base/data.h"
 #include "agent/pattern.h"
-#include "base/table.h"
-#include "base/units.h"
+#include "common/base/table.h"
+#include "common/base/units.h"
 
 #define RULES "data/failures.json"
 

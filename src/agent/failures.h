@@ -2,7 +2,7 @@
  * data/failures.json. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 
 #include <stdint.h>
 

@@ -1,8 +1,8 @@
 #include "agent/finish.h"
 
-#include "agent/interrupt.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/interrupt.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 
 enum { NAMED_PRODUCTS = 4 };
 

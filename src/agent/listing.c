@@ -1,10 +1,10 @@
 #include "agent/listing.h"
 
-#include "base/install.h"
-#include "base/json.h"
-#include "base/path.h"
-#include "base/process.h"
-#include "base/text.h"
+#include "common/base/install.h"
+#include "common/base/json.h"
+#include "common/base/path.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 
 enum { MAX_STATUS = 256 << 20, MAX_UNSEEN = 200 };
 

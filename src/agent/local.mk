@@ -8,14 +8,14 @@ libcordon_a_SOURCES += \
 	src/agent/batch_report.c src/agent/batch_report.h \
 	src/agent/batch_tasks.c src/agent/batch_tasks.h \
 	src/agent/briefing.c src/agent/briefing.h \
-	src/agent/data.c src/agent/data.h \
+	src/common/base/data.c src/common/base/data.h \
 	src/agent/detect.c src/agent/detect.h \
 	src/agent/digest.c src/agent/digest.h \
 	src/agent/display.c src/agent/display.h \
 	src/agent/excerpts.c src/agent/excerpts.h \
 	src/agent/failures.c src/agent/failures.h \
 	src/agent/finish.c src/agent/finish.h \
-	src/agent/interrupt.c src/agent/interrupt.h \
+	src/common/base/interrupt.c src/common/base/interrupt.h \
 	src/agent/listing.c src/agent/listing.h \
 	src/agent/logs.c src/agent/logs.h \
 	src/agent/loop.c src/agent/loop.h \

@@ -1,7 +1,7 @@
 #include "agent/logs.h"
 
-#include "base/fs.h"
-#include "base/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,12 +1,12 @@
 #include "agent/loop.h"
 
 #include "agent/briefing.h"
-#include "agent/interrupt.h"
+#include "common/base/interrupt.h"
 #include "agent/recovery.h"
-#include "base/path.h"
-#include "base/table.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/path.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 #include "agent/mcp.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 #define META "io.modelcontextprotocol/"
 

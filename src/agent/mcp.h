@@ -1,7 +1,7 @@
 /* The Model Context Protocol, with and without the handshake: from one message to its answer. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 
 struct mcp_server {
     const cJSON *tools; /* as tools/list gives them */

@@ -1,9 +1,9 @@
 #include "agent/mcp_inbox.h"
 
-#include "base/fd.h"
-#include "base/process.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/fd.h"
+#include "common/base/process.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 
 #include <fcntl.h>
 #include <poll.h>

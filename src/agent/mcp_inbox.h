@@ -2,7 +2,7 @@
  * while a tool is running; a thread would keep this process from entering a user namespace. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 
 enum { MCP_MAX_MESSAGE = 16 << 20 };
 

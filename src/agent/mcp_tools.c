@@ -1,11 +1,11 @@
 #include "agent/mcp_tools.h"
 
 #include "agent/arguments.h"
-#include "agent/data.h"
-#include "base/fs.h"
-#include "base/install.h"
-#include "base/process.h"
-#include "base/text.h"
+#include "common/base/data.h"
+#include "common/base/fs.h"
+#include "common/base/install.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 

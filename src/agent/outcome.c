@@ -1,7 +1,7 @@
 #include "agent/outcome.h"
 
-#include "base/error.h"
-#include "base/text.h"
+#include "common/base/error.h"
+#include "common/base/text.h"
 
 #include <signal.h>
 

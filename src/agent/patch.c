@@ -1,9 +1,9 @@
 #include "agent/patch.h"
 
-#include "base/fd.h"
-#include "base/path.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/fd.h"
+#include "common/base/path.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 
 #include <inttypes.h>
 

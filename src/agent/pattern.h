@@ -1,8 +1,8 @@
 /* Regular expressions over bytes, in PCRE2's syntax. "^" and "$" match at every line. */
 #pragma once
 
-#include "base/json.h"
-#include "base/strv.h"
+#include "common/base/json.h"
+#include "common/base/strv.h"
 
 struct pattern;
 

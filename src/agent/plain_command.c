@@ -1,6 +1,6 @@
 #include "agent/plain_command.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "agent/detect.h"
 #include "agent/scripts.h"
 #include "agent/trial.h"
-#include "base/text.h"
+#include "common/base/text.h"
 
 enum { MAX_NAMES = 8 << 20 };
 

@@ -1,7 +1,7 @@
 #include "agent/prompts.h"
 
-#include "base/install.h"
-#include "base/text.h"
+#include "common/base/install.h"
+#include "common/base/text.h"
 
 #define FILE_NAME "prompts/agent.txt"
 

@@ -1,8 +1,8 @@
 /* The words that the agent says to a model: the named sections of prompts/agent.txt. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/error.h"
+#include "common/base/buf.h"
+#include "common/base/error.h"
 
 enum prompt {
     PROMPT_SYSTEM,

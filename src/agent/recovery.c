@@ -2,7 +2,7 @@
 
 #include "agent/briefing.h"
 #include "agent/verify.h"
-#include "base/text.h"
+#include "common/base/text.h"
 
 enum { MAX_TRIED = 12, TRIED_FILES = 4, IDLE_CLAIMS = 2, MAX_OBJECTIONS = 2 };
 

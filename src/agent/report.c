@@ -1,9 +1,9 @@
 #include "agent/report.h"
 
 #include "agent/display.h"
-#include "agent/interrupt.h"
-#include "base/fd.h"
-#include "base/text.h"
+#include "common/base/interrupt.h"
+#include "common/base/fd.h"
+#include "common/base/text.h"
 
 struct report report_open(int fd, bool json)
 {

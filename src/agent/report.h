@@ -2,7 +2,7 @@
  * either printed as it is or shown for people. docs/agent.md lists the events. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 #include "llm/llm.h"
 
 struct report {

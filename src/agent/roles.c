@@ -1,9 +1,9 @@
 #include "agent/roles.h"
 
-#include "agent/data.h"
+#include "common/base/data.h"
 #include "agent/pattern.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 #include <ctype.h>
 

@@ -2,10 +2,10 @@
 
 #include "agent/logs.h"
 #include "agent/plain_command.h"
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 #include <errno.h>
 

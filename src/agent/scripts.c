@@ -1,9 +1,9 @@
 #include "agent/scripts.h"
 
-#include "agent/data.h"
+#include "common/base/data.h"
 #include "agent/shell_words.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 enum { MAX_DEPTH = 5, MAX_LOOKS = 64, MAX_TEXT = 1 << 20 };
 

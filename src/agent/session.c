@@ -1,11 +1,11 @@
 #include "agent/session.h"
 
-#include "agent/interrupt.h"
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/interrupt.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 #include <fcntl.h>
 

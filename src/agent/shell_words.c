@@ -1,6 +1,6 @@
 #include "agent/shell_words.h"
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * expanded or run. */
 #pragma once
 
-#include "base/strv.h"
+#include "common/base/strv.h"
 
 struct shell_command {
     struct strv words;  /* without quotes; never empty */

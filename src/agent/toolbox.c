@@ -1,11 +1,11 @@
 #include "agent/toolbox.h"
 
 #include "agent/arguments.h"
-#include "agent/data.h"
+#include "common/base/data.h"
 #include "agent/excerpts.h"
 #include "agent/logs.h"
-#include "base/fs.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 
 #include <fcntl.h>
 

@@ -1,7 +1,7 @@
 #include "agent/transcript.h"
 
-#include "base/fd.h"
-#include "base/path.h"
+#include "common/base/fd.h"
+#include "common/base/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

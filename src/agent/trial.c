@@ -1,8 +1,8 @@
 #include "agent/trial.h"
 
-#include "base/path.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 
 #include <inttypes.h>
 

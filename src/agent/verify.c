@@ -3,7 +3,7 @@
 #include "agent/excerpts.h"
 #include "agent/prepare.h"
 #include "agent/trial.h"
-#include "base/text.h"
+#include "common/base/text.h"
 
 #include <inttypes.h>
 

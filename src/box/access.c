@@ -1,7 +1,7 @@
 #include "box/access.h"
 
-#include "base/fs.h"
-#include "base/process.h"
+#include "common/base/fs.h"
+#include "common/base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* Making, opening, forking and deleting boxes. */
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "box/internal.h"
 #include "box/sweep.h"
 

@@ -3,8 +3,8 @@
  * docs/format.md describes what is on disk. */
 #pragma once
 
-#include "base/error.h"
-#include "base/strv.h"
+#include "common/base/error.h"
+#include "common/base/strv.h"
 #include "box/workspace.h"
 
 #include <stdint.h>

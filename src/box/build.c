@@ -1,10 +1,10 @@
 #include "box/build.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "box/access.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "box/fold.h"
 
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 #include <limits.h>
 

@@ -1,6 +1,6 @@
 #include "box/git_diff.h"
 
-#include "base/path.h"
+#include "common/base/path.h"
 #include "box/repo.h"
 
 #include <string.h>

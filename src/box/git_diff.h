@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 /* The strings point into the text. An id is "" where that side has nothing. */
 struct git_diff_row {

@@ -1,9 +1,9 @@
 /* box_graft(): the layers that hold the grafted paths are written anew as one, and older ones stay.
  */
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "box/build.h"
 #include "box/internal.h"
 

@@ -1,7 +1,7 @@
 #include "box/history.h"
 
-#include "base/fs.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 #include "box/internal.h"
 
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* The tree of a box's snapshots. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 #include "box/box.h"
 
 /* Strings and `paths` are borrowed from the history. */

@@ -1,7 +1,7 @@
 #include "box/journal.h"
 
-#include "base/fs.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 #include "box/store.h"
 
 #include <errno.h>

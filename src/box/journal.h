@@ -3,8 +3,8 @@
  * effect. Callers hold the journal's lock. */
 #pragma once
 
-#include "base/json.h"
-#include "base/strv.h"
+#include "common/base/json.h"
+#include "common/base/strv.h"
 
 /* The layers of one volume, oldest first. */
 struct box_stack {

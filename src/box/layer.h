@@ -2,7 +2,7 @@
  * lists it with the merge bases, and ID/KEY.bases with their content. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 #include "box/view.h"
 
 /* Values of box_entry.layer besides a position in a stack. */

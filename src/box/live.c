@@ -1,9 +1,9 @@
 /* Reading and copying a top layer while a jail writes to it. */
-#include "base/clock.h"
-#include "base/freezer.h"
-#include "base/fs.h"
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/freezer.h"
+#include "common/base/fs.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "box/build.h"
 #include "box/internal.h"
 

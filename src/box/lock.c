@@ -1,7 +1,7 @@
 /* Locks on bytes of the box's lock file. They belong to the open file, not to the process, so a
  * jail's init keeps the owner's for as long as it has the descriptor. */
-#include "base/clock.h"
-#include "base/fd.h"
+#include "common/base/clock.h"
+#include "common/base/fd.h"
 #include "box/internal.h"
 
 #include <errno.h>

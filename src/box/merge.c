@@ -1,5 +1,5 @@
 /* Keeps stacks shallow: every layer slows each lookup, and mount options must fit in one page. */
-#include "base/fs.h"
+#include "common/base/fs.h"
 #include "box/build.h"
 #include "box/internal.h"
 

@@ -1,8 +1,8 @@
 /* Snapshots: recording, naming and finding them, and moving the head. */
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/clock.h"
+#include "common/base/fd.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "box/access.h"
 #include "box/internal.h"
 

@@ -1,9 +1,9 @@
 /* What opening a box does about a jail that was killed, and about a machine that was switched off.
  */
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "box/access.h"
 #include "box/internal.h"
 

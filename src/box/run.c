@@ -1,7 +1,7 @@
 #include "box/run.h"
 
-#include "base/fd.h"
-#include "base/text.h"
+#include "common/base/fd.h"
+#include "common/base/text.h"
 #include "box/internal.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
  * read the top layer, or seal it after a kill. */
 #pragma once
 
-#include "base/strv.h"
+#include "common/base/strv.h"
 #include "box/box.h"
 
 #include <sys/types.h>

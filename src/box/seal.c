@@ -1,8 +1,8 @@
 /* Sealing: once no jail writes to the top layer, index it, and name it in a snapshot. Nothing
  * moves, so a kill at any point leaves the layer to be sealed by the next command. */
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "box/internal.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
-#include "base/fs.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 #include "box/internal.h"
 
 #include <fcntl.h>

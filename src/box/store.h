@@ -2,8 +2,8 @@
  * share. */
 #pragma once
 
-#include "base/error.h"
-#include "base/strv.h"
+#include "common/base/error.h"
+#include "common/base/strv.h"
 
 enum { BOX_FORMAT = 1, BOX_ID_DIGITS = 12 };
 

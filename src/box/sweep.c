@@ -1,9 +1,9 @@
 #include "box/sweep.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "box/internal.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "box/top.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "box/internal.h"
 
 #include <errno.h>

@@ -5,7 +5,7 @@
  * where it can read what the user owns. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 #include "box/box.h"
 
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 /* Finding the project folder. Nothing here runs git or trusts what a repository points to. */
 #pragma once
 
-#include "base/error.h"
+#include "common/base/error.h"
 
 /* Paths are absolute and free of links. */
 struct workspace {

@@ -2,8 +2,8 @@
 
 #include "agent/runner.h"
 #include "agent/task.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "policy/network_rule.h"
 
 enum { LEAST_WINDOW = 2048, MOST_TOKENS = 100000000 };

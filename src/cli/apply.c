@@ -1,6 +1,6 @@
 #include "review/apply.h"
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "box/store.h"
 #include "cli/open_box.h"
 #include "cli/print.h"

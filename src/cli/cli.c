@@ -1,8 +1,8 @@
 #include "cli/cli.h"
 
-#include "base/fd.h"
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/fd.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 
 #include <signal.h>
 #include <stdio.h>

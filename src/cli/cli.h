@@ -2,8 +2,8 @@
  * and exit statuses all follow from that. */
 #pragma once
 
-#include "base/error.h"
-#include "base/strv.h"
+#include "common/base/error.h"
+#include "common/base/strv.h"
 
 /* A table of these ends with {0}. */
 struct cli_option {

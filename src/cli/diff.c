@@ -1,5 +1,5 @@
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "cli/print.h"
 #include "cli/review_options.h"
 #include "review/pager.h"

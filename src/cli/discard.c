@@ -1,8 +1,8 @@
-#include "base/install.h"
-#include "base/json.h"
-#include "base/process.h"
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/install.h"
+#include "common/base/json.h"
+#include "common/base/process.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "cli/open_box.h"
 
 #include <errno.h>

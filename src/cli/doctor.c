@@ -1,13 +1,13 @@
 #include "cli/doctor.h"
 
-#include "base/fs.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 #include "box/store.h"
 #include "cli/jail_options.h"
 #include "cli/open_box.h"
 #include "jail/diagnose_facts.h"
 #include "jail/filter.h"
-#include "jail/kernel.h"
+#include "common/base/kernel.h"
 #include "jail/limits.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* What the files of `cordon doctor` share. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 #include "box/workspace.h"
 #include "cli/cli.h"
 #include "policy/policy.h"

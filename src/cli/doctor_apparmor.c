@@ -1,8 +1,8 @@
 #include "cli/doctor.h"
 
-#include "base/install.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/install.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 /* AppArmor matches the path with its links resolved, and reads it as a pattern. Whatever is not
  * plainly harmless goes in as an octal escape. */

@@ -2,11 +2,11 @@
  * owns. */
 #include "cli/doctor.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "jail/jail.h"
-#include "jail/kernel.h"
+#include "common/base/kernel.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

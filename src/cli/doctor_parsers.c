@@ -1,10 +1,10 @@
 /* Which languages the repository map can parse. Only cordon-tool can load the grammars. */
 #include "cli/doctor.h"
 
-#include "base/install.h"
-#include "base/path.h"
-#include "base/process.h"
-#include "base/text.h"
+#include "common/base/install.h"
+#include "common/base/path.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <unistd.h>

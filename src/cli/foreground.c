@@ -1,9 +1,9 @@
 #include "cli/foreground.h"
 
-#include "base/fd.h"
-#include "base/fs.h"
-#include "base/remark.h"
-#include "base/units.h"
+#include "common/base/fd.h"
+#include "common/base/fs.h"
+#include "common/base/remark.h"
+#include "common/base/units.h"
 #include "cli/jail_options.h"
 #include "cli/open_box.h"
 #include "sandbox/network.h"

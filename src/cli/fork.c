@@ -1,4 +1,4 @@
-#include "base/remark.h"
+#include "common/base/remark.h"
 #include "cli/open_box.h"
 #include "cli/print.h"
 

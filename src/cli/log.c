@@ -1,4 +1,4 @@
-#include "base/text.h"
+#include "common/base/text.h"
 #include "box/history.h"
 #include "cli/log_network.h"
 #include "cli/open_box.h"

@@ -1,7 +1,7 @@
 #include "cli/log_network.h"
 
-#include "base/fs.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 #include "cli/print.h"
 #include "policy/network_rule.h"
 #include "sandbox/network_protocol.h"

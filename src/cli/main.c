@@ -1,7 +1,7 @@
 /* The user's one command. It holds what needs only a box and a jail, and hands the rest over to
  * programs whose libraries would slow every start. */
-#include "base/install.h"
-#include "base/text.h"
+#include "common/base/install.h"
+#include "common/base/text.h"
 #include "cli/cli.h"
 
 #include <stdio.h>

@@ -1,10 +1,10 @@
 /* Source files are untrusted, so cordon-tool parses them in a jail. That runs on a throwaway fork,
  * which works while the box is busy and adds nothing to it. */
-#include "base/fd.h"
-#include "base/json.h"
-#include "base/remark.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/fd.h"
+#include "common/base/json.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "cli/jail_options.h"
 #include "cli/open_box.h"
 #include "sandbox/sandbox.h"

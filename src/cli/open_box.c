@@ -1,10 +1,10 @@
 #include "cli/open_box.h"
 
-#include "base/fd.h"
-#include "base/install.h"
-#include "base/process.h"
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/fd.h"
+#include "common/base/install.h"
+#include "common/base/process.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "box/store.h"
 
 #include <unistd.h>

@@ -1,8 +1,8 @@
 #include "cli/policy_report.h"
 
-#include "base/path.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 #include <fnmatch.h>
 

@@ -1,7 +1,7 @@
 #include "cli/print.h"
 
-#include "base/clock.h"
-#include "base/units.h"
+#include "common/base/clock.h"
+#include "common/base/units.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* A subcommand's results on stdout. A failure to write is noticed when the subcommand returns. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 
 /* One line of JSON. */
 void cli_print_json(const cJSON *item);

@@ -1,9 +1,9 @@
 #include "cli/review_options.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "cli/jail_options.h"
 #include "cli/open_box.h"
 #include "review/held.h"

@@ -1,5 +1,5 @@
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "box/history.h"
 #include "cli/open_box.h"
 #include "cli/print.h"

@@ -5,12 +5,12 @@
  *   cordon-tool map      reads a query on stdin and prints what `cordon map` does
  *   cordon-tool parsers  prints which parsers work, as JSON
  */
-#include "base/fd.h"
-#include "base/install.h"
-#include "base/path.h"
-#include "base/remark.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/fd.h"
+#include "common/base/install.h"
+#include "common/base/path.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "files/search.h"
 #include "index/tools.h"
 #include "sandbox/sandbox.h"

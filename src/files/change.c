@@ -1,8 +1,8 @@
 #include "files/change.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "files/diff.h"
 #include "files/walk.h"
 

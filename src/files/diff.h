@@ -1,7 +1,7 @@
 /* The short unified diff with which an edit answers. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 struct files_diff {
     size_t added;

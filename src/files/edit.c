@@ -1,5 +1,5 @@
 /* edit_file. */
-#include "base/text.h"
+#include "common/base/text.h"
 #include "files/change.h"
 #include "files/splice.h"
 

@@ -1,6 +1,6 @@
 #include "files/glob.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 #include <fnmatch.h>
 

@@ -1,8 +1,8 @@
 /* Globs as git reads them, matched without allocating: a walk tries each rule on each path. */
 #pragma once
 
-#include "base/error.h"
-#include "base/strv.h"
+#include "common/base/error.h"
+#include "common/base/strv.h"
 
 /* "*", "?" and "[...]" stay within a component; a component "**" stands for any number of them, at
  * least one at the end. */

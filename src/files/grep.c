@@ -1,5 +1,5 @@
 /* grep_search. */
-#include "base/text.h"
+#include "common/base/text.h"
 #include "files/document.h"
 #include "files/search.h"
 

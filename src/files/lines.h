@@ -1,7 +1,7 @@
 /* Text as lines that point into it. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 #include <stdint.h>
 

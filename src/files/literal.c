@@ -1,6 +1,6 @@
 #include "files/literal.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 #include <ctype.h>
 

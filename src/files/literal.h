@@ -2,7 +2,7 @@
  * times faster than trying the expression at each byte. */
 #pragma once
 
-#include "base/strv.h"
+#include "common/base/strv.h"
 
 /* Adds one string for each top-level alternative of a PCRE2 pattern that compiles; a match holds at
  * least one of them, in some letter case if the pattern starts with "(?i)". Adds nothing if it is

@@ -1,6 +1,6 @@
 #include "files/parallel.h"
 
-#include "base/alloc.h"
+#include "common/base/alloc.h"
 
 #include <pthread.h>
 #include <sched.h>

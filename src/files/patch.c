@@ -1,7 +1,7 @@
 /* apply_patch. */
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "files/change.h"
 #include "files/hunks.h"
 

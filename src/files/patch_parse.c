@@ -1,6 +1,6 @@
 #include "files/patch_parse.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 #include <ctype.h>
 

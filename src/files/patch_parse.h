@@ -2,7 +2,7 @@
  * their line counts say, and the "*** Begin Patch" form. */
 #pragma once
 
-#include "base/error.h"
+#include "common/base/error.h"
 #include "files/lines.h"
 
 #include <sys/types.h>

@@ -2,8 +2,8 @@
 
 #include "files/pattern.h"
 
-#include "base/clock.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 #include "files/literal.h"
 #include "files/parallel.h"
 

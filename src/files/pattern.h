@@ -1,7 +1,7 @@
 /* A PCRE2 pattern, matched against one line at a time. */
 #pragma once
 
-#include "base/error.h"
+#include "common/base/error.h"
 #include "files/lines.h"
 
 struct files_pattern;

@@ -1,6 +1,6 @@
 #include "files/reader.h"
 
-#include "base/fd.h"
+#include "common/base/fd.h"
 #include "files/document.h"
 
 #include <fcntl.h>

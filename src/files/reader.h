@@ -1,7 +1,7 @@
 /* Reads a text file of any size as blocks of whole lines, in bounded memory. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 /* A longer line is cut to this, and the rest of it skipped. */
 enum { FILES_LINE_MAX = 16 << 20 };

@@ -1,7 +1,7 @@
 #include "files/search.h"
 
-#include "base/clock.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 #include "files/parallel.h"
 #include "files/reader.h"
 

@@ -1,6 +1,6 @@
 #include "files/splice.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "files/document.h"
 #include "files/match.h"
 

@@ -1,8 +1,8 @@
 /* Replacing quoted text in a buffer: the logic of edit_file. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/error.h"
+#include "common/base/buf.h"
+#include "common/base/error.h"
 
 struct files_splice {
     const char *old_text; /* not empty */

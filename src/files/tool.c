@@ -1,9 +1,9 @@
 #include "files/tool.h"
 
-#include "base/path.h"
-#include "base/strv.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/path.h"
+#include "common/base/strv.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 #include <strings.h>
 

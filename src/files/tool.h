@@ -1,7 +1,7 @@
 /* What the model's file tools have in common: their arguments, and an answer of bounded size. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 
 enum {
     FILES_ARGUMENTS_MAX = 64 << 20,

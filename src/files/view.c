@@ -1,7 +1,7 @@
 /* view_file. */
-#include "base/path.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "files/document.h"
 #include "files/lines.h"
 #include "files/list.h"

@@ -1,7 +1,7 @@
 #include "files/walk.h"
 
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "files/glob.h"
 #include "files/ignore.h"
 #include "files/parallel.h"

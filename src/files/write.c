@@ -1,6 +1,6 @@
 /* write_file. An overwritten file keeps its mode, BOM, encoding and line endings, none of which the
  * model can see. */
-#include "base/text.h"
+#include "common/base/text.h"
 #include "files/change.h"
 #include "files/lines.h"
 

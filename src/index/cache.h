@@ -4,7 +4,7 @@
  * write to the folder, so no content may cost more than a cache of the same size should. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 /* What a query says about where to look: its terms, names, phrases and paths. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 #include "index/tally.h"
 #include "index/words.h"
 

@@ -1,8 +1,8 @@
 #include "index/ctags.h"
 
-#include "base/process.h"
-#include "base/strv.h"
-#include "base/text.h"
+#include "common/base/process.h"
+#include "common/base/strv.h"
+#include "common/base/text.h"
 #include "files/lines.h"
 
 enum { OUTPUT_MAX = 64 << 20, TIMEOUT_MS = 20000 };

@@ -1,9 +1,9 @@
 #include "index/index.h"
 
-#include "base/clock.h"
-#include "base/path.h"
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/path.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "files/document.h"
 #include "files/parallel.h"
 #include "index/parse.h"

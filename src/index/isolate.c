@@ -1,7 +1,7 @@
 #include "index/isolate.h"
 
-#include "base/fd.h"
-#include "base/process.h"
+#include "common/base/fd.h"
+#include "common/base/process.h"
 
 #include <fcntl.h>
 #include <signal.h>

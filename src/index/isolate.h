@@ -2,7 +2,7 @@
  * run in child processes, whose end costs only the file that they were working on. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 enum { INDEX_PARSE_SECONDS = 5 };
 

@@ -1,7 +1,7 @@
 #include "index/language.h"
 
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "files/document.h"
 #include "files/glob.h"
 #include "files/lines.h"

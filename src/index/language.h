@@ -1,7 +1,7 @@
 /* What a file is, going by its name and a look at its text. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 struct index_language {
     const char *name;       /* as in libtree-sitter-NAME.so */

@@ -1,6 +1,6 @@
 /* repo_map and `cordon map`. */
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "index/skeleton.h"
 #include "index/tools.h"
 

@@ -1,7 +1,7 @@
 #include "index/outline.h"
 
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "files/lines.h"
 
 #include <ctype.h>

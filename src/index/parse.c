@@ -1,9 +1,9 @@
 #include "index/parse.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/fd.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "files/document.h"
 #include "files/parallel.h"
 #include "index/ctags.h"

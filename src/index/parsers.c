@@ -1,11 +1,11 @@
 #include "index/parsers.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/process.h"
-#include "base/remark.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/process.h"
+#include "common/base/remark.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

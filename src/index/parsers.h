@@ -1,7 +1,7 @@
 /* The parsers that this machine has: Tree-sitter grammars, loaded when first needed, and ctags. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 #include "index/language.h"
 
 struct index_parsers;

@@ -1,6 +1,6 @@
 #include "index/signals.h"
 
-#include "base/path.h"
+#include "common/base/path.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "index/skeleton.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "index/terse.h"
 
 #include <ctype.h>

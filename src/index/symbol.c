@@ -1,7 +1,7 @@
 /* find_symbol. Definitions come from the index; uses are the name as a whole word in code. */
-#include "base/path.h"
-#include "base/strv.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/strv.h"
+#include "common/base/text.h"
 #include "files/search.h"
 #include "index/tools.h"
 

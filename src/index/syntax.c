@@ -1,7 +1,7 @@
 /* The syntax warning of the editing tools. A grammar stumbles over macros and new syntax, so only a
  * rise in the number of faults is reported. */
-#include "base/fd.h"
-#include "base/text.h"
+#include "common/base/fd.h"
+#include "common/base/text.h"
 #include "files/lines.h"
 #include "index/isolate.h"
 #include "index/tools.h"

@@ -2,7 +2,7 @@
  * their hashes throughout the index: a rare collision only nudges a score. */
 #pragma once
 
-#include "base/alloc.h"
+#include "common/base/alloc.h"
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 #include "index/terse.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "index/outline.h"
 
 #include <ctype.h>

@@ -2,7 +2,7 @@
 
 #ifdef HAVE_TREE_SITTER
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 #include <tree_sitter/api.h>
 

@@ -1,6 +1,6 @@
 #include "index/words.h"
 
-#include "base/table.h"
+#include "common/base/table.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 #include "jail/cgroup.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "jail/kernel.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/base/kernel.h"
 
 #include <errno.h>
 #include <fcntl.h>

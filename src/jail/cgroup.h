@@ -1,8 +1,8 @@
 /* A cgroup v2 leaf for one jail's commands, made without root. */
 #pragma once
 
-#include "base/error.h"
-#include "base/strv.h"
+#include "common/base/error.h"
+#include "common/base/strv.h"
 
 #include <stdint.h>
 

@@ -2,9 +2,9 @@
  * D-Bus daemon is needed, and no variable can lead it to the system bus. */
 #include "jail/cgroup.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 
 #include <unistd.h>
 

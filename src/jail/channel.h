@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "base/buf.h"
-#include "base/strv.h"
+#include "common/base/buf.h"
+#include "common/base/strv.h"
 
 #include <stdint.h>
 

@@ -1,8 +1,8 @@
 /* Running a command in a jail, from the host. */
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/clock.h"
+#include "common/base/fd.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "jail/signals.h"
 #include "jail/streams.h"
 

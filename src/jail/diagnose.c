@@ -1,9 +1,9 @@
 #include "jail/diagnose.h"
 
-#include "base/install.h"
-#include "base/text.h"
+#include "common/base/install.h"
+#include "common/base/text.h"
 #include "jail/diagnose_facts.h"
-#include "jail/kernel.h"
+#include "common/base/kernel.h"
 
 #include <errno.h>
 #include <sys/xattr.h>

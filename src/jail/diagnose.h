@@ -1,7 +1,7 @@
 /* From a step of a jail's start that failed to its cause and the smallest fix. */
 #pragma once
 
-#include "base/error.h"
+#include "common/base/error.h"
 
 /* In the order in which a jail takes them. */
 enum diagnose_step {

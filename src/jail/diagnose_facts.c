@@ -1,10 +1,10 @@
 #include "jail/diagnose_facts.h"
 
-#include "base/path.h"
-#include "base/process.h"
-#include "base/strv.h"
-#include "base/text.h"
-#include "jail/kernel.h"
+#include "common/base/path.h"
+#include "common/base/process.h"
+#include "common/base/strv.h"
+#include "common/base/text.h"
+#include "common/base/kernel.h"
 
 #include <errno.h>
 #include <fcntl.h>

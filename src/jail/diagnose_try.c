@@ -1,8 +1,8 @@
 /* The steps of a jail's start, each on its own. */
 #include "jail/diagnose_facts.h"
 
-#include "base/fs.h"
-#include "base/process.h"
+#include "common/base/fs.h"
+#include "common/base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

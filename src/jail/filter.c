@@ -1,8 +1,8 @@
 #include "jail/filter_parts.h"
 
-#include "base/fs.h"
-#include "base/json.h"
-#include "jail/kernel.h"
+#include "common/base/fs.h"
+#include "common/base/json.h"
+#include "common/base/kernel.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* The seccomp filter of a jail's commands: the fixed refusals, then an OCI profile. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/error.h"
+#include "common/base/buf.h"
+#include "common/base/error.h"
 
 #include <linux/seccomp.h>
 

@@ -2,7 +2,7 @@
  * of the program. Whatever is wrong with a file, it is compiled again. */
 #include "jail/filter_parts.h"
 
-#include "base/fs.h"
+#include "common/base/fs.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

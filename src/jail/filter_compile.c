@@ -3,7 +3,7 @@
  * from a search over runs of numbers with the same answer, which keeps the program short. */
 #include "jail/filter_parts.h"
 
-#include "base/fd.h"
+#include "common/base/fd.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* What the files behind filter.h share. A program is a buffer of struct sock_filter. */
 #pragma once
 
-#include "base/strv.h"
-#include "base/table.h"
+#include "common/base/strv.h"
+#include "common/base/table.h"
 #include "jail/filter.h"
 
 #include <linux/filter.h>

@@ -1,9 +1,9 @@
 /* Reads a seccomp profile in the OCI format, with the additions of Docker and Podman. */
 #include "jail/filter_parts.h"
 
-#include "base/json.h"
-#include "base/text.h"
-#include "jail/kernel.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/base/kernel.h"
 
 #include <errno.h>
 

@@ -6,8 +6,8 @@ libcordon_a_SOURCES += \
 	src/jail/filter_bpf.c src/jail/filter_cache.c src/jail/filter_calls.c \
 	src/jail/filter_compile.c src/jail/filter_fixed.c src/jail/filter_install.c \
 	src/jail/filter_profile.c \
-	src/base/freezer.c src/base/freezer.h \
-	src/jail/kernel.c src/jail/kernel.h \
+	src/common/base/freezer.c src/common/base/freezer.h \
+	src/common/base/kernel.c src/common/base/kernel.h \
 	src/jail/limits.c src/jail/limits.h src/jail/limits_enter.c \
 	src/jail/limits_disk.c src/jail/limits_watch.c src/jail/limits_watch.h
 

@@ -1,9 +1,9 @@
 /* A jail's life, from the host: starting, restacking and stopping. */
 #include "jail/jail.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "jail/cgroup.h"
 #include "jail/session.h"
 #include "jail/work.h"

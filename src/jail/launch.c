@@ -1,12 +1,12 @@
 #include "jail/launch.h"
 
-#include "base/cpu.h"
-#include "base/fd.h"
-#include "base/install.h"
-#include "base/process.h"
-#include "base/text.h"
+#include "common/base/cpu.h"
+#include "common/base/fd.h"
+#include "common/base/install.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 #include "jail/channel.h"
-#include "jail/mounts.h"
+#include "common/base/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Making a jail's namespaces and starting cordon-init in them. */
 #pragma once
 
-#include "base/error.h"
+#include "common/base/error.h"
 #include "jail/diagnose.h"
 
 #include <sys/types.h>

@@ -1,11 +1,11 @@
 #include "jail/limits.h"
 
-#include "base/process.h"
-#include "base/remark.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/process.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "jail/cgroup.h"
-#include "jail/kernel.h"
+#include "common/base/kernel.h"
 #include "jail/limits_watch.h"
 
 #include <fcntl.h>

@@ -2,7 +2,7 @@
  * by a process on the host that watches them. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 #include "policy/policy.h"
 
 #include <sys/resource.h>

@@ -1,8 +1,8 @@
 /* Measuring disk use while commands change it. Whatever vanishes meanwhile counts as nothing. */
 #include "jail/limits_watch.h"
 
-#include "base/fs.h"
-#include "base/table.h"
+#include "common/base/fs.h"
+#include "common/base/table.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

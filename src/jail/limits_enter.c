@@ -1,7 +1,7 @@
 /* The part of the limits that runs inside the jail. */
 #include "jail/limits.h"
 
-#include "jail/kernel.h"
+#include "common/base/kernel.h"
 
 #include <linux/sched.h>
 #include <sched.h>

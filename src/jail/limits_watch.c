@@ -1,10 +1,10 @@
 #include "jail/limits_watch.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/table.h"
-#include "base/text.h"
-#include "jail/kernel.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
+#include "common/base/kernel.h"
 
 #include <ctype.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* The watcher: a process on the host that holds the limits which the kernel does not. */
 #pragma once
 
-#include "base/error.h"
-#include "base/strv.h"
+#include "common/base/error.h"
+#include "common/base/strv.h"
 
 #include <stdint.h>
 #include <sys/types.h>

@@ -3,7 +3,7 @@ libcordon_a_SOURCES += \
 	src/jail/command.c \
 	src/jail/jail.c src/jail/jail.h \
 	src/jail/launch.c src/jail/launch.h \
-	src/jail/mounts.c src/jail/mounts.h \
+	src/common/base/mounts.c src/common/base/mounts.h \
 	src/jail/pump.c src/jail/pump.h \
 	src/jail/session.c src/jail/session.h \
 	src/jail/setup.c src/jail/setup.h \

@@ -1,8 +1,8 @@
 /* A plan as a data structure. plan/make.c is where one is filled. */
 #include "jail/plan.h"
 
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "jail/plan/draft.h"
 
 struct jail_mount *jail_plan_add(struct jail_plan *plan, enum jail_mount_kind kind,

@@ -2,7 +2,7 @@
  * carries it out. A plan owns everything that it points to. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 #include "policy/policy.h"
 
 #include <sys/types.h>

@@ -1,6 +1,6 @@
 #include "jail/pump.h"
 
-#include "base/fd.h"
+#include "common/base/fd.h"
 #include "jail/jail.h"
 
 #include <errno.h>

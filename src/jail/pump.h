@@ -3,7 +3,7 @@
  * pipe the other way round, walk from a folder, or connect a socket anew. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 #include <poll.h>
 #include <sys/types.h>

@@ -1,7 +1,7 @@
 #include "jail/session.h"
 
-#include "base/clock.h"
-#include "base/remark.h"
+#include "common/base/clock.h"
+#include "common/base/remark.h"
 #include "jail/work.h"
 
 #include <errno.h>

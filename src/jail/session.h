@@ -2,7 +2,7 @@
  * it sends is checked, no wait for it is endless, and if it misbehaves the jail is killed. */
 #pragma once
 
-#include "base/table.h"
+#include "common/base/table.h"
 #include "jail/launch.h"
 #include "jail/setup.h"
 

@@ -1,6 +1,6 @@
 #include "jail/setup.h"
 
-#include "base/fd.h"
+#include "common/base/fd.h"
 
 #include <limits.h>
 

@@ -1,6 +1,6 @@
 #include "jail/signals.h"
 
-#include "base/fd.h"
+#include "common/base/fd.h"
 
 #include <sys/signalfd.h>
 #include <unistd.h>

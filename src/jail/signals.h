@@ -1,7 +1,7 @@
 /* The signals that cordon takes in while a command runs in the foreground. */
 #pragma once
 
-#include "base/alloc.h"
+#include "common/base/alloc.h"
 
 #include <signal.h>
 

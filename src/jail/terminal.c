@@ -1,8 +1,8 @@
 #include "jail/terminal.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/process.h"
+#include "common/base/clock.h"
+#include "common/base/fd.h"
+#include "common/base/process.h"
 #include "jail/jail.h"
 #include "jail/pump.h"
 

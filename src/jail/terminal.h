@@ -5,8 +5,8 @@
  * a program in the jail changes the pty's modes or runs jobs on it, the terminal goes raw. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/error.h"
+#include "common/base/buf.h"
+#include "common/base/error.h"
 
 #include <poll.h>
 #include <stdint.h>

@@ -1,8 +1,8 @@
 #include "jail/work.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,8 +3,8 @@
  * host would be waiting for init. */
 #pragma once
 
-#include "base/error.h"
-#include "base/strv.h"
+#include "common/base/error.h"
+#include "common/base/strv.h"
 
 /* Makes the folder fit for a mount, and adds to `spent` what is left to remove. */
 int work_set_aside(const char *folder, struct strv *spent, struct error *err);

@@ -1,6 +1,6 @@
 /* Anthropic Messages. A thinking block's signature covers all that came before it, so blocks are
  * replayed whole and in order, even those with no text. */
-#include "base/text.h"
+#include "common/base/text.h"
 #include "llm/client.h"
 #include "llm/format.h"
 

@@ -1,8 +1,8 @@
 #include "llm/attempt.h"
 
-#include "base/clock.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "llm/printed.h"
 
 #include <ctype.h>

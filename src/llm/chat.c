@@ -1,7 +1,7 @@
 #include "llm/chat.h"
 
-#include "base/fs.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 #include "llm/describe.h"
 
 enum { TOKENS_PER_MESSAGE = 5, ID_DIGITS = 16 };

@@ -1,6 +1,6 @@
 #include "llm/client.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "llm/format.h"
 
 #include <ctype.h>

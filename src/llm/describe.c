@@ -1,7 +1,7 @@
 #include "llm/describe.h"
 
-#include "base/install.h"
-#include "base/text.h"
+#include "common/base/install.h"
+#include "common/base/text.h"
 #include "llm/arguments.h"
 
 #define PROMPT "data/printed-calls.txt"

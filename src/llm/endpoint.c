@@ -1,6 +1,6 @@
 #include "llm/endpoint.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 #include <arpa/inet.h>
 #include <curl/curl.h>

@@ -1,7 +1,7 @@
 /* A server's base URL. */
 #pragma once
 
-#include "base/error.h"
+#include "common/base/error.h"
 
 struct llm_endpoint {
     char *base;     /* with any user and password, and no trailing slash */

@@ -1,6 +1,6 @@
 #include "llm/failure.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 #include <ctype.h>
 

@@ -2,7 +2,7 @@
  * comes under different statuses, and in mid-stream under 200. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 
 enum llm_failure_kind {
     LLM_FAILURE_NONE,

@@ -1,6 +1,6 @@
 /* Gemini's generateContent. Any part may carry a signature, and a signed part is never joined to
  * another or dropped, even when its text is empty. */
-#include "base/text.h"
+#include "common/base/text.h"
 #include "llm/client.h"
 #include "llm/format.h"
 

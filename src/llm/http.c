@@ -1,7 +1,7 @@
 #include "llm/http.h"
 
-#include "base/clock.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 
 #include <curl/curl.h>
 #include <fcntl.h>

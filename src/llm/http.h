@@ -2,8 +2,8 @@
  * as it arrives, and no redirects, since a key would go with them. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/strv.h"
+#include "common/base/buf.h"
+#include "common/base/strv.h"
 
 #include <stdint.h>
 

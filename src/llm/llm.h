@@ -3,8 +3,8 @@
  * is passed in is copied, and need not be UTF-8. Nothing here prints. */
 #pragma once
 
-#include "base/error.h"
-#include "base/json.h"
+#include "common/base/error.h"
+#include "common/base/json.h"
 
 #include <stdint.h>
 

@@ -1,9 +1,9 @@
 #include "llm/models.h"
 
-#include "base/install.h"
-#include "base/path.h"
-#include "base/strv.h"
-#include "base/text.h"
+#include "common/base/install.h"
+#include "common/base/path.h"
+#include "common/base/strv.h"
+#include "common/base/text.h"
 #include "llm/llm.h"
 
 #include <errno.h>

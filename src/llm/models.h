@@ -1,7 +1,7 @@
 /* What is known about models by name: data/models.json, under the user's own models.json. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 #include "llm/turn.h"
 
 struct llm_models {

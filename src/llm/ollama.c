@@ -1,5 +1,5 @@
 /* Ollama's own /api/chat. Unlike its copy of Chat Completions, it can be told the window. */
-#include "base/text.h"
+#include "common/base/text.h"
 #include "llm/client.h"
 #include "llm/format.h"
 #include "llm/probe.h"

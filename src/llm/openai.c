@@ -1,5 +1,5 @@
 /* OpenAI Chat Completions, and the many servers that copy it more or less. */
-#include "base/text.h"
+#include "common/base/text.h"
 #include "llm/client.h"
 #include "llm/format.h"
 #include "llm/probe.h"

@@ -1,7 +1,7 @@
 #include "llm/printed.h"
 
-#include "base/strv.h"
-#include "base/text.h"
+#include "common/base/strv.h"
+#include "common/base/text.h"
 #include "llm/arguments.h"
 #include "llm/format.h"
 #include "llm/python.h"

@@ -1,7 +1,7 @@
 #include "llm/probe.h"
 
-#include "base/clock.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 #include "llm/client.h"
 #include "llm/format.h"
 

@@ -2,7 +2,7 @@
  * that does not answer these questions is still used. */
 #pragma once
 
-#include "base/error.h"
+#include "common/base/error.h"
 
 struct llm;
 

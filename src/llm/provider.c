@@ -1,6 +1,6 @@
 #include "llm/provider.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "llm/format.h"
 
 #include <strings.h>

@@ -1,7 +1,7 @@
 /* The providers, their variables, and which of them the settings and the environment mean. */
 #pragma once
 
-#include "base/strv.h"
+#include "common/base/strv.h"
 #include "llm/endpoint.h"
 #include "llm/llm.h"
 #include "llm/models.h"

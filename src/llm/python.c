@@ -1,6 +1,6 @@
 #include "llm/python.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 #include <ctype.h>
 

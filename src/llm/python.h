@@ -1,7 +1,7 @@
 /* Calls in Python's syntax, as Llama prints them: literals only, and nothing is evaluated. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 
 /* Reads `(key=literal, ...)` at *at into an object and moves past it. Returns NULL, and leaves *at
  * where reading stopped, if the text is anything else. */

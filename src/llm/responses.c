@@ -1,5 +1,5 @@
 /* OpenAI Responses, without stored state: every request carries the whole history. */
-#include "base/text.h"
+#include "common/base/text.h"
 #include "llm/client.h"
 #include "llm/format.h"
 #include "llm/probe.h"

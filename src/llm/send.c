@@ -1,8 +1,8 @@
 /* Asking for a reply: what each way of failing leads to, and how a whole turn becomes a reply. */
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "llm/arguments.h"
 #include "llm/attempt.h"
 #include "llm/printed.h"

@@ -1,6 +1,6 @@
 #include "llm/stream.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 static void dispatch(struct llm_stream *stream, struct buf *content)
 {

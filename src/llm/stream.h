@@ -1,7 +1,7 @@
 /* Cuts a body that arrives in any pieces into events: server-sent events, or one a line. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 enum { LLM_EVENT_MAX = 8 << 20 };
 

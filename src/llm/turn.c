@@ -1,6 +1,6 @@
 #include "llm/turn.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "llm/arguments.h"
 #include "llm/format.h"
 

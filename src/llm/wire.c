@@ -1,6 +1,6 @@
 #include "llm/format.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 cJSON *llm_wire_object(cJSON *parent, const char *key)
 {

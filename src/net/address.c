@@ -1,6 +1,6 @@
 #include "net/address.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "policy/network_rule.h"
 
 #include <ifaddrs.h>

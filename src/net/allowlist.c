@@ -1,6 +1,6 @@
 #include "net/allowlist.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "net/address.h"
 
 int net_allowlist_add(struct net_allowlist *list, const char *text, bool mirror, struct error *err)

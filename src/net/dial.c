@@ -1,8 +1,8 @@
 #include "net/dial.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/fd.h"
+#include "common/base/text.h"
 #include "net/address.h"
 #include "net/indexes.h"
 

@@ -1,7 +1,7 @@
 /* As much of the DNS as the jail's resolver needs: one question, and at most one address. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 #include <netinet/in.h>
 

@@ -1,8 +1,8 @@
 #include "net/http.h"
 
-#include "base/clock.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
  * that the next server cannot see another request in it than cordon did. */
 #pragma once
 
-#include "base/error.h"
+#include "common/base/error.h"
 #include "net/stream.h"
 
 enum { NET_HEAD_MAX = 64 * 1024, NET_FIELDS_MAX = 256 };

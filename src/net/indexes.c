@@ -1,6 +1,6 @@
 #include "net/indexes.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 #include <pthread.h>
 

@@ -1,7 +1,7 @@
 /* Some package indexes keep their files on another host, and only the index says which. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 #include "net/allowlist.h"
 #include "net/upstream.h"
 

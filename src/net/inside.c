@@ -1,6 +1,6 @@
 #include "net/inside.h"
 
-#include "base/fd.h"
+#include "common/base/fd.h"
 #include "net/address.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
  * that has joined the jail's makes the sockets, which keep the namespace that they were made in. */
 #pragma once
 
-#include "base/error.h"
+#include "common/base/error.h"
 
 #include <netinet/in.h>
 #include <pthread.h>

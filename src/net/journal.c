@@ -1,7 +1,7 @@
 #include "net/journal.h"
 
-#include "base/fs.h"
-#include "base/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "policy/network_rule.h"
 #include "sandbox/network_protocol.h"
 

@@ -2,7 +2,7 @@
  * thread may use it. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 
 struct net_journal;
 

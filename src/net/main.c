@@ -1,5 +1,5 @@
 /* cordon-net serves one jail's network rules. Only cordon starts it: see network_protocol.h. */
-#include "base/fd.h"
+#include "common/base/fd.h"
 #include "net/orders.h"
 #include "sandbox/network_protocol.h"
 

@@ -1,6 +1,6 @@
 #include "net/orders.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "net/address.h"
 #include "net/indexes.h"
 #include "net/proxy.h"

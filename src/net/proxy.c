@@ -1,8 +1,8 @@
 #include "net/proxy.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/fd.h"
+#include "common/base/text.h"
 #include "net/dial.h"
 #include "net/http.h"
 #include "net/tls_hello.h"

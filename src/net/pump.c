@@ -1,6 +1,6 @@
 #include "net/pump.h"
 
-#include "base/fd.h"
+#include "common/base/fd.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "net/relay.h"
 
-#include "base/clock.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 #include "net/dial.h"
 #include "net/proxy.h"
 #include "net/rewrite.h"

@@ -1,7 +1,7 @@
 #include "net/resolver.h"
 
-#include "base/fd.h"
-#include "base/text.h"
+#include "common/base/fd.h"
+#include "common/base/text.h"
 #include "net/address.h"
 #include "net/dial.h"
 #include "net/dns.h"

@@ -2,7 +2,7 @@
  * that end in a newline pass at once. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 struct net_swap {
     const char *from; /* not empty */

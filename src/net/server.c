@@ -1,7 +1,7 @@
 #include "net/server.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
+#include "common/base/clock.h"
+#include "common/base/fd.h"
 #include "net/thread.h"
 
 #include <errno.h>

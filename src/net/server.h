@@ -2,7 +2,7 @@
  * or peer holds up no other. A server and its listeners last as long as the process. */
 #pragma once
 
-#include "base/table.h"
+#include "common/base/table.h"
 #include "net/allowlist.h"
 #include "net/inside.h"
 #include "net/journal.h"

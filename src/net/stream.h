@@ -2,7 +2,7 @@
  * errno, to ETIMEDOUT at a deadline. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 #include <stdint.h>
 #include <sys/types.h>

@@ -1,6 +1,6 @@
 #include "net/thread.h"
 
-#include "base/alloc.h"
+#include "common/base/alloc.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,6 +1,6 @@
 #include "net/tls_hello.h"
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 #include "net/reader.h"
 #include "policy/network_rule.h"
 

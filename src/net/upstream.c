@@ -1,7 +1,7 @@
 #include "net/upstream.h"
 
-#include "base/fs.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 #include "net/address.h"
 #include "net/stream.h"
 #include "net/thread.h"

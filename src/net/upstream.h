@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "base/error.h"
-#include "base/strv.h"
+#include "common/base/error.h"
+#include "common/base/strv.h"
 #include "sandbox/url.h"
 
 #include <curl/curl.h>

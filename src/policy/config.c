@@ -1,8 +1,8 @@
 #include "policy/config.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "policy/keys.h"
 
 #include <errno.h>

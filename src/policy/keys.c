@@ -1,7 +1,7 @@
 #include "policy/keys.h"
 
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "policy/network_keys.h"
 
 #include <fnmatch.h>

@@ -2,9 +2,9 @@
  * and a file read the same. */
 #include "policy/keys.h"
 
-#include "base/path.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 #include <inttypes.h>
 

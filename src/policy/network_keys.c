@@ -1,7 +1,7 @@
 #include "policy/network_keys.h"
 
-#include "base/strv.h"
-#include "base/text.h"
+#include "common/base/strv.h"
+#include "common/base/text.h"
 #include "policy/network_rule.h"
 
 /* A table of these ends with {0}. A member is a string unless it has `check_object` or `members`.

@@ -1,7 +1,7 @@
 /* The checks behind a policy's network keys. docs/guests.md describes "relay" and "guest". */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 
 int policy_check_rule(const char *text, struct error *err);
 int policy_check_ports(const char *text, struct error *err);

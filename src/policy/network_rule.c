@@ -1,7 +1,7 @@
 #include "policy/network_rule.h"
 
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 #include <arpa/inet.h>
 

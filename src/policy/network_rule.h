@@ -2,7 +2,7 @@
  * return `char *` give it to the caller. */
 #pragma once
 
-#include "base/error.h"
+#include "common/base/error.h"
 
 #include <netinet/in.h>
 

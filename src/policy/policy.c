@@ -1,10 +1,10 @@
 /* Finds the policy that counts, follows its `extends`, and merges the other settings over it. */
 #include "policy/policy.h"
 
-#include "base/fs.h"
-#include "base/install.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/install.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "policy/config.h"
 #include "policy/keys.h"
 

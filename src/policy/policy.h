@@ -2,9 +2,9 @@
  * the flags, merged and validated. cordon-policy(5) describes the file. */
 #pragma once
 
-#include "base/error.h"
-#include "base/json.h"
-#include "base/strv.h"
+#include "common/base/error.h"
+#include "common/base/json.h"
+#include "common/base/strv.h"
 
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 /* One set of settings on its way into a policy: a file, the environment or the flags. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 
 enum policy_origin {
     POLICY_FROM_SHIPPED,

@@ -1,6 +1,6 @@
 #include "review/apply.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 enum { MAX_NAMED_CONFLICTS = 50 };
 

@@ -1,9 +1,9 @@
 #include "review/branch.h"
 
-#include "base/fs.h"
-#include "base/json.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/json.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "review/branch_tree.h"
 #include "review/host_git.h"
 

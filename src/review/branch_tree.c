@@ -1,8 +1,8 @@
 #include "review/branch_tree.h"
 
-#include "base/path.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "box/git_diff.h"
 #include "review/git.h"
 #include "review/host_git.h"

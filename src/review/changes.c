@@ -1,8 +1,8 @@
 #include "review/changes.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "box/access.h"
 #include "review/merge.h"
 

@@ -1,8 +1,8 @@
 #include "review/commits.h"
 
-#include "base/path.h"
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "review/host_git.h"
 
 enum { MAX_TIPS = 1000, MAX_SHOWN = 20, MAX_LOG = 64 << 20 };

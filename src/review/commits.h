@@ -2,7 +2,7 @@
  * git in a throwaway jail packs them, and the host's git checks the pack. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 #include "box/repo.h"
 #include "review/changes.h"
 #include "review/git.h"

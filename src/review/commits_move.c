@@ -1,7 +1,7 @@
 /* review_commits_finish() and its undo. A ref only ever moves from the value that the plan saw, so
  * whatever the user has committed since stays. */
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "review/commits.h"
 #include "review/host_git.h"
 

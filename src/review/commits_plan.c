@@ -1,8 +1,8 @@
 /* review_commits_prepare(). Every decision rests on the objects that the host's git has checked,
  * and none on what the jail said about them. */
-#include "base/path.h"
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "box/git_diff.h"
 #include "review/commits.h"
 #include "review/held.h"

@@ -1,7 +1,7 @@
 /* FIPS 180-4. libgit2 exports no streaming hash, and no SHA-256 at all. */
 #include "review/digest.h"
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "review/git.h"
 
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "sandbox/sandbox.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
  * stays in that fork, and what git prints is data from a stranger. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 #include "box/box.h"
 #include "policy/policy.h"
 

@@ -1,9 +1,9 @@
 #include "review/host_git.h"
 
-#include "base/path.h"
-#include "base/process.h"
-#include "base/strv.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/process.h"
+#include "common/base/strv.h"
+#include "common/base/text.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
  * checks and objects out of such a pack, runs no hook, and never looks at the work tree. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 #include "box/repo.h"
 #include "review/git.h"
 

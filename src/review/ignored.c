@@ -1,7 +1,7 @@
 #include "review/ignored.h"
 
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "review/git.h"
 
 /* An empty repository in the jail's /tmp, so that git reads no setting that the box wrote. */

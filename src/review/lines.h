@@ -1,8 +1,8 @@
 /* Comparing and merging text in memory, line by line. This is all that libgit2 is used for. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/error.h"
+#include "common/base/buf.h"
+#include "common/base/error.h"
 
 bool review_lines_is_binary(const struct buf *content);
 

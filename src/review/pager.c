@@ -1,8 +1,8 @@
 #include "review/pager.h"
 
-#include "base/fd.h"
-#include "base/process.h"
-#include "base/text.h"
+#include "common/base/fd.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 
 #include <fcntl.h>
 #include <signal.h>

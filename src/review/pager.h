@@ -1,7 +1,7 @@
 /* Sending long output through the user's pager. */
 #pragma once
 
-#include "base/alloc.h"
+#include "common/base/alloc.h"
 
 #include <stdio.h>
 #include <sys/types.h>

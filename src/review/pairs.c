@@ -1,7 +1,7 @@
 #include "review/pairs.h"
 
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "review/lines.h"
 
 #include <inttypes.h>

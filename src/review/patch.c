@@ -1,6 +1,6 @@
 #include "review/patch.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "review/binary.h"
 #include "review/colour.h"
 #include "review/lines.h"

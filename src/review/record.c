@@ -1,9 +1,9 @@
 #include "review/record.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
  * is the phase, and the content that an undo will need. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 #include "review/changes.h"
 
 enum review_phase {

@@ -1,8 +1,8 @@
 /* Choosing which changes to show and write, such that the choice can be carried out. */
 #include "review/changes.h"
 
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "review/held.h"
 #include "review/ignored.h"
 #include "review/merge.h"

@@ -1,9 +1,9 @@
 /* Writing content: the new into the workspace under temporary names, the old into the record. */
 #include "review/work.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

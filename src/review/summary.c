@@ -1,9 +1,9 @@
 #include "review/summary.h"
 
-#include "base/path.h"
-#include "base/remark.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/remark.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "review/colour.h"
 #include "review/pairs.h"
 

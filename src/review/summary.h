@@ -1,7 +1,7 @@
 /* A review as a list of paths, for people and as JSON. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 #include "review/changes.h"
 
 #include <stdio.h>

@@ -2,7 +2,7 @@
  * they lie in, with the settings that matter to a review. */
 #pragma once
 
-#include "base/table.h"
+#include "common/base/table.h"
 #include "review/changes.h"
 
 /* The first stands for the workspace, even where that is no repository. */

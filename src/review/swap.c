@@ -1,10 +1,10 @@
 /* The renames that put each group in place, or take it back. */
 #include "review/work.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/remark.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/remark.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "review/uncommitted.h"
 
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "review/git.h"
 #include "review/lines.h"
 #include "review/pairs.h"

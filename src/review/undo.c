@@ -2,12 +2,12 @@
  */
 #include "review/apply.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/remark.h"
-#include "base/table.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/remark.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "review/merge.h"
 
 int review_undo_find(struct review_journal *journal, const char *name, struct review_record *out,

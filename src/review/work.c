@@ -1,8 +1,8 @@
 #include "review/work.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/table.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/table.h"
 
 #include <errno.h>
 #include <fcntl.h>

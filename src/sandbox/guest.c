@@ -1,8 +1,8 @@
 #include "sandbox/guest.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "sandbox/guest_seed.h"
 #include "sandbox/settings.h"
 

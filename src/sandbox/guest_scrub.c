@@ -1,6 +1,6 @@
 #include "sandbox/guest_scrub.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "policy/policy.h"
 #include "sandbox/network_draft.h"
 #include "sandbox/settings.h"

@@ -1,8 +1,8 @@
 /* Takes credentials out of a guest's settings, by their names and by their looks. */
 #pragma once
 
-#include "base/json.h"
-#include "base/strv.h"
+#include "common/base/json.h"
+#include "common/base/strv.h"
 
 struct guest_scrub {
     const struct strv *names;   /* globs of the settings that hold credentials */

@@ -1,9 +1,9 @@
 #include "sandbox/guest_seed.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "sandbox/guest_scrub.h"
 #include "sandbox/settings.h"
 

@@ -1,9 +1,9 @@
 #include "sandbox/mirror.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/process.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 #include "policy/network_rule.h"
 #include "sandbox/settings.h"
 

@@ -1,6 +1,6 @@
 #include "sandbox/mirror.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 /* Entries are parted by "," or "|", and a host alone means HTTPS. */
 static char *allow_proxies(struct network_draft *draft, const char *list)

@@ -1,7 +1,7 @@
 #include "sandbox/mirror.h"
 
-#include "base/fs.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/text.h"
 #include "sandbox/settings.h"
 
 #include <fcntl.h>

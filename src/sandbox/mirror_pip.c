@@ -1,6 +1,6 @@
 #include "sandbox/mirror.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "sandbox/settings.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "sandbox/network_draft.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 cJSON *network_draft_list(struct network_draft *draft, const char *name)
 {

@@ -15,7 +15,7 @@
  * Each later line asks for the refusals since the last: an array of {"host", "reason", "allow"}. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 
 /* In a box's folder. A full log is renamed with the suffix, so a jail cannot fill the disk. */
 #define NETWORK_LOG "network/log.jsonl"

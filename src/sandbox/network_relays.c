@@ -1,7 +1,7 @@
 #include "sandbox/network_draft.h"
 
-#include "base/remark.h"
-#include "base/text.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
 #include "sandbox/settings.h"
 
 /* The first of the sources that has a value, which is put in `value`; or NULL. */

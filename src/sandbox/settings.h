@@ -2,7 +2,7 @@
  * caller. */
 #pragma once
 
-#include "base/json.h"
+#include "common/base/json.h"
 #include "jail/plan.h"
 
 /* Expands a leading "~" or "${NAME:-DEFAULT}", as the jail has them or, with NULL, as the host

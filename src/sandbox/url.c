@@ -1,6 +1,6 @@
 #include "sandbox/url.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "policy/network_rule.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 /* URLs, taken apart without libcurl, which `cordon` itself does not load. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 struct url {
     char *scheme; /* in lower case */

@@ -1,6 +1,6 @@
 /* A box's metadata: a line of its journal, and the indexes of its layers with form feeds between
  * them. */
-#include "base/path.h"
+#include "common/base/path.h"
 #include "box/fold.h"
 #include "box/git_diff.h"
 #include "box/journal.h"

@@ -1,6 +1,6 @@
 /* The channel between a jail and the host. */
 #include "jail/channel.h"
-#include "base/fd.h"
+#include "common/base/fd.h"
 #include "fuzz.h"
 #include "jail/setup.h"
 

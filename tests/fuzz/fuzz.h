@@ -4,8 +4,8 @@
 
 #undef NDEBUG
 
-#include "base/json.h"
-#include "base/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 
 #include <assert.h>
 

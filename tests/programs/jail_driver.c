@@ -4,8 +4,8 @@
  *   run SCRIPT | timeout MS SCRIPT | cancel SCRIPT | feed BYTES SCRIPT
  *   count | end | snapshot | rollback NUMBER | wait
  */
-#include "base/fd.h"
-#include "base/text.h"
+#include "common/base/fd.h"
+#include "common/base/text.h"
 #include "sandbox/sandbox.h"
 
 #include <fcntl.h>

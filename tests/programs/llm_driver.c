@@ -1,7 +1,7 @@
 /* Drives src/llm for the conformance tests, with no jail and no agent in the way. Each line on
  * stdin is a JSON object that names one operation; what happens is printed as JSON Lines. */
-#include "base/clock.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 #include "llm/llm.h"
 
 #include <stdio.h>

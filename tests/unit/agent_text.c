@@ -2,7 +2,7 @@
 #include "agent/digest.h"
 #include "agent/progress.h"
 #include "agent/shell_words.h"
-#include "base/text.h"
+#include "common/base/text.h"
 
 #include <fcntl.h>
 #include <setjmp.h>

@@ -1,7 +1,7 @@
-#include "base/json.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "common/base/json.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 #include <setjmp.h>
 

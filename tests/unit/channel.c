@@ -1,7 +1,7 @@
 #include "jail/setup.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
+#include "common/base/clock.h"
+#include "common/base/fd.h"
 
 #include <setjmp.h>
 

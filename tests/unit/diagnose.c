@@ -1,7 +1,7 @@
 /* The reasoning on machines that no test can build: the facts are given. */
 #include "jail/diagnose_facts.h"
 
-#include "jail/kernel.h"
+#include "common/base/kernel.h"
 
 #include <setjmp.h>
 

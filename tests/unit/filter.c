@@ -1,6 +1,6 @@
 #include "jail/filter_parts.h"
 
-#include "base/fd.h"
+#include "common/base/fd.h"
 
 #include <setjmp.h>
 

@@ -1,5 +1,5 @@
 /* Host spellings, the allowlist, the address guard and NO_PROXY. Nothing here opens a socket. */
-#include "base/text.h"
+#include "common/base/text.h"
 #include "net/address.h"
 #include "net/allowlist.h"
 #include "net/upstream.h"

@@ -1,5 +1,5 @@
 /* The parsers that read what a jail sends. */
-#include "base/text.h"
+#include "common/base/text.h"
 #include "net/dns.h"
 #include "net/http.h"
 #include "net/rewrite.h"

@@ -1,7 +1,7 @@
 #include "jail/init/layer.h"
 
-#include "base/fs.h"
-#include "base/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

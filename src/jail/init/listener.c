@@ -1,8 +1,8 @@
 #include "jail/init/listener.h"
 
-#include "base/fd.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fd.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "jail/init/move.h"
 
 #include <errno.h>

@@ -1,11 +1,11 @@
 /* cordon-init: PID 1 of a jail. It mounts what cordon tells it to, starts and reaps commands, and
  * ends them all when cordon goes. It is a program of its own so that it holds nothing of cordon's
  * memory or environment. It installs no signal handler, so no signal from a command reaches it. */
-#include "base/clock.h"
-#include "base/fd.h"
+#include "common/base/clock.h"
+#include "common/base/fd.h"
 #include "jail/init/init.h"
 #include "jail/init/procs.h"
-#include "jail/kernel.h"
+#include "common/base/kernel.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "jail/init/move.h"
 
-#include "base/fs.h"
+#include "common/base/fs.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "jail/init/network.h"
 
-#include "base/fd.h"
+#include "common/base/fd.h"
 
 #include <errno.h>
 #include <netinet/in.h>

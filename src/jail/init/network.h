@@ -2,7 +2,7 @@
  * a start, so a thread does it while init waits for its plan. */
 #pragma once
 
-#include "base/error.h"
+#include "common/base/error.h"
 
 #include <pthread.h>
 

@@ -1,7 +1,7 @@
 #include "jail/init/procs.h"
 
-#include "base/clock.h"
-#include "base/fs.h"
+#include "common/base/clock.h"
+#include "common/base/fs.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* The jail's processes, as init finds them in the jail's /proc. */
 #pragma once
 
-#include "base/alloc.h"
+#include "common/base/alloc.h"
 
 bool procs_any(void);
 /* Zombies that init could reap count too. */

@@ -1,6 +1,6 @@
 /* All that the host can ask of init, in one table. */
-#include "base/clock.h"
-#include "base/fd.h"
+#include "common/base/clock.h"
+#include "common/base/fd.h"
 #include "jail/init/init.h"
 #include "jail/init/procs.h"
 

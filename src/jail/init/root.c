@@ -1,10 +1,10 @@
 #include "jail/init/root.h"
 
-#include "base/fs.h"
-#include "base/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "jail/init/build.h"
 #include "jail/init/layer.h"
-#include "jail/mounts.h"
+#include "common/base/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* The jail's own /proc and /dev. */
-#include "base/fs.h"
-#include "base/path.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
 #include "jail/init/build.h"
-#include "jail/mounts.h"
+#include "common/base/mounts.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,11 +1,11 @@
 /* Mounting a volume: an overlay of the box's layers, a generated layer and the host's folder. */
-#include "base/cpu.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/cpu.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "jail/init/build.h"
 #include "jail/init/layer.h"
-#include "jail/mounts.h"
+#include "common/base/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
  * its parents. Whatever the host shows keeps its real path inside the jail. */
 #pragma once
 
-#include "base/table.h"
+#include "common/base/table.h"
 #include "jail/plan.h"
 
 #include <sys/stat.h>

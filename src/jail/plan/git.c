@@ -2,9 +2,9 @@
  * run, since that is slow and would obey the repository. */
 #include "jail/plan/draft.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "jail/plan/scrub.h"
 
 #include <errno.h>

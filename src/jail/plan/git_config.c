@@ -1,6 +1,6 @@
 #include "jail/plan/git_config.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 #include "jail/plan/draft.h"
 
 #include <ctype.h>

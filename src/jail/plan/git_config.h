@@ -1,7 +1,7 @@
 /* Git's configuration files, as git-config(1) describes them. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 
 struct git_setting {
     char *key;   /* SECTION[.SUBSECTION].NAME, with the first and last part in lower case */

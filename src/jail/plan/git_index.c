@@ -1,8 +1,8 @@
 #include "jail/plan/git_index.h"
 
-#include "base/buf.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/buf.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 enum {
     HEADER_LEN = 12,

@@ -2,7 +2,7 @@
  * 2 to 4, either hash, split and sparse. A damaged index tracks only what precedes the damage. */
 #pragma once
 
-#include "base/strv.h"
+#include "common/base/strv.h"
 
 struct git_index {
     const unsigned char *bytes;

@@ -1,9 +1,9 @@
 /* Finds what a list of globs matches, reading only the folders that a wildcard needs. */
 #include "jail/plan/draft.h"
 
-#include "base/fd.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fd.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "policy/source.h"
 
 #include <dirent.h>

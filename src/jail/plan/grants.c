@@ -1,10 +1,10 @@
 /* From the paths that a jail may see to the fewest mounts that show them. */
 #include "jail/plan/draft.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "jail/mounts.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/base/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>

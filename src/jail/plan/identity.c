@@ -1,8 +1,8 @@
 /* The jail's own account and resolver files. */
 #include "jail/plan/draft.h"
 
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 #include <grp.h>
 #include <pwd.h>

@@ -1,9 +1,9 @@
 /* The order in which a plan is made, and the parts that every jail has. */
 #include "jail/plan/draft.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -4,9 +4,9 @@
  * failed. */
 #include "jail/plan/draft.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 #include <dirent.h>
 #include <fcntl.h>

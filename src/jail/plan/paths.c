@@ -1,9 +1,9 @@
 /* From the paths of a policy to the real ones, and the links between them. */
 #include "jail/plan/draft.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "policy/source.h"
 
 #include <dirent.h>

@@ -1,6 +1,6 @@
 #include "jail/plan/scrub.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

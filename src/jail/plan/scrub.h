@@ -2,7 +2,7 @@
  * one that equals the text means that nothing was found. */
 #pragma once
 
-#include "base/buf.h"
+#include "common/base/buf.h"
 #include "jail/plan/git_config.h"
 #include "policy/policy.h"
 

@@ -1,9 +1,9 @@
 /* What is hidden: finding it on the host, and covering it in whichever mount would show it. */
 #include "jail/plan/draft.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 #include <fcntl.h>
 #include <unistd.h>

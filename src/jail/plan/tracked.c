@@ -1,9 +1,9 @@
 /* Whether git tracks a path, from the index of the nearest repository around it. */
 #include "jail/plan/draft.h"
 
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 #include "jail/plan/git_config.h"
 #include "jail/plan/git_index.h"
 
