@@ -3,7 +3,7 @@ libcordon_a_SOURCES += \
 	src/box/box.c src/box/box.h \
 	src/box/build.c src/box/build.h \
 	src/box/fold.c src/box/fold.h \
-	src/box/git_diff.c src/box/git_diff.h \
+	src/common/git/diff.c src/common/git/diff.h \
 	src/box/graft.c \
 	src/box/history.c src/box/history.h \
 	src/box/internal.h \

@@ -5,7 +5,7 @@
 #include "common/base/text.h"
 #include "files/document.h"
 #include "files/glob.h"
-#include "jail/plan/git_index.h"
+#include "common/git/index.h"
 
 #include <pthread.h>
 #include <strings.h>

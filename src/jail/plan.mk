@@ -2,8 +2,8 @@ libcordon_a_SOURCES += \
 	src/jail/plan.c src/jail/plan.h \
 	src/jail/plan/draft.h \
 	src/jail/plan/git.c \
-	src/jail/plan/git_config.c src/jail/plan/git_config.h \
-	src/jail/plan/git_index.c src/jail/plan/git_index.h \
+	src/common/git/config.c src/common/git/config.h \
+	src/common/git/index.c src/common/git/index.h \
 	src/jail/plan/glob.c \
 	src/jail/plan/grants.c \
 	src/jail/plan/identity.c \

@@ -3,7 +3,7 @@
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "box/git_diff.h"
+#include "common/git/diff.h"
 #include "review/git.h"
 #include "review/host_git.h"
 #include "review/lines.h"

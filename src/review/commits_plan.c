@@ -3,7 +3,7 @@
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "box/git_diff.h"
+#include "common/git/diff.h"
 #include "review/commits.h"
 #include "review/held.h"
 #include "review/host_git.h"

@@ -6,7 +6,7 @@
 #include "common/base/remark.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "box/git_diff.h"
+#include "common/git/diff.h"
 #include "box/repo.h"
 #include "box/view.h"
 

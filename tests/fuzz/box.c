@@ -2,7 +2,7 @@
  * them. */
 #include "common/base/path.h"
 #include "box/fold.h"
-#include "box/git_diff.h"
+#include "common/git/diff.h"
 #include "box/journal.h"
 #include "fuzz.h"
 

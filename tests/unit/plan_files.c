@@ -1,5 +1,5 @@
 /* The readers of files that a project or a user supplies: git's index and settings, and others. */
-#include "jail/plan/git_index.h"
+#include "common/git/index.h"
 #include "jail/plan/scrub.h"
 
 #include <setjmp.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/buf.h"
-#include "jail/plan/git_config.h"
+#include "common/git/config.h"
 #include "policy/policy.h"
 
 /* Takes the login out of every URL. An SSH URL keeps the user's name. */

@@ -4,8 +4,8 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "jail/plan/git_config.h"
-#include "jail/plan/git_index.h"
+#include "common/git/config.h"
+#include "common/git/index.h"
 
 #include <fcntl.h>
 #include <strings.h>

@@ -1,4 +1,4 @@
-#include "box/git_diff.h"
+#include "common/git/diff.h"
 
 #include "common/base/path.h"
 #include "box/repo.h"

@@ -1,4 +1,4 @@
-#include "jail/plan/git_index.h"
+#include "common/git/index.h"
 
 #include "common/base/buf.h"
 #include "common/base/path.h"

@@ -1,4 +1,4 @@
-#include "jail/plan/git_config.h"
+#include "common/git/config.h"
 
 #include "common/base/text.h"
 #include "jail/plan/draft.h"
