@@ -4,7 +4,7 @@
 #include "agent/task.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "policy/network_rule.h"
+#include "common/netrules/rule.h"
 
 enum { LEAST_WINDOW = 2048, MOST_TOKENS = 100000000 };
 

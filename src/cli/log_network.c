@@ -3,8 +3,8 @@
 #include "common/base/fs.h"
 #include "common/base/text.h"
 #include "cli/print.h"
-#include "policy/network_rule.h"
-#include "sandbox/network_protocol.h"
+#include "common/netrules/rule.h"
+#include "common/netrules/protocol.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "net/address.h"
 
 #include "common/base/text.h"
-#include "policy/network_rule.h"
+#include "common/netrules/rule.h"
 
 #include <ifaddrs.h>
 

@@ -2,7 +2,7 @@
  * policy_host(), and nothing here looks a name up. */
 #pragma once
 
-#include "policy/network_rule.h"
+#include "common/netrules/rule.h"
 
 struct net_entry {
     struct policy_rule rule;

@@ -1,7 +1,7 @@
 #include "net/dns.h"
 
 #include "net/reader.h"
-#include "policy/network_rule.h"
+#include "common/netrules/rule.h"
 
 enum { HEADER_LEN = 12, REPLY_OR_OPCODE = 0xf800, LABEL_MAX = 63, TYPE_A = 1, CLASS_IN = 1 };
 

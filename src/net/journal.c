@@ -2,8 +2,8 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "policy/network_rule.h"
-#include "sandbox/network_protocol.h"
+#include "common/netrules/rule.h"
+#include "common/netrules/protocol.h"
 
 #include <fcntl.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 libcordon_a_SOURCES += \
-	src/policy/network_rule.c src/policy/network_rule.h \
+	src/common/netrules/rule.c src/common/netrules/rule.h \
 	src/sandbox/network.c src/sandbox/network.h \
-	src/sandbox/network_protocol.c src/sandbox/network_protocol.h \
+	src/common/netrules/protocol.c src/common/netrules/protocol.h \
 	src/policy/network_keys.c src/policy/network_keys.h \
 	src/sandbox/guest.c src/sandbox/guest.h \
 	src/sandbox/guest_scrub.c src/sandbox/guest_scrub.h \
@@ -12,7 +12,7 @@ libcordon_a_SOURCES += \
 	src/sandbox/mirror_cargo.c src/sandbox/mirror_go.c \
 	src/sandbox/mirror_npm.c src/sandbox/mirror_pip.c \
 	src/sandbox/network_relays.c src/sandbox/network_trust.c \
-	src/sandbox/url.c src/sandbox/url.h \
+	src/common/netrules/url.c src/common/netrules/url.h \
 	src/net/address.c src/net/address.h \
 	src/net/allowlist.c src/net/allowlist.h \
 	src/net/dial.c src/net/dial.h \

@@ -7,7 +7,7 @@
 #include "net/dns.h"
 #include "net/proxy.h"
 #include "net/thread.h"
-#include "sandbox/network_protocol.h"
+#include "common/netrules/protocol.h"
 
 #include <poll.h>
 

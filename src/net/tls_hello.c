@@ -2,7 +2,7 @@
 
 #include "common/base/buf.h"
 #include "net/reader.h"
-#include "policy/network_rule.h"
+#include "common/netrules/rule.h"
 
 enum {
     RECORD_FIRST = 20,

@@ -5,7 +5,7 @@
 #include "net/address.h"
 #include "net/stream.h"
 #include "net/thread.h"
-#include "policy/network_rule.h"
+#include "common/netrules/rule.h"
 
 #include <errno.h>
 #include <fcntl.h>

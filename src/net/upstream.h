@@ -4,7 +4,7 @@
 
 #include "common/base/error.h"
 #include "common/base/strv.h"
-#include "sandbox/url.h"
+#include "common/netrules/url.h"
 
 #include <curl/curl.h>
 

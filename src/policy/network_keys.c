@@ -2,7 +2,7 @@
 
 #include "common/base/strv.h"
 #include "common/base/text.h"
-#include "policy/network_rule.h"
+#include "common/netrules/rule.h"
 
 /* A table of these ends with {0}. A member is a string unless it has `check_object` or `members`.
  */

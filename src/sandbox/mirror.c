@@ -4,7 +4,7 @@
 #include "common/base/path.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
-#include "policy/network_rule.h"
+#include "common/netrules/rule.h"
 #include "sandbox/settings.h"
 
 #include <errno.h>

@@ -9,7 +9,7 @@
 #include "common/base/text.h"
 #include "sandbox/guest.h"
 #include "sandbox/mirror.h"
-#include "sandbox/network_protocol.h"
+#include "common/netrules/protocol.h"
 
 #include <errno.h>
 #include <fcntl.h>

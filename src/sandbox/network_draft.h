@@ -2,7 +2,7 @@
 #pragma once
 
 #include "jail/plan.h"
-#include "sandbox/url.h"
+#include "common/netrules/url.h"
 
 /* Where generated files appear in the jail. */
 #define NETWORK_FILES "/run/cordon/net"

@@ -1,4 +1,4 @@
-#include "sandbox/network_protocol.h"
+#include "common/netrules/protocol.h"
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"

@@ -1,7 +1,7 @@
-#include "sandbox/url.h"
+#include "common/netrules/url.h"
 
 #include "common/base/text.h"
-#include "policy/network_rule.h"
+#include "common/netrules/rule.h"
 
 #include <ctype.h>
 

@@ -1,4 +1,4 @@
-#include "policy/network_rule.h"
+#include "common/netrules/rule.h"
 
 #include "common/base/text.h"
 #include "common/base/units.h"
