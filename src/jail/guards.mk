@@ -3,7 +3,7 @@ libcordon_a_SOURCES += \
 	src/jail/diagnose.c src/jail/diagnose.h \
 	src/jail/diagnose_facts.c src/jail/diagnose_facts.h src/jail/diagnose_try.c \
 	src/jail/filter.c src/jail/filter.h src/jail/filter_parts.h \
-	src/jail/filter_bpf.c src/jail/filter_cache.c src/jail/filter_calls.c \
+	src/common/wire/bpf.c src/jail/filter_cache.c src/jail/filter_calls.c \
 	src/jail/filter_compile.c src/jail/filter_fixed.c src/jail/filter_install.c \
 	src/jail/filter_profile.c \
 	src/common/base/freezer.c src/common/base/freezer.h \

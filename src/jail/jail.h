@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "jail/plan.h"
+#include "common/wire/plan.h"
 
 struct jail;
 

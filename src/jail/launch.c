@@ -5,7 +5,7 @@
 #include "common/base/install.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
-#include "jail/channel.h"
+#include "common/wire/channel.h"
 #include "common/base/mounts.h"
 
 #include <errno.h>

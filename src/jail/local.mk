@@ -1,12 +1,12 @@
 libcordon_a_SOURCES += \
-	src/jail/channel.c src/jail/channel.h \
+	src/common/wire/channel.c src/common/wire/channel.h \
 	src/jail/command.c \
 	src/jail/jail.c src/jail/jail.h \
 	src/jail/launch.c src/jail/launch.h \
 	src/common/base/mounts.c src/common/base/mounts.h \
 	src/jail/pump.c src/jail/pump.h \
 	src/jail/session.c src/jail/session.h \
-	src/jail/setup.c src/jail/setup.h \
+	src/common/wire/setup.c src/common/wire/setup.h \
 	src/jail/signals.c src/jail/signals.h \
 	src/jail/streams.c src/jail/streams.h \
 	src/jail/terminal.c src/jail/terminal.h \

@@ -1,5 +1,5 @@
 libcordon_a_SOURCES += \
-	src/jail/plan.c src/jail/plan.h \
+	src/common/wire/plan.c src/common/wire/plan.h \
 	src/jail/plan/draft.h \
 	src/jail/plan/git.c \
 	src/common/git/config.c src/common/git/config.h \

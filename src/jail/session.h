@@ -4,7 +4,7 @@
 
 #include "common/base/table.h"
 #include "jail/launch.h"
-#include "jail/setup.h"
+#include "common/wire/setup.h"
 
 /* What init has said about the command that is being waited for. */
 struct session_news {

@@ -1,7 +1,7 @@
 /* What network_prepare() builds, part by part: changes to the plan, and orders for cordon-net. */
 #pragma once
 
-#include "jail/plan.h"
+#include "common/wire/plan.h"
 #include "common/netrules/url.h"
 
 /* Where generated files appear in the jail. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/json.h"
-#include "jail/plan.h"
+#include "common/wire/plan.h"
 
 /* Expands a leading "~" or "${NAME:-DEFAULT}", as the jail has them or, with NULL, as the host
  * does. NULL if that gives no absolute path. */

@@ -1,4 +1,4 @@
-#include "jail/setup.h"
+#include "common/wire/setup.h"
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"

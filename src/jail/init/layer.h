@@ -1,7 +1,7 @@
 /* The layer that is generated for a volume each time that it is mounted. */
 #pragma once
 
-#include "jail/plan.h"
+#include "common/wire/plan.h"
 
 struct layer {
     char *path; /* its folder, which is made on first use */

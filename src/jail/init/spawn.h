@@ -2,7 +2,7 @@
 #pragma once
 
 #include "jail/diagnose.h"
-#include "jail/setup.h"
+#include "common/wire/setup.h"
 
 struct spawn_context {
     const struct setup *setup;

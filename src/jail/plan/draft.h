@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/table.h"
-#include "jail/plan.h"
+#include "common/wire/plan.h"
 
 #include <sys/stat.h>
 

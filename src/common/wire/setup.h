@@ -2,7 +2,7 @@
  * channel. Init starts from a fresh program image, so this is all that it ever knows. */
 #pragma once
 
-#include "jail/channel.h"
+#include "common/wire/channel.h"
 #include "jail/filter.h"
 #include "jail/jail.h"
 #include "jail/limits.h"

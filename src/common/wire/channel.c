@@ -1,4 +1,4 @@
-#include "jail/channel.h"
+#include "common/wire/channel.h"
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"

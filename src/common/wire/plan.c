@@ -1,5 +1,5 @@
 /* A plan as a data structure. plan/make.c is where one is filled. */
-#include "jail/plan.h"
+#include "common/wire/plan.h"
 
 #include "common/base/path.h"
 #include "common/base/text.h"
