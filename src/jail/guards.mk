@@ -4,11 +4,11 @@ libcordon_a_SOURCES += \
 	src/jail/diagnose_facts.c src/jail/diagnose_facts.h src/jail/diagnose_try.c \
 	src/jail/filter.c src/jail/filter.h src/jail/filter_parts.h \
 	src/common/wire/bpf.c src/jail/filter_cache.c src/jail/filter_calls.c \
-	src/jail/filter_compile.c src/jail/filter_fixed.c src/jail/filter_install.c \
+	src/jail/filter_compile.c src/jail/filter_fixed.c src/init/seccomp.c \
 	src/jail/filter_profile.c \
 	src/common/base/freezer.c src/common/base/freezer.h \
 	src/common/base/kernel.c src/common/base/kernel.h \
-	src/jail/limits.c src/jail/limits.h src/jail/limits_enter.c \
+	src/jail/limits.c src/jail/limits.h src/init/limits.c \
 	src/jail/limits_disk.c src/jail/limits_watch.c src/jail/limits_watch.h
 
 nobase_dist_pkgdata_DATA += policy/seccomp.json data/apparmor.in

@@ -14,19 +14,19 @@ libcordon_a_SOURCES += \
 
 pkglibexec_PROGRAMS += cordon-init
 cordon_init_SOURCES = \
-	src/jail/init/build.h \
-	src/jail/init/init.h \
-	src/jail/init/layer.c src/jail/init/layer.h \
-	src/jail/init/listener.c src/jail/init/listener.h \
-	src/jail/init/main.c \
-	src/jail/init/move.c src/jail/init/move.h \
-	src/jail/init/network.c src/jail/init/network.h \
-	src/jail/init/procs.c src/jail/init/procs.h \
-	src/jail/init/requests.c \
-	src/jail/init/root.c src/jail/init/root.h \
-	src/jail/init/spawn.c src/jail/init/spawn.h \
-	src/jail/init/system.c \
-	src/jail/init/volume.c
+	src/init/build.h \
+	src/init/init.h \
+	src/init/layer.c src/init/layer.h \
+	src/init/listener.c src/init/listener.h \
+	src/init/main.c \
+	src/init/move.c src/init/move.h \
+	src/init/network.c src/init/network.h \
+	src/init/procs.c src/init/procs.h \
+	src/init/requests.c \
+	src/init/root.c src/init/root.h \
+	src/init/spawn.c src/init/spawn.h \
+	src/init/system.c \
+	src/init/volume.c
 cordon_init_LDADD = libcordon.a $(CAP_LIBS)
 
 cordon_SOURCES += \

@@ -1,4 +1,4 @@
-#include "jail/init/move.h"
+#include "init/move.h"
 
 #include "common/base/fs.h"
 

@@ -3,8 +3,8 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "jail/init/build.h"
-#include "jail/init/layer.h"
+#include "init/build.h"
+#include "init/layer.h"
 #include "common/base/mounts.h"
 
 #include <errno.h>

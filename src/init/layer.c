@@ -1,4 +1,4 @@
-#include "jail/init/layer.h"
+#include "init/layer.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

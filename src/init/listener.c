@@ -1,9 +1,9 @@
-#include "jail/init/listener.h"
+#include "init/listener.h"
 
 #include "common/base/fd.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "jail/init/move.h"
+#include "init/move.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "jail/init/spawn.h"
+#include "init/spawn.h"
 
 #include "common/base/fd.h"
 

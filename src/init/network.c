@@ -1,4 +1,4 @@
-#include "jail/init/network.h"
+#include "init/network.h"
 
 #include "common/base/fd.h"
 

@@ -1,10 +1,10 @@
 /* cordon-init, the first process of a jail: its state, shared by its loop and its requests. */
 #pragma once
 
-#include "jail/init/listener.h"
-#include "jail/init/network.h"
-#include "jail/init/root.h"
-#include "jail/init/spawn.h"
+#include "init/listener.h"
+#include "init/network.h"
+#include "init/root.h"
+#include "init/spawn.h"
 
 /* A descriptor that init attends to until it hangs up. */
 struct init_source {

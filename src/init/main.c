@@ -3,8 +3,8 @@
  * memory or environment. It installs no signal handler, so no signal from a command reaches it. */
 #include "common/base/clock.h"
 #include "common/base/fd.h"
-#include "jail/init/init.h"
-#include "jail/init/procs.h"
+#include "init/init.h"
+#include "init/procs.h"
 #include "common/base/kernel.h"
 
 #include <errno.h>

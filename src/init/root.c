@@ -1,9 +1,9 @@
-#include "jail/init/root.h"
+#include "init/root.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "jail/init/build.h"
-#include "jail/init/layer.h"
+#include "init/build.h"
+#include "init/layer.h"
 #include "common/base/mounts.h"
 
 #include <errno.h>

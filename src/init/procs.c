@@ -1,4 +1,4 @@
-#include "jail/init/procs.h"
+#include "init/procs.h"
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"

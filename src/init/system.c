@@ -1,7 +1,7 @@
 /* The jail's own /proc and /dev. */
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "jail/init/build.h"
+#include "init/build.h"
 #include "common/base/mounts.h"
 
 #include <ctype.h>

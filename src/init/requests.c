@@ -1,8 +1,8 @@
 /* All that the host can ask of init, in one table. */
 #include "common/base/clock.h"
 #include "common/base/fd.h"
-#include "jail/init/init.h"
-#include "jail/init/procs.h"
+#include "init/init.h"
+#include "init/procs.h"
 
 #include <errno.h>
 #include <fcntl.h>
