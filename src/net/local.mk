@@ -13,31 +13,31 @@ libcordon_a_SOURCES += \
 	src/sandbox/mirror_npm.c src/sandbox/mirror_pip.c \
 	src/sandbox/network_relays.c src/sandbox/network_trust.c \
 	src/common/netrules/url.c src/common/netrules/url.h \
-	src/net/address.c src/net/address.h \
-	src/net/allowlist.c src/net/allowlist.h \
-	src/net/dial.c src/net/dial.h \
-	src/net/dns.c src/net/dns.h \
-	src/net/http.c src/net/http.h \
-	src/net/indexes.c src/net/indexes.h \
-	src/net/inside.c src/net/inside.h \
-	src/net/journal.c src/net/journal.h \
-	src/net/orders.c src/net/orders.h \
-	src/net/proxy.c src/net/proxy.h \
-	src/net/pump.c src/net/pump.h \
-	src/net/relay.c src/net/relay.h \
-	src/net/resolver.c src/net/resolver.h \
-	src/net/rewrite.c src/net/rewrite.h \
-	src/net/server.c src/net/server.h \
-	src/net/stream.c src/net/stream.h \
-	src/net/thread.c src/net/thread.h \
-	src/net/tls_hello.c src/net/tls_hello.h \
-	src/net/upstream.c src/net/upstream.h \
-	src/net/reader.h
+	src/proxy/address.c src/proxy/address.h \
+	src/proxy/allowlist.c src/proxy/allowlist.h \
+	src/proxy/dial.c src/proxy/dial.h \
+	src/proxy/dns.c src/proxy/dns.h \
+	src/proxy/http.c src/proxy/http.h \
+	src/proxy/indexes.c src/proxy/indexes.h \
+	src/proxy/inside.c src/proxy/inside.h \
+	src/proxy/log.c src/proxy/log.h \
+	src/proxy/config.c src/proxy/config.h \
+	src/proxy/proxy.c src/proxy/proxy.h \
+	src/proxy/pump.c src/proxy/pump.h \
+	src/proxy/relay.c src/proxy/relay.h \
+	src/proxy/resolver.c src/proxy/resolver.h \
+	src/proxy/rewrite.c src/proxy/rewrite.h \
+	src/proxy/server.c src/proxy/server.h \
+	src/proxy/stream.c src/proxy/stream.h \
+	src/proxy/thread.c src/proxy/thread.h \
+	src/proxy/tls_hello.c src/proxy/tls_hello.h \
+	src/proxy/upstream.c src/proxy/upstream.h \
+	src/proxy/reader.h
 
 cordon_SOURCES += src/cli/log_network.c src/cli/log_network.h
 
 pkglibexec_PROGRAMS += cordon-net
-cordon_net_SOURCES = src/net/main.c
+cordon_net_SOURCES = src/proxy/main.c
 cordon_net_LDADD = libcordon.a $(CURL_LIBS) $(CJSON_LIBS)
 
 nobase_dist_pkgdata_DATA += \

@@ -1,8 +1,8 @@
 /* What a jail can send to cordon-net: an HTTP request, a TLS hello or a DNS question. */
 #include "fuzz.h"
-#include "net/dns.h"
-#include "net/http.h"
-#include "net/tls_hello.h"
+#include "proxy/dns.h"
+#include "proxy/http.h"
+#include "proxy/tls_hello.h"
 
 /* A head is written anew from these, so a line break in one would smuggle a request. */
 static void check_head(const struct net_head *head)

@@ -1,8 +1,8 @@
 /* Host spellings, the allowlist, the address guard and NO_PROXY. Nothing here opens a socket. */
 #include "common/base/text.h"
-#include "net/address.h"
-#include "net/allowlist.h"
-#include "net/upstream.h"
+#include "proxy/address.h"
+#include "proxy/allowlist.h"
+#include "proxy/upstream.h"
 #include "sandbox/mirror.h"
 
 #include <setjmp.h>

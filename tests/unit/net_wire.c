@@ -1,9 +1,9 @@
 /* The parsers that read what a jail sends. */
 #include "common/base/text.h"
-#include "net/dns.h"
-#include "net/http.h"
-#include "net/rewrite.h"
-#include "net/tls_hello.h"
+#include "proxy/dns.h"
+#include "proxy/http.h"
+#include "proxy/rewrite.h"
+#include "proxy/tls_hello.h"
 
 #include <setjmp.h>
 

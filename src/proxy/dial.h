@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "net/server.h"
+#include "proxy/server.h"
 
 struct net_target {
     const char *via; /* for the journal */

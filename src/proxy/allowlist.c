@@ -1,7 +1,7 @@
-#include "net/allowlist.h"
+#include "proxy/allowlist.h"
 
 #include "common/base/text.h"
-#include "net/address.h"
+#include "proxy/address.h"
 
 int net_allowlist_add(struct net_allowlist *list, const char *text, bool mirror, struct error *err)
 {

@@ -1,4 +1,4 @@
-#include "net/http.h"
+#include "proxy/http.h"
 
 #include "common/base/clock.h"
 #include "common/base/text.h"

@@ -1,4 +1,4 @@
-#include "net/stream.h"
+#include "proxy/stream.h"
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"

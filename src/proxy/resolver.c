@@ -1,12 +1,12 @@
-#include "net/resolver.h"
+#include "proxy/resolver.h"
 
 #include "common/base/fd.h"
 #include "common/base/text.h"
-#include "net/address.h"
-#include "net/dial.h"
-#include "net/dns.h"
-#include "net/proxy.h"
-#include "net/thread.h"
+#include "proxy/address.h"
+#include "proxy/dial.h"
+#include "proxy/dns.h"
+#include "proxy/proxy.h"
+#include "proxy/thread.h"
 #include "common/netrules/protocol.h"
 
 #include <poll.h>

@@ -1,10 +1,10 @@
-#include "net/relay.h"
+#include "proxy/relay.h"
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "net/dial.h"
-#include "net/proxy.h"
-#include "net/rewrite.h"
+#include "proxy/dial.h"
+#include "proxy/proxy.h"
+#include "proxy/rewrite.h"
 
 #include <poll.h>
 #include <strings.h>

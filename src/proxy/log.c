@@ -1,4 +1,4 @@
-#include "net/journal.h"
+#include "proxy/log.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

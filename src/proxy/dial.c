@@ -1,10 +1,10 @@
-#include "net/dial.h"
+#include "proxy/dial.h"
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "common/base/text.h"
-#include "net/address.h"
-#include "net/indexes.h"
+#include "proxy/address.h"
+#include "proxy/indexes.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -1,7 +1,7 @@
-#include "net/tls_hello.h"
+#include "proxy/tls_hello.h"
 
 #include "common/base/buf.h"
-#include "net/reader.h"
+#include "proxy/reader.h"
 #include "common/netrules/rule.h"
 
 enum {

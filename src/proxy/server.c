@@ -1,8 +1,8 @@
-#include "net/server.h"
+#include "proxy/server.h"
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"
-#include "net/thread.h"
+#include "proxy/thread.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>

@@ -1,4 +1,4 @@
-#include "net/pump.h"
+#include "proxy/pump.h"
 
 #include "common/base/fd.h"
 

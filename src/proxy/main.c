@@ -1,6 +1,6 @@
 /* cordon-net serves one jail's network rules. Only cordon starts it: see network_protocol.h. */
 #include "common/base/fd.h"
-#include "net/orders.h"
+#include "proxy/config.h"
 #include "common/netrules/protocol.h"
 
 #include <errno.h>

@@ -1,12 +1,12 @@
-#include "net/orders.h"
+#include "proxy/config.h"
 
 #include "common/base/text.h"
-#include "net/address.h"
-#include "net/indexes.h"
-#include "net/proxy.h"
-#include "net/relay.h"
-#include "net/resolver.h"
-#include "net/thread.h"
+#include "proxy/address.h"
+#include "proxy/indexes.h"
+#include "proxy/proxy.h"
+#include "proxy/relay.h"
+#include "proxy/resolver.h"
+#include "proxy/thread.h"
 
 #include <errno.h>
 

@@ -1,4 +1,4 @@
-#include "net/thread.h"
+#include "proxy/thread.h"
 
 #include "common/base/alloc.h"
 

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "common/base/table.h"
-#include "net/allowlist.h"
-#include "net/inside.h"
-#include "net/journal.h"
-#include "net/pump.h"
-#include "net/stream.h"
-#include "net/upstream.h"
+#include "proxy/allowlist.h"
+#include "proxy/inside.h"
+#include "proxy/log.h"
+#include "proxy/pump.h"
+#include "proxy/stream.h"
+#include "proxy/upstream.h"
 
 #include <sys/queue.h>
 

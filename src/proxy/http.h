@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "net/stream.h"
+#include "proxy/stream.h"
 
 enum { NET_HEAD_MAX = 64 * 1024, NET_FIELDS_MAX = 256 };
 

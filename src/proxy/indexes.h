@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/base/json.h"
-#include "net/allowlist.h"
-#include "net/upstream.h"
+#include "proxy/allowlist.h"
+#include "proxy/upstream.h"
 
 struct net_indexes;
 

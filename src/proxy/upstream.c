@@ -1,10 +1,10 @@
-#include "net/upstream.h"
+#include "proxy/upstream.h"
 
 #include "common/base/fs.h"
 #include "common/base/text.h"
-#include "net/address.h"
-#include "net/stream.h"
-#include "net/thread.h"
+#include "proxy/address.h"
+#include "proxy/stream.h"
+#include "proxy/thread.h"
 #include "common/netrules/rule.h"
 
 #include <errno.h>

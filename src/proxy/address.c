@@ -1,4 +1,4 @@
-#include "net/address.h"
+#include "proxy/address.h"
 
 #include "common/base/text.h"
 #include "common/netrules/rule.h"

@@ -2,7 +2,7 @@
  * user's key added. Nothing in a request can choose another server, and no redirect is followed. */
 #pragma once
 
-#include "net/server.h"
+#include "proxy/server.h"
 
 struct net_relay {
     int port;

@@ -1,11 +1,11 @@
-#include "net/proxy.h"
+#include "proxy/proxy.h"
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "common/base/text.h"
-#include "net/dial.h"
-#include "net/http.h"
-#include "net/tls_hello.h"
+#include "proxy/dial.h"
+#include "proxy/http.h"
+#include "proxy/tls_hello.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -3,7 +3,7 @@
  * another resolver, so no name leaves the machine through it. */
 #pragma once
 
-#include "net/server.h"
+#include "proxy/server.h"
 
 enum { NET_NAMES_MAX = 512 };
 

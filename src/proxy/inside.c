@@ -1,7 +1,7 @@
-#include "net/inside.h"
+#include "proxy/inside.h"
 
 #include "common/base/fd.h"
-#include "net/address.h"
+#include "proxy/address.h"
 
 #include <errno.h>
 #include <net/if.h>

@@ -1,4 +1,4 @@
-#include "net/indexes.h"
+#include "proxy/indexes.h"
 
 #include "common/base/text.h"
 

@@ -1,8 +1,8 @@
 /* The ways through which a connection is served, other than the relay. */
 #pragma once
 
-#include "net/http.h"
-#include "net/server.h"
+#include "proxy/http.h"
+#include "proxy/server.h"
 
 /* An HTTP proxy: CONNECT, or one plain request. */
 void net_serve_proxy(struct net_connection *connection);

@@ -1,4 +1,4 @@
-#include "net/rewrite.h"
+#include "proxy/rewrite.h"
 
 #include <string.h>
 
