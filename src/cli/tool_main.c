@@ -11,7 +11,7 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "files/search.h"
+#include "tool/files/search.h"
 #include "index/tools.h"
 #include "sandbox/sandbox.h"
 

@@ -3,7 +3,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "files/document.h"
+#include "tool/files/document.h"
 
 #include <fcntl.h>
 #include <pthread.h>

@@ -3,7 +3,7 @@
 #include "common/base/process.h"
 #include "common/base/strv.h"
 #include "common/base/text.h"
-#include "files/lines.h"
+#include "tool/files/lines.h"
 
 enum { OUTPUT_MAX = 64 << 20, TIMEOUT_MS = 20000 };
 

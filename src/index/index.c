@@ -4,8 +4,8 @@
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "files/document.h"
-#include "files/parallel.h"
+#include "tool/files/document.h"
+#include "tool/files/parallel.h"
 #include "index/parse.h"
 #include "index/tree.h"
 

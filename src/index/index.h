@@ -1,7 +1,7 @@
 /* The index of a project as it is now: a record for each file that people wrote. */
 #pragma once
 
-#include "files/walk.h"
+#include "tool/files/walk.h"
 #include "index/cache.h"
 #include "index/parsers.h"
 #include "index/record.h"

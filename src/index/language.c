@@ -2,9 +2,9 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "files/document.h"
-#include "files/glob.h"
-#include "files/lines.h"
+#include "tool/files/document.h"
+#include "tool/files/glob.h"
+#include "tool/files/lines.h"
 
 enum { HEADER_LINES = 10, HEADER_BYTES = 2000, MINIFIED_LINE = 300, MINIFIED_BYTES_MIN = 2000 };
 

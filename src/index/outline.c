@@ -2,7 +2,7 @@
 
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "files/lines.h"
+#include "tool/files/lines.h"
 
 #include <ctype.h>
 

@@ -1,8 +1,8 @@
 /* A long file can match a query all over without any part of it being about the query. So the best
  * files are read again, to score each definition by itself and to find what the query quotes. */
-#include "files/document.h"
-#include "files/lines.h"
-#include "files/parallel.h"
+#include "tool/files/document.h"
+#include "tool/files/lines.h"
+#include "tool/files/parallel.h"
 #include "index/signals.h"
 #include "index/tree.h"
 

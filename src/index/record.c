@@ -1,6 +1,6 @@
 #include "index/record.h"
 
-#include "files/lines.h"
+#include "tool/files/lines.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #include "common/base/path.h"
 #include "common/base/strv.h"
 #include "common/base/text.h"
-#include "files/search.h"
+#include "tool/files/search.h"
 #include "index/tools.h"
 
 #include <dirent.h>

@@ -2,7 +2,7 @@
  * rise in the number of faults is reported. */
 #include "common/base/fd.h"
 #include "common/base/text.h"
-#include "files/lines.h"
+#include "tool/files/lines.h"
 #include "index/isolate.h"
 #include "index/tools.h"
 #include "index/tree.h"

@@ -1,5 +1,5 @@
 /* A model's patch, and the file that it is applied to, with a form feed between them. */
-#include "files/hunks.h"
+#include "tool/files/hunks.h"
 #include "fuzz.h"
 
 static void fuzz(const char *bytes, size_t len)

@@ -1,0 +1,139 @@
+#include "tool/files/document.h"
+
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "tool/files/walk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+enum { BINARY_PROBE = 8000, LINKS_MAX = 40 };
+
+static void add_utf16_unit(struct buf *out, uint32_t unit, bool big)
+{
+    buf_add_char(out, (char)(big ? unit >> 8 : unit));
+    buf_add_char(out, (char)(big ? unit : unit >> 8));
+}
+
+void files_encode(const struct buf *text, enum files_encoding encoding, struct buf *out)
+{
+    if (encoding == FILES_PLAIN || encoding == FILES_UTF8_MARKED) {
+        buf_add_str(out, encoding == FILES_PLAIN ? "" : FILES_UTF8_BOM);
+        buf_add(out, buf_str(text), text->len);
+        return;
+    }
+    bool big = encoding == FILES_UTF16_BE;
+    add_utf16_unit(out, 0xfeff, big);
+    for (size_t at = 0; at < text->len;) {
+        uint32_t code = 0xfffd;
+        size_t size = text_utf8_char(text->data + at, text->len - at, &code);
+        at += size ? size : 1;
+        if (code > 0xffff)
+            add_utf16_unit(out, 0xd800 + ((code - 0x10000) >> 10), big);
+        add_utf16_unit(out, code > 0xffff ? 0xdc00 + (code & 0x3ff) : code, big);
+    }
+}
+
+enum files_encoding files_decode(struct buf *bytes)
+{
+    const char *start = buf_str(bytes);
+    if (text_after(start, FILES_UTF8_BOM)) {
+        buf_consume(bytes, strlen(FILES_UTF8_BOM));
+        return FILES_UTF8_MARKED;
+    }
+    if (!text_after(start, "\xff\xfe") && !text_after(start, "\xfe\xff"))
+        return FILES_PLAIN;
+    enum files_encoding encoding = *start == '\xff' ? FILES_UTF16_LE : FILES_UTF16_BE;
+    AUTO_BUF text = {0};
+    AUTO_BUF again = {0};
+    buf_add(&text, bytes->data, bytes->len);
+    json_decode_file(&text);
+    files_encode(&text, encoding, &again);
+    if (!buf_equal(&again, bytes))
+        return FILES_PLAIN;
+    buf_truncate(bytes, 0);
+    buf_add(bytes, buf_str(&text), text.len);
+    return encoding;
+}
+
+bool files_is_binary(const char *bytes, size_t len)
+{
+    return len && memchr(bytes, '\0', len < BINARY_PROBE ? len : BINARY_PROBE);
+}
+
+int files_require_regular(const char *name, mode_t mode, struct error *err)
+{
+    if (S_ISREG(mode))
+        return 0;
+    const char *kind = S_ISDIR(mode)    ? "folder"
+                       : S_ISFIFO(mode) ? "FIFO"
+                       : S_ISSOCK(mode) ? "socket"
+                                        : "device";
+    return error_set(err, "%s is a %s, not a regular file", name, kind);
+}
+
+int files_read_regular(const char *path, size_t max, struct buf *out)
+{
+    struct stat st;
+    if (stat(path, &st) < 0)
+        return -1;
+    if (!S_ISREG(st.st_mode) || (uint64_t)st.st_size > max) {
+        errno = S_ISREG(st.st_mode) ? EFBIG : EINVAL;
+        return -1;
+    }
+    AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    buf_reserve(out, (size_t)st.st_size);
+    return fd < 0 ? -1 : fd_read_all(fd, out, max);
+}
+
+/* Like realpath(), but the end of the path need not exist. Takes `path` over. */
+static char *resolve(char *path, int links_left)
+{
+    AUTO_FREE char *given = path;
+    char *real = realpath(given, NULL);
+    if (real || errno != ENOENT || !links_left)
+        return real ? real : TAKE(given);
+    AUTO_FREE char *parent = resolve(path_parent(given), links_left);
+    AUTO_FREE char *target = fs_read_link(AT_FDCWD, given);
+    return target ? resolve(path_absolute(parent, target), links_left - 1)
+                  : path_absolute(parent, path_name(given));
+}
+
+int files_document_load(const struct files_context *context, const char *name,
+                        struct files_document *out, struct error *err)
+{
+    if (!*name || text_ends_with(name, "/"))
+        return error_set(err, "\"%s\" is not the path of a file", name);
+    out->name = xstrdup(name);
+    out->path = resolve(*name == '/' ? xstrdup(name) : path_join(context->cwd, name), LINKS_MAX);
+    struct stat st;
+    if (stat(out->path, &st) < 0) {
+        mode_t mask = umask(0);
+        umask(mask);
+        out->mode = 0666 & ~mask;
+        return errno == ENOENT ? 0 : error_sys(err, "cannot use %s", name);
+    }
+    out->exists = true;
+    out->mode = st.st_mode & 07777;
+    if (files_require_regular(name, st.st_mode, err) < 0)
+        return -1;
+    if (st.st_size > FILES_DOCUMENT_MAX) {
+        error_set(err, "%s is larger than the %d MiB that the editing tools take", name,
+                  FILES_DOCUMENT_MAX >> 20);
+        return error_hint(err, "change it with a command such as sed");
+    }
+    if (files_read_regular(out->path, FILES_DOCUMENT_MAX, &out->text) < 0)
+        return files_fail_on_path(context, name, err);
+    out->encoding = files_decode(&out->text);
+    return 0;
+}
+
+void files_document_free(struct files_document *document)
+{
+    free(document->name);
+    free(document->path);
+    buf_free(&document->text);
+    *document = (struct files_document){0};
+}

@@ -1,0 +1,165 @@
+#include "tool/files/tool.h"
+
+#include "common/base/path.h"
+#include "common/base/strv.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+
+#include <strings.h>
+
+static const char *const type_names[] = {
+    [FILES_STRING] = "a string",
+    [FILES_NUMBER] = "a whole number",
+    [FILES_BOOLEAN] = "true or false",
+};
+
+static int hint_parameters(const struct files_tool *tool, struct error *err)
+{
+    AUTO_STRV parts = {0};
+    for (const struct files_parameter *at = tool->parameters; at->name; at++)
+        strv_printf(&parts, "%s (%s%s)", at->name, at->required ? "" : "optional, ",
+                    type_names[at->type]);
+    AUTO_FREE char *list = strv_join(&parts, ", ");
+    return error_hint(err, "%s takes %s", tool->name, list);
+}
+
+/* Small models quote numbers and booleans; what they mean is not in doubt. */
+static bool add_typed(cJSON *out, const cJSON *given, const struct files_parameter *parameter)
+{
+    const char *name = parameter->name, *text = json_get_string(given, name);
+    if (parameter->type == FILES_STRING) {
+        json_add_string(out, name, text);
+        return text != NULL;
+    }
+    if (parameter->type == FILES_NUMBER) {
+        int64_t number = json_get_int(given, name, INT64_MIN);
+        if (text && units_parse_int(text, INT32_MIN, INT32_MAX, &number, NULL) < 0)
+            return false;
+        json_add_int(out, name, number);
+        return number != INT64_MIN;
+    }
+    bool yes = json_get_bool(given, name, text && strcasecmp(text, "true") == 0);
+    json_add_bool(out, name, yes);
+    return yes || cJSON_IsFalse(json_get(given, name)) || (text && strcasecmp(text, "false") == 0);
+}
+
+static int check_arguments(const struct files_tool *tool, const cJSON *given, cJSON *out,
+                           struct error *err)
+{
+    if (!cJSON_IsObject(given))
+        return error_set(err, "the arguments must be a JSON object");
+    const cJSON *member;
+    cJSON_ArrayForEach(member, given) {
+        const struct files_parameter *at = tool->parameters;
+        while (at->name && !streq(at->name, member->string))
+            at++;
+        if (!at->name)
+            return error_set(err, "there is no argument \"%.60s\"", member->string);
+    }
+    for (const struct files_parameter *at = tool->parameters; at->name; at++) {
+        member = json_get(given, at->name);
+        if (!member || cJSON_IsNull(member)) {
+            if (at->required)
+                return error_set(err, "the argument \"%s\" is missing", at->name);
+        } else if (!add_typed(out, given, at)) {
+            return error_set(err, "\"%s\" must be %s", at->name, type_names[at->type]);
+        }
+    }
+    return 0;
+}
+
+/* Raw newlines in a string are forgiven. Bytes that would be replaced are not, since the
+ * replacement would end up in a file. */
+static int parse_arguments(const struct buf *text, cJSON **out, struct error *err)
+{
+    if (strspn(buf_str(text), " \t\r\n") == text->len)
+        return json_parse("{}", 2, 0, out, err);
+    AUTO_ERROR strict = {0};
+    if (json_parse(text->data, text->len, 0, out, &strict) == 0)
+        return 0;
+    if (json_parse(text->data, text->len, JSON_LOSSY, out, err) < 0)
+        return error_wrap(err, "the arguments are not JSON");
+    AUTO_BUF printed = {0};
+    json_print(&printed, *out);
+    if (strstr(printed.data, "\xef\xbf\xbd"))
+        return error_set(err, "the arguments hold a NUL or broken Unicode; "
+                              "write such bytes with a command such as printf");
+    return 0;
+}
+
+static int run(const struct files_tool *tool, const struct files_context *context,
+               const struct buf *arguments, struct buf *text, struct error *err)
+{
+    AUTO_JSON *given = NULL;
+    AUTO_JSON *args = cJSON_CreateObject();
+    if (parse_arguments(arguments, &given, err) < 0 || check_arguments(tool, given, args, err) < 0)
+        return hint_parameters(tool, err);
+    return tool->run(context, args, text, err);
+}
+
+static void clamp(struct buf *answer, size_t max)
+{
+    static const char mark[] = "\n[cut short]\n";
+    if (answer->len <= max)
+        return;
+    size_t room = max - strlen(mark);
+    const char *newline = memrchr(answer->data + room / 2, '\n', room - room / 2);
+    buf_truncate(answer, newline ? (size_t)(newline - answer->data)
+                                 : text_utf8_cut(answer->data, answer->len, room));
+    buf_add_str(answer, mark);
+}
+
+int files_call(const struct files_tool *tool, const struct files_context *context,
+               const struct buf *arguments, struct buf *answer)
+{
+    AUTO_ERROR err = {0};
+    AUTO_BUF details = {0};
+    AUTO_BUF text = {0};
+    int result = run(tool, context, arguments, &details, &err);
+    if (result < 0)
+        buf_printf(&text, "error: %s\n", err.message);
+    if (result < 0 && err.hint)
+        buf_printf(&text, "hint: %s\n", err.hint);
+    buf_add(&text, buf_str(&details), details.len);
+    text_add_printable(answer, text.data, text.len);
+    clamp(answer, context->max_bytes);
+    return result;
+}
+
+void files_add_clipped(struct buf *out, const char *text, size_t len, size_t max)
+{
+    size_t start = out->len, kept = text_utf8_cut(text, len, max);
+    text_add_printable(out, text, kept);
+    if (out->len - start > max) {
+        /* An escaped byte takes four. */
+        buf_truncate(out, start);
+        kept = text_utf8_cut(text, len, max / 4);
+        text_add_printable(out, text, kept);
+    }
+    if (kept < len)
+        buf_printf(out, " [%zu more bytes]", len - kept);
+}
+
+bool files_keep_if_fits(const struct files_context *context, struct buf *answer, size_t mark)
+{
+    if (answer->len + FILES_FOOTER_ROOM <= context->max_bytes)
+        return true;
+    buf_truncate(answer, mark);
+    return false;
+}
+
+char *files_shown_path(const struct files_context *context, const char *absolute)
+{
+    if (!path_below(absolute, context->root) || !path_below(context->cwd, context->root))
+        return text_printable_name(absolute);
+    AUTO_BUF out = {0};
+    AUTO_FREE char *folder = xstrdup(context->cwd);
+    while (!path_below(absolute, folder)) {
+        char *parent = path_parent(folder);
+        free(folder);
+        folder = parent;
+        buf_add_str(&out, "../");
+    }
+    buf_add_str(&out, path_below(absolute, folder));
+    return text_printable_name(out.len ? out.data : ".");
+}
