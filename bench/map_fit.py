@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fits the weights in src/index/rank.c to the output of `map_localise.py --signals`.
+"""Fits the weights in src/tool/index/rank.c to the output of `map_localise.py --signals`.
 
 It maximises the softmax likelihood of the fixed file among each task's best files. A penalty pulls
 the weights towards being equal, since there are few tasks. Cross-validation shows what is left of

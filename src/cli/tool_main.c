@@ -12,7 +12,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "tool/files/search.h"
-#include "index/tools.h"
+#include "tool/index/tools.h"
 #include "sandbox/sandbox.h"
 
 #include <getopt.h>

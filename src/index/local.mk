@@ -1,27 +1,27 @@
 libcordon_a_SOURCES += \
-	src/index/cache.c src/index/cache.h \
-	src/index/clues.c src/index/clues.h \
-	src/index/ctags.c src/index/ctags.h \
-	src/index/graph.c src/index/graph.h \
-	src/index/index.c src/index/index.h \
-	src/index/isolate.c src/index/isolate.h \
-	src/index/language.c src/index/language.h \
-	src/index/map.c \
-	src/index/outline.c src/index/outline.h \
-	src/index/parse.c src/index/parse.h \
-	src/index/parsers.c src/index/parsers.h \
-	src/index/passages.c \
-	src/index/rank.c src/index/rank.h \
-	src/index/record.c src/index/record.h \
-	src/index/signals.c src/index/signals.h \
-	src/index/skeleton.c src/index/skeleton.h \
-	src/index/symbol.c \
-	src/index/syntax.c \
-	src/index/tally.c src/index/tally.h \
-	src/index/terse.c src/index/terse.h \
-	src/index/tools.h \
-	src/index/tree.c src/index/tree.h \
-	src/index/words.c src/index/words.h
+	src/tool/index/cache.c src/tool/index/cache.h \
+	src/tool/index/clues.c src/tool/index/clues.h \
+	src/tool/index/ctags.c src/tool/index/ctags.h \
+	src/tool/index/graph.c src/tool/index/graph.h \
+	src/tool/index/index.c src/tool/index/index.h \
+	src/tool/index/isolate.c src/tool/index/isolate.h \
+	src/tool/index/language.c src/tool/index/language.h \
+	src/tool/index/map.c \
+	src/tool/index/outline.c src/tool/index/outline.h \
+	src/tool/index/parse.c src/tool/index/parse.h \
+	src/tool/index/parsers.c src/tool/index/parsers.h \
+	src/tool/index/passages.c \
+	src/tool/index/rank.c src/tool/index/rank.h \
+	src/tool/index/record.c src/tool/index/record.h \
+	src/tool/index/signals.c src/tool/index/signals.h \
+	src/tool/index/skeleton.c src/tool/index/skeleton.h \
+	src/tool/index/symbol.c \
+	src/tool/index/syntax.c \
+	src/tool/index/tally.c src/tool/index/tally.h \
+	src/tool/index/terse.c src/tool/index/terse.h \
+	src/tool/index/tools.h \
+	src/tool/index/tree.c src/tool/index/tree.h \
+	src/tool/index/words.c src/tool/index/words.h
 
 pkglibexec_PROGRAMS += cordon-tool
 cordon_tool_SOURCES = src/cli/tool_main.c

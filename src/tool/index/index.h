@@ -1,0 +1,34 @@
+/* The index of a project as it is now: a record for each file that people wrote. */
+#pragma once
+
+#include "tool/files/walk.h"
+#include "tool/index/cache.h"
+#include "tool/index/parsers.h"
+#include "tool/index/record.h"
+
+/* What the index's tools find in the `data` of their context. */
+struct index_settings {
+    struct index_parsers *parsers;
+    const char *cache; /* a folder, or NULL */
+    size_t tokens;     /* for a map */
+};
+
+struct index_file {
+    const char *path; /* absolute */
+    const char *name; /* relative to the root */
+    enum index_role role;
+    struct index_record record;
+};
+
+struct index {
+    struct index_file *files; /* in the order of their paths */
+    size_t count;
+    struct files_walk walk;
+    struct index_cache *cache;
+};
+
+#define AUTO_INDEX CLEANUP(index_free) struct index
+
+/* Parses what the cache lacks, on all cores, with remarks on its progress if that takes long. */
+void index_build(const char *root, const struct index_settings *settings, struct index *out);
+void index_free(struct index *index);

@@ -1,0 +1,22 @@
+/* All use of syntax trees, for the children of index_isolate(). Each function returns false if
+ * there is no grammar, or if the text is too long. */
+#pragma once
+
+#include "tool/index/outline.h"
+#include "tool/index/parsers.h"
+
+enum { INDEX_SOURCE_MAX = 1 << 20 };
+
+bool index_tree_outline(struct index_parsers *parsers, const struct index_language *language,
+                        const struct buf *text, struct index_outline *out);
+
+struct index_faults {
+    size_t count;
+    /* The first fault that reaches `from`; or failing that, the last one. */
+    uint32_t offset;
+    const char *problem;
+    const char *missing; /* the token, if that is the problem */
+};
+
+bool index_tree_faults(struct index_parsers *parsers, const struct index_language *language,
+                       const struct buf *text, size_t from, struct index_faults *out);
