@@ -21,7 +21,7 @@ def test_shipped_policies_are_valid(folder):
 
 def test_manual_describes_every_key(folder):
     manual = (SOURCE / "man/cordon-policy.5").read_text()
-    table = (SOURCE / "src/policy/keys.c").read_text()
+    table = (SOURCE / "src/host/policy/keys.c").read_text()
     keys = re.findall(r'^\s*\{(?:"\w*"|AGENT), "(\w+)", &policy_kind', table, re.M)
     assert len(keys) > 40
     assert [key for key in keys if not re.search(rf"\bCm .*\b{key}\b", manual)] == []

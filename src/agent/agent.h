@@ -4,7 +4,7 @@
 #include "agent/report.h"
 #include "box/box.h"
 #include "llm/llm.h"
-#include "policy/policy.h"
+#include "host/policy/policy.h"
 
 enum { AGENT_MAX_TASK = 1 << 20 };
 

@@ -4,7 +4,7 @@
 #include "common/base/json.h"
 #include "box/workspace.h"
 #include "cli/cli.h"
-#include "policy/policy.h"
+#include "host/policy/policy.h"
 
 enum doctor_status {
     DOCTOR_OK,

@@ -3,7 +3,7 @@
 
 #include "box/workspace.h"
 #include "cli/cli.h"
-#include "policy/policy.h"
+#include "host/policy/policy.h"
 
 extern const struct cli_option cli_jail_options[];
 

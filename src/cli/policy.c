@@ -7,7 +7,7 @@
 #include "cli/policy_report.h"
 #include "cli/print.h"
 #include "jail/filter.h"
-#include "policy/config.h"
+#include "host/policy/config.h"
 #include "sandbox/sandbox.h"
 
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/buf.h"
-#include "policy/policy.h"
+#include "host/policy/policy.h"
 
 #include <sys/resource.h>
 #include <sys/types.h>

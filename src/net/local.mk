@@ -2,7 +2,7 @@ libcordon_a_SOURCES += \
 	src/common/netrules/rule.c src/common/netrules/rule.h \
 	src/sandbox/network.c src/sandbox/network.h \
 	src/common/netrules/protocol.c src/common/netrules/protocol.h \
-	src/policy/network_keys.c src/policy/network_keys.h \
+	src/host/policy/network_keys.c src/host/policy/network_keys.h \
 	src/sandbox/guest.c src/sandbox/guest.h \
 	src/sandbox/guest_scrub.c src/sandbox/guest_scrub.h \
 	src/sandbox/guest_seed.c src/sandbox/guest_seed.h \

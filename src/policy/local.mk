@@ -1,10 +1,10 @@
 libcordon_a_SOURCES += \
 	src/cli/jail_options.c src/cli/jail_options.h \
-	src/policy/config.c src/policy/config.h \
-	src/policy/keys.c src/policy/keys.h \
-	src/policy/kinds.c \
-	src/policy/policy.c src/policy/policy.h \
-	src/policy/source.c src/policy/source.h
+	src/host/policy/config.c src/host/policy/config.h \
+	src/host/policy/keys.c src/host/policy/keys.h \
+	src/host/policy/kinds.c \
+	src/host/policy/policy.c src/host/policy/policy.h \
+	src/host/policy/source.c src/host/policy/source.h
 
 cordon_SOURCES += \
 	src/cli/policy.c \

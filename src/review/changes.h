@@ -3,7 +3,7 @@
  * workspace's own .git is never in it. */
 #pragma once
 
-#include "policy/policy.h"
+#include "host/policy/policy.h"
 #include "review/version.h"
 
 /* Beside BOX_BASE and BOX_PRESENT: the host as it is now, with the box's changes merged into it. */

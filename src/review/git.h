@@ -4,7 +4,7 @@
 
 #include "common/base/buf.h"
 #include "box/box.h"
-#include "policy/policy.h"
+#include "host/policy/policy.h"
 
 #define REVIEW_ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

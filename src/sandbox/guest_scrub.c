@@ -1,7 +1,7 @@
 #include "sandbox/guest_scrub.h"
 
 #include "common/base/text.h"
-#include "policy/policy.h"
+#include "host/policy/policy.h"
 #include "sandbox/network_draft.h"
 #include "sandbox/settings.h"
 

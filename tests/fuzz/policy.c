@@ -1,7 +1,7 @@
 /* A policy file, and a seccomp profile. */
 #include "fuzz.h"
 #include "jail/filter_parts.h"
-#include "policy/keys.h"
+#include "host/policy/keys.h"
 
 static void read_policy(const char *bytes, size_t len)
 {

@@ -4,7 +4,7 @@
 #include "common/base/fd.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "policy/source.h"
+#include "host/policy/source.h"
 
 #include <dirent.h>
 #include <fcntl.h>

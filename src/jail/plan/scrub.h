@@ -4,7 +4,7 @@
 
 #include "common/base/buf.h"
 #include "common/git/config.h"
-#include "policy/policy.h"
+#include "host/policy/policy.h"
 
 /* Takes the login out of every URL. An SSH URL keeps the user's name. */
 void scrub_urls(const char *text, size_t len, struct buf *out);

@@ -1,8 +1,8 @@
 /* The user's settings: config.json, with its sections for single workspaces. */
 #pragma once
 
-#include "policy/policy.h"
-#include "policy/source.h"
+#include "host/policy/policy.h"
+#include "host/policy/source.h"
 
 #define POLICY_CONFIG_NAME "config.json"
 

@@ -1,12 +1,12 @@
 /* Finds the policy that counts, follows its `extends`, and merges the other settings over it. */
-#include "policy/policy.h"
+#include "host/policy/policy.h"
 
 #include "common/base/fs.h"
 #include "common/base/install.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "policy/config.h"
-#include "policy/keys.h"
+#include "host/policy/config.h"
+#include "host/policy/keys.h"
 
 #include <fcntl.h>
 #include <unistd.h>

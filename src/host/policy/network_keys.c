@@ -1,4 +1,4 @@
-#include "policy/network_keys.h"
+#include "host/policy/network_keys.h"
 
 #include "common/base/strv.h"
 #include "common/base/text.h"

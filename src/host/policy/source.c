@@ -1,4 +1,4 @@
-#include "policy/source.h"
+#include "host/policy/source.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

@@ -1,6 +1,6 @@
 /* The types of value in a policy. Numbers and sizes may be JSON numbers or strings, so that a flag
  * and a file read the same. */
-#include "policy/keys.h"
+#include "host/policy/keys.h"
 
 #include "common/base/path.h"
 #include "common/base/text.h"

@@ -1,8 +1,8 @@
-#include "policy/keys.h"
+#include "host/policy/keys.h"
 
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "policy/network_keys.h"
+#include "host/policy/network_keys.h"
 
 #include <fnmatch.h>
 

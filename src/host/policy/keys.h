@@ -2,8 +2,8 @@
  * row in keys.c and a field in `struct policy`. */
 #pragma once
 
-#include "policy/policy.h"
-#include "policy/source.h"
+#include "host/policy/policy.h"
+#include "host/policy/source.h"
 
 struct policy_key;
 

@@ -1,9 +1,9 @@
-#include "policy/config.h"
+#include "host/policy/config.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "policy/keys.h"
+#include "host/policy/keys.h"
 
 #include <errno.h>
 #include <fcntl.h>
