@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/report.h"
-#include "box/box.h"
+#include "host/box/box.h"
 #include "llm/llm.h"
 #include "host/policy/policy.h"
 

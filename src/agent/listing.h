@@ -2,7 +2,7 @@
  * the review cannot disagree about them. */
 #pragma once
 
-#include "box/box.h"
+#include "host/box/box.h"
 
 struct listing {
     struct strv paths;  /* in the order of path_compare() */

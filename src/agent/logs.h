@@ -1,7 +1,7 @@
 /* The whole output of commands whose answer was cut, in a folder that the jail can read. */
 #pragma once
 
-#include "box/box.h"
+#include "host/box/box.h"
 
 #include <stdint.h>
 

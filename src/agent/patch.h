@@ -3,7 +3,7 @@
 
 #include "agent/listing.h"
 #include "agent/roles.h"
-#include "box/view.h"
+#include "host/box/view.h"
 
 /* The state that a task is measured from. Its box need not be the one that the task works in. */
 struct origin {

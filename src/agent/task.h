@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/failures.h"
-#include "box/box.h"
+#include "host/box/box.h"
 #include "llm/llm.h"
 
 enum { TASK_MAX_ATTEMPTS = 16 };

@@ -1,26 +1,26 @@
 libcordon_a_SOURCES += \
-	src/box/access.c src/box/access.h \
-	src/box/box.c src/box/box.h \
-	src/box/build.c src/box/build.h \
-	src/box/fold.c src/box/fold.h \
+	src/host/box/access.c src/host/box/access.h \
+	src/host/box/box.c src/host/box/box.h \
+	src/host/box/build.c src/host/box/build.h \
+	src/host/box/fold.c src/host/box/fold.h \
 	src/common/git/diff.c src/common/git/diff.h \
-	src/box/graft.c \
-	src/box/history.c src/box/history.h \
-	src/box/internal.h \
-	src/box/journal.c src/box/journal.h \
-	src/box/layer.c src/box/layer.h \
-	src/box/live.c \
-	src/box/lock.c \
-	src/box/merge.c \
-	src/box/record.c \
-	src/box/recover.c \
-	src/box/repo.c src/box/repo.h \
-	src/box/run.c src/box/run.h \
-	src/box/scan.c src/box/scan.h \
-	src/box/seal.c \
-	src/box/spare.c \
-	src/box/store.c src/box/store.h \
-	src/box/sweep.c src/box/sweep.h \
-	src/box/top.c src/box/top.h \
-	src/box/view.c src/box/view.h \
-	src/box/workspace.c src/box/workspace.h
+	src/host/box/graft.c \
+	src/host/box/history.c src/host/box/history.h \
+	src/host/box/internal.h \
+	src/host/box/journal.c src/host/box/journal.h \
+	src/host/box/layer.c src/host/box/layer.h \
+	src/host/box/live.c \
+	src/host/box/lock.c \
+	src/host/box/merge.c \
+	src/host/box/record.c \
+	src/host/box/recover.c \
+	src/host/box/repo.c src/host/box/repo.h \
+	src/host/box/run.c src/host/box/run.h \
+	src/host/box/scan.c src/host/box/scan.h \
+	src/host/box/seal.c \
+	src/host/box/spare.c \
+	src/host/box/store.c src/host/box/store.h \
+	src/host/box/sweep.c src/host/box/sweep.h \
+	src/host/box/upper.c src/host/box/upper.h \
+	src/host/box/view.c src/host/box/view.h \
+	src/host/box/workspace.c src/host/box/workspace.h

@@ -1,7 +1,7 @@
 #include "review/apply.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "box/store.h"
+#include "host/box/store.h"
 #include "cli/open_box.h"
 #include "cli/print.h"
 #include "cli/review_options.h"

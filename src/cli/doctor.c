@@ -2,7 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/text.h"
-#include "box/store.h"
+#include "host/box/store.h"
 #include "cli/jail_options.h"
 #include "cli/open_box.h"
 #include "jail/diagnose_facts.h"

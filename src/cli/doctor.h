@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/json.h"
-#include "box/workspace.h"
+#include "host/box/workspace.h"
 #include "cli/cli.h"
 #include "host/policy/policy.h"
 

@@ -3,8 +3,8 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "box/history.h"
-#include "box/sweep.h"
+#include "host/box/history.h"
+#include "host/box/sweep.h"
 #include "cli/open_box.h"
 #include "cli/print.h"
 

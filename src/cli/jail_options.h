@@ -1,7 +1,7 @@
 /* The options of every subcommand that starts a jail. */
 #pragma once
 
-#include "box/workspace.h"
+#include "host/box/workspace.h"
 #include "cli/cli.h"
 #include "host/policy/policy.h"
 

@@ -1,5 +1,5 @@
 #include "common/base/text.h"
-#include "box/history.h"
+#include "host/box/history.h"
 #include "cli/log_network.h"
 #include "cli/open_box.h"
 #include "cli/print.h"

@@ -5,7 +5,7 @@
 #include "common/base/process.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "box/store.h"
+#include "host/box/store.h"
 
 #include <unistd.h>
 

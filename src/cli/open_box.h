@@ -1,7 +1,7 @@
 /* From -C, -b and the environment to a workspace and a box. */
 #pragma once
 
-#include "box/box.h"
+#include "host/box/box.h"
 #include "cli/cli.h"
 
 /* While this file exists in box_workspace_folder(), an apply is under way or was interrupted. */

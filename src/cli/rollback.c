@@ -1,6 +1,6 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "box/history.h"
+#include "host/box/history.h"
 #include "cli/open_box.h"
 #include "cli/print.h"
 

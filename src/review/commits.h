@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/json.h"
-#include "box/repo.h"
+#include "host/box/repo.h"
 #include "review/changes.h"
 #include "review/git.h"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/buf.h"
-#include "box/box.h"
+#include "host/box/box.h"
 #include "host/policy/policy.h"
 
 #define REVIEW_ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -5,7 +5,7 @@
 #include "common/base/remark.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "box/history.h"
+#include "host/box/history.h"
 #include "review/commits.h"
 #include "review/work.h"
 

@@ -2,7 +2,7 @@
  * link's content is its target. */
 #pragma once
 
-#include "box/view.h"
+#include "host/box/view.h"
 #include "review/digest.h"
 
 /* Larger files are never loaded whole, and so are neither merged nor compared line by line. */

@@ -7,8 +7,8 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/git/diff.h"
-#include "box/repo.h"
-#include "box/view.h"
+#include "host/box/repo.h"
+#include "host/box/view.h"
 
 #include <unistd.h>
 

@@ -6,9 +6,9 @@
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "box/store.h"
-#include "box/top.h"
-#include "box/view.h"
+#include "host/box/store.h"
+#include "host/box/upper.h"
+#include "host/box/view.h"
 #include "sandbox/git_sync.h"
 #include "sandbox/network.h"
 

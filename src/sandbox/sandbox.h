@@ -1,7 +1,7 @@
 /* A box with a jail on it. Commands run in the jail, and what they write becomes snapshots. */
 #pragma once
 
-#include "box/view.h"
+#include "host/box/view.h"
 #include "jail/jail.h"
 
 /* Where a jail opened with `tools` finds them. */

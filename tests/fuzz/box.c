@@ -1,9 +1,9 @@
 /* A box's metadata: a line of its journal, and the indexes of its layers with form feeds between
  * them. */
 #include "common/base/path.h"
-#include "box/fold.h"
+#include "host/box/fold.h"
 #include "common/git/diff.h"
-#include "box/journal.h"
+#include "host/box/journal.h"
 #include "fuzz.h"
 
 /* Review goes by these: the order, and that no path can lead out or lacks its parent. */

@@ -1,7 +1,7 @@
 #include "common/git/diff.h"
 
 #include "common/base/path.h"
-#include "box/repo.h"
+#include "host/box/repo.h"
 
 #include <string.h>
 

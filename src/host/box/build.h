@@ -1,0 +1,29 @@
+/* Writes a new layer out of entries from other layers: for merging old layers, for grafts, and for
+ * the copy of a live one. */
+#pragma once
+
+#include "host/box/fold.h"
+
+/* An entry, with the views that hold its content and its base's. The path is borrowed. */
+struct box_piece {
+    struct box_entry entry;
+    const struct box_view *view;
+    const struct box_view *base_view;
+};
+
+struct box_build {
+    int layers_fd;
+    const char *id; /* its folder is made if need be */
+    const char *key;
+    mode_t root_mode;
+    /* A tree copied from the same live layer at `copied_ns`, to share unchanged files with; or -1.
+     */
+    int earlier_copy;
+    int64_t copied_ns;
+};
+
+/* The pieces are in the order of path_compare(), and each one's parent is among them. */
+int box_build(const struct box_build *build, const struct box_piece *pieces, size_t count,
+              struct error *err);
+/* Writes all of a view, with the root mode of its newest layer. */
+int box_build_view(struct box_build build, const struct box_view *view, struct error *err);

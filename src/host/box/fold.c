@@ -1,0 +1,118 @@
+#include "host/box/fold.h"
+
+#include "common/base/path.h"
+#include "common/base/text.h"
+
+#include <limits.h>
+
+int box_fold_add_sealed(struct box_fold *fold, int layers_fd, const char *key,
+                        const struct strv *ids, size_t first, size_t end, struct error *err)
+{
+    for (size_t i = first; i < end; i++) {
+        int position = (int)fold->layers.count;
+        struct box_layer layer;
+        if (box_index_read(layers_fd, ids->items[i], key, position, &fold->index, err) < 0 ||
+            box_layer_open(layers_fd, ids->items[i], key, &layer, err) < 0)
+            return -1;
+        *PUSH(fold->layers.items, fold->layers.count) = layer;
+    }
+    return 0;
+}
+
+void box_fold_add(struct box_fold *fold, struct box_layer *layer, struct box_index *index)
+{
+    int position = (int)fold->layers.count;
+    *PUSH(fold->layers.items, fold->layers.count) = *layer;
+    *layer = BOX_LAYER_CLOSED;
+    for (size_t i = 0; i < index->count; i++) {
+        struct box_entry *entry = PUSH(fold->index.entries, fold->index.count);
+        *entry = index->entries[i];
+        entry->base.layer = position;
+        if (entry->layer != BOX_NO_LAYER)
+            entry->layer = position;
+    }
+    index->count = 0;
+    box_index_free(index);
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    const struct box_entry *left = a, *right = b;
+    int order = path_compare(left->path, right->path);
+    return order ? order : left->base.layer - right->base.layer;
+}
+
+/* The first and the last layer that cover a path or a folder above it. */
+struct cover {
+    const char *path;
+    int first;
+    int last;
+};
+
+/* Folds the records of one path, oldest first, into `out`; `cover` comes in as its parent's.
+ * Returns false if nothing is left of them. */
+static bool fold_path(const struct box_entry *records, size_t count, struct cover *cover,
+                      struct box_entry *out)
+{
+    struct cover above = *cover;
+    *out = (struct box_entry){.base = records[0].base, .layer = BOX_NO_LAYER};
+    /* The jail never saw what the host put below a path that was already covered. */
+    if (out->base.layer > above.first)
+        out->base = (struct box_base){.layer = out->base.layer};
+    for (size_t i = 0; i < count; i++) {
+        const struct box_entry *record = &records[i];
+        if (record->layer == BOX_NO_LAYER)
+            continue;
+        if (record->covers) {
+            cover->first = record->layer < cover->first ? record->layer : cover->first;
+            cover->last = record->layer > cover->last ? record->layer : cover->last;
+        }
+        if (record->layer >= above.last) {
+            out->now = record->now;
+            out->layer = record->layer;
+        }
+    }
+    out->covers = cover->last >= 0;
+    return out->layer != BOX_NO_LAYER || out->base.layer <= above.first;
+}
+
+void box_fold_finish(struct box_fold *fold, struct box_view *out)
+{
+    struct box_entry *entries = fold->index.entries;
+    size_t count = fold->index.count, kept = 0;
+    if (count)
+        qsort(entries, count, sizeof(*entries), compare_entries);
+
+    AUTO_FREE struct cover *chain = xcalloc(count + 1, sizeof(*chain));
+    size_t depth = 0;
+    chain[0] = (struct cover){"", INT_MAX, -1};
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        char *path = entries[first].path;
+        for (end = first + 1; end < count && streq(entries[end].path, path); end++)
+            free(entries[end].path);
+        while (!path_below(path, chain[depth].path))
+            depth--;
+        struct cover cover = chain[depth];
+        struct box_entry entry;
+        bool has_parent = !strchr(path_below(path, cover.path), '/');
+        if (has_parent && fold_path(&entries[first], end - first, &cover, &entry)) {
+            cover.path = entry.path = path;
+            chain[++depth] = cover;
+            entries[kept++] = entry;
+        } else {
+            free(path);
+        }
+    }
+    *out = (struct box_view){entries, kept, xmalloc(sizeof(*out->layers))};
+    *out->layers = fold->layers;
+    *fold = (struct box_fold){0};
+}
+
+void box_fold_free(struct box_fold *fold)
+{
+    for (size_t i = 0; i < fold->layers.count; i++)
+        box_layer_close(&fold->layers.items[i]);
+    free(fold->layers.items);
+    box_index_free(&fold->index);
+    *fold = (struct box_fold){0};
+}

@@ -1,0 +1,27 @@
+/* From the indexes of a stack's layers to one view of them. */
+#pragma once
+
+#include "host/box/layer.h"
+
+struct box_view_layers {
+    struct box_layer *items; /* oldest first */
+    size_t count;
+    bool has_new_bases; /* the last is no real layer, and holds those of box_view_set_base() */
+};
+
+/* Gathers layers and their entries, oldest first. It starts as {0}. */
+struct box_fold {
+    struct box_view_layers layers;
+    struct box_index index;
+};
+
+#define AUTO_BOX_FOLD CLEANUP(box_fold_free) struct box_fold
+
+/* Adds the sealed layers of `ids` from `first` up to, but without, `end`. */
+int box_fold_add_sealed(struct box_fold *fold, int layers_fd, const char *key,
+                        const struct strv *ids, size_t first, size_t end, struct error *err);
+/* Adds one more layer and its index, and takes both over. */
+void box_fold_add(struct box_fold *fold, struct box_layer *layer, struct box_index *index);
+/* Leaves the fold empty. */
+void box_fold_finish(struct box_fold *fold, struct box_view *out);
+void box_fold_free(struct box_fold *fold);

@@ -1,0 +1,83 @@
+/* What the files of this module share. */
+#pragma once
+
+#include "host/box/box.h"
+#include "host/box/fold.h"
+#include "host/box/journal.h"
+#include "host/box/run.h"
+#include "host/box/scan.h"
+#include "host/box/store.h"
+
+#define BOX_THROWAWAY_PREFIX ".rm-"
+
+struct box {
+    struct workspace workspace;
+    struct box_store store;
+    char *name;
+    char *folder;
+    char *boot;
+    int fd;
+    int lock_fd;
+    bool is_owned;
+    bool is_throwaway; /* and made here, not only opened */
+    pid_t maker;       /* a forked child must not delete it */
+    int last_at_birth;
+    struct box_state state;
+};
+
+/* The journal's lock, and a hold on the store. Taking it brings box->state up to date. */
+struct box_lock {
+    struct box *box;
+    int store_hold;
+};
+
+#define AUTO_BOX_LOCK CLEANUP(box_unlock_journal) struct box_lock
+
+/* lock.c */
+int box_lock_journal(struct box *box, struct box_lock *lock, struct error *err);
+void box_unlock_journal(struct box_lock *lock);
+/* Code EBUSY if another process owns the box. */
+int box_lock_owner(struct box *box, struct error *err);
+void box_unlock_owner(struct box *box);
+bool box_lock_is_owned(int lock_fd);
+
+/* record.c; the journal is locked */
+int box_state_at(struct box *box, int snapshot, struct box_state *out, struct error *err);
+/* Appends a line that makes `next` the state, and takes `next` over. */
+int box_record(struct box *box, cJSON *facts, struct box_state *next, bool durable,
+               struct error *err);
+/* Likewise, as a new snapshot below the head. `tally` may be NULL. */
+int box_record_snapshot(struct box *box, struct box_state *next, const struct box_step *step,
+                        const struct box_tally *tally, bool durable, struct error *err);
+int box_check_name(const char *what, const char *name, struct error *err);
+
+/* seal.c; the journal is locked, and no jail is writing */
+int box_seal(struct box *box, const struct box_run *run, const struct box_step *step,
+             struct error *err);
+/* Whether the volume's top layer holds anything at all, or has a new mode. */
+bool box_seal_is_touched(const struct box *box, const struct box_run_volume *volume);
+struct box_scan box_seal_scan(const struct box *box, const struct box_run *run,
+                              const struct box_run_volume *volume, const struct strv *lowers);
+
+/* live.c; the journal is locked */
+int box_live_fold(struct box *box, const struct box_run *run, const char *key,
+                  const struct strv *lowers, struct box_fold *fold, struct box_tally *tally,
+                  struct error *err);
+int box_live_snapshot(struct box *box, const struct box_run *run, const struct box_step *step,
+                      struct error *err);
+
+/* spare.c: the empty folders of the last throwaway. The next one takes them, since making and
+ * removing folders is most of what a throwaway costs. */
+void box_spare_take(const struct box *box);
+/* Takes the top layer and the work folders out of the box, if they can serve again. */
+void box_spare_leave(const struct box *box);
+void box_spare_abandon(const struct box_store *store);
+
+/* merge.c: shortens the stacks that have grown too deep. One that it cannot shorten stays as it is.
+ */
+void box_merge_layers(const struct box_store *store, struct box_state *state);
+
+/* recover.c */
+int box_recover(struct box *box, struct error *err);
+/* Marks the state as torn if a layer is not as its index says, and makes a lost index anew. */
+int box_check_layers(struct box *box, struct box_state *state, struct error *err);

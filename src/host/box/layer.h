@@ -1,0 +1,54 @@
+/* One volume's part of a layer: the tree ID/KEY that OverlayFS reads, the index ID/KEY.index that
+ * lists it with the merge bases, and ID/KEY.bases with their content. */
+#pragma once
+
+#include "common/base/buf.h"
+#include "host/box/view.h"
+
+/* Values of box_entry.layer besides a position in a stack. */
+enum {
+    BOX_NO_LAYER = -1, /* the entry holds only a base: a host path below one that covers it */
+    BOX_MADE_UP = -2,  /* a folder that is in no layer yet */
+};
+
+#define BOX_XATTR_OPAQUE "user.overlay.opaque"
+#define BOX_XATTR_ORIGIN "user.overlay.origin"
+
+/* In an index, `covers` is the layer's own: a whiteout, an opaque folder or anything but a folder.
+ */
+struct box_index {
+    struct box_entry *entries;
+    size_t count;
+};
+
+struct box_layer {
+    int tree;     /* O_PATH */
+    int bases;    /* -1 if no content was kept */
+    bool is_live; /* a jail may be writing to it */
+};
+
+#define AUTO_BOX_INDEX CLEANUP(box_index_free) struct box_index
+#define AUTO_BOX_LAYER CLEANUP(box_layer_close) struct box_layer
+#define BOX_LAYER_CLOSED ((struct box_layer){.tree = -1, .bases = -1})
+
+/* Both add to the index, marking each entry as coming from `position`. */
+int box_index_parse(const char *text, size_t len, int position, struct box_index *index,
+                    struct error *err);
+int box_index_read(int layers_fd, const char *id, const char *key, int position,
+                   struct box_index *index, struct error *err);
+int box_index_write(int layers_fd, const char *id, const char *key, const struct box_index *index,
+                    struct error *err);
+/* Roughly what copying the layer costs, in bytes; 0 if its index cannot be read. */
+uint64_t box_index_weight(int layers_fd, const char *id, const char *key);
+void box_index_free(struct box_index *index);
+
+int box_layer_open(int layers_fd, const char *id, const char *key, struct box_layer *out,
+                   struct error *err);
+/* The tree alone. Returns -1 and sets errno. */
+int box_layer_open_tree(int layers_fd, const char *id, const char *key);
+/* Starts the file of base content anew. Returns -1 and sets errno. */
+int box_layer_create_bases(int layers_fd, const char *id, const char *key);
+void box_layer_close(struct box_layer *layer);
+
+/* Appends up to `len` bytes of one file, from `offset`, to another. Returns how many, or -1. */
+int64_t box_layer_append(int from, uint64_t offset, uint64_t len, int to);

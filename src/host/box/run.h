@@ -1,0 +1,36 @@
+/* The record of the jail that is on a box, kept in the box's lock file. From it another process can
+ * read the top layer, or seal it after a kill. */
+#pragma once
+
+#include "common/base/strv.h"
+#include "host/box/box.h"
+
+#include <sys/types.h>
+
+struct box_run_volume {
+    char *key;
+    char *source; /* or NULL */
+    bool records_bases;
+    mode_t root_mode; /* as the jail was given it */
+    struct strv hidden;
+};
+
+struct box_run {
+    pid_t pid;
+    char *top;
+    int64_t started_ns;
+    char *cgroup; /* these four may be NULL */
+    char *kind;
+    char *label;
+    char *group;
+    struct box_run_volume *volumes;
+    size_t volume_count;
+};
+
+#define AUTO_BOX_RUN CLEANUP(box_run_free) struct box_run
+
+/* False if there is no record for the present top layer. */
+bool box_run_read(const struct box *box, struct box_run *out);
+int box_run_write(const struct box *box, const struct box_run *run, struct error *err);
+void box_run_clear(const struct box *box);
+void box_run_free(struct box_run *run);

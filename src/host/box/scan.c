@@ -1,0 +1,503 @@
+#include "host/box/scan.h"
+
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
+#include "host/box/access.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+enum {
+    /* A deletion costs a command almost nothing, so only so much of it is worth copying. Past that
+     * a base is its inode and times alone, which can still tell that the host did not change it. */
+    KEPT_DELETIONS = 64 << 20,
+    KEPT_DELETED_FILE = 4 << 20,
+    KEPT_FILE = 256 << 20,
+    /* Each path is held whole, so memory would grow with the square of a tree's depth. */
+    LONGEST_PATH = 16 * 1024,
+    TALLY_PATHS = 3,
+};
+
+/* A folder to visit. Paths, not descriptors, are kept, so that depth costs none. */
+struct visit {
+    char *path;
+    bool in_top;
+    bool lists_host; /* the top layer newly covers it, so all that the host has is a base */
+    bool sees_host;  /* no older layer covers it */
+    bool is_fresh;   /* the top layer covers it, so all that it holds is new */
+    enum box_base_state doubt; /* what holds for every base below it */
+    bool *in_lower;            /* for each lower layer, whether its folder takes part */
+};
+
+struct walk {
+    const struct box_scan *scan;
+    struct box_scan_result *result;
+    int top;
+    int host;
+    int *lowers; /* oldest first */
+    size_t lower_count;
+    struct visit *visits;
+    size_t visit_count;
+    uint64_t kept_deletions;
+};
+
+/* The folder being visited, in each place; -1 where it is not. */
+struct folder {
+    const struct visit *visit;
+    int top;
+    int host;
+    int *lowers;
+    bool host_changed;
+    bool host_unreadable;
+};
+
+/* One name in that folder. */
+struct sighting {
+    const char *name;
+    struct stat top; /* st_mode is 0 where there is nothing */
+    struct stat host;
+    struct stat before; /* what the jail saw when it was mounted */
+    int before_in;      /* the folder that holds that */
+    bool in_lowers;
+    struct visit below;
+};
+
+static bool is_whiteout(const struct stat *st)
+{
+    return S_ISCHR(st->st_mode) && st->st_rdev == 0;
+}
+
+static bool is_gone(void)
+{
+    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+}
+
+static int is_opaque(int dir, const char *name)
+{
+    AUTO_FD fd = box_access_open(dir, name, O_RDONLY | O_DIRECTORY);
+    char value = 0;
+    if (fd < 0)
+        return is_gone() ? 0 : -1;
+    return fgetxattr(fd, BOX_XATTR_OPAQUE, &value, 1) == 1 && value == 'y';
+}
+
+static bool changed_since_start(const struct walk *walk, const struct stat *st)
+{
+    /* Some file systems keep whole seconds only. */
+    int64_t slack = st->st_ctim.tv_nsec == 0 ? 999999999 : 0;
+    return clock_ns_of(st->st_ctim) >= walk->scan->started_ns - slack;
+}
+
+/* Looks the name up as OverlayFS does: newest first, and no further than what covers it. */
+static int look_below(const struct walk *walk, const struct folder *folder, struct sighting *seen)
+{
+    seen->below.sees_host = folder->visit->sees_host;
+    for (size_t i = walk->lower_count; i-- > 0;) {
+        struct stat st;
+        if (folder->lowers[i] < 0)
+            continue;
+        if (box_access_stat(folder->lowers[i], seen->name, &st) < 0) {
+            if (errno != ENOENT)
+                return -1;
+            continue;
+        }
+        if (!seen->in_lowers && !is_whiteout(&st)) {
+            seen->before = st;
+            seen->before_in = folder->lowers[i];
+        }
+        seen->in_lowers = true;
+        seen->below.in_lower[i] = S_ISDIR(st.st_mode);
+        int covers = S_ISDIR(st.st_mode) ? is_opaque(folder->lowers[i], seen->name) : 1;
+        if (covers) {
+            seen->below.sees_host = false;
+            return covers < 0 ? -1 : 0;
+        }
+    }
+    return 0;
+}
+
+static int look(const struct walk *walk, const struct folder *folder, const char *path,
+                struct sighting *seen)
+{
+    if (folder->top >= 0 && box_access_stat(folder->top, seen->name, &seen->top) < 0 &&
+        errno != ENOENT)
+        return -1;
+    if (look_below(walk, folder, seen) < 0)
+        return -1;
+    seen->below.doubt = folder->host_unreadable ? BOX_BASE_UNKNOWN : folder->visit->doubt;
+    if (folder->host >= 0 &&
+        fstatat(folder->host, seen->name, &seen->host, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
+        seen->below.doubt = BOX_BASE_UNKNOWN;
+    if (seen->host.st_mode && strv_contains(walk->scan->hidden, path))
+        seen->below.doubt = BOX_BASE_HIDDEN;
+    if (!seen->in_lowers && seen->below.doubt != BOX_BASE_HIDDEN) {
+        seen->before = seen->host;
+        seen->before_in = folder->host;
+    }
+    /* A rename changes a folder's ctime alone, and leaves no trace on what it holds. */
+    if (S_ISDIR(seen->host.st_mode) && seen->below.doubt == BOX_BASE_KNOWN &&
+        changed_since_start(walk, &seen->host) &&
+        clock_ns_of(seen->host.st_ctim) != clock_ns_of(seen->host.st_mtim))
+        seen->below.doubt = BOX_BASE_UNKNOWN;
+    return 0;
+}
+
+static bool has_own_attributes(int fd)
+{
+    ssize_t len = flistxattr(fd, NULL, 0);
+    AUTO_FREE char *names = xmalloc(len > 0 ? (size_t)len : 0);
+    len = len > 0 ? flistxattr(fd, names, (size_t)len) : 0;
+    for (ssize_t at = 0; at < len; at += (ssize_t)strlen(names + at) + 1)
+        if (!streq(names + at, BOX_XATTR_ORIGIN) && !text_after(names + at, "security."))
+            return true;
+    return false;
+}
+
+static bool is_git_object(const struct walk *walk, const char *path)
+{
+    bool in_repository = !streq(walk->scan->key, "w") || text_after(path, ".git/");
+    return walk->scan->records_bases && in_repository &&
+           (text_after(path, "objects/") || strstr(path, "/objects/"));
+}
+
+/* Opening a file for writing copies it up, and so does git when it renews an object's time. */
+static bool is_needless_copy(const struct walk *walk, const struct folder *folder, const char *path,
+                             const struct sighting *seen)
+{
+    const struct stat *now = &seen->top, *before = &seen->before;
+    if (folder->visit->is_fresh || !S_ISREG(now->st_mode) || now->st_mode != before->st_mode ||
+        now->st_size != before->st_size || now->st_nlink != 1)
+        return false;
+    if (clock_ns_of(now->st_mtim) != clock_ns_of(before->st_mtim) && !is_git_object(walk, path))
+        return false;
+    AUTO_FD copy = box_access_open(folder->top, seen->name, O_RDONLY);
+    AUTO_FD original = fs_open_beneath(seen->before_in, seen->name, O_RDONLY, 0);
+    return copy >= 0 && original >= 0 && !has_own_attributes(copy) &&
+           !has_own_attributes(original) && fd_same_content(copy, original) == 1;
+}
+
+/* `git gc` removes the folders of loose objects, and what the host commits later would be hidden
+ * with them. Objects are named by their content, so those that show again do no harm. Returns
+ * whether the entry has gone from the layer. */
+static bool uncover_objects(const struct walk *walk, const struct folder *folder, const char *path,
+                            const struct sighting *seen)
+{
+    if (folder->visit->is_fresh || !is_git_object(walk, path) ||
+        !streq(path_name(folder->visit->path), "objects") || strlen(seen->name) != 2 ||
+        strspn(seen->name, "0123456789abcdef") != 2)
+        return false;
+    if (is_whiteout(&seen->top))
+        return unlinkat(folder->top, seen->name, 0) == 0;
+    AUTO_FD fd = fs_open_beneath(folder->top, seen->name, O_RDONLY | O_DIRECTORY, 0);
+    if (fd >= 0)
+        fremovexattr(fd, BOX_XATTR_OPAQUE);
+    return false;
+}
+
+static int open_bases(struct walk *walk)
+{
+    const struct box_scan *scan = walk->scan;
+    if (walk->result->bases < 0)
+        walk->result->bases = scan->is_live
+                                  ? memfd_create("bases", MFD_CLOEXEC)
+                                  : box_layer_create_bases(scan->layers_fd, scan->id, scan->key);
+    return walk->result->bases;
+}
+
+static bool is_worth_keeping(struct walk *walk, const struct box_entry *entry)
+{
+    uint64_t size = entry->base.node.size;
+    if (entry->base.node.type == BOX_LINK)
+        return true;
+    if (entry->base.node.type != BOX_FILE || is_git_object(walk, entry->path))
+        return false;
+    if (entry->now.type == BOX_FILE)
+        return size <= KEPT_FILE;
+    if (size > KEPT_DELETED_FILE || walk->kept_deletions + size > KEPT_DELETIONS)
+        return false;
+    walk->kept_deletions += size;
+    return true;
+}
+
+static int keep_content(struct walk *walk, int host, const char *name, struct box_base *base)
+{
+    int bases = open_bases(walk);
+    off_t offset = bases < 0 ? -1 : lseek(bases, 0, SEEK_CUR);
+    if (offset < 0)
+        return -1;
+    base->offset = (uint64_t)offset;
+    if (base->node.type == BOX_LINK) {
+        AUTO_FREE char *target = fs_read_link(host, name);
+        base->kept = target && strlen(target) == base->node.size;
+        if (base->kept && fd_write_all(bases, target, base->node.size) < 0)
+            return -1;
+    } else {
+        AUTO_FD fd = fs_open_beneath(host, name, O_RDONLY, 0);
+        int64_t copied = fd < 0 ? 0 : box_layer_append(fd, 0, base->node.size, bases);
+        if (copied < 0)
+            return -1;
+        base->kept = fd >= 0 && (uint64_t)copied == base->node.size;
+    }
+    struct stat after;
+    if (fstatat(host, name, &after, AT_SYMLINK_NOFOLLOW) < 0 || !box_base_is_current(base, &after))
+        base->state = BOX_BASE_UNKNOWN;
+    return 0;
+}
+
+/* Whether the jail copied up a file that the host has since removed. */
+static bool lost_its_original(const struct folder *folder, const struct sighting *seen)
+{
+    if (!folder->host_changed || !S_ISREG(seen->top.st_mode))
+        return false;
+    AUTO_FD fd = box_access_open(folder->top, seen->name, O_RDONLY);
+    return fd >= 0 && fgetxattr(fd, BOX_XATTR_ORIGIN, NULL, 0) >= 0;
+}
+
+static int record_base(struct walk *walk, const struct folder *folder, const struct sighting *seen,
+                       struct box_entry *entry)
+{
+    struct box_base *base = &entry->base;
+    if (!seen->host.st_mode) {
+        if (folder->host_unreadable || lost_its_original(folder, seen))
+            base->state = BOX_BASE_UNKNOWN;
+        return 0;
+    }
+    base->node = box_node_of(&seen->host);
+    base->inode = seen->host.st_ino;
+    base->mtime_ns = clock_ns_of(seen->host.st_mtim);
+    base->ctime_ns = clock_ns_of(seen->host.st_ctim);
+    base->state = seen->below.doubt;
+    /* A folder's times move with whatever is made in it, and that has entries of its own. */
+    if (base->node.type == BOX_FOLDER && base->state == BOX_BASE_UNKNOWN)
+        base->state = BOX_BASE_KNOWN;
+    else if (base->node.type != BOX_FOLDER && base->state == BOX_BASE_KNOWN &&
+             changed_since_start(walk, &seen->host))
+        base->state = BOX_BASE_UNKNOWN;
+    if (base->state != BOX_BASE_KNOWN || !is_worth_keeping(walk, entry))
+        return 0;
+    return keep_content(walk, folder->host, seen->name, base);
+}
+
+static void count_change(struct walk *walk, const struct folder *folder,
+                         const struct sighting *seen, const struct box_entry *entry)
+{
+    bool is_folder = entry->now.type == BOX_FOLDER;
+    if (!is_folder || entry->covers || seen->top.st_mode != seen->before.st_mode)
+        walk->result->changes = true;
+    if (is_folder || path_below(entry->path, ".git"))
+        return;
+    struct box_tally *tally = &walk->result->tally;
+    if (entry->now.type == BOX_ABSENT)
+        tally->deleted++;
+    else if (seen->before.st_mode && !folder->visit->is_fresh)
+        tally->modified++;
+    else
+        tally->added++;
+    if (tally->paths.len < TALLY_PATHS)
+        strv_printf(&tally->paths, "%s%s", entry->path, S_ISDIR(seen->before.st_mode) ? "/" : "");
+}
+
+static void add_to_fingerprint(struct walk *walk, const char *path, const struct stat *st)
+{
+    const uint64_t facts[] = {walk->result->fingerprint, hash_bytes(path, strlen(path)), st->st_ino,
+                              (uint64_t)st->st_size, (uint64_t)clock_ns_of(st->st_ctim)};
+    walk->result->fingerprint = hash_bytes(facts, sizeof(facts));
+}
+
+static int describe_top(const struct folder *folder, const struct sighting *seen,
+                        struct box_entry *entry)
+{
+    if (!is_whiteout(&seen->top))
+        entry->now = box_node_of(&seen->top);
+    if (entry->now.type == BOX_FOLDER && strlen(entry->path) > LONGEST_PATH)
+        entry->now.type = BOX_SPECIAL;
+    int covers = entry->now.type == BOX_FOLDER ? is_opaque(folder->top, seen->name) : 1;
+    entry->covers = covers;
+    return covers < 0 ? -1 : 0;
+}
+
+static void plan_visit(struct walk *walk, const struct folder *folder, struct sighting *seen,
+                       const struct box_entry *entry)
+{
+    struct visit *below = &seen->below;
+    below->in_top = entry->now.type == BOX_FOLDER;
+    below->is_fresh = folder->visit->is_fresh || entry->covers;
+    below->lists_host = walk->scan->records_bases && below->is_fresh && below->sees_host &&
+                        S_ISDIR(seen->host.st_mode) && !is_git_object(walk, entry->path);
+    if (!below->in_top && !below->lists_host)
+        return;
+    below->path = xstrdup(entry->path);
+    *PUSH(walk->visits, walk->visit_count) = *below;
+    below->in_lower = NULL;
+}
+
+static int scan_sighting(struct walk *walk, const struct folder *folder, char **path,
+                         struct sighting *seen)
+{
+    if (look(walk, folder, *path, seen) < 0)
+        return -1;
+    if (!seen->top.st_mode && !(folder->visit->lists_host && seen->host.st_mode))
+        return 0;
+    if (seen->top.st_mode)
+        add_to_fingerprint(walk, *path, &seen->top);
+    if (!walk->scan->is_live && is_needless_copy(walk, folder, *path, seen) &&
+        unlinkat(folder->top, seen->name, 0) == 0)
+        return 0;
+    if (!walk->scan->is_live && uncover_objects(walk, folder, *path, seen))
+        return 0;
+
+    struct box_entry *entry = PUSH(walk->result->index.entries, walk->result->index.count);
+    entry->path = TAKE(*path);
+    entry->base.layer = (int)walk->lower_count;
+    entry->layer = seen->top.st_mode ? entry->base.layer : BOX_NO_LAYER;
+    if (seen->top.st_mode) {
+        if (describe_top(folder, seen, entry) < 0)
+            return -1;
+        count_change(walk, folder, seen, entry);
+    }
+    if (walk->scan->records_bases && folder->visit->sees_host && !seen->in_lowers &&
+        record_base(walk, folder, seen, entry) < 0)
+        return -1;
+    plan_visit(walk, folder, seen, entry);
+    return 0;
+}
+
+static int scan_name(struct walk *walk, const struct folder *folder, const char *name,
+                     struct error *err)
+{
+    AUTO_FREE char *path = path_join(folder->visit->path, name);
+    struct sighting seen = {.name = name, .before_in = -1};
+    seen.below.in_lower = xcalloc(walk->lower_count, sizeof(bool));
+    int result = scan_sighting(walk, folder, &path, &seen);
+    if (result < 0)
+        error_sys(err, "cannot record %s%s%s", folder->visit->path, *folder->visit->path ? "/" : "",
+                  name);
+    free(seen.below.in_lower);
+    return result;
+}
+
+static void open_host_folder(const struct walk *walk, struct folder *folder)
+{
+    if (walk->host < 0 || !folder->visit->sees_host)
+        return;
+    struct stat st;
+    folder->host = fs_open_beneath(walk->host, folder->visit->path, O_PATH | O_DIRECTORY, 0);
+    folder->host_unreadable = folder->host < 0 && !is_gone();
+    folder->host_changed =
+        folder->host >= 0 && fstat(folder->host, &st) == 0 && changed_since_start(walk, &st);
+}
+
+static int open_folder(const struct walk *walk, struct folder *folder, struct error *err)
+{
+    const struct visit *visit = folder->visit;
+    for (size_t i = 0; i < walk->lower_count; i++) {
+        if (!visit->in_lower[i])
+            continue;
+        folder->lowers[i] = box_access_open(walk->lowers[i], visit->path, O_PATH | O_DIRECTORY);
+        if (folder->lowers[i] < 0)
+            return error_sys(err, "cannot open '%s' in a sealed layer", visit->path);
+    }
+    open_host_folder(walk, folder);
+    if (visit->in_top) {
+        /* Through ".", so that a folder which can be read but not searched fails here. */
+        AUTO_FREE char *inside = path_join(visit->path, ".");
+        folder->top = box_access_open(walk->top, inside, O_RDONLY | O_DIRECTORY);
+        if (folder->top < 0 && !(walk->scan->is_live && is_gone()))
+            return error_sys(err, "cannot open '%s' in the top layer", visit->path);
+    }
+    return 0;
+}
+
+static int scan_folder(struct walk *walk, const struct folder *folder, struct error *err)
+{
+    AUTO_STRV names = {0};
+    AUTO_ERROR cause = {0};
+    if (folder->top >= 0 && fs_list(folder->top, "", &names, &cause) < 0 && cause.code != ENOENT)
+        return error_move(err, &cause);
+    /* What cannot be listed gets no base, and apply never deletes a path without one. */
+    if (folder->visit->lists_host && folder->host >= 0)
+        fs_list(folder->host, "", &names, NULL);
+    for (size_t i = 0; i < names.len; i++)
+        if ((i == 0 || !streq(names.items[i], names.items[i - 1])) &&
+            scan_name(walk, folder, names.items[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static int visit_folder(struct walk *walk, struct visit visit, struct error *err)
+{
+    AUTO_FREE int *lowers = xcalloc(walk->lower_count, sizeof(*lowers));
+    for (size_t i = 0; i < walk->lower_count; i++)
+        lowers[i] = -1;
+    struct folder folder = {.visit = &visit, .top = -1, .host = -1, .lowers = lowers};
+    int result = open_folder(walk, &folder, err) < 0 ? -1 : scan_folder(walk, &folder, err);
+    fd_close(&folder.top);
+    fd_close(&folder.host);
+    for (size_t i = 0; i < walk->lower_count; i++)
+        fd_close(&lowers[i]);
+    return result;
+}
+
+static int open_roots(struct walk *walk, struct error *err)
+{
+    const struct box_scan *scan = walk->scan;
+    walk->lowers = xcalloc(scan->lowers->len, sizeof(*walk->lowers));
+    for (size_t i = 0; i < scan->lowers->len; i++) {
+        walk->lowers[i] = box_layer_open_tree(scan->layers_fd, scan->lowers->items[i], scan->key);
+        if (walk->lowers[i] < 0)
+            return error_sys(err, "cannot open layer %s", scan->lowers->items[i]);
+        walk->lower_count++;
+    }
+    walk->top = box_layer_open_tree(scan->layers_fd, scan->id, scan->key);
+    if (walk->top < 0)
+        return error_sys(err, "cannot open layer %s", scan->id);
+    if (scan->source)
+        walk->host = open(scan->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return 0;
+}
+
+static void free_walk(struct walk *walk)
+{
+    for (size_t i = 0; i < walk->visit_count; i++) {
+        free(walk->visits[i].path);
+        free(walk->visits[i].in_lower);
+    }
+    for (size_t i = 0; i < walk->lower_count; i++)
+        fd_close(&walk->lowers[i]);
+    free(walk->visits);
+    free(walk->lowers);
+    fd_close(&walk->top);
+    fd_close(&walk->host);
+}
+
+int box_scan(const struct box_scan *scan, struct box_scan_result *out, struct error *err)
+{
+    AUTO_BOX_SCAN result = BOX_SCAN_EMPTY;
+    CLEANUP(free_walk) struct walk walk = {.scan = scan, .result = &result, .top = -1, .host = -1};
+    if (open_roots(&walk, err) < 0)
+        return -1;
+    struct visit *root = PUSH(walk.visits, walk.visit_count);
+    *root = (struct visit){.path = xstrdup(""), .in_top = true, .sees_host = true};
+    root->in_lower = xcalloc(walk.lower_count, sizeof(bool));
+    for (size_t i = 0; i < walk.lower_count; i++)
+        root->in_lower[i] = true;
+    for (size_t i = 0; i < walk.visit_count; i++)
+        if (visit_folder(&walk, walk.visits[i], err) < 0)
+            return -1;
+    *out = result;
+    result = BOX_SCAN_EMPTY;
+    return 0;
+}
+
+void box_scan_free(struct box_scan_result *result)
+{
+    box_index_free(&result->index);
+    fd_close(&result->bases);
+    strv_free(&result->tally.paths);
+}

@@ -1,0 +1,42 @@
+/* Walks a top layer beside the layers and the host beneath it, and makes its index: what it holds,
+ * and the host's version of each path that it is the first to change. */
+#pragma once
+
+#include "host/box/layer.h"
+
+/* What a step changed in the workspace, outside .git, for `cordon log`. */
+struct box_tally {
+    uint64_t added;
+    uint64_t modified;
+    uint64_t deleted;
+    struct strv paths; /* the first few */
+};
+
+struct box_scan {
+    int layers_fd;
+    const char *id;
+    const char *key;
+    const struct strv *lowers; /* layer ids, oldest first */
+    const char *source;        /* the host's folder, or NULL if there is none */
+    const struct strv *hidden; /* paths of the host that the jail was not shown */
+    int64_t started_ns;        /* when the jail first could read the host */
+    bool records_bases;
+    /* A jail is writing to the layer. Nothing in it is changed, and base content goes to memory. */
+    bool is_live;
+};
+
+struct box_scan_result {
+    struct box_index index; /* its entries are marked with the position above the lowers */
+    int bases;              /* or -1 */
+    bool changes;           /* false if the layer makes no difference to what a jail sees */
+    uint64_t fingerprint;   /* differs once anything in the layer has been written to */
+    struct box_tally tally;
+};
+
+#define AUTO_BOX_SCAN CLEANUP(box_scan_free) struct box_scan_result
+#define BOX_SCAN_EMPTY ((struct box_scan_result){.bases = -1})
+
+/* Unless the layer is live, this removes the copies in it that OverlayFS made for no change,
+ * and what covers git's folders of loose objects. */
+int box_scan(const struct box_scan *scan, struct box_scan_result *out, struct error *err);
+void box_scan_free(struct box_scan_result *result);

@@ -1,0 +1,122 @@
+/* Sealing: once no jail writes to the top layer, index it, and name it in a snapshot. Nothing
+ * moves, so a kill at any point leaves the layer to be sealed by the next command. */
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "host/box/internal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static bool has_new_mode(const struct box *box, const struct box_run_volume *volume)
+{
+    AUTO_FREE char *tree = path_join(box->state.top, volume->key);
+    struct stat st;
+    return fstatat(box->store.layers_fd, tree, &st, 0) == 0 &&
+           (st.st_mode & 07777) != volume->root_mode;
+}
+
+bool box_seal_is_touched(const struct box *box, const struct box_run_volume *volume)
+{
+    AUTO_FREE char *tree = path_join(box->state.top, volume->key);
+    AUTO_STRV names = {0};
+    if (fs_list(box->store.layers_fd, tree, &names, NULL) < 0)
+        return errno != ENOENT;
+    return names.len || has_new_mode(box, volume);
+}
+
+struct box_scan box_seal_scan(const struct box *box, const struct box_run *run,
+                              const struct box_run_volume *volume, const struct strv *lowers)
+{
+    return (struct box_scan){
+        .layers_fd = box->store.layers_fd,
+        .id = box->state.top,
+        .key = volume->key,
+        .lowers = lowers,
+        .source = volume->source,
+        .hidden = &volume->hidden,
+        .started_ns = run->started_ns,
+        .records_bases = volume->records_bases,
+    };
+}
+
+/* Returns 1 if the volume changed. If not, its tree is left empty. */
+static int seal_volume(struct box *box, const struct box_run *run,
+                       const struct box_run_volume *volume, struct box_state *next,
+                       struct box_tally *tally, struct error *err)
+{
+    if (!box_seal_is_touched(box, volume))
+        return 0;
+    struct box_scan scan = box_seal_scan(box, run, volume, box_state_layers(next, volume->key));
+    AUTO_BOX_SCAN found = BOX_SCAN_EMPTY;
+    if (box_scan(&scan, &found, err) < 0)
+        return -1;
+    if (!found.changes && !has_new_mode(box, volume)) {
+        AUTO_FREE char *tree = path_join(scan.id, scan.key);
+        return fs_remove_tree(scan.layers_fd, tree, err);
+    }
+    if (box_index_write(scan.layers_fd, scan.id, scan.key, &found.index, err) < 0)
+        return -1;
+    strv_add(box_state_edit_layers(next, volume->key), scan.id);
+    if (streq(volume->key, "w")) {
+        *tally = found.tally;
+        found.tally = (struct box_tally){0};
+    }
+    return 1;
+}
+
+/* Trees that nothing was written to serve the next top layer, which is cheaper than making new
+ * ones. */
+static void pass_on_trees(const struct box *box, const struct box_run *run, const char *sealed,
+                          const bool *changed)
+{
+    int layers = box->store.layers_fd;
+    mkdirat(layers, box->state.top, 0700);
+    for (size_t i = 0; i < run->volume_count; i++) {
+        AUTO_FREE char *from = path_join(sealed, run->volumes[i].key);
+        AUTO_FREE char *to = path_join(box->state.top, run->volumes[i].key);
+        if (!changed[i])
+            renameat(layers, from, layers, to);
+    }
+}
+
+static void free_tally(struct box_tally *tally)
+{
+    strv_free(&tally->paths);
+}
+
+int box_seal(struct box *box, const struct box_run *run, const struct box_step *step,
+             struct error *err)
+{
+    AUTO_BOX_STATE next = {0};
+    CLEANUP(free_tally) struct box_tally tally = {0};
+    AUTO_FREE bool *changed = xcalloc(run->volume_count, sizeof(*changed));
+    if (box_state_at(box, box->state.mounted, &next, err) < 0)
+        return -1;
+    /* After a live snapshot, even an empty top layer is a step back to the state beneath it. */
+    bool any = box->state.head != box->state.mounted;
+    for (size_t i = 0; i < run->volume_count; i++) {
+        int result = seal_volume(box, run, &run->volumes[i], &next, &tally, err);
+        if (result < 0)
+            return error_wrap(err, "cannot take a snapshot of box '%s'", box->name);
+        changed[i] = result;
+        any = any || result;
+    }
+    if (any) {
+        AUTO_FREE char *sealed = xstrdup(box->state.top);
+        free(next.top);
+        free(TAKE(next.live));
+        next.top = fs_random_name(BOX_ID_DIGITS);
+        free(next.note);
+        next.note = xstrdup_or_null(box->state.note);
+        next.torn = next.torn || box->state.torn;
+        box_merge_layers(&box->store, &next);
+        if (box_record_snapshot(box, &next, step, &tally, false, err) < 0)
+            return -1;
+        pass_on_trees(box, run, sealed, changed);
+    }
+    box_run_clear(box);
+    return any;
+}

@@ -1,0 +1,167 @@
+#include "host/box/upper.h"
+
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "host/box/internal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* Past this, the state folder's clock is too coarse to wait for, and edits that were made just
+ * before the start count as conflicts. */
+enum { TICK_WAIT_MS = 25 };
+
+struct box_top {
+    struct box *box;
+    struct box_run run;
+    struct box_top_paths *paths;
+    int64_t prepared_ns;
+};
+
+struct box_top *box_top_new(struct box *box, const struct box_top_volume *volumes, size_t count,
+                            const struct box_step *step)
+{
+    struct box_top *top = xmalloc(sizeof(*top));
+    *top = (struct box_top){
+        .box = box,
+        .run = {.pid = getpid(),
+                .kind = xstrdup_or_null(step->kind),
+                .label = step->label ? xstrndup(step->label, 200) : NULL,
+                .group = xstrdup_or_null(step->group)},
+        .paths = xcalloc(count, sizeof(*top->paths)),
+    };
+    for (size_t i = 0; i < count; i++) {
+        struct box_run_volume *volume = PUSH(top->run.volumes, top->run.volume_count);
+        volume->key = box_volume_key(volumes[i].name);
+        volume->source = xstrdup_or_null(volumes[i].source);
+        volume->records_bases = volumes[i].records_bases;
+        strv_extend(&volume->hidden, volumes[i].hidden);
+    }
+    return top;
+}
+
+static void free_paths(struct box_top_paths *paths)
+{
+    free(TAKE(paths->upper));
+    free(TAKE(paths->work));
+    strv_free(&paths->lowers);
+}
+
+void box_top_free(struct box_top *top)
+{
+    if (!top)
+        return;
+    for (size_t i = 0; i < top->run.volume_count; i++)
+        free_paths(&top->paths[i]);
+    free(top->paths);
+    box_run_free(&top->run);
+    free(top);
+}
+
+const char *box_top_store(const struct box_top *top)
+{
+    return top->box->store.layers;
+}
+
+int box_top_lock_fd(const struct box_top *top)
+{
+    return top->box->lock_fd;
+}
+
+static int ensure_folder(int dir, const char *path, struct stat *st, struct error *err)
+{
+    if (fstatat(dir, path, st, 0) == 0)
+        return 0;
+    if (fs_make_folders(dir, path, 0700, err) < 0)
+        return -1;
+    return fstatat(dir, path, st, 0) < 0 ? error_sys(err, "cannot open %s", path) : 0;
+}
+
+static int prepare_volume(const struct box *box, struct box_run_volume *volume,
+                          struct box_top_paths *paths, struct error *err)
+{
+    int layers_fd = box->store.layers_fd;
+    const struct strv *ids = box_state_layers(&box->state, volume->key);
+    free_paths(paths);
+    paths->upper = path_join(box->state.top, volume->key);
+    paths->work = xasprintf("../boxes/%s/work/%s", box->name, volume->key);
+    for (size_t i = ids->len; i-- > 0;)
+        strv_add_owned(&paths->lowers, path_join(ids->items[i], volume->key));
+
+    /* The root of an overlay has the mode of its top layer, so that is handed up. */
+    const char *beneath = ids->len ? paths->lowers.items[0] : volume->source;
+    struct stat st = {.st_mode = 0700};
+    if (beneath && fstatat(layers_fd, beneath, &st, 0) < 0)
+        return error_sys(err, "cannot open %s%s", ids->len ? "layer " : "", beneath);
+    volume->root_mode = st.st_mode & 07777;
+    if (ensure_folder(layers_fd, paths->work, &st, err) < 0 ||
+        ensure_folder(layers_fd, paths->upper, &st, err) < 0)
+        return -1;
+    if ((st.st_mode & 07777) != volume->root_mode &&
+        (fchmodat(layers_fd, paths->upper, volume->root_mode, 0) < 0 ||
+         fstatat(layers_fd, paths->upper, &st, 0) < 0))
+        return error_sys(err, "cannot set the mode of %s", paths->upper);
+    volume->root_mode = st.st_mode & 07777;
+    return 0;
+}
+
+/* The time that a file changed now gets. The clock for that moves in ticks of some milliseconds. */
+static int64_t file_time(const struct box *box)
+{
+    struct stat st;
+    if (futimens(box->lock_fd, NULL) < 0 || fstat(box->lock_fd, &st) < 0)
+        return 0;
+    return clock_ns_of(st.st_ctim);
+}
+
+int box_top_prepare(struct box_top *top, const struct box_top_paths **paths, struct error *err)
+{
+    struct box *box = top->box;
+    top->prepared_ns = file_time(box);
+    for (size_t i = 0; i < top->run.volume_count; i++)
+        if (prepare_volume(box, &top->run.volumes[i], &top->paths[i], err) < 0)
+            return error_wrap(err, "cannot use box '%s' in %s", box->name, box->store.folder);
+    free(top->run.top);
+    top->run.top = xstrdup(box->state.top);
+    *paths = top->paths;
+    return 0;
+}
+
+int box_top_start(struct box_top *top, const char *cgroup, struct error *err)
+{
+    /* An edit made just before cordon started must not share a tick with one made during the
+     * command. From Linux 6.13 on, a time that has been read is not given twice, and nothing waits
+     * here. */
+    int64_t deadline = clock_deadline(TICK_WAIT_MS);
+    while ((top->run.started_ns = file_time(top->box)) <= top->prepared_ns && clock_left(deadline))
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    free(top->run.cgroup);
+    top->run.cgroup = xstrdup_or_null(cgroup);
+    return box_run_write(top->box, &top->run, err);
+}
+
+bool box_top_is_touched(const struct box_top *top)
+{
+    for (size_t i = 0; i < top->run.volume_count; i++)
+        if (box_seal_is_touched(top->box, &top->run.volumes[i]))
+            return true;
+    return top->box->state.head != top->box->state.mounted;
+}
+
+int box_top_copy(struct box_top *top, const struct box_step *step, struct error *err)
+{
+    AUTO_BOX_LOCK lock = {0};
+    if (box_lock_journal(top->box, &lock, err) < 0)
+        return -1;
+    return box_live_snapshot(top->box, &top->run, step, err);
+}
+
+int box_top_seal(struct box_top *top, const struct box_step *step, struct error *err)
+{
+    AUTO_BOX_LOCK lock = {0};
+    if (box_lock_journal(top->box, &lock, err) < 0)
+        return -1;
+    return box_seal(top->box, &top->run, step, err);
+}
