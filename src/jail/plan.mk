@@ -10,7 +10,7 @@ libcordon_a_SOURCES += \
 	src/jail/plan/make.c \
 	src/jail/plan/owners.c \
 	src/jail/plan/paths.c \
-	src/jail/plan/scrub.c src/jail/plan/scrub.h \
+	src/host/secrets/scrub.c src/host/secrets/scrub.h \
 	src/jail/plan/secrets.c \
 	src/jail/plan/settings.c \
 	src/jail/plan/toolchains.c \

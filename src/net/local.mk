@@ -4,11 +4,11 @@ libcordon_a_SOURCES += \
 	src/common/netrules/protocol.c src/common/netrules/protocol.h \
 	src/host/policy/network_keys.c src/host/policy/network_keys.h \
 	src/sandbox/guest.c src/sandbox/guest.h \
-	src/sandbox/guest_scrub.c src/sandbox/guest_scrub.h \
+	src/host/secrets/guest_scrub.c src/host/secrets/guest_scrub.h \
 	src/sandbox/guest_seed.c src/sandbox/guest_seed.h \
 	src/sandbox/mirror.c src/sandbox/mirror.h \
 	src/sandbox/network_draft.c src/sandbox/network_draft.h \
-	src/sandbox/settings.c src/sandbox/settings.h \
+	src/host/secrets/settings.c src/host/secrets/settings.h \
 	src/sandbox/mirror_cargo.c src/sandbox/mirror_go.c \
 	src/sandbox/mirror_npm.c src/sandbox/mirror_pip.c \
 	src/sandbox/network_relays.c src/sandbox/network_trust.c \

@@ -4,7 +4,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "sandbox/guest_seed.h"
-#include "sandbox/settings.h"
+#include "host/secrets/settings.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,8 +4,8 @@
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "sandbox/guest_scrub.h"
-#include "sandbox/settings.h"
+#include "host/secrets/guest_scrub.h"
+#include "host/secrets/settings.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

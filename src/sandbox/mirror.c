@@ -5,7 +5,7 @@
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/netrules/rule.h"
-#include "sandbox/settings.h"
+#include "host/secrets/settings.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/text.h"
-#include "sandbox/settings.h"
+#include "host/secrets/settings.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

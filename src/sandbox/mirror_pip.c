@@ -1,7 +1,7 @@
 #include "sandbox/mirror.h"
 
 #include "common/base/text.h"
-#include "sandbox/settings.h"
+#include "host/secrets/settings.h"
 
 #include <errno.h>
 

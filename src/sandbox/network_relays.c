@@ -2,7 +2,7 @@
 
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "sandbox/settings.h"
+#include "host/secrets/settings.h"
 
 /* The first of the sources that has a value, which is put in `value`; or NULL. */
 static const char *first_source(const cJSON *sources, char **value)

@@ -1,6 +1,6 @@
 /* The readers of files that a project or a user supplies: git's index and settings, and others. */
 #include "common/git/index.h"
-#include "jail/plan/scrub.h"
+#include "host/secrets/scrub.h"
 
 #include <setjmp.h>
 

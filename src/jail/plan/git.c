@@ -5,7 +5,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "jail/plan/scrub.h"
+#include "host/secrets/scrub.h"
 
 #include <errno.h>
 #include <fcntl.h>

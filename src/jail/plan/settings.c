@@ -1,7 +1,7 @@
 /* The settings of the user's tools: copied into the private home, and shown without credentials. */
 #include "jail/plan/draft.h"
 
-#include "jail/plan/scrub.h"
+#include "host/secrets/scrub.h"
 
 #include <errno.h>
 

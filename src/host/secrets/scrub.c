@@ -1,4 +1,4 @@
-#include "jail/plan/scrub.h"
+#include "host/secrets/scrub.h"
 
 #include "common/base/text.h"
 

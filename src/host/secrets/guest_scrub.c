@@ -1,9 +1,9 @@
-#include "sandbox/guest_scrub.h"
+#include "host/secrets/guest_scrub.h"
 
 #include "common/base/text.h"
 #include "host/policy/policy.h"
 #include "sandbox/network_draft.h"
-#include "sandbox/settings.h"
+#include "host/secrets/settings.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

@@ -1,4 +1,4 @@
-#include "sandbox/settings.h"
+#include "host/secrets/settings.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
