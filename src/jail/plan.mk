@@ -1,19 +1,19 @@
 libcordon_a_SOURCES += \
 	src/common/wire/plan.c src/common/wire/plan.h \
-	src/jail/plan/draft.h \
-	src/jail/plan/git.c \
+	src/host/plan/builder.h \
+	src/host/plan/git.c \
 	src/common/git/config.c src/common/git/config.h \
 	src/common/git/index.c src/common/git/index.h \
-	src/jail/plan/glob.c \
-	src/jail/plan/grants.c \
-	src/jail/plan/identity.c \
-	src/jail/plan/make.c \
-	src/jail/plan/owners.c \
-	src/jail/plan/paths.c \
+	src/host/plan/glob.c \
+	src/host/plan/grants.c \
+	src/host/plan/identity.c \
+	src/host/plan/make.c \
+	src/host/plan/owners.c \
+	src/host/plan/paths.c \
 	src/host/secrets/scrub.c src/host/secrets/scrub.h \
-	src/jail/plan/secrets.c \
-	src/jail/plan/settings.c \
-	src/jail/plan/toolchains.c \
-	src/jail/plan/tracked.c
+	src/host/plan/secrets.c \
+	src/host/plan/settings.c \
+	src/host/plan/toolchains.c \
+	src/host/plan/tracked.c
 
 UNIT_TESTS += tests/unit/plan_files

@@ -1,7 +1,7 @@
 #include "common/git/config.h"
 
 #include "common/base/text.h"
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 #include <ctype.h>
 

@@ -3,7 +3,7 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 struct jail_mount *jail_plan_add(struct jail_plan *plan, enum jail_mount_kind kind,
                                  const char *target, const char *source)

@@ -1,5 +1,5 @@
 /* Whether git tracks a path, from the index of the nearest repository around it. */
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

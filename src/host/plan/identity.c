@@ -1,5 +1,5 @@
 /* The jail's own account and resolver files. */
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 #include "common/base/path.h"
 #include "common/base/text.h"

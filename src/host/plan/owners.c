@@ -2,7 +2,7 @@
  * a mapping for only the user's own, so the kernel refuses with EOVERFLOW. A project that is
  * foreign from the top gets copies that are the user's; a stray path is named once a command has
  * failed. */
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

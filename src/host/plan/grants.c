@@ -1,5 +1,5 @@
 /* From the paths that a jail may see to the fewest mounts that show them. */
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

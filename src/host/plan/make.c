@@ -1,5 +1,5 @@
 /* The order in which a plan is made, and the parts that every jail has. */
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

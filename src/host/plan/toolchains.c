@@ -1,6 +1,6 @@
 /* What a jail gets without the user naming it: the system, toolchains, and what PATH leads to. None
  * of it has to exist, and nothing that the project supplies can add to it. */
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

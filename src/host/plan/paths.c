@@ -1,5 +1,5 @@
 /* From the paths of a policy to the real ones, and the links between them. */
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

@@ -1,6 +1,6 @@
 /* Git inside a jail: the user's name and habits, and none of their credentials. Git itself is not
  * run, since that is slow and would obey the repository. */
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

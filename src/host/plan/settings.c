@@ -1,5 +1,5 @@
 /* The settings of the user's tools: copied into the private home, and shown without credentials. */
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 #include "host/secrets/scrub.h"
 

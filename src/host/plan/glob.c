@@ -1,5 +1,5 @@
 /* Finds what a list of globs matches, reading only the folders that a wildcard needs. */
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 #include "common/base/fd.h"
 #include "common/base/path.h"

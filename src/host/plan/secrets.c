@@ -1,5 +1,5 @@
 /* What is hidden: finding it on the host, and covering it in whichever mount would show it. */
-#include "jail/plan/draft.h"
+#include "host/plan/builder.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
