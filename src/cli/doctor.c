@@ -6,7 +6,7 @@
 #include "cli/jail_options.h"
 #include "cli/open_box.h"
 #include "jail/diagnose_facts.h"
-#include "jail/filter.h"
+#include "host/jail/seccomp/filter.h"
 #include "common/base/kernel.h"
 #include "jail/limits.h"
 

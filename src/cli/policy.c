@@ -6,7 +6,7 @@
 #include "cli/open_box.h"
 #include "cli/policy_report.h"
 #include "cli/print.h"
-#include "jail/filter.h"
+#include "host/jail/seccomp/filter.h"
 #include "host/policy/config.h"
 #include "sandbox/sandbox.h"
 

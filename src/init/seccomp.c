@@ -1,5 +1,5 @@
 /* The part of the filter that runs inside the jail. It needs no library. */
-#include "jail/filter_parts.h"
+#include "host/jail/seccomp/parts.h"
 
 #include <errno.h>
 #include <sys/prctl.h>

@@ -2,10 +2,10 @@ libcordon_a_SOURCES += \
 	src/jail/cgroup.c src/jail/cgroup.h src/jail/cgroup_scope.c \
 	src/jail/diagnose.c src/jail/diagnose.h \
 	src/jail/diagnose_facts.c src/jail/diagnose_facts.h src/jail/diagnose_try.c \
-	src/jail/filter.c src/jail/filter.h src/jail/filter_parts.h \
-	src/common/wire/bpf.c src/jail/filter_cache.c src/jail/filter_calls.c \
-	src/jail/filter_compile.c src/jail/filter_fixed.c src/init/seccomp.c \
-	src/jail/filter_profile.c \
+	src/host/jail/seccomp/filter.c src/host/jail/seccomp/filter.h src/host/jail/seccomp/parts.h \
+	src/common/wire/bpf.c src/host/jail/seccomp/cache.c src/host/jail/seccomp/calls.c \
+	src/host/jail/seccomp/compile.c src/host/jail/seccomp/fixed.c src/init/seccomp.c \
+	src/host/jail/seccomp/profile.c \
 	src/common/base/freezer.c src/common/base/freezer.h \
 	src/common/base/kernel.c src/common/base/kernel.h \
 	src/jail/limits.c src/jail/limits.h src/init/limits.c \

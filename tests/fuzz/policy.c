@@ -1,6 +1,6 @@
 /* A policy file, and a seccomp profile. */
 #include "fuzz.h"
-#include "jail/filter_parts.h"
+#include "host/jail/seccomp/parts.h"
 #include "host/policy/keys.h"
 
 static void read_policy(const char *bytes, size_t len)

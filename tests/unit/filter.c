@@ -1,4 +1,4 @@
-#include "jail/filter_parts.h"
+#include "host/jail/seccomp/parts.h"
 
 #include "common/base/fd.h"
 

@@ -1,5 +1,5 @@
 /* Classic BPF: writing it, and running the part of it that cordon and libseccomp write. */
-#include "jail/filter_parts.h"
+#include "host/jail/seccomp/parts.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/wire/channel.h"
-#include "jail/filter.h"
+#include "host/jail/seccomp/filter.h"
 #include "jail/jail.h"
 #include "jail/limits.h"
 

@@ -1,7 +1,7 @@
 /* From rules to BPF. libseccomp compiles the tests of arguments, one call and action at a time:
  * given more, it drops a refusal wherever the same call is also allowed outright. The pieces hang
  * from a search over runs of numbers with the same answer, which keeps the program short. */
-#include "jail/filter_parts.h"
+#include "host/jail/seccomp/parts.h"
 
 #include "common/base/fd.h"
 

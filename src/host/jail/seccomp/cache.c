@@ -1,6 +1,6 @@
 /* Compiled profiles, one file for each profile's path: the whole key, the program, and a checksum
  * of the program. Whatever is wrong with a file, it is compiled again. */
-#include "jail/filter_parts.h"
+#include "host/jail/seccomp/parts.h"
 
 #include "common/base/fs.h"
 

@@ -1,5 +1,5 @@
 /* The refusals that come before every profile. */
-#include "jail/filter_parts.h"
+#include "host/jail/seccomp/parts.h"
 
 #include <endian.h>
 #include <errno.h>

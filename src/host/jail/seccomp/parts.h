@@ -3,7 +3,7 @@
 
 #include "common/base/strv.h"
 #include "common/base/table.h"
-#include "jail/filter.h"
+#include "host/jail/seccomp/filter.h"
 
 #include <linux/filter.h>
 #include <seccomp.h>

@@ -1,5 +1,5 @@
 /* The names of this architecture's system calls. */
-#include "jail/filter_parts.h"
+#include "host/jail/seccomp/parts.h"
 
 #include <string.h>
 #include <sys/syscall.h>

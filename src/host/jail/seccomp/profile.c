@@ -1,5 +1,5 @@
 /* Reads a seccomp profile in the OCI format, with the additions of Docker and Podman. */
-#include "jail/filter_parts.h"
+#include "host/jail/seccomp/parts.h"
 
 #include "common/base/json.h"
 #include "common/base/text.h"
