@@ -8,7 +8,7 @@
 #include "jail/diagnose_facts.h"
 #include "host/jail/seccomp/filter.h"
 #include "common/base/kernel.h"
-#include "jail/limits.h"
+#include "host/jail/limits/limits.h"
 
 #include <stdio.h>
 #include <sys/utsname.h>

@@ -1,5 +1,5 @@
 /* The part of the limits that runs inside the jail. */
-#include "jail/limits.h"
+#include "host/jail/limits/limits.h"
 
 #include "common/base/kernel.h"
 

@@ -1,5 +1,5 @@
 libcordon_a_SOURCES += \
-	src/jail/cgroup.c src/jail/cgroup.h src/jail/cgroup_scope.c \
+	src/host/jail/limits/cgroup.c src/host/jail/limits/cgroup.h src/host/jail/limits/cgroup_scope.c \
 	src/jail/diagnose.c src/jail/diagnose.h \
 	src/jail/diagnose_facts.c src/jail/diagnose_facts.h src/jail/diagnose_try.c \
 	src/host/jail/seccomp/filter.c src/host/jail/seccomp/filter.h src/host/jail/seccomp/parts.h \
@@ -8,8 +8,8 @@ libcordon_a_SOURCES += \
 	src/host/jail/seccomp/profile.c \
 	src/common/base/freezer.c src/common/base/freezer.h \
 	src/common/base/kernel.c src/common/base/kernel.h \
-	src/jail/limits.c src/jail/limits.h src/init/limits.c \
-	src/jail/limits_disk.c src/jail/limits_watch.c src/jail/limits_watch.h
+	src/host/jail/limits/limits.c src/host/jail/limits/limits.h src/init/limits.c \
+	src/host/jail/limits/disk.c src/host/jail/limits/watch.c src/host/jail/limits/watch.h
 
 nobase_dist_pkgdata_DATA += policy/seccomp.json data/apparmor.in
 

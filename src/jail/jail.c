@@ -4,7 +4,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "jail/cgroup.h"
+#include "host/jail/limits/cgroup.h"
 #include "jail/session.h"
 #include "jail/work.h"
 

@@ -5,7 +5,7 @@
 #include "common/wire/channel.h"
 #include "host/jail/seccomp/filter.h"
 #include "jail/jail.h"
-#include "jail/limits.h"
+#include "host/jail/limits/limits.h"
 
 /* The body of CHANNEL_SETUP, followed by the stacks. Its descriptors are only held: one that
  * becomes readable when the host's process ends, the lock and the commands' cgroup. Each may be

@@ -1,6 +1,6 @@
 /* A delegated scope from the user's systemd. cordon speaks only to that manager's own socket: no
  * D-Bus daemon is needed, and no variable can lead it to the system bus. */
-#include "jail/cgroup.h"
+#include "host/jail/limits/cgroup.h"
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"

@@ -1,4 +1,4 @@
-#include "jail/limits_watch.h"
+#include "host/jail/limits/watch.h"
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"

@@ -1,5 +1,5 @@
 /* Measuring disk use while commands change it. Whatever vanishes meanwhile counts as nothing. */
-#include "jail/limits_watch.h"
+#include "host/jail/limits/watch.h"
 
 #include "common/base/fs.h"
 #include "common/base/table.h"

@@ -1,12 +1,12 @@
-#include "jail/limits.h"
+#include "host/jail/limits/limits.h"
 
 #include "common/base/process.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "jail/cgroup.h"
+#include "host/jail/limits/cgroup.h"
 #include "common/base/kernel.h"
-#include "jail/limits_watch.h"
+#include "host/jail/limits/watch.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

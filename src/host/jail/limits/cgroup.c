@@ -1,4 +1,4 @@
-#include "jail/cgroup.h"
+#include "host/jail/limits/cgroup.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
