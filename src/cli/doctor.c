@@ -5,7 +5,7 @@
 #include "host/box/store.h"
 #include "cli/jail_options.h"
 #include "cli/open_box.h"
-#include "jail/diagnose_facts.h"
+#include "host/jail/diagnose/facts.h"
 #include "host/jail/seccomp/filter.h"
 #include "common/base/kernel.h"
 #include "host/jail/limits/limits.h"

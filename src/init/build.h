@@ -1,7 +1,7 @@
 /* What the parts of init that carry out a plan share while they do. */
 #pragma once
 
-#include "jail/diagnose.h"
+#include "host/jail/diagnose/diagnose.h"
 #include "jail/jail.h"
 
 #include <pthread.h>

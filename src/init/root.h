@@ -3,7 +3,7 @@
  * the tree anew from there each time that the layers change. */
 #pragma once
 
-#include "jail/diagnose.h"
+#include "host/jail/diagnose/diagnose.h"
 #include "jail/jail.h"
 
 struct root {

@@ -1,7 +1,7 @@
 /* From init to a command: the steps by which a child gives up all that init has. */
 #pragma once
 
-#include "jail/diagnose.h"
+#include "host/jail/diagnose/diagnose.h"
 #include "common/wire/setup.h"
 
 struct spawn_context {

@@ -1,7 +1,7 @@
 libcordon_a_SOURCES += \
 	src/host/jail/limits/cgroup.c src/host/jail/limits/cgroup.h src/host/jail/limits/cgroup_scope.c \
-	src/jail/diagnose.c src/jail/diagnose.h \
-	src/jail/diagnose_facts.c src/jail/diagnose_facts.h src/jail/diagnose_try.c \
+	src/host/jail/diagnose/diagnose.c src/host/jail/diagnose/diagnose.h \
+	src/host/jail/diagnose/facts.c src/host/jail/diagnose/facts.h src/host/jail/diagnose/try.c \
 	src/host/jail/seccomp/filter.c src/host/jail/seccomp/filter.h src/host/jail/seccomp/parts.h \
 	src/common/wire/bpf.c src/host/jail/seccomp/cache.c src/host/jail/seccomp/calls.c \
 	src/host/jail/seccomp/compile.c src/host/jail/seccomp/fixed.c src/init/seccomp.c \

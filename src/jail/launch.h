@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "jail/diagnose.h"
+#include "host/jail/diagnose/diagnose.h"
 
 #include <sys/types.h>
 

@@ -1,5 +1,5 @@
 /* The reasoning on machines that no test can build: the facts are given. */
-#include "jail/diagnose_facts.h"
+#include "host/jail/diagnose/facts.h"
 
 #include "common/base/kernel.h"
 

@@ -1,7 +1,7 @@
 /* What a diagnosis needs to know about the machine, apart from the reasoning that uses it. */
 #pragma once
 
-#include "jail/diagnose.h"
+#include "host/jail/diagnose/diagnose.h"
 
 #define DIAGNOSE_LOCAL_DISK "set CORDON_STATE_DIR to a folder on a local disk (ext4, XFS or Btrfs)"
 

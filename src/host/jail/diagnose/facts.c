@@ -1,4 +1,4 @@
-#include "jail/diagnose_facts.h"
+#include "host/jail/diagnose/facts.h"
 
 #include "common/base/path.h"
 #include "common/base/process.h"

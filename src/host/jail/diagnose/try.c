@@ -1,5 +1,5 @@
 /* The steps of a jail's start, each on its own. */
-#include "jail/diagnose_facts.h"
+#include "host/jail/diagnose/facts.h"
 
 #include "common/base/fs.h"
 #include "common/base/process.h"

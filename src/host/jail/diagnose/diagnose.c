@@ -1,8 +1,8 @@
-#include "jail/diagnose.h"
+#include "host/jail/diagnose/diagnose.h"
 
 #include "common/base/install.h"
 #include "common/base/text.h"
-#include "jail/diagnose_facts.h"
+#include "host/jail/diagnose/facts.h"
 #include "common/base/kernel.h"
 
 #include <errno.h>
