@@ -3,8 +3,8 @@
 #include "common/base/fd.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "jail/signals.h"
-#include "jail/streams.h"
+#include "host/jail/io/signals.h"
+#include "host/jail/io/streams.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,12 +4,12 @@ libcordon_a_SOURCES += \
 	src/jail/jail.c src/jail/jail.h \
 	src/jail/launch.c src/jail/launch.h \
 	src/common/base/mounts.c src/common/base/mounts.h \
-	src/jail/pump.c src/jail/pump.h \
+	src/host/jail/io/pump.c src/host/jail/io/pump.h \
 	src/jail/session.c src/jail/session.h \
 	src/common/wire/setup.c src/common/wire/setup.h \
-	src/jail/signals.c src/jail/signals.h \
-	src/jail/streams.c src/jail/streams.h \
-	src/jail/terminal.c src/jail/terminal.h \
+	src/host/jail/io/signals.c src/host/jail/io/signals.h \
+	src/host/jail/io/streams.c src/host/jail/io/streams.h \
+	src/host/jail/io/terminal.c src/host/jail/io/terminal.h \
 	src/jail/work.c src/jail/work.h
 
 pkglibexec_PROGRAMS += cordon-init

@@ -1,10 +1,10 @@
-#include "jail/terminal.h"
+#include "host/jail/io/terminal.h"
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "common/base/process.h"
 #include "jail/jail.h"
-#include "jail/pump.h"
+#include "host/jail/io/pump.h"
 
 #include <errno.h>
 #include <fcntl.h>

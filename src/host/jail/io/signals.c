@@ -1,4 +1,4 @@
-#include "jail/signals.h"
+#include "host/jail/io/signals.h"
 
 #include "common/base/fd.h"
 

@@ -1,4 +1,4 @@
-#include "jail/pump.h"
+#include "host/jail/io/pump.h"
 
 #include "common/base/fd.h"
 #include "jail/jail.h"

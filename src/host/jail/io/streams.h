@@ -1,9 +1,9 @@
 /* The three standard streams of one command, between the host and the jail. */
 #pragma once
 
-#include "jail/pump.h"
+#include "host/jail/io/pump.h"
 #include "jail/session.h"
-#include "jail/terminal.h"
+#include "host/jail/io/terminal.h"
 
 enum { STREAMS_POLLS = 3 + TERMINAL_POLLS };
 

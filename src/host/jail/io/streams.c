@@ -1,4 +1,4 @@
-#include "jail/streams.h"
+#include "host/jail/io/streams.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
