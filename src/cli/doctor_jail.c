@@ -5,7 +5,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "jail/jail.h"
+#include "host/jail/ns/jail.h"
 #include "common/base/kernel.h"
 
 #include <fcntl.h>

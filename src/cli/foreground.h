@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "jail/jail.h"
+#include "host/jail/ns/jail.h"
 
 extern const struct cli_option cli_foreground_options[];
 

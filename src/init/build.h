@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/jail/diagnose/diagnose.h"
-#include "jail/jail.h"
+#include "host/jail/ns/jail.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

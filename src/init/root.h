@@ -4,7 +4,7 @@
 #pragma once
 
 #include "host/jail/diagnose/diagnose.h"
-#include "jail/jail.h"
+#include "host/jail/ns/jail.h"
 
 struct root {
     const struct jail_plan *plan;

@@ -1,16 +1,16 @@
 libcordon_a_SOURCES += \
 	src/common/wire/channel.c src/common/wire/channel.h \
-	src/jail/command.c \
-	src/jail/jail.c src/jail/jail.h \
-	src/jail/launch.c src/jail/launch.h \
+	src/host/jail/ns/command.c \
+	src/host/jail/ns/jail.c src/host/jail/ns/jail.h \
+	src/host/jail/ns/launch.c src/host/jail/ns/launch.h \
 	src/common/base/mounts.c src/common/base/mounts.h \
 	src/host/jail/io/pump.c src/host/jail/io/pump.h \
-	src/jail/session.c src/jail/session.h \
+	src/host/jail/ns/session.c src/host/jail/ns/session.h \
 	src/common/wire/setup.c src/common/wire/setup.h \
 	src/host/jail/io/signals.c src/host/jail/io/signals.h \
 	src/host/jail/io/streams.c src/host/jail/io/streams.h \
 	src/host/jail/io/terminal.c src/host/jail/io/terminal.h \
-	src/jail/work.c src/jail/work.h
+	src/host/jail/ns/work.c src/host/jail/ns/work.h
 
 pkglibexec_PROGRAMS += cordon-init
 cordon_init_SOURCES = \

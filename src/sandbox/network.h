@@ -3,7 +3,7 @@
  * takes. */
 #pragma once
 
-#include "jail/jail.h"
+#include "host/jail/ns/jail.h"
 
 struct network;
 

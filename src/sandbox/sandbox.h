@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/box/view.h"
-#include "jail/jail.h"
+#include "host/jail/ns/jail.h"
 
 /* Where a jail opened with `tools` finds them. */
 #define SANDBOX_TOOL "/run/cordon/cordon-tool"

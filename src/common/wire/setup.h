@@ -4,7 +4,7 @@
 
 #include "common/wire/channel.h"
 #include "host/jail/seccomp/filter.h"
-#include "jail/jail.h"
+#include "host/jail/ns/jail.h"
 #include "host/jail/limits/limits.h"
 
 /* The body of CHANNEL_SETUP, followed by the stacks. Its descriptors are only held: one that

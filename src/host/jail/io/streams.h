@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/jail/io/pump.h"
-#include "jail/session.h"
+#include "host/jail/ns/session.h"
 #include "host/jail/io/terminal.h"
 
 enum { STREAMS_POLLS = 3 + TERMINAL_POLLS };

@@ -3,7 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "common/base/process.h"
-#include "jail/jail.h"
+#include "host/jail/ns/jail.h"
 #include "host/jail/io/pump.h"
 
 #include <errno.h>

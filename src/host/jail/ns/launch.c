@@ -1,4 +1,4 @@
-#include "jail/launch.h"
+#include "host/jail/ns/launch.h"
 
 #include "common/base/cpu.h"
 #include "common/base/fd.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/table.h"
-#include "jail/launch.h"
+#include "host/jail/ns/launch.h"
 #include "common/wire/setup.h"
 
 /* What init has said about the command that is being waited for. */

@@ -1,4 +1,4 @@
-#include "jail/work.h"
+#include "host/jail/ns/work.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

@@ -1,8 +1,8 @@
-#include "jail/session.h"
+#include "host/jail/ns/session.h"
 
 #include "common/base/clock.h"
 #include "common/base/remark.h"
-#include "jail/work.h"
+#include "host/jail/ns/work.h"
 
 #include <errno.h>
 #include <limits.h>

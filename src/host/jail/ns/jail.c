@@ -1,12 +1,12 @@
 /* A jail's life, from the host: starting, restacking and stopping. */
-#include "jail/jail.h"
+#include "host/jail/ns/jail.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "host/jail/limits/cgroup.h"
-#include "jail/session.h"
-#include "jail/work.h"
+#include "host/jail/ns/session.h"
+#include "host/jail/ns/work.h"
 
 #include <fcntl.h>
 #include <signal.h>
