@@ -6,11 +6,11 @@ libcordon_a_SOURCES += \
 	src/sandbox/guest.c src/sandbox/guest.h \
 	src/host/secrets/guest_scrub.c src/host/secrets/guest_scrub.h \
 	src/sandbox/guest_seed.c src/sandbox/guest_seed.h \
-	src/sandbox/mirror.c src/sandbox/mirror.h \
+	src/host/egress/mirrors/mirror.c src/host/egress/mirrors/mirror.h \
 	src/sandbox/network_draft.c src/sandbox/network_draft.h \
 	src/host/secrets/settings.c src/host/secrets/settings.h \
-	src/sandbox/mirror_cargo.c src/sandbox/mirror_go.c \
-	src/sandbox/mirror_npm.c src/sandbox/mirror_pip.c \
+	src/host/egress/mirrors/cargo.c src/host/egress/mirrors/go.c \
+	src/host/egress/mirrors/npm.c src/host/egress/mirrors/pip.c \
 	src/sandbox/network_relays.c src/sandbox/network_trust.c \
 	src/common/netrules/url.c src/common/netrules/url.h \
 	src/proxy/address.c src/proxy/address.h \

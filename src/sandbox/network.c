@@ -8,7 +8,7 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "sandbox/guest.h"
-#include "sandbox/mirror.h"
+#include "host/egress/mirrors/mirror.h"
 #include "common/netrules/protocol.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 #include "proxy/address.h"
 #include "proxy/allowlist.h"
 #include "proxy/upstream.h"
-#include "sandbox/mirror.h"
+#include "host/egress/mirrors/mirror.h"
 
 #include <setjmp.h>
 

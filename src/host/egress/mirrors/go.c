@@ -1,4 +1,4 @@
-#include "sandbox/mirror.h"
+#include "host/egress/mirrors/mirror.h"
 
 #include "common/base/text.h"
 
