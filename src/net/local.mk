@@ -3,9 +3,9 @@ libcordon_a_SOURCES += \
 	src/sandbox/network.c src/sandbox/network.h \
 	src/common/netrules/protocol.c src/common/netrules/protocol.h \
 	src/host/policy/network_keys.c src/host/policy/network_keys.h \
-	src/sandbox/guest.c src/sandbox/guest.h \
+	src/host/egress/guests/guest.c src/host/egress/guests/guest.h \
 	src/host/secrets/guest_scrub.c src/host/secrets/guest_scrub.h \
-	src/sandbox/guest_seed.c src/sandbox/guest_seed.h \
+	src/host/egress/guests/seed.c src/host/egress/guests/seed.h \
 	src/host/egress/mirrors/mirror.c src/host/egress/mirrors/mirror.h \
 	src/sandbox/network_draft.c src/sandbox/network_draft.h \
 	src/host/secrets/settings.c src/host/secrets/settings.h \

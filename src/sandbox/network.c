@@ -7,7 +7,7 @@
 #include "common/base/process.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "sandbox/guest.h"
+#include "host/egress/guests/guest.h"
 #include "host/egress/mirrors/mirror.h"
 #include "common/netrules/protocol.h"
 

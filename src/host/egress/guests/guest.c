@@ -1,9 +1,9 @@
-#include "sandbox/guest.h"
+#include "host/egress/guests/guest.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "sandbox/guest_seed.h"
+#include "host/egress/guests/seed.h"
 #include "host/secrets/settings.h"
 
 #include <errno.h>

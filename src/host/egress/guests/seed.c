@@ -1,4 +1,4 @@
-#include "sandbox/guest_seed.h"
+#include "host/egress/guests/seed.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
