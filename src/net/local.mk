@@ -7,11 +7,11 @@ libcordon_a_SOURCES += \
 	src/host/secrets/guest_scrub.c src/host/secrets/guest_scrub.h \
 	src/host/egress/guests/seed.c src/host/egress/guests/seed.h \
 	src/host/egress/mirrors/mirror.c src/host/egress/mirrors/mirror.h \
-	src/sandbox/network_draft.c src/sandbox/network_draft.h \
+	src/host/egress/config/builder.c src/host/egress/config/builder.h \
 	src/host/secrets/settings.c src/host/secrets/settings.h \
 	src/host/egress/mirrors/cargo.c src/host/egress/mirrors/go.c \
 	src/host/egress/mirrors/npm.c src/host/egress/mirrors/pip.c \
-	src/sandbox/network_relays.c src/sandbox/network_trust.c \
+	src/host/egress/config/relays.c src/host/egress/config/trust.c \
 	src/common/netrules/url.c src/common/netrules/url.h \
 	src/proxy/address.c src/proxy/address.h \
 	src/proxy/allowlist.c src/proxy/allowlist.h \

@@ -2,7 +2,7 @@
 
 #include "common/base/text.h"
 #include "host/policy/policy.h"
-#include "sandbox/network_draft.h"
+#include "host/egress/config/builder.h"
 #include "host/secrets/settings.h"
 
 #include <ctype.h>

@@ -2,7 +2,7 @@
  * and that start as a copy of the user's settings for it. */
 #pragma once
 
-#include "sandbox/network_draft.h"
+#include "host/egress/config/builder.h"
 
 /* Carries out the policy's "guest", after its relays. `keep_folder` is as for network_prepare(). */
 int guest_prepare(struct network_draft *draft, const char *keep_folder, struct error *err);

@@ -2,7 +2,7 @@
  * list. What cannot be read, or cannot be cleared of credentials, is left out with a remark. */
 #pragma once
 
-#include "sandbox/network_draft.h"
+#include "host/egress/config/builder.h"
 
 enum {
     GUEST_SEED_DEPTH = 8,

@@ -2,7 +2,7 @@
  * the tool in the jail there. Functions that return `char *` give it to the caller. */
 #pragma once
 
-#include "sandbox/network_draft.h"
+#include "host/egress/config/builder.h"
 
 int mirror_allow(struct network_draft *draft, const char *tool, struct error *err);
 

@@ -1,4 +1,4 @@
-#include "sandbox/network_draft.h"
+#include "host/egress/config/builder.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

@@ -1,4 +1,4 @@
-#include "sandbox/network_draft.h"
+#include "host/egress/config/builder.h"
 
 #include "common/base/remark.h"
 #include "common/base/text.h"
