@@ -6,7 +6,7 @@
 #include "common/base/units.h"
 #include "cli/jail_options.h"
 #include "cli/open_box.h"
-#include "sandbox/network.h"
+#include "host/egress/network.h"
 #include "sandbox/sandbox.h"
 
 #include <signal.h>

@@ -1,6 +1,6 @@
 libcordon_a_SOURCES += \
 	src/common/netrules/rule.c src/common/netrules/rule.h \
-	src/sandbox/network.c src/sandbox/network.h \
+	src/host/egress/network.c src/host/egress/network.h \
 	src/common/netrules/protocol.c src/common/netrules/protocol.h \
 	src/host/policy/network_keys.c src/host/policy/network_keys.h \
 	src/host/egress/guests/guest.c src/host/egress/guests/guest.h \

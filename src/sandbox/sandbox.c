@@ -10,7 +10,7 @@
 #include "host/box/upper.h"
 #include "host/box/view.h"
 #include "sandbox/git_sync.h"
-#include "sandbox/network.h"
+#include "host/egress/network.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "sandbox/network.h"
+#include "host/egress/network.h"
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"
