@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/digest.h"
-#include "sandbox/sandbox.h"
+#include "host/sandbox/sandbox.h"
 
 /* It borrows everything, so a copy with another sandbox is a runner too. */
 struct runner {

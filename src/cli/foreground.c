@@ -7,7 +7,7 @@
 #include "cli/jail_options.h"
 #include "cli/open_box.h"
 #include "host/egress/network.h"
-#include "sandbox/sandbox.h"
+#include "host/sandbox/sandbox.h"
 
 #include <signal.h>
 #include <unistd.h>

@@ -7,7 +7,7 @@
 #include "common/base/units.h"
 #include "cli/jail_options.h"
 #include "cli/open_box.h"
-#include "sandbox/sandbox.h"
+#include "host/sandbox/sandbox.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -8,7 +8,7 @@
 #include "cli/print.h"
 #include "host/jail/seccomp/filter.h"
 #include "host/policy/config.h"
-#include "sandbox/sandbox.h"
+#include "host/sandbox/sandbox.h"
 
 #include <stdio.h>
 

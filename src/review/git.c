@@ -2,7 +2,7 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "sandbox/sandbox.h"
+#include "host/sandbox/sandbox.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -13,7 +13,7 @@
 #include "common/base/units.h"
 #include "tool/files/search.h"
 #include "tool/index/tools.h"
-#include "sandbox/sandbox.h"
+#include "host/sandbox/sandbox.h"
 
 #include <getopt.h>
 #include <signal.h>

@@ -6,7 +6,7 @@
  */
 #include "common/base/fd.h"
 #include "common/base/text.h"
-#include "sandbox/sandbox.h"
+#include "host/sandbox/sandbox.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -3,7 +3,7 @@
  * either follows the host, or, where the two conflict, stays on the commit that it started from. */
 #pragma once
 
-#include "sandbox/sandbox.h"
+#include "host/sandbox/sandbox.h"
 
 /* Whether the host has moved since the last time, so that there is anything to do. */
 bool sandbox_git_is_due(const struct box *box);

@@ -1,4 +1,4 @@
-#include "sandbox/git_sync.h"
+#include "host/sandbox/git_sync.h"
 
 #include "common/base/buf.h"
 #include "common/base/install.h"

@@ -1,4 +1,4 @@
-#include "sandbox/sandbox.h"
+#include "host/sandbox/sandbox.h"
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"
@@ -9,7 +9,7 @@
 #include "host/box/store.h"
 #include "host/box/upper.h"
 #include "host/box/view.h"
-#include "sandbox/git_sync.h"
+#include "host/sandbox/git_sync.h"
 #include "host/egress/network.h"
 
 #include <errno.h>
