@@ -3,8 +3,8 @@
 #include "common/base/fs.h"
 #include "common/base/text.h"
 #include "cli/agent_options.h"
-#include "cli/jail_options.h"
-#include "cli/open_box.h"
+#include "host/options/jail_options.h"
+#include "host/options/open_box.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* cordon-agent: the subcommands that talk to a model, or serve its tools. */
-#include "cli/cli.h"
+#include "host/options/cli.h"
 
 extern const struct cli_command cli_agent, cli_batch, cli_mcp;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/agent.h"
-#include "cli/cli.h"
+#include "host/options/cli.h"
 
 /* clang-format off */
 #define CLI_AGENT_OPTIONS \

@@ -5,8 +5,8 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "cli/agent_options.h"
-#include "cli/jail_options.h"
-#include "cli/print.h"
+#include "host/options/jail_options.h"
+#include "host/options/print.h"
 
 #include <fcntl.h>
 

@@ -1,6 +1,6 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "cli/print.h"
+#include "host/options/print.h"
 #include "cli/review_options.h"
 #include "review/pager.h"
 #include "review/patch.h"

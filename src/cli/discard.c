@@ -3,7 +3,7 @@
 #include "common/base/process.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "cli/open_box.h"
+#include "host/options/open_box.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 
 #include "common/base/json.h"
 #include "host/box/workspace.h"
-#include "cli/cli.h"
+#include "host/options/cli.h"
 #include "host/policy/policy.h"
 
 enum doctor_status {

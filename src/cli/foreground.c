@@ -4,8 +4,8 @@
 #include "common/base/fs.h"
 #include "common/base/remark.h"
 #include "common/base/units.h"
-#include "cli/jail_options.h"
-#include "cli/open_box.h"
+#include "host/options/jail_options.h"
+#include "host/options/open_box.h"
 #include "host/egress/network.h"
 #include "host/sandbox/sandbox.h"
 

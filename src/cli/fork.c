@@ -1,6 +1,6 @@
 #include "common/base/remark.h"
-#include "cli/open_box.h"
-#include "cli/print.h"
+#include "host/options/open_box.h"
+#include "host/options/print.h"
 
 static const struct cli_option options[] = {
     {"from", 0, "SNAPSHOT", "start from this snapshot instead of the present state"},

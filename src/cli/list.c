@@ -3,8 +3,8 @@
 #include "common/base/units.h"
 #include "host/box/history.h"
 #include "host/box/sweep.h"
-#include "cli/open_box.h"
-#include "cli/print.h"
+#include "host/options/open_box.h"
+#include "host/options/print.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 libcordon_a_SOURCES += \
-	src/cli/cli.c src/cli/cli.h \
-	src/cli/open_box.c src/cli/open_box.h \
-	src/cli/print.c src/cli/print.h
+	src/host/options/cli.c src/host/options/cli.h \
+	src/host/options/open_box.c src/host/options/open_box.h \
+	src/host/options/print.c src/host/options/print.h
 
 cordon_SOURCES += \
 	src/cli/main.c \

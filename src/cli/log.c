@@ -1,8 +1,8 @@
 #include "common/base/text.h"
 #include "host/box/history.h"
 #include "cli/log_network.h"
-#include "cli/open_box.h"
-#include "cli/print.h"
+#include "host/options/open_box.h"
+#include "host/options/print.h"
 
 #include <inttypes.h>
 #include <stdio.h>

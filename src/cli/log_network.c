@@ -2,7 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/text.h"
-#include "cli/print.h"
+#include "host/options/print.h"
 #include "common/netrules/rule.h"
 #include "common/netrules/protocol.h"
 

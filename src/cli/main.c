@@ -2,7 +2,7 @@
  * programs whose libraries would slow every start. */
 #include "common/base/install.h"
 #include "common/base/text.h"
-#include "cli/cli.h"
+#include "host/options/cli.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -5,8 +5,8 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "cli/jail_options.h"
-#include "cli/open_box.h"
+#include "host/options/jail_options.h"
+#include "host/options/open_box.h"
 #include "host/sandbox/sandbox.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "agent/mcp.h"
 #include "agent/mcp_inbox.h"
 #include "agent/mcp_tools.h"
-#include "cli/jail_options.h"
-#include "cli/open_box.h"
+#include "host/options/jail_options.h"
+#include "host/options/open_box.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -4,8 +4,8 @@
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "cli/jail_options.h"
-#include "cli/open_box.h"
+#include "host/options/jail_options.h"
+#include "host/options/open_box.h"
 #include "review/held.h"
 
 #include <errno.h>

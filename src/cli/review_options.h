@@ -1,7 +1,7 @@
 /* What status, diff and apply share: their options, and the way from those to a change list. */
 #pragma once
 
-#include "cli/cli.h"
+#include "host/options/cli.h"
 #include "review/changes.h"
 
 extern const struct cli_command cli_status, cli_diff, cli_apply;

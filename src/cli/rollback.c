@@ -1,8 +1,8 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "host/box/history.h"
-#include "cli/open_box.h"
-#include "cli/print.h"
+#include "host/options/open_box.h"
+#include "host/options/print.h"
 
 static int find_last_step(struct box *box, int *target, struct error *err)
 {

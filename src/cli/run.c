@@ -1,6 +1,6 @@
 #include "common/base/text.h"
 #include "cli/foreground.h"
-#include "cli/jail_options.h"
+#include "host/options/jail_options.h"
 
 static int run(const struct cli_args *args, struct error *err)
 {

@@ -1,5 +1,5 @@
-#include "cli/open_box.h"
-#include "cli/print.h"
+#include "host/options/open_box.h"
+#include "host/options/print.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "cli/print.h"
+#include "host/options/print.h"
 #include "cli/review_options.h"
 #include "review/commits.h"
 #include "review/summary.h"

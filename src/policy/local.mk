@@ -1,5 +1,5 @@
 libcordon_a_SOURCES += \
-	src/cli/jail_options.c src/cli/jail_options.h \
+	src/host/options/jail_options.c src/host/options/jail_options.h \
 	src/host/policy/config.c src/host/policy/config.h \
 	src/host/policy/keys.c src/host/policy/keys.h \
 	src/host/policy/kinds.c \

@@ -1,4 +1,4 @@
-#include "cli/cli.h"
+#include "host/options/cli.h"
 
 #include "common/base/fd.h"
 #include "common/base/remark.h"

@@ -1,4 +1,4 @@
-#include "cli/jail_options.h"
+#include "host/options/jail_options.h"
 
 /* Each sets the policy key of its name, if there is one. */
 const struct cli_option cli_jail_options[] = {

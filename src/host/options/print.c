@@ -1,4 +1,4 @@
-#include "cli/print.h"
+#include "host/options/print.h"
 
 #include "common/base/clock.h"
 #include "common/base/units.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/box/box.h"
-#include "cli/cli.h"
+#include "host/options/cli.h"
 
 /* While this file exists in box_workspace_folder(), an apply is under way or was interrupted. */
 #define CLI_APPLY_MARKER "applying"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/box/workspace.h"
-#include "cli/cli.h"
+#include "host/options/cli.h"
 #include "host/policy/policy.h"
 
 extern const struct cli_option cli_jail_options[];

@@ -1,4 +1,4 @@
-#include "cli/open_box.h"
+#include "host/options/open_box.h"
 
 #include "common/base/fd.h"
 #include "common/base/install.h"
