@@ -7,7 +7,7 @@
 #include "cli/review_options.h"
 #include "review/branch.h"
 #include "review/commits.h"
-#include "review/summary.h"
+#include "review/show/summary.h"
 #include "review/uncommitted.h"
 
 #include <errno.h>

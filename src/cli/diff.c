@@ -2,9 +2,9 @@
 #include "common/base/units.h"
 #include "host/options/print.h"
 #include "cli/review_options.h"
-#include "review/pager.h"
-#include "review/patch.h"
-#include "review/summary.h"
+#include "review/show/pager.h"
+#include "review/show/patch.h"
+#include "review/show/summary.h"
 
 #include <unistd.h>
 

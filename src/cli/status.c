@@ -4,7 +4,7 @@
 #include "host/options/print.h"
 #include "cli/review_options.h"
 #include "review/commits.h"
-#include "review/summary.h"
+#include "review/show/summary.h"
 
 #include <unistd.h>
 

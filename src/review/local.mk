@@ -1,11 +1,11 @@
 libcordon_a_SOURCES += \
 	src/review/apply.c src/review/apply.h \
 	src/review/attributes.c src/review/attributes.h \
-	src/review/binary.c src/review/binary.h \
+	src/review/show/binary.c src/review/show/binary.h \
 	src/review/branch.c src/review/branch.h \
 	src/review/branch_tree.c src/review/branch_tree.h \
 	src/review/changes.c src/review/changes.h \
-	src/review/colour.h \
+	src/review/show/colour.h \
 	src/review/commits.c src/review/commits.h \
 	src/review/commits_move.c \
 	src/review/commits_plan.c \
@@ -17,13 +17,13 @@ libcordon_a_SOURCES += \
 	src/review/journal.c src/review/journal.h \
 	src/review/lines.c src/review/lines.h \
 	src/review/merge.c src/review/merge.h \
-	src/review/pager.c src/review/pager.h \
+	src/review/show/pager.c src/review/show/pager.h \
 	src/review/pairs.c src/review/pairs.h \
-	src/review/patch.c src/review/patch.h \
+	src/review/show/patch.c src/review/show/patch.h \
 	src/review/record.c src/review/record.h \
 	src/review/select.c \
 	src/review/stage.c \
-	src/review/summary.c src/review/summary.h \
+	src/review/show/summary.c src/review/show/summary.h \
 	src/review/survey.c src/review/survey.h \
 	src/review/swap.c \
 	src/review/uncommitted.c src/review/uncommitted.h \

@@ -1,8 +1,8 @@
-#include "review/patch.h"
+#include "review/show/patch.h"
 
 #include "common/base/text.h"
-#include "review/binary.h"
-#include "review/colour.h"
+#include "review/show/binary.h"
+#include "review/show/colour.h"
 #include "review/lines.h"
 #include "review/pairs.h"
 

@@ -1,4 +1,4 @@
-#include "review/pager.h"
+#include "review/show/pager.h"
 
 #include "common/base/fd.h"
 #include "common/base/process.h"

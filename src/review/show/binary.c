@@ -1,4 +1,4 @@
-#include "review/binary.h"
+#include "review/show/binary.h"
 
 #include <inttypes.h>
 

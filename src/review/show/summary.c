@@ -1,10 +1,10 @@
-#include "review/summary.h"
+#include "review/show/summary.h"
 
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "review/colour.h"
+#include "review/show/colour.h"
 #include "review/pairs.h"
 
 enum {
