@@ -5,8 +5,8 @@
 #include "host/options/open_box.h"
 #include "host/options/print.h"
 #include "cli/review_options.h"
-#include "review/branch.h"
-#include "review/commits.h"
+#include "review/commits/branch.h"
+#include "review/commits/commits.h"
 #include "review/show/summary.h"
 #include "review/uncommitted.h"
 

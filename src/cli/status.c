@@ -3,7 +3,7 @@
 #include "common/base/units.h"
 #include "host/options/print.h"
 #include "cli/review_options.h"
-#include "review/commits.h"
+#include "review/commits/commits.h"
 #include "review/show/summary.h"
 
 #include <unistd.h>

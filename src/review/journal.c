@@ -6,7 +6,7 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "host/box/history.h"
-#include "review/commits.h"
+#include "review/commits/commits.h"
 #include "review/work.h"
 
 #include <errno.h>

@@ -2,17 +2,17 @@ libcordon_a_SOURCES += \
 	src/review/apply.c src/review/apply.h \
 	src/review/attributes.c src/review/attributes.h \
 	src/review/show/binary.c src/review/show/binary.h \
-	src/review/branch.c src/review/branch.h \
-	src/review/branch_tree.c src/review/branch_tree.h \
+	src/review/commits/branch.c src/review/commits/branch.h \
+	src/review/commits/branch_tree.c src/review/commits/branch_tree.h \
 	src/review/changes.c src/review/changes.h \
 	src/review/show/colour.h \
-	src/review/commits.c src/review/commits.h \
-	src/review/commits_move.c \
-	src/review/commits_plan.c \
+	src/review/commits/commits.c src/review/commits/commits.h \
+	src/review/commits/move.c \
+	src/review/commits/plan.c \
 	src/review/digest.c src/review/digest.h \
 	src/review/git.c src/review/git.h \
 	src/review/held.c src/review/held.h \
-	src/review/host_git.c src/review/host_git.h \
+	src/review/commits/host_git.c src/review/commits/host_git.h \
 	src/review/ignored.c src/review/ignored.h \
 	src/review/journal.c src/review/journal.h \
 	src/review/lines.c src/review/lines.h \

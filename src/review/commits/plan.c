@@ -4,9 +4,9 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/git/diff.h"
-#include "review/commits.h"
+#include "review/commits/commits.h"
 #include "review/held.h"
-#include "review/host_git.h"
+#include "review/commits/host_git.h"
 
 #include <strings.h>
 #include <unistd.h>

@@ -1,9 +1,9 @@
-#include "review/commits.h"
+#include "review/commits/commits.h"
 
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "review/host_git.h"
+#include "review/commits/host_git.h"
 
 enum { MAX_TIPS = 1000, MAX_SHOWN = 20, MAX_LOG = 64 << 20 };
 

@@ -1,4 +1,4 @@
-#include "review/host_git.h"
+#include "review/commits/host_git.h"
 
 #include "common/base/path.h"
 #include "common/base/process.h"

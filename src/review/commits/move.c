@@ -2,8 +2,8 @@
  * whatever the user has committed since stays. */
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "review/commits.h"
-#include "review/host_git.h"
+#include "review/commits/commits.h"
+#include "review/commits/host_git.h"
 
 static const struct box_step STEP = {"sync", "hand the commits to the host", NULL};
 static const struct box_step UNDO_STEP = {"sync", "take the commits back", NULL};

@@ -1,11 +1,11 @@
-#include "review/branch.h"
+#include "review/commits/branch.h"
 
 #include "common/base/fs.h"
 #include "common/base/json.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "review/branch_tree.h"
-#include "review/host_git.h"
+#include "review/commits/branch_tree.h"
+#include "review/commits/host_git.h"
 
 #include <fcntl.h>
 

@@ -1,11 +1,11 @@
-#include "review/branch_tree.h"
+#include "review/commits/branch_tree.h"
 
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/git/diff.h"
 #include "review/git.h"
-#include "review/host_git.h"
+#include "review/commits/host_git.h"
 #include "review/lines.h"
 #include "review/pairs.h"
 
