@@ -1,4 +1,4 @@
-#include "review/apply.h"
+#include "review/apply/apply.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "host/box/store.h"
@@ -8,7 +8,7 @@
 #include "review/commits/branch.h"
 #include "review/commits/commits.h"
 #include "review/show/summary.h"
-#include "review/uncommitted.h"
+#include "review/apply/uncommitted.h"
 
 #include <errno.h>
 #include <unistd.h>

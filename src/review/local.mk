@@ -1,6 +1,6 @@
 libcordon_a_SOURCES += \
-	src/review/apply.c src/review/apply.h \
-	src/review/attributes.c src/review/attributes.h \
+	src/review/apply/apply.c src/review/apply/apply.h \
+	src/review/apply/attributes.c src/review/apply/attributes.h \
 	src/review/show/binary.c src/review/show/binary.h \
 	src/review/commits/branch.c src/review/commits/branch.h \
 	src/review/commits/branch_tree.c src/review/commits/branch_tree.h \
@@ -14,22 +14,22 @@ libcordon_a_SOURCES += \
 	src/review/held.c src/review/held.h \
 	src/review/commits/host_git.c src/review/commits/host_git.h \
 	src/review/ignored.c src/review/ignored.h \
-	src/review/journal.c src/review/journal.h \
+	src/review/apply/journal.c src/review/apply/journal.h \
 	src/review/lines.c src/review/lines.h \
 	src/review/merge.c src/review/merge.h \
 	src/review/show/pager.c src/review/show/pager.h \
 	src/review/pairs.c src/review/pairs.h \
 	src/review/show/patch.c src/review/show/patch.h \
-	src/review/record.c src/review/record.h \
+	src/review/apply/record.c src/review/apply/record.h \
 	src/review/select.c \
-	src/review/stage.c \
+	src/review/apply/stage.c \
 	src/review/show/summary.c src/review/show/summary.h \
 	src/review/survey.c src/review/survey.h \
-	src/review/swap.c \
-	src/review/uncommitted.c src/review/uncommitted.h \
-	src/review/undo.c \
+	src/review/apply/swap.c \
+	src/review/apply/uncommitted.c src/review/apply/uncommitted.h \
+	src/review/apply/undo.c \
 	src/review/version.c src/review/version.h \
-	src/review/work.c src/review/work.h
+	src/review/apply/work.c src/review/apply/work.h
 
 pkglibexec_PROGRAMS += cordon-review
 cordon_review_SOURCES = \

@@ -1,5 +1,5 @@
 /* The renames that put each group in place, or take it back. */
-#include "review/work.h"
+#include "review/apply/work.h"
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"

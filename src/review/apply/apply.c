@@ -1,4 +1,4 @@
-#include "review/apply.h"
+#include "review/apply/apply.h"
 
 #include "common/base/text.h"
 

@@ -1,4 +1,4 @@
-#include "review/record.h"
+#include "review/apply/record.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

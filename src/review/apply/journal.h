@@ -2,8 +2,8 @@
  * workspace. A record takes effect whole or not at all, across kills, power cuts and full disks. */
 #pragma once
 
-#include "review/attributes.h"
-#include "review/record.h"
+#include "review/apply/attributes.h"
+#include "review/apply/record.h"
 
 struct review_journal {
     const struct workspace *workspace;

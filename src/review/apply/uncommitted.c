@@ -1,4 +1,4 @@
-#include "review/uncommitted.h"
+#include "review/apply/uncommitted.h"
 
 #include "common/base/table.h"
 #include "common/base/text.h"

@@ -1,4 +1,4 @@
-#include "review/attributes.h"
+#include "review/apply/attributes.h"
 
 #include "common/base/fd.h"
 #include "common/base/process.h"

@@ -1,6 +1,6 @@
 /* An undo is an apply in reverse: what was written is the base, and what it replaced is the goal.
  */
-#include "review/apply.h"
+#include "review/apply/apply.h"
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"

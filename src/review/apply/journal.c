@@ -1,4 +1,4 @@
-#include "review/journal.h"
+#include "review/apply/journal.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
@@ -7,7 +7,7 @@
 #include "common/base/text.h"
 #include "host/box/history.h"
 #include "review/commits/commits.h"
-#include "review/work.h"
+#include "review/apply/work.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,8 +6,8 @@
  * A step from folder to folder is in no group, and only sets a mode. */
 #pragma once
 
-#include "review/attributes.h"
-#include "review/record.h"
+#include "review/apply/attributes.h"
+#include "review/apply/record.h"
 
 struct review_work {
     int root; /* the workspace */

@@ -1,4 +1,4 @@
-#include "review/work.h"
+#include "review/apply/work.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

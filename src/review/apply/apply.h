@@ -1,7 +1,7 @@
 /* Writing a review to the host, and taking that back. */
 #pragma once
 
-#include "review/journal.h"
+#include "review/apply/journal.h"
 
 /* Fails, naming the paths and the ways out, if a selected change is stuck in a conflict. */
 int review_check_conflicts(const struct review *review, struct error *err);

@@ -1,5 +1,5 @@
 /* Writing content: the new into the workspace under temporary names, the old into the record. */
-#include "review/work.h"
+#include "review/apply/work.h"
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"
