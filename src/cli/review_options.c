@@ -6,7 +6,7 @@
 #include "common/base/text.h"
 #include "host/options/jail_options.h"
 #include "host/options/open_box.h"
-#include "review/held.h"
+#include "review/changes/held.h"
 
 #include <errno.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/options/cli.h"
-#include "review/changes.h"
+#include "review/changes/changes.h"
 
 extern const struct cli_command cli_status, cli_diff, cli_apply;
 

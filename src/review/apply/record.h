@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/json.h"
-#include "review/changes.h"
+#include "review/changes/changes.h"
 
 enum review_phase {
     REVIEW_STAGING,   /* new content is being written under temporary names */

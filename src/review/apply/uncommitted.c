@@ -2,9 +2,9 @@
 
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "review/git.h"
-#include "review/lines.h"
-#include "review/pairs.h"
+#include "review/changes/git.h"
+#include "review/changes/lines.h"
+#include "review/changes/pairs.h"
 
 /* Each costs a run of git. */
 enum { MAX_COMPARED = 200 };

@@ -2,7 +2,7 @@
  * stash` or a `git checkout .` in the jail. */
 #pragma once
 
-#include "review/changes.h"
+#include "review/changes/changes.h"
 
 /* Adds each path whose uncommitted edits, or whose untracked content, would be gone. */
 int review_find_undone_work(const struct review *review, const struct policy *policy,

@@ -8,7 +8,7 @@
 #include "common/base/remark.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "review/merge.h"
+#include "review/changes/merge.h"
 
 int review_undo_find(struct review_journal *journal, const char *name, struct review_record *out,
                      struct error *err)

@@ -2,7 +2,7 @@
  * The work tree, the index and the box stay as they are. */
 #pragma once
 
-#include "review/changes.h"
+#include "review/changes/changes.h"
 
 struct review_branch {
     char *name;

@@ -4,10 +4,10 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/git/diff.h"
-#include "review/git.h"
+#include "review/changes/git.h"
 #include "review/commits/host_git.h"
-#include "review/lines.h"
-#include "review/pairs.h"
+#include "review/changes/lines.h"
+#include "review/changes/pairs.h"
 
 enum { TIMEOUT_MS = 10 * 60 * 1000, MAX_NAMED = 20 };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host/box/repo.h"
-#include "review/changes.h"
+#include "review/changes/changes.h"
 
 /* `parent` is NULL before the first commit. With `import`, the host gets the objects. The caller
  * frees the tree's id. */

@@ -4,8 +4,8 @@
 
 #include "common/base/json.h"
 #include "host/box/repo.h"
-#include "review/changes.h"
-#include "review/git.h"
+#include "review/changes/changes.h"
+#include "review/changes/git.h"
 
 #include <stdio.h>
 

@@ -4,7 +4,7 @@
 
 #include "common/base/buf.h"
 #include "host/box/repo.h"
-#include "review/git.h"
+#include "review/changes/git.h"
 
 /* `input` and `output` may be NULL. A status other than 0 is an error that quotes git, with the
  * status as its code. */

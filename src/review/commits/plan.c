@@ -5,7 +5,7 @@
 #include "common/base/text.h"
 #include "common/git/diff.h"
 #include "review/commits/commits.h"
-#include "review/held.h"
+#include "review/changes/held.h"
 #include "review/commits/host_git.h"
 
 #include <strings.h>

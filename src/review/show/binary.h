@@ -1,7 +1,7 @@
 /* One block of a git binary patch: the whole content, deflated, in lines of base 85. */
 #pragma once
 
-#include "review/version.h"
+#include "review/changes/version.h"
 
 #include <stdio.h>
 

@@ -3,8 +3,8 @@
 #include "common/base/text.h"
 #include "review/show/binary.h"
 #include "review/show/colour.h"
-#include "review/lines.h"
-#include "review/pairs.h"
+#include "review/changes/lines.h"
+#include "review/changes/pairs.h"
 
 #include <inttypes.h>
 

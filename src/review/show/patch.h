@@ -1,7 +1,7 @@
 /* Writing a review's selected changes as a patch that `git apply` accepts, or as a diffstat. */
 #pragma once
 
-#include "review/changes.h"
+#include "review/changes/changes.h"
 
 #include <stdio.h>
 

@@ -5,7 +5,7 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "review/show/colour.h"
-#include "review/pairs.h"
+#include "review/changes/pairs.h"
 
 enum {
     LONG_LIST = 40, /* additions, beyond which they are folded */

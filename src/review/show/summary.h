@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/json.h"
-#include "review/changes.h"
+#include "review/changes/changes.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "review/lines.h"
+#include "review/changes/lines.h"
 
 #include <git2.h>
 #include <string.h>

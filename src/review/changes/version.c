@@ -1,4 +1,4 @@
-#include "review/version.h"
+#include "review/changes/version.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

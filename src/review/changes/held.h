@@ -1,7 +1,7 @@
 /* Finding the changes that the host would run without being asked, and those to point out. */
 #pragma once
 
-#include "review/survey.h"
+#include "review/changes/scan.h"
 
 /* Sets `held` and `noted` on the changes. */
 void review_mark_held(struct review *review, const struct review_survey *survey,

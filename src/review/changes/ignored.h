@@ -3,7 +3,7 @@
  * box's tracks is never ignored. */
 #pragma once
 
-#include "review/survey.h"
+#include "review/changes/scan.h"
 
 /* Sets `ignored` and `ignored_by` on the changes. Without git, nothing is ignored. */
 int review_mark_ignored(struct review *review, const struct review_survey *survey,

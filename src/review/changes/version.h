@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host/box/view.h"
-#include "review/digest.h"
+#include "review/changes/digest.h"
 
 /* Larger files are never loaded whole, and so are neither merged nor compared line by line. */
 enum { REVIEW_TEXT_LIMIT = 32 * 1024 * 1024 };

@@ -1,10 +1,10 @@
-#include "review/changes.h"
+#include "review/changes/changes.h"
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "host/box/access.h"
-#include "review/merge.h"
+#include "review/changes/merge.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/table.h"
-#include "review/changes.h"
+#include "review/changes/changes.h"
 
 /* The first stands for the workspace, even where that is no repository. */
 struct review_repository {

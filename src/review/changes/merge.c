@@ -1,6 +1,6 @@
-#include "review/merge.h"
+#include "review/changes/merge.h"
 
-#include "review/lines.h"
+#include "review/changes/lines.h"
 
 #include <errno.h>
 

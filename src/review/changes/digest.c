@@ -1,5 +1,5 @@
 /* FIPS 180-4. libgit2 exports no streaming hash, and no SHA-256 at all. */
-#include "review/digest.h"
+#include "review/changes/digest.h"
 
 #include "common/base/buf.h"
 

@@ -1,4 +1,4 @@
-#include "review/held.h"
+#include "review/changes/held.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

@@ -1,10 +1,10 @@
-#include "review/survey.h"
+#include "review/changes/scan.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
-#include "review/git.h"
+#include "review/changes/git.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,11 +1,11 @@
 /* Choosing which changes to show and write, such that the choice can be carried out. */
-#include "review/changes.h"
+#include "review/changes/changes.h"
 
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "review/held.h"
-#include "review/ignored.h"
-#include "review/merge.h"
+#include "review/changes/held.h"
+#include "review/changes/ignored.h"
+#include "review/changes/merge.h"
 
 bool review_is_stuck(const struct review_change *change)
 {

@@ -1,4 +1,4 @@
-#include "review/git.h"
+#include "review/changes/git.h"
 
 #include "common/base/path.h"
 #include "common/base/text.h"

@@ -1,8 +1,8 @@
-#include "review/ignored.h"
+#include "review/changes/ignored.h"
 
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "review/git.h"
+#include "review/changes/git.h"
 
 /* An empty repository in the jail's /tmp, so that git reads no setting that the box wrote. */
 #define RULES "/tmp/.cordon-rules"

@@ -1,7 +1,7 @@
 /* The selected changes as git sees them: files and links only, with renames found. */
 #pragma once
 
-#include "review/changes.h"
+#include "review/changes/changes.h"
 
 /* A side that is neither a file nor a link does not exist. */
 struct review_pair {

@@ -1,8 +1,8 @@
-#include "review/pairs.h"
+#include "review/changes/pairs.h"
 
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "review/lines.h"
+#include "review/changes/lines.h"
 
 #include <inttypes.h>
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "host/policy/policy.h"
-#include "review/version.h"
+#include "review/changes/version.h"
 
 /* Beside BOX_BASE and BOX_PRESENT: the host as it is now, with the box's changes merged into it. */
 enum { REVIEW_HOST = -2 };

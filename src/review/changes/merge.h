@@ -1,7 +1,7 @@
 /* The three-way judgement of one path. */
 #pragma once
 
-#include "review/changes.h"
+#include "review/changes/changes.h"
 
 /* Takes a change with `before`, `after` and `base` set, and finds it settled, in conflict, or fit
  * to write, perhaps with a merged `after`. `untouched` says that `before` is known to be `base`. */
