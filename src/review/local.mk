@@ -33,11 +33,11 @@ libcordon_a_SOURCES += \
 
 pkglibexec_PROGRAMS += cordon-review
 cordon_review_SOURCES = \
-	src/cli/apply.c \
-	src/cli/diff.c \
-	src/cli/review_main.c \
-	src/cli/review_options.c src/cli/review_options.h \
-	src/cli/status.c
+	src/review/apply.c \
+	src/review/diff.c \
+	src/review/main.c \
+	src/review/options.c src/review/options.h \
+	src/review/status.c
 cordon_review_LDADD = $(SANDBOX_LIBS) $(GIT2_LIBS) $(ZLIB_LIBS)
 
 dist_man_MANS += man/cordon-apply.1 man/cordon-diff.1 man/cordon-status.1

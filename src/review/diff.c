@@ -1,7 +1,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "host/options/print.h"
-#include "cli/review_options.h"
+#include "review/options.h"
 #include "review/show/pager.h"
 #include "review/show/patch.h"
 #include "review/show/summary.h"

@@ -1,5 +1,5 @@
 /* cordon-review: the subcommands that need libgit2. */
-#include "cli/review_options.h"
+#include "review/options.h"
 
 int main(int argc, char **argv)
 {

@@ -1,4 +1,4 @@
-#include "cli/review_options.h"
+#include "review/options.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

@@ -2,7 +2,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "host/options/print.h"
-#include "cli/review_options.h"
+#include "review/options.h"
 #include "review/commits/commits.h"
 #include "review/show/summary.h"
 

@@ -4,7 +4,7 @@
 #include "host/box/store.h"
 #include "host/options/open_box.h"
 #include "host/options/print.h"
-#include "cli/review_options.h"
+#include "review/options.h"
 #include "review/commits/branch.h"
 #include "review/commits/commits.h"
 #include "review/show/summary.h"
