@@ -1,5 +1,5 @@
 libcordon_a_SOURCES += \
-	src/llm/anthropic.c \
+	src/agent/llm/formats/anthropic.c \
 	src/llm/arguments.c src/llm/arguments.h \
 	src/llm/attempt.c src/llm/attempt.h \
 	src/llm/chat.c src/llm/chat.h \
@@ -7,21 +7,21 @@ libcordon_a_SOURCES += \
 	src/llm/describe.c src/llm/describe.h \
 	src/llm/endpoint.c src/llm/endpoint.h \
 	src/llm/failure.c src/llm/failure.h \
-	src/llm/gemini.c \
+	src/agent/llm/formats/gemini.c \
 	src/llm/http.c src/llm/http.h \
 	src/llm/models.c src/llm/models.h \
-	src/llm/ollama.c \
-	src/llm/openai.c \
+	src/agent/llm/formats/ollama.c \
+	src/agent/llm/formats/openai.c \
 	src/llm/printed.c src/llm/printed.h \
 	src/llm/probe.c src/llm/probe.h \
 	src/llm/provider.c src/llm/provider.h \
 	src/llm/python.c src/llm/python.h \
-	src/llm/responses.c \
+	src/agent/llm/formats/responses.c \
 	src/llm/send.c \
 	src/llm/stream.c src/llm/stream.h \
 	src/llm/tokens.c \
 	src/llm/turn.c src/llm/turn.h \
-	src/llm/wire.c \
+	src/agent/llm/formats/wire.c \
 	src/llm/format.h src/llm/llm.h
 
 nobase_dist_pkgdata_DATA += data/models.json data/printed-calls.txt
