@@ -3,7 +3,7 @@
 
 #include "agent/report.h"
 #include "host/box/box.h"
-#include "llm/llm.h"
+#include "agent/llm/llm.h"
 #include "host/policy/policy.h"
 
 enum { AGENT_MAX_TASK = 1 << 20 };

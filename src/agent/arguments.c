@@ -2,7 +2,7 @@
 
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "llm/arguments.h"
+#include "agent/llm/arguments.h"
 
 #include <strings.h>
 

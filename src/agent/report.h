@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/json.h"
-#include "llm/llm.h"
+#include "agent/llm/llm.h"
 
 struct report {
     const struct llm *llm; /* whose key is blanked in every event, or NULL */

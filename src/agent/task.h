@@ -4,7 +4,7 @@
 
 #include "agent/failures.h"
 #include "host/box/box.h"
-#include "llm/llm.h"
+#include "agent/llm/llm.h"
 
 enum { TASK_MAX_ATTEMPTS = 16 };
 

@@ -1,7 +1,7 @@
 /* A task's conversations on disk: a line that gives the format, then each entry as a JSON line. */
 #pragma once
 
-#include "llm/llm.h"
+#include "agent/llm/llm.h"
 
 struct transcript {
     char *path; /* NULL until it is open */

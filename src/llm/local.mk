@@ -1,28 +1,28 @@
 libcordon_a_SOURCES += \
 	src/agent/llm/formats/anthropic.c \
-	src/llm/arguments.c src/llm/arguments.h \
-	src/llm/attempt.c src/llm/attempt.h \
-	src/llm/chat.c src/llm/chat.h \
-	src/llm/client.c src/llm/client.h \
-	src/llm/describe.c src/llm/describe.h \
-	src/llm/endpoint.c src/llm/endpoint.h \
-	src/llm/failure.c src/llm/failure.h \
+	src/agent/llm/arguments.c src/agent/llm/arguments.h \
+	src/agent/llm/attempt.c src/agent/llm/attempt.h \
+	src/agent/llm/chat.c src/agent/llm/chat.h \
+	src/agent/llm/client.c src/agent/llm/client.h \
+	src/agent/llm/describe.c src/agent/llm/describe.h \
+	src/agent/llm/endpoint.c src/agent/llm/endpoint.h \
+	src/agent/llm/failure.c src/agent/llm/failure.h \
 	src/agent/llm/formats/gemini.c \
-	src/llm/http.c src/llm/http.h \
-	src/llm/models.c src/llm/models.h \
+	src/agent/llm/http.c src/agent/llm/http.h \
+	src/agent/llm/models.c src/agent/llm/models.h \
 	src/agent/llm/formats/ollama.c \
 	src/agent/llm/formats/openai.c \
-	src/llm/printed.c src/llm/printed.h \
-	src/llm/probe.c src/llm/probe.h \
-	src/llm/provider.c src/llm/provider.h \
-	src/llm/python.c src/llm/python.h \
+	src/agent/llm/printed.c src/agent/llm/printed.h \
+	src/agent/llm/probe.c src/agent/llm/probe.h \
+	src/agent/llm/provider.c src/agent/llm/provider.h \
+	src/agent/llm/python.c src/agent/llm/python.h \
 	src/agent/llm/formats/responses.c \
-	src/llm/send.c \
-	src/llm/stream.c src/llm/stream.h \
-	src/llm/tokens.c \
-	src/llm/turn.c src/llm/turn.h \
+	src/agent/llm/send.c \
+	src/agent/llm/stream.c src/agent/llm/stream.h \
+	src/agent/llm/tokens.c \
+	src/agent/llm/turn.c src/agent/llm/turn.h \
 	src/agent/llm/formats/wire.c \
-	src/llm/format.h src/llm/llm.h
+	src/agent/llm/format.h src/agent/llm/llm.h
 
 nobase_dist_pkgdata_DATA += data/models.json data/printed-calls.txt
 

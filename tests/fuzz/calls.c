@@ -1,6 +1,6 @@
 /* Tool calls that a model printed as text. */
 #include "fuzz.h"
-#include "llm/printed.h"
+#include "agent/llm/printed.h"
 
 static const char TOOLS[] =
     "[{\"name\":\"view\",\"parameters\":{\"properties\":{\"path\":{\"type\":\"string\"},"

@@ -2,7 +2,7 @@
  * stdin is a JSON object that names one operation; what happens is printed as JSON Lines. */
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "llm/llm.h"
+#include "agent/llm/llm.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "llm/format.h"
+#include "agent/llm/format.h"
 
 #include "common/base/text.h"
 

@@ -1,11 +1,11 @@
 /* The inside of a client: where it sends, with which key, and what it knows of the model. */
 #pragma once
 
-#include "llm/endpoint.h"
-#include "llm/http.h"
-#include "llm/llm.h"
-#include "llm/models.h"
-#include "llm/provider.h"
+#include "agent/llm/endpoint.h"
+#include "agent/llm/http.h"
+#include "agent/llm/llm.h"
+#include "agent/llm/models.h"
+#include "agent/llm/provider.h"
 
 enum { LLM_WINDOW_MIN = 512 };
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "common/base/strv.h"
-#include "llm/endpoint.h"
-#include "llm/llm.h"
-#include "llm/models.h"
+#include "agent/llm/endpoint.h"
+#include "agent/llm/llm.h"
+#include "agent/llm/models.h"
 
 struct llm_provider {
     const char *name;

@@ -1,5 +1,5 @@
 /* Token counts: estimates for text that no server has counted yet, and sums. */
-#include "llm/llm.h"
+#include "agent/llm/llm.h"
 
 #include <ctype.h>
 

@@ -1,10 +1,10 @@
-#include "llm/printed.h"
+#include "agent/llm/printed.h"
 
 #include "common/base/strv.h"
 #include "common/base/text.h"
-#include "llm/arguments.h"
-#include "llm/format.h"
-#include "llm/python.h"
+#include "agent/llm/arguments.h"
+#include "agent/llm/format.h"
+#include "agent/llm/python.h"
 
 #include <ctype.h>
 

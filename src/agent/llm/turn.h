@@ -1,7 +1,7 @@
 /* One reply while it arrives. A wire format fills it from events; it needs no connection. */
 #pragma once
 
-#include "llm/failure.h"
+#include "agent/llm/failure.h"
 
 enum { LLM_TURN_MAX = 4 << 20, LLM_PARTS_MAX = 1024, LLM_CALLS_MAX = 128 };
 

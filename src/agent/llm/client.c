@@ -1,7 +1,7 @@
-#include "llm/client.h"
+#include "agent/llm/client.h"
 
 #include "common/base/text.h"
-#include "llm/format.h"
+#include "agent/llm/format.h"
 
 #include <ctype.h>
 

@@ -2,8 +2,8 @@
  * so its prefix stays byte for byte what the server has cached or signed. */
 #pragma once
 
-#include "llm/client.h"
-#include "llm/format.h"
+#include "agent/llm/client.h"
+#include "agent/llm/format.h"
 
 struct llm_chat {
     struct llm *llm;

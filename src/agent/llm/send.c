@@ -3,9 +3,9 @@
 #include "common/base/fs.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "llm/arguments.h"
-#include "llm/attempt.h"
-#include "llm/printed.h"
+#include "agent/llm/arguments.h"
+#include "agent/llm/attempt.h"
+#include "agent/llm/printed.h"
 
 #include <inttypes.h>
 #include <poll.h>

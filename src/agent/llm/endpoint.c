@@ -1,4 +1,4 @@
-#include "llm/endpoint.h"
+#include "agent/llm/endpoint.h"
 
 #include "common/base/text.h"
 

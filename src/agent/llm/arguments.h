@@ -1,7 +1,7 @@
 /* A call's arguments: from a model's text to an object with the types that the tool asks for. */
 #pragma once
 
-#include "llm/llm.h"
+#include "agent/llm/llm.h"
 
 /* The tool of that name among objects with "name", "description" and "parameters"; or NULL. */
 const cJSON *llm_tool_find(const cJSON *tools, const char *name, size_t len);

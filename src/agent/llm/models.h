@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/json.h"
-#include "llm/turn.h"
+#include "agent/llm/turn.h"
 
 struct llm_models {
     cJSON *files[2]; /* the user's, which may be NULL, then the shipped one */

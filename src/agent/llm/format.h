@@ -2,7 +2,7 @@
  * turn; history, retries and limits are the same for all. */
 #pragma once
 
-#include "llm/turn.h"
+#include "agent/llm/turn.h"
 
 struct llm;
 

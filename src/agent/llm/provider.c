@@ -1,7 +1,7 @@
-#include "llm/provider.h"
+#include "agent/llm/provider.h"
 
 #include "common/base/text.h"
-#include "llm/format.h"
+#include "agent/llm/format.h"
 
 #include <strings.h>
 

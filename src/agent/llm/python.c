@@ -1,4 +1,4 @@
-#include "llm/python.h"
+#include "agent/llm/python.h"
 
 #include "common/base/text.h"
 

@@ -1,8 +1,8 @@
 /* One request and its stream, shown to a listener as it arrives. */
 #pragma once
 
-#include "llm/chat.h"
-#include "llm/stream.h"
+#include "agent/llm/chat.h"
+#include "agent/llm/stream.h"
 
 struct llm_attempt {
     const struct llm_chat *chat;

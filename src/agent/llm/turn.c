@@ -1,8 +1,8 @@
-#include "llm/turn.h"
+#include "agent/llm/turn.h"
 
 #include "common/base/text.h"
-#include "llm/arguments.h"
-#include "llm/format.h"
+#include "agent/llm/arguments.h"
+#include "agent/llm/format.h"
 
 void llm_turn_init(struct llm_turn *turn, const struct llm_format *format)
 {

@@ -1,4 +1,4 @@
-#include "llm/stream.h"
+#include "agent/llm/stream.h"
 
 #include "common/base/text.h"
 

@@ -1,4 +1,4 @@
-#include "llm/failure.h"
+#include "agent/llm/failure.h"
 
 #include "common/base/text.h"
 

@@ -1,8 +1,8 @@
-#include "llm/describe.h"
+#include "agent/llm/describe.h"
 
 #include "common/base/install.h"
 #include "common/base/text.h"
-#include "llm/arguments.h"
+#include "agent/llm/arguments.h"
 
 #define PROMPT "data/printed-calls.txt"
 #define GAP "{tools}\n"

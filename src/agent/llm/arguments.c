@@ -1,7 +1,7 @@
-#include "llm/arguments.h"
+#include "agent/llm/arguments.h"
 
 #include "common/base/text.h"
-#include "llm/format.h"
+#include "agent/llm/format.h"
 
 #include <strings.h>
 

@@ -1,9 +1,9 @@
-#include "llm/probe.h"
+#include "agent/llm/probe.h"
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "llm/client.h"
-#include "llm/format.h"
+#include "agent/llm/client.h"
+#include "agent/llm/format.h"
 
 #include <poll.h>
 
