@@ -2,7 +2,7 @@
 
 #include "agent/attempts.h"
 #include "agent/finish.h"
-#include "agent/logs.h"
+#include "agent/tools/logs.h"
 #include "agent/loop.h"
 #include "agent/prepare.h"
 #include "common/base/clock.h"

@@ -1,7 +1,7 @@
 #include "agent/batch_tasks.h"
 
 #include "agent/agent.h"
-#include "agent/runner.h"
+#include "agent/tools/runner.h"
 #include "common/base/json.h"
 #include "common/base/path.h"
 #include "common/base/table.h"

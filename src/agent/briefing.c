@@ -1,6 +1,6 @@
 #include "agent/briefing.h"
 
-#include "agent/excerpts.h"
+#include "agent/tools/excerpts.h"
 #include "common/base/text.h"
 
 enum { MAX_NOTES = 32 << 10, MAX_MAP_BYTES = 4000, MAX_QUERY = 16 << 10, LEDGER_FILES = 30 };

@@ -1,7 +1,7 @@
 /* Finds a project's build, lint and test commands by the rules of data/manifests.json. */
 #pragma once
 
-#include "agent/runner.h"
+#include "agent/tools/runner.h"
 #include "agent/task.h"
 
 /* Replaces the task's checks with those of the nearest manifest, from the current folder up to the

@@ -1,6 +1,6 @@
 libcordon_a_SOURCES += \
 	src/agent/agent.c src/agent/agent.h \
-	src/agent/arguments.c src/agent/arguments.h \
+	src/agent/tools/arguments.c src/agent/tools/arguments.h \
 	src/agent/attempts.c src/agent/attempts.h \
 	src/agent/batch.c src/agent/batch.h \
 	src/agent/batch_checkout.c \
@@ -10,34 +10,34 @@ libcordon_a_SOURCES += \
 	src/agent/briefing.c src/agent/briefing.h \
 	src/common/base/data.c src/common/base/data.h \
 	src/agent/detect.c src/agent/detect.h \
-	src/agent/digest.c src/agent/digest.h \
+	src/agent/tools/summary.c src/agent/tools/summary.h \
 	src/agent/display.c src/agent/display.h \
-	src/agent/excerpts.c src/agent/excerpts.h \
-	src/agent/failures.c src/agent/failures.h \
+	src/agent/tools/excerpts.c src/agent/tools/excerpts.h \
+	src/agent/tools/failures.c src/agent/tools/failures.h \
 	src/agent/finish.c src/agent/finish.h \
 	src/common/base/interrupt.c src/common/base/interrupt.h \
 	src/agent/listing.c src/agent/listing.h \
-	src/agent/logs.c src/agent/logs.h \
+	src/agent/tools/logs.c src/agent/tools/logs.h \
 	src/agent/loop.c src/agent/loop.h \
 	src/agent/mcp.c src/agent/mcp.h \
 	src/agent/mcp_inbox.c src/agent/mcp_inbox.h \
 	src/agent/mcp_tools.c src/agent/mcp_tools.h \
 	src/agent/outcome.c src/agent/outcome.h \
 	src/agent/patch.c src/agent/patch.h \
-	src/agent/pattern.c src/agent/pattern.h \
-	src/agent/plain_command.c src/agent/plain_command.h \
+	src/agent/tools/pattern.c src/agent/tools/pattern.h \
+	src/agent/tools/plain_command.c src/agent/tools/plain_command.h \
 	src/agent/prepare.c src/agent/prepare.h \
 	src/agent/progress.c src/agent/progress.h \
 	src/agent/prompts.c src/agent/prompts.h \
 	src/agent/recovery.c src/agent/recovery.h \
 	src/agent/report.c src/agent/report.h \
 	src/agent/roles.c src/agent/roles.h \
-	src/agent/runner.c src/agent/runner.h \
+	src/agent/tools/runner.c src/agent/tools/runner.h \
 	src/agent/scripts.c src/agent/scripts.h \
 	src/agent/session.c src/agent/session.h \
 	src/agent/shell_words.c src/agent/shell_words.h \
 	src/agent/task.c src/agent/task.h \
-	src/agent/toolbox.c src/agent/toolbox.h \
+	src/agent/tools/toolbox.c src/agent/tools/toolbox.h \
 	src/agent/transcript.c src/agent/transcript.h \
 	src/agent/trial.c src/agent/trial.h \
 	src/agent/verify.c src/agent/verify.h

@@ -1,6 +1,6 @@
 #include "agent/mcp_tools.h"
 
-#include "agent/arguments.h"
+#include "agent/tools/arguments.h"
 #include "common/base/data.h"
 #include "common/base/fs.h"
 #include "common/base/install.h"

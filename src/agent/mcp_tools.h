@@ -3,7 +3,7 @@
  * their client. */
 #pragma once
 
-#include "agent/toolbox.h"
+#include "agent/tools/toolbox.h"
 
 struct mcp_tools {
     const struct policy *policy;

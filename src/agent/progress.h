@@ -2,7 +2,7 @@
  * A function that returns a string gives the reason for a stall, or NULL if there is none. */
 #pragma once
 
-#include "agent/failures.h"
+#include "agent/tools/failures.h"
 
 /* How far a run of the checks got. */
 struct score {

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "agent/roles.h"
-#include "agent/runner.h"
+#include "agent/tools/runner.h"
 
 /* Adds to the task's `scripts`, `targets` and `named` for its set-up and checks. It may run `make
  * -n`, so the sandbox should be a throwaway's. */

@@ -6,7 +6,7 @@
 #include "agent/patch.h"
 #include "agent/progress.h"
 #include "agent/prompts.h"
-#include "agent/toolbox.h"
+#include "agent/tools/toolbox.h"
 #include "agent/transcript.h"
 
 /* What cordon found when it last ran the checks. */

@@ -2,7 +2,7 @@
  * the latest task; agent/ID holds its state.json and transcript.jsonl. */
 #pragma once
 
-#include "agent/failures.h"
+#include "agent/tools/failures.h"
 #include "host/box/box.h"
 #include "agent/llm/llm.h"
 

@@ -1,6 +1,6 @@
 #include "agent/verify.h"
 
-#include "agent/excerpts.h"
+#include "agent/tools/excerpts.h"
 #include "agent/prepare.h"
 #include "agent/trial.h"
 #include "common/base/text.h"

@@ -1,6 +1,6 @@
 #include "cli/agent_options.h"
 
-#include "agent/runner.h"
+#include "agent/tools/runner.h"
 #include "agent/task.h"
 #include "common/base/text.h"
 #include "common/base/units.h"

@@ -1,6 +1,6 @@
 /* An MCP client's message, as far as the checked arguments of a tool. */
 #include "agent/mcp.h"
-#include "agent/arguments.h"
+#include "agent/tools/arguments.h"
 #include "fuzz.h"
 
 static const char TOOLS[] =

@@ -1,5 +1,5 @@
 /* The agent's pure parts: cutting output, splitting shell text and noticing loops. */
-#include "agent/digest.h"
+#include "agent/tools/summary.h"
 #include "agent/progress.h"
 #include "agent/shell_words.h"
 #include "common/base/text.h"

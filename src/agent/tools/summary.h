@@ -3,7 +3,7 @@
  * and the result does not depend on how the output was split. */
 #pragma once
 
-#include "agent/failures.h"
+#include "agent/tools/failures.h"
 
 struct digest;
 

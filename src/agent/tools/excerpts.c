@@ -1,4 +1,4 @@
-#include "agent/excerpts.h"
+#include "agent/tools/excerpts.h"
 
 #include "common/base/path.h"
 #include "common/base/text.h"

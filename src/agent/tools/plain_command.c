@@ -1,4 +1,4 @@
-#include "agent/plain_command.h"
+#include "agent/tools/plain_command.h"
 
 #include "common/base/text.h"
 

@@ -2,7 +2,7 @@
  * the sandbox must have been opened with `tools`. */
 #pragma once
 
-#include "agent/runner.h"
+#include "agent/tools/runner.h"
 
 /* Adds the files that a text names, as far as they fit whole in one answer, and puts their absolute
  * paths in `shown`. */

@@ -1,4 +1,4 @@
-#include "agent/arguments.h"
+#include "agent/tools/arguments.h"
 
 #include "common/base/text.h"
 #include "common/base/units.h"

@@ -2,7 +2,7 @@
  * Each function fails with the code ECANCELED once `cancel_fd` is readable or `deadline` passes. */
 #pragma once
 
-#include "agent/digest.h"
+#include "agent/tools/summary.h"
 #include "host/sandbox/sandbox.h"
 
 /* It borrows everything, so a copy with another sandbox is a runner too. */

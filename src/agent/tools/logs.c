@@ -1,4 +1,4 @@
-#include "agent/logs.h"
+#include "agent/tools/logs.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

@@ -1,4 +1,4 @@
-#include "agent/digest.h"
+#include "agent/tools/summary.h"
 
 #include "common/base/path.h"
 #include "common/base/strv.h"

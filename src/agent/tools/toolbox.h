@@ -2,7 +2,7 @@
  * agent and the MCP server share it. The definitions are in prompts/tools.json. */
 #pragma once
 
-#include "agent/runner.h"
+#include "agent/tools/runner.h"
 
 struct toolbox;
 

@@ -1,7 +1,7 @@
-#include "agent/runner.h"
+#include "agent/tools/runner.h"
 
-#include "agent/logs.h"
-#include "agent/plain_command.h"
+#include "agent/tools/logs.h"
+#include "agent/tools/plain_command.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/text.h"
