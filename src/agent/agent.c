@@ -1,10 +1,10 @@
 #include "agent/agent.h"
 
 #include "agent/attempts.h"
-#include "agent/finish.h"
+#include "agent/verify/finish.h"
 #include "agent/tools/logs.h"
 #include "agent/loop.h"
-#include "agent/prepare.h"
+#include "agent/verify/prepare.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"

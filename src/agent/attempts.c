@@ -1,9 +1,9 @@
 #include "agent/attempts.h"
 
-#include "agent/finish.h"
+#include "agent/verify/finish.h"
 #include "common/base/interrupt.h"
 #include "agent/loop.h"
-#include "agent/prepare.h"
+#include "agent/verify/prepare.h"
 #include "common/base/fs.h"
 #include "common/base/process.h"
 #include "common/base/text.h"

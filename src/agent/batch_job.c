@@ -1,5 +1,5 @@
 #include "agent/batch.h"
-#include "agent/outcome.h"
+#include "agent/verify/outcome.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/install.h"

@@ -1,7 +1,7 @@
 #include "agent/batch_report.h"
 
 #include "agent/batch.h"
-#include "agent/outcome.h"
+#include "agent/verify/outcome.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/remark.h"

@@ -9,38 +9,38 @@ libcordon_a_SOURCES += \
 	src/agent/batch_tasks.c src/agent/batch_tasks.h \
 	src/agent/briefing.c src/agent/briefing.h \
 	src/common/base/data.c src/common/base/data.h \
-	src/agent/detect.c src/agent/detect.h \
+	src/agent/verify/detect.c src/agent/verify/detect.h \
 	src/agent/tools/summary.c src/agent/tools/summary.h \
 	src/agent/display.c src/agent/display.h \
 	src/agent/tools/excerpts.c src/agent/tools/excerpts.h \
 	src/agent/tools/failures.c src/agent/tools/failures.h \
-	src/agent/finish.c src/agent/finish.h \
+	src/agent/verify/finish.c src/agent/verify/finish.h \
 	src/common/base/interrupt.c src/common/base/interrupt.h \
-	src/agent/listing.c src/agent/listing.h \
+	src/agent/verify/listing.c src/agent/verify/listing.h \
 	src/agent/tools/logs.c src/agent/tools/logs.h \
 	src/agent/loop.c src/agent/loop.h \
 	src/agent/mcp.c src/agent/mcp.h \
 	src/agent/mcp_inbox.c src/agent/mcp_inbox.h \
 	src/agent/mcp_tools.c src/agent/mcp_tools.h \
-	src/agent/outcome.c src/agent/outcome.h \
-	src/agent/patch.c src/agent/patch.h \
+	src/agent/verify/outcome.c src/agent/verify/outcome.h \
+	src/agent/verify/patch.c src/agent/verify/patch.h \
 	src/agent/tools/pattern.c src/agent/tools/pattern.h \
 	src/agent/tools/plain_command.c src/agent/tools/plain_command.h \
-	src/agent/prepare.c src/agent/prepare.h \
+	src/agent/verify/prepare.c src/agent/verify/prepare.h \
 	src/agent/progress.c src/agent/progress.h \
 	src/agent/prompts.c src/agent/prompts.h \
 	src/agent/recovery.c src/agent/recovery.h \
 	src/agent/report.c src/agent/report.h \
-	src/agent/roles.c src/agent/roles.h \
+	src/agent/verify/roles.c src/agent/verify/roles.h \
 	src/agent/tools/runner.c src/agent/tools/runner.h \
-	src/agent/scripts.c src/agent/scripts.h \
+	src/agent/verify/scripts.c src/agent/verify/scripts.h \
 	src/agent/session.c src/agent/session.h \
-	src/agent/shell_words.c src/agent/shell_words.h \
-	src/agent/task.c src/agent/task.h \
+	src/agent/verify/shell_words.c src/agent/verify/shell_words.h \
+	src/agent/verify/task.c src/agent/verify/task.h \
 	src/agent/tools/toolbox.c src/agent/tools/toolbox.h \
 	src/agent/transcript.c src/agent/transcript.h \
-	src/agent/trial.c src/agent/trial.h \
-	src/agent/verify.c src/agent/verify.h
+	src/agent/verify/check_run.c src/agent/verify/check_run.h \
+	src/agent/verify/verify.c src/agent/verify/verify.h
 
 pkglibexec_PROGRAMS += cordon-agent
 cordon_agent_SOURCES = \

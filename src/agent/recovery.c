@@ -1,7 +1,7 @@
 #include "agent/recovery.h"
 
 #include "agent/briefing.h"
-#include "agent/verify.h"
+#include "agent/verify/verify.h"
 #include "common/base/text.h"
 
 enum { MAX_TRIED = 12, TRIED_FILES = 4, IDLE_CLAIMS = 2, MAX_OBJECTIONS = 2 };

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/agent.h"
-#include "agent/outcome.h"
-#include "agent/patch.h"
+#include "agent/verify/outcome.h"
+#include "agent/verify/patch.h"
 #include "agent/progress.h"
 #include "agent/prompts.h"
 #include "agent/tools/toolbox.h"

@@ -1,5 +1,5 @@
 #include "common/base/interrupt.h"
-#include "agent/outcome.h"
+#include "agent/verify/outcome.h"
 #include "common/base/fs.h"
 #include "common/base/text.h"
 #include "cli/agent_options.h"

@@ -1,4 +1,4 @@
-#include "agent/listing.h"
+#include "agent/verify/listing.h"
 
 #include "common/base/install.h"
 #include "common/base/json.h"

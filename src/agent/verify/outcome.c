@@ -1,4 +1,4 @@
-#include "agent/outcome.h"
+#include "agent/verify/outcome.h"
 
 #include "common/base/error.h"
 #include "common/base/text.h"

@@ -1,4 +1,4 @@
-#include "agent/finish.h"
+#include "agent/verify/finish.h"
 
 #include "common/base/interrupt.h"
 #include "common/base/table.h"

@@ -1,4 +1,4 @@
-#include "agent/patch.h"
+#include "agent/verify/patch.h"
 
 #include "common/base/fd.h"
 #include "common/base/path.h"

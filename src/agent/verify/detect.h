@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/tools/runner.h"
-#include "agent/task.h"
+#include "agent/verify/task.h"
 
 /* Replaces the task's checks with those of the nearest manifest, from the current folder up to the
  * workspace. Gives the manifest's name, and the command that installs its dependencies; either may

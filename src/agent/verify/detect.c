@@ -1,4 +1,4 @@
-#include "agent/detect.h"
+#include "agent/verify/detect.h"
 
 #include "common/base/data.h"
 #include "common/base/path.h"

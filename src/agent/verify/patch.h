@@ -1,8 +1,8 @@
 /* A task's work: how the patch that the user will see differs from that of the starting state. */
 #pragma once
 
-#include "agent/listing.h"
-#include "agent/roles.h"
+#include "agent/verify/listing.h"
+#include "agent/verify/roles.h"
 #include "host/box/view.h"
 
 /* The state that a task is measured from. Its box need not be the one that the task works in. */

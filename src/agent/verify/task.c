@@ -1,4 +1,4 @@
-#include "agent/task.h"
+#include "agent/verify/task.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"

@@ -3,7 +3,7 @@
  * output is compared with something is what the check looks at, and no part of it. */
 #pragma once
 
-#include "agent/roles.h"
+#include "agent/verify/roles.h"
 #include "agent/tools/runner.h"
 
 /* Adds to the task's `scripts`, `targets` and `named` for its set-up and checks. It may run `make

@@ -1,4 +1,4 @@
-#include "agent/trial.h"
+#include "agent/verify/check_run.h"
 
 #include "common/base/path.h"
 #include "common/base/table.h"

@@ -1,4 +1,4 @@
-#include "agent/roles.h"
+#include "agent/verify/roles.h"
 
 #include "common/base/data.h"
 #include "agent/tools/pattern.h"
