@@ -19,9 +19,9 @@ libcordon_a_SOURCES += \
 	src/agent/verify/listing.c src/agent/verify/listing.h \
 	src/agent/tools/logs.c src/agent/tools/logs.h \
 	src/agent/loop.c src/agent/loop.h \
-	src/agent/mcp.c src/agent/mcp.h \
-	src/agent/mcp_inbox.c src/agent/mcp_inbox.h \
-	src/agent/mcp_tools.c src/agent/mcp_tools.h \
+	src/agent/serve/mcp.c src/agent/serve/mcp.h \
+	src/agent/serve/mcp_inbox.c src/agent/serve/mcp_inbox.h \
+	src/agent/serve/mcp_tools.c src/agent/serve/mcp_tools.h \
 	src/agent/verify/outcome.c src/agent/verify/outcome.h \
 	src/agent/verify/patch.c src/agent/verify/patch.h \
 	src/agent/tools/pattern.c src/agent/tools/pattern.h \

@@ -1,6 +1,6 @@
-#include "agent/mcp.h"
-#include "agent/mcp_inbox.h"
-#include "agent/mcp_tools.h"
+#include "agent/serve/mcp.h"
+#include "agent/serve/mcp_inbox.h"
+#include "agent/serve/mcp_tools.h"
 #include "host/options/jail_options.h"
 #include "host/options/open_box.h"
 

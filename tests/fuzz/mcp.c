@@ -1,5 +1,5 @@
 /* An MCP client's message, as far as the checked arguments of a tool. */
-#include "agent/mcp.h"
+#include "agent/serve/mcp.h"
 #include "agent/tools/arguments.h"
 #include "fuzz.h"
 

@@ -1,4 +1,4 @@
-#include "agent/mcp_inbox.h"
+#include "agent/serve/mcp_inbox.h"
 
 #include "common/base/fd.h"
 #include "common/base/process.h"

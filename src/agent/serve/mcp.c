@@ -1,4 +1,4 @@
-#include "agent/mcp.h"
+#include "agent/serve/mcp.h"
 
 #include "common/base/text.h"
 

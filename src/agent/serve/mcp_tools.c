@@ -1,4 +1,4 @@
-#include "agent/mcp_tools.h"
+#include "agent/serve/mcp_tools.h"
 
 #include "agent/tools/arguments.h"
 #include "common/base/data.h"
