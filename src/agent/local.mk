@@ -2,11 +2,11 @@ libcordon_a_SOURCES += \
 	src/agent/agent.c src/agent/agent.h \
 	src/agent/tools/arguments.c src/agent/tools/arguments.h \
 	src/agent/attempts.c src/agent/attempts.h \
-	src/agent/batch.c src/agent/batch.h \
-	src/agent/batch_checkout.c \
-	src/agent/batch_job.c \
-	src/agent/batch_report.c src/agent/batch_report.h \
-	src/agent/batch_tasks.c src/agent/batch_tasks.h \
+	src/agent/batch/batch.c src/agent/batch/batch.h \
+	src/agent/batch/checkout.c \
+	src/agent/batch/job.c \
+	src/agent/batch/report.c src/agent/batch/report.h \
+	src/agent/batch/tasks.c src/agent/batch/tasks.h \
 	src/agent/briefing.c src/agent/briefing.h \
 	src/common/base/data.c src/common/base/data.h \
 	src/agent/verify/detect.c src/agent/verify/detect.h \

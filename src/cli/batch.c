@@ -1,5 +1,5 @@
-#include "agent/batch.h"
-#include "agent/batch_report.h"
+#include "agent/batch/batch.h"
+#include "agent/batch/report.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"

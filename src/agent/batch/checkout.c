@@ -1,4 +1,4 @@
-#include "agent/batch.h"
+#include "agent/batch/batch.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/process.h"

@@ -1,4 +1,4 @@
-#include "agent/batch.h"
+#include "agent/batch/batch.h"
 
 #include "common/base/remark.h"
 #include "common/base/text.h"

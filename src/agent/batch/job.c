@@ -1,4 +1,4 @@
-#include "agent/batch.h"
+#include "agent/batch/batch.h"
 #include "agent/verify/outcome.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"

@@ -1,6 +1,6 @@
-#include "agent/batch_report.h"
+#include "agent/batch/report.h"
 
-#include "agent/batch.h"
+#include "agent/batch/batch.h"
 #include "agent/verify/outcome.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"

@@ -3,7 +3,7 @@
  * one. */
 #pragma once
 
-#include "agent/batch_tasks.h"
+#include "agent/batch/tasks.h"
 #include "common/base/json.h"
 
 /* All of it is borrowed, and paths are absolute. */

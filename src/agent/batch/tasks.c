@@ -1,4 +1,4 @@
-#include "agent/batch_tasks.h"
+#include "agent/batch/tasks.h"
 
 #include "agent/agent.h"
 #include "agent/tools/runner.h"
