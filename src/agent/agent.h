@@ -1,7 +1,7 @@
 /* One task of the coding agent, from the set-up to the verdict. docs/agent.md describes it. */
 #pragma once
 
-#include "agent/report.h"
+#include "agent/events/report.h"
 #include "host/box/box.h"
 #include "agent/llm/llm.h"
 #include "host/policy/policy.h"

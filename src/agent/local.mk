@@ -11,7 +11,7 @@ libcordon_a_SOURCES += \
 	src/common/base/data.c src/common/base/data.h \
 	src/agent/verify/detect.c src/agent/verify/detect.h \
 	src/agent/tools/summary.c src/agent/tools/summary.h \
-	src/agent/display.c src/agent/display.h \
+	src/agent/events/display.c src/agent/events/display.h \
 	src/agent/tools/excerpts.c src/agent/tools/excerpts.h \
 	src/agent/tools/failures.c src/agent/tools/failures.h \
 	src/agent/verify/finish.c src/agent/verify/finish.h \
@@ -30,7 +30,7 @@ libcordon_a_SOURCES += \
 	src/agent/progress.c src/agent/progress.h \
 	src/agent/prompts.c src/agent/prompts.h \
 	src/agent/recovery.c src/agent/recovery.h \
-	src/agent/report.c src/agent/report.h \
+	src/agent/events/report.c src/agent/events/report.h \
 	src/agent/verify/roles.c src/agent/verify/roles.h \
 	src/agent/tools/runner.c src/agent/tools/runner.h \
 	src/agent/verify/scripts.c src/agent/verify/scripts.h \

@@ -1,6 +1,6 @@
-#include "agent/report.h"
+#include "agent/events/report.h"
 
-#include "agent/display.h"
+#include "agent/events/display.h"
 #include "common/base/interrupt.h"
 #include "common/base/fd.h"
 #include "common/base/text.h"

@@ -1,4 +1,4 @@
-#include "agent/display.h"
+#include "agent/events/display.h"
 
 #include "common/base/remark.h"
 #include "common/base/strv.h"

@@ -2,7 +2,7 @@
  * character in it, or at the start of a line, where it could pass for cordon's own. */
 #pragma once
 
-#include "agent/report.h"
+#include "agent/events/report.h"
 
 /* Adds what is for standard output; remarks go to stderr at once. */
 void display_event(struct report *report, const cJSON *event, struct buf *out);
