@@ -1,7 +1,7 @@
 /* From the flags and the user's settings to the options of a task. */
 #pragma once
 
-#include "agent/agent.h"
+#include "agent/loop/agent.h"
 #include "host/options/cli.h"
 
 /* clang-format off */

@@ -1,6 +1,6 @@
 /* The agent's pure parts: cutting output, splitting shell text and noticing loops. */
 #include "agent/tools/summary.h"
-#include "agent/progress.h"
+#include "agent/loop/progress.h"
 #include "agent/verify/shell_words.h"
 #include "common/base/text.h"
 

@@ -1,6 +1,6 @@
 #include "agent/batch/tasks.h"
 
-#include "agent/agent.h"
+#include "agent/loop/agent.h"
 #include "agent/tools/runner.h"
 #include "common/base/json.h"
 #include "common/base/path.h"

@@ -2,7 +2,7 @@
  * no process, no /tmp, no network and no tool cache. */
 #pragma once
 
-#include "agent/session.h"
+#include "agent/loop/session.h"
 
 /* The state to check. */
 struct trial_plan {

@@ -1,7 +1,7 @@
 /* The end of a task: the box is left with the patch and no products, and the result is drawn up. */
 #pragma once
 
-#include "agent/session.h"
+#include "agent/loop/session.h"
 
 /* `worked` is what the work returned, with `err` set if that is -1. Ends the session if need be,
  * saves the task and returns the "result" event. `err` stays set only for OUTCOME_ERROR. */

@@ -1,7 +1,7 @@
 /* What comes before the model's first step: the set-up, finding the checks, and their first run. */
 #pragma once
 
-#include "agent/session.h"
+#include "agent/loop/session.h"
 
 /* Ends the session if the set-up fails. For a resumed task it does only what is needed again. */
 int prepare_task(struct session *session, struct error *err);

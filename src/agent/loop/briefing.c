@@ -1,4 +1,4 @@
-#include "agent/briefing.h"
+#include "agent/loop/briefing.h"
 
 #include "agent/tools/excerpts.h"
 #include "common/base/text.h"

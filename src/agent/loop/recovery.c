@@ -1,6 +1,6 @@
-#include "agent/recovery.h"
+#include "agent/loop/recovery.h"
 
-#include "agent/briefing.h"
+#include "agent/loop/briefing.h"
 #include "agent/verify/verify.h"
 #include "common/base/text.h"
 

@@ -1,4 +1,4 @@
-#include "agent/session.h"
+#include "agent/loop/session.h"
 
 #include "common/base/interrupt.h"
 #include "common/base/clock.h"

@@ -1,4 +1,4 @@
-#include "agent/prompts.h"
+#include "agent/loop/prompts.h"
 
 #include "common/base/install.h"
 #include "common/base/text.h"

@@ -1,13 +1,13 @@
 /* A task while it runs: what the parts of the agent share. */
 #pragma once
 
-#include "agent/agent.h"
+#include "agent/loop/agent.h"
 #include "agent/verify/outcome.h"
 #include "agent/verify/patch.h"
-#include "agent/progress.h"
-#include "agent/prompts.h"
+#include "agent/loop/progress.h"
+#include "agent/loop/prompts.h"
 #include "agent/tools/toolbox.h"
-#include "agent/transcript.h"
+#include "agent/loop/transcript.h"
 
 /* What cordon found when it last ran the checks. */
 struct verdict {

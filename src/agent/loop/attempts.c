@@ -1,8 +1,8 @@
-#include "agent/attempts.h"
+#include "agent/loop/attempts.h"
 
 #include "agent/verify/finish.h"
 #include "common/base/interrupt.h"
-#include "agent/loop.h"
+#include "agent/loop/loop.h"
 #include "agent/verify/prepare.h"
 #include "common/base/fs.h"
 #include "common/base/process.h"

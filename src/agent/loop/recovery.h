@@ -2,7 +2,7 @@
  * session; otherwise it adds to `message` what the model is to be told. */
 #pragma once
 
-#include "agent/session.h"
+#include "agent/loop/session.h"
 
 /* What the model claimed before. It starts as {0}. */
 struct claims {

@@ -1,7 +1,7 @@
 /* Starts a conversation: the first of a task, or a fresh one when the last has filled up. */
 #pragma once
 
-#include "agent/session.h"
+#include "agent/loop/session.h"
 
 /* With `latest` NULL, the model gets the task, the project's notes, a map and the checks. Otherwise
  * it gets a ledger in place of the map, and then `latest`: what it has not yet read. */

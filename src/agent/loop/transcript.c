@@ -1,4 +1,4 @@
-#include "agent/transcript.h"
+#include "agent/loop/transcript.h"
 
 #include "common/base/fd.h"
 #include "common/base/path.h"

@@ -1,4 +1,4 @@
-#include "agent/progress.h"
+#include "agent/loop/progress.h"
 
 #include <string.h>
 

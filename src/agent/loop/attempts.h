@@ -2,7 +2,7 @@
  * boxes until one is chosen, so that neither a kill nor Ctrl-C loses their work. */
 #pragma once
 
-#include "agent/session.h"
+#include "agent/loop/session.h"
 
 /* Takes a prepared session, and starts or resumes its task's attempts; `opening` is as for
  * loop_run(). It ends the session, with `err` set for OUTCOME_ERROR. If it chose an attempt, the
