@@ -44,11 +44,11 @@ libcordon_a_SOURCES += \
 
 pkglibexec_PROGRAMS += cordon-agent
 cordon_agent_SOURCES = \
-	src/cli/agent.c \
-	src/cli/agent_main.c \
-	src/cli/batch.c \
-	src/cli/mcp.c \
-	src/cli/agent_options.c src/cli/agent_options.h
+	src/agent/agent.c \
+	src/agent/main.c \
+	src/agent/batch.c \
+	src/agent/mcp.c \
+	src/agent/options.c src/agent/options.h
 cordon_agent_LDADD = $(SANDBOX_LIBS) $(CURL_LIBS) $(PCRE2_LIBS) -lm
 
 nobase_dist_pkgdata_DATA += \

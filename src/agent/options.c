@@ -1,4 +1,4 @@
-#include "cli/agent_options.h"
+#include "agent/options.h"
 
 #include "agent/tools/runner.h"
 #include "agent/verify/task.h"

@@ -2,7 +2,7 @@
 #include "agent/verify/outcome.h"
 #include "common/base/fs.h"
 #include "common/base/text.h"
-#include "cli/agent_options.h"
+#include "agent/options.h"
 #include "host/options/jail_options.h"
 #include "host/options/open_box.h"
 

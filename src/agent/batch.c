@@ -4,7 +4,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "cli/agent_options.h"
+#include "agent/options.h"
 #include "host/options/jail_options.h"
 #include "host/options/print.h"
 
