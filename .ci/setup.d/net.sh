@@ -1,5 +1,5 @@
 #!/bin/sh
-# Real agents, from their makers' packages, for tests/test_guests_real.py.
+# Real agents, from their makers' packages, for tests/host/egress/test_guests_real.py.
 set -eu
 
 folder=${CORDON_TEST_TOOLS:-/opt/cordon-ci}/guests

@@ -1,5 +1,5 @@
 #!/bin/sh
-# What tests/test_toolchains.py and tests/test_layouts.py build their homes and machines from.
+# What tests/host/plan/test_toolchains.py and tests/host/plan/test_layouts.py build their homes and machines from.
 # Debian 12 packages neither rustup nor pyenv. They are copied from the caller's own, or else
 # unpacked from Debian 13.
 set -eu
