@@ -19,4 +19,4 @@ check-local: all
 
 installcheck-local: all
 	@export CORDON_TEST_PROGRAM='$(bindir)/cordon'; $(RUN_PYTEST) tests/test_installed.py \
-	    tests/test_agent_repair.py::test_wrong_fix_then_right_fix_then_apply
+	    tests/agent/loop/test_agent_repair.py::test_wrong_fix_then_right_fix_then_apply
