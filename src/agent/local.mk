@@ -55,9 +55,9 @@ nobase_dist_pkgdata_DATA += \
 	data/failures.json \
 	data/manifests.json \
 	data/roles.json \
-	prompts/agent.txt \
-	prompts/mcp.json \
-	prompts/tools.json
+	data/prompts/agent.txt \
+	data/prompts/mcp.json \
+	data/prompts/tools.json
 
 UNIT_TESTS += tests/unit/agent_text
 dist_man_MANS += man/cordon-agent.1

@@ -30,9 +30,9 @@ cordon_tool_LDADD = libcordon.a $(CJSON_LIBS) $(PCRE2_LIBS) $(TREE_SITTER_LIBS) 
 EXTRA_DIST += build-aux/build-grammars
 
 nobase_dist_pkgdata_DATA += \
-	queries/c.scm queries/cpp.scm queries/go.scm queries/java.scm queries/javascript.scm \
-	queries/javascript-only.scm queries/python.scm queries/rust.scm queries/typescript.scm \
-	queries/stop-words.txt
+	data/queries/c.scm data/queries/cpp.scm data/queries/go.scm data/queries/java.scm data/queries/javascript.scm \
+	data/queries/javascript-only.scm data/queries/python.scm data/queries/rust.scm data/queries/typescript.scm \
+	data/queries/stop-words.txt
 
 cordon_SOURCES += src/cli/map.c
 

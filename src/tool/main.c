@@ -136,7 +136,7 @@ static int answer(const struct options *options, struct index_settings *settings
 
 static int run(const struct options *options, bool jailed, struct error *err)
 {
-    AUTO_FREE char *queries = jailed ? xstrdup(SANDBOX_TOOL_QUERIES) : install_data("queries");
+    AUTO_FREE char *queries = jailed ? xstrdup(SANDBOX_TOOL_QUERIES) : install_data("data/queries");
     AUTO_FREE char *grammars = options->grammars ? xstrdup(options->grammars)
                                : jailed          ? xstrdup(SANDBOX_TOOL_GRAMMARS)
                                                  : install_grammars();

@@ -24,7 +24,7 @@ SHELLS = {
 
 
 def offered(folder, shell, line):
-    env = {"FILES": str(SOURCE / "completions"), "LINE": f"cordon {line}"}
+    env = {"FILES": str(SOURCE / "data/completions"), "LINE": f"cordon {line}"}
     env["PATH"] = f"{CORDON.parent}:{folder.env['PATH']}"
     return set(folder.host(shell, "-c", SHELLS[shell], env=env).stdout.split())
 

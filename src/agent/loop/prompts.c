@@ -3,7 +3,7 @@
 #include "common/base/install.h"
 #include "common/base/text.h"
 
-#define FILE_NAME "prompts/agent.txt"
+#define FILE_NAME "data/prompts/agent.txt"
 
 static const char *const names[PROMPT_COUNT] = {
     [PROMPT_SYSTEM] = "system",

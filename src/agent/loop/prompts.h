@@ -1,4 +1,4 @@
-/* The words that the agent says to a model: the named sections of prompts/agent.txt. */
+/* The words that the agent says to a model: the named sections of data/prompts/agent.txt. */
 #pragma once
 
 #include "common/base/buf.h"

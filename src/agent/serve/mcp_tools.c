@@ -9,7 +9,7 @@
 
 #include <errno.h>
 
-#define DEFINITIONS "prompts/mcp.json"
+#define DEFINITIONS "data/prompts/mcp.json"
 
 enum { MAX_DIFF = 4 * TOOLBOX_MAX_ANSWER, DIFF_TIMEOUT_MS = 120 * 1000 };
 

@@ -9,7 +9,7 @@
 
 #include <fcntl.h>
 
-#define DEFINITIONS "prompts/tools.json"
+#define DEFINITIONS "data/prompts/tools.json"
 
 enum { DEFAULT_TIMEOUT_S = 120, MAX_TIMEOUT_S = 3600, LABEL_BYTES = 120 };
 

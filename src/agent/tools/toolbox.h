@@ -1,5 +1,5 @@
 /* The tools that a model may call, and a jail on a box to carry them out in. It needs no model: the
- * agent and the MCP server share it. The definitions are in prompts/tools.json. */
+ * agent and the MCP server share it. The definitions are in data/prompts/tools.json. */
 #pragma once
 
 #include "agent/tools/runner.h"

@@ -96,7 +96,7 @@ static int add_tools(struct sandbox *sandbox, struct error *err)
     if (fs_make_folders(AT_FDCWD, cache, 0700, err) < 0)
         return -1;
     show_if_present(&sandbox->plan, SANDBOX_TOOL, TAKE(tool));
-    show_if_present(&sandbox->plan, SANDBOX_TOOL_QUERIES, install_data("queries"));
+    show_if_present(&sandbox->plan, SANDBOX_TOOL_QUERIES, install_data("data/queries"));
     show_if_present(&sandbox->plan, SANDBOX_TOOL_GRAMMARS, install_grammars());
     jail_plan_add(&sandbox->plan, JAIL_MOUNT_WRITABLE, SANDBOX_TOOL_CACHE, cache);
     return 0;
