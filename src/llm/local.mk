@@ -32,7 +32,7 @@ llm_driver_SOURCES = tests/programs/llm_driver.c
 llm_driver_LDADD = libcordon.a $(CJSON_LIBS) $(CURL_LIBS)
 
 dist_doc_DATA += docs/providers.md
-EXTRA_DIST += bootstrap build-aux/run-demo demo/dates.py demo/test_dates.py
+EXTRA_DIST += bootstrap build-aux/run-demo examples/demo/dates.py examples/demo/test_dates.py
 
 # Needs a real model: see docs/providers.md.
 .PHONY: quixbugs
