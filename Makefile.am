@@ -11,22 +11,56 @@ AM_CFLAGS = -std=gnu11 $(WARNINGS)
 AM_LDFLAGS = -Wl,--as-needed -Wl,-z,now
 ARFLAGS = cr
 
-# Every module goes into one archive. A program takes from it what it calls, and names only the
-# libraries that it is meant to load, so a call across that line fails to link.
-noinst_LIBRARIES = libcordon.a
-libcordon_a_SOURCES =
-SANDBOX_LIBS = libcordon.a $(CAP_LIBS) $(SECCOMP_LIBS) $(CJSON_LIBS)
+# A program links its own folder, the shared archives that it may use, and only the libraries that
+# it is meant to load, so a call across those lines fails to link. The programs' own archives are
+# there for the unit tests and the fuzzers.
+noinst_LIBRARIES = libcommon.a libhost.a libreview.a libagent.a libproxy.a libtool.a
+libcommon_a_SOURCES =
+libhost_a_SOURCES =
+libreview_a_SOURCES =
+libagent_a_SOURCES =
+libproxy_a_SOURCES =
+libtool_a_SOURCES =
+HOST_LIBS = libhost.a libcommon.a $(CAP_LIBS) $(SECCOMP_LIBS) $(CJSON_LIBS)
 
 bin_PROGRAMS = cordon
 cordon_SOURCES =
-cordon_LDADD = $(SANDBOX_LIBS)
+cordon_LDADD = $(HOST_LIBS)
 
-pkglibexec_PROGRAMS =
-noinst_PROGRAMS =
+pkglibexec_PROGRAMS = cordon-review cordon-agent cordon-net cordon-init cordon-tool
+cordon_review_SOURCES = src/review/main.c
+cordon_review_LDADD = libreview.a $(HOST_LIBS) $(GIT2_LIBS) $(ZLIB_LIBS)
+cordon_agent_SOURCES = src/agent/main.c
+cordon_agent_LDADD = libagent.a $(HOST_LIBS) $(CURL_LIBS) $(PCRE2_LIBS) -lm
+cordon_net_SOURCES = src/proxy/main.c
+cordon_net_LDADD = libproxy.a libcommon.a $(CURL_LIBS) $(CJSON_LIBS)
+cordon_init_SOURCES =
+cordon_init_LDADD = libcommon.a $(CAP_LIBS)
+cordon_tool_SOURCES = src/tool/main.c
+cordon_tool_LDADD = libtool.a libcommon.a $(CJSON_LIBS) $(PCRE2_LIBS) $(TREE_SITTER_LIBS) -lm
+
 nobase_dist_pkgdata_DATA =
 dist_man_MANS =
-dist_doc_DATA = README.md docs/packaging.md CONTRIBUTING.md
-EXTRA_DIST = LICENSE .clang-format .clang-tidy build-aux/lint
+dist_doc_DATA = \
+	README.md \
+	CONTRIBUTING.md \
+	docs/agent.md \
+	docs/architecture.md \
+	docs/ci.md \
+	docs/format.md \
+	docs/guests.md \
+	docs/limits.md \
+	docs/map.md \
+	docs/network.md \
+	docs/packaging.md \
+	docs/performance.md \
+	docs/providers.md \
+	docs/review.md \
+	docs/seccomp.md \
+	docs/security.md \
+	docs/tools.md
+EXTRA_DIST = LICENSE .clang-format .clang-tidy bootstrap build-aux/lint build-aux/run-demo
+EXTRA_DIST += examples/demo/dates.py examples/demo/test_dates.py
 EXTRA_DIST += debian/changelog debian/control debian/copyright debian/cordon.postinst \
 	debian/cordon.postrm debian/cordon.triggers debian/cordon.lintian-overrides debian/rules \
 	debian/source/format
@@ -59,17 +93,11 @@ print-lint-flags:
 include tests/local.mk
 include tests/fuzz/local.mk
 include bench/local.mk
-include src/base/local.mk
-include src/policy/local.mk
-include src/box/local.mk
-include src/jail/plan.mk
-include src/jail/guards.mk
-include src/jail/local.mk
-include src/sandbox/local.mk
-include src/net/local.mk
-include src/review/local.mk
-include src/files/local.mk
-include src/index/local.mk
-include src/llm/local.mk
-include src/agent/local.mk
+include src/common/local.mk
+include src/host/local.mk
 include src/cli/local.mk
+include src/review/local.mk
+include src/agent/local.mk
+include src/proxy/local.mk
+include src/init/local.mk
+include src/tool/local.mk

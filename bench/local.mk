@@ -14,9 +14,12 @@ EXTRA_DIST += \
 	bench/status.py \
 	bench/timing.py
 
-dist_doc_DATA += docs/performance.md
-
 # make bench ROWS='start agent' BENCH_FLAGS='--mini VENV'; bench/run.py --help lists both.
 .PHONY: bench
 bench: all
 	PYTHONDONTWRITEBYTECODE=1 $(srcdir)/bench/run.py --cordon ./cordon $(BENCH_FLAGS) $(ROWS)
+
+# Needs a real model: see docs/providers.md.
+.PHONY: quixbugs
+quixbugs: all
+	$(srcdir)/bench/quixbugs.py '$(QUIXBUGS)' --cordon ./cordon $(QUIXBUGS_FLAGS)

@@ -1,7 +1,14 @@
-# tests/NAME.py drives the built programs; tests/unit/NAME.c tests pure logic.
+# The folders mirror those of src. test_*.py drives the built programs; unit_*.c tests pure logic.
 UNIT_TESTS =
-LDADD = $(SANDBOX_LIBS) $(CURL_LIBS) $(PCRE2_LIBS) $(GIT2_LIBS) $(TREE_SITTER_LIBS) \
-	$(ZLIB_LIBS) $(CMOCKA_LIBS) -lm
+LDADD = $(cordon_review_LDADD) $(cordon_agent_LDADD) $(cordon_net_LDADD) $(cordon_tool_LDADD) \
+	$(CMOCKA_LIBS)
+
+# Beside the other programs, so that they find the data files as those do.
+noinst_PROGRAMS = jail-driver llm-driver
+jail_driver_SOURCES = tests/programs/jail_driver.c
+jail_driver_LDADD = $(HOST_LIBS)
+llm_driver_SOURCES = tests/programs/llm_driver.c
+llm_driver_LDADD = $(cordon_agent_LDADD)
 
 check_PROGRAMS =
 if HAVE_CMOCKA
@@ -20,3 +27,11 @@ check-local: all
 installcheck-local: all
 	@export CORDON_TEST_PROGRAM='$(bindir)/cordon'; $(RUN_PYTEST) tests/test_installed.py \
 	    tests/agent/loop/test_agent_repair.py::test_wrong_fix_then_right_fix_then_apply
+
+.PHONY: check-vm bench-vm check-cpython
+check-vm: all
+	$(srcdir)/tests/vm/run check
+bench-vm: all
+	$(srcdir)/tests/vm/run bench
+check-cpython: all
+	$(srcdir)/tests/cpython-suite ./cordon

@@ -1,8 +1,8 @@
-#include "common/base/interrupt.h"
+#include "agent/options.h"
 #include "agent/verify/outcome.h"
 #include "common/base/fs.h"
+#include "common/base/interrupt.h"
 #include "common/base/text.h"
-#include "agent/options.h"
 #include "host/options/jail_options.h"
 #include "host/options/open_box.h"
 

@@ -1,10 +1,10 @@
 #include "agent/batch/batch.h"
 #include "agent/batch/report.h"
+#include "agent/options.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "agent/options.h"
 #include "host/options/jail_options.h"
 #include "host/options/print.h"
 

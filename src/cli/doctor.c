@@ -1,14 +1,14 @@
 #include "cli/doctor.h"
 
 #include "common/base/fs.h"
+#include "common/base/kernel.h"
 #include "common/base/text.h"
 #include "host/box/store.h"
+#include "host/jail/diagnose/facts.h"
+#include "host/jail/limits/limits.h"
+#include "host/jail/seccomp/filter.h"
 #include "host/options/jail_options.h"
 #include "host/options/open_box.h"
-#include "host/jail/diagnose/facts.h"
-#include "host/jail/seccomp/filter.h"
-#include "common/base/kernel.h"
-#include "host/jail/limits/limits.h"
 
 #include <stdio.h>
 #include <sys/utsname.h>

@@ -3,10 +3,11 @@
 #include "cli/doctor.h"
 
 #include "common/base/fs.h"
+#include "common/base/kernel.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "host/jail/ns/jail.h"
-#include "common/base/kernel.h"
+#include "host/plan/make.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -4,9 +4,9 @@
 #include "common/base/fs.h"
 #include "common/base/remark.h"
 #include "common/base/units.h"
+#include "host/egress/network.h"
 #include "host/options/jail_options.h"
 #include "host/options/open_box.h"
-#include "host/egress/network.h"
 #include "host/sandbox/sandbox.h"
 
 #include <signal.h>

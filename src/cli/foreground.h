@@ -1,8 +1,8 @@
 /* What `run` and `shell` share: one command in a box's jail, on cordon's own standard streams. */
 #pragma once
 
-#include "host/options/cli.h"
 #include "host/jail/ns/jail.h"
+#include "host/options/cli.h"
 
 extern const struct cli_option cli_foreground_options[];
 

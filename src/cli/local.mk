@@ -1,32 +1,48 @@
-libcordon_a_SOURCES += \
-	src/host/options/cli.c src/host/options/cli.h \
-	src/host/options/open_box.c src/host/options/open_box.h \
-	src/host/options/print.c src/host/options/print.h
-
 cordon_SOURCES += \
-	src/cli/main.c \
-	src/cli/discard.c \
-	src/cli/fork.c \
-	src/cli/gc.c \
-	src/cli/list.c \
-	src/cli/log.c \
-	src/cli/rollback.c \
-	src/cli/snapshot.c
+	%D%/discard.c \
+	%D%/doctor.c %D%/doctor.h \
+	%D%/doctor_apparmor.c \
+	%D%/doctor_jail.c \
+	%D%/doctor_parsers.c \
+	%D%/foreground.c %D%/foreground.h \
+	%D%/fork.c \
+	%D%/gc.c \
+	%D%/list.c \
+	%D%/log.c \
+	%D%/log_network.c %D%/log_network.h \
+	%D%/main.c \
+	%D%/map.c \
+	%D%/policy.c \
+	%D%/policy_report.c %D%/policy_report.h \
+	%D%/rollback.c \
+	%D%/run.c \
+	%D%/shell.c \
+	%D%/snapshot.c
 
+dist_man_MANS += man/cordon.1
 dist_man_MANS += \
-	man/cordon.1 \
-	man/cordon-batch.1 \
 	man/cordon-discard.1 \
+	man/cordon-doctor.1 \
 	man/cordon-fork.1 \
 	man/cordon-gc.1 \
 	man/cordon-list.1 \
 	man/cordon-log.1 \
-	man/cordon-mcp.1 \
+	man/cordon-map.1 \
+	man/cordon-policy.1 \
 	man/cordon-rollback.1 \
+	man/cordon-run.1 \
+	man/cordon-shell.1 \
 	man/cordon-snapshot.1
 
-nobase_dist_doc_DATA = examples/batch.sbatch
-dist_doc_DATA += docs/architecture.md docs/format.md
+nobase_dist_pkgdata_DATA += data/apparmor.in
+
+# The profile for the installed paths, ready to be copied to /etc/apparmor.d.
+apparmordir = $(pkgdatadir)
+apparmor_DATA = cordon-apparmor
+CLEANFILES += cordon-apparmor
+cordon-apparmor: data/apparmor.in Makefile
+	$(AM_V_GEN)sed 's|[@]bindir@|$(bindir)|; s|[@]pkglibexecdir@|$(pkglibexecdir)|' \
+	    $(srcdir)/data/apparmor.in >$@
 
 bashcompletiondir = $(datadir)/bash-completion/completions
 zshcompletiondir = $(datadir)/zsh/site-functions

@@ -1,6 +1,6 @@
+#include "cli/log_network.h"
 #include "common/base/text.h"
 #include "host/box/history.h"
-#include "cli/log_network.h"
 #include "host/options/open_box.h"
 #include "host/options/print.h"
 

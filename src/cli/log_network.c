@@ -2,9 +2,9 @@
 
 #include "common/base/fs.h"
 #include "common/base/text.h"
-#include "host/options/print.h"
-#include "common/netrules/rule.h"
 #include "common/netrules/protocol.h"
+#include "common/netrules/rule.h"
+#include "host/options/print.h"
 
 #include <errno.h>
 #include <fcntl.h>

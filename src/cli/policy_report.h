@@ -1,7 +1,7 @@
 /* What `cordon policy show` prints. The value of a variable with a secret's name is left out. */
 #pragma once
 
-#include "common/wire/plan.h"
+#include "host/plan/make.h"
 
 /* The caller frees the result. */
 cJSON *cli_policy_json(const struct policy *policy, const struct jail_plan *plan);

@@ -1,5 +1,5 @@
-#include "common/base/text.h"
 #include "cli/foreground.h"
+#include "common/base/text.h"
 #include "host/options/jail_options.h"
 
 static int run(const struct cli_args *args, struct error *err)

@@ -1,5 +1,5 @@
-#include "common/base/text.h"
 #include "cli/foreground.h"
+#include "common/base/text.h"
 #include "host/options/jail_options.h"
 
 #include <pwd.h>

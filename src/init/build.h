@@ -1,8 +1,9 @@
 /* What the parts of init that carry out a plan share while they do. */
 #pragma once
 
-#include "host/jail/diagnose/diagnose.h"
-#include "host/jail/ns/jail.h"
+#include "common/base/error.h"
+#include "common/wire/plan.h"
+#include "common/wire/step.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -6,6 +6,8 @@
 #include "init/root.h"
 #include "init/spawn.h"
 
+#include <sys/resource.h>
+
 /* A descriptor that init attends to until it hangs up. */
 struct init_source {
     int fd;

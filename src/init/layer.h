@@ -1,6 +1,7 @@
 /* The layer that is generated for a volume each time that it is mounted. */
 #pragma once
 
+#include "common/base/error.h"
 #include "common/wire/plan.h"
 
 struct layer {

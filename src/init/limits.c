@@ -1,11 +1,12 @@
-/* The part of the limits that runs inside the jail. */
-#include "host/jail/limits/limits.h"
+#include "init/limits.h"
 
+#include "common/base/error.h"
 #include "common/base/kernel.h"
 
 #include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>

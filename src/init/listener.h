@@ -3,7 +3,7 @@
  * init does nothing here that the command could not do itself. */
 #pragma once
 
-#include "host/jail/seccomp/filter.h"
+#include "common/wire/bpf.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

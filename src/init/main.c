@@ -3,9 +3,9 @@
  * memory or environment. It installs no signal handler, so no signal from a command reaches it. */
 #include "common/base/clock.h"
 #include "common/base/fd.h"
+#include "common/base/kernel.h"
 #include "init/init.h"
 #include "init/procs.h"
-#include "common/base/kernel.h"
 
 #include <errno.h>
 #include <fcntl.h>

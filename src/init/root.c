@@ -1,10 +1,10 @@
 #include "init/root.h"
 
 #include "common/base/fs.h"
+#include "common/base/mounts.h"
 #include "common/base/path.h"
 #include "init/build.h"
 #include "init/layer.h"
-#include "common/base/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,8 +3,9 @@
  * the tree anew from there each time that the layers change. */
 #pragma once
 
-#include "host/jail/diagnose/diagnose.h"
-#include "host/jail/ns/jail.h"
+#include "common/base/error.h"
+#include "common/wire/plan.h"
+#include "common/wire/step.h"
 
 struct root {
     const struct jail_plan *plan;

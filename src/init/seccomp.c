@@ -1,5 +1,4 @@
-/* The part of the filter that runs inside the jail. It needs no library. */
-#include "host/jail/seccomp/parts.h"
+#include "init/seccomp.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -20,20 +19,9 @@ static const uint32_t renames[] = {
     SYS_renameat2,
 };
 
-void filter_free(struct filter *filter)
-{
-    buf_free(&filter->program);
-}
-
 static bool is_allow(uint32_t action)
 {
     return action == SECCOMP_RET_ALLOW;
-}
-
-/* An errno of 0 feigns success, which is no refusal. */
-static int errno_of(uint32_t action)
-{
-    return (action & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ERRNO ? action & SECCOMP_RET_DATA : 0;
 }
 
 static void notify_renames(struct buf *program)
@@ -50,7 +38,7 @@ static void notify_refusals(struct buf *program)
 {
     struct sock_filter *steps = (void *)program->data;
     for (size_t i = 0; i < filter_length(program); i++)
-        if (steps[i].code == (BPF_RET | BPF_K) && errno_of(steps[i].k))
+        if (steps[i].code == (BPF_RET | BPF_K) && filter_errno(steps[i].k))
             steps[i].k = SECCOMP_RET_USER_NOTIF;
 }
 
@@ -82,9 +70,4 @@ int filter_install(const struct filter *filter, int notify, int *listener)
         return -1;
     *listener = fd;
     return 0;
-}
-
-int filter_refusal(const struct filter *filter, const struct seccomp_data *call)
-{
-    return errno_of(filter_run(&filter->program, call));
 }

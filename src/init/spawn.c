@@ -1,6 +1,8 @@
 #include "init/spawn.h"
 
 #include "common/base/fd.h"
+#include "init/limits.h"
+#include "init/seccomp.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,9 @@
 /* From init to a command: the steps by which a child gives up all that init has. */
 #pragma once
 
-#include "host/jail/diagnose/diagnose.h"
+#include "common/base/error.h"
 #include "common/wire/setup.h"
+#include "common/wire/step.h"
 
 struct spawn_context {
     const struct setup *setup;

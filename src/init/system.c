@@ -1,8 +1,8 @@
 /* The jail's own /proc and /dev. */
 #include "common/base/fs.h"
+#include "common/base/mounts.h"
 #include "common/base/path.h"
 #include "init/build.h"
-#include "common/base/mounts.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,11 +1,11 @@
 /* Mounting a volume: an overlay of the box's layers, a generated layer and the host's folder. */
 #include "common/base/cpu.h"
 #include "common/base/fs.h"
+#include "common/base/mounts.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "init/build.h"
 #include "init/layer.h"
-#include "common/base/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "proxy/dns.h"
 
-#include "proxy/reader.h"
 #include "common/netrules/rule.h"
+#include "proxy/reader.h"
 
 enum { HEADER_LEN = 12, REPLY_OR_OPCODE = 0xf800, LABEL_MAX = 63, TYPE_A = 1, CLASS_IN = 1 };
 

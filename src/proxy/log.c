@@ -2,8 +2,8 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/netrules/rule.h"
 #include "common/netrules/protocol.h"
+#include "common/netrules/rule.h"
 
 #include <fcntl.h>
 #include <pthread.h>

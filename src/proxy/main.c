@@ -1,7 +1,7 @@
 /* cordon-net serves one jail's network rules. Only cordon starts it: see network_protocol.h. */
 #include "common/base/fd.h"
-#include "proxy/config.h"
 #include "common/netrules/protocol.h"
+#include "proxy/config.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,12 +2,12 @@
 
 #include "common/base/fd.h"
 #include "common/base/text.h"
+#include "common/netrules/protocol.h"
 #include "proxy/address.h"
 #include "proxy/dial.h"
 #include "proxy/dns.h"
 #include "proxy/proxy.h"
 #include "proxy/thread.h"
-#include "common/netrules/protocol.h"
 
 #include <poll.h>
 

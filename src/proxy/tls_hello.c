@@ -1,8 +1,8 @@
 #include "proxy/tls_hello.h"
 
 #include "common/base/buf.h"
-#include "proxy/reader.h"
 #include "common/netrules/rule.h"
+#include "proxy/reader.h"
 
 enum {
     RECORD_FIRST = 20,

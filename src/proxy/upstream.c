@@ -2,10 +2,10 @@
 
 #include "common/base/fs.h"
 #include "common/base/text.h"
+#include "common/netrules/rule.h"
 #include "proxy/address.h"
 #include "proxy/stream.h"
 #include "proxy/thread.h"
-#include "common/netrules/rule.h"
 
 #include <errno.h>
 #include <fcntl.h>

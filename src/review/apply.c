@@ -4,11 +4,11 @@
 #include "host/box/store.h"
 #include "host/options/open_box.h"
 #include "host/options/print.h"
-#include "review/options.h"
+#include "review/apply/uncommitted.h"
 #include "review/commits/branch.h"
 #include "review/commits/commits.h"
+#include "review/options.h"
 #include "review/show/summary.h"
-#include "review/apply/uncommitted.h"
 
 #include <errno.h>
 #include <unistd.h>

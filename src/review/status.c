@@ -2,8 +2,8 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "host/options/print.h"
-#include "review/options.h"
 #include "review/commits/commits.h"
+#include "review/options.h"
 #include "review/show/summary.h"
 
 #include <unistd.h>

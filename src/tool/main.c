@@ -11,9 +11,9 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "common/wire/tool.h"
 #include "tool/files/search.h"
 #include "tool/index/tools.h"
-#include "host/sandbox/sandbox.h"
 
 #include <getopt.h>
 #include <signal.h>

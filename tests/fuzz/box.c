@@ -1,10 +1,10 @@
 /* A box's metadata: a line of its journal, and the indexes of its layers with form feeds between
  * them. */
 #include "common/base/path.h"
-#include "host/box/fold.h"
 #include "common/git/diff.h"
-#include "host/box/journal.h"
 #include "fuzz.h"
+#include "host/box/fold.h"
+#include "host/box/journal.h"
 
 /* Review goes by these: the order, and that no path can lead out or lacks its parent. */
 static void check_view(const struct box_view *view)

@@ -1,6 +1,6 @@
 /* Tool calls that a model printed as text. */
-#include "fuzz.h"
 #include "agent/llm/printed.h"
+#include "fuzz.h"
 
 static const char TOOLS[] =
     "[{\"name\":\"view\",\"parameters\":{\"properties\":{\"path\":{\"type\":\"string\"},"

@@ -1,8 +1,8 @@
 /* The channel between a jail and the host. */
 #include "common/wire/channel.h"
 #include "common/base/fd.h"
-#include "fuzz.h"
 #include "common/wire/setup.h"
+#include "fuzz.h"
 
 #include <sys/resource.h>
 #include <sys/socket.h>

@@ -3,7 +3,7 @@ FUZZ_TARGETS = box calls channel mcp patch policy proxy stream
 FUZZ_FLAGS = -seed=1 -runs=20000
 
 FUZZ_BUILT = $(FUZZ_TARGETS:%=tests/fuzz/%)
-$(FUZZ_BUILT): tests/fuzz/%: tests/fuzz/%.c tests/fuzz/fuzz.h libcordon.a
+$(FUZZ_BUILT): tests/fuzz/%: tests/fuzz/%.c tests/fuzz/fuzz.h $(noinst_LIBRARIES)
 	@$(MKDIR_P) tests/fuzz
 	$(AM_V_CCLD)$(COMPILE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $< $(LDADD) $(LIBS)
 

@@ -1,6 +1,6 @@
 /* A model's patch, and the file that it is applied to, with a form feed between them. */
-#include "tool/files/hunks.h"
 #include "fuzz.h"
+#include "tool/files/hunks.h"
 
 static void fuzz(const char *bytes, size_t len)
 {

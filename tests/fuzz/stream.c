@@ -1,7 +1,7 @@
 /* A model server's reply, in each wire format. How it is split must make no difference. */
 #include "agent/llm/stream.h"
-#include "fuzz.h"
 #include "agent/llm/format.h"
+#include "fuzz.h"
 
 static void replay(struct llm_turn *turn)
 {

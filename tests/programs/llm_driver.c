@@ -1,8 +1,8 @@
 /* Drives src/llm for the conformance tests, with no jail and no agent in the way. Each line on
  * stdin is a JSON object that names one operation; what happens is printed as JSON Lines. */
+#include "agent/llm/llm.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "agent/llm/llm.h"
 
 #include <stdio.h>
 #include <unistd.h>

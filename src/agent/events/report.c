@@ -1,8 +1,8 @@
 #include "agent/events/report.h"
 
 #include "agent/events/display.h"
-#include "common/base/interrupt.h"
 #include "common/base/fd.h"
+#include "common/base/interrupt.h"
 #include "common/base/text.h"
 
 struct report report_open(int fd, bool json)

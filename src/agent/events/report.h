@@ -2,8 +2,8 @@
  * either printed as it is or shown for people. docs/agent.md lists the events. */
 #pragma once
 
-#include "common/base/json.h"
 #include "agent/llm/llm.h"
+#include "common/base/json.h"
 
 struct report {
     const struct llm *llm; /* whose key is blanked in every event, or NULL */

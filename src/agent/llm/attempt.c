@@ -1,9 +1,9 @@
 #include "agent/llm/attempt.h"
 
+#include "agent/llm/printed.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "agent/llm/printed.h"
 
 #include <ctype.h>
 

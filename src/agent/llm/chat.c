@@ -1,8 +1,8 @@
 #include "agent/llm/chat.h"
 
+#include "agent/llm/describe.h"
 #include "common/base/fs.h"
 #include "common/base/text.h"
-#include "agent/llm/describe.h"
 
 enum { TOKENS_PER_MESSAGE = 5, ID_DIGITS = 16 };
 

@@ -1,8 +1,8 @@
 #include "agent/llm/describe.h"
 
+#include "agent/llm/arguments.h"
 #include "common/base/install.h"
 #include "common/base/text.h"
-#include "agent/llm/arguments.h"
 
 #define PROMPT "data/printed-calls.txt"
 #define GAP "{tools}\n"

@@ -1,10 +1,10 @@
 #include "agent/llm/models.h"
 
+#include "agent/llm/llm.h"
 #include "common/base/install.h"
 #include "common/base/path.h"
 #include "common/base/strv.h"
 #include "common/base/text.h"
-#include "agent/llm/llm.h"
 
 #include <errno.h>
 #include <fcntl.h>

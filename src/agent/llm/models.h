@@ -1,8 +1,8 @@
 /* What is known about models by name: data/models.json, under the user's own models.json. */
 #pragma once
 
-#include "common/base/json.h"
 #include "agent/llm/turn.h"
+#include "common/base/json.h"
 
 struct llm_models {
     cJSON *files[2]; /* the user's, which may be NULL, then the shipped one */

@@ -1,10 +1,10 @@
 #include "agent/llm/printed.h"
 
-#include "common/base/strv.h"
-#include "common/base/text.h"
 #include "agent/llm/arguments.h"
 #include "agent/llm/format.h"
 #include "agent/llm/python.h"
+#include "common/base/strv.h"
+#include "common/base/text.h"
 
 #include <ctype.h>
 

@@ -1,9 +1,9 @@
 #include "agent/llm/probe.h"
 
-#include "common/base/clock.h"
-#include "common/base/text.h"
 #include "agent/llm/client.h"
 #include "agent/llm/format.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 
 #include <poll.h>
 

@@ -1,7 +1,7 @@
 #include "agent/llm/provider.h"
 
-#include "common/base/text.h"
 #include "agent/llm/format.h"
+#include "common/base/text.h"
 
 #include <strings.h>
 

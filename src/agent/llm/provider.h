@@ -1,10 +1,10 @@
 /* The providers, their variables, and which of them the settings and the environment mean. */
 #pragma once
 
-#include "common/base/strv.h"
 #include "agent/llm/endpoint.h"
 #include "agent/llm/llm.h"
 #include "agent/llm/models.h"
+#include "common/base/strv.h"
 
 struct llm_provider {
     const char *name;

@@ -1,11 +1,11 @@
 /* Asking for a reply: what each way of failing leads to, and how a whole turn becomes a reply. */
+#include "agent/llm/arguments.h"
+#include "agent/llm/attempt.h"
+#include "agent/llm/printed.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "agent/llm/arguments.h"
-#include "agent/llm/attempt.h"
-#include "agent/llm/printed.h"
 
 #include <inttypes.h>
 #include <poll.h>

@@ -1,8 +1,8 @@
 #include "agent/llm/turn.h"
 
-#include "common/base/text.h"
 #include "agent/llm/arguments.h"
 #include "agent/llm/format.h"
+#include "common/base/text.h"
 
 void llm_turn_init(struct llm_turn *turn, const struct llm_format *format)
 {

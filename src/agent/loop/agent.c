@@ -1,9 +1,9 @@
 #include "agent/loop/agent.h"
 
 #include "agent/loop/attempts.h"
-#include "agent/verify/finish.h"
-#include "agent/tools/logs.h"
 #include "agent/loop/loop.h"
+#include "agent/tools/logs.h"
+#include "agent/verify/finish.h"
 #include "agent/verify/prepare.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/events/report.h"
-#include "host/box/box.h"
 #include "agent/llm/llm.h"
+#include "host/box/box.h"
 #include "host/policy/policy.h"
 
 enum { AGENT_MAX_TASK = 1 << 20 };

@@ -1,10 +1,10 @@
 #include "agent/loop/attempts.h"
 
-#include "agent/verify/finish.h"
-#include "common/base/interrupt.h"
 #include "agent/loop/loop.h"
+#include "agent/verify/finish.h"
 #include "agent/verify/prepare.h"
 #include "common/base/fs.h"
+#include "common/base/interrupt.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 

@@ -1,8 +1,8 @@
 #include "agent/loop/loop.h"
 
 #include "agent/loop/briefing.h"
-#include "common/base/interrupt.h"
 #include "agent/loop/recovery.h"
+#include "common/base/interrupt.h"
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"

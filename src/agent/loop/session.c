@@ -1,8 +1,8 @@
 #include "agent/loop/session.h"
 
-#include "common/base/interrupt.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"
+#include "common/base/interrupt.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/base/units.h"

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "agent/loop/agent.h"
-#include "agent/verify/outcome.h"
-#include "agent/verify/patch.h"
 #include "agent/loop/progress.h"
 #include "agent/loop/prompts.h"
-#include "agent/tools/toolbox.h"
 #include "agent/loop/transcript.h"
+#include "agent/tools/toolbox.h"
+#include "agent/verify/outcome.h"
+#include "agent/verify/patch.h"
 
 /* What cordon found when it last ran the checks. */
 struct verdict {

@@ -1,8 +1,8 @@
 #include "agent/tools/arguments.h"
 
+#include "agent/llm/arguments.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "agent/llm/arguments.h"
 
 #include <strings.h>
 

@@ -1,7 +1,7 @@
 #include "agent/tools/failures.h"
 
-#include "common/base/data.h"
 #include "agent/tools/pattern.h"
+#include "common/base/data.h"
 #include "common/base/table.h"
 #include "common/base/units.h"
 

@@ -1,9 +1,9 @@
 #include "agent/tools/toolbox.h"
 
 #include "agent/tools/arguments.h"
-#include "common/base/data.h"
 #include "agent/tools/excerpts.h"
 #include "agent/tools/logs.h"
+#include "common/base/data.h"
 #include "common/base/fs.h"
 #include "common/base/text.h"
 

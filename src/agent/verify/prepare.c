@@ -1,8 +1,8 @@
 #include "agent/verify/prepare.h"
 
+#include "agent/verify/check_run.h"
 #include "agent/verify/detect.h"
 #include "agent/verify/scripts.h"
-#include "agent/verify/check_run.h"
 #include "common/base/text.h"
 
 enum { MAX_NAMES = 8 << 20 };

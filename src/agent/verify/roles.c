@@ -1,7 +1,7 @@
 #include "agent/verify/roles.h"
 
-#include "common/base/data.h"
 #include "agent/tools/pattern.h"
+#include "common/base/data.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 

@@ -1,7 +1,7 @@
 #include "agent/verify/scripts.h"
 
-#include "common/base/data.h"
 #include "agent/verify/shell_words.h"
+#include "common/base/data.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 

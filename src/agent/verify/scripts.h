@@ -3,8 +3,8 @@
  * output is compared with something is what the check looks at, and no part of it. */
 #pragma once
 
-#include "agent/verify/roles.h"
 #include "agent/tools/runner.h"
+#include "agent/verify/roles.h"
 
 /* Adds to the task's `scripts`, `targets` and `named` for its set-up and checks. It may run `make
  * -n`, so the sandbox should be a throwaway's. */

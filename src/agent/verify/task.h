@@ -2,9 +2,9 @@
  * the latest task; agent/ID holds its state.json and transcript.jsonl. */
 #pragma once
 
+#include "agent/llm/llm.h"
 #include "agent/tools/failures.h"
 #include "host/box/box.h"
-#include "agent/llm/llm.h"
 
 enum { TASK_MAX_ATTEMPTS = 16 };
 

@@ -1,8 +1,8 @@
 #include "agent/verify/verify.h"
 
 #include "agent/tools/excerpts.h"
-#include "agent/verify/prepare.h"
 #include "agent/verify/check_run.h"
+#include "agent/verify/prepare.h"
 #include "common/base/text.h"
 
 #include <inttypes.h>

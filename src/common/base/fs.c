@@ -87,6 +87,20 @@ int fs_read_file(int dir, const char *path, size_t max, struct buf *out, struct 
     return error_sys(err, "cannot read %s", path);
 }
 
+int fs_read_regular(const char *path, struct buf *out, struct stat *st)
+{
+    struct stat own;
+    st = st ? st : &own;
+    if (stat(path, st) < 0)
+        return -1;
+    if (!S_ISREG(st->st_mode)) {
+        errno = EINVAL;
+        return -1;
+    }
+    AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return fd < 0 ? -1 : fd_read_all(fd, out, FS_REGULAR_MAX);
+}
+
 static int sync_folder(int dir, const char *path)
 {
     AUTO_FD fd = openat(dir, *path ? path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -24,6 +24,11 @@ char *fs_read_link(int dir, const char *name);
 /* Adds the file's content to `out`. More than `max` bytes is an error with code EFBIG. */
 int fs_read_file(int dir, const char *path, size_t max, struct buf *out, struct error *err);
 
+/* The same for a settings file of another program, which must be a regular file. Returns -1 and
+ * sets errno: EFBIG past FS_REGULAR_MAX. `st` may be NULL. */
+enum { FS_REGULAR_MAX = 4 << 20 };
+int fs_read_regular(const char *path, struct buf *out, struct stat *st);
+
 /* Replaces or creates a file by a rename, so that readers see all of the old or all of the new.
  * With `durable`, the new content has reached the disk on return. */
 int fs_replace_file(int dir, const char *path, const void *bytes, size_t len, mode_t mode,

@@ -1,7 +1,7 @@
 #include "common/git/config.h"
 
+#include "common/base/fs.h"
 #include "common/base/text.h"
-#include "host/plan/builder.h"
 
 #include <ctype.h>
 
@@ -120,7 +120,7 @@ void git_settings_parse(struct git_settings *settings, const char *text, size_t 
 void git_settings_read(struct git_settings *settings, const char *path)
 {
     AUTO_BUF text = {0};
-    if (plan_read_file(path, &text, NULL) == 0)
+    if (fs_read_regular(path, &text, NULL) == 0)
         git_settings_parse(settings, buf_str(&text), text.len);
 }
 

@@ -1,7 +1,11 @@
-/* Classic BPF: writing it, and running the part of it that cordon and libseccomp write. */
-#include "host/jail/seccomp/parts.h"
+#include "common/wire/bpf.h"
 
 #include <string.h>
+
+void filter_free(struct filter *filter)
+{
+    buf_free(&filter->program);
+}
 
 size_t filter_length(const struct buf *program)
 {
@@ -110,4 +114,14 @@ uint32_t filter_run(const struct buf *program, const struct seccomp_data *call)
         }
     }
     return SECCOMP_RET_KILL_PROCESS;
+}
+
+int filter_errno(uint32_t action)
+{
+    return (action & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ERRNO ? action & SECCOMP_RET_DATA : 0;
+}
+
+int filter_refusal(const struct filter *filter, const struct seccomp_data *call)
+{
+    return filter_errno(filter_run(&filter->program, call));
 }

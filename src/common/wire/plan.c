@@ -1,9 +1,7 @@
-/* A plan as a data structure. plan/make.c is where one is filled. */
 #include "common/wire/plan.h"
 
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "host/plan/builder.h"
 
 struct jail_mount *jail_plan_add(struct jail_plan *plan, enum jail_mount_kind kind,
                                  const char *target, const char *source)

@@ -1,20 +1,12 @@
-/* What a jail will hold, as data. Making a plan reads the host and changes nothing; jail_start()
- * carries it out. A plan owns everything that it points to. */
+/* What a jail will hold, as data. The host computes it and init carries it out.
+ * A plan owns everything that it points to. */
 #pragma once
 
 #include "common/base/buf.h"
-#include "host/policy/policy.h"
+#include "common/base/strv.h"
 
+#include <stdint.h>
 #include <sys/types.h>
-
-/* Where a jail is for. Paths are absolute and free of links. */
-struct jail_site {
-    const char *workspace;
-    const char *cwd;
-    const char *git_dir;    /* NULL outside a repository; else validated, and perhaps elsewhere */
-    const char *common_dir; /* differs from git_dir in a linked worktree */
-    const char *state_dir;  /* cordon's own state, which no jail may see */
-};
 
 /* One entry of the layer that is generated at each start, right above the host's folder. Missing
  * parents are made with the mode and times of the host's. */
@@ -74,14 +66,24 @@ struct jail_plan {
     char *cwd;
 };
 
-#define AUTO_JAIL_PLAN CLEANUP(jail_plan_free) struct jail_plan
+/* The layers of one volume, as paths relative to the store. They hold no comma, colon or backslash.
+ */
+struct jail_stack {
+    char *upper;
+    char *work;         /* exists; whatever an earlier mount left in it is the jail's to clear */
+    struct strv lowers; /* newest first; may be empty */
+};
 
-int jail_plan_make(const struct policy *policy, const struct jail_site *site, struct jail_plan *out,
-                   struct error *err);
+#define AUTO_JAIL_PLAN CLEANUP(jail_plan_free) struct jail_plan
 
 /* Adds a mount in its place in the order. The result is valid until the next addition. */
 struct jail_mount *jail_plan_add(struct jail_plan *plan, enum jail_mount_kind kind,
                                  const char *target, const char *source);
+void plan_add_volume(struct jail_plan *plan, const char *name, const char *target,
+                     const char *source);
+/* Adds or empties the shim for a real path below a volume's mount. */
+struct jail_shim *plan_add_shim(struct jail_plan *plan, const struct jail_mount *mount,
+                                const char *path);
 /* Sets or replaces a variable; a NULL value removes it. */
 void jail_plan_set_env(struct jail_plan *plan, const char *name, const char *value);
 /* NULL if unset. */
@@ -94,11 +96,5 @@ const struct jail_mount *jail_plan_mount_at(const struct jail_plan *plan, const 
  * else as a mount. It takes the place of one that was put there before. */
 void jail_plan_put_file(struct jail_plan *plan, const char *path, const struct buf *content,
                         mode_t mode);
-
-/* For after a command has failed. An overlay cannot change what belongs to another user or group,
- * and says only EOVERFLOW. Returns a remark that names such paths in the workspace and the fix, for
- * the caller to free; or NULL. It looks at a bounded number of paths, those near `cwd` first, and
- * at very few unless `thorough`. */
-char *jail_plan_explain_owners(const struct jail_plan *plan, bool thorough);
 
 void jail_plan_free(struct jail_plan *plan);

@@ -2,10 +2,17 @@
  * channel. Init starts from a fresh program image, so this is all that it ever knows. */
 #pragma once
 
+#include "common/wire/bpf.h"
 #include "common/wire/channel.h"
-#include "host/jail/seccomp/filter.h"
-#include "host/jail/ns/jail.h"
-#include "host/jail/limits/limits.h"
+#include "common/wire/plan.h"
+#include "common/wire/step.h"
+
+/* What a command's first process needs: plain data and one descriptor, which stays the limits'. */
+struct limits_entry {
+    int cgroup;         /* a folder, close-on-exec; or -1 */
+    uint64_t processes; /* for RLIMIT_NPROC; 0: none */
+    unsigned cpus;      /* how many CPUs to run on; 0: all */
+};
 
 /* The body of CHANNEL_SETUP, followed by the stacks. Its descriptors are only held: one that
  * becomes readable when the host's process ends, the lock and the commands' cgroup. Each may be

@@ -7,9 +7,9 @@
 #include "common/base/process.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "common/netrules/protocol.h"
 #include "host/egress/guests/guest.h"
 #include "host/egress/mirrors/mirror.h"
-#include "common/netrules/protocol.h"
 
 #include <errno.h>
 #include <fcntl.h>

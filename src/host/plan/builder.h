@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/table.h"
-#include "common/wire/plan.h"
+#include "host/plan/make.h"
 
 #include <sys/stat.h>
 
@@ -53,13 +53,6 @@ struct plan_draft {
     struct table indexes;     /* from a work tree to its struct plan_index */
 };
 
-/* plan.c */
-void plan_add_volume(struct jail_plan *plan, const char *name, const char *target,
-                     const char *source);
-/* Adds or empties the shim for a real path below a volume's mount. */
-struct jail_shim *plan_add_shim(struct jail_plan *plan, const struct jail_mount *mount,
-                                const char *path);
-
 /* paths.c. Functions that return `char *` give it to the caller. */
 
 /* Lists the host's home, which saves a system call for most of the paths in a policy. */
@@ -77,9 +70,6 @@ char *plan_resolve_parent(const struct plan_draft *draft, const char *path, stru
 bool plan_in_project(const struct plan_draft *draft, const char *path);
 /* The mount through which a real path of the host is seen, or NULL. */
 const struct jail_mount *plan_host_mount(const struct plan_draft *draft, const char *path);
-/* Reads a regular file. Returns -1 and sets errno: EFBIG past PLAN_FILE_MAX. `st` may be NULL. */
-enum { PLAN_FILE_MAX = 4 << 20 };
-int plan_read_file(const char *path, struct buf *out, struct stat *st);
 /* Reproduces the draft's links. */
 void plan_place_links(struct plan_draft *draft);
 

@@ -54,7 +54,7 @@ static int scrub_config(struct scrubber *scrubber, const char *path, int depth, 
         return 0;
     AUTO_BUF text = {0};
     AUTO_BUF clean = {0};
-    if (plan_read_file(real, &text, NULL) < 0) {
+    if (fs_read_regular(real, &text, NULL) < 0) {
         if (errno != EFBIG)
             return 0;
         error_set(err, "cannot take the credentials out of %s: it is larger than 4M", real);
@@ -205,7 +205,7 @@ static void carry_file(struct plan_draft *draft, struct git_settings *settings, 
         return;
     AUTO_FREE char *path = value ? locate(draft, "/", value) : path_join(own_folder, name);
     AUTO_BUF text = {0};
-    if (plan_read_file(path, &text, NULL) < 0)
+    if (fs_read_regular(path, &text, NULL) < 0)
         return;
     AUTO_FREE char *real = plan_resolve(draft, path, NULL);
     AUTO_FREE char *place = xasprintf("%s/.gitconfig.%s", home, name);

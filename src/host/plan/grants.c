@@ -2,9 +2,9 @@
 #include "host/plan/builder.h"
 
 #include "common/base/fs.h"
+#include "common/base/mounts.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "common/base/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -128,7 +128,7 @@ static int mount_writable_file(struct plan_draft *draft, const struct plan_grant
     if (grant->rank != PLAN_NAMED) {
         if (!plan_host_mount(draft, grant->path))
             jail_plan_add(draft->plan, JAIL_MOUNT_READ_ONLY, grant->path, grant->path);
-    } else if (in_home && plan_read_file(grant->path, &content, &st) == 0) {
+    } else if (in_home && fs_read_regular(grant->path, &content, &st) == 0) {
         jail_plan_put_file(draft->plan, grant->path, &content, st.st_mode & 0777);
     } else {
         error_usage(err,

@@ -1,6 +1,7 @@
 /* The jail's own account and resolver files. */
 #include "host/plan/builder.h"
 
+#include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 
@@ -51,7 +52,7 @@ static char *find_entry(const struct plan_draft *draft, const char *path, unsign
                         struct buf *others)
 {
     AUTO_BUF text = {0};
-    plan_read_file(path, &text, NULL);
+    fs_read_regular(path, &text, NULL);
     buf_add_char(&text, '\n');
     AUTO_FREE char *wanted = xasprintf("%u:", id);
     bool visible = plan_host_mount(draft, path) != NULL;

@@ -105,20 +105,6 @@ const struct jail_mount *plan_host_mount(const struct plan_draft *draft, const c
     return from_host ? mount : NULL;
 }
 
-int plan_read_file(const char *path, struct buf *out, struct stat *st)
-{
-    struct stat own;
-    st = st ? st : &own;
-    if (stat(path, st) < 0)
-        return -1;
-    if (!S_ISREG(st->st_mode)) {
-        errno = EINVAL;
-        return -1;
-    }
-    AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    return fd < 0 ? -1 : fd_read_all(fd, out, PLAN_FILE_MAX);
-}
-
 /* At the path or below it. */
 static bool has_shim(const struct jail_plan *plan, const struct jail_mount *mount, const char *path)
 {

@@ -1,6 +1,8 @@
 /* The settings of the user's tools: copied into the private home, and shown without credentials. */
 #include "host/plan/builder.h"
 
+#include "common/base/fs.h"
+
 #include "host/secrets/scrub.h"
 
 #include <errno.h>
@@ -10,7 +12,7 @@ static void copy_dotfile(struct plan_draft *draft, const char *name)
     AUTO_FREE char *path = plan_may_exist(draft, name) ? plan_expand(draft, name) : NULL;
     AUTO_BUF text = {0};
     struct stat st;
-    if (!path || plan_read_file(path, &text, &st) < 0)
+    if (!path || fs_read_regular(path, &text, &st) < 0)
         return;
     AUTO_FREE char *source = plan_resolve(draft, path, NULL);
     if (!source || plan_is_secret(draft, source, PLAN_CREDENTIAL))
@@ -40,7 +42,7 @@ static void scrub_in_place(struct plan_draft *draft, const char *path)
     AUTO_BUF text = {0};
     AUTO_BUF clean = {0};
     struct stat st;
-    if (plan_read_file(real, &text, &st) < 0) {
+    if (fs_read_regular(real, &text, &st) < 0) {
         if (errno == EFBIG)
             plan_add_secret(draft, real, PLAN_CREDENTIAL);
         return;

@@ -40,7 +40,7 @@ static char *follow(const char *folder, const char *name, const char *prefix, co
     AUTO_FREE char *path = path_join(folder, name);
     AUTO_BUF text = {0};
     const char *rest =
-        plan_read_file(path, &text, NULL) < 0 ? NULL : text_after(buf_str(&text), prefix);
+        fs_read_regular(path, &text, NULL) < 0 ? NULL : text_after(buf_str(&text), prefix);
     if (!rest)
         return xstrdup(otherwise);
     AUTO_FREE char *target = xstrndup(rest, strcspn(rest, "\r\n"));

@@ -9,8 +9,8 @@
 #include "host/box/store.h"
 #include "host/box/upper.h"
 #include "host/box/view.h"
-#include "host/sandbox/git_sync.h"
 #include "host/egress/network.h"
+#include "host/sandbox/git_sync.h"
 
 #include <errno.h>
 #include <fcntl.h>

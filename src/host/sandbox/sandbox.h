@@ -1,15 +1,11 @@
 /* A box with a jail on it. Commands run in the jail, and what they write becomes snapshots. */
 #pragma once
 
+#include "common/wire/tool.h"
 #include "host/box/view.h"
 #include "host/jail/ns/jail.h"
+#include "host/plan/make.h"
 
-/* Where a jail opened with `tools` finds them. */
-#define SANDBOX_TOOL "/run/cordon/cordon-tool"
-#define SANDBOX_TOOL_QUERIES "/run/cordon/queries"
-#define SANDBOX_TOOL_GRAMMARS "/run/cordon/grammars"
-/* Writable, kept for the workspace, and no part of any snapshot. */
-#define SANDBOX_TOOL_CACHE "/run/cordon/cache"
 /* Where a jail opened with `logs` can read them. */
 #define SANDBOX_LOGS "/run/cordon/logs"
 

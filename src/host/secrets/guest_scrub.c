@@ -1,8 +1,8 @@
 #include "host/secrets/guest_scrub.h"
 
 #include "common/base/text.h"
-#include "host/policy/policy.h"
 #include "host/egress/config/builder.h"
+#include "host/policy/policy.h"
 #include "host/secrets/settings.h"
 
 #include <ctype.h>

@@ -6,8 +6,8 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "host/box/history.h"
-#include "review/commits/commits.h"
 #include "review/apply/work.h"
+#include "review/commits/commits.h"
 
 #include <errno.h>
 #include <fcntl.h>

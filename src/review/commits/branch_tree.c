@@ -5,9 +5,9 @@
 #include "common/base/text.h"
 #include "common/git/diff.h"
 #include "review/changes/git.h"
-#include "review/commits/host_git.h"
 #include "review/changes/lines.h"
 #include "review/changes/pairs.h"
+#include "review/commits/host_git.h"
 
 enum { TIMEOUT_MS = 10 * 60 * 1000, MAX_NAMED = 20 };
 

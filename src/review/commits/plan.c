@@ -4,8 +4,8 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/git/diff.h"
-#include "review/commits/commits.h"
 #include "review/changes/held.h"
+#include "review/commits/commits.h"
 #include "review/commits/host_git.h"
 
 #include <strings.h>

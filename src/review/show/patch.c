@@ -1,10 +1,10 @@
 #include "review/show/patch.h"
 
 #include "common/base/text.h"
-#include "review/show/binary.h"
-#include "review/show/colour.h"
 #include "review/changes/lines.h"
 #include "review/changes/pairs.h"
+#include "review/show/binary.h"
+#include "review/show/colour.h"
 
 #include <inttypes.h>
 

@@ -4,8 +4,8 @@
 #include "common/base/remark.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "review/show/colour.h"
 #include "review/changes/pairs.h"
+#include "review/show/colour.h"
 
 enum {
     LONG_LIST = 40, /* additions, beyond which they are folded */

@@ -3,9 +3,9 @@
 #include "common/base/path.h"
 #include "common/base/strv.h"
 #include "common/base/text.h"
+#include "common/git/index.h"
 #include "tool/files/document.h"
 #include "tool/files/glob.h"
-#include "common/git/index.h"
 
 #include <pthread.h>
 #include <strings.h>

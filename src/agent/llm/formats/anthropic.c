@@ -1,8 +1,8 @@
 /* Anthropic Messages. A thinking block's signature covers all that came before it, so blocks are
  * replayed whole and in order, even those with no text. */
-#include "common/base/text.h"
 #include "agent/llm/client.h"
 #include "agent/llm/format.h"
+#include "common/base/text.h"
 
 static const struct llm_stop_name STOPS[] = {
     {"max_tokens", LLM_STOP_LENGTH},

@@ -1,8 +1,8 @@
 /* Gemini's generateContent. Any part may carry a signature, and a signed part is never joined to
  * another or dropped, even when its text is empty. */
-#include "common/base/text.h"
 #include "agent/llm/client.h"
 #include "agent/llm/format.h"
+#include "common/base/text.h"
 
 static const struct llm_stop_name STOPS[] = {
     {"STOP", LLM_STOP_WHOLE},

@@ -1,8 +1,8 @@
 /* Ollama's own /api/chat. Unlike its copy of Chat Completions, it can be told the window. */
-#include "common/base/text.h"
 #include "agent/llm/client.h"
 #include "agent/llm/format.h"
 #include "agent/llm/probe.h"
+#include "common/base/text.h"
 
 static const struct llm_stop_name STOPS[] = {
     {"length", LLM_STOP_LENGTH},

@@ -1,8 +1,8 @@
 /* OpenAI Chat Completions, and the many servers that copy it more or less. */
-#include "common/base/text.h"
 #include "agent/llm/client.h"
 #include "agent/llm/format.h"
 #include "agent/llm/probe.h"
+#include "common/base/text.h"
 
 static const struct llm_stop_name STOPS[] = {
     {"length", LLM_STOP_LENGTH},

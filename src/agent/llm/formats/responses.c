@@ -1,8 +1,8 @@
 /* OpenAI Responses, without stored state: every request carries the whole history. */
-#include "common/base/text.h"
 #include "agent/llm/client.h"
 #include "agent/llm/format.h"
 #include "agent/llm/probe.h"
+#include "common/base/text.h"
 
 static const struct llm_stop_name STOPS[] = {
     {"completed", LLM_STOP_WHOLE},

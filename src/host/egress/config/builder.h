@@ -1,8 +1,9 @@
 /* What network_prepare() builds, part by part: changes to the plan, and orders for cordon-net. */
 #pragma once
 
-#include "common/wire/plan.h"
 #include "common/netrules/url.h"
+#include "common/wire/plan.h"
+#include "host/policy/policy.h"
 
 /* Where generated files appear in the jail. */
 #define NETWORK_FILES "/run/cordon/net"

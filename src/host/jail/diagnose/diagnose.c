@@ -1,9 +1,9 @@
 #include "host/jail/diagnose/diagnose.h"
 
 #include "common/base/install.h"
+#include "common/base/kernel.h"
 #include "common/base/text.h"
 #include "host/jail/diagnose/facts.h"
-#include "common/base/kernel.h"
 
 #include <errno.h>
 #include <sys/xattr.h>

@@ -2,19 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
-
-/* In the order in which a jail takes them. */
-enum diagnose_step {
-    DIAGNOSE_OTHER,
-    DIAGNOSE_NAMESPACES, /* clone or unshare */
-    DIAGNOSE_ID_MAP,
-    DIAGNOSE_MOUNT, /* propagation, tmpfs, binds, devpts */
-    DIAGNOSE_OVERLAY,
-    DIAGNOSE_PROC,
-    DIAGNOSE_PIVOT,
-    DIAGNOSE_NETWORK, /* loopback and the host name */
-    DIAGNOSE_FILTER,
-};
+#include "common/wire/step.h"
 
 /* Call on the host, with `err` holding what failed and its errno. Where the cause can be found, it
  * is added to the message and the hint becomes the fix. `store` is the folder that holds the

@@ -1,10 +1,10 @@
 #include "host/jail/diagnose/facts.h"
 
+#include "common/base/kernel.h"
 #include "common/base/path.h"
 #include "common/base/process.h"
 #include "common/base/strv.h"
 #include "common/base/text.h"
-#include "common/base/kernel.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "host/jail/io/pump.h"
-#include "host/jail/ns/session.h"
 #include "host/jail/io/terminal.h"
+#include "host/jail/ns/session.h"
 
 enum { STREAMS_POLLS = 3 + TERMINAL_POLLS };
 

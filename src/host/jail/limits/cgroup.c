@@ -1,9 +1,9 @@
 #include "host/jail/limits/cgroup.h"
 
 #include "common/base/fs.h"
+#include "common/base/kernel.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "common/base/kernel.h"
 
 #include <errno.h>
 #include <fcntl.h>

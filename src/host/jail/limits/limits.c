@@ -1,11 +1,11 @@
 #include "host/jail/limits/limits.h"
 
+#include "common/base/kernel.h"
 #include "common/base/process.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "host/jail/limits/cgroup.h"
-#include "common/base/kernel.h"
 #include "host/jail/limits/watch.h"
 
 #include <fcntl.h>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/buf.h"
+#include "common/wire/setup.h"
 #include "host/policy/policy.h"
 
 #include <sys/resource.h>
@@ -19,20 +20,7 @@ void limits_close(struct limits *limits);
 /* The folder of the cgroup that holds the commands, or NULL. */
 const char *limits_cgroup(const struct limits *limits);
 
-/* What a command's first process needs: plain data and one descriptor, which stays the limits'. */
-struct limits_entry {
-    int cgroup;         /* a folder, close-on-exec; or -1 */
-    uint64_t processes; /* for RLIMIT_NPROC; 0: none */
-    unsigned cpus;      /* how many CPUs to run on; 0: all */
-};
-
 struct limits_entry limits_entry(const struct limits *limits);
-
-/* fork(), with the child in the commands' cgroup. The caller must be in the
- * host's cgroup namespace; the child may then unshare its own. Returns -1 and sets errno. */
-pid_t limits_fork(const struct limits_entry *entry);
-/* In that child, inside the jail's user namespace. Returns -1 and sets errno. */
-int limits_apply(const struct limits_entry *entry);
 
 /* A command that ends sooner than this needs no watcher, which keeps one off the start-up path. */
 enum { LIMITS_WATCH_AFTER_MS = 20 };

@@ -2,9 +2,9 @@
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"
+#include "common/base/kernel.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "common/base/kernel.h"
 
 #include <ctype.h>
 #include <fcntl.h>

@@ -4,16 +4,9 @@
 #pragma once
 
 #include "common/wire/plan.h"
+#include "host/policy/policy.h"
 
 struct jail;
-
-/* The layers of one volume, as paths relative to the store. They hold no comma, colon or backslash.
- */
-struct jail_stack {
-    char *upper;
-    char *work;         /* exists; whatever an earlier mount left in it is the jail's to clear */
-    struct strv lowers; /* newest first; may be empty */
-};
 
 struct jail_config {
     struct jail *begun;          /* from jail_begin(), or NULL; jail_start() takes it over */

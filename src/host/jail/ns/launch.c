@@ -3,10 +3,10 @@
 #include "common/base/cpu.h"
 #include "common/base/fd.h"
 #include "common/base/install.h"
+#include "common/base/mounts.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/wire/channel.h"
-#include "common/base/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>

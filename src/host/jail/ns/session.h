@@ -3,8 +3,11 @@
 #pragma once
 
 #include "common/base/table.h"
-#include "host/jail/ns/launch.h"
 #include "common/wire/setup.h"
+#include "host/jail/limits/limits.h"
+#include "host/jail/ns/jail.h"
+#include "host/jail/ns/launch.h"
+#include "host/jail/seccomp/filter.h"
 
 /* What init has said about the command that is being waited for. */
 struct session_news {

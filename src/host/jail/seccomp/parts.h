@@ -5,7 +5,6 @@
 #include "common/base/table.h"
 #include "host/jail/seccomp/filter.h"
 
-#include <linux/filter.h>
 #include <seccomp.h>
 
 enum { FILTER_MAX_ARGS = 6 };
@@ -15,23 +14,12 @@ static inline bool filter_lets_through(uint32_t action)
     return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG;
 }
 
-/* filter_bpf.c */
-
-size_t filter_length(const struct buf *program);
-void filter_emit(struct buf *program, uint16_t code, uint32_t k, uint8_t if_true, uint8_t if_false);
-/* Turns each return for which `matches` holds into a jump to the program's end. */
-void filter_fall_through(struct buf *program, bool (*matches)(uint32_t action));
-/* Shortens a program that always returns: the kernel takes time over each step that it loads. */
-void filter_share_returns(struct buf *program);
-/* What the kernel would return for the call. */
-uint32_t filter_run(const struct buf *program, const struct seccomp_data *call);
-
-/* filter_fixed.c */
+/* fixed.c */
 
 /* Adds the refusals that no profile lifts. Other calls run off their end. */
 void filter_add_fixed(struct buf *program);
 
-/* filter_calls.c: this architecture's system calls */
+/* calls.c: this architecture's system calls */
 
 /* Every call's number lies in this many from filter_first_call(). */
 enum { FILTER_CALL_SPAN = 1024 };
@@ -43,7 +31,7 @@ void filter_list_calls(struct table *calls);
 /* -1 if this architecture has no such call. */
 int filter_call_number(const struct table *calls, const char *name);
 
-/* filter_profile.c */
+/* profile.c */
 
 struct filter_rule {
     uint32_t call;
@@ -67,12 +55,12 @@ int filter_profile_parse(const char *text, size_t len, const char *kernel,
                          struct filter_profile *out, struct error *err);
 void filter_profile_free(struct filter_profile *profile);
 
-/* filter_compile.c */
+/* compile.c */
 
 /* Adds a program that answers every call of this architecture. It reorders the rules. */
 int filter_compile(struct filter_profile *profile, struct buf *program, struct error *err);
 
-/* filter_cache.c: `key` is everything that the program was made from. */
+/* cache.c: `key` is everything that the program was made from. */
 
 bool filter_cache_get(const char *folder, const char *profile, const struct buf *key,
                       struct buf *program);

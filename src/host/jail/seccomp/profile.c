@@ -2,8 +2,8 @@
 #include "host/jail/seccomp/parts.h"
 
 #include "common/base/json.h"
-#include "common/base/text.h"
 #include "common/base/kernel.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 

@@ -1,0 +1,13 @@
+libagent_a_SOURCES += \
+	%D%/arguments.c %D%/arguments.h \
+	%D%/excerpts.c %D%/excerpts.h \
+	%D%/failures.c %D%/failures.h \
+	%D%/logs.c %D%/logs.h \
+	%D%/pattern.c %D%/pattern.h \
+	%D%/plain_command.c %D%/plain_command.h \
+	%D%/runner.c %D%/runner.h \
+	%D%/summary.c %D%/summary.h \
+	%D%/toolbox.c %D%/toolbox.h
+
+nobase_dist_pkgdata_DATA += data/failures.json data/prompts/tools.json
+UNIT_TESTS += tests/agent/tools/unit_text

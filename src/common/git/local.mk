@@ -1,0 +1,4 @@
+libcommon_a_SOURCES += \
+	%D%/config.c %D%/config.h \
+	%D%/diff.c %D%/diff.h \
+	%D%/index.c %D%/index.h

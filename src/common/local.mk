@@ -1,0 +1,4 @@
+include src/common/base/local.mk
+include src/common/git/local.mk
+include src/common/netrules/local.mk
+include src/common/wire/local.mk

@@ -1,0 +1,4 @@
+libcommon_a_SOURCES += \
+	%D%/protocol.c %D%/protocol.h \
+	%D%/rule.c %D%/rule.h \
+	%D%/url.c %D%/url.h

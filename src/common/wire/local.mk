@@ -1,0 +1,9 @@
+libcommon_a_SOURCES += \
+	%D%/bpf.c %D%/bpf.h \
+	%D%/channel.c %D%/channel.h \
+	%D%/plan.c %D%/plan.h \
+	%D%/setup.c %D%/setup.h \
+	%D%/step.h \
+	%D%/tool.h
+
+UNIT_TESTS += tests/common/unit_channel

@@ -1,0 +1,6 @@
+libhost_a_SOURCES += \
+	%D%/network.c %D%/network.h
+
+include src/host/egress/config/local.mk
+include src/host/egress/guests/local.mk
+include src/host/egress/mirrors/local.mk

@@ -1,0 +1,6 @@
+libhost_a_SOURCES += \
+	%D%/cargo.c \
+	%D%/go.c \
+	%D%/mirror.c %D%/mirror.h \
+	%D%/npm.c \
+	%D%/pip.c

@@ -1,0 +1,5 @@
+libhost_a_SOURCES += \
+	%D%/pump.c %D%/pump.h \
+	%D%/signals.c %D%/signals.h \
+	%D%/streams.c %D%/streams.h \
+	%D%/terminal.c %D%/terminal.h

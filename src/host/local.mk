@@ -1,0 +1,12 @@
+include src/host/box/local.mk
+include src/host/egress/local.mk
+include src/host/jail/diagnose/local.mk
+include src/host/jail/io/local.mk
+include src/host/jail/limits/local.mk
+include src/host/jail/ns/local.mk
+include src/host/jail/seccomp/local.mk
+include src/host/options/local.mk
+include src/host/plan/local.mk
+include src/host/policy/local.mk
+include src/host/sandbox/local.mk
+include src/host/secrets/local.mk

@@ -1,0 +1,16 @@
+cordon_init_SOURCES += \
+	%D%/build.h \
+	%D%/init.h \
+	%D%/layer.c %D%/layer.h \
+	%D%/limits.c %D%/limits.h \
+	%D%/listener.c %D%/listener.h \
+	%D%/main.c \
+	%D%/move.c %D%/move.h \
+	%D%/network.c %D%/network.h \
+	%D%/procs.c %D%/procs.h \
+	%D%/requests.c \
+	%D%/root.c %D%/root.h \
+	%D%/seccomp.c %D%/seccomp.h \
+	%D%/spawn.c %D%/spawn.h \
+	%D%/system.c \
+	%D%/volume.c

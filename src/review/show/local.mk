@@ -1,0 +1,6 @@
+libreview_a_SOURCES += \
+	%D%/binary.c %D%/binary.h \
+	%D%/colour.h \
+	%D%/pager.c %D%/pager.h \
+	%D%/patch.c %D%/patch.h \
+	%D%/summary.c %D%/summary.h

@@ -1,0 +1,2 @@
+include src/tool/files/local.mk
+include src/tool/index/local.mk
