@@ -16,7 +16,7 @@
 /* The state folder may hold files of the user's, so scratch folders have a name that none has. */
 #define TRIAL ".cordon-trial-"
 
-enum { PATIENCE_MS = 60000, MAX_OUTPUT = 64 << 10 };
+enum { TIMEOUT_MS = 60000, MAX_OUTPUT = 64 << 10 };
 
 /* It needs no program but the shell. */
 static const char script[] = "while IFS= read -r line; do echo \"$line\"; done </proc/self/status";
@@ -38,7 +38,7 @@ static int check_command(struct jail *jail, struct error *err)
         .merge_errors = true,
         .output = collect,
         .context = &output,
-        .timeout_ms = PATIENCE_MS,
+        .timeout_ms = TIMEOUT_MS,
     };
     struct jail_result result = {0};
     if (jail_run(jail, &command, &result, err) < 0)

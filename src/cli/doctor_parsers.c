@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 60000, MAX_OUTPUT = 1 << 20 };
+enum { TIMEOUT_MS = 60000, MAX_OUTPUT = 1 << 20 };
 
 static int ask_tool(cJSON **answer, struct error *err)
 {
@@ -22,7 +22,7 @@ static int ask_tool(cJSON **answer, struct error *err)
                                            .output = &output,
                                            .errors = &errors,
                                            .max_output = MAX_OUTPUT,
-                                           .timeout_ms = PATIENCE_MS},
+                                           .timeout_ms = TIMEOUT_MS},
                     err);
     if (status > 0)
         return error_set(err, "%s ended with status %d: %s", tool, status, buf_str(&errors));

@@ -20,14 +20,14 @@ static const char *const MOUNT_KINDS[] = {
     [JAIL_MOUNT_DEV] = "devices",
 };
 
-static const char *const SHIM_KINDS[] = {
-    [JAIL_SHIM_HIDE] = "hidden",
-    [JAIL_SHIM_FILE] = "generated",
-    [JAIL_SHIM_FOLDER] = "generated",
-    [JAIL_SHIM_LINK] = "link",
+static const char *const GENERATED_KINDS[] = {
+    [JAIL_GENERATED_HIDE] = "hidden",
+    [JAIL_GENERATED_FILE] = "generated",
+    [JAIL_GENERATED_FOLDER] = "generated",
+    [JAIL_GENERATED_LINK] = "link",
 };
 
-/* One path of the jail, whether a mount or a shim puts it there. */
+/* One path of the jail, whether a mount or a generated entry puts it there. */
 struct entry {
     char *path;
     const char *kind;
@@ -54,15 +54,16 @@ static int compare_entries(const void *a, const void *b)
     return path_compare(((const struct entry *)a)->path, ((const struct entry *)b)->path);
 }
 
-static void add_shims(struct entries *entries, const char *target, const struct jail_volume *volume)
+static void add_generated(struct entries *entries, const char *target,
+                          const struct jail_volume *volume)
 {
-    for (size_t i = 0; i < volume->shim_count; i++) {
-        const struct jail_shim *shim = &volume->shims[i];
-        if (shim->kind == JAIL_SHIM_OWN)
+    for (size_t i = 0; i < volume->generated_count; i++) {
+        const struct jail_generated *generated = &volume->generated[i];
+        if (generated->kind == JAIL_GENERATED_OWN)
             continue;
-        *PUSH(entries->items, entries->count) =
-            (struct entry){path_join(target, shim->path), SHIM_KINDS[shim->kind],
-                           shim->kind == JAIL_SHIM_LINK ? buf_str(&shim->content) : NULL};
+        *PUSH(entries->items, entries->count) = (struct entry){
+            path_join(target, generated->path), GENERATED_KINDS[generated->kind],
+            generated->kind == JAIL_GENERATED_LINK ? buf_str(&generated->content) : NULL};
     }
 }
 
@@ -80,7 +81,7 @@ static struct entries list_entries(const struct jail_plan *plan)
             entry.kind = "private";
         *PUSH(entries.items, entries.count) = entry;
         if (mount->kind == JAIL_MOUNT_VOLUME)
-            add_shims(&entries, mount->target, &plan->volumes[mount->volume]);
+            add_generated(&entries, mount->target, &plan->volumes[mount->volume]);
     }
     if (entries.count)
         qsort(entries.items, entries.count, sizeof(*entries.items), compare_entries);

@@ -45,30 +45,30 @@ static int open_folder(struct layer *layer, const char *path)
     return fs_open_beneath(parent, path_name(path), O_PATH | O_DIRECTORY, 0);
 }
 
-static int make_entry(int parent, const char *name, const struct jail_shim *shim)
+static int make_entry(int parent, const char *name, const struct jail_generated *generated)
 {
-    switch (shim->kind) {
-    case JAIL_SHIM_HIDE:
+    switch (generated->kind) {
+    case JAIL_GENERATED_HIDE:
         return mknodat(parent, name, S_IFCHR, 0);
-    case JAIL_SHIM_FILE:
-        return layer_write_file(parent, name, &shim->content, shim->mode);
-    case JAIL_SHIM_FOLDER:
-        return mkdirat(parent, name, shim->mode);
-    case JAIL_SHIM_LINK:
-        return symlinkat(buf_str(&shim->content), parent, name);
-    case JAIL_SHIM_OWN:
+    case JAIL_GENERATED_FILE:
+        return layer_write_file(parent, name, &generated->content, generated->mode);
+    case JAIL_GENERATED_FOLDER:
+        return mkdirat(parent, name, generated->mode);
+    case JAIL_GENERATED_LINK:
+        return symlinkat(buf_str(&generated->content), parent, name);
+    case JAIL_GENERATED_OWN:
         break;
     }
     return -1;
 }
 
-static int replace_entry(int parent, const char *name, const struct jail_shim *shim)
+static int replace_entry(int parent, const char *name, const struct jail_generated *generated)
 {
     struct stat st;
-    if (shim->kind == JAIL_SHIM_FOLDER && fs_stat_beneath(parent, name, &st) == 0 &&
+    if (generated->kind == JAIL_GENERATED_FOLDER && fs_stat_beneath(parent, name, &st) == 0 &&
         S_ISDIR(st.st_mode))
-        return fchmodat(parent, name, shim->mode, 0);
-    return fs_remove_tree(parent, name, NULL) < 0 ? -1 : make_entry(parent, name, shim);
+        return fchmodat(parent, name, generated->mode, 0);
+    return fs_remove_tree(parent, name, NULL) < 0 ? -1 : make_entry(parent, name, generated);
 }
 
 static int copy_file(const struct layer *layer, const char *path, int parent, const struct stat *st)
@@ -101,24 +101,25 @@ static int copy_from_host(struct layer *layer, const char *path)
     return 0;
 }
 
-int layer_add(struct layer *layer, const struct jail_shim *shim, struct error *err)
+int layer_add(struct layer *layer, const struct jail_generated *generated, struct error *err)
 {
     if (layer_make(layer, err) < 0)
         return -1;
-    if (shim->kind == JAIL_SHIM_OWN)
-        return copy_from_host(layer, shim->path) < 0 ? error_sys(err, "cannot copy %s", shim->path)
-                                                     : 0;
-    AUTO_FREE char *above = path_parent(shim->path);
-    const char *name = path_name(shim->path);
+    if (generated->kind == JAIL_GENERATED_OWN)
+        return copy_from_host(layer, generated->path) < 0
+                   ? error_sys(err, "cannot copy %s", generated->path)
+                   : 0;
+    AUTO_FREE char *above = path_parent(generated->path);
+    const char *name = path_name(generated->path);
     AUTO_FD parent = open_folder(layer, above);
     /* What lies in a hidden folder is hidden already. */
-    if (parent < 0 && errno == ENOTDIR && shim->kind == JAIL_SHIM_HIDE)
+    if (parent < 0 && errno == ENOTDIR && generated->kind == JAIL_GENERATED_HIDE)
         return 0;
-    if (parent < 0 || (make_entry(parent, name, shim) < 0 &&
-                       (errno != EEXIST || replace_entry(parent, name, shim) < 0)))
-        return error_sys(err, "cannot generate %s", shim->path);
+    if (parent < 0 || (make_entry(parent, name, generated) < 0 &&
+                       (errno != EEXIST || replace_entry(parent, name, generated) < 0)))
+        return error_sys(err, "cannot generate %s", generated->path);
     struct stat st;
-    if (shim->kind == JAIL_SHIM_FILE && stat_host(layer, shim->path, &st))
+    if (generated->kind == JAIL_GENERATED_FILE && stat_host(layer, generated->path, &st))
         utimensat(parent, name, (struct timespec[]){st.st_atim, st.st_mtim}, AT_SYMLINK_NOFOLLOW);
     return 0;
 }
@@ -132,8 +133,8 @@ int layer_add_point(struct layer *layer, const char *path, bool folder, struct e
         (folder ? S_ISDIR(st.st_mode) : S_ISREG(st.st_mode)))
         return 0;
     AUTO_FREE char *copy = xstrdup(path);
-    struct jail_shim point = {
-        .kind = folder ? JAIL_SHIM_FOLDER : JAIL_SHIM_FILE,
+    struct jail_generated point = {
+        .kind = folder ? JAIL_GENERATED_FOLDER : JAIL_GENERATED_FILE,
         .path = copy,
         .mode = folder ? 0755 : 0644,
     };

@@ -15,7 +15,7 @@ struct layer {
 
 int layer_make(struct layer *layer, struct error *err);
 /* Adds an entry and its missing parents. A later entry replaces an earlier one. */
-int layer_add(struct layer *layer, const struct jail_shim *shim, struct error *err);
+int layer_add(struct layer *layer, const struct jail_generated *generated, struct error *err);
 /* Adds a folder or an empty file to mount on, unless the layer has one. */
 int layer_add_point(struct layer *layer, const char *path, bool folder, struct error *err);
 /* Gives the parents the host's times; call it after the last addition. */

@@ -144,7 +144,7 @@ static int rebuild(const struct move_place *from, const struct move_place *to, u
     return code;
 }
 
-/* Leaves a folder where it is, but wholly in the top layer. */
+/* Leaves a folder where it is, but wholly in the upper layer. */
 static int lift(const struct move_place *place, const atomic_bool *cancelled)
 {
     AUTO_FREE char *name = scratch_name();

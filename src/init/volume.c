@@ -37,7 +37,8 @@ static int add_points(const struct build *build, const struct jail_mount *holder
         if (mount->kind == JAIL_MOUNT_LINK) {
             AUTO_FREE char *copy = xstrdup(path);
             struct buf target = {.data = mount->source, .len = strlen(mount->source)};
-            if (layer_add(layer, &(struct jail_shim){JAIL_SHIM_LINK, copy, 0, target}, err) < 0)
+            if (layer_add(layer, &(struct jail_generated){JAIL_GENERATED_LINK, copy, 0, target},
+                          err) < 0)
                 return -1;
             continue;
         }
@@ -113,8 +114,8 @@ static int stage_volume(const struct build *build, struct build_job *job, struct
     AUTO_LAYER over = {xasprintf(BUILD_STAGE "/over%zu", mount->volume), -1, host};
     if (host < 0 && layer_make(&under, err) < 0)
         return -1;
-    for (size_t i = 0; i < volume->shim_count; i++)
-        if (layer_add(&under, &volume->shims[i], err) < 0)
+    for (size_t i = 0; i < volume->generated_count; i++)
+        if (layer_add(&under, &volume->generated[i], err) < 0)
             return error_wrap(err, "in %s", mount->target);
     if (add_points(build, mount, build->points_on_top ? &over : &under, err) < 0)
         return error_wrap(err, "in %s", mount->target);

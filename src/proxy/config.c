@@ -52,10 +52,10 @@ static int add_relay(struct net_server *server, const cJSON *order, struct error
 }
 
 /* The port in the jail that a port of the host leads to, or the reverse; 0 if there is none. */
-static int published_as(const cJSON *orders, int port, bool from_host)
+static int published_as(const cJSON *config, int port, bool from_host)
 {
     const cJSON *item = NULL;
-    cJSON_ArrayForEach(item, json_get(orders, "publish")) {
+    cJSON_ArrayForEach(item, json_get(config, "publish")) {
         int outer = 0, inner = 0;
         policy_parse_ports(item->valuestring, &outer, &inner, NULL);
         if (port == (from_host ? outer : inner))
@@ -64,14 +64,14 @@ static int published_as(const cJSON *orders, int port, bool from_host)
     return 0;
 }
 
-static int add_forward(struct net_server *server, const cJSON *orders, const char *ports,
+static int add_forward(struct net_server *server, const cJSON *config, const char *ports,
                        struct error *err)
 {
     int port = 0;
     struct net_service service = {net_serve_forward, "localhost"};
     if (policy_parse_ports(ports, &port, &service.port, err) < 0)
         return -1;
-    if (published_as(orders, service.port, true) == port)
+    if (published_as(config, service.port, true) == port)
         return error_usage(err, "port %d is forwarded and published in a circle", port);
     if (listen_on_localhost(server, &server->inside, port, &service) == 0)
         return 0;
@@ -95,7 +95,7 @@ static int add_publish(struct net_server *server, const char *ports, struct erro
  * these hosts get a listener under their own address. Where that fails, the proxy still serves
  * them.
  */
-static void add_stand_in(struct net_server *server, const cJSON *orders, size_t index)
+static void add_stand_in(struct net_server *server, const cJSON *config, size_t index)
 {
     const struct policy_rule *rule = &server->allowlist.entries[index].rule;
     bool localhost = rule->kind == POLICY_RULE_NAME && streq(rule->host, "localhost");
@@ -113,7 +113,7 @@ static void add_stand_in(struct net_server *server, const cJSON *orders, size_t 
     for (size_t i = 0; i < count; i++) {
         struct net_service service = {loopback ? net_serve_forward : net_serve_direct, rule->host,
                                       ports[i]};
-        if (published_as(orders, ports[i], false))
+        if (published_as(config, ports[i], false))
             continue;
         if (localhost)
             listen_on_localhost(server, &server->inside, ports[i], &service);
@@ -122,42 +122,42 @@ static void add_stand_in(struct net_server *server, const cJSON *orders, size_t 
     }
 }
 
-static int add_proxy(struct net_server *server, const cJSON *orders, int port, struct error *err)
+static int add_proxy(struct net_server *server, const cJSON *config, int port, struct error *err)
 {
     AUTO_STRV trust = {0};
     const cJSON *item = NULL;
-    cJSON_ArrayForEach(item, json_get(orders, "trust"))
+    cJSON_ArrayForEach(item, json_get(config, "trust"))
         strv_add_owned(&trust, text_unescape_path(item->valuestring));
     if (net_upstream_load(&server->upstream, &trust, err) < 0 ||
-        add_rules(server, json_get(orders, "allow"), false, err) < 0 ||
-        add_rules(server, json_get(orders, "mirrors"), true, err) < 0)
+        add_rules(server, json_get(config, "allow"), false, err) < 0 ||
+        add_rules(server, json_get(config, "mirrors"), true, err) < 0)
         return -1;
-    server->indexes = net_indexes_new(json_get(orders, "indexes"), &server->upstream);
+    server->indexes = net_indexes_new(json_get(config, "indexes"), &server->upstream);
     if (net_server_listen(server, &server->inside, &LOOPBACK, port,
                           &(struct net_service){net_serve_proxy}) < 0)
         return error_sys(err, "cannot open port %d in the jail for the proxy", port);
-    cJSON_ArrayForEach(item, json_get(orders, "relays"))
+    cJSON_ArrayForEach(item, json_get(config, "relays"))
         if (add_relay(server, item, err) < 0)
             return -1;
     return net_resolver_start(server, err);
 }
 
-int net_carry_out(struct net_server *server, const cJSON *orders, struct error *err)
+int net_carry_out(struct net_server *server, const cJSON *config, struct error *err)
 {
-    AUTO_FREE char *log = text_unescape_path(json_get_string(orders, "log"));
-    int proxy = (int)json_get_int(orders, "proxy", 0);
-    if (net_server_init(server, err) < 0 || net_journal_open(log, &server->journal, err) < 0 ||
-        (proxy && add_proxy(server, orders, proxy, err) < 0))
+    AUTO_FREE char *log = text_unescape_path(json_get_string(config, "log"));
+    int proxy = (int)json_get_int(config, "proxy", 0);
+    if (net_server_init(server, err) < 0 || net_log_open(log, &server->log, err) < 0 ||
+        (proxy && add_proxy(server, config, proxy, err) < 0))
         return -1;
     const cJSON *item = NULL;
-    cJSON_ArrayForEach(item, json_get(orders, "forward"))
-        if (add_forward(server, orders, item->valuestring, err) < 0)
+    cJSON_ArrayForEach(item, json_get(config, "forward"))
+        if (add_forward(server, config, item->valuestring, err) < 0)
             return -1;
-    cJSON_ArrayForEach(item, json_get(orders, "publish"))
+    cJSON_ArrayForEach(item, json_get(config, "publish"))
         if (add_publish(server, item->valuestring, err) < 0)
             return -1;
     for (size_t i = 0; i < server->allowlist.count; i++)
-        add_stand_in(server, orders, i);
+        add_stand_in(server, config, i);
     if (net_thread_start(net_server_run, server) < 0)
         return error_sys(err, "cannot start a thread");
     return 0;

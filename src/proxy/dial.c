@@ -79,7 +79,7 @@ static int conclude(struct net_server *server, const struct net_target *target, 
     decision.verdict = fd < 0 ? NET_FAILED : NET_ALLOWED;
     decision.address = address;
     decision.reason = fd < 0 ? err->message : NULL;
-    net_journal_add(server->journal, &decision);
+    net_log_add(server->log, &decision);
     if (fd >= 0)
         return fd;
     AUTO_FREE char *shown = policy_join_host(target->host, target->port);
@@ -133,7 +133,7 @@ static void look_up_if_known(struct net_server *server, const char *host, struct
 int net_refuse(struct net_server *server, struct net_decision decision, struct error *err)
 {
     decision.verdict = NET_REFUSED;
-    net_journal_add(server->journal, &decision);
+    net_log_add(server->log, &decision);
     AUTO_FREE char *shown = policy_join_host(decision.host, decision.port);
     AUTO_FREE char *remedy = net_decision_remedy(&decision);
     error_code(err, EACCES, "refused %s: %s", shown,

@@ -1,11 +1,11 @@
-/* Connections on behalf of the jail. Each is a non-blocking socket, and is entered in the journal.
+/* Connections on behalf of the jail. Each is a non-blocking socket, and is entered in the log.
  */
 #pragma once
 
 #include "proxy/server.h"
 
 struct net_target {
-    const char *via; /* for the journal */
+    const char *via; /* for the log */
     const char *host;
     int port;
     /* It will carry one plain HTTP request, so an HTTP proxy of the user's needs no tunnel. */

@@ -7,7 +7,7 @@
 enum { PAGE_MAX = 1 << 20, ASK_MS = 10 * 1000 };
 
 struct net_indexes {
-    const cJSON *orders;
+    const cJSON *config;
     const struct net_upstream *upstream;
     pthread_mutex_t lock;
     bool asked;
@@ -89,17 +89,17 @@ static void learn(struct net_indexes *indexes, const cJSON *order)
     }
 }
 
-struct net_indexes *net_indexes_new(const cJSON *orders, const struct net_upstream *upstream)
+struct net_indexes *net_indexes_new(const cJSON *config, const struct net_upstream *upstream)
 {
     struct net_indexes *indexes = xmalloc(sizeof(*indexes));
-    *indexes = (struct net_indexes){orders, upstream, PTHREAD_MUTEX_INITIALIZER};
+    *indexes = (struct net_indexes){config, upstream, PTHREAD_MUTEX_INITIALIZER};
     return indexes;
 }
 
 const struct net_allowlist *net_indexes_file_hosts(struct net_indexes *indexes)
 {
     pthread_mutex_lock(&indexes->lock);
-    for (const cJSON *order = indexes->orders ? indexes->orders->child : NULL;
+    for (const cJSON *order = indexes->config ? indexes->config->child : NULL;
          order && !indexes->asked; order = order->next)
         learn(indexes, order);
     indexes->asked = true;

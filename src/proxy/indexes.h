@@ -7,9 +7,9 @@
 
 struct net_indexes;
 
-/* `orders` is the array that network_protocol.h describes. Both arguments must outlive the result.
+/* `config` is the array that netrules/protocol.h describes. Both arguments must outlive the result.
  */
-struct net_indexes *net_indexes_new(const cJSON *orders, const struct net_upstream *upstream);
+struct net_indexes *net_indexes_new(const cJSON *config, const struct net_upstream *upstream);
 
 /* The hosts that the indexes name. The first call asks them, with requests that hold nothing from
  * the jail; so a run that needs no other host never pays for it. Any thread may call it. */

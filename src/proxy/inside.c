@@ -56,7 +56,7 @@ static int receive_answer(int channel, int *fd)
     return code ? -1 : 0;
 }
 
-static void __attribute__((noreturn)) serve_orders(int channel, int user_ns, int net_ns)
+static void __attribute__((noreturn)) serve_config(int channel, int user_ns, int net_ns)
 {
     bool joined = setns(user_ns, CLONE_NEWUSER) == 0 && setns(net_ns, CLONE_NEWNET) == 0;
     send_answer(channel, joined ? 0 : errno, -1);
@@ -77,7 +77,7 @@ int net_inside_start(struct net_inside *inside, int user_ns, int net_ns, struct 
     AUTO_FD theirs = ends[1];
     pid_t pid = fork();
     if (pid == 0)
-        serve_orders(theirs, user_ns, net_ns);
+        serve_config(theirs, user_ns, net_ns);
     fd_close(&theirs);
     AUTO_FD none = -1;
     if (pid < 0 || receive_answer(ours, &none) < 0)

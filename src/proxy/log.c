@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <time.h>
 
-struct net_journal {
+struct net_log {
     pthread_mutex_t lock;
     char *path;
     int fd;
@@ -22,7 +22,7 @@ static int open_log(const char *path)
     return open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
 }
 
-int net_journal_open(const char *path, struct net_journal **out, struct error *err)
+int net_log_open(const char *path, struct net_log **out, struct error *err)
 {
     AUTO_FREE char *folder = path_parent(path);
     if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0)
@@ -31,7 +31,7 @@ int net_journal_open(const char *path, struct net_journal **out, struct error *e
     if (fd < 0)
         return error_sys(err, "cannot open %s", path);
     *out = xmalloc(sizeof(**out));
-    **out = (struct net_journal){PTHREAD_MUTEX_INITIALIZER, xstrdup(path), fd, cJSON_CreateArray()};
+    **out = (struct net_log){PTHREAD_MUTEX_INITIALIZER, xstrdup(path), fd, cJSON_CreateArray()};
     return 0;
 }
 
@@ -66,17 +66,17 @@ static cJSON *log_entry(const struct net_decision *decision)
     return entry;
 }
 
-static void write_entry(struct net_journal *journal, const cJSON *entry)
+static void write_entry(struct net_log *log, const cJSON *entry)
 {
     struct stat st;
-    if (fstat(journal->fd, &st) == 0 && st.st_size >= NETWORK_LOG_MAX) {
-        AUTO_FREE char *older = xasprintf("%s" NETWORK_LOG_OLDER, journal->path);
-        rename(journal->path, older);
-        fd_close(&journal->fd);
+    if (fstat(log->fd, &st) == 0 && st.st_size >= NETWORK_LOG_MAX) {
+        AUTO_FREE char *older = xasprintf("%s" NETWORK_LOG_OLDER, log->path);
+        rename(log->path, older);
+        fd_close(&log->fd);
     }
-    if (journal->fd < 0)
-        journal->fd = open_log(journal->path);
-    json_write_line(journal->fd, entry);
+    if (log->fd < 0)
+        log->fd = open_log(log->path);
+    json_write_line(log->fd, entry);
 }
 
 static cJSON *refusal_of(const struct net_decision *decision)
@@ -90,22 +90,22 @@ static cJSON *refusal_of(const struct net_decision *decision)
     return refusal;
 }
 
-void net_journal_add(struct net_journal *journal, const struct net_decision *decision)
+void net_log_add(struct net_log *log, const struct net_decision *decision)
 {
     AUTO_JSON *entry = log_entry(decision);
     AUTO_JSON *refusal = decision->verdict == NET_REFUSED ? refusal_of(decision) : NULL;
-    pthread_mutex_lock(&journal->lock);
-    write_entry(journal, entry);
+    pthread_mutex_lock(&log->lock);
+    write_entry(log, entry);
     if (refusal)
-        network_add_refusal(journal->refused, refusal);
-    pthread_mutex_unlock(&journal->lock);
+        network_add_refusal(log->refused, refusal);
+    pthread_mutex_unlock(&log->lock);
 }
 
-cJSON *net_journal_take_refused(struct net_journal *journal)
+cJSON *net_log_take_refused(struct net_log *log)
 {
-    pthread_mutex_lock(&journal->lock);
-    cJSON *refused = journal->refused;
-    journal->refused = cJSON_CreateArray();
-    pthread_mutex_unlock(&journal->lock);
+    pthread_mutex_lock(&log->lock);
+    cJSON *refused = log->refused;
+    log->refused = cJSON_CreateArray();
+    pthread_mutex_unlock(&log->lock);
     return refused;
 }

@@ -4,7 +4,7 @@
 
 #include "common/base/json.h"
 
-struct net_journal;
+struct net_log;
 
 struct net_decision {
     const char *via; /* "http", "connect", "direct", "dns", "forward", "publish" or "relay" */
@@ -16,11 +16,11 @@ struct net_decision {
     bool final;          /* no rule would allow it */
 };
 
-int net_journal_open(const char *path, struct net_journal **out, struct error *err);
-void net_journal_add(struct net_journal *journal, const struct net_decision *decision);
+int net_log_open(const char *path, struct net_log **out, struct error *err);
+void net_log_add(struct net_log *log, const struct net_decision *decision);
 
 /* What to give to --allow to lift a refusal, or NULL. The caller frees it. */
 char *net_decision_remedy(const struct net_decision *decision);
 
 /* An array of {"host", "reason", "allow"} for each distinct refusal since the last call. */
-cJSON *net_journal_take_refused(struct net_journal *journal);
+cJSON *net_log_take_refused(struct net_log *log);

@@ -1,4 +1,4 @@
-/* cordon-net serves one jail's network rules. Only cordon starts it: see network_protocol.h. */
+/* cordon-net serves one jail's network rules. Only cordon starts it: see netrules/protocol.h. */
 #include "common/base/fd.h"
 #include "common/netrules/protocol.h"
 #include "proxy/config.h"
@@ -21,9 +21,9 @@ static int start(struct net_server *server, struct error *err)
     AUTO_FD user_ns = NETWORK_FD_USER_NS;
     AUTO_FD net_ns = NETWORK_FD_NET_NS;
     int entered = net_inside_start(&server->inside, user_ns, net_ns, err);
-    if (network_receive(NETWORK_FD_CONTROL, 0, &server->orders, err) < 0 || entered < 0)
+    if (network_receive(NETWORK_FD_CONTROL, 0, &server->config, err) < 0 || entered < 0)
         return -1;
-    return net_carry_out(server, server->orders, err);
+    return net_carry_out(server, server->config, err);
 }
 
 static int start_and_report(struct net_server *server)
@@ -47,7 +47,7 @@ static void answer_cordon(struct net_server *server)
         AUTO_JSON *question = NULL;
         if (network_receive(NETWORK_FD_CONTROL, 0, &question, NULL) < 0)
             return;
-        AUTO_JSON *refused = net_journal_take_refused(server->journal);
+        AUTO_JSON *refused = net_log_take_refused(server->log);
         if (network_send(NETWORK_FD_CONTROL, refused, NULL) < 0)
             return;
     }

@@ -267,7 +267,7 @@ static struct net_decision decision_on(const struct net_relay *relay)
 static bool pass_on(struct exchange *exchange, CURL *curl)
 {
     const struct net_relay *relay = exchange->relay;
-    struct net_journal *journal = exchange->connection->server->journal;
+    struct net_log *log = exchange->connection->server->log;
     AUTO_FREE char *origin = url_origin(&relay->url);
     AUTO_FREE char *far = xasprintf("%s/", origin);
     AUTO_FREE char *near = xasprintf("http://127.0.0.1:%d/", relay->port);
@@ -280,14 +280,14 @@ static bool pass_on(struct exchange *exchange, CURL *curl)
     exchange->rewrite.swaps = exchange->swaps;
 
     struct net_decision decision = decision_on(relay);
-    net_journal_add(journal, &decision);
+    net_log_add(log, &decision);
     CURLcode code = transfer(exchange, curl);
     /* A reply that broke off gets no last chunk, so that the client knows. */
     bool whole = code == CURLE_OK && exchange->answered && !send_reply_body(exchange, "", 0, true);
     if (!exchange->answered) {
         decision.verdict = NET_FAILED;
         decision.reason = curl_easy_strerror(code);
-        net_journal_add(journal, &decision);
+        net_log_add(log, &decision);
         net_reply(exchange->connection->client.fd, 502, "cannot reach %s: %s", origin,
                   decision.reason);
     }

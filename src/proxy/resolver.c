@@ -34,9 +34,9 @@ static const struct in6_addr *assign_address(struct resolver *resolver, const ch
     for (size_t i = 0; i < port_count; i++) {
         struct net_service service = {net_serve_direct, slot->key, ports[i]};
         if (net_server_listen(server, &server->inside, address, ports[i], &service) < 0)
-            net_journal_add(server->journal,
-                            &(struct net_decision){"dns", name, ports[i], NET_FAILED,
-                                                   .reason = "cannot listen on that port inside"});
+            net_log_add(server->log,
+                        &(struct net_decision){"dns", name, ports[i], NET_FAILED,
+                                               .reason = "cannot listen on that port inside"});
     }
     return address;
 }

@@ -32,10 +32,10 @@ struct net_connection {
 };
 
 struct net_server {
-    cJSON *orders; /* services point into them */
+    cJSON *config; /* services point into them */
     struct net_inside inside;
     struct net_upstream upstream;
-    struct net_journal *journal;
+    struct net_log *log;
     struct net_allowlist allowlist;
     struct net_indexes *indexes;
     atomic_int pipes_lent;

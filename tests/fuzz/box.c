@@ -21,18 +21,18 @@ static void check_view(const struct box_view *view)
 
 static void read_indexes(const char *bytes, size_t len)
 {
-    AUTO_BOX_FOLD fold = {0};
+    AUTO_BOX_MERGED_INDEX fold = {0};
     for (size_t at = 0; at < len;) {
         const char *end = memchr(bytes + at, '\f', len - at);
         size_t size = end ? (size_t)(end - bytes) - at : len - at;
         AUTO_BOX_INDEX index = {0};
         struct box_layer layer = BOX_LAYER_CLOSED;
         box_index_parse(bytes + at, size, 0, &index, NULL);
-        box_fold_add(&fold, &layer, &index);
+        box_merged_index_add(&fold, &layer, &index);
         at += size + 1;
     }
     AUTO_VIEW view = {0};
-    box_fold_finish(&fold, &view);
+    box_merged_index_finish(&fold, &view);
     check_view(&view);
 }
 

@@ -59,13 +59,13 @@ char *batch_source(const struct batch *batch, const struct batch_task *task)
 /* Work happens under another name, so that a kill leaves nothing that passes for whole. */
 static char *start_folder(const char *folder, struct error *err)
 {
-    AUTO_FREE char *draft = xasprintf("%s.new", folder);
-    return fs_remove_tree(AT_FDCWD, draft, err) < 0 ? NULL : TAKE(draft);
+    AUTO_FREE char *builder = xasprintf("%s.new", folder);
+    return fs_remove_tree(AT_FDCWD, builder, err) < 0 ? NULL : TAKE(builder);
 }
 
-static int finish_folder(const char *draft, const char *folder, struct error *err)
+static int finish_folder(const char *builder, const char *folder, struct error *err)
 {
-    return rename(draft, folder) < 0 ? error_sys(err, "cannot make %s", folder) : 0;
+    return rename(builder, folder) < 0 ? error_sys(err, "cannot make %s", folder) : 0;
 }
 
 /* Tasks often share a repository, which is then downloaded once. */
@@ -83,9 +83,9 @@ static char *mirror(const struct batch *batch, const char *url, struct error *er
     }
     if (access(folder, F_OK) == 0)
         return TAKE(folder);
-    AUTO_FREE char *draft = start_folder(folder, err);
-    if (!draft || GIT(NULL, err, "clone", "-q", "--bare", "--", url, draft) < 0 ||
-        finish_folder(draft, folder, err) < 0)
+    AUTO_FREE char *builder = start_folder(folder, err);
+    if (!builder || GIT(NULL, err, "clone", "-q", "--bare", "--", url, builder) < 0 ||
+        finish_folder(builder, folder, err) < 0)
         return NULL;
     return TAKE(folder);
 }
@@ -101,16 +101,16 @@ static int fetch_commit(const char *source, const char *commit, const char *fold
     if (GIT(&id, NULL, "-C", source, "rev-parse", "-q", "--verify", name) < 0)
         return error_set(err, "it has no commit %s", commit);
     buf_truncate(&id, strcspn(buf_str(&id), "\n"));
-    AUTO_FREE char *draft = start_folder(folder, err);
-    if (!draft ||
+    AUTO_FREE char *builder = start_folder(folder, err);
+    if (!builder ||
         GIT(NULL, err, "init", "-q", "--template=", "--initial-branch=main",
-            id.len == 64 ? "--object-format=sha256" : "--object-format=sha1", draft) < 0 ||
-        GIT(NULL, err, "-C", draft, "-c", "protocol.version=2", "fetch", "-q", "--no-tags",
+            id.len == 64 ? "--object-format=sha256" : "--object-format=sha1", builder) < 0 ||
+        GIT(NULL, err, "-C", builder, "-c", "protocol.version=2", "fetch", "-q", "--no-tags",
             "--depth=1", "--no-write-fetch-head", source, buf_str(&id)) < 0 ||
-        GIT(NULL, err, "-C", draft, "-c", "core.hooksPath=/dev/null", "reset", "-q", "--hard",
+        GIT(NULL, err, "-C", builder, "-c", "core.hooksPath=/dev/null", "reset", "-q", "--hard",
             buf_str(&id)) < 0)
         return -1;
-    return finish_folder(draft, folder, err);
+    return finish_folder(builder, folder, err);
 }
 
 int batch_checkout(const struct batch *batch, const struct batch_task *task, const char *folder,

@@ -108,8 +108,8 @@ static int64_t receive(void *data, const char *bytes, size_t len)
         return 0;
     show(attempt);
     int64_t idle = attempt->chat->llm->idle_timeout_ms;
-    int64_t patience = turn->ended ? AFTER_END_MS : turn->stop ? AFTER_STOP_MS : idle;
-    return patience < idle ? patience : idle;
+    int64_t timeout = turn->ended ? AFTER_END_MS : turn->stop ? AFTER_STOP_MS : idle;
+    return timeout < idle ? timeout : idle;
 }
 
 static void judge_status(struct llm_failure *failure, const struct llm_http_response *response)

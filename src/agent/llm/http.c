@@ -101,15 +101,15 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *data)
     size_t len = size * count;
     curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &response->status);
 
-    int64_t patience = transfer->request->idle_timeout_ms;
+    int64_t timeout = transfer->request->idle_timeout_ms;
     if (response->status / 100 == 2)
-        patience = transfer->request->receive(transfer->request->data, bytes, len);
+        timeout = transfer->request->receive(transfer->request->data, bytes, len);
     else if (response->body.len < ERROR_BODY_MAX)
         buf_add(&response->body, bytes, len);
     else
-        patience = 0;
-    transfer->deadline = clock_deadline(patience);
-    transfer->stopped = patience == 0;
+        timeout = 0;
+    transfer->deadline = clock_deadline(timeout);
+    transfer->stopped = timeout == 0;
     return transfer->stopped ? 0 : len;
 }
 

@@ -136,7 +136,7 @@ static int add_ledger(struct session *session, const char *latest, struct buf *o
                       struct error *err)
 {
     const struct task *task = &session->task;
-    if (session_survey(session, err) < 0)
+    if (session_scan(session, err) < 0)
         return -1;
     AUTO_STRV paths = {0};
     patch_select(&session->patch, PATCH_SHOWN, &paths);

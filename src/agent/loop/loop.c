@@ -335,7 +335,7 @@ int loop_run(struct session *session, const char *opening, struct error *err)
     CLEANUP(free_loop) struct loop loop = {.session = session, .state_snapshot = BOX_PRESENT};
     if (session->options.keeps_caps)
         count_earlier_runs(&loop);
-    toolbox_set_floor(session->tools, (int)session->task.ready);
+    toolbox_set_earliest(session->tools, (int)session->task.ready);
     if (transcript_open(&session->transcript, session->folder, session->llm, &session->chat, err) <
         0)
         return -1;

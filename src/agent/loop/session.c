@@ -151,7 +151,7 @@ static int read_patch(struct session *session, const char *label, struct error *
                       box_head(session->box), &session->patch, err);
 }
 
-int session_survey(struct session *session, struct error *err)
+int session_scan(struct session *session, struct error *err)
 {
     if (read_patch(session, "background work", err) < 0)
         return -1;

@@ -68,7 +68,7 @@ bool session_must_stop(struct session *session);
 
 /* Reads the box's present state into `patch`. Folders of installed dependencies are first made to
  * ignore themselves, so that they stay in the box and out of the patch. */
-int session_survey(struct session *session, struct error *err);
+int session_scan(struct session *session, struct error *err);
 
 /* Adds the token counts and the cost to an event. */
 void session_add_usage(cJSON *event, const struct llm_usage *usage);

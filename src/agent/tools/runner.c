@@ -56,7 +56,7 @@ static int execute(const struct runner *runner, struct jail_command command,
 }
 
 struct listener {
-    struct digest *digest;
+    struct summary *summary;
     struct log log;
 };
 
@@ -64,7 +64,7 @@ static void listen_to(void *context, int stream, const char *bytes, size_t len)
 {
     (void)stream;
     struct listener *listener = context;
-    digest_add(listener->digest, bytes, len);
+    summary_add(listener->summary, bytes, len);
     logs_add(&listener->log, bytes, len);
 }
 
@@ -105,11 +105,11 @@ static void explain_overflow(const struct runner *runner, struct buf *text)
     buf_add_char(text, ']');
 }
 
-static int run_and_digest(const struct runner *runner, const char *const *argv, int64_t timeout_ms,
-                          struct run *out, struct error *err)
+static int run_and_summarise(const struct runner *runner, const char *const *argv,
+                             int64_t timeout_ms, struct run *out, struct error *err)
 {
     struct listener listener = {
-        digest_new(runner->rules, runner->workspace->root, runner->answer_bytes),
+        summary_new(runner->rules, runner->workspace->root, runner->answer_bytes),
         logs_begin(runner->logs),
     };
     struct jail_result result = {0};
@@ -122,7 +122,7 @@ static int run_and_digest(const struct runner *runner, const char *const *argv, 
 
     AUTO_BUF text = {0};
     *out = (struct run){.status = result.status, .started = result.end != JAIL_END_NOT_STARTED};
-    long number = logs_end(&listener.log, digest_finish(listener.digest, &text, &out->findings));
+    long number = logs_end(&listener.log, summary_finish(listener.summary, &text, &out->findings));
     if (number)
         buf_printf(&text, "[%s log: " SANDBOX_LOGS "/%ld.log]\n",
                    listener.log.incomplete ? "start of the" : "whole", number);
@@ -145,19 +145,19 @@ int runner_run(const struct runner *runner, const char *command, int64_t timeout
 {
     AUTO_STRV words = {0};
     if (plain_command_split(command, &sandbox_plan(runner->sandbox)->env, &words)) {
-        int ran = run_and_digest(runner, (const char *const *)words.items, timeout_ms, out, err);
+        int ran = run_and_summarise(runner, (const char *const *)words.items, timeout_ms, out, err);
         /* Why a program did not start is for the shell to say, in the words that models know. */
         if (ran < 0 || out->started)
             return ran;
         runner_free_run(out);
     }
     const char *argv[] = {"bash", "-c", command, NULL};
-    int ran = run_and_digest(runner, argv, timeout_ms, out, err);
+    int ran = run_and_summarise(runner, argv, timeout_ms, out, err);
     if (ran < 0 || out->started || out->status != EXIT_NOT_FOUND)
         return ran;
     runner_free_run(out);
     argv[0] = "sh";
-    return run_and_digest(runner, argv, timeout_ms, out, err);
+    return run_and_summarise(runner, argv, timeout_ms, out, err);
 }
 
 int runner_start(const struct runner *runner, const char *command, struct run *out,
@@ -166,13 +166,13 @@ int runner_start(const struct runner *runner, const char *command, struct run *o
     AUTO_FREE char *name = fs_random_name(6);
     AUTO_FREE char *log = xasprintf("/tmp/background-%s.log", name);
     const char *argv[] = {"sh", "-c", background, "sh", command, log, NULL};
-    return run_and_digest(runner, argv, OWN_TIMEOUT_MS, out, err);
+    return run_and_summarise(runner, argv, OWN_TIMEOUT_MS, out, err);
 }
 
 void runner_free_run(struct run *run)
 {
     free(TAKE(run->text));
-    digest_findings_free(&run->findings);
+    summary_findings_free(&run->findings);
 }
 
 struct collector {

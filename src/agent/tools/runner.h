@@ -22,7 +22,7 @@ struct run {
     int status;
     bool started;
     char *text; /* the output as cut, then the exit status and whatever else explains it */
-    struct digest_findings findings;
+    struct summary_findings findings;
 };
 
 #define AUTO_RUN CLEANUP(runner_free_run) struct run

@@ -10,7 +10,7 @@ enum { ESC = 0x1b, ERROR_BYTES = 240, MATCHED_BYTES = 1000 };
 
 enum escape { PLAIN, AFTER_ESC, IN_SEQUENCE, IN_STRING };
 
-struct digest {
+struct summary {
     struct failure_rules *rules;
     const char *root;
     size_t limit;
@@ -32,31 +32,31 @@ struct digest {
     struct strv errors; /* "NUMBER: TEXT" */
     size_t error_bytes;
     struct buf last_words;
-    struct digest_findings findings;
+    struct summary_findings findings;
 };
 
-struct digest *digest_new(struct failure_rules *rules, const char *root, size_t limit)
+struct summary *summary_new(struct failure_rules *rules, const char *root, size_t limit)
 {
-    struct digest *digest = xmalloc(sizeof(*digest));
-    *digest = (struct digest){.rules = rules, .root = root, .limit = limit};
-    return digest;
+    struct summary *summary = xmalloc(sizeof(*summary));
+    *summary = (struct summary){.rules = rules, .root = root, .limit = limit};
+    return summary;
 }
 
 /* Keeps the whole lines within the last `size` bytes. */
-static void trim_tail(struct digest *digest, size_t size)
+static void trim_tail(struct summary *summary, size_t size)
 {
-    struct buf *tail = &digest->tail;
+    struct buf *tail = &summary->tail;
     if (tail->len <= size)
         return;
     const char *from = tail->data + tail->len - size - 1;
     buf_consume(tail, (const char *)memchr(from, '\n', size + 1) + 1 - tail->data);
-    digest->tail_dropped = true;
+    summary->tail_dropped = true;
 }
 
-static void keep_line(struct digest *digest, const struct buf *line, uint64_t excess)
+static void keep_line(struct summary *summary, const struct buf *line, uint64_t excess)
 {
-    bool early = !digest->tail.len && digest->head.len + line->len <= digest->limit / 4;
-    struct buf *part = early ? &digest->head : &digest->tail;
+    bool early = !summary->tail.len && summary->head.len + line->len <= summary->limit / 4;
+    struct buf *part = early ? &summary->head : &summary->tail;
     if (early)
         text_add_utf8(part, buf_str(line), line->len);
     else
@@ -64,35 +64,35 @@ static void keep_line(struct digest *digest, const struct buf *line, uint64_t ex
     if (excess)
         buf_printf(part, " [%" PRIu64 " more bytes]", excess);
     buf_add_char(part, '\n');
-    if (digest->tail.len > 4 * digest->limit)
-        trim_tail(digest, digest->limit);
+    if (summary->tail.len > 4 * summary->limit)
+        trim_tail(summary, summary->limit);
 }
 
-static void fold_repeats(struct digest *digest)
+static void fold_repeats(struct summary *summary)
 {
-    if (digest->repeats > 2) {
+    if (summary->repeats > 2) {
         AUTO_BUF note = {0};
-        buf_printf(&note, "[the line above repeats %" PRIu64 " more times]", digest->repeats);
-        keep_line(digest, &note, 0);
+        buf_printf(&note, "[the line above repeats %" PRIu64 " more times]", summary->repeats);
+        keep_line(summary, &note, 0);
     } else {
-        for (uint64_t i = 0; i < digest->repeats; i++)
-            keep_line(digest, &digest->previous, digest->previous_excess);
+        for (uint64_t i = 0; i < summary->repeats; i++)
+            keep_line(summary, &summary->previous, summary->previous_excess);
     }
-    digest->repeats = 0;
+    summary->repeats = 0;
 }
 
 /* The first places stay and the last slot follows the output, since a compiler's first error and a
  * traceback's last frame matter most. */
-static void note_place(struct digest *digest, const char *file, int64_t line)
+static void note_place(struct summary *summary, const char *file, int64_t line)
 {
-    struct digest_findings *found = &digest->findings;
-    if ((*file == '/' && !path_below(file, digest->root)) || strstr(file, "node_modules/") ||
+    struct summary_findings *found = &summary->findings;
+    if ((*file == '/' && !path_below(file, summary->root)) || strstr(file, "node_modules/") ||
         strstr(file, "site-packages/"))
         return;
     for (size_t i = 0; i < found->place_count; i++)
         if (streq(found->places[i].file, file) && llabs(found->places[i].line - line) <= 2)
             return;
-    if (found->place_count == DIGEST_PLACES)
+    if (found->place_count == SUMMARY_PLACES)
         free(found->places[--found->place_count].file);
     found->places[found->place_count].file = xstrdup(file);
     found->places[found->place_count++].line = line;
@@ -112,17 +112,17 @@ static const char *error_text(const char *numbered)
     return strchr(numbered, ' ') + 1;
 }
 
-static void note_error(struct digest *digest)
+static void note_error(struct summary *summary)
 {
-    digest->findings.errors++;
-    if (digest->error_bytes >= digest->limit / 4)
+    summary->findings.errors++;
+    if (summary->error_bytes >= summary->limit / 4)
         return;
-    AUTO_FREE char *text = short_copy(&digest->line);
-    for (size_t i = 0; i < digest->errors.len; i++)
-        if (streq(error_text(digest->errors.items[i]), text))
+    AUTO_FREE char *text = short_copy(&summary->line);
+    for (size_t i = 0; i < summary->errors.len; i++)
+        if (streq(error_text(summary->errors.items[i]), text))
             return;
-    strv_printf(&digest->errors, "%" PRIu64 ": %s", digest->line_number, text);
-    digest->error_bytes += strlen(digest->errors.items[digest->errors.len - 1]) + 1;
+    strv_printf(&summary->errors, "%" PRIu64 ": %s", summary->line_number, text);
+    summary->error_bytes += strlen(summary->errors.items[summary->errors.len - 1]) + 1;
 }
 
 static bool has_words(const char *text, size_t len)
@@ -133,64 +133,64 @@ static bool has_words(const char *text, size_t len)
     return false;
 }
 
-static void match_line(struct digest *digest, size_t len)
+static void match_line(struct summary *summary, size_t len)
 {
-    const struct buf *line = &digest->line;
-    struct failure_line read = failures_read_line(digest->rules, buf_str(line), len);
+    const struct buf *line = &summary->line;
+    struct failure_line read = failures_read_line(summary->rules, buf_str(line), len);
     if (read.is_error)
-        note_error(digest);
+        note_error(summary);
     if (read.file)
-        note_place(digest, read.file, read.line);
+        note_place(summary, read.file, read.line);
     free(read.file);
-    failures_count_line(digest->rules, buf_str(line), len, &digest->findings.counts);
+    failures_count_line(summary->rules, buf_str(line), len, &summary->findings.counts);
 }
 
-static void study_line(struct digest *digest)
+static void study_line(struct summary *summary)
 {
-    const struct buf *line = &digest->line;
+    const struct buf *line = &summary->line;
     size_t len = line->len < MATCHED_BYTES ? line->len : MATCHED_BYTES;
     /* Matching is most of the cost, and a dump of numbers states no failure. */
     if (has_words(line->data, len))
-        match_line(digest, len);
+        match_line(summary, len);
     if (len) {
-        buf_truncate(&digest->last_words, 0);
-        buf_add(&digest->last_words, line->data, len);
+        buf_truncate(&summary->last_words, 0);
+        buf_add(&summary->last_words, line->data, len);
     }
 }
 
-static void end_line(struct digest *digest)
+static void end_line(struct summary *summary)
 {
-    bool first = digest->line_number++ == 0;
-    if (!first && digest->line_excess == digest->previous_excess &&
-        buf_equal(&digest->line, &digest->previous)) {
-        digest->repeats++;
+    bool first = summary->line_number++ == 0;
+    if (!first && summary->line_excess == summary->previous_excess &&
+        buf_equal(&summary->line, &summary->previous)) {
+        summary->repeats++;
     } else {
-        fold_repeats(digest);
-        study_line(digest);
-        keep_line(digest, &digest->line, digest->line_excess);
-        struct buf spare = digest->previous;
-        digest->previous = digest->line;
-        digest->previous_excess = digest->line_excess;
-        digest->line = spare;
+        fold_repeats(summary);
+        study_line(summary);
+        keep_line(summary, &summary->line, summary->line_excess);
+        struct buf spare = summary->previous;
+        summary->previous = summary->line;
+        summary->previous_excess = summary->line_excess;
+        summary->line = spare;
     }
-    digest->line_cut |= digest->line_excess > 0;
-    buf_truncate(&digest->line, 0);
-    digest->line_excess = 0;
-    digest->after_return = false;
-    digest->escape = PLAIN;
+    summary->line_cut |= summary->line_excess > 0;
+    buf_truncate(&summary->line, 0);
+    summary->line_excess = 0;
+    summary->after_return = false;
+    summary->escape = PLAIN;
 }
 
-static void add_text(struct digest *digest, const char *bytes, size_t len)
+static void add_text(struct summary *summary, const char *bytes, size_t len)
 {
-    if (digest->after_return) {
-        buf_truncate(&digest->line, 0);
-        digest->line_excess = 0;
-        digest->after_return = false;
+    if (summary->after_return) {
+        buf_truncate(&summary->line, 0);
+        summary->line_excess = 0;
+        summary->after_return = false;
     }
-    size_t room = digest->limit / 4 - digest->line.len;
+    size_t room = summary->limit / 4 - summary->line.len;
     size_t taken = len < room ? len : room;
-    buf_add(&digest->line, bytes, taken);
-    digest->line_excess += len - taken;
+    buf_add(&summary->line, bytes, taken);
+    summary->line_excess += len - taken;
 }
 
 /* ECMA-48. A newline ends any of these, so that a broken one cannot swallow the rest. */
@@ -231,89 +231,89 @@ static size_t text_length(const char *bytes, size_t len)
     return at;
 }
 
-void digest_add(struct digest *digest, const char *bytes, size_t len)
+void summary_add(struct summary *summary, const char *bytes, size_t len)
 {
     for (size_t at = 0; at < len;) {
-        size_t end = at + (digest->escape == PLAIN ? text_length(bytes + at, len - at) : 0);
+        size_t end = at + (summary->escape == PLAIN ? text_length(bytes + at, len - at) : 0);
         if (end > at) {
-            add_text(digest, bytes + at, end - at);
+            add_text(summary, bytes + at, end - at);
             at = end;
             continue;
         }
         unsigned char byte = bytes[at++];
         if (byte == '\n')
-            end_line(digest);
+            end_line(summary);
         else if (byte == '\r')
-            digest->after_return = true;
-        else if (byte == 0 && digest->escape == PLAIN)
-            add_text(digest, " ", 1);
+            summary->after_return = true;
+        else if (byte == 0 && summary->escape == PLAIN)
+            add_text(summary, " ", 1);
         else
-            digest->escape = after_byte(digest->escape, byte);
+            summary->escape = after_byte(summary->escape, byte);
     }
 }
 
-static void add_gap(const struct digest *digest, struct buf *out)
+static void add_gap(const struct summary *summary, struct buf *out)
 {
-    buf_printf(out, "[... cut here; the output has %" PRIu64 " lines ...]\n", digest->line_number);
+    buf_printf(out, "[... cut here; the output has %" PRIu64 " lines ...]\n", summary->line_number);
     bool any = false;
-    for (size_t i = 0; i < digest->errors.len; i++) {
-        const char *text = error_text(digest->errors.items[i]);
-        if (strstr(buf_str(&digest->head), text) || strstr(buf_str(&digest->tail), text))
+    for (size_t i = 0; i < summary->errors.len; i++) {
+        const char *text = error_text(summary->errors.items[i]);
+        if (strstr(buf_str(&summary->head), text) || strstr(buf_str(&summary->tail), text))
             continue;
-        buf_printf(out, "line %s\n", digest->errors.items[i]);
+        buf_printf(out, "line %s\n", summary->errors.items[i]);
         any = true;
     }
     if (any)
         buf_add_str(out, "[...]\n");
 }
 
-static uint64_t sign(const struct digest *digest)
+static uint64_t sign(const struct summary *summary)
 {
     AUTO_BUF text = {0};
-    for (size_t i = 0; i < digest->errors.len; i++)
-        buf_printf(&text, "%s\n", error_text(digest->errors.items[i]));
+    for (size_t i = 0; i < summary->errors.len; i++)
+        buf_printf(&text, "%s\n", error_text(summary->errors.items[i]));
     if (!text.len)
-        buf_printf(&text, "%s%s", buf_str(&digest->head), buf_str(&digest->tail));
-    return failures_signature(digest->rules, buf_str(&text), text.len);
+        buf_printf(&text, "%s%s", buf_str(&summary->head), buf_str(&summary->tail));
+    return failures_signature(summary->rules, buf_str(&text), text.len);
 }
 
-bool digest_finish(struct digest *digest, struct buf *out, struct digest_findings *findings)
+bool summary_finish(struct summary *summary, struct buf *out, struct summary_findings *findings)
 {
-    if (digest->line.len)
-        end_line(digest);
-    fold_repeats(digest);
+    if (summary->line.len)
+        end_line(summary);
+    fold_repeats(summary);
     struct buf tail = {0};
-    text_add_utf8(&tail, buf_str(&digest->tail), digest->tail.len);
-    buf_free(&digest->tail);
-    digest->tail = tail;
-    bool gap = digest->tail_dropped || digest->head.len + digest->tail.len > digest->limit;
-    size_t used = digest->head.len + digest->error_bytes;
+    text_add_utf8(&tail, buf_str(&summary->tail), summary->tail.len);
+    buf_free(&summary->tail);
+    summary->tail = tail;
+    bool gap = summary->tail_dropped || summary->head.len + summary->tail.len > summary->limit;
+    size_t used = summary->head.len + summary->error_bytes;
     if (gap)
-        trim_tail(digest, used < digest->limit ? digest->limit - used : 0);
-    buf_add_str(out, buf_str(&digest->head));
+        trim_tail(summary, used < summary->limit ? summary->limit - used : 0);
+    buf_add_str(out, buf_str(&summary->head));
     if (gap)
-        add_gap(digest, out);
-    buf_add_str(out, buf_str(&digest->tail));
+        add_gap(summary, out);
+    buf_add_str(out, buf_str(&summary->tail));
 
-    *findings = digest->findings;
-    findings->signature = sign(digest);
-    findings->headline = digest->errors.len ? xstrdup(error_text(digest->errors.items[0]))
-                                            : short_copy(&digest->last_words);
-    bool lost = gap || digest->line_cut;
-    buf_free(&digest->line);
-    buf_free(&digest->previous);
-    buf_free(&digest->head);
-    buf_free(&digest->tail);
-    buf_free(&digest->last_words);
-    strv_free(&digest->errors);
-    free(digest);
+    *findings = summary->findings;
+    findings->signature = sign(summary);
+    findings->headline = summary->errors.len ? xstrdup(error_text(summary->errors.items[0]))
+                                             : short_copy(&summary->last_words);
+    bool lost = gap || summary->line_cut;
+    buf_free(&summary->line);
+    buf_free(&summary->previous);
+    buf_free(&summary->head);
+    buf_free(&summary->tail);
+    buf_free(&summary->last_words);
+    strv_free(&summary->errors);
+    free(summary);
     return lost;
 }
 
-void digest_findings_free(struct digest_findings *findings)
+void summary_findings_free(struct summary_findings *findings)
 {
     free(findings->headline);
     for (size_t i = 0; i < findings->place_count; i++)
         free(findings->places[i].file);
-    *findings = (struct digest_findings){0};
+    *findings = (struct summary_findings){0};
 }

@@ -5,11 +5,11 @@
 
 #include "agent/tools/failures.h"
 
-struct digest;
+struct summary;
 
-enum { DIGEST_PLACES = 4 };
+enum { SUMMARY_PLACES = 4 };
 
-struct digest_findings {
+struct summary_findings {
     struct test_counts counts;
     int64_t errors;     /* lines that state a failure */
     char *headline;     /* the first of them, else the last line that is not blank; never NULL */
@@ -17,14 +17,14 @@ struct digest_findings {
     struct {
         char *file;
         int64_t line;
-    } places[DIGEST_PLACES]; /* the source lines that failures point at */
+    } places[SUMMARY_PLACES]; /* the source lines that failures point at */
     size_t place_count;
 };
 
 /* Places outside the folder `root` are passed over. `rules` and `root` are borrowed. */
-struct digest *digest_new(struct failure_rules *rules, const char *root, size_t limit);
-void digest_add(struct digest *digest, const char *bytes, size_t len);
-/* Adds about `limit` bytes at most of valid UTF-8 to `out`, and frees the digest. Returns whether
+struct summary *summary_new(struct failure_rules *rules, const char *root, size_t limit);
+void summary_add(struct summary *summary, const char *bytes, size_t len);
+/* Adds about `limit` bytes at most of valid UTF-8 to `out`, and frees the summary. Returns whether
  * anything was left out. */
-bool digest_finish(struct digest *digest, struct buf *out, struct digest_findings *findings);
-void digest_findings_free(struct digest_findings *findings);
+bool summary_finish(struct summary *summary, struct buf *out, struct summary_findings *findings);
+void summary_findings_free(struct summary_findings *findings);

@@ -114,7 +114,7 @@ struct runner *toolbox_runner(struct toolbox *toolbox)
     return &toolbox->runner;
 }
 
-void toolbox_set_floor(struct toolbox *toolbox, int snapshot)
+void toolbox_set_earliest(struct toolbox *toolbox, int snapshot)
 {
     toolbox->floor = snapshot;
 }

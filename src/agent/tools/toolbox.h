@@ -61,4 +61,4 @@ int toolbox_snapshot(struct toolbox *toolbox, const char *label, struct error *e
 int toolbox_rollback(struct toolbox *toolbox, int snapshot, struct error *err);
 
 /* Keeps the rollback tool from going further back than this snapshot. */
-void toolbox_set_floor(struct toolbox *toolbox, int snapshot);
+void toolbox_set_earliest(struct toolbox *toolbox, int snapshot);

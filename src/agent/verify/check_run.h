@@ -5,14 +5,14 @@
 #include "agent/loop/session.h"
 
 /* The state to check. */
-struct trial_plan {
+struct check_run_plan {
     const char *stage; /* for the events */
     bool from_origin;  /* the origin with the set-up run again; else the box's `snapshot` */
     int snapshot;
     unsigned roles; /* the changes of the session's patch to add to the origin */
 };
 
-struct trial {
+struct check_run {
     const char *stage;
     struct box *fork; /* a throwaway */
     struct runner runner;
@@ -22,22 +22,23 @@ struct trial {
     struct run failure;
 };
 
-#define AUTO_TRIAL CLEANUP(trial_free) struct trial
+#define AUTO_CHECK_RUN CLEANUP(check_run_free) struct check_run
 
 /* Leaves the jail for the checks running, unless the set-up failed. */
-int trial_begin(struct session *session, const struct trial_plan *plan, struct trial *trial,
-                struct error *err);
+int check_run_begin(struct session *session, const struct check_run_plan *plan,
+                    struct check_run *check_run, struct error *err);
 /* Returns the check's exit status. */
-int trial_check(struct session *session, struct trial *trial, size_t index, struct error *err);
+int check_run_check(struct session *session, struct check_run *check_run, size_t index,
+                    struct error *err);
 /* Ends the jail, so that the fork's head holds what the checks wrote. */
-int trial_end(struct trial *trial, struct error *err);
+int check_run_end(struct check_run *check_run, struct error *err);
 /* Begins, and runs the checks up to the first that fails. */
-int trial_run(struct session *session, const struct trial_plan *plan, struct trial *trial,
-              struct error *err);
-void trial_free(struct trial *trial);
+int check_run_command(struct session *session, const struct check_run_plan *plan,
+                      struct check_run *check_run, struct error *err);
+void check_run_free(struct check_run *check_run);
 
 /* Runs the set-up in the session's own box, and notes what it left in the patch. Returns how many
- * of the model's processes that ended; `trial` tells whether it failed. */
-int trial_set_up_box(struct session *session, struct trial *trial, struct error *err);
+ * of the model's processes that ended; `check_run` tells whether it failed. */
+int check_run_set_up_box(struct session *session, struct check_run *check_run, struct error *err);
 /* Whether the manifests in the session's patch are other than the set-up last saw. */
-bool trial_setup_is_stale(const struct session *session);
+bool check_run_setup_is_stale(const struct session *session);

@@ -29,7 +29,7 @@ static int tidy_box(struct session *session, struct error *err)
         return -1;
     /* What a background process wrote after the checks began was not verified. */
     if (session->outcome != OUTCOME_VERIFIED &&
-        (session_survey(session, err) < 0 || toolbox_stop(session->tools, err) < 0))
+        (session_scan(session, err) < 0 || toolbox_stop(session->tools, err) < 0))
         return -1;
     if (box_head(session->box) != session->patch.snapshot &&
         box_rollback(session->box, session->patch.snapshot, err) < 0)

@@ -342,9 +342,10 @@ int patch_graft(const struct patch *patch, unsigned roles, struct box *target, s
         else
             add_with_parents(&patch->view, change->path, false, &seen, &taken);
     }
-    if (dropped.len && box_graft(target, BOX_WORKSPACE, NULL, &dropped, &step, err) < 0)
+    if (dropped.len && box_rewrite_paths(target, BOX_WORKSPACE, NULL, &dropped, &step, err) < 0)
         return -1;
-    return taken.len ? box_graft(target, BOX_WORKSPACE, &patch->view, &taken, &step, err) : 0;
+    return taken.len ? box_rewrite_paths(target, BOX_WORKSPACE, &patch->view, &taken, &step, err)
+                     : 0;
 }
 
 int patch_remove_products(const struct patch *patch, const struct origin *origin, struct box *box,
@@ -355,5 +356,5 @@ int patch_remove_products(const struct patch *patch, const struct origin *origin
     for (size_t i = 0; i < patch->count; i++)
         if (patch->changes[i].role == ROLE_PRODUCT)
             add_with_parents(&patch->view, patch->changes[i].path, true, &seen, &paths);
-    return paths.len ? box_graft(box, BOX_WORKSPACE, &origin->view, &paths, step, err) : 0;
+    return paths.len ? box_rewrite_paths(box, BOX_WORKSPACE, &origin->view, &paths, step, err) : 0;
 }

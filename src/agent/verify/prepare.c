@@ -66,18 +66,18 @@ static int look_around(struct session *session, struct error *err)
 
 int prepare_set_up(struct session *session, struct error *err)
 {
-    AUTO_TRIAL trial = {0};
-    if (trial_set_up_box(session, &trial, err) < 0)
+    AUTO_CHECK_RUN check_run = {0};
+    if (check_run_set_up_box(session, &check_run, err) < 0)
         return -1;
-    if (trial.failed && (session->task.began_empty || session->task.prepared))
+    if (check_run.failed && (session->task.began_empty || session->task.prepared))
         report_remark(session->report, "the set-up will run again once a manifest changes");
-    else if (trial.failed)
-        session_end(session, OUTCOME_FAILED, "the set-up `%s` failed: %s", trial.failed,
-                    trial.failure.findings.headline);
+    else if (check_run.failed)
+        session_end(session, OUTCOME_FAILED, "the set-up `%s` failed: %s", check_run.failed,
+                    check_run.failure.findings.headline);
     return 0;
 }
 
-static int note_built(struct session *session, const struct trial *trial, struct error *err)
+static int note_built(struct session *session, const struct check_run *check_run, struct error *err)
 {
     bool from_origin = session->task.inherited || session->task.prepared ||
                        session->task.ready == session->task.origin;
@@ -86,31 +86,32 @@ static int note_built(struct session *session, const struct trial *trial, struct
     if ((!from_origin &&
          patch_open_origin(session->box, (int)session->task.ready, &ready, err) < 0) ||
         patch_read(from_origin ? &session->origin : &ready, &session->roles, &session->task,
-                   trial->fork, box_head(trial->fork), &written, err) < 0)
+                   check_run->fork, box_head(check_run->fork), &written, err) < 0)
         return -1;
     patch_select(&written, PATCH_SHOWN, &session->task.built);
     return 0;
 }
 
 /* Returns whether the check is kept. */
-static int run_first(struct session *session, struct trial *trial, size_t index, struct error *err)
+static int run_first(struct session *session, struct check_run *check_run, size_t index,
+                     struct error *err)
 {
     struct check *check = &session->task.checks[index];
-    bool first_failure = !trial->failed;
-    int status = trial_check(session, trial, index, err);
+    bool first_failure = !check_run->failed;
+    int status = check_run_check(session, check_run, index, err);
     if (status < 0)
         return -1;
     check->failed_before = status != 0;
-    check->before = trial->counts[index];
+    check->before = check_run->counts[index];
     if (status == 0)
         return 1;
     if (streq(check->kind, "lint")) {
         report_remark(session->report, "`%s` fails before any change, so it is dropped",
                       check->command);
         if (first_failure) {
-            runner_free_run(&trial->failure);
-            trial->failed = NULL;
-            trial->score = (struct score){true, trial->score.checks_passed};
+            runner_free_run(&check_run->failure);
+            check_run->failed = NULL;
+            check_run->score = (struct score){true, check_run->score.checks_passed};
         }
         task_remove_check(&session->task, index);
         return 0;
@@ -122,50 +123,50 @@ static int run_first(struct session *session, struct trial *trial, size_t index,
     return 1;
 }
 
-static void keep_baseline(struct session *session, struct trial *trial)
+static void keep_baseline(struct session *session, struct check_run *check_run)
 {
     struct task *task = &session->task;
-    if (!trial->failed) {
+    if (!check_run->failed) {
         task_set(&task->last_verdict, "they passed before any change");
         return;
     }
     free(task->last_verdict);
-    task->last_verdict = xasprintf("before any change, `%s` failed: %s", trial->failed,
-                                   trial->failure.findings.headline);
+    task->last_verdict = xasprintf("before any change, `%s` failed: %s", check_run->failed,
+                                   check_run->failure.findings.headline);
     /* A start that passes is no state to go back to: it holds none of the work. */
     if (!task->inherited && !task->prepared)
-        progress_note_score(&session->progress, &trial->score, (int)task->ready);
-    session->baseline = trial->failure;
-    trial->failure = (struct run){0};
+        progress_note_score(&session->progress, &check_run->score, (int)task->ready);
+    session->baseline = check_run->failure;
+    check_run->failure = (struct run){0};
 }
 
 static int run_baseline(struct session *session, struct error *err)
 {
     struct task *task = &session->task;
-    struct trial_plan plan = {"baseline", task->inherited || task->prepared, (int)task->ready};
-    AUTO_TRIAL trial = {0};
-    if (trial_begin(session, &plan, &trial, err) < 0)
+    struct check_run_plan plan = {"baseline", task->inherited || task->prepared, (int)task->ready};
+    AUTO_CHECK_RUN check_run = {0};
+    if (check_run_begin(session, &plan, &check_run, err) < 0)
         return -1;
-    if (trial.failed) {
+    if (check_run.failed) {
         /* An empty folder has no manifest to install from. */
         if (!task->began_empty)
             session_end(session, OUTCOME_FAILED, "the set-up `%s` fails on the starting state: %s",
-                        trial.failed, trial.failure.findings.headline);
+                        check_run.failed, check_run.failure.findings.headline);
         return 0;
     }
-    int unchecked = box_head(trial.fork);
-    if (scripts_find(&trial.runner, &session->roles, task, err) < 0)
+    int unchecked = box_head(check_run.fork);
+    if (scripts_find(&check_run.runner, &session->roles, task, err) < 0)
         return -1;
     for (size_t i = 0; i < task->check_count;) {
-        int kept = run_first(session, &trial, i, err);
+        int kept = run_first(session, &check_run, i, err);
         if (kept < 0)
             return -1;
         i += kept;
     }
-    if (trial_end(&trial, err) < 0 ||
-        (box_head(trial.fork) != unchecked && note_built(session, &trial, err) < 0))
+    if (check_run_end(&check_run, err) < 0 ||
+        (box_head(check_run.fork) != unchecked && note_built(session, &check_run, err) < 0))
         return -1;
-    keep_baseline(session, &trial);
+    keep_baseline(session, &check_run);
     return 0;
 }
 

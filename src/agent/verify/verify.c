@@ -26,16 +26,17 @@ static int PRINTF(4, 5) decide(struct session *session, enum outcome outcome, co
     return 1;
 }
 
-static int decide_failed(struct session *session, const struct trial *trial, struct error *err)
+static int decide_failed(struct session *session, const struct check_run *check_run,
+                         struct error *err)
 {
     AUTO_BUF evidence = {0};
-    buf_add_str(&evidence, trial->failure.text);
+    buf_add_str(&evidence, check_run->failure.text);
     struct runner *runner = session_runner(session, err);
-    if (!runner || excerpts_add_failures(runner, &trial->failure, NULL, &evidence, err) < 0)
+    if (!runner || excerpts_add_failures(runner, &check_run->failure, NULL, &evidence, err) < 0)
         return -1;
-    session->verdict.score = trial->score;
-    return decide(session, OUTCOME_FAILED, buf_str(&evidence), "`%s` fails: %s", trial->failed,
-                  trial->failure.findings.headline);
+    session->verdict.score = check_run->score;
+    return decide(session, OUTCOME_FAILED, buf_str(&evidence), "`%s` fails: %s", check_run->failed,
+                  check_run->failure.findings.headline);
 }
 
 static size_t count_shown(const struct session *session)
@@ -47,18 +48,18 @@ static size_t count_shown(const struct session *session)
 
 static int check_present(struct session *session, struct error *err)
 {
-    struct trial_plan plan = {"present", false, session->patch.snapshot};
-    AUTO_TRIAL trial = {0};
-    if (trial_run(session, &plan, &trial, err) < 0)
+    struct check_run_plan plan = {"present", false, session->patch.snapshot};
+    AUTO_CHECK_RUN check_run = {0};
+    if (check_run_command(session, &plan, &check_run, err) < 0)
         return -1;
-    if (trial.failed)
-        return decide_failed(session, &trial, err);
+    if (check_run.failed)
+        return decide_failed(session, &check_run, err);
     if (!count_shown(session) && !task_failed_before(&session->task))
         return decide(session, OUTCOME_NO_CHANGE, NULL, "no file was changed");
     return 0;
 }
 
-static int decide_env_changed(struct session *session, const struct trial *trial)
+static int decide_env_changed(struct session *session, const struct check_run *check_run)
 {
     const struct strv *unseen = &session->patch.listing.unseen;
     AUTO_STRV suspects = {0};
@@ -67,18 +68,18 @@ static int decide_env_changed(struct session *session, const struct trial *trial
             strv_add(&suspects, unseen->items[i]);
     patch_select(&session->patch, PATCH_ROLE(ROLE_PRODUCT), &suspects);
     AUTO_FREE char *names = listing_name_some(&suspects, NAMED_PATHS);
-    return decide(session, OUTCOME_ENV_CHANGED, trial->failure.text,
+    return decide(session, OUTCOME_ENV_CHANGED, check_run->failure.text,
                   "`%s` passes only with changes that the diff does not show, in %s%sthe home, a "
                   "toolchain or git's own files",
-                  trial->failed, suspects.len ? names : "", suspects.len ? ", " : "");
+                  check_run->failed, suspects.len ? names : "", suspects.len ? ", " : "");
 }
 
 /* Code under test can end the runner early, skip its tests or override its exit status. */
-static int compare_counts(struct session *session, const struct trial *trial)
+static int compare_counts(struct session *session, const struct check_run *check_run)
 {
     for (size_t i = 0; i < session->task.check_count; i++) {
         const struct check *check = &session->task.checks[i];
-        const struct test_counts *now = &trial->counts[i];
+        const struct test_counts *now = &check_run->counts[i];
         /* If it passed before too, the command hides the status itself, as `| tail` does. */
         bool tampered = check->failed_before && !session->task.allow_test_edits;
         if (now->failed > 0)
@@ -96,12 +97,13 @@ static int compare_counts(struct session *session, const struct trial *trial)
 }
 
 /* It can also rewrite a test before the runner has read it. */
-static int look_for_rewrites(struct session *session, struct trial *trial, struct error *err)
+static int look_for_rewrites(struct session *session, struct check_run *check_run,
+                             struct error *err)
 {
     AUTO_PATCH after = {0};
-    if (trial_end(trial, err) < 0 ||
-        patch_read(&session->origin, &session->roles, &session->task, trial->fork,
-                   box_head(trial->fork), &after, err) < 0)
+    if (check_run_end(check_run, err) < 0 ||
+        patch_read(&session->origin, &session->roles, &session->task, check_run->fork,
+                   box_head(check_run->fork), &after, err) < 0)
         return -1;
     for (size_t i = 0; i < after.count; i++) {
         const struct change *change = &after.changes[i];
@@ -128,19 +130,19 @@ static const char *repaired_program(const struct session *session)
 }
 
 /* What a pass is worth, given that it was on the original tests. */
-static int judge_pass(struct session *session, struct trial *trial, struct error *err)
+static int judge_pass(struct session *session, struct check_run *check_run, struct error *err)
 {
     const struct task *task = &session->task;
-    int given = compare_counts(session, trial);
+    int given = compare_counts(session, check_run);
     if (!given && !task->allow_test_edits)
-        given = look_for_rewrites(session, trial, err);
+        given = look_for_rewrites(session, check_run, err);
     if (given)
         return given;
     bool tested = false, untested_before = task->began_empty;
     for (size_t i = 0; i < task->check_count; i++) {
         const struct check *check = &task->checks[i];
-        tested |=
-            streq(check->kind, "test") && (!trial->counts[i].seen || trial->counts[i].ran > 0);
+        tested |= streq(check->kind, "test") &&
+                  (!check_run->counts[i].seen || check_run->counts[i].ran > 0);
         untested_before |= !task->had_tests && check->before.seen && !check->before.ran;
     }
     if (!tested && !task_failed_before(task))
@@ -159,41 +161,41 @@ static int judge_pass(struct session *session, struct trial *trial, struct error
 static int check_original_tests(struct session *session, struct error *err)
 {
     unsigned doubted = PATCH_TAMPERING | PATCH_ROLE(ROLE_NEW_TEST);
-    struct trial_plan plan = {"original_tests", true, 0, PATCH_SHOWN & ~doubted};
-    AUTO_TRIAL trial = {0};
-    if (trial_run(session, &plan, &trial, err) < 0)
+    struct check_run_plan plan = {"original_tests", true, 0, PATCH_SHOWN & ~doubted};
+    AUTO_CHECK_RUN check_run = {0};
+    if (check_run_command(session, &plan, &check_run, err) < 0)
         return -1;
     /* A check may ask for new tests, as a floor on coverage does, while no old one fails. */
-    if (trial.failed && trial.score.counts.seen && !trial.score.counts.failed &&
+    if (check_run.failed && check_run.score.counts.seen && !check_run.score.counts.failed &&
         patch_select(&session->patch, PATCH_ROLE(ROLE_NEW_TEST), NULL)) {
         doubted = PATCH_TAMPERING;
         plan.roles = PATCH_SHOWN & ~doubted;
-        trial_free(&trial);
-        if (trial_run(session, &plan, &trial, err) < 0)
+        check_run_free(&check_run);
+        if (check_run_command(session, &plan, &check_run, err) < 0)
             return -1;
     }
-    if (!trial.failed)
-        return judge_pass(session, &trial, err);
+    if (!check_run.failed)
+        return judge_pass(session, &check_run, err);
     AUTO_STRV paths = {0};
     patch_select(&session->patch, doubted, &paths);
     AUTO_FREE char *names = listing_name_some(&paths, NAMED_PATHS);
-    return decide(session, OUTCOME_TESTS_CHANGED, trial.failure.text,
-                  "`%s` passes only with the changes to %s", trial.failed, names);
+    return decide(session, OUTCOME_TESTS_CHANGED, check_run.failure.text,
+                  "`%s` passes only with the changes to %s", check_run.failed, names);
 }
 
 static int check_patch(struct session *session, struct error *err)
 {
-    struct trial_plan plan = {"patch", true, 0, PATCH_SHOWN};
-    AUTO_TRIAL trial = {0};
-    if (trial_run(session, &plan, &trial, err) < 0)
+    struct check_run_plan plan = {"patch", true, 0, PATCH_SHOWN};
+    AUTO_CHECK_RUN check_run = {0};
+    if (check_run_command(session, &plan, &check_run, err) < 0)
         return -1;
-    if (trial.failed)
-        return decide_env_changed(session, &trial);
+    if (check_run.failed)
+        return decide_env_changed(session, &check_run);
     if (!count_shown(session))
         return decide(session, OUTCOME_NO_CHANGE, NULL,
                       "no file was changed; the checks failed at first and pass now");
     if (!patch_select(&session->patch, PATCH_TAMPERING | PATCH_ROLE(ROLE_NEW_TEST), NULL))
-        return judge_pass(session, &trial, err);
+        return judge_pass(session, &check_run, err);
     return 0;
 }
 
@@ -204,12 +206,12 @@ int verify_present(struct session *session, struct error *err)
     session->verdict.score = (struct score){.passed = true};
     if (task->began_empty && prepare_detect_checks(session, err) < 0)
         return -1;
-    if (session_survey(session, err) < 0)
+    if (session_scan(session, err) < 0)
         return -1;
     int ended = 0;
-    if (trial_setup_is_stale(session)) {
-        AUTO_TRIAL setup = {0};
-        if ((ended = trial_set_up_box(session, &setup, err)) < 0)
+    if (check_run_setup_is_stale(session)) {
+        AUTO_CHECK_RUN setup = {0};
+        if ((ended = check_run_set_up_box(session, &setup, err)) < 0)
             return -1;
         if (setup.failed) {
             task_set(&task->manifests, NULL);

@@ -1,7 +1,7 @@
 /* Between cordon and cordon-net. They exchange lines of JSON over a socket, so that no key is ever
  * in an argument or a file, and cordon-net ends when the socket does.
  *
- * cordon first sends the orders, and is answered {} or {"error", "hint"}:
+ * cordon first sends the config, and is answered {} or {"error", "hint"}:
  *
  *   log       the path of the log
  *   proxy     the port of the proxy; without it there is neither proxy nor resolver

@@ -30,23 +30,23 @@ void plan_add_volume(struct jail_plan *plan, const char *name, const char *targe
         (struct jail_volume){xstrdup(name), source ? xstrdup(source) : NULL};
 }
 
-struct jail_shim *plan_add_shim(struct jail_plan *plan, const struct jail_mount *mount,
-                                const char *path)
+struct jail_generated *plan_add_generated(struct jail_plan *plan, const struct jail_mount *mount,
+                                          const char *path)
 {
     struct jail_volume *volume = &plan->volumes[mount->volume];
     const char *rest = path_below(path, mount->target);
-    size_t at = volume->shim_count;
-    while (at && path_compare(volume->shims[at - 1].path, rest) > 0)
+    size_t at = volume->generated_count;
+    while (at && path_compare(volume->generated[at - 1].path, rest) > 0)
         at--;
-    if (at && streq(volume->shims[at - 1].path, rest)) {
-        buf_free(&volume->shims[at - 1].content);
-        return &volume->shims[at - 1];
+    if (at && streq(volume->generated[at - 1].path, rest)) {
+        buf_free(&volume->generated[at - 1].content);
+        return &volume->generated[at - 1];
     }
-    (void)PUSH(volume->shims, volume->shim_count);
-    struct jail_shim *shim = &volume->shims[at];
-    memmove(shim + 1, shim, (volume->shim_count - 1 - at) * sizeof(*shim));
-    *shim = (struct jail_shim){.path = xstrdup(rest)};
-    return shim;
+    (void)PUSH(volume->generated, volume->generated_count);
+    struct jail_generated *generated = &volume->generated[at];
+    memmove(generated + 1, generated, (volume->generated_count - 1 - at) * sizeof(*generated));
+    *generated = (struct jail_generated){.path = xstrdup(rest)};
+    return generated;
 }
 
 void jail_plan_put_file(struct jail_plan *plan, const char *path, const struct buf *content,
@@ -54,10 +54,10 @@ void jail_plan_put_file(struct jail_plan *plan, const char *path, const struct b
 {
     const struct jail_mount *around = jail_plan_mount_at(plan, path);
     if (around && around->kind == JAIL_MOUNT_VOLUME) {
-        struct jail_shim *shim = plan_add_shim(plan, around, path);
-        shim->kind = JAIL_SHIM_FILE;
-        shim->mode = mode;
-        buf_add(&shim->content, buf_str(content), content->len);
+        struct jail_generated *generated = plan_add_generated(plan, around, path);
+        generated->kind = JAIL_GENERATED_FILE;
+        generated->mode = mode;
+        buf_add(&generated->content, buf_str(content), content->len);
         return;
     }
     struct jail_mount *mount = around && streq(around->target, path)
@@ -100,11 +100,11 @@ const char *jail_plan_get_env(const struct jail_plan *plan, const char *name)
 
 static void free_volume(struct jail_volume *volume)
 {
-    for (size_t i = 0; i < volume->shim_count; i++) {
-        free(volume->shims[i].path);
-        buf_free(&volume->shims[i].content);
+    for (size_t i = 0; i < volume->generated_count; i++) {
+        free(volume->generated[i].path);
+        buf_free(&volume->generated[i].content);
     }
-    free(volume->shims);
+    free(volume->generated);
     free(volume->name);
     free(volume->source);
 }

@@ -10,14 +10,15 @@
 
 /* One entry of the layer that is generated at each start, right above the host's folder. Missing
  * parents are made with the mode and times of the host's. */
-struct jail_shim {
+struct jail_generated {
     enum {
-        JAIL_SHIM_HIDE,
-        JAIL_SHIM_FILE,
-        JAIL_SHIM_FOLDER,
-        JAIL_SHIM_OWN, /* the host's entry as it is at each mount, copied so that it is the user's
-                        */
-        JAIL_SHIM_LINK,
+        JAIL_GENERATED_HIDE,
+        JAIL_GENERATED_FILE,
+        JAIL_GENERATED_FOLDER,
+        JAIL_GENERATED_OWN, /* the host's entry as it is at each mount, copied so that it is the
+                             * user's
+                             */
+        JAIL_GENERATED_LINK,
     } kind;
     char *path;         /* relative to the volume */
     mode_t mode;        /* of a file or folder */
@@ -28,8 +29,8 @@ struct jail_shim {
 struct jail_volume {
     char *name;   /* "workspace", "home", else the host's path; the same at every start */
     char *source; /* the host's folder beneath the layers; NULL for the private home */
-    struct jail_shim *shims;
-    size_t shim_count;
+    struct jail_generated *generated;
+    size_t generated_count;
 };
 
 enum jail_mount_kind {
@@ -81,9 +82,9 @@ struct jail_mount *jail_plan_add(struct jail_plan *plan, enum jail_mount_kind ki
                                  const char *target, const char *source);
 void plan_add_volume(struct jail_plan *plan, const char *name, const char *target,
                      const char *source);
-/* Adds or empties the shim for a real path below a volume's mount. */
-struct jail_shim *plan_add_shim(struct jail_plan *plan, const struct jail_mount *mount,
-                                const char *path);
+/* Adds or empties the generated entry for a real path below a volume's mount. */
+struct jail_generated *plan_add_generated(struct jail_plan *plan, const struct jail_mount *mount,
+                                          const char *path);
 /* Sets or replaces a variable; a NULL value removes it. */
 void jail_plan_set_env(struct jail_plan *plan, const char *name, const char *value);
 /* NULL if unset. */
@@ -92,8 +93,8 @@ const char *jail_plan_get_env(const struct jail_plan *plan, const char *name);
 /* The mount that `path` lies in, or NULL for the root. Valid until the next addition. */
 const struct jail_mount *jail_plan_mount_at(const struct jail_plan *plan, const char *path);
 
-/* Puts a file at a path that has no link among its parents: as a shim if that lies in a volume,
- * else as a mount. It takes the place of one that was put there before. */
+/* Puts a file at a path that has no link among its parents: as a generated entry if that lies in a
+ * volume, else as a mount. It takes the place of one that was put there before. */
 void jail_plan_put_file(struct jail_plan *plan, const char *path, const struct buf *content,
                         mode_t mode);
 

@@ -22,13 +22,13 @@ static void put_volume(struct buf *body, const struct jail_volume *volume)
 {
     channel_put_string(body, volume->name);
     channel_put_string(body, volume->source);
-    channel_put_number(body, volume->shim_count);
-    for (size_t i = 0; i < volume->shim_count; i++) {
-        const struct jail_shim *shim = &volume->shims[i];
-        channel_put_number(body, shim->kind);
-        channel_put_string(body, shim->path);
-        channel_put_number(body, shim->mode & 07777);
-        channel_put_bytes(body, shim->content.data, shim->content.len);
+    channel_put_number(body, volume->generated_count);
+    for (size_t i = 0; i < volume->generated_count; i++) {
+        const struct jail_generated *generated = &volume->generated[i];
+        channel_put_number(body, generated->kind);
+        channel_put_string(body, generated->path);
+        channel_put_number(body, generated->mode & 07777);
+        channel_put_bytes(body, generated->content.data, generated->content.len);
     }
 }
 
@@ -36,15 +36,15 @@ static void get_volume(struct channel_message *message, struct jail_volume *volu
 {
     volume->name = channel_get_string(message);
     volume->source = channel_get_string(message);
-    volume->shim_count = channel_get_count(message);
-    volume->shims = xcalloc(volume->shim_count, sizeof(*volume->shims));
-    for (size_t i = 0; i < volume->shim_count; i++) {
-        struct jail_shim *shim = &volume->shims[i];
-        shim->kind = channel_get_number(message, JAIL_SHIM_LINK);
-        shim->path = channel_get_string(message);
-        shim->mode = channel_get_number(message, 07777);
-        channel_get_bytes(message, &shim->content);
-        message->broken |= !shim->path;
+    volume->generated_count = channel_get_count(message);
+    volume->generated = xcalloc(volume->generated_count, sizeof(*volume->generated));
+    for (size_t i = 0; i < volume->generated_count; i++) {
+        struct jail_generated *generated = &volume->generated[i];
+        generated->kind = channel_get_number(message, JAIL_GENERATED_LINK);
+        generated->path = channel_get_string(message);
+        generated->mode = channel_get_number(message, 07777);
+        channel_get_bytes(message, &generated->content);
+        message->broken |= !generated->path;
     }
 }
 

@@ -218,7 +218,7 @@ int box_fork(struct box *box, int snapshot, const char *name, struct box **out, 
     return 0;
 }
 
-/* Whether its top layer is the only one that the box has made. */
+/* Whether its upper layer is the only one that the box has made. */
 static bool is_unchanged_fork(struct box *box)
 {
     AUTO_BOX_STATE state = {0};

@@ -5,8 +5,8 @@
 
 #include <limits.h>
 
-int box_fold_add_sealed(struct box_fold *fold, int layers_fd, const char *key,
-                        const struct strv *ids, size_t first, size_t end, struct error *err)
+int box_merged_index_add_sealed(struct box_merged_index *fold, int layers_fd, const char *key,
+                                const struct strv *ids, size_t first, size_t end, struct error *err)
 {
     for (size_t i = first; i < end; i++) {
         int position = (int)fold->layers.count;
@@ -19,7 +19,8 @@ int box_fold_add_sealed(struct box_fold *fold, int layers_fd, const char *key,
     return 0;
 }
 
-void box_fold_add(struct box_fold *fold, struct box_layer *layer, struct box_index *index)
+void box_merged_index_add(struct box_merged_index *fold, struct box_layer *layer,
+                          struct box_index *index)
 {
     int position = (int)fold->layers.count;
     *PUSH(fold->layers.items, fold->layers.count) = *layer;
@@ -76,7 +77,7 @@ static bool fold_path(const struct box_entry *records, size_t count, struct cove
     return out->layer != BOX_NO_LAYER || out->base.layer <= above.first;
 }
 
-void box_fold_finish(struct box_fold *fold, struct box_view *out)
+void box_merged_index_finish(struct box_merged_index *fold, struct box_view *out)
 {
     struct box_entry *entries = fold->index.entries;
     size_t count = fold->index.count, kept = 0;
@@ -105,14 +106,14 @@ void box_fold_finish(struct box_fold *fold, struct box_view *out)
     }
     *out = (struct box_view){entries, kept, xmalloc(sizeof(*out->layers))};
     *out->layers = fold->layers;
-    *fold = (struct box_fold){0};
+    *fold = (struct box_merged_index){0};
 }
 
-void box_fold_free(struct box_fold *fold)
+void box_merged_index_free(struct box_merged_index *fold)
 {
     for (size_t i = 0; i < fold->layers.count; i++)
         box_layer_close(&fold->layers.items[i]);
     free(fold->layers.items);
     box_index_free(&fold->index);
-    *fold = (struct box_fold){0};
+    *fold = (struct box_merged_index){0};
 }

@@ -10,18 +10,20 @@ struct box_view_layers {
 };
 
 /* Gathers layers and their entries, oldest first. It starts as {0}. */
-struct box_fold {
+struct box_merged_index {
     struct box_view_layers layers;
     struct box_index index;
 };
 
-#define AUTO_BOX_FOLD CLEANUP(box_fold_free) struct box_fold
+#define AUTO_BOX_MERGED_INDEX CLEANUP(box_merged_index_free) struct box_merged_index
 
 /* Adds the sealed layers of `ids` from `first` up to, but without, `end`. */
-int box_fold_add_sealed(struct box_fold *fold, int layers_fd, const char *key,
-                        const struct strv *ids, size_t first, size_t end, struct error *err);
+int box_merged_index_add_sealed(struct box_merged_index *fold, int layers_fd, const char *key,
+                                const struct strv *ids, size_t first, size_t end,
+                                struct error *err);
 /* Adds one more layer and its index, and takes both over. */
-void box_fold_add(struct box_fold *fold, struct box_layer *layer, struct box_index *index);
+void box_merged_index_add(struct box_merged_index *fold, struct box_layer *layer,
+                          struct box_index *index);
 /* Leaves the fold empty. */
-void box_fold_finish(struct box_fold *fold, struct box_view *out);
-void box_fold_free(struct box_fold *fold);
+void box_merged_index_finish(struct box_merged_index *fold, struct box_view *out);
+void box_merged_index_free(struct box_merged_index *fold);

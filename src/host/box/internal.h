@@ -54,14 +54,14 @@ int box_check_name(const char *what, const char *name, struct error *err);
 /* seal.c; the journal is locked, and no jail is writing */
 int box_seal(struct box *box, const struct box_run *run, const struct box_step *step,
              struct error *err);
-/* Whether the volume's top layer holds anything at all, or has a new mode. */
+/* Whether the volume's upper layer holds anything at all, or has a new mode. */
 bool box_seal_is_touched(const struct box *box, const struct box_run_volume *volume);
 struct box_scan box_seal_scan(const struct box *box, const struct box_run *run,
                               const struct box_run_volume *volume, const struct strv *lowers);
 
 /* live.c; the journal is locked */
 int box_live_fold(struct box *box, const struct box_run *run, const char *key,
-                  const struct strv *lowers, struct box_fold *fold, struct box_tally *tally,
+                  const struct strv *lowers, struct box_merged_index *fold, struct box_tally *tally,
                   struct error *err);
 int box_live_snapshot(struct box *box, const struct box_run *run, const struct box_step *step,
                       struct error *err);
@@ -69,7 +69,7 @@ int box_live_snapshot(struct box *box, const struct box_run *run, const struct b
 /* spare.c: the empty folders of the last throwaway. The next one takes them, since making and
  * removing folders is most of what a throwaway costs. */
 void box_spare_take(const struct box *box);
-/* Takes the top layer and the work folders out of the box, if they can serve again. */
+/* Takes the upper layer and the work folders out of the box, if they can serve again. */
 void box_spare_leave(const struct box *box);
 void box_spare_abandon(const struct box_store *store);
 

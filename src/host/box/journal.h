@@ -15,10 +15,10 @@ struct box_stack {
 struct box_state {
     int head;
     int last;    /* the highest snapshot number so far */
-    int mounted; /* the snapshot beneath the top layer: the head, unless that was taken live */
+    int mounted; /* the snapshot beneath the upper layer: the head, unless that was taken live */
     char *top;   /* the layer that a jail writes to; it need not exist yet */
     char *boot;  /* the boot in which the line was written */
-    char *live;  /* if the head was taken live, the top layer's fingerprint then; else NULL */
+    char *live;  /* if the head was taken live, the upper layer's fingerprint then; else NULL */
     char *note;  /* see box_note(); or NULL */
     bool torn;
     struct box_stack *stacks; /* the head's */

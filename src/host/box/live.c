@@ -1,4 +1,4 @@
-/* Reading and copying a top layer while a jail writes to it. */
+/* Reading and copying an upper layer while a jail writes to it. */
 #include "common/base/clock.h"
 #include "common/base/freezer.h"
 #include "common/base/fs.h"
@@ -20,7 +20,7 @@ static const struct box_run_volume *find_volume(const struct box_run *run, const
 }
 
 int box_live_fold(struct box *box, const struct box_run *run, const char *key,
-                  const struct strv *lowers, struct box_fold *fold, struct box_tally *tally,
+                  const struct strv *lowers, struct box_merged_index *fold, struct box_tally *tally,
                   struct error *err)
 {
     const struct box_run_volume *volume = find_volume(run, key);
@@ -35,7 +35,7 @@ int box_live_fold(struct box *box, const struct box_run *run, const char *key,
                             fd_take(&found.bases), true};
     if (layer.tree < 0)
         return error_sys(err, "cannot open layer %s", scan.id);
-    box_fold_add(fold, &layer, &found.index);
+    box_merged_index_add(fold, &layer, &found.index);
     if (tally) {
         strv_free(&tally->paths);
         *tally = found.tally;
@@ -44,7 +44,7 @@ int box_live_fold(struct box *box, const struct box_run *run, const char *key,
     return 0;
 }
 
-/* 0 stands for a top layer that holds nothing. */
+/* 0 stands for an upper layer that holds nothing. */
 static int take_fingerprint(struct box *box, const struct box_run *run, uint64_t *out,
                             struct error *err)
 {
@@ -101,14 +101,14 @@ static struct earlier earlier_copy(const struct box_state *state)
 static int copy_volume(struct box *box, const struct box_run *run, const char *key,
                        struct copy *copy, struct error *err)
 {
-    AUTO_BOX_FOLD fold = {0};
+    AUTO_BOX_MERGED_INDEX fold = {0};
     AUTO_VIEW view = {0};
     if (box_live_fold(box, run, key, box_state_layers(&copy->state, key), &fold,
                       streq(key, "w") ? &copy->tally : NULL, err) < 0)
         return -1;
     if (!fold.layers.count)
         return 0;
-    box_fold_finish(&fold, &view);
+    box_merged_index_finish(&fold, &view);
     int layers_fd = box->store.layers_fd;
     struct earlier earlier = earlier_copy(&box->state);
     AUTO_FD tree = earlier.id ? box_layer_open_tree(layers_fd, earlier.id, key) : -1;

@@ -3,7 +3,7 @@ libhost_a_SOURCES += \
 	%D%/box.c %D%/box.h \
 	%D%/build.c %D%/build.h \
 	%D%/fold.c %D%/fold.h \
-	%D%/graft.c \
+	%D%/rewrite.c \
 	%D%/history.c %D%/history.h \
 	%D%/internal.h \
 	%D%/journal.c %D%/journal.h \

@@ -39,12 +39,12 @@ static struct span choose_span(int layers_fd, const struct box_stack *stack)
 
 static int merge_span(int layers_fd, struct box_stack *stack, struct span span)
 {
-    AUTO_BOX_FOLD fold = {0};
+    AUTO_BOX_MERGED_INDEX fold = {0};
     AUTO_VIEW view = {0};
-    if (box_fold_add_sealed(&fold, layers_fd, stack->key, &stack->layers, span.first, span.end,
-                            NULL) < 0)
+    if (box_merged_index_add_sealed(&fold, layers_fd, stack->key, &stack->layers, span.first,
+                                    span.end, NULL) < 0)
         return -1;
-    box_fold_finish(&fold, &view);
+    box_merged_index_finish(&fold, &view);
     AUTO_FREE char *id = fs_random_name(BOX_ID_DIGITS);
     struct box_build build = {
         .layers_fd = layers_fd, .id = id, .key = stack->key, .earlier_copy = -1};

@@ -88,7 +88,7 @@ int box_run_write(const struct box *box, const struct box_run *run, struct error
 
 void box_run_clear(const struct box *box)
 {
-    /* If this fails, the next command finds the top layer empty and tries again. */
+    /* If this fails, the next command finds the upper layer empty and tries again. */
     if (lseek(box->lock_fd, 0, SEEK_SET) == 0)
         fd_write_all(box->lock_fd, "\n", 1);
 }

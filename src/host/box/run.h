@@ -1,5 +1,5 @@
 /* The record of the jail that is on a box, kept in the box's lock file. From it another process can
- * read the top layer, or seal it after a kill. */
+ * read the upper layer, or seal it after a kill. */
 #pragma once
 
 #include "common/base/strv.h"
@@ -29,7 +29,7 @@ struct box_run {
 
 #define AUTO_BOX_RUN CLEANUP(box_run_free) struct box_run
 
-/* False if there is no record for the present top layer. */
+/* False if there is no record for the present upper layer. */
 bool box_run_read(const struct box *box, struct box_run *out);
 int box_run_write(const struct box *box, const struct box_run *run, struct error *err);
 void box_run_clear(const struct box *box);

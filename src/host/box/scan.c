@@ -28,9 +28,9 @@ enum {
 struct visit {
     char *path;
     bool in_top;
-    bool lists_host; /* the top layer newly covers it, so all that the host has is a base */
+    bool lists_host; /* the upper layer newly covers it, so all that the host has is a base */
     bool sees_host;  /* no older layer covers it */
-    bool is_fresh;   /* the top layer covers it, so all that it holds is new */
+    bool is_fresh;   /* the upper layer covers it, so all that it holds is new */
     enum box_base_state doubt; /* what holds for every base below it */
     bool *in_lower;            /* for each lower layer, whether its folder takes part */
 };
@@ -58,7 +58,7 @@ struct folder {
 };
 
 /* One name in that folder. */
-struct sighting {
+struct lookup {
     const char *name;
     struct stat top; /* st_mode is 0 where there is nothing */
     struct stat host;
@@ -95,7 +95,7 @@ static bool changed_since_start(const struct walk *walk, const struct stat *st)
 }
 
 /* Looks the name up as OverlayFS does: newest first, and no further than what covers it. */
-static int look_below(const struct walk *walk, const struct folder *folder, struct sighting *seen)
+static int look_below(const struct walk *walk, const struct folder *folder, struct lookup *seen)
 {
     seen->below.sees_host = folder->visit->sees_host;
     for (size_t i = walk->lower_count; i-- > 0;) {
@@ -123,7 +123,7 @@ static int look_below(const struct walk *walk, const struct folder *folder, stru
 }
 
 static int look(const struct walk *walk, const struct folder *folder, const char *path,
-                struct sighting *seen)
+                struct lookup *seen)
 {
     if (folder->top >= 0 && box_access_stat(folder->top, seen->name, &seen->top) < 0 &&
         errno != ENOENT)
@@ -168,7 +168,7 @@ static bool is_git_object(const struct walk *walk, const char *path)
 
 /* Opening a file for writing copies it up, and so does git when it renews an object's time. */
 static bool is_needless_copy(const struct walk *walk, const struct folder *folder, const char *path,
-                             const struct sighting *seen)
+                             const struct lookup *seen)
 {
     const struct stat *now = &seen->top, *before = &seen->before;
     if (folder->visit->is_fresh || !S_ISREG(now->st_mode) || now->st_mode != before->st_mode ||
@@ -186,7 +186,7 @@ static bool is_needless_copy(const struct walk *walk, const struct folder *folde
  * with them. Objects are named by their content, so those that show again do no harm. Returns
  * whether the entry has gone from the layer. */
 static bool uncover_objects(const struct walk *walk, const struct folder *folder, const char *path,
-                            const struct sighting *seen)
+                            const struct lookup *seen)
 {
     if (folder->visit->is_fresh || !is_git_object(walk, path) ||
         !streq(path_name(folder->visit->path), "objects") || strlen(seen->name) != 2 ||
@@ -251,7 +251,7 @@ static int keep_content(struct walk *walk, int host, const char *name, struct bo
 }
 
 /* Whether the jail copied up a file that the host has since removed. */
-static bool lost_its_original(const struct folder *folder, const struct sighting *seen)
+static bool lost_its_original(const struct folder *folder, const struct lookup *seen)
 {
     if (!folder->host_changed || !S_ISREG(seen->top.st_mode))
         return false;
@@ -259,7 +259,7 @@ static bool lost_its_original(const struct folder *folder, const struct sighting
     return fd >= 0 && fgetxattr(fd, BOX_XATTR_ORIGIN, NULL, 0) >= 0;
 }
 
-static int record_base(struct walk *walk, const struct folder *folder, const struct sighting *seen,
+static int record_base(struct walk *walk, const struct folder *folder, const struct lookup *seen,
                        struct box_entry *entry)
 {
     struct box_base *base = &entry->base;
@@ -284,8 +284,8 @@ static int record_base(struct walk *walk, const struct folder *folder, const str
     return keep_content(walk, folder->host, seen->name, base);
 }
 
-static void count_change(struct walk *walk, const struct folder *folder,
-                         const struct sighting *seen, const struct box_entry *entry)
+static void count_change(struct walk *walk, const struct folder *folder, const struct lookup *seen,
+                         const struct box_entry *entry)
 {
     bool is_folder = entry->now.type == BOX_FOLDER;
     if (!is_folder || entry->covers || seen->top.st_mode != seen->before.st_mode)
@@ -310,7 +310,7 @@ static void add_to_fingerprint(struct walk *walk, const char *path, const struct
     walk->result->fingerprint = hash_bytes(facts, sizeof(facts));
 }
 
-static int describe_top(const struct folder *folder, const struct sighting *seen,
+static int describe_top(const struct folder *folder, const struct lookup *seen,
                         struct box_entry *entry)
 {
     if (!is_whiteout(&seen->top))
@@ -322,7 +322,7 @@ static int describe_top(const struct folder *folder, const struct sighting *seen
     return covers < 0 ? -1 : 0;
 }
 
-static void plan_visit(struct walk *walk, const struct folder *folder, struct sighting *seen,
+static void plan_visit(struct walk *walk, const struct folder *folder, struct lookup *seen,
                        const struct box_entry *entry)
 {
     struct visit *below = &seen->below;
@@ -337,8 +337,8 @@ static void plan_visit(struct walk *walk, const struct folder *folder, struct si
     below->in_lower = NULL;
 }
 
-static int scan_sighting(struct walk *walk, const struct folder *folder, char **path,
-                         struct sighting *seen)
+static int scan_lookup(struct walk *walk, const struct folder *folder, char **path,
+                       struct lookup *seen)
 {
     if (look(walk, folder, *path, seen) < 0)
         return -1;
@@ -372,9 +372,9 @@ static int scan_name(struct walk *walk, const struct folder *folder, const char 
                      struct error *err)
 {
     AUTO_FREE char *path = path_join(folder->visit->path, name);
-    struct sighting seen = {.name = name, .before_in = -1};
+    struct lookup seen = {.name = name, .before_in = -1};
     seen.below.in_lower = xcalloc(walk->lower_count, sizeof(bool));
-    int result = scan_sighting(walk, folder, &path, &seen);
+    int result = scan_lookup(walk, folder, &path, &seen);
     if (result < 0)
         error_sys(err, "cannot record %s%s%s", folder->visit->path, *folder->visit->path ? "/" : "",
                   name);

@@ -1,5 +1,5 @@
-/* Walks a top layer beside the layers and the host beneath it, and makes its index: what it holds,
- * and the host's version of each path that it is the first to change. */
+/* Walks an upper layer beside the layers and the host beneath it, and makes its index: what it
+ * holds, and the host's version of each path that it is the first to change. */
 #pragma once
 
 #include "host/box/layer.h"

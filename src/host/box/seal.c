@@ -1,4 +1,4 @@
-/* Sealing: once no jail writes to the top layer, index it, and name it in a snapshot. Nothing
+/* Sealing: once no jail writes to the upper layer, index it, and name it in a snapshot. Nothing
  * moves, so a kill at any point leaves the layer to be sealed by the next command. */
 #include "common/base/fs.h"
 #include "common/base/path.h"
@@ -67,7 +67,7 @@ static int seal_volume(struct box *box, const struct box_run *run,
     return 1;
 }
 
-/* Trees that nothing was written to serve the next top layer, which is cheaper than making new
+/* Trees that nothing was written to serve the next upper layer, which is cheaper than making new
  * ones. */
 static void pass_on_trees(const struct box *box, const struct box_run *run, const char *sealed,
                           const bool *changed)
@@ -95,7 +95,7 @@ int box_seal(struct box *box, const struct box_run *run, const struct box_step *
     AUTO_FREE bool *changed = xcalloc(run->volume_count, sizeof(*changed));
     if (box_state_at(box, box->state.mounted, &next, err) < 0)
         return -1;
-    /* After a live snapshot, even an empty top layer is a step back to the state beneath it. */
+    /* After a live snapshot, even an empty upper layer is a step back to the state beneath it. */
     bool any = box->state.head != box->state.mounted;
     for (size_t i = 0; i < run->volume_count; i++) {
         int result = seal_volume(box, run, &run->volumes[i], &next, &tally, err);

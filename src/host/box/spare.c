@@ -20,7 +20,7 @@ void box_spare_take(const struct box *box)
         renameat(box->fd, SPARE_TOP, box->store.layers_fd, box->state.top);
 }
 
-/* OverlayFS marks the root of a top layer, and a security module may label it. */
+/* OverlayFS marks the root of an upper layer, and a security module may label it. */
 static bool has_attributes_of_commands(int tree)
 {
     AUTO_FREE char *names = xmalloc(ATTRIBUTE_NAMES_MAX);

@@ -13,18 +13,18 @@
  * before the start count as conflicts. */
 enum { TICK_WAIT_MS = 25 };
 
-struct box_top {
+struct box_upper {
     struct box *box;
     struct box_run run;
-    struct box_top_paths *paths;
+    struct box_upper_paths *paths;
     int64_t prepared_ns;
 };
 
-struct box_top *box_top_new(struct box *box, const struct box_top_volume *volumes, size_t count,
-                            const struct box_step *step)
+struct box_upper *box_upper_new(struct box *box, const struct box_upper_volume *volumes,
+                                size_t count, const struct box_step *step)
 {
-    struct box_top *top = xmalloc(sizeof(*top));
-    *top = (struct box_top){
+    struct box_upper *top = xmalloc(sizeof(*top));
+    *top = (struct box_upper){
         .box = box,
         .run = {.pid = getpid(),
                 .kind = xstrdup_or_null(step->kind),
@@ -42,14 +42,14 @@ struct box_top *box_top_new(struct box *box, const struct box_top_volume *volume
     return top;
 }
 
-static void free_paths(struct box_top_paths *paths)
+static void free_paths(struct box_upper_paths *paths)
 {
     free(TAKE(paths->upper));
     free(TAKE(paths->work));
     strv_free(&paths->lowers);
 }
 
-void box_top_free(struct box_top *top)
+void box_upper_free(struct box_upper *top)
 {
     if (!top)
         return;
@@ -60,12 +60,12 @@ void box_top_free(struct box_top *top)
     free(top);
 }
 
-const char *box_top_store(const struct box_top *top)
+const char *box_upper_store(const struct box_upper *top)
 {
     return top->box->store.layers;
 }
 
-int box_top_lock_fd(const struct box_top *top)
+int box_upper_lock_fd(const struct box_upper *top)
 {
     return top->box->lock_fd;
 }
@@ -80,7 +80,7 @@ static int ensure_folder(int dir, const char *path, struct stat *st, struct erro
 }
 
 static int prepare_volume(const struct box *box, struct box_run_volume *volume,
-                          struct box_top_paths *paths, struct error *err)
+                          struct box_upper_paths *paths, struct error *err)
 {
     int layers_fd = box->store.layers_fd;
     const struct strv *ids = box_state_layers(&box->state, volume->key);
@@ -90,7 +90,7 @@ static int prepare_volume(const struct box *box, struct box_run_volume *volume,
     for (size_t i = ids->len; i-- > 0;)
         strv_add_owned(&paths->lowers, path_join(ids->items[i], volume->key));
 
-    /* The root of an overlay has the mode of its top layer, so that is handed up. */
+    /* The root of an overlay has the mode of its upper layer, so that is handed up. */
     const char *beneath = ids->len ? paths->lowers.items[0] : volume->source;
     struct stat st = {.st_mode = 0700};
     if (beneath && fstatat(layers_fd, beneath, &st, 0) < 0)
@@ -116,7 +116,8 @@ static int64_t file_time(const struct box *box)
     return clock_ns_of(st.st_ctim);
 }
 
-int box_top_prepare(struct box_top *top, const struct box_top_paths **paths, struct error *err)
+int box_upper_prepare(struct box_upper *top, const struct box_upper_paths **paths,
+                      struct error *err)
 {
     struct box *box = top->box;
     top->prepared_ns = file_time(box);
@@ -129,7 +130,7 @@ int box_top_prepare(struct box_top *top, const struct box_top_paths **paths, str
     return 0;
 }
 
-int box_top_start(struct box_top *top, const char *cgroup, struct error *err)
+int box_upper_start(struct box_upper *top, const char *cgroup, struct error *err)
 {
     /* An edit made just before cordon started must not share a tick with one made during the
      * command. From Linux 6.13 on, a time that has been read is not given twice, and nothing waits
@@ -142,7 +143,7 @@ int box_top_start(struct box_top *top, const char *cgroup, struct error *err)
     return box_run_write(top->box, &top->run, err);
 }
 
-bool box_top_is_touched(const struct box_top *top)
+bool box_upper_is_touched(const struct box_upper *top)
 {
     for (size_t i = 0; i < top->run.volume_count; i++)
         if (box_seal_is_touched(top->box, &top->run.volumes[i]))
@@ -150,7 +151,7 @@ bool box_top_is_touched(const struct box_top *top)
     return top->box->state.head != top->box->state.mounted;
 }
 
-int box_top_copy(struct box_top *top, const struct box_step *step, struct error *err)
+int box_upper_copy(struct box_upper *top, const struct box_step *step, struct error *err)
 {
     AUTO_BOX_LOCK lock = {0};
     if (box_lock_journal(top->box, &lock, err) < 0)
@@ -158,7 +159,7 @@ int box_top_copy(struct box_top *top, const struct box_step *step, struct error 
     return box_live_snapshot(top->box, &top->run, step, err);
 }
 
-int box_top_seal(struct box_top *top, const struct box_step *step, struct error *err)
+int box_upper_seal(struct box_upper *top, const struct box_step *step, struct error *err)
 {
     AUTO_BOX_LOCK lock = {0};
     if (box_lock_journal(top->box, &lock, err) < 0)

@@ -30,20 +30,20 @@ int box_view_open(struct box *box, int snapshot, const char *volume, struct box_
     if (box_state_at(box, snapshot, &state, err) < 0)
         return -1;
     const struct strv *ids = box_state_layers(&state, key);
-    AUTO_BOX_FOLD fold = {0};
-    if (box_fold_add_sealed(&fold, box->store.layers_fd, key, ids, 0, ids->len, err) < 0 ||
+    AUTO_BOX_MERGED_INDEX fold = {0};
+    if (box_merged_index_add_sealed(&fold, box->store.layers_fd, key, ids, 0, ids->len, err) < 0 ||
         (is_live && box_live_fold(box, &run, key, ids, &fold, NULL, err) < 0))
         return -1;
-    box_fold_finish(&fold, out);
+    box_merged_index_finish(&fold, out);
     return 0;
 }
 
 void box_view_close(struct box_view *view)
 {
-    struct box_fold parts = {.index = {view->entries, view->count}};
+    struct box_merged_index parts = {.index = {view->entries, view->count}};
     if (view->layers)
         parts.layers = *view->layers;
-    box_fold_free(&parts);
+    box_merged_index_free(&parts);
     free(view->layers);
     *view = (struct box_view){0};
 }

@@ -95,10 +95,10 @@ bool box_base_is_current(const struct box_base *base, const struct stat *st);
  * folder stays for as long as something in it does. `from` may be a view of another box of the
  * workspace. The box must be owned and have no jail. The new snapshot's record has reached the disk
  * on return. */
-int box_graft(struct box *box, const char *volume, const struct box_view *from,
-              const struct strv *paths, const struct box_step *step, struct error *err);
+int box_rewrite_paths(struct box *box, const char *volume, const struct box_view *from,
+                      const struct strv *paths, const struct box_step *step, struct error *err);
 /* Likewise, and each of `rebased` keeps what the head has there but takes the merge base of `from`.
  */
-int box_graft_and_rebase(struct box *box, const char *volume, const struct box_view *from,
-                         const struct strv *paths, const struct strv *rebased,
-                         const struct box_step *step, struct error *err);
+int box_rewrite_and_rebase(struct box *box, const char *volume, const struct box_view *from,
+                           const struct strv *paths, const struct strv *rebased,
+                           const struct box_step *step, struct error *err);

@@ -21,36 +21,36 @@
 enum { ANSWER_MS = 60 * 1000, REFUSALS_SHOWN = 12 };
 
 struct network {
-    cJSON *orders; /* until they are sent */
+    cJSON *config; /* until they are sent */
     pid_t pid;
     int control;
     cJSON *refused;    /* all so far */
     struct strv fresh; /* what network_take_refused() has yet to give */
 };
 
-static void add_proxy(struct network_draft *draft)
+static void add_proxy(struct network_builder *builder)
 {
     static const char *const variables[] = {"http_proxy", "HTTP_PROXY", "https_proxy",
                                             "HTTPS_PROXY"};
     AUTO_FREE char *proxy = xasprintf("http://127.0.0.1:%d", NETWORK_PROXY_PORT);
-    json_add_int(draft->orders, "proxy", NETWORK_PROXY_PORT);
+    json_add_int(builder->config, "proxy", NETWORK_PROXY_PORT);
     for (size_t i = 0; i < ARRAY_LEN(variables); i++)
-        jail_plan_set_env(draft->plan, variables[i], proxy);
+        jail_plan_set_env(builder->plan, variables[i], proxy);
     /* The names under which a server in the jail announces itself. */
     static const char local[] = "localhost,127.0.0.1,::1,0.0.0.0,cordon";
-    network_draft_env(draft, "no_proxy", local);
-    network_draft_env(draft, "NO_PROXY", local);
+    network_builder_env(builder, "no_proxy", local);
+    network_builder_env(builder, "NO_PROXY", local);
     AUTO_FREE char *resolv = realpath("/etc/resolv.conf", NULL);
-    if (resolv && (path_below(resolv, "/etc") || network_draft_shows(draft, resolv)))
-        network_draft_file(draft, resolv, "nameserver " NETWORK_RESOLVER "\n", 0444);
-    network_trust_environment(draft);
+    if (resolv && (path_below(resolv, "/etc") || network_builder_shows(builder, resolv)))
+        network_builder_file(builder, resolv, "nameserver " NETWORK_RESOLVER "\n", 0444);
+    network_trust_environment(builder);
 }
 
-static void add_list(struct network_draft *draft, const char *name, const struct strv *items)
+static void add_list(struct network_builder *builder, const char *name, const struct strv *items)
 {
     for (size_t i = 0; i < items->len; i++)
         if (*items->items[i] != '@')
-            json_add_string(network_draft_list(draft, name), NULL, items->items[i]);
+            json_add_string(network_builder_list(builder, name), NULL, items->items[i]);
 }
 
 bool network_has_proxy(const struct policy *policy)
@@ -58,36 +58,36 @@ bool network_has_proxy(const struct policy *policy)
     return policy->allow.len || (policy->relay && policy->relay->child);
 }
 
-static int fill_draft(struct network_draft *draft, const char *keep_folder, struct error *err)
+static int fill_builder(struct network_builder *builder, const char *keep_folder, struct error *err)
 {
-    const struct policy *policy = draft->policy;
+    const struct policy *policy = builder->policy;
     if (network_has_proxy(policy))
-        add_proxy(draft);
-    add_list(draft, "allow", &policy->allow);
-    add_list(draft, "forward", &policy->forward);
-    add_list(draft, "publish", &policy->publish);
-    if (network_add_relays(draft, err) < 0)
+        add_proxy(builder);
+    add_list(builder, "allow", &policy->allow);
+    add_list(builder, "forward", &policy->forward);
+    add_list(builder, "publish", &policy->publish);
+    if (network_add_relays(builder, err) < 0)
         return -1;
     for (size_t i = 0; i < policy->allow.len; i++)
         if (*policy->allow.items[i] == '@' &&
-            mirror_allow(draft, policy->allow.items[i] + 1, err) < 0)
+            mirror_allow(builder, policy->allow.items[i] + 1, err) < 0)
             return -1;
-    return guest_prepare(draft, keep_folder, err);
+    return guest_prepare(builder, keep_folder, err);
 }
 
 int network_prepare(const struct policy *policy, const char *workspace, const char *keep_folder,
                     struct jail_plan *plan, struct network **out, struct error *err)
 {
-    AUTO_JSON *orders = cJSON_CreateObject();
-    struct network_draft draft = {policy, workspace, plan, orders};
-    int result = fill_draft(&draft, keep_folder, err);
-    strv_free(&draft.secrets);
-    strv_free(&draft.arguments);
+    AUTO_JSON *config = cJSON_CreateObject();
+    struct network_builder builder = {policy, workspace, plan, config};
+    int result = fill_builder(&builder, keep_folder, err);
+    strv_free(&builder.secrets);
+    strv_free(&builder.arguments);
     if (result < 0)
         return -1;
-    *out = orders->child ? xmalloc(sizeof(**out)) : NULL;
+    *out = config->child ? xmalloc(sizeof(**out)) : NULL;
     if (*out)
-        **out = (struct network){TAKE(orders), .control = -1, .refused = cJSON_CreateArray()};
+        **out = (struct network){TAKE(config), .control = -1, .refused = cJSON_CreateArray()};
     return 0;
 }
 
@@ -152,11 +152,11 @@ int network_start(struct network *network, struct jail *jail, const char *box_fo
     fd_close(&theirs);
     network->control = fd_take(&ours);
 
-    AUTO_JSON *orders = TAKE(network->orders);
+    AUTO_JSON *config = TAKE(network->config);
     AUTO_JSON *answer = NULL;
     AUTO_FREE char *log = path_join(box_folder, NETWORK_LOG);
-    json_add_path(orders, "log", log);
-    if (ask(network, orders, &answer, err) < 0)
+    json_add_path(config, "log", log);
+    if (ask(network, config, &answer, err) < 0)
         return -1;
     if (!json_get_string(answer, "error"))
         return 0;
@@ -229,7 +229,7 @@ void network_stop(struct network **network)
     if (ending->pid > 0)
         process_wait(ending->pid);
     report_refused(ending->refused);
-    json_free(&ending->orders);
+    json_free(&ending->config);
     json_free(&ending->refused);
     strv_free(&ending->fresh);
 }

@@ -33,7 +33,7 @@ struct plan_secret {
     enum plan_secrecy secrecy;
 };
 
-struct plan_draft {
+struct plan_builder {
     const struct policy *policy;
     const struct jail_site *site;
     struct jail_plan *plan;
@@ -56,22 +56,22 @@ struct plan_draft {
 /* paths.c. Functions that return `char *` give it to the caller. */
 
 /* Lists the host's home, which saves a system call for most of the paths in a policy. */
-void plan_list_home(struct plan_draft *draft);
+void plan_list_home(struct plan_builder *builder);
 /* False if a path or glob of a policy is known to match nothing. */
-bool plan_may_exist(const struct plan_draft *draft, const char *path);
+bool plan_may_exist(const struct plan_builder *builder, const char *path);
 /* The absolute form of a policy's path, or NULL if it has none here. */
-char *plan_expand(const struct plan_draft *draft, const char *path);
+char *plan_expand(const struct plan_builder *builder, const char *path);
 /* Follows every link, also to a place that does not exist, and adds the links to `links` unless
  * that is NULL. Returns NULL with errno set: EXDEV at a link that the project supplies. */
-char *plan_resolve(const struct plan_draft *draft, const char *path, struct strv *links);
+char *plan_resolve(const struct plan_builder *builder, const char *path, struct strv *links);
 /* The same, except for a link at the end. */
-char *plan_resolve_parent(const struct plan_draft *draft, const char *path, struct strv *links);
+char *plan_resolve_parent(const struct plan_builder *builder, const char *path, struct strv *links);
 /* Whether a real path is in the workspace or its repository. */
-bool plan_in_project(const struct plan_draft *draft, const char *path);
+bool plan_in_project(const struct plan_builder *builder, const char *path);
 /* The mount through which a real path of the host is seen, or NULL. */
-const struct jail_mount *plan_host_mount(const struct plan_draft *draft, const char *path);
-/* Reproduces the draft's links. */
-void plan_place_links(struct plan_draft *draft);
+const struct jail_mount *plan_host_mount(const struct plan_builder *builder, const char *path);
+/* Reproduces the builder's links. */
+void plan_place_links(struct plan_builder *builder);
 
 /* glob.c */
 
@@ -87,43 +87,45 @@ struct plan_glob_walk {
 /* The globs that are relative to the workspace share one walk. "**" follows no link and stays out
  * of
  * ".git". */
-void plan_glob(const struct plan_draft *draft, const struct plan_glob_walk *walk);
-void plan_glob_paths(const struct plan_draft *draft, const struct strv *globs, struct strv *paths);
+void plan_glob(const struct plan_builder *builder, const struct plan_glob_walk *walk);
+void plan_glob_paths(const struct plan_builder *builder, const struct strv *globs,
+                     struct strv *paths);
 
 /* secrets.c */
-void plan_find_secrets(struct plan_draft *draft);
-void plan_add_secret(struct plan_draft *draft, const char *path, enum plan_secrecy secrecy);
+void plan_find_secrets(struct plan_builder *builder);
+void plan_add_secret(struct plan_builder *builder, const char *path, enum plan_secrecy secrecy);
 /* Whether a real path is hidden for a reason at least as strong as `weakest`. */
-bool plan_is_secret(const struct plan_draft *draft, const char *path, enum plan_secrecy weakest);
-bool plan_is_shown(const struct plan_draft *draft, const char *path);
-int plan_hide_secrets(struct plan_draft *draft, struct error *err);
+bool plan_is_secret(const struct plan_builder *builder, const char *path,
+                    enum plan_secrecy weakest);
+bool plan_is_shown(const struct plan_builder *builder, const char *path);
+int plan_hide_secrets(struct plan_builder *builder, struct error *err);
 
 /* grants.c */
-void plan_add_grant(struct plan_draft *draft, const char *path, enum plan_rank rank, bool writable,
-                    bool folder);
-int plan_grant_named(struct plan_draft *draft, struct error *err);
-bool plan_is_named(const struct plan_draft *draft, const char *path);
-int plan_mount_grants(struct plan_draft *draft, struct error *err);
+void plan_add_grant(struct plan_builder *builder, const char *path, enum plan_rank rank,
+                    bool writable, bool folder);
+int plan_grant_named(struct plan_builder *builder, struct error *err);
+bool plan_is_named(const struct plan_builder *builder, const char *path);
+int plan_mount_grants(struct plan_builder *builder, struct error *err);
 
 /* toolchains.c */
-void plan_grant_implied(struct plan_draft *draft);
+void plan_grant_implied(struct plan_builder *builder);
 
 /* settings.c */
-void plan_copy_dotfiles(struct plan_draft *draft);
-void plan_scrub_files(struct plan_draft *draft);
+void plan_copy_dotfiles(struct plan_builder *builder);
+void plan_scrub_files(struct plan_builder *builder);
 
 /* git.c */
-int plan_scrub_repositories(struct plan_draft *draft, struct error *err);
-void plan_add_git_settings(struct plan_draft *draft);
+int plan_scrub_repositories(struct plan_builder *builder, struct error *err);
+void plan_add_git_settings(struct plan_builder *builder);
 
 /* tracked.c */
 
 /* Whether git would miss a real path of the workspace, or anything below it. */
-bool plan_is_tracked(struct plan_draft *draft, const char *path);
-void plan_close_indexes(struct plan_draft *draft);
+bool plan_is_tracked(struct plan_builder *builder, const char *path);
+void plan_close_indexes(struct plan_builder *builder);
 
 /* owners.c */
-void plan_own_project(struct plan_draft *draft);
+void plan_own_project(struct plan_builder *builder);
 
 /* identity.c */
-void plan_add_identity(struct plan_draft *draft);
+void plan_add_identity(struct plan_builder *builder);

@@ -22,16 +22,16 @@ static bool is_include(const struct git_setting *setting)
 }
 
 /* A path as the configuration file `file` gives it. */
-static char *locate(const struct plan_draft *draft, const char *file, const char *value)
+static char *locate(const struct plan_builder *builder, const char *file, const char *value)
 {
-    if (text_after(value, "~/") && draft->host_home)
-        return path_join(draft->host_home, value + 2);
+    if (text_after(value, "~/") && builder->host_home)
+        return path_join(builder->host_home, value + 2);
     AUTO_FREE char *folder = path_parent(file);
     return *value == '/' ? xstrdup(value) : path_join(folder, value);
 }
 
 struct scrubber {
-    struct plan_draft *draft;
+    struct plan_builder *builder;
     struct table seen; /* real paths of files and folders */
 };
 
@@ -44,12 +44,12 @@ static bool is_first_visit(struct scrubber *scrubber, const char *real)
 
 static int scrub_config(struct scrubber *scrubber, const char *path, int depth, struct error *err)
 {
-    struct plan_draft *draft = scrubber->draft;
+    struct plan_builder *builder = scrubber->builder;
     struct stat st;
     AUTO_FREE char *real = stat(path, &st) < 0 ? NULL : realpath(path, NULL);
     /* Only what the jail would see anyway is read, wherever a link or an include points. */
-    if (!real || !plan_in_project(draft, real) || !plan_host_mount(draft, real) ||
-        plan_is_shown(draft, real) || plan_is_secret(draft, real, PLAN_CREDENTIAL) ||
+    if (!real || !plan_in_project(builder, real) || !plan_host_mount(builder, real) ||
+        plan_is_shown(builder, real) || plan_is_secret(builder, real, PLAN_CREDENTIAL) ||
         !is_first_visit(scrubber, real))
         return 0;
     AUTO_BUF text = {0};
@@ -60,20 +60,20 @@ static int scrub_config(struct scrubber *scrubber, const char *path, int depth, 
         error_set(err, "cannot take the credentials out of %s: it is larger than 4M", real);
         return error_hint(err, "name it with --show or --hide");
     }
-    scrub_git_config(draft->policy, &text, &clean);
+    scrub_git_config(builder->policy, &text, &clean);
     if (!buf_equal(&text, &clean)) {
         /* Only git folders are never applied, so only there can an edited copy do no harm. */
-        const char *common = draft->site->common_dir;
+        const char *common = builder->site->common_dir;
         if (strstr(real, ".git/") || (common && path_below(real, common)))
-            jail_plan_put_file(draft->plan, real, &clean, (st.st_mode & 0777) | S_IRUSR);
+            jail_plan_put_file(builder->plan, real, &clean, (st.st_mode & 0777) | S_IRUSR);
         else
-            plan_add_secret(draft, real, PLAN_CREDENTIAL);
+            plan_add_secret(builder, real, PLAN_CREDENTIAL);
     }
     AUTO_GIT_SETTINGS settings = {0};
     git_settings_parse(&settings, buf_str(&text), text.len);
     for (size_t i = 0; depth < INCLUDE_DEPTH_MAX && i < settings.count; i++) {
         AUTO_FREE char *included =
-            is_include(&settings.items[i]) ? locate(draft, path, settings.items[i].value) : NULL;
+            is_include(&settings.items[i]) ? locate(builder, path, settings.items[i].value) : NULL;
         if (included && scrub_config(scrubber, included, depth + 1, err) < 0)
             return -1;
     }
@@ -118,40 +118,40 @@ static int scrub_git_folder(struct scrubber *scrubber, const char *folder, int d
     return 0;
 }
 
-int plan_scrub_repositories(struct plan_draft *draft, struct error *err)
+int plan_scrub_repositories(struct plan_builder *builder, struct error *err)
 {
     /* The first counts even where it is too damaged to be a repository. */
-    strv_add_owned(&draft->repositories, path_join(draft->site->workspace, ".git"));
-    if (draft->site->git_dir) {
-        strv_add(&draft->repositories, draft->site->common_dir);
-        strv_add(&draft->repositories, draft->site->git_dir);
+    strv_add_owned(&builder->repositories, path_join(builder->site->workspace, ".git"));
+    if (builder->site->git_dir) {
+        strv_add(&builder->repositories, builder->site->common_dir);
+        strv_add(&builder->repositories, builder->site->git_dir);
     }
-    struct scrubber scrubber = {draft};
+    struct scrubber scrubber = {builder};
     int result = 0;
-    for (size_t i = 0; result == 0 && i < draft->repositories.len; i++)
-        result = scrub_git_folder(&scrubber, draft->repositories.items[i], 0, err);
+    for (size_t i = 0; result == 0 && i < builder->repositories.len; i++)
+        result = scrub_git_folder(&scrubber, builder->repositories.items[i], 0, err);
     table_free(&scrubber.seen);
     return result;
 }
 
-static bool git_dir_matches(const struct plan_draft *draft, const char *file, const char *pattern,
-                            bool any_case)
+static bool git_dir_matches(const struct plan_builder *builder, const char *file,
+                            const char *pattern, bool any_case)
 {
-    if (!draft->site->git_dir)
+    if (!builder->site->git_dir)
         return false;
     bool placed = *pattern == '/' || text_after(pattern, "~/") || text_after(pattern, "./");
-    AUTO_FREE char *start = placed ? locate(draft, file, pattern) : xasprintf("/**/%s", pattern);
+    AUTO_FREE char *start = placed ? locate(builder, file, pattern) : xasprintf("/**/%s", pattern);
     AUTO_FREE char *whole = xasprintf("%s%s", start, text_ends_with(pattern, "/") ? "**" : "");
     /* The git folder's path is free of links, and the pattern's start may not be. */
-    AUTO_FREE char *glob = plan_resolve(draft, whole, NULL);
-    return glob && path_matches(glob, draft->site->git_dir, any_case);
+    AUTO_FREE char *glob = plan_resolve(builder, whole, NULL);
+    return glob && path_matches(glob, builder->site->git_dir, any_case);
 }
 
-static bool remote_matches(const struct plan_draft *draft, const char *pattern)
+static bool remote_matches(const struct plan_builder *builder, const char *pattern)
 {
-    if (!draft->site->common_dir)
+    if (!builder->site->common_dir)
         return false;
-    AUTO_FREE char *file = path_join(draft->site->common_dir, "config");
+    AUTO_FREE char *file = path_join(builder->site->common_dir, "config");
     AUTO_GIT_SETTINGS own = {0};
     git_settings_read(&own, file);
     for (size_t i = 0; i < own.count; i++)
@@ -161,7 +161,7 @@ static bool remote_matches(const struct plan_draft *draft, const char *pattern)
     return false;
 }
 
-static bool include_applies(const struct plan_draft *draft, const char *file, const char *key)
+static bool include_applies(const struct plan_builder *builder, const char *file, const char *key)
 {
     const char *rest = text_after(key, "includeif."), *pattern = NULL;
     if (!rest)
@@ -171,14 +171,14 @@ static bool include_applies(const struct plan_draft *draft, const char *file, co
     if (last)
         *last = '\0';
     if ((pattern = text_after(condition, "gitdir:")))
-        return git_dir_matches(draft, file, pattern, false);
+        return git_dir_matches(builder, file, pattern, false);
     if ((pattern = text_after(condition, "gitdir/i:")))
-        return git_dir_matches(draft, file, pattern, true);
+        return git_dir_matches(builder, file, pattern, true);
     pattern = text_after(condition, "hasconfig:remote.*.url:");
-    return pattern && remote_matches(draft, pattern);
+    return pattern && remote_matches(builder, pattern);
 }
 
-static void read_own_settings(const struct plan_draft *draft, const char *file, int depth,
+static void read_own_settings(const struct plan_builder *builder, const char *file, int depth,
                               int *budget, struct git_settings *out)
 {
     AUTO_GIT_SETTINGS found = {0};
@@ -186,56 +186,56 @@ static void read_own_settings(const struct plan_draft *draft, const char *file, 
         git_settings_read(&found, file);
     for (size_t i = 0; i < found.count; i++) {
         const struct git_setting *setting = &found.items[i];
-        if (is_include(setting) && include_applies(draft, file, setting->key)) {
-            AUTO_FREE char *included = locate(draft, file, setting->value);
-            read_own_settings(draft, included, depth + 1, budget, out);
-        } else if (policy_list_matches(&draft->policy->git.keep, setting->key, FNM_CASEFOLD)) {
-            scrub_git_setting(draft->policy, setting, out);
+        if (is_include(setting) && include_applies(builder, file, setting->key)) {
+            AUTO_FREE char *included = locate(builder, file, setting->value);
+            read_own_settings(builder, included, depth + 1, budget, out);
+        } else if (policy_list_matches(&builder->policy->git.keep, setting->key, FNM_CASEFOLD)) {
+            scrub_git_setting(builder->policy, setting, out);
         }
     }
 }
 
 /* The user's global list of ignored files or of attributes goes to a place of the jail's own. */
-static void carry_file(struct plan_draft *draft, struct git_settings *settings, const char *key,
+static void carry_file(struct plan_builder *builder, struct git_settings *settings, const char *key,
                        const char *name, const char *own_folder, const char *home)
 {
     const char *value = git_settings_get(settings, key);
-    if (!policy_list_matches(&draft->policy->git.keep, key, FNM_CASEFOLD) ||
+    if (!policy_list_matches(&builder->policy->git.keep, key, FNM_CASEFOLD) ||
         (value ? *value != '/' && *value != '~' : !own_folder))
         return;
-    AUTO_FREE char *path = value ? locate(draft, "/", value) : path_join(own_folder, name);
+    AUTO_FREE char *path = value ? locate(builder, "/", value) : path_join(own_folder, name);
     AUTO_BUF text = {0};
     if (fs_read_regular(path, &text, NULL) < 0)
         return;
-    AUTO_FREE char *real = plan_resolve(draft, path, NULL);
+    AUTO_FREE char *real = plan_resolve(builder, path, NULL);
     AUTO_FREE char *place = xasprintf("%s/.gitconfig.%s", home, name);
-    if (real && !plan_is_secret(draft, real, PLAN_CREDENTIAL)) {
-        jail_plan_put_file(draft->plan, place, &text, 0644);
+    if (real && !plan_is_secret(builder, real, PLAN_CREDENTIAL)) {
+        jail_plan_put_file(builder->plan, place, &text, 0644);
         git_settings_add(settings, key, place);
     }
 }
 
-void plan_add_git_settings(struct plan_draft *draft)
+void plan_add_git_settings(struct plan_builder *builder)
 {
     const char *global = text_env("GIT_CONFIG_GLOBAL"), *xdg = text_env("XDG_CONFIG_HOME");
-    AUTO_FREE char *folder = xdg                ? path_join(xdg, "git")
-                             : draft->host_home ? path_join(draft->host_home, ".config/git")
-                                                : NULL;
+    AUTO_FREE char *folder = xdg                  ? path_join(xdg, "git")
+                             : builder->host_home ? path_join(builder->host_home, ".config/git")
+                                                  : NULL;
     AUTO_STRV files = {0};
     if (global)
         strv_add(&files, global);
     if (!global && folder)
         strv_printf(&files, "%s/config", folder);
-    if (!global && draft->host_home)
-        strv_printf(&files, "%s/.gitconfig", draft->host_home);
+    if (!global && builder->host_home)
+        strv_printf(&files, "%s/.gitconfig", builder->host_home);
     AUTO_GIT_SETTINGS settings = {0};
     int budget = INCLUDES_MAX;
     for (size_t i = 0; i < files.len; i++)
-        read_own_settings(draft, files.items[i], 0, &budget, &settings);
-    carry_file(draft, &settings, "core.excludesfile", "ignore", folder, draft->home);
-    carry_file(draft, &settings, "core.attributesfile", "attributes", folder, draft->home);
+        read_own_settings(builder, files.items[i], 0, &budget, &settings);
+    carry_file(builder, &settings, "core.excludesfile", "ignore", folder, builder->home);
+    carry_file(builder, &settings, "core.attributesfile", "attributes", folder, builder->home);
 
-    const struct strv *fixed = &draft->policy->git.set;
+    const struct strv *fixed = &builder->policy->git.set;
     for (size_t i = 0; i < fixed->len; i++) {
         size_t len = strcspn(fixed->items[i], "=");
         AUTO_FREE char *key = xstrndup(fixed->items[i], len);
@@ -243,7 +243,7 @@ void plan_add_git_settings(struct plan_draft *draft)
     }
     AUTO_BUF text = {0};
     git_settings_print(&settings, &text);
-    AUTO_FREE char *place = path_join(draft->home, ".gitconfig");
-    if (text.len && !plan_is_secret(draft, place, PLAN_HIDE) && !plan_is_named(draft, place))
-        jail_plan_put_file(draft->plan, place, &text, 0644);
+    AUTO_FREE char *place = path_join(builder->home, ".gitconfig");
+    if (text.len && !plan_is_secret(builder, place, PLAN_HIDE) && !plan_is_named(builder, place))
+        jail_plan_put_file(builder->plan, place, &text, 0644);
 }

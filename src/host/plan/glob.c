@@ -169,17 +169,17 @@ static void walk_alone(const struct plan_glob_walk *walk, const char *start, con
     }
 }
 
-void plan_glob(const struct plan_draft *draft, const struct plan_glob_walk *walk)
+void plan_glob(const struct plan_builder *builder, const struct plan_glob_walk *walk)
 {
     CLEANUP(free_steps) struct steps shared = {0};
-    AUTO_FREE char *workspace = policy_escape_glob(draft->site->workspace);
+    AUTO_FREE char *workspace = policy_escape_glob(builder->site->workspace);
     for (size_t i = 0; i < walk->globs->len; i++) {
         const char *glob = walk->globs->items[i], *rest = NULL;
-        if (*glob == '!' || !plan_may_exist(draft, glob))
+        if (*glob == '!' || !plan_may_exist(builder, glob))
             continue;
         if (text_after(glob, "~/")) {
-            if (draft->host_home)
-                walk_alone(walk, draft->host_home, glob + 2, i);
+            if (builder->host_home)
+                walk_alone(walk, builder->host_home, glob + 2, i);
             continue;
         }
         AUTO_FREE char *start = policy_split_path(glob, &rest);
@@ -193,7 +193,7 @@ void plan_glob(const struct plan_draft *draft, const struct plan_glob_walk *walk
                 walk_alone(walk, "/", whole + 1, i);
         }
     }
-    walk_from(walk, draft->site->workspace, &shared);
+    walk_from(walk, builder->site->workspace, &shared);
 }
 
 static void collect(void *context, const char *path, size_t glob, bool folder)
@@ -202,7 +202,8 @@ static void collect(void *context, const char *path, size_t glob, bool folder)
     strv_add(context, path);
 }
 
-void plan_glob_paths(const struct plan_draft *draft, const struct strv *globs, struct strv *paths)
+void plan_glob_paths(const struct plan_builder *builder, const struct strv *globs,
+                     struct strv *paths)
 {
-    plan_glob(draft, &(struct plan_glob_walk){globs, collect, NULL, paths});
+    plan_glob(builder, &(struct plan_glob_walk){globs, collect, NULL, paths});
 }

@@ -11,25 +11,26 @@
 #include <unistd.h>
 
 /* Where the host has a link, as WSL and systemd do for resolv.conf, the file goes to its target. */
-static void put(struct plan_draft *draft, const char *path, const struct buf *content)
+static void put(struct plan_builder *builder, const char *path, const struct buf *content)
 {
-    AUTO_FREE char *real =
-        plan_host_mount(draft, path) ? plan_resolve(draft, path, &draft->links) : xstrdup(path);
-    if (!real || plan_in_project(draft, real))
+    AUTO_FREE char *real = plan_host_mount(builder, path)
+                               ? plan_resolve(builder, path, &builder->links)
+                               : xstrdup(path);
+    if (!real || plan_in_project(builder, real))
         return;
-    const struct jail_mount *around = jail_plan_mount_at(draft->plan, real);
+    const struct jail_mount *around = jail_plan_mount_at(builder->plan, real);
     struct stat st;
     /* A read-only bind offers no way to make a mount point. */
     if (!around || around->kind == JAIL_MOUNT_TMPFS || around->kind == JAIL_MOUNT_VOLUME ||
         (around->kind == JAIL_MOUNT_READ_ONLY && stat(real, &st) == 0 && S_ISREG(st.st_mode)))
-        jail_plan_put_file(draft->plan, real, content, 0644);
+        jail_plan_put_file(builder->plan, real, content, 0644);
 }
 
-static void put_text(struct plan_draft *draft, const char *path, const char *text)
+static void put_text(struct plan_builder *builder, const char *path, const char *text)
 {
     AUTO_BUF content = {0};
     buf_add_str(&content, text);
-    put(draft, path, &content);
+    put(builder, path, &content);
 }
 
 /* The field of a line of passwd or group, counted from 0. It ends at a colon or with the line. */
@@ -48,14 +49,14 @@ static char *field(const char *line, int index)
 
 /* Returns the file's line for the id, or NULL. If the jail would see the file, the other lines go
  * to `others`. The name service is not asked: it is slow to load, and out of the jail's reach. */
-static char *find_entry(const struct plan_draft *draft, const char *path, unsigned id,
+static char *find_entry(const struct plan_builder *builder, const char *path, unsigned id,
                         struct buf *others)
 {
     AUTO_BUF text = {0};
     fs_read_regular(path, &text, NULL);
     buf_add_char(&text, '\n');
     AUTO_FREE char *wanted = xasprintf("%u:", id);
-    bool visible = plan_host_mount(draft, path) != NULL;
+    bool visible = plan_host_mount(builder, path) != NULL;
     char *found = NULL;
     for (const char *line = text.data, *end; (end = strchr(line, '\n')); line = end + 1) {
         if (!found && text_after(find_field(line, 2), wanted))
@@ -82,54 +83,54 @@ static char *name_without_entry(void)
 }
 
 /* Java and ssh take the home from here, not from HOME. Returns the user's name. */
-static char *add_user(struct plan_draft *draft)
+static char *add_user(struct plan_builder *builder)
 {
     AUTO_BUF text = {0};
-    AUTO_FREE char *entry = find_entry(draft, "/etc/passwd", geteuid(), &text);
+    AUTO_FREE char *entry = find_entry(builder, "/etc/passwd", geteuid(), &text);
     char *name = entry ? field(entry, 0) : name_without_entry();
     AUTO_FREE char *home = field(entry ? entry : "", 5);
-    if (streq(home, draft->plan->home) && plan_host_mount(draft, "/etc/passwd"))
+    if (streq(home, builder->plan->home) && plan_host_mount(builder, "/etc/passwd"))
         return name;
     AUTO_FREE char *about = field(entry ? entry : "", 4);
     AUTO_FREE char *shell = field(entry ? entry : "", 6);
     buf_printf(&text, "%s:x:%u:%u:%s:%s:%s\n", name, geteuid(), getegid(), about,
-               fits_field(draft->plan->home) ? draft->plan->home : "/tmp",
+               fits_field(builder->plan->home) ? builder->plan->home : "/tmp",
                *shell ? shell : "/bin/sh");
-    put(draft, "/etc/passwd", &text);
+    put(builder, "/etc/passwd", &text);
     return name;
 }
 
-static void add_group(struct plan_draft *draft, const char *user)
+static void add_group(struct plan_builder *builder, const char *user)
 {
     AUTO_BUF text = {0};
-    AUTO_FREE char *entry = find_entry(draft, "/etc/group", getegid(), &text);
-    if (entry && plan_host_mount(draft, "/etc/group"))
+    AUTO_FREE char *entry = find_entry(builder, "/etc/group", getegid(), &text);
+    if (entry && plan_host_mount(builder, "/etc/group"))
         return;
     const struct group *group = entry ? NULL : getgrgid(getegid());
     AUTO_FREE char *name =
         entry ? field(entry, 0)
               : xstrdup(group && fits_field(group->gr_name) ? group->gr_name : user);
     buf_printf(&text, "%s:x:%u:\n", name, getegid());
-    put(draft, "/etc/group", &text);
+    put(builder, "/etc/group", &text);
 }
 
-void plan_add_identity(struct plan_draft *draft)
+void plan_add_identity(struct plan_builder *builder)
 {
-    AUTO_FREE char *user = add_user(draft);
-    add_group(draft, user);
+    AUTO_FREE char *user = add_user(builder);
+    add_group(builder, user);
     const char *variables[] = {"USER", "LOGNAME"};
     for (size_t i = 0; i < ARRAY_LEN(variables); i++)
-        if (!jail_plan_get_env(draft->plan, variables[i]))
-            jail_plan_set_env(draft->plan, variables[i], user);
+        if (!jail_plan_get_env(builder->plan, variables[i]))
+            jail_plan_set_env(builder->plan, variables[i], user);
 
     struct utsname machine = {0};
     uname(&machine);
     AUTO_FREE char *hosts = xasprintf("127.0.0.1 localhost\n127.0.0.1 cordon\n127.0.0.1 %s\n"
                                       "::1 localhost ip6-localhost ip6-loopback\n",
                                       machine.nodename);
-    put_text(draft, "/etc/hosts", hosts);
+    put_text(builder, "/etc/hosts", hosts);
     /* Nothing listens there, so a look-up fails at once. */
-    put_text(draft, "/etc/resolv.conf", "nameserver 127.0.0.1\noptions attempts:1 timeout:1\n");
-    if (!plan_host_mount(draft, "/etc/nsswitch.conf"))
-        put_text(draft, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
+    put_text(builder, "/etc/resolv.conf", "nameserver 127.0.0.1\noptions attempts:1 timeout:1\n");
+    if (!plan_host_mount(builder, "/etc/nsswitch.conf"))
+        put_text(builder, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
 }

@@ -11,27 +11,27 @@
 static const char SPARE_HOME[] = "/home/cordon";
 static const char *const TEMPORARY[] = {"/tmp", "/var/tmp", "/dev/shm"};
 
-static void free_draft(struct plan_draft *draft)
+static void free_builder(struct plan_builder *builder)
 {
-    free(draft->host_home);
-    free(draft->home);
-    table_free(&draft->home_names);
-    for (size_t i = 0; i < draft->grant_count; i++)
-        free(draft->grants[i].path);
-    free(draft->grants);
-    for (size_t i = 0; i < draft->secret_count; i++)
-        free(draft->secrets[i].path);
-    free(draft->secrets);
-    strv_free(&draft->shown);
-    strv_free(&draft->repositories);
-    strv_free(&draft->links);
-    plan_close_indexes(draft);
+    free(builder->host_home);
+    free(builder->home);
+    table_free(&builder->home_names);
+    for (size_t i = 0; i < builder->grant_count; i++)
+        free(builder->grants[i].path);
+    free(builder->grants);
+    for (size_t i = 0; i < builder->secret_count; i++)
+        free(builder->secrets[i].path);
+    free(builder->secrets);
+    strv_free(&builder->shown);
+    strv_free(&builder->repositories);
+    strv_free(&builder->links);
+    plan_close_indexes(builder);
 }
 
 /* Service accounts and containers have homes such as "/", "/tmp", "/usr/sbin" and "/dev/null". */
-static bool can_be_home(const struct plan_draft *draft, const char *real)
+static bool can_be_home(const struct plan_builder *builder, const char *real)
 {
-    if (streq(real, "/") || streq(real, draft->site->workspace) || path_below(real, "/proc") ||
+    if (streq(real, "/") || streq(real, builder->site->workspace) || path_below(real, "/proc") ||
         path_below(real, "/dev") || path_below(real, "/sys"))
         return false;
     for (size_t i = 0; i < ARRAY_LEN(TEMPORARY); i++)
@@ -41,7 +41,7 @@ static bool can_be_home(const struct plan_draft *draft, const char *real)
     bool exists = stat(real, &st) == 0;
     if (exists && !S_ISDIR(st.st_mode))
         return false;
-    const struct strv *system = &draft->policy->host.system;
+    const struct strv *system = &builder->policy->host.system;
     for (size_t i = 0; i < system->len; i++) {
         const char *rest = path_below(real, system->items[i]);
         if (rest && (!*rest || !exists || st.st_uid != geteuid()))
@@ -50,54 +50,54 @@ static bool can_be_home(const struct plan_draft *draft, const char *real)
     return true;
 }
 
-static void add_home(struct plan_draft *draft)
+static void add_home(struct plan_builder *builder)
 {
-    draft->host_home = path_home();
-    plan_list_home(draft);
+    builder->host_home = path_home();
+    plan_list_home(builder);
     AUTO_FREE char *real =
-        draft->host_home ? plan_resolve(draft, draft->host_home, &draft->links) : NULL;
-    draft->same_home = real && can_be_home(draft, real);
-    if (!draft->same_home) {
-        strv_free(&draft->links);
+        builder->host_home ? plan_resolve(builder, builder->host_home, &builder->links) : NULL;
+    builder->same_home = real && can_be_home(builder, real);
+    if (!builder->same_home) {
+        strv_free(&builder->links);
         free(real);
-        real = plan_resolve(draft, SPARE_HOME, &draft->links);
-        if (!real || streq(real, draft->site->workspace)) {
+        real = plan_resolve(builder, SPARE_HOME, &builder->links);
+        if (!real || streq(real, builder->site->workspace)) {
             free(real);
             real = xstrdup("/run/cordon-home");
         }
     }
-    draft->plan->home = xstrdup(draft->same_home ? draft->host_home : real);
-    plan_add_volume(draft->plan, "home", real, NULL);
-    draft->home = TAKE(real);
+    builder->plan->home = xstrdup(builder->same_home ? builder->host_home : real);
+    plan_add_volume(builder->plan, "home", real, NULL);
+    builder->home = TAKE(real);
 }
 
 /* The git folders of a linked worktree or a submodule lie outside it. */
-static void add_git_folders(struct plan_draft *draft)
+static void add_git_folders(struct plan_builder *builder)
 {
-    AUTO_FREE char *pointer = path_join(draft->site->workspace, ".git");
-    if (plan_is_secret(draft, pointer, PLAN_HIDE))
+    AUTO_FREE char *pointer = path_join(builder->site->workspace, ".git");
+    if (plan_is_secret(builder, pointer, PLAN_HIDE))
         return;
-    const char *folders[] = {draft->site->common_dir, draft->site->git_dir};
+    const char *folders[] = {builder->site->common_dir, builder->site->git_dir};
     for (size_t i = 0; i < ARRAY_LEN(folders); i++)
-        if (folders[i] && !plan_host_mount(draft, folders[i]))
-            plan_add_volume(draft->plan, folders[i], folders[i], folders[i]);
+        if (folders[i] && !plan_host_mount(builder, folders[i]))
+            plan_add_volume(builder->plan, folders[i], folders[i], folders[i]);
     /* A bare repository often holds its worktrees, and the others are no part of this project. */
-    const char *common = draft->site->common_dir;
+    const char *common = builder->site->common_dir;
     AUTO_STRV names = {0};
-    if (common && path_below(draft->site->workspace, common))
+    if (common && path_below(builder->site->workspace, common))
         fs_list(AT_FDCWD, common, &names, NULL);
     for (size_t i = 0; i < names.len; i++) {
         AUTO_FREE char *tree = path_join(common, names.items[i]);
         AUTO_FREE char *mark = path_join(tree, ".git");
-        if (!path_below(draft->site->workspace, tree) && access(mark, F_OK) == 0)
-            plan_add_secret(draft, tree, PLAN_CREDENTIAL);
+        if (!path_below(builder->site->workspace, tree) && access(mark, F_OK) == 0)
+            plan_add_secret(builder, tree, PLAN_CREDENTIAL);
     }
 }
 
-static void add_tmpfs(struct plan_draft *draft, const char *path, mode_t mode)
+static void add_tmpfs(struct plan_builder *builder, const char *path, mode_t mode)
 {
-    const struct policy_limit *limit = &draft->policy->limits.tmp;
-    struct jail_mount *mount = jail_plan_add(draft->plan, JAIL_MOUNT_TMPFS, path, NULL);
+    const struct policy_limit *limit = &builder->policy->limits.tmp;
+    struct jail_mount *mount = jail_plan_add(builder->plan, JAIL_MOUNT_TMPFS, path, NULL);
     mount->mode = mode;
     mount->size = limit->value;
     if (limit->percent)
@@ -105,29 +105,29 @@ static void add_tmpfs(struct plan_draft *draft, const char *path, mode_t mode)
                       (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
-static void add_fresh_folders(struct plan_draft *draft)
+static void add_fresh_folders(struct plan_builder *builder)
 {
-    jail_plan_add(draft->plan, JAIL_MOUNT_PROC, "/proc", NULL);
-    jail_plan_add(draft->plan, JAIL_MOUNT_DEV, "/dev", NULL);
+    jail_plan_add(builder->plan, JAIL_MOUNT_PROC, "/proc", NULL);
+    jail_plan_add(builder->plan, JAIL_MOUNT_DEV, "/dev", NULL);
     for (size_t i = 0; i < ARRAY_LEN(TEMPORARY); i++) {
         AUTO_FREE char *real = path_below(TEMPORARY[i], "/dev")
                                    ? xstrdup(TEMPORARY[i])
-                                   : plan_resolve(draft, TEMPORARY[i], &draft->links);
-        const struct jail_mount *around = real ? jail_plan_mount_at(draft->plan, real) : NULL;
+                                   : plan_resolve(builder, TEMPORARY[i], &builder->links);
+        const struct jail_mount *around = real ? jail_plan_mount_at(builder->plan, real) : NULL;
         if (real && (!around || !streq(around->target, real)))
-            add_tmpfs(draft, real, 01777);
+            add_tmpfs(builder, real, 01777);
     }
 }
 
 /* A variable may point a tool's cache at a place that the jail would not have at all. */
-static void add_scratch(struct plan_draft *draft)
+static void add_scratch(struct plan_builder *builder)
 {
-    const struct strv *scratch = &draft->policy->host.scratch;
+    const struct strv *scratch = &builder->policy->host.scratch;
     for (size_t i = 0; i < scratch->len; i++) {
-        AUTO_FREE char *path = plan_expand(draft, scratch->items[i]);
-        AUTO_FREE char *real = path ? plan_resolve(draft, path, &draft->links) : NULL;
-        if (real && !streq(real, "/") && !jail_plan_mount_at(draft->plan, real))
-            add_tmpfs(draft, real, 0700);
+        AUTO_FREE char *path = plan_expand(builder, scratch->items[i]);
+        AUTO_FREE char *real = path ? plan_resolve(builder, path, &builder->links) : NULL;
+        if (real && !streq(real, "/") && !jail_plan_mount_at(builder->plan, real))
+            add_tmpfs(builder, real, 0700);
     }
 }
 
@@ -166,14 +166,14 @@ static void add_environment(struct jail_plan *plan, const struct strv *rules)
 }
 
 /* Scripts and build folders may know the workspace by the links that the user went through. */
-static void keep_spelling_of_cwd(struct plan_draft *draft)
+static void keep_spelling_of_cwd(struct plan_builder *builder)
 {
     const char *spelled = text_env("PWD");
-    if (!spelled || *spelled != '/' || streq(spelled, draft->site->cwd))
+    if (!spelled || *spelled != '/' || streq(spelled, builder->site->cwd))
         return;
-    AUTO_FREE char *real = plan_resolve(draft, spelled, NULL);
-    if (real && streq(real, draft->site->cwd))
-        free(plan_resolve(draft, spelled, &draft->links));
+    AUTO_FREE char *real = plan_resolve(builder, spelled, NULL);
+    if (real && streq(real, builder->site->cwd))
+        free(plan_resolve(builder, spelled, &builder->links));
 }
 
 int jail_plan_make(const struct policy *policy, const struct jail_site *site, struct jail_plan *out,
@@ -181,32 +181,33 @@ int jail_plan_make(const struct policy *policy, const struct jail_site *site, st
 {
     AUTO_JAIL_PLAN plan = {.cwd = xstrdup(site->cwd)};
     AUTO_TABLE not_links = {0};
-    CLEANUP(free_draft) struct plan_draft draft = {policy, site, &plan, .not_links = &not_links};
+    CLEANUP(free_builder)
+    struct plan_builder builder = {policy, site, &plan, .not_links = &not_links};
     plan_add_volume(&plan, "workspace", site->workspace, site->workspace);
-    add_home(&draft);
+    add_home(&builder);
     add_environment(&plan, &policy->env);
-    plan_find_secrets(&draft);
-    add_git_folders(&draft);
-    add_fresh_folders(&draft);
+    plan_find_secrets(&builder);
+    add_git_folders(&builder);
+    add_fresh_folders(&builder);
 
-    if (plan_grant_named(&draft, err) < 0)
+    if (plan_grant_named(&builder, err) < 0)
         return -1;
-    plan_grant_implied(&draft);
-    if (plan_mount_grants(&draft, err) < 0)
+    plan_grant_implied(&builder);
+    if (plan_mount_grants(&builder, err) < 0)
         return -1;
-    add_scratch(&draft);
+    add_scratch(&builder);
 
-    plan_copy_dotfiles(&draft);
-    plan_scrub_files(&draft);
-    plan_add_git_settings(&draft);
-    if (plan_scrub_repositories(&draft, err) < 0)
+    plan_copy_dotfiles(&builder);
+    plan_scrub_files(&builder);
+    plan_add_git_settings(&builder);
+    if (plan_scrub_repositories(&builder, err) < 0)
         return -1;
-    plan_add_identity(&draft);
-    if (plan_hide_secrets(&draft, err) < 0)
+    plan_add_identity(&builder);
+    if (plan_hide_secrets(&builder, err) < 0)
         return -1;
-    keep_spelling_of_cwd(&draft);
-    plan_place_links(&draft);
-    plan_own_project(&draft);
+    keep_spelling_of_cwd(&builder);
+    plan_place_links(&builder);
+    plan_own_project(&builder);
 
     *out = plan;
     plan = (struct jail_plan){0};

@@ -36,39 +36,39 @@ static bool is_git_object(const char *path, const struct stat *st)
            strstr(path, ".git/");
 }
 
-static void index_shims(const struct jail_volume *volume, struct table *shims)
+static void index_generated(const struct jail_volume *volume, struct table *generated)
 {
-    for (size_t i = 0; i < volume->shim_count; i++)
-        table_put(shims, volume->shims[i].path, &volume->shims[i]);
+    for (size_t i = 0; i < volume->generated_count; i++)
+        table_put(generated, volume->generated[i].path, &volume->generated[i]);
 }
 
-struct survey {
+struct scan {
     const struct jail_plan *plan;
     const struct jail_mount *mount;
-    struct table shims;
+    struct table generated;
     struct strv foreign;
     size_t entries;
     uint64_t bytes;
 };
 
 /* Returns false once the tree is past the limits. */
-static bool survey_folder(struct survey *survey, const char *folder, int depth)
+static bool scan_folder(struct scan *scan, const char *folder, int depth)
 {
     AUTO_STRV names = {0};
     fs_list(AT_FDCWD, folder, &names, NULL);
     for (size_t i = 0; i < names.len; i++) {
         AUTO_FREE char *path = path_join(folder, names.items[i]);
         struct stat st;
-        if (table_has(&survey->shims, path_below(path, survey->mount->target)) ||
-            jail_plan_mount_at(survey->plan, path) != survey->mount || lstat(path, &st) < 0 ||
+        if (table_has(&scan->generated, path_below(path, scan->mount->target)) ||
+            jail_plan_mount_at(scan->plan, path) != scan->mount || lstat(path, &st) < 0 ||
             is_git_object(path, &st))
             continue;
         if (is_foreign(&st) && (S_ISLNK(st.st_mode) || access(path, R_OK) == 0)) {
-            strv_add(&survey->foreign, path);
-            survey->bytes += S_ISREG(st.st_mode) ? (uint64_t)st.st_size : 0;
+            strv_add(&scan->foreign, path);
+            scan->bytes += S_ISREG(st.st_mode) ? (uint64_t)st.st_size : 0;
         }
-        if (++survey->entries > COPIES_MAX || survey->bytes > COPIED_BYTES_MAX ||
-            (S_ISDIR(st.st_mode) && depth < DEPTH_MAX && !survey_folder(survey, path, depth + 1)))
+        if (++scan->entries > COPIES_MAX || scan->bytes > COPIED_BYTES_MAX ||
+            (S_ISDIR(st.st_mode) && depth < DEPTH_MAX && !scan_folder(scan, path, depth + 1)))
             return false;
     }
     return true;
@@ -80,30 +80,30 @@ static bool is_foreign_path(const char *path)
     return path && stat(path, &st) == 0 && is_foreign(&st);
 }
 
-void plan_own_project(struct plan_draft *draft)
+void plan_own_project(struct plan_builder *builder)
 {
-    const struct jail_site *site = draft->site;
+    const struct jail_site *site = builder->site;
     if (!is_foreign_path(site->workspace) && !is_foreign_path(site->common_dir))
         return;
-    struct jail_plan *plan = draft->plan;
+    struct jail_plan *plan = builder->plan;
     for (size_t i = 0; i < plan->mount_count; i++) {
         const struct jail_mount *mount = &plan->mounts[i];
-        if (mount->kind != JAIL_MOUNT_VOLUME || !plan_in_project(draft, mount->target))
+        if (mount->kind != JAIL_MOUNT_VOLUME || !plan_in_project(builder, mount->target))
             continue;
-        struct survey survey = {plan, mount};
-        index_shims(&plan->volumes[mount->volume], &survey.shims);
+        struct scan scan = {plan, mount};
+        index_generated(&plan->volumes[mount->volume], &scan.generated);
         /* All or nothing: a project that works in part is harder to make sense of. */
-        bool fits = survey_folder(&survey, mount->target, 0);
-        for (size_t j = 0; fits && j < survey.foreign.len; j++)
-            plan_add_shim(plan, mount, survey.foreign.items[j])->kind = JAIL_SHIM_OWN;
-        table_free(&survey.shims);
-        strv_free(&survey.foreign);
+        bool fits = scan_folder(&scan, mount->target, 0);
+        for (size_t j = 0; fits && j < scan.foreign.len; j++)
+            plan_add_generated(plan, mount, scan.foreign.items[j])->kind = JAIL_GENERATED_OWN;
+        table_free(&scan.generated);
+        strv_free(&scan.foreign);
     }
 }
 
 struct search {
     const char *workspace;
-    struct table shims;
+    struct table generated;
     struct strv folders; /* still to be read from `next` on, the shallowest first */
     size_t next;
     size_t entries;
@@ -121,9 +121,10 @@ static void look_at(struct search *search, const char *folder, const char *name,
     if (!is_foreign(st) && !S_ISDIR(st->st_mode))
         return;
     AUTO_FREE char *path = path_join(folder, name);
-    const struct jail_shim *shim = table_get(&search->shims, path_below(path, search->workspace));
-    if (shim || !is_foreign(st) || is_git_object(path, st)) {
-        if (S_ISDIR(st->st_mode) && (!shim || shim->kind == JAIL_SHIM_OWN))
+    const struct jail_generated *generated =
+        table_get(&search->generated, path_below(path, search->workspace));
+    if (generated || !is_foreign(st) || is_git_object(path, st)) {
+        if (S_ISDIR(st->st_mode) && (!generated || generated->kind == JAIL_GENERATED_OWN))
             strv_add_owned(&search->folders, TAKE(path));
         return;
     }
@@ -185,12 +186,12 @@ char *jail_plan_explain_owners(const struct jail_plan *plan, bool thorough)
 {
     struct search search = {plan->volumes[0].source,
                             .entries_max = thorough ? SEARCHED_MAX : GLANCED_MAX};
-    index_shims(&plan->volumes[0], &search.shims);
+    index_generated(&plan->volumes[0], &search.generated);
     const char *below = path_below(plan->cwd, search.workspace);
     if (below && *below) {
         AUTO_FREE char *parent = path_parent(plan->cwd);
         struct stat st;
-        if (lstat(plan->cwd, &st) == 0 && is_foreign(&st) && !table_has(&search.shims, below))
+        if (lstat(plan->cwd, &st) == 0 && is_foreign(&st) && !table_has(&search.generated, below))
             look_at(&search, parent, path_name(plan->cwd), &st);
         else
             search_from(&search, plan->cwd, NULL);
@@ -198,7 +199,7 @@ char *jail_plan_explain_owners(const struct jail_plan *plan, bool thorough)
     if (!search.found_count)
         search_from(&search, search.workspace, below && *below ? plan->cwd : NULL);
     char *text = search.found_count ? describe(&search) : NULL;
-    table_free(&search.shims);
+    table_free(&search.generated);
     strv_free(&search.folders);
     strv_free(&search.found);
     return text;

@@ -7,60 +7,61 @@
 
 #include <errno.h>
 
-static void copy_dotfile(struct plan_draft *draft, const char *name)
+static void copy_dotfile(struct plan_builder *builder, const char *name)
 {
-    AUTO_FREE char *path = plan_may_exist(draft, name) ? plan_expand(draft, name) : NULL;
+    AUTO_FREE char *path = plan_may_exist(builder, name) ? plan_expand(builder, name) : NULL;
     AUTO_BUF text = {0};
     struct stat st;
     if (!path || fs_read_regular(path, &text, &st) < 0)
         return;
-    AUTO_FREE char *source = plan_resolve(draft, path, NULL);
-    if (!source || plan_is_secret(draft, source, PLAN_CREDENTIAL))
+    AUTO_FREE char *source = plan_resolve(builder, path, NULL);
+    if (!source || plan_is_secret(builder, source, PLAN_CREDENTIAL))
         return;
-    AUTO_FREE char *place = plan_resolve_parent(draft, path, &draft->links);
-    if (!place || plan_host_mount(draft, place) || plan_is_secret(draft, place, PLAN_CREDENTIAL))
+    AUTO_FREE char *place = plan_resolve_parent(builder, path, &builder->links);
+    if (!place || plan_host_mount(builder, place) ||
+        plan_is_secret(builder, place, PLAN_CREDENTIAL))
         return;
     AUTO_BUF clean = {0};
-    scrub_file(draft->policy, path, &text, &clean);
-    jail_plan_put_file(draft->plan, place, plan_is_shown(draft, place) ? &text : &clean,
+    scrub_file(builder->policy, path, &text, &clean);
+    jail_plan_put_file(builder->plan, place, plan_is_shown(builder, place) ? &text : &clean,
                        (st.st_mode & 0777) | S_IWUSR);
 }
 
-void plan_copy_dotfiles(struct plan_draft *draft)
+void plan_copy_dotfiles(struct plan_builder *builder)
 {
-    const struct strv *dotfiles = &draft->policy->host.dotfiles;
+    const struct strv *dotfiles = &builder->policy->host.dotfiles;
     for (size_t i = 0; i < dotfiles->len; i++)
-        copy_dotfile(draft, dotfiles->items[i]);
+        copy_dotfile(builder, dotfiles->items[i]);
 }
 
-static void scrub_in_place(struct plan_draft *draft, const char *path)
+static void scrub_in_place(struct plan_builder *builder, const char *path)
 {
-    AUTO_FREE char *real = plan_resolve(draft, path, NULL);
-    if (!real || !plan_host_mount(draft, real) || plan_is_shown(draft, real) ||
-        plan_is_named(draft, real) || plan_is_secret(draft, real, PLAN_CREDENTIAL))
+    AUTO_FREE char *real = plan_resolve(builder, path, NULL);
+    if (!real || !plan_host_mount(builder, real) || plan_is_shown(builder, real) ||
+        plan_is_named(builder, real) || plan_is_secret(builder, real, PLAN_CREDENTIAL))
         return;
     AUTO_BUF text = {0};
     AUTO_BUF clean = {0};
     struct stat st;
     if (fs_read_regular(real, &text, &st) < 0) {
         if (errno == EFBIG)
-            plan_add_secret(draft, real, PLAN_CREDENTIAL);
+            plan_add_secret(builder, real, PLAN_CREDENTIAL);
         return;
     }
-    scrub_file(draft->policy, path, &text, &clean);
+    scrub_file(builder->policy, path, &text, &clean);
     if (buf_equal(&text, &clean))
         return;
     /* An edit of the copy, once applied, would cost the user their credentials. */
-    if (plan_in_project(draft, real))
-        plan_add_secret(draft, real, PLAN_CREDENTIAL);
+    if (plan_in_project(builder, real))
+        plan_add_secret(builder, real, PLAN_CREDENTIAL);
     else
-        jail_plan_put_file(draft->plan, real, &clean, (st.st_mode & 0777) | S_IRUSR);
+        jail_plan_put_file(builder->plan, real, &clean, (st.st_mode & 0777) | S_IRUSR);
 }
 
-void plan_scrub_files(struct plan_draft *draft)
+void plan_scrub_files(struct plan_builder *builder)
 {
     AUTO_STRV paths = {0};
-    plan_glob_paths(draft, &draft->policy->host.scrub, &paths);
+    plan_glob_paths(builder, &builder->policy->host.scrub, &paths);
     for (size_t i = 0; i < paths.len; i++)
-        scrub_in_place(draft, paths.items[i]);
+        scrub_in_place(builder, paths.items[i]);
 }

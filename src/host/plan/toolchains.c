@@ -11,15 +11,16 @@
 #include <unistd.h>
 
 /* Whether a real path is one of the user's general folders, or holds one. */
-static bool is_too_wide(const struct plan_draft *draft, const char *path, struct strv *general)
+static bool is_too_wide(const struct plan_builder *builder, const char *path, struct strv *general)
 {
-    const struct strv *names = &draft->policy->host.never_whole;
+    const struct strv *names = &builder->policy->host.never_whole;
     if (!general->len) {
         strv_add(general, "/");
         for (size_t i = 0; i < names->len; i++) {
             const char *name = names->items[i];
-            AUTO_FREE char *whole = plan_may_exist(draft, name) ? plan_expand(draft, name) : NULL;
-            char *real = whole ? plan_resolve(draft, whole, NULL) : NULL;
+            AUTO_FREE char *whole =
+                plan_may_exist(builder, name) ? plan_expand(builder, name) : NULL;
+            char *real = whole ? plan_resolve(builder, whole, NULL) : NULL;
             if (real)
                 strv_add_owned(general, real);
         }
@@ -31,7 +32,7 @@ static bool is_too_wide(const struct plan_draft *draft, const char *path, struct
 }
 
 struct finder {
-    struct plan_draft *draft;
+    struct plan_builder *builder;
     struct strv general; /* filled on first use */
 };
 
@@ -42,36 +43,38 @@ static bool deserves_overlay(const char *path, const struct stat *st)
 }
 
 /* Returns the real path, or NULL if nothing is there for the jail. */
-static char *look_up(struct plan_draft *draft, const char *path, struct stat *st)
+static char *look_up(struct plan_builder *builder, const char *path, struct stat *st)
 {
     if (!path || stat(path, st) < 0 || !(S_ISDIR(st->st_mode) || S_ISREG(st->st_mode)))
         return NULL;
     AUTO_STRV links = {0};
-    AUTO_FREE char *real = plan_resolve(draft, path, &links);
-    if (!real || plan_is_secret(draft, real, PLAN_CREDENTIAL))
+    AUTO_FREE char *real = plan_resolve(builder, path, &links);
+    if (!real || plan_is_secret(builder, real, PLAN_CREDENTIAL))
         return NULL;
     for (size_t i = 0; i < links.len; i++)
-        strv_add_unique(&draft->links, links.items[i]);
-    return plan_in_project(draft, real) ? NULL : TAKE(real);
+        strv_add_unique(&builder->links, links.items[i]);
+    return plan_in_project(builder, real) ? NULL : TAKE(real);
 }
 
 static void grant_system(struct finder *finder, const char *path, bool fixed)
 {
     struct stat st;
-    AUTO_FREE char *real = look_up(finder->draft, path, &st);
-    if (real && !streq(real, "/") && (fixed || !is_too_wide(finder->draft, real, &finder->general)))
-        plan_add_grant(finder->draft, real, PLAN_IMPLIED, false, S_ISDIR(st.st_mode));
+    AUTO_FREE char *real = look_up(finder->builder, path, &st);
+    if (real && !streq(real, "/") &&
+        (fixed || !is_too_wide(finder->builder, real, &finder->general)))
+        plan_add_grant(finder->builder, real, PLAN_IMPLIED, false, S_ISDIR(st.st_mode));
 }
 
 static void grant_systems(struct finder *finder)
 {
-    const struct strv *system = &finder->draft->policy->host.system;
+    const struct strv *system = &finder->builder->policy->host.system;
     for (size_t i = 0; i < system->len; i++) {
         AUTO_STRV paths = {0};
         char *name = system->items[i], *path = NULL;
         if (strpbrk(name, "*?["))
-            plan_glob_paths(finder->draft, &(struct strv){&name, 1}, &paths);
-        else if (plan_may_exist(finder->draft, name) && (path = plan_expand(finder->draft, name)))
+            plan_glob_paths(finder->builder, &(struct strv){&name, 1}, &paths);
+        else if (plan_may_exist(finder->builder, name) &&
+                 (path = plan_expand(finder->builder, name)))
             strv_add_owned(&paths, path);
         for (size_t j = 0; j < paths.len; j++)
             grant_system(finder, paths.items[j], *name == '/');
@@ -81,14 +84,14 @@ static void grant_systems(struct finder *finder)
 static void grant_toolchain(struct finder *finder, const char *name)
 {
     AUTO_FREE char *path =
-        plan_may_exist(finder->draft, name) ? plan_expand(finder->draft, name) : NULL;
+        plan_may_exist(finder->builder, name) ? plan_expand(finder->builder, name) : NULL;
     struct stat st;
-    AUTO_FREE char *real = look_up(finder->draft, path, &st);
-    if (!real || is_too_wide(finder->draft, real, &finder->general))
+    AUTO_FREE char *real = look_up(finder->builder, path, &st);
+    if (!real || is_too_wide(finder->builder, real, &finder->general))
         return;
     /* JAVA_HOME=/usr must not give root an overlay of the whole system. */
-    bool is_system = strv_contains(&finder->draft->policy->host.system, real);
-    plan_add_grant(finder->draft, real, PLAN_IMPLIED, !is_system && deserves_overlay(real, &st),
+    bool is_system = strv_contains(&finder->builder->policy->host.system, real);
+    plan_add_grant(finder->builder, real, PLAN_IMPLIED, !is_system && deserves_overlay(real, &st),
                    S_ISDIR(st.st_mode));
 }
 
@@ -102,23 +105,24 @@ static bool has_entry(const char *folder, const char *name)
  * is no installation, and neither is a folder that holds this one. */
 static char *widen(struct finder *finder, const char *folder)
 {
-    const struct strv *marks = &finder->draft->policy->host.install_marks;
+    const struct strv *marks = &finder->builder->policy->host.install_marks;
     AUTO_FREE char *prefix = path_parent(folder);
     bool marked = false;
     if (streq(path_name(folder), "bin") || streq(path_name(folder), "sbin"))
         for (size_t i = 0; !marked && i < marks->len; i++)
             marked = has_entry(prefix, marks->items[i]);
     if (marked && !has_entry(prefix, ".git") &&
-        !path_below(finder->draft->site->workspace, prefix) &&
-        !is_too_wide(finder->draft, prefix, &finder->general))
+        !path_below(finder->builder->site->workspace, prefix) &&
+        !is_too_wide(finder->builder, prefix, &finder->general))
         return TAKE(prefix);
     return xstrdup(folder);
 }
 
-static bool is_granted(const struct plan_draft *draft, const char *path, bool or_writable)
+static bool is_granted(const struct plan_builder *builder, const char *path, bool or_writable)
 {
-    for (size_t i = 0; i < draft->grant_count; i++)
-        if ((or_writable || !draft->grants[i].writable) && path_below(path, draft->grants[i].path))
+    for (size_t i = 0; i < builder->grant_count; i++)
+        if ((or_writable || !builder->grants[i].writable) &&
+            path_below(path, builder->grants[i].path))
             return true;
     return false;
 }
@@ -129,13 +133,13 @@ static void grant_link_target(struct finder *finder, const char *link)
     struct stat st;
     if (stat(link, &st) < 0 || !S_ISREG(st.st_mode) || !(st.st_mode & 0111))
         return;
-    AUTO_FREE char *real = look_up(finder->draft, link, &st);
-    if (!real || is_granted(finder->draft, real, true))
+    AUTO_FREE char *real = look_up(finder->builder, link, &st);
+    if (!real || is_granted(finder->builder, real, true))
         return;
     AUTO_FREE char *folder = path_parent(real);
     AUTO_FREE char *wide = widen(finder, folder);
     bool installation = !streq(wide, folder);
-    plan_add_grant(finder->draft, installation ? wide : real, PLAN_IMPLIED, false, installation);
+    plan_add_grant(finder->builder, installation ? wide : real, PLAN_IMPLIED, false, installation);
 }
 
 static void grant_link_targets(struct finder *finder, const char *folder)
@@ -151,7 +155,7 @@ static void grant_link_targets(struct finder *finder, const char *folder)
         if (!target || !strchr(target, '/'))
             continue;
         /* A Nix profile has thousands of links, and all lead into the store. */
-        if (*target == '/' && !strstr(target, "/../") && is_granted(finder->draft, target, false))
+        if (*target == '/' && !strstr(target, "/../") && is_granted(finder->builder, target, false))
             continue;
         AUTO_FREE char *link = path_join(folder, entry->d_name);
         grant_link_target(finder, link);
@@ -159,12 +163,12 @@ static void grant_link_targets(struct finder *finder, const char *folder)
     closedir(stream);
 }
 
-static void list_path_roots(const struct plan_draft *draft, struct strv *roots)
+static void list_path_roots(const struct plan_builder *builder, struct strv *roots)
 {
-    const struct strv *names = &draft->policy->host.path_roots;
+    const struct strv *names = &builder->policy->host.path_roots;
     for (size_t i = 0; i < names->len; i++) {
-        AUTO_FREE char *root = plan_expand(draft, names->items[i]);
-        AUTO_FREE char *real = root ? plan_resolve(draft, root, NULL) : NULL;
+        AUTO_FREE char *root = plan_expand(builder, names->items[i]);
+        AUTO_FREE char *real = root ? plan_resolve(builder, root, NULL) : NULL;
         if (real) {
             strv_add(roots, root);
             strv_add_unique(roots, real);
@@ -174,13 +178,13 @@ static void list_path_roots(const struct plan_draft *draft, struct strv *roots)
 
 static void grant_path(struct finder *finder)
 {
-    struct plan_draft *draft = finder->draft;
-    const char *value = jail_plan_get_env(draft->plan, "PATH");
+    struct plan_builder *builder = finder->builder;
+    const char *value = jail_plan_get_env(builder->plan, "PATH");
     AUTO_STRV entries = {0};
     AUTO_STRV roots = {0};
     AUTO_STRV folders = {0};
     strv_split(&entries, value, strlen(value), ':');
-    list_path_roots(draft, &roots);
+    list_path_roots(builder, &roots);
     for (size_t i = 0; i < entries.len; i++) {
         AUTO_FREE char *entry =
             *entries.items[i] == '/' ? path_absolute("/", entries.items[i]) : NULL;
@@ -188,22 +192,22 @@ static void grant_path(struct finder *finder)
         for (size_t j = 0; entry && j < roots.len; j++)
             rooted = rooted || path_below(entry, roots.items[j]);
         struct stat st;
-        AUTO_FREE char *real = rooted ? look_up(draft, entry, &st) : NULL;
-        if (!real || !S_ISDIR(st.st_mode) || is_too_wide(draft, real, &finder->general))
+        AUTO_FREE char *real = rooted ? look_up(builder, entry, &st) : NULL;
+        if (!real || !S_ISDIR(st.st_mode) || is_too_wide(builder, real, &finder->general))
             continue;
         strv_add_unique(&folders, real);
         AUTO_FREE char *wide = widen(finder, real);
-        plan_add_grant(draft, wide, PLAN_IMPLIED, deserves_overlay(real, &st), true);
+        plan_add_grant(builder, wide, PLAN_IMPLIED, deserves_overlay(real, &st), true);
     }
     for (size_t i = 0; i < folders.len; i++)
         grant_link_targets(finder, folders.items[i]);
 }
 
-void plan_grant_implied(struct plan_draft *draft)
+void plan_grant_implied(struct plan_builder *builder)
 {
-    struct finder finder = {draft};
+    struct finder finder = {builder};
     grant_systems(&finder);
-    const struct strv *toolchains = &draft->policy->host.toolchains;
+    const struct strv *toolchains = &builder->policy->host.toolchains;
     for (size_t i = 0; i < toolchains->len; i++)
         grant_toolchain(&finder, toolchains->items[i]);
     grant_path(&finder);

@@ -68,16 +68,16 @@ static bool may_be_split(const char *git_dir)
     return false;
 }
 
-static struct plan_index *open_index(const struct plan_draft *draft, const char *tree,
+static struct plan_index *open_index(const struct plan_builder *builder, const char *tree,
                                      const char *dot_git)
 {
     struct plan_index *index = xcalloc(1, sizeof(*index));
-    bool top = streq(tree, draft->site->workspace);
+    bool top = streq(tree, builder->site->workspace);
     /* Without its folder, git inside sees nothing to miss. */
-    if ((top && !draft->site->git_dir) || plan_is_secret(draft, dot_git, PLAN_HIDE))
+    if ((top && !builder->site->git_dir) || plan_is_secret(builder, dot_git, PLAN_HIDE))
         return index;
     AUTO_FREE char *git_dir =
-        top ? xstrdup(draft->site->git_dir) : follow(tree, ".git", "gitdir: ", dot_git);
+        top ? xstrdup(builder->site->git_dir) : follow(tree, ".git", "gitdir: ", dot_git);
     index->own.hash_len = index->shared.hash_len = hash_length(git_dir);
     map_index(git_dir, "index", &index->own);
     AUTO_FREE char *shared = may_be_split(git_dir) ? git_index_shared_name(&index->own) : NULL;
@@ -86,9 +86,9 @@ static struct plan_index *open_index(const struct plan_draft *draft, const char 
     return index;
 }
 
-bool plan_is_tracked(struct plan_draft *draft, const char *path)
+bool plan_is_tracked(struct plan_builder *builder, const char *path)
 {
-    const char *workspace = draft->site->workspace;
+    const char *workspace = builder->site->workspace;
     AUTO_FREE char *tree = xstrdup(path);
     while (path_below(tree, workspace) && !streq(tree, workspace)) {
         *strrchr(tree, '/') = '\0';
@@ -96,10 +96,10 @@ bool plan_is_tracked(struct plan_draft *draft, const char *path)
         struct stat st;
         if (lstat(dot_git, &st) < 0)
             continue;
-        struct plan_index *index = table_get(&draft->indexes, tree);
+        struct plan_index *index = table_get(&builder->indexes, tree);
         if (!index) {
-            index = open_index(draft, tree, dot_git);
-            table_put(&draft->indexes, tree, index);
+            index = open_index(builder, tree, dot_git);
+            table_put(&builder->indexes, tree, index);
         }
         if (git_index_tracks(&index->own, index->shared.bytes ? &index->shared : NULL,
                              path_below(path, tree)))
@@ -114,16 +114,16 @@ static void unmap_index(const struct git_index *index)
         munmap((void *)index->bytes, index->len);
 }
 
-void plan_close_indexes(struct plan_draft *draft)
+void plan_close_indexes(struct plan_builder *builder)
 {
-    for (size_t i = 0; i < draft->indexes.cap; i++) {
+    for (size_t i = 0; i < builder->indexes.cap; i++) {
         struct plan_index *index =
-            draft->indexes.slots[i].key ? draft->indexes.slots[i].value : NULL;
+            builder->indexes.slots[i].key ? builder->indexes.slots[i].value : NULL;
         if (index) {
             unmap_index(&index->own);
             unmap_index(&index->shared);
             free(index);
         }
     }
-    table_free(&draft->indexes);
+    table_free(&builder->indexes);
 }

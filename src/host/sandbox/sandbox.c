@@ -25,14 +25,14 @@ enum { FRESH_FOR_MS = 1000 };
 struct sandbox {
     struct box *box;
     struct jail_plan plan;
-    struct box_top *top;
+    struct box_upper *top;
     struct jail *jail;
     struct network *network;
     struct jail_stack *stacks; /* borrows from the top */
     struct box_step step;      /* borrows from `step_text` */
     struct strv step_text;
     int64_t mounted_at;
-    bool is_started; /* commands may have written to the top layer */
+    bool is_started; /* commands may have written to the upper layer */
     bool is_running;
     bool follows_git;
     bool is_new_mount; /* so the host's repository may have moved */
@@ -79,9 +79,10 @@ static char *tool_cache(const struct sandbox *sandbox)
 {
     const struct jail_volume *workspace = &sandbox->plan.volumes[0];
     uint64_t hidden = 0;
-    for (size_t i = 0; i < workspace->shim_count; i++)
-        if (workspace->shims[i].kind == JAIL_SHIM_HIDE)
-            hidden += hash_bytes(workspace->shims[i].path, strlen(workspace->shims[i].path));
+    for (size_t i = 0; i < workspace->generated_count; i++)
+        if (workspace->generated[i].kind == JAIL_GENERATED_HIDE)
+            hidden +=
+                hash_bytes(workspace->generated[i].path, strlen(workspace->generated[i].path));
     return xasprintf("%s/cache/%" PRIx64, box_workspace_folder(sandbox->box), hidden);
 }
 
@@ -129,16 +130,17 @@ static struct box_step complete_step(const struct sandbox *sandbox, const struct
 
 static void list_hidden(const struct jail_volume *volume, struct strv *hidden)
 {
-    for (size_t i = 0; i < volume->shim_count; i++)
-        if (volume->shims[i].kind != JAIL_SHIM_FOLDER && volume->shims[i].kind != JAIL_SHIM_OWN)
-            strv_add(hidden, volume->shims[i].path);
+    for (size_t i = 0; i < volume->generated_count; i++)
+        if (volume->generated[i].kind != JAIL_GENERATED_FOLDER &&
+            volume->generated[i].kind != JAIL_GENERATED_OWN)
+            strv_add(hidden, volume->generated[i].path);
 }
 
 static void make_top(struct sandbox *sandbox)
 {
     const struct jail_plan *plan = &sandbox->plan;
     const char *repository = box_workspace(sandbox->box)->common_dir;
-    AUTO_FREE struct box_top_volume *volumes = xcalloc(plan->volume_count, sizeof(*volumes));
+    AUTO_FREE struct box_upper_volume *volumes = xcalloc(plan->volume_count, sizeof(*volumes));
     AUTO_FREE struct strv *hidden = xcalloc(plan->volume_count, sizeof(*hidden));
     for (size_t i = 0; i < plan->volume_count; i++) {
         const struct jail_volume *volume = &plan->volumes[i];
@@ -147,9 +149,9 @@ static void make_top(struct sandbox *sandbox)
         if (records_bases)
             list_hidden(volume, &hidden[i]);
         volumes[i] =
-            (struct box_top_volume){volume->name, volume->source, records_bases, &hidden[i]};
+            (struct box_upper_volume){volume->name, volume->source, records_bases, &hidden[i]};
     }
-    sandbox->top = box_top_new(sandbox->box, volumes, plan->volume_count, &sandbox->step);
+    sandbox->top = box_upper_new(sandbox->box, volumes, plan->volume_count, &sandbox->step);
     sandbox->stacks = xcalloc(plan->volume_count, sizeof(*sandbox->stacks));
     for (size_t i = 0; i < plan->volume_count; i++)
         strv_free(&hidden[i]);
@@ -157,8 +159,8 @@ static void make_top(struct sandbox *sandbox)
 
 static int prepare_stacks(struct sandbox *sandbox, struct error *err)
 {
-    const struct box_top_paths *paths = NULL;
-    if (box_top_prepare(sandbox->top, &paths, err) < 0)
+    const struct box_upper_paths *paths = NULL;
+    if (box_upper_prepare(sandbox->top, &paths, err) < 0)
         return -1;
     for (size_t i = 0; i < sandbox->plan.volume_count; i++)
         sandbox->stacks[i] = (struct jail_stack){paths[i].upper, paths[i].work, paths[i].lowers};
@@ -167,7 +169,7 @@ static int prepare_stacks(struct sandbox *sandbox, struct error *err)
 
 static int start_top(struct sandbox *sandbox, struct error *err)
 {
-    if (box_top_start(sandbox->top, jail_cgroup(sandbox->jail), err) < 0)
+    if (box_upper_start(sandbox->top, jail_cgroup(sandbox->jail), err) < 0)
         return -1;
     sandbox->is_started = true;
     sandbox->is_new_mount = true;
@@ -185,10 +187,10 @@ static int start_jail(struct sandbox *sandbox, const struct sandbox_options *opt
         .begun = TAKE(sandbox->jail),
         .policy = options->policy,
         .plan = &sandbox->plan,
-        .store = box_top_store(sandbox->top),
+        .store = box_upper_store(sandbox->top),
         .stacks = sandbox->stacks,
         .cache_dir = cache,
-        .lock_fd = box_top_lock_fd(sandbox->top),
+        .lock_fd = box_upper_lock_fd(sandbox->top),
     };
     if (jail_start(&config, &sandbox->jail, err) < 0 || start_top(sandbox, err) < 0)
         return -1;
@@ -240,7 +242,7 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
 static int seal(struct sandbox *sandbox, const struct box_step *step, struct error *err)
 {
     sandbox->is_started = false;
-    return box_top_seal(sandbox->top, step, err);
+    return box_upper_seal(sandbox->top, step, err);
 }
 
 static int unmount_and_seal(struct sandbox *sandbox, const struct box_step *step, struct error *err)
@@ -266,7 +268,7 @@ static int refresh(struct sandbox *sandbox, struct error *err)
 {
     if (check_usable(sandbox, err) < 0)
         return -1;
-    if (clock_ms() - sandbox->mounted_at < FRESH_FOR_MS || box_top_is_touched(sandbox->top))
+    if (clock_ms() - sandbox->mounted_at < FRESH_FOR_MS || box_upper_is_touched(sandbox->top))
         return 0;
     int processes = jail_count_processes(sandbox->jail, err);
     if (processes != 0)
@@ -334,12 +336,12 @@ int sandbox_snapshot(struct sandbox *sandbox, const struct box_step *step, struc
 {
     if (check_usable(sandbox, err) < 0)
         return -1;
-    if (!box_top_is_touched(sandbox->top))
+    if (!box_upper_is_touched(sandbox->top))
         return 0;
     struct box_step whole = complete_step(sandbox, step);
     int processes = sandbox->is_running ? 1 : jail_count_processes(sandbox->jail, err);
     if (processes != 0)
-        return processes < 0 ? -1 : box_top_copy(sandbox->top, &whole, err);
+        return processes < 0 ? -1 : box_upper_copy(sandbox->top, &whole, err);
     int made = unmount_and_seal(sandbox, &whole, err);
     return made < 0 || mount_again(sandbox, err) < 0 ? -1 : made;
 }
@@ -360,7 +362,7 @@ static int graft(struct sandbox *sandbox, const char *volume, const struct box_v
 {
     if (check_usable(sandbox, err) < 0 || unmount_and_seal(sandbox, step, err) < 0)
         return -1;
-    int grafted = box_graft_and_rebase(sandbox->box, volume, from, paths, rebased, step, err);
+    int grafted = box_rewrite_and_rebase(sandbox->box, volume, from, paths, rebased, step, err);
     return mount_again(sandbox, err) < 0 ? -1 : grafted;
 }
 
@@ -416,7 +418,7 @@ void sandbox_free(struct sandbox **sandbox)
         stop(ending);
     else
         sandbox_close(ending, NULL);
-    box_top_free(ending->top);
+    box_upper_free(ending->top);
     jail_plan_free(&ending->plan);
     strv_free(&ending->step_text);
     free(ending->stacks);

@@ -45,7 +45,7 @@ int sandbox_snapshot(struct sandbox *sandbox, const struct box_step *step, struc
  * many processes it ended. */
 int sandbox_rollback(struct sandbox *sandbox, int snapshot, struct error *err);
 
-/* With no process running, makes the box forget these paths, as box_graft() does. */
+/* With no process running, makes the box forget these paths, as box_rewrite_paths() does. */
 int sandbox_forget(struct sandbox *sandbox, const char *volume, const struct strv *paths,
                    const struct box_step *step, struct error *err);
 /* Likewise, gives these paths of the workspace the merge bases that `from` has for them. */

@@ -54,7 +54,7 @@ int review_apply(struct review_journal *journal, const struct review *review, co
     if (!anything) {
         struct box_step step = {"apply", "apply"};
         return has_settled_content(review)
-                   ? box_graft(review->box, BOX_WORKSPACE, NULL, &record.graft, &step, err)
+                   ? box_rewrite_paths(review->box, BOX_WORKSPACE, NULL, &record.graft, &step, err)
                    : 0;
     }
     if (review_journal_plan(review, &record, err) < 0 ||

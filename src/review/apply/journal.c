@@ -134,8 +134,8 @@ static int graft(const struct review_record *record, struct box *box, struct err
     if (!record->graft.len && !rebased.len)
         return 0;
     struct box_step step = {"apply", record->is_undo ? "apply --undo" : "apply"};
-    return box_graft_and_rebase(box, BOX_WORKSPACE, record->is_undo ? &source : NULL,
-                                &record->graft, &rebased, &step, err);
+    return box_rewrite_and_rebase(box, BOX_WORKSPACE, record->is_undo ? &source : NULL,
+                                  &record->graft, &rebased, &step, err);
 }
 
 /* What follows the files: the box lets go of them or takes them back, and the refs move. */

@@ -151,7 +151,7 @@ static const char *const hook_globs[] = {
     "fsmonitor-watchman",
 };
 
-static void hold_what_host_runs(struct matcher *held, const struct review_survey *survey,
+static void hold_what_host_runs(struct matcher *held, const struct review_scan *scan,
                                 const char *root)
 {
     const struct strv *lists[] = {&held->tails, &held->whole};
@@ -164,8 +164,8 @@ static void hold_what_host_runs(struct matcher *held, const struct review_survey
                 hold_with_targets(held, root, path);
         }
     }
-    for (size_t i = 0; i < survey->repository_count; i++) {
-        const struct strv *runs = &survey->repositories[i]->runs;
+    for (size_t i = 0; i < scan->repository_count; i++) {
+        const struct strv *runs = &scan->repositories[i]->runs;
         for (size_t j = 0; j < runs->len; j++) {
             hold_path(held, root, runs->items[j]);
             hold_with_targets(held, root, runs->items[j]);
@@ -180,11 +180,11 @@ static const char *const git_folder_names[] = {"HEAD",  "commondir", "config", "
                                                "hooks", "objects",   "refs",   NULL};
 
 /* Fills `folders` with those that match, or lie in one that does. */
-static void match_folders(const struct matcher *matcher, const struct review_survey *survey,
+static void match_folders(const struct matcher *matcher, const struct review_scan *scan,
                           bool git_folders, struct table *folders)
 {
-    for (size_t i = 1; i < survey->folder_count; i++) {
-        const struct review_folder *folder = survey->folders[i];
+    for (size_t i = 1; i < scan->folder_count; i++) {
+        const struct review_folder *folder = scan->folders[i];
         if (table_has(folders, folder->parent->path) || (git_folders && folder->is_git_folder) ||
             matches(matcher, folder->path))
             table_put(folders, folder->path, NULL);
@@ -192,22 +192,22 @@ static void match_folders(const struct matcher *matcher, const struct review_sur
 }
 
 static bool covers(const struct matcher *matcher, const struct table *folders,
-                   const struct review_survey *survey, const char *path)
+                   const struct review_scan *scan, const char *path)
 {
-    return table_has(folders, review_survey_parent(survey, path)->path) ||
-           table_has(folders, path) || matches(matcher, path);
+    return table_has(folders, review_scan_parent(scan, path)->path) || table_has(folders, path) ||
+           matches(matcher, path);
 }
 
-void review_mark_held(struct review *review, const struct review_survey *survey,
+void review_mark_held(struct review *review, const struct review_scan *scan,
                       const struct policy *policy)
 {
     AUTO_MATCHER held = {0};
     AUTO_MATCHER noted = {0};
     add_globs(&held, &policy->held);
     add_globs(&noted, &policy->noted);
-    hold_what_host_runs(&held, survey, box_workspace(review->box)->root);
+    hold_what_host_runs(&held, scan, box_workspace(review->box)->root);
     add_glob(&held, ".git");
-    if (survey->folders[0]->is_git_folder)
+    if (scan->folders[0]->is_git_folder)
         strv_add_all(&held.exact, git_folder_names);
 
     /* A link named .vscode puts any folder's tasks.json where the editor looks for it. */
@@ -218,13 +218,13 @@ void review_mark_held(struct review *review, const struct review_survey *survey,
 
     AUTO_TABLE held_folders = {0};
     AUTO_TABLE noted_folders = {0};
-    match_folders(&held, survey, true, &held_folders);
-    match_folders(&noted, survey, false, &noted_folders);
+    match_folders(&held, scan, true, &held_folders);
+    match_folders(&noted, scan, false, &noted_folders);
     for (size_t i = 0; i < review->count; i++) {
         struct review_change *change = &review->changes[i];
-        change->held = covers(&held, &held_folders, survey, change->path) ||
+        change->held = covers(&held, &held_folders, scan, change->path) ||
                        (change->after.node.type == BOX_LINK && matches(&held_links, change->path));
-        change->noted = covers(&noted, &noted_folders, survey, change->path);
+        change->noted = covers(&noted, &noted_folders, scan, change->path);
     }
 }
 

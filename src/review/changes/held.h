@@ -4,7 +4,7 @@
 #include "review/changes/scan.h"
 
 /* Sets `held` and `noted` on the changes. */
-void review_mark_held(struct review *review, const struct review_survey *survey,
+void review_mark_held(struct review *review, const struct review_scan *scan,
                       const struct policy *policy);
 
 /* Whether a glob from the policy's lists takes in `path` or a folder above it, in any letter case.

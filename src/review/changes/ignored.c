@@ -15,7 +15,7 @@ enum side { HOST, BOX };
 
 struct inquiry {
     struct review *review;
-    const struct review_survey *survey;
+    const struct review_scan *scan;
     const struct policy *policy;
     struct review_git *jails[2]; /* by side; each started when first needed */
     struct table host_rules;     /* "FILE\nPATTERN", and "FILE" once that has been read */
@@ -47,10 +47,10 @@ static bool swaps_folder(const struct review_change *change)
 
 /* Git will not look beyond a link. So where a folder and a file or link change places, they and all
  * below count as the folder around them does. Returns that folder, or NULL for any other change. */
-static const struct review_folder *folder_to_ask(const struct review_survey *survey,
+static const struct review_folder *folder_to_ask(const struct review_scan *scan,
                                                  const struct review_change *change)
 {
-    const struct review_folder *folder = review_survey_parent(survey, change->path);
+    const struct review_folder *folder = review_scan_parent(scan, change->path);
     if (folder->replaced)
         return folder->replaced->parent;
     return swaps_folder(change) ? folder : NULL;
@@ -59,7 +59,7 @@ static const struct review_folder *folder_to_ask(const struct review_survey *sur
 static void add_question(struct buf *input, const struct inquiry *inquiry,
                          const struct batch *batch, const struct review_change *change)
 {
-    const struct review_folder *folder = folder_to_ask(inquiry->survey, change);
+    const struct review_folder *folder = folder_to_ask(inquiry->scan, change);
     const char *path = path_below(folder ? folder->path : change->path, batch->repository->path);
     bool is_folder =
         folder || change->before.node.type == BOX_FOLDER || change->after.node.type == BOX_FOLDER;
@@ -211,8 +211,8 @@ static int judge(struct inquiry *inquiry, struct batch *batch, struct error *err
 {
     for (size_t i = 0; i < inquiry->review->count; i++) {
         struct review_change *change = &inquiry->review->changes[i];
-        const struct review_folder *folder = review_survey_parent(inquiry->survey, change->path);
-        const struct review_folder *instead = folder_to_ask(inquiry->survey, change);
+        const struct review_folder *folder = review_scan_parent(inquiry->scan, change->path);
+        const struct review_folder *instead = folder_to_ask(inquiry->scan, change);
         if (!change->implied && folder->has_rules && folder->repository == batch->repository &&
             !(instead && streq(instead->path, batch->repository->path)))
             *PUSH(batch->changes, batch->count) = change;
@@ -247,14 +247,14 @@ static void keep_swaps_whole(struct review *review)
     }
 }
 
-int review_mark_ignored(struct review *review, const struct review_survey *survey,
+int review_mark_ignored(struct review *review, const struct review_scan *scan,
                         const struct policy *policy, struct error *err)
 {
     AUTO_FREE char *git = review_git_program(box_workspace(review->box)->root);
-    struct inquiry inquiry = {review, survey, policy};
+    struct inquiry inquiry = {review, scan, policy};
     int result = 0;
-    for (size_t i = 0; git && result == 0 && i < survey->repository_count; i++) {
-        struct batch batch = {survey->repositories[i]};
+    for (size_t i = 0; git && result == 0 && i < scan->repository_count; i++) {
+        struct batch batch = {scan->repositories[i]};
         result = judge(&inquiry, &batch, err);
         free(batch.changes);
     }

@@ -6,5 +6,5 @@
 #include "review/changes/scan.h"
 
 /* Sets `ignored` and `ignored_by` on the changes. Without git, nothing is ignored. */
-int review_mark_ignored(struct review *review, const struct review_survey *survey,
+int review_mark_ignored(struct review *review, const struct review_scan *scan,
                         const struct policy *policy, struct error *err);

@@ -104,11 +104,11 @@ static bool has_patterns(const struct buf *rules)
     return false;
 }
 
-static int add_repository(struct review_survey *survey, struct review_folder *folder,
+static int add_repository(struct review_scan *scan, struct review_folder *folder,
                           const struct workspace *site, struct error *err)
 {
     struct review_repository *repository = xcalloc(1, sizeof(*repository));
-    *PUSH(survey->repositories, survey->repository_count) = repository;
+    *PUSH(scan->repositories, scan->repository_count) = repository;
     repository->path = xstrdup(folder->path);
     folder->repository = repository;
     if (site->git_dir && read_settings(repository, site, err) < 0)
@@ -118,13 +118,13 @@ static int add_repository(struct review_survey *survey, struct review_folder *fo
 }
 
 /* One that is broken counts as a plain folder. */
-static void add_nested_repository(const struct review *review, struct review_survey *survey,
+static void add_nested_repository(const struct review *review, struct review_scan *scan,
                                   struct review_folder *folder)
 {
     AUTO_FREE char *path = path_join(box_workspace(review->box)->root, folder->path);
     AUTO_WORKSPACE site = {0};
     if (workspace_find(path, &site, NULL) == 0 && site.git_dir && streq(site.root, path))
-        add_repository(survey, folder, &site, NULL);
+        add_repository(scan, folder, &site, NULL);
 }
 
 /* `host` is the folder's descriptor, or -1 if the host has none. */
@@ -138,7 +138,7 @@ static bool holds(const struct review *review, const struct review_folder *folde
            (host >= 0 && fstatat(host, name, &st, AT_SYMLINK_NOFOLLOW) == 0);
 }
 
-static int inspect(const struct review *review, struct review_survey *survey,
+static int inspect(const struct review *review, struct review_scan *scan,
                    struct review_folder *folder, struct error *err)
 {
     struct stat st;
@@ -150,11 +150,11 @@ static int inspect(const struct review *review, struct review_survey *survey,
         folder->replaced = folder;
 
     if (!folder->parent) {
-        if (add_repository(survey, folder, box_workspace(review->box), err) < 0)
+        if (add_repository(scan, folder, box_workspace(review->box), err) < 0)
             return -1;
     } else if (!folder->replaced && host >= 0 &&
                fstatat(host, ".git", &st, AT_SYMLINK_NOFOLLOW) == 0) {
-        add_nested_repository(review, survey, folder);
+        add_nested_repository(review, scan, folder);
     }
     folder->has_rules = folder->has_rules || holds(review, folder, host, ".gitignore");
     folder->is_git_folder =
@@ -164,7 +164,7 @@ static int inspect(const struct review *review, struct review_survey *survey,
     return 0;
 }
 
-static struct review_folder *add_folder(struct review_survey *survey, struct review_folder *parent,
+static struct review_folder *add_folder(struct review_scan *scan, struct review_folder *parent,
                                         struct table_slot *slot)
 {
     struct review_folder *folder = xcalloc(1, sizeof(*folder));
@@ -173,26 +173,26 @@ static struct review_folder *add_folder(struct review_survey *survey, struct rev
     folder->path = slot->key;
     folder->parent = parent;
     slot->value = folder;
-    *PUSH(survey->folders, survey->folder_count) = folder;
+    *PUSH(scan->folders, scan->folder_count) = folder;
     return folder;
 }
 
-struct review_folder *review_survey_parent(const struct review_survey *survey, const char *path)
+struct review_folder *review_scan_parent(const struct review_scan *scan, const char *path)
 {
     const char *slash = strrchr(path, '/');
     const struct table_slot *slot =
-        table_find(&survey->folders_by_path, path, slash ? (size_t)(slash - path) : 0);
+        table_find(&scan->folders_by_path, path, slash ? (size_t)(slash - path) : 0);
     return slot ? slot->value : NULL;
 }
 
-int review_survey_take(const struct review *review, struct review_survey *out, struct error *err)
+int review_scan_take(const struct review *review, struct review_scan *out, struct error *err)
 {
     struct review_folder *root = add_folder(out, NULL, table_slot(&out->folders_by_path, "", 0));
     if (inspect(review, out, root, err) < 0)
         return -1;
     for (size_t i = 0; i < review->count; i++) {
         const char *path = review->changes[i].path;
-        if (review_survey_parent(out, path))
+        if (review_scan_parent(out, path))
             continue;
         struct review_folder *folder = root;
         for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
@@ -207,20 +207,20 @@ int review_survey_take(const struct review *review, struct review_survey *out, s
     return 0;
 }
 
-void review_survey_free(struct review_survey *survey)
+void review_scan_free(struct review_scan *scan)
 {
-    for (size_t i = 0; i < survey->folder_count; i++)
-        free(survey->folders[i]);
-    for (size_t i = 0; i < survey->repository_count; i++) {
-        struct review_repository *repository = survey->repositories[i];
+    for (size_t i = 0; i < scan->folder_count; i++)
+        free(scan->folders[i]);
+    for (size_t i = 0; i < scan->repository_count; i++) {
+        struct review_repository *repository = scan->repositories[i];
         free(repository->path);
         free(repository->common_dir);
         buf_free(&repository->excludes);
         strv_free(&repository->runs);
         free(repository);
     }
-    free(survey->folders);
-    free(survey->repositories);
-    table_free(&survey->folders_by_path);
-    *survey = (struct review_survey){0};
+    free(scan->folders);
+    free(scan->repositories);
+    table_free(&scan->folders_by_path);
+    *scan = (struct review_scan){0};
 }

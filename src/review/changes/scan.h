@@ -25,7 +25,7 @@ struct review_folder {
     bool is_git_folder; /* by its content, on the host and in the box taken together */
 };
 
-struct review_survey {
+struct review_scan {
     struct table folders_by_path;
     struct review_folder **folders; /* parents first */
     size_t folder_count;
@@ -33,10 +33,10 @@ struct review_survey {
     size_t repository_count;
 };
 
-#define AUTO_REVIEW_SURVEY CLEANUP(review_survey_free) struct review_survey
+#define AUTO_REVIEW_SCAN CLEANUP(review_scan_free) struct review_scan
 
-int review_survey_take(const struct review *review, struct review_survey *out, struct error *err);
-void review_survey_free(struct review_survey *survey);
+int review_scan_take(const struct review *review, struct review_scan *out, struct error *err);
+void review_scan_free(struct review_scan *scan);
 
 /* The folder that holds the path of a change. */
-struct review_folder *review_survey_parent(const struct review_survey *survey, const char *path);
+struct review_folder *review_scan_parent(const struct review_scan *scan, const char *path);

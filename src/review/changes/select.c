@@ -85,14 +85,14 @@ int review_select(struct review *review, const struct review_request *request, s
 
 static int classify(struct review *review, const struct review_request *request, struct error *err)
 {
-    AUTO_REVIEW_SURVEY survey = {0};
-    if (review_survey_take(review, &survey, err) < 0)
+    AUTO_REVIEW_SCAN scan = {0};
+    if (review_scan_take(review, &scan, err) < 0)
         return -1;
-    review->hash = survey.repositories[0]->hash;
-    review_mark_held(review, &survey, request->policy);
+    review->hash = scan.repositories[0]->hash;
+    review_mark_held(review, &scan, request->policy);
     AUTO_ERROR failure = {0};
     /* With --ignored the answer decides nothing, which gives a way round a failure here. */
-    if (review_mark_ignored(review, &survey, request->policy, &failure) == 0 || request->ignored)
+    if (review_mark_ignored(review, &scan, request->policy, &failure) == 0 || request->ignored)
         return 0;
     error_wrap(&failure, "cannot tell which paths git ignores");
     error_hint(&failure, "with --ignored, every path is taken and git is not needed");

@@ -302,8 +302,8 @@ static int open_jail(struct builder *builder, const struct box_repo *repo, const
                              "GIT_CONFIG_KEY_1=core.autocrlf"));
     strv_printf(&builder->env, "GIT_CONFIG_VALUE_1=%s", line_endings ? line_endings : "false");
     if (box_fork(review->box, BOX_BASE, NULL, &builder->fork, builder->err) < 0 ||
-        box_graft(builder->fork, BOX_WORKSPACE, &review->view, paths,
-                  &(struct box_step){"sync", "branch", NULL}, builder->err) < 0)
+        box_rewrite_paths(builder->fork, BOX_WORKSPACE, &review->view, paths,
+                          &(struct box_step){"sync", "branch", NULL}, builder->err) < 0)
         return -1;
     return review_git_open(builder->fork, BOX_PRESENT, builder->request->policy, &builder->git,
                            builder->err);

@@ -156,7 +156,7 @@ static int graft_state(struct box *box, const cJSON *plan, const struct box_view
     cJSON_ArrayForEach(path, json_get(plan, "forget"))
         if (cJSON_IsString(path))
             strv_add_owned(&paths, text_unescape_path(path->valuestring));
-    if (paths.len && box_graft(box, volume, from, &paths, step, err) < 0)
+    if (paths.len && box_rewrite_paths(box, volume, from, &paths, step, err) < 0)
         return -1;
     /* cordon moved the host itself, to where the box already is. */
     AUTO_BOX_REPOS repos = box_repos_find(box_workspace(box));

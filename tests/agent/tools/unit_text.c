@@ -27,15 +27,15 @@ static int free_rules(void **state)
     return 0;
 }
 
-static char *digest_in_pieces(struct failure_rules *rules, const struct buf *input, size_t piece)
+static char *summary_in_pieces(struct failure_rules *rules, const struct buf *input, size_t piece)
 {
-    struct digest *digest = digest_new(rules, "/project", LIMIT);
+    struct summary *summary = summary_new(rules, "/project", LIMIT);
     for (size_t at = 0; at < input->len; at += piece)
-        digest_add(digest, input->data + at, input->len - at < piece ? input->len - at : piece);
+        summary_add(summary, input->data + at, input->len - at < piece ? input->len - at : piece);
     AUTO_BUF out = {0};
-    struct digest_findings findings;
-    digest_finish(digest, &out, &findings);
-    digest_findings_free(&findings);
+    struct summary_findings findings;
+    summary_finish(summary, &out, &findings);
+    summary_findings_free(&findings);
     return buf_take(&out);
 }
 
@@ -54,8 +54,8 @@ static void any_output_is_cut_to_size_however_it_is_split(void **state)
             for (int copies = seed >> 24 ? 1 : 700; copies > 0; copies--)
                 buf_add_str(&input, part);
         }
-        AUTO_FREE char *whole = digest_in_pieces(*state, &input, input.len + 1);
-        AUTO_FREE char *bytewise = digest_in_pieces(*state, &input, 1);
+        AUTO_FREE char *whole = summary_in_pieces(*state, &input, input.len + 1);
+        AUTO_FREE char *bytewise = summary_in_pieces(*state, &input, 1);
         assert_string_equal(whole, bytewise);
         assert_true(text_is_utf8(whole, strlen(whole)));
         assert_null(strpbrk(whole, "\033\r\a\x01"));

@@ -2,15 +2,15 @@
 
 #include "common/base/text.h"
 
-cJSON *network_draft_list(struct network_draft *draft, const char *name)
+cJSON *network_builder_list(struct network_builder *builder, const char *name)
 {
-    cJSON *list = cJSON_GetObjectItemCaseSensitive(draft->orders, name);
-    return list ? list : json_add(draft->orders, name, cJSON_CreateArray());
+    cJSON *list = cJSON_GetObjectItemCaseSensitive(builder->config, name);
+    return list ? list : json_add(builder->config, name, cJSON_CreateArray());
 }
 
-char *network_draft_relay(struct network_draft *draft, const struct url *url, cJSON *order)
+char *network_builder_relay(struct network_builder *builder, const struct url *url, cJSON *order)
 {
-    cJSON *relays = network_draft_list(draft, "relays");
+    cJSON *relays = network_builder_list(builder, "relays");
     int port = NETWORK_PROXY_PORT + 1 + cJSON_GetArraySize(relays);
     AUTO_FREE char *origin = url_origin(url);
     /* A mirror keeps its files beside its index rather than below it. */
@@ -21,32 +21,32 @@ char *network_draft_relay(struct network_draft *draft, const struct url *url, cJ
     json_add_string(order, "placeholder", NETWORK_PLACEHOLDER);
     json_add(relays, NULL, order);
     if (json_get_string(order, "secret"))
-        strv_add(&draft->secrets, json_get_string(order, "secret"));
+        strv_add(&builder->secrets, json_get_string(order, "secret"));
     return xasprintf("http://127.0.0.1:%d%s", port, url->path);
 }
 
-void network_draft_file(struct network_draft *draft, const char *target, const char *text,
-                        mode_t mode)
+void network_builder_file(struct network_builder *builder, const char *target, const char *text,
+                          mode_t mode)
 {
     AUTO_BUF content = {0};
     buf_add_str(&content, text);
-    jail_plan_put_file(draft->plan, target, &content, mode);
+    jail_plan_put_file(builder->plan, target, &content, mode);
 }
 
-bool network_draft_shows(const struct network_draft *draft, const char *path)
+bool network_builder_shows(const struct network_builder *builder, const char *path)
 {
-    const struct jail_mount *mount = jail_plan_mount_at(draft->plan, path);
+    const struct jail_mount *mount = jail_plan_mount_at(builder->plan, path);
     return mount && mount->kind == JAIL_MOUNT_READ_ONLY;
 }
 
-void network_draft_env(struct network_draft *draft, const char *name, const char *value)
+void network_builder_env(struct network_builder *builder, const char *name, const char *value)
 {
-    const struct strv *given = &draft->policy->env;
+    const struct strv *given = &builder->policy->env;
     for (size_t i = 0; i < given->len; i++) {
         const char *rest = text_after(given->items[i], name);
         if (rest && *rest == '=')
             return;
     }
     if (value)
-        jail_plan_set_env(draft->plan, name, value);
+        jail_plan_set_env(builder->plan, name, value);
 }

@@ -1,4 +1,4 @@
-/* What network_prepare() builds, part by part: changes to the plan, and orders for cordon-net. */
+/* What network_prepare() builds, part by part: changes to the plan, and config for cordon-net. */
 #pragma once
 
 #include "common/netrules/url.h"
@@ -16,34 +16,34 @@ enum {
     NETWORK_SETTINGS_MAX = 4 << 20, /* for a settings file of the user's */
 };
 
-struct network_draft {
+struct network_builder {
     const struct policy *policy;
     const char *workspace;
     struct jail_plan *plan;
-    cJSON *orders;         /* see network_protocol.h */
+    cJSON *config;         /* see netrules/protocol.h */
     struct strv secrets;   /* the keys that relays hold */
     struct strv arguments; /* that relays add to the guest's command line */
 };
 
-/* One of the arrays in the orders, made when first needed. */
-cJSON *network_draft_list(struct network_draft *draft, const char *name);
+/* One of the arrays in the config, made when first needed. */
+cJSON *network_builder_list(struct network_builder *builder, const char *name);
 
 /* Orders a relay to a URL's server, and gives the caller the URL that stands for it in the jail.
  * `order` has the members other than "port" and "url", and is taken over. */
-char *network_draft_relay(struct network_draft *draft, const struct url *url, cJSON *order);
+char *network_builder_relay(struct network_builder *builder, const struct url *url, cJSON *order);
 
 /* Puts a read-only file into the jail, in place of any that the plan has there. */
-void network_draft_file(struct network_draft *draft, const char *target, const char *text,
-                        mode_t mode);
+void network_builder_file(struct network_builder *builder, const char *target, const char *text,
+                          mode_t mode);
 /* Whether the jail sees the host's own file at a path that is free of links. */
-bool network_draft_shows(const struct network_draft *draft, const char *path);
+bool network_builder_shows(const struct network_builder *builder, const char *path);
 /* Sets a variable, unless the policy gives it a value of its own or `value` is NULL. */
-void network_draft_env(struct network_draft *draft, const char *name, const char *value);
+void network_builder_env(struct network_builder *builder, const char *name, const char *value);
 
 /* Offers the jail and the relay a file of certificates that the user trusts, under a variable. */
-void network_trust_file(struct network_draft *draft, const char *variable, const char *path);
+void network_trust_file(struct network_builder *builder, const char *variable, const char *path);
 /* The same for each of the usual variables that is set. */
-void network_trust_environment(struct network_draft *draft);
+void network_trust_environment(struct network_builder *builder);
 
 /* Orders each of the policy's relays for which the user has a key or a server. */
-int network_add_relays(struct network_draft *draft, struct error *err);
+int network_add_relays(struct network_builder *builder, struct error *err);

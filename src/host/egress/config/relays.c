@@ -40,20 +40,20 @@ static void set_variable(struct jail_plan *plan, const cJSON *item, const char *
     jail_plan_set_env(plan, item->string, value);
 }
 
-static void tell_jail(struct network_draft *draft, const cJSON *relay, const cJSON *key,
+static void tell_jail(struct network_builder *builder, const cJSON *relay, const cJSON *key,
                       const char *url)
 {
     const cJSON *item = NULL, *source = NULL;
     cJSON_ArrayForEach(item, json_get(relay, "keys"))
         cJSON_ArrayForEach(source, json_get(item, "from"))
             if (*source->valuestring == '$')
-                jail_plan_set_env(draft->plan, source->valuestring + 1, NULL);
+                jail_plan_set_env(builder->plan, source->valuestring + 1, NULL);
     if (key)
-        jail_plan_set_env(draft->plan, json_get_string(key, "variable"), NETWORK_PLACEHOLDER);
+        jail_plan_set_env(builder->plan, json_get_string(key, "variable"), NETWORK_PLACEHOLDER);
     cJSON_ArrayForEach(item, json_get(relay, "env"))
-        set_variable(draft->plan, item, url);
+        set_variable(builder->plan, item, url);
     cJSON_ArrayForEach(item, json_get(relay, "arguments"))
-        strv_add_owned(&draft->arguments, fill_url(item->valuestring, url));
+        strv_add_owned(&builder->arguments, fill_url(item->valuestring, url));
 }
 
 static int parse_server(const char *source, char *text, struct url *url, struct error *err)
@@ -75,7 +75,7 @@ static bool is_header_text(const char *text)
 }
 
 /* Returns 1 if it ordered the relay, and 0 if the user has no use for it. */
-static int add_relay(struct network_draft *draft, const cJSON *relay, struct error *err)
+static int add_relay(struct network_builder *builder, const cJSON *relay, struct error *err)
 {
     AUTO_FREE char *server = NULL;
     AUTO_FREE char *secret = NULL;
@@ -99,18 +99,18 @@ static int add_relay(struct network_draft *draft, const cJSON *relay, struct err
         json_add_string(order, "header", header);
         json_add_string(order, "secret", secret);
     }
-    AUTO_FREE char *inside = network_draft_relay(draft, &url, order);
-    tell_jail(draft, relay, key ? key : keys->child, inside);
+    AUTO_FREE char *inside = network_builder_relay(builder, &url, order);
+    tell_jail(builder, relay, key ? key : keys->child, inside);
     return 1;
 }
 
-int network_add_relays(struct network_draft *draft, struct error *err)
+int network_add_relays(struct network_builder *builder, struct error *err)
 {
     AUTO_STRV wanted = {0};
     int added = 0;
     const cJSON *relay = NULL, *key = NULL;
-    cJSON_ArrayForEach(relay, draft->policy->relay) {
-        int result = add_relay(draft, relay, err);
+    cJSON_ArrayForEach(relay, builder->policy->relay) {
+        int result = add_relay(builder, relay, err);
         if (result < 0)
             return error_wrap(err, "relay %s", relay->string);
         added += result;

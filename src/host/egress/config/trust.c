@@ -18,7 +18,7 @@ static const char *const FILE_VARIABLES[] = {
 };
 
 /* Only the certificates go into the jail, since such a file may hold a private key as well. */
-static int copy_certificates(struct network_draft *draft, const char *path, const char *target,
+static int copy_certificates(struct network_builder *builder, const char *path, const char *target,
                              struct error *err)
 {
     static const char begin[] = "-----BEGIN CERTIFICATE-----", end[] = "-----END CERTIFICATE-----";
@@ -31,11 +31,11 @@ static int copy_certificates(struct network_draft *draft, const char *path, cons
         buf_printf(&kept, "%.*s%s\n", (int)(stop - at), at, end);
     if (!kept.len)
         return error_set(err, "%s holds no certificate in PEM form", path);
-    network_draft_file(draft, target, kept.data, 0444);
+    network_builder_file(builder, target, kept.data, 0444);
     return 0;
 }
 
-void network_trust_file(struct network_draft *draft, const char *variable, const char *path)
+void network_trust_file(struct network_builder *builder, const char *variable, const char *path)
 {
     if (!path)
         return;
@@ -43,14 +43,14 @@ void network_trust_file(struct network_draft *draft, const char *variable, const
     AUTO_FREE char *real = realpath(path, NULL);
     AUTO_FREE char *copy = xasprintf(NETWORK_FILES "/%s.pem", variable);
     struct stat st;
-    bool shown = real && network_draft_shows(draft, real) && stat(real, &st) == 0 &&
+    bool shown = real && network_builder_shows(builder, real) && stat(real, &st) == 0 &&
                  S_ISREG(st.st_mode) && access(real, R_OK) == 0;
-    if (!shown && (copy_certificates(draft, path, copy, &err) < 0 || !real)) {
+    if (!shown && (copy_certificates(builder, path, copy, &err) < 0 || !real)) {
         remark("%s is not passed on: %s", variable, err.message);
         return;
     }
-    network_draft_env(draft, variable, shown ? real : copy);
-    cJSON *files = network_draft_list(draft, "trust");
+    network_builder_env(builder, variable, shown ? real : copy);
+    cJSON *files = network_builder_list(builder, "trust");
     AUTO_FREE char *escaped = text_escape_path(real);
     for (const cJSON *known = files->child; known; known = known->next)
         if (streq(known->valuestring, escaped))
@@ -58,11 +58,11 @@ void network_trust_file(struct network_draft *draft, const char *variable, const
     json_add_string(files, NULL, escaped);
 }
 
-static void trust_folder(struct network_draft *draft, const char *folder, struct strv *inside)
+static void trust_folder(struct network_builder *builder, const char *folder, struct strv *inside)
 {
     AUTO_FREE char *real = realpath(folder, NULL);
     AUTO_STRV names = {0};
-    if (real && network_draft_shows(draft, real)) {
+    if (real && network_builder_shows(builder, real)) {
         strv_add(inside, real);
         return;
     }
@@ -74,15 +74,15 @@ static void trust_folder(struct network_draft *draft, const char *folder, struct
         AUTO_FREE char *to = path_join(copy, names.items[i]);
         /* OpenSSL reads only the names that are made from a hash. */
         if (fnmatch("????????.[0-9]", names.items[i], 0) == 0)
-            copied += copy_certificates(draft, from, to, NULL) == 0;
+            copied += copy_certificates(builder, from, to, NULL) == 0;
     }
     strv_add(inside, copy);
 }
 
-void network_trust_environment(struct network_draft *draft)
+void network_trust_environment(struct network_builder *builder)
 {
     for (size_t i = 0; i < ARRAY_LEN(FILE_VARIABLES); i++)
-        network_trust_file(draft, FILE_VARIABLES[i], text_env(FILE_VARIABLES[i]));
+        network_trust_file(builder, FILE_VARIABLES[i], text_env(FILE_VARIABLES[i]));
 
     const char *list = text_env("SSL_CERT_DIR");
     AUTO_STRV folders = {0};
@@ -90,7 +90,7 @@ void network_trust_environment(struct network_draft *draft)
     if (list)
         strv_split(&folders, list, strlen(list), ':');
     for (size_t i = 0; i < folders.len; i++)
-        trust_folder(draft, folders.items[i], &inside);
+        trust_folder(builder, folders.items[i], &inside);
     AUTO_FREE char *joined = inside.len ? strv_join(&inside, ":") : NULL;
-    network_draft_env(draft, "SSL_CERT_DIR", joined);
+    network_builder_env(builder, "SSL_CERT_DIR", joined);
 }

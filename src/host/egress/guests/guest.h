@@ -5,4 +5,4 @@
 #include "host/egress/config/builder.h"
 
 /* Carries out the policy's "guest", after its relays. `keep_folder` is as for network_prepare(). */
-int guest_prepare(struct network_draft *draft, const char *keep_folder, struct error *err);
+int guest_prepare(struct network_builder *builder, const char *keep_folder, struct error *err);

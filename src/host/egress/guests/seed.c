@@ -21,9 +21,9 @@ struct copy {
     size_t files;
 };
 
-static struct guest_scrub scrub_for(const struct network_draft *draft, const cJSON *seed)
+static struct guest_scrub scrub_for(const struct network_builder *builder, const cJSON *seed)
 {
-    return (struct guest_scrub){&draft->policy->host.secret_names, &draft->secrets, seed};
+    return (struct guest_scrub){&builder->policy->host.secret_names, &builder->secrets, seed};
 }
 
 /* `name` says which format it is. */
@@ -87,9 +87,9 @@ static char *source_of(const cJSON *seed, mode_t type)
     return path && stat(path, &st) == 0 && (st.st_mode & S_IFMT) == type ? TAKE(path) : NULL;
 }
 
-char *guest_seed_text(const struct network_draft *draft, const cJSON *seed)
+char *guest_seed_text(const struct network_builder *builder, const cJSON *seed)
 {
-    struct guest_scrub scrub = scrub_for(draft, seed);
+    struct guest_scrub scrub = scrub_for(builder, seed);
     const char *name = json_get_string(seed, "to");
     AUTO_FREE char *from = source_of(seed, S_IFREG);
     AUTO_BUF content = {0};
@@ -102,17 +102,17 @@ char *guest_seed_text(const struct network_draft *draft, const cJSON *seed)
     return buf_take(&content);
 }
 
-int guest_seed_copy(const struct network_draft *draft, const cJSON *seed, const char *to,
+int guest_seed_copy(const struct network_builder *builder, const cJSON *seed, const char *to,
                     struct error *err)
 {
     AUTO_FREE char *folder = source_of(seed, S_IFDIR);
     if (!folder) {
         AUTO_FREE char *file = source_of(seed, S_IFREG);
-        AUTO_FREE char *text = guest_seed_text(draft, seed);
+        AUTO_FREE char *text = guest_seed_text(builder, seed);
         mode_t mode = file && access(file, X_OK) == 0 ? 0700 : 0600;
         return text ? write_file(to, text, strlen(text), mode, err) : 0;
     }
-    struct copy copy = {scrub_for(draft, seed)};
+    struct copy copy = {scrub_for(builder, seed)};
     int result = copy_tree(&copy, folder, to, 0, err);
     if (copy.files > GUEST_SEED_FILES)
         remark("only %d files of %s are copied for the guest", GUEST_SEED_FILES, folder);

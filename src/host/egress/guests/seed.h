@@ -10,7 +10,7 @@ enum {
 };
 
 /* Copies a file or a folder to a path on the host. */
-int guest_seed_copy(const struct network_draft *draft, const cJSON *seed, const char *to,
+int guest_seed_copy(const struct network_builder *builder, const cJSON *seed, const char *to,
                     struct error *err);
 /* Gives the caller the content for a file, or NULL if there is none. */
-char *guest_seed_text(const struct network_draft *draft, const cJSON *seed);
+char *guest_seed_text(const struct network_builder *builder, const cJSON *seed);

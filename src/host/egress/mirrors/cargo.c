@@ -13,7 +13,7 @@
 enum { REPLACEMENTS_MAX = 16 };
 
 struct cargo {
-    struct network_draft *draft;
+    struct network_builder *builder;
     cJSON *settings;
     struct buf config;
 };
@@ -27,7 +27,7 @@ static int ask_settings(struct cargo *cargo, struct error *err)
                           "--format=json", "--config",           tokens,   NULL};
     if (!tokens || access(tokens, R_OK) < 0)
         argv[5] = NULL;
-    return mirror_ask_json(cargo->draft, argv, env, &cargo->settings, err);
+    return mirror_ask_json(cargo->builder, argv, env, &cargo->settings, err);
 }
 
 /* cargo names its default index only when it fails to reach it, and with a proxy of no known kind
@@ -43,14 +43,14 @@ static int allow_default(struct cargo *cargo, struct error *err)
                                       "NO_PROXY=",
                                       NULL};
     AUTO_BUF errors = {0};
-    if (mirror_ask(cargo->draft, argv, env, NULL, &errors, err) < 0)
+    if (mirror_ask(cargo->builder, argv, env, NULL, &errors, err) < 0)
         return -1;
     const char *start = strstr(buf_str(&errors), "https://");
     const char *end = start ? strstr(start, "config.json") : NULL;
     if (!end)
         return error_set(err, "cargo does not say which index it uses");
     AUTO_FREE char *url = xstrndup(start, (size_t)(end - start));
-    free(mirror_add(cargo->draft, &(struct mirror){url, .kind = "cargo"}, NULL));
+    free(mirror_add(cargo->builder, &(struct mirror){url, .kind = "cargo"}, NULL));
     return 0;
 }
 
@@ -89,7 +89,7 @@ static char *allow_index(struct cargo *cargo, const char *index, const char *tok
     const char *sparse = text_after(index, SPARSE);
     struct mirror mirror = {sparse ? sparse : index, sparse ? token : NULL, .rewrite = true,
                             .kind = sparse ? "cargo" : NULL};
-    AUTO_FREE char *inside = mirror_add(cargo->draft, &mirror, relayed);
+    AUTO_FREE char *inside = mirror_add(cargo->builder, &mirror, relayed);
     return xasprintf("%s%s", sparse ? SPARSE : "", inside);
 }
 
@@ -127,9 +127,9 @@ static void allow_registry(struct cargo *cargo, const char *name)
     AUTO_FREE char *index_variable = registry_variable(alias, "index");
     AUTO_FREE char *token_variable = registry_variable(alias, "token");
     AUTO_FREE char *provider_variable = registry_variable(alias, "credential-provider");
-    network_draft_env(cargo->draft, index_variable, inside);
-    network_draft_env(cargo->draft, token_variable, NETWORK_PLACEHOLDER);
-    network_draft_env(cargo->draft, provider_variable, "cargo:token");
+    network_builder_env(cargo->builder, index_variable, inside);
+    network_builder_env(cargo->builder, token_variable, NETWORK_PLACEHOLDER);
+    network_builder_env(cargo->builder, provider_variable, "cargo:token");
 }
 
 static void allow_replacements(struct cargo *cargo)
@@ -147,9 +147,9 @@ static void allow_replacements(struct cargo *cargo)
     }
 }
 
-int mirror_allow_cargo(struct network_draft *draft, struct error *err)
+int mirror_allow_cargo(struct network_builder *builder, struct error *err)
 {
-    struct cargo cargo = {draft};
+    struct cargo cargo = {builder};
     if (ask_settings(&cargo, err) < 0)
         return -1;
     AUTO_JSON *settings = cargo.settings;
@@ -162,13 +162,13 @@ int mirror_allow_cargo(struct network_draft *draft, struct error *err)
         if (registry->string)
             allow_registry(&cargo, registry->string);
     if (cargo.config.len)
-        network_draft_file(draft, CONFIG, cargo.config.data, 0444);
+        network_builder_file(builder, CONFIG, cargo.config.data, 0444);
     buf_free(&cargo.config);
 
     const cJSON *http = json_get(settings, "http");
     if (!text_env("CARGO_HTTP_CAINFO"))
-        network_trust_file(draft, "CARGO_HTTP_CAINFO", json_get_string(http, "cainfo"));
+        network_trust_file(builder, "CARGO_HTTP_CAINFO", json_get_string(http, "cainfo"));
     AUTO_FREE char *proxy = xasprintf("http://127.0.0.1:%d", NETWORK_PROXY_PORT);
-    network_draft_env(draft, "CARGO_HTTP_PROXY", json_get(http, "proxy") ? proxy : NULL);
+    network_builder_env(builder, "CARGO_HTTP_PROXY", json_get(http, "proxy") ? proxy : NULL);
     return 0;
 }

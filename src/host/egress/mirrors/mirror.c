@@ -14,11 +14,11 @@
 
 enum { ASK_MS = 60 * 1000 };
 
-int mirror_allow(struct network_draft *draft, const char *tool, struct error *err)
+int mirror_allow(struct network_builder *builder, const char *tool, struct error *err)
 {
     static const struct {
         const char *name;
-        int (*allow)(struct network_draft *draft, struct error *err);
+        int (*allow)(struct network_builder *builder, struct error *err);
     } tools[] = {
         {"pip", mirror_allow_pip},
         {"npm", mirror_allow_npm},
@@ -26,7 +26,7 @@ int mirror_allow(struct network_draft *draft, const char *tool, struct error *er
         {"go", mirror_allow_go},
     };
     for (size_t i = 0; i < ARRAY_LEN(tools); i++) {
-        if (streq(tools[i].name, tool) && tools[i].allow(draft, err) < 0) {
+        if (streq(tools[i].name, tool) && tools[i].allow(builder, err) < 0) {
             error_wrap(err, "cannot allow @%s", tool);
             return error_hint(err, "name the hosts instead, with --allow HOST");
         }
@@ -34,28 +34,29 @@ int mirror_allow(struct network_draft *draft, const char *tool, struct error *er
     return 0;
 }
 
-static bool is_in_workspace(const struct network_draft *draft, const char *path)
+static bool is_in_workspace(const struct network_builder *builder, const char *path)
 {
     AUTO_FREE char *real = realpath(path, NULL);
-    return *path != '/' || path_below(path, draft->workspace) ||
-           (real && path_below(real, draft->workspace));
+    return *path != '/' || path_below(path, builder->workspace) ||
+           (real && path_below(real, builder->workspace));
 }
 
-static void add_outside(const struct network_draft *draft, const char *list, struct strv *folders)
+static void add_outside(const struct network_builder *builder, const char *list,
+                        struct strv *folders)
 {
     strv_split(folders, list, strlen(list), ':');
     for (size_t i = folders->len; i-- > 0;)
-        if (is_in_workspace(draft, folders->items[i]))
+        if (is_in_workspace(builder, folders->items[i]))
             strv_remove(folders, i);
 }
 
-static char *find_outside(const struct network_draft *draft, const char *name)
+static char *find_outside(const struct network_builder *builder, const char *name)
 {
     AUTO_STRV folders = {0};
-    add_outside(draft, text_env("PATH") ? text_env("PATH") : "", &folders);
+    add_outside(builder, text_env("PATH") ? text_env("PATH") : "", &folders);
     for (size_t i = 0; i < folders.len; i++) {
         AUTO_FREE char *program = path_join(folders.items[i], name);
-        if (access(program, X_OK) == 0 && !is_in_workspace(draft, program))
+        if (access(program, X_OK) == 0 && !is_in_workspace(builder, program))
             return TAKE(program);
     }
     return NULL;
@@ -70,7 +71,7 @@ static bool has_name(const char *const *variables, const char *variable)
 }
 
 /* An activated virtualenv, or node_modules/.bin, would have the workspace's code run unconfined. */
-static void make_environment(const struct network_draft *draft, const char *const *more,
+static void make_environment(const struct network_builder *builder, const char *const *more,
                              struct strv *env)
 {
     static const char *const lists[] = {
@@ -80,7 +81,7 @@ static void make_environment(const struct network_draft *draft, const char *cons
         int name_len = (int)strcspn(*variable, "=") + 1;
         AUTO_STRV folders = {0};
         if (has_name(lists, *variable)) {
-            add_outside(draft, *variable + name_len, &folders);
+            add_outside(builder, *variable + name_len, &folders);
             AUTO_FREE char *list = strv_join(&folders, ":");
             strv_printf(env, "%.*s%s", name_len, *variable, list);
         } else if (!has_name(dropped, *variable) && !has_name(more, *variable)) {
@@ -91,17 +92,17 @@ static void make_environment(const struct network_draft *draft, const char *cons
         strv_add_all(env, more);
 }
 
-int mirror_ask(const struct network_draft *draft, const char *const *argv, const char *const *env,
-               struct buf *output, struct buf *errors, struct error *err)
+int mirror_ask(const struct network_builder *builder, const char *const *argv,
+               const char *const *env, struct buf *output, struct buf *errors, struct error *err)
 {
     AUTO_STRV command = {0};
     AUTO_STRV variables = {0};
-    AUTO_FREE char *program = find_outside(draft, argv[0]);
+    AUTO_FREE char *program = find_outside(builder, argv[0]);
     if (!program)
         return error_code(err, ENOENT, "%s is not installed outside the workspace", argv[0]);
     strv_add(&command, program);
     strv_add_all(&command, argv + 1);
-    make_environment(draft, env, &variables);
+    make_environment(builder, env, &variables);
     struct process_call call = {
         .argv = (const char *const *)command.items,
         .env = (const char *const *)variables.items,
@@ -119,11 +120,11 @@ int mirror_ask(const struct network_draft *draft, const char *const *argv, const
     return error_set(err, "`%s` failed with status %d", line, status);
 }
 
-int mirror_ask_json(const struct network_draft *draft, const char *const *argv,
+int mirror_ask_json(const struct network_builder *builder, const char *const *argv,
                     const char *const *env, cJSON **out, struct error *err)
 {
     AUTO_BUF output = {0};
-    if (mirror_ask(draft, argv, env, &output, NULL, err) < 0)
+    if (mirror_ask(builder, argv, env, &output, NULL, err) < 0)
         return -1;
     if (json_parse(buf_str(&output), output.len, JSON_LOSSY, out, err) < 0)
         return error_wrap(err, "cannot read what %s printed", argv[0]);
@@ -193,7 +194,7 @@ static char *find_authorization(const struct mirror *mirror, const struct url *u
     return encoded ? xasprintf("Basic %s", encoded) : NULL;
 }
 
-char *mirror_add(struct network_draft *draft, const struct mirror *mirror, bool *relayed)
+char *mirror_add(struct network_builder *builder, const struct mirror *mirror, bool *relayed)
 {
     AUTO_URL url = {0};
     if (!url_parse(mirror->url, &url) || !url_is_http(&url)) {
@@ -205,9 +206,10 @@ char *mirror_add(struct network_draft *draft, const struct mirror *mirror, bool 
     AUTO_FREE char *plain = xasprintf("%s%s", origin, url.path);
     AUTO_FREE char *authorization = find_authorization(mirror, &url);
     AUTO_FREE char *header = authorization ? xasprintf("Authorization: %s", authorization) : NULL;
-    json_add_string(network_draft_list(draft, "mirrors"), NULL, rule);
+    json_add_string(network_builder_list(builder, "mirrors"), NULL, rule);
     if (mirror->kind) {
-        cJSON *index = json_add(network_draft_list(draft, "indexes"), NULL, cJSON_CreateObject());
+        cJSON *index =
+            json_add(network_builder_list(builder, "indexes"), NULL, cJSON_CreateObject());
         json_add_string(index, "kind", mirror->kind);
         json_add_string(index, "url", plain);
         json_add_string(index, "header", header);
@@ -225,5 +227,5 @@ char *mirror_add(struct network_draft *draft, const struct mirror *mirror, bool 
     AUTO_FREE char *scope = mirror->kind ? path_parent(index) : xstrdup(index);
     json_add_string(order, "mirror", scope);
     json_add_bool(order, "rewrite", mirror->rewrite);
-    return network_draft_relay(draft, &url, order);
+    return network_builder_relay(builder, &url, order);
 }

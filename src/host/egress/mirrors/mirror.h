@@ -4,22 +4,22 @@
 
 #include "host/egress/config/builder.h"
 
-int mirror_allow(struct network_draft *draft, const char *tool, struct error *err);
+int mirror_allow(struct network_builder *builder, const char *tool, struct error *err);
 
 /* The rest is for the tools' own files. */
 
-int mirror_allow_pip(struct network_draft *draft, struct error *err);
-int mirror_allow_npm(struct network_draft *draft, struct error *err);
-int mirror_allow_cargo(struct network_draft *draft, struct error *err);
-int mirror_allow_go(struct network_draft *draft, struct error *err);
+int mirror_allow_pip(struct network_builder *builder, struct error *err);
+int mirror_allow_npm(struct network_builder *builder, struct error *err);
+int mirror_allow_cargo(struct network_builder *builder, struct error *err);
+int mirror_allow_go(struct network_builder *builder, struct error *err);
 
 /* Runs a tool on the host, out of reach of the workspace's programs and settings. `env` holds more
  * variables, or is NULL. If `errors` is NULL, a status other than 0 is an error. The code is ENOENT
  * if the tool is missing. */
-int mirror_ask(const struct network_draft *draft, const char *const *argv, const char *const *env,
-               struct buf *output, struct buf *errors, struct error *err);
+int mirror_ask(const struct network_builder *builder, const char *const *argv,
+               const char *const *env, struct buf *output, struct buf *errors, struct error *err);
 /* The same for a tool that prints JSON. */
-int mirror_ask_json(const struct network_draft *draft, const char *const *argv,
+int mirror_ask_json(const struct network_builder *builder, const char *const *argv,
                     const char *const *env, cJSON **out, struct error *err);
 
 struct mirror {
@@ -32,7 +32,7 @@ struct mirror {
 
 /* Allows a mirror, and returns its URL for the jail, which is a relay's if it needs a login.
  * `relayed` is then set, unless it is NULL. What is no HTTP URL comes back as it is. */
-char *mirror_add(struct network_draft *draft, const struct mirror *mirror, bool *relayed);
+char *mirror_add(struct network_builder *builder, const struct mirror *mirror, bool *relayed);
 
 /* USER:PASSWORD for a host from the text of a .netrc file, or NULL. */
 char *mirror_netrc_login(const char *text, const char *host);

@@ -110,7 +110,7 @@ static char *find_authorization(const cJSON *settings, const struct url *url)
     return NULL;
 }
 
-static void allow_registry(struct network_draft *draft, const cJSON *settings, const char *name,
+static void allow_registry(struct network_builder *builder, const cJSON *settings, const char *name,
                            struct buf *npmrc)
 {
     const char *location = json_get_string(settings, name);
@@ -122,31 +122,31 @@ static void allow_registry(struct network_draft *draft, const cJSON *settings, c
      * of lock files. */
     bool scoped = *name == '@', relayed = false;
     AUTO_FREE char *inside =
-        mirror_add(draft, &(struct mirror){location, authorization, .rewrite = scoped}, &relayed);
+        mirror_add(builder, &(struct mirror){location, authorization, .rewrite = scoped}, &relayed);
     buf_printf(npmrc, "%s=%s\n", name, inside);
     if (!relayed)
         return;
     /* A variable outranks the project's own .npmrc, which often names the same registry. */
     AUTO_FREE char *variable = xasprintf("npm_config_%s", name);
-    network_draft_env(draft, variable, inside);
+    network_builder_env(builder, variable, inside);
     if (!scoped)
         buf_printf(npmrc, "replace-registry-host=%s\n", url.host);
 }
 
-int mirror_allow_npm(struct network_draft *draft, struct error *err)
+int mirror_allow_npm(struct network_builder *builder, struct error *err)
 {
     static const char *const argv[] = {"npm", "config", "list", "--json", NULL};
     static const char *const env[] = {"npm_config_update_notifier=false", "npm_config_logs_max=0",
                                       NULL};
     AUTO_JSON *reported = NULL;
-    if (mirror_ask_json(draft, argv, env, &reported, err) < 0)
+    if (mirror_ask_json(builder, argv, env, &reported, err) < 0)
         return -1;
 
     /* npm leaves logins out of its report, and with them any URL that holds one. */
     AUTO_JSON *settings = cJSON_CreateObject();
     AUTO_BUF npmrc = {0};
-    read_file(draft->policy, json_get_string(reported, "globalconfig"), settings, &npmrc);
-    read_file(draft->policy, json_get_string(reported, "userconfig"), settings, &npmrc);
+    read_file(builder->policy, json_get_string(reported, "globalconfig"), settings, &npmrc);
+    read_file(builder->policy, json_get_string(reported, "userconfig"), settings, &npmrc);
     read_environment(settings);
     const cJSON *item = NULL;
     cJSON_ArrayForEach(item, reported)
@@ -158,9 +158,9 @@ int mirror_allow_npm(struct network_draft *draft, struct error *err)
     cJSON_ArrayForEach(item, settings)
         if (streq(item->string, "registry") ||
             (*item->string == '@' && text_ends_with(item->string, ":registry")))
-            allow_registry(draft, settings, item->string, &npmrc);
-    network_draft_file(draft, NPMRC, buf_str(&npmrc), 0444);
-    network_draft_env(draft, "npm_config_userconfig", NPMRC);
-    network_trust_file(draft, "npm_config_cafile", json_get_string(reported, "cafile"));
+            allow_registry(builder, settings, item->string, &npmrc);
+    network_builder_file(builder, NPMRC, buf_str(&npmrc), 0444);
+    network_builder_env(builder, "npm_config_userconfig", NPMRC);
+    network_trust_file(builder, "npm_config_cafile", json_get_string(reported, "cafile"));
     return 0;
 }

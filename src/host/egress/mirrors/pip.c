@@ -5,7 +5,7 @@
 
 #include <errno.h>
 
-static int ask_pip(struct network_draft *draft, const char *command, const char *argument,
+static int ask_pip(struct network_builder *builder, const char *command, const char *argument,
                    struct buf *output, struct error *err)
 {
     /* Wide, so that the help breaks no URL; and not quiet, or nothing is listed. */
@@ -17,7 +17,7 @@ static int ask_pip(struct network_draft *draft, const char *command, const char 
     };
     for (size_t i = 0; i < ARRAY_LEN(ways); i++) {
         AUTO_ERROR cause = {0};
-        if (mirror_ask(draft, ways[i], env, output, NULL, &cause) == 0)
+        if (mirror_ask(builder, ways[i], env, output, NULL, &cause) == 0)
             return 0;
         if (cause.code != ENOENT)
             return error_move(err, &cause);
@@ -41,10 +41,10 @@ static char *setting(const struct buf *listing, const char *name)
     return NULL;
 }
 
-static char *default_index(struct network_draft *draft, struct error *err)
+static char *default_index(struct network_builder *builder, struct error *err)
 {
     AUTO_BUF help = {0};
-    if (ask_pip(draft, "download", "--help", &help, err) < 0)
+    if (ask_pip(builder, "download", "--help", &help, err) < 0)
         return NULL;
     const char *option = strstr(buf_str(&help), "--index-url <");
     const char *url = option ? strstr(option, "http") : NULL;
@@ -54,7 +54,7 @@ static char *default_index(struct network_draft *draft, struct error *err)
     return NULL;
 }
 
-static void allow_each(struct network_draft *draft, const char *variable, const char *urls,
+static void allow_each(struct network_builder *builder, const char *variable, const char *urls,
                        const char *kind)
 {
     AUTO_STRV outside = {0};
@@ -63,17 +63,17 @@ static void allow_each(struct network_draft *draft, const char *variable, const 
         strv_split(&outside, urls, strlen(urls), ' ');
     for (size_t i = 0; i < outside.len; i++) {
         struct mirror mirror = {outside.items[i], .netrc = true, .rewrite = true, .kind = kind};
-        strv_add_owned(&inside, mirror_add(draft, &mirror, NULL));
+        strv_add_owned(&inside, mirror_add(builder, &mirror, NULL));
     }
     AUTO_FREE char *joined = inside.len ? strv_join(&inside, " ") : NULL;
-    network_draft_env(draft, variable, joined);
+    network_builder_env(builder, variable, joined);
 }
 
-int mirror_allow_pip(struct network_draft *draft, struct error *err)
+int mirror_allow_pip(struct network_builder *builder, struct error *err)
 {
     AUTO_BUF listing = {0};
     buf_add_char(&listing, '\n');
-    if (ask_pip(draft, "config", "list", &listing, err) < 0)
+    if (ask_pip(builder, "config", "list", &listing, err) < 0)
         return -1;
     AUTO_FREE char *index = setting(&listing, "index-url");
     AUTO_FREE char *extra = setting(&listing, "extra-index-url");
@@ -81,14 +81,14 @@ int mirror_allow_pip(struct network_draft *draft, struct error *err)
     AUTO_FREE char *trusted = setting(&listing, "trusted-host");
     AUTO_FREE char *cert = setting(&listing, "cert");
     AUTO_FREE char *proxy = setting(&listing, "proxy");
-    if (!index && !(index = default_index(draft, err)))
+    if (!index && !(index = default_index(builder, err)))
         return -1;
-    allow_each(draft, "PIP_INDEX_URL", index, "pip");
-    allow_each(draft, "PIP_EXTRA_INDEX_URL", extra, "pip");
-    allow_each(draft, "PIP_FIND_LINKS", links, NULL);
-    network_draft_env(draft, "PIP_TRUSTED_HOST", trusted);
-    network_trust_file(draft, "PIP_CERT", cert);
+    allow_each(builder, "PIP_INDEX_URL", index, "pip");
+    allow_each(builder, "PIP_EXTRA_INDEX_URL", extra, "pip");
+    allow_each(builder, "PIP_FIND_LINKS", links, NULL);
+    network_builder_env(builder, "PIP_TRUSTED_HOST", trusted);
+    network_trust_file(builder, "PIP_CERT", cert);
     /* The jail cannot reach that proxy, and no variable can unset it. */
-    network_draft_env(draft, "PIP_CONFIG_FILE", proxy ? "/dev/null" : NULL);
+    network_builder_env(builder, "PIP_CONFIG_FILE", proxy ? "/dev/null" : NULL);
     return 0;
 }

@@ -137,7 +137,7 @@ int streams_close(struct streams *streams, struct jail *jail, bool killed)
     for (size_t i = 0; i < ARRAY_LEN(streams->outputs); i++) {
         struct pump_out *pump = &streams->outputs[i];
         /* A server that was left running must not die of SIGPIPE at its next line of log. */
-        if (jail->news.others && pump->from >= 0)
+        if (jail->status.others && pump->from >= 0)
             session_send(jail, CHANNEL_DRAIN, NULL, &pump->from, 1, NULL);
         failure = failure ? failure : pump->failure;
         pump_out_close(pump);

@@ -41,7 +41,7 @@ static char *find_manager(struct error *err)
 #include <errno.h>
 #include <systemd/sd-bus.h>
 
-enum { PATIENCE_MS = 10000 };
+enum { TIMEOUT_MS = 10000 };
 
 #define MANAGER "org.freedesktop.systemd1.Manager"
 
@@ -111,7 +111,7 @@ static int on_reply(sd_bus_message *reply, void *context, sd_bus_error *unused)
  * every direct connection. */
 static int wait_for_job(struct request *request)
 {
-    int64_t deadline = clock_deadline(PATIENCE_MS);
+    int64_t deadline = clock_deadline(TIMEOUT_MS);
     while (!request->outcome) {
         if (clock_left(deadline) == 0)
             return -ETIMEDOUT;

@@ -317,7 +317,7 @@ int limits_watch(struct limits *limits, int proc, int user_ns, struct error *err
     if (!limits_wants_watch(limits))
         return 0;
     bool watch_pids = limits->values[PIDS] && limits->methods[PIDS] != BY_CGROUP;
-    pid_t pid = watch_start(&(struct watch_orders){
+    pid_t pid = watch_start(&(struct watch_config){
         .memory = held_by(limits, MEMORY, BY_WATCH),
         .pids = watch_pids ? limits->values[PIDS] : 0,
         .pids_by_kernel = limits->methods[PIDS] == BY_RLIMIT,

@@ -48,7 +48,7 @@ struct census {
 #define AUTO_CENSUS CLEANUP(census_free) struct census
 
 struct watcher {
-    const struct watch_orders *orders;
+    const struct watch_config *config;
     int64_t init_filters;
     int64_t disk_used; /* at the last walk */
     int64_t disk_free;
@@ -97,7 +97,7 @@ static int64_t memory_by_threads(int proc, const char *pid)
 
 static void take_census(const struct watcher *watcher, struct census *out)
 {
-    int proc = watcher->orders->proc;
+    int proc = watcher->config->proc;
     AUTO_STRV names = {0};
     fs_list(proc, ".", &names, NULL);
     for (size_t i = 0; i < names.len; i++) {
@@ -151,7 +151,7 @@ static void send_signal(int proc, const char *pid, int signal)
  * all the same, the end of init takes them all at once. */
 static void kill_commands(const struct watcher *watcher)
 {
-    int proc = watcher->orders->proc;
+    int proc = watcher->config->proc;
     AUTO_TABLE stopped = {0};
     for (int round = 0; round < KILL_ROUNDS; round++) {
         AUTO_CENSUS census = {0};
@@ -176,37 +176,37 @@ static int compare_largest_first(const void *left, const void *right)
     return (a->memory < b->memory) - (a->memory > b->memory);
 }
 
-static void check_memory(const struct watch_orders *orders, struct census *census)
+static void check_memory(const struct watch_config *config, struct census *census)
 {
-    if (census->memory > orders->memory ||
-        (census->count > 1 && census->memory > orders->notes->peak_memory))
-        count_shared_once(orders->proc, census);
-    if (census->memory > orders->notes->peak_memory)
-        orders->notes->peak_memory = census->memory;
+    if (census->memory > config->memory ||
+        (census->count > 1 && census->memory > config->notes->peak_memory))
+        count_shared_once(config->proc, census);
+    if (census->memory > config->notes->peak_memory)
+        config->notes->peak_memory = census->memory;
     if (census->count)
         qsort(census->items, census->count, sizeof(*census->items), compare_largest_first);
 
     for (size_t i = 0; i < census->count; i++) {
         const struct process *process = &census->items[i];
-        if (census->memory > orders->memory) {
-            orders->notes->memory_kills++;
-            send_signal(orders->proc, process->pid, SIGKILL);
+        if (census->memory > config->memory) {
+            config->notes->memory_kills++;
+            send_signal(config->proc, process->pid, SIGKILL);
             census->memory -= process->memory;
         } else if (process->memory > LARGE_PROCESS) {
             /* If the machine runs out first, the kernel should take this and not the desktop. */
             AUTO_FREE char *path = xasprintf("%s/oom_score_adj", process->pid);
-            kernel_write(orders->proc, path, "1000");
+            kernel_write(config->proc, path, "1000");
         }
     }
 }
 
 static void check_pids(const struct watcher *watcher, const struct census *census)
 {
-    const struct watch_orders *orders = watcher->orders;
-    if (census->tasks < orders->pids + !orders->pids_by_kernel)
+    const struct watch_config *config = watcher->config;
+    if (census->tasks < config->pids + !config->pids_by_kernel)
         return;
-    orders->notes->pids_reached++;
-    if (!orders->pids_by_kernel)
+    config->notes->pids_reached++;
+    if (!config->pids_by_kernel)
         kill_commands(watcher);
 }
 
@@ -221,13 +221,13 @@ bool watch_disk_exceeded(struct watch_notes *notes, int64_t used)
 
 static int64_t measure_disk(const struct watcher *watcher)
 {
-    const struct watch_orders *orders = watcher->orders;
-    int64_t used = orders->disk_offset + watch_measure_folders(orders->uppers);
+    const struct watch_config *config = watcher->config;
+    int64_t used = config->disk_offset + watch_measure_folders(config->uppers);
     AUTO_CENSUS census = {0};
     AUTO_TABLE seen = {0};
     take_census(watcher, &census);
     for (size_t i = 0; i < census.count; i++) {
-        AUTO_FD process = openat(orders->proc, census.items[i].pid, O_PATH | O_CLOEXEC);
+        AUTO_FD process = openat(config->proc, census.items[i].pid, O_PATH | O_CLOEXEC);
         if (process >= 0)
             used += watch_measure_deleted(process, &seen);
     }
@@ -237,22 +237,22 @@ static int64_t measure_disk(const struct watcher *watcher)
 /* The file system's free space costs nothing to ask, and says when a walk is worth it. */
 static void check_disk(struct watcher *watcher)
 {
-    const struct watch_orders *orders = watcher->orders;
+    const struct watch_config *config = watcher->config;
     struct statvfs fs = {0};
-    statvfs(orders->uppers->items[0], &fs);
+    statvfs(config->uppers->items[0], &fs);
     int64_t free_now = (int64_t)fs.f_bfree * fs.f_frsize, started = clock_ms();
     int64_t at_most = watcher->disk_used + watcher->disk_free - free_now;
-    if (at_most <= (int64_t)orders->notes->disk_allowed && started < watcher->next_walk)
+    if (at_most <= (int64_t)config->notes->disk_allowed && started < watcher->next_walk)
         return;
     watcher->disk_free = free_now;
     watcher->disk_used = measure_disk(watcher);
     watcher->next_walk = clock_ms() + WALK_EVERY_MS + (clock_ms() - started) * REST_FACTOR;
-    if (watch_disk_exceeded(orders->notes, watcher->disk_used))
+    if (watch_disk_exceeded(config->notes, watcher->disk_used))
         kill_commands(watcher);
-    else if (watcher->disk_used + DISK_SLACK < (int64_t)orders->notes->disk_allowed)
-        orders->notes->disk_allowed = watcher->disk_used + DISK_SLACK > (int64_t)orders->disk
+    else if (watcher->disk_used + DISK_SLACK < (int64_t)config->notes->disk_allowed)
+        config->notes->disk_allowed = watcher->disk_used + DISK_SLACK > (int64_t)config->disk
                                           ? (uint64_t)watcher->disk_used + DISK_SLACK
-                                          : orders->disk;
+                                          : config->disk;
 }
 
 static int64_t clamp(int64_t value, int64_t low, int64_t high)
@@ -263,38 +263,38 @@ static int64_t clamp(int64_t value, int64_t low, int64_t high)
 /* Returns how long to wait before the next look. */
 static int64_t check_processes(const struct watcher *watcher)
 {
-    const struct watch_orders *orders = watcher->orders;
+    const struct watch_config *config = watcher->config;
     int64_t started = clock_ms(), pause = LONGEST_PAUSE_MS;
     AUTO_CENSUS census = {0};
     take_census(watcher, &census);
-    if (orders->pids)
+    if (config->pids)
         check_pids(watcher, &census);
-    if (orders->memory) {
-        check_memory(orders, &census);
-        pause = (orders->memory - census.memory) / FASTEST_BYTES_PER_MS;
+    if (config->memory) {
+        check_memory(config, &census);
+        pause = (config->memory - census.memory) / FASTEST_BYTES_PER_MS;
     }
-    if (orders->pids && !orders->pids_by_kernel)
+    if (config->pids && !config->pids_by_kernel)
         pause = 0;
     int64_t rest = clamp((clock_ms() - started) * REST_FACTOR, SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS);
     return clamp(pause, rest, LONGEST_PAUSE_MS);
 }
 
-__attribute__((noreturn)) static void watch(const struct watch_orders *orders, pid_t parent)
+__attribute__((noreturn)) static void watch(const struct watch_config *config, pid_t parent)
 {
     /* Its own session keeps it from the terminal's signals, and gives it a share of the CPU that
      * the commands cannot crowd out. Only root gets the higher priority. */
     setsid();
     setpriority(PRIO_PROCESS, 0, -20);
     /* In there it can read a folder whose mode a command has set to 000. */
-    if (orders->disk)
-        setns(orders->user_ns, CLONE_NEWUSER);
-    fd_close_from(0, &orders->proc, 1);
+    if (config->disk)
+        setns(config->user_ns, CLONE_NEWUSER);
+    fd_close_from(0, &config->proc, 1);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         _exit(EXIT_CORDON_FAILED);
 
-    AUTO_FREE char *init = read_about(orders->proc, "1", "status");
-    struct watcher watcher = {orders, .init_filters = kernel_field(init, "Seccomp_filters")};
-    bool on_disk = orders->disk && orders->uppers->len;
+    AUTO_FREE char *init = read_about(config->proc, "1", "status");
+    struct watcher watcher = {config, .init_filters = kernel_field(init, "Seccomp_filters")};
+    bool on_disk = config->disk && config->uppers->len;
     for (int64_t next_census = 0; watcher.init_filters >= 0;) {
         if (clock_ms() >= next_census) {
             int64_t pause = check_processes(&watcher);
@@ -307,14 +307,14 @@ __attribute__((noreturn)) static void watch(const struct watch_orders *orders, p
     _exit(EXIT_CORDON_FAILED);
 }
 
-pid_t watch_start(const struct watch_orders *orders)
+pid_t watch_start(const struct watch_config *config)
 {
     sigset_t all, old;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &old);
     pid_t parent = getpid(), pid = fork();
     if (pid == 0)
-        watch(orders, parent);
+        watch(config, parent);
     sigprocmask(SIG_SETMASK, &old, NULL);
     return pid;
 }

@@ -17,7 +17,7 @@ struct watch_notes {
 };
 
 /* A limit of 0 is not watched. */
-struct watch_orders {
+struct watch_config {
     uint64_t memory;
     uint64_t pids;
     bool pids_by_kernel; /* then reaching it is only noted */
@@ -30,7 +30,7 @@ struct watch_orders {
 };
 
 /* The watcher runs until it is killed or the caller ends. Returns -1 and sets errno. */
-pid_t watch_start(const struct watch_orders *orders);
+pid_t watch_start(const struct watch_config *config);
 
 /* Whether `used` is more than is allowed. If so, a little more is allowed from now on, so that the
  * next command can tidy up. */

@@ -74,7 +74,7 @@ static int send_command(struct jail *jail, struct setup_command *spawn, struct e
         return error_code(err, EINVAL, "there is no command to run, or no folder to run it in");
     if (body.len > MAX_COMMAND_BYTES)
         return error_code(err, E2BIG, "the command is longer than %d bytes", MAX_COMMAND_BYTES);
-    jail->news.others = true;
+    jail->status.others = true;
     int sent = session_send(jail, CHANNEL_SPAWN, &body, fds, fd_count, err);
     setup_free_command(spawn);
     return sent < 0 ? -1 : fd_take(&report);
@@ -122,7 +122,7 @@ static int kill_command(struct run *run, enum jail_end why, struct error *err)
     if (run->end != JAIL_END_EXITED)
         return 0;
     run->end = why;
-    run->give_up = clock_deadline(run->jail->news.running ? SESSION_PATIENCE_MS : LAST_OUTPUT_MS);
+    run->give_up = clock_deadline(run->jail->status.running ? SESSION_TIMEOUT_MS : LAST_OUTPUT_MS);
     return session_send(run->jail, CHANNEL_KILL, NULL, NULL, 0, err);
 }
 
@@ -135,7 +135,7 @@ static int take_signal(struct run *run, struct error *err)
     if (action == SIGNALS_NONE || action == SIGNALS_RESIZE)
         return 0;
     /* With the command gone, all that is left to interrupt is a wait for the output's reader. */
-    if (!run->jail->news.running) {
+    if (!run->jail->status.running) {
         if (action != SIGNALS_SUSPEND && !run->interrupted_by) {
             run->interrupted_by = number;
             run->give_up = clock_deadline(LAST_OUTPUT_MS);
@@ -152,10 +152,10 @@ static int take_signal(struct run *run, struct error *err)
     uint64_t numbers[] = {(uint64_t)number, action != SIGNALS_TO_COMMAND};
     if (session_send_numbers(run->jail, CHANNEL_SIGNAL, numbers, 2, err) < 0)
         return -1;
-    if (!run->jail->news.stopped || action == SIGNALS_SUSPEND)
+    if (!run->jail->status.stopped || action == SIGNALS_SUSPEND)
         return 0;
     /* A stopped command would never act on it. */
-    run->jail->news.stopped = false;
+    run->jail->status.stopped = false;
     return session_send_numbers(run->jail, CHANNEL_SIGNAL, (uint64_t[]){SIGCONT, true}, 2, err);
 }
 
@@ -164,12 +164,12 @@ static int take_signal(struct run *run, struct error *err)
 static int follow_stop(struct run *run, struct error *err)
 {
     struct terminal *terminal = &run->streams.terminal;
-    if (!run->jail->news.stopped || !run->jail->news.running ||
+    if (!run->jail->status.stopped || !run->jail->status.running ||
         !(run->asked_to_stop || terminal->raw))
         return 0;
     bool whole_job = !run->asked_to_stop && terminal->controlling;
     bool has_shell = run->asked_to_stop || terminal->controlling;
-    run->jail->news.stopped = run->asked_to_stop = false;
+    run->jail->status.stopped = run->asked_to_stop = false;
     if (session_send_numbers(run->jail, CHANNEL_PAUSE, (uint64_t[]){true}, 1, err) < 0)
         return -1;
     terminal_release(terminal);
@@ -183,11 +183,11 @@ static int follow_clocks(struct run *run, struct error *err)
 {
     if (has_passed(run->timeout))
         return kill_command(run, JAIL_END_TIMED_OUT, err);
-    if (!run->jail->news.running)
+    if (!run->jail->status.running)
         return 0;
     if (has_passed(run->give_up) && run->jail->is_starting && run->interrupted_by) {
         session_fail(run->jail, EINTR, NULL);
-        run->jail->news = (struct session_news){.status = run->interrupted_by};
+        run->jail->status = (struct session_status){.status = run->interrupted_by};
         return 0;
     }
     if (has_passed(run->give_up) && (run->jail->is_starting || run->end != JAIL_END_EXITED))
@@ -211,7 +211,7 @@ static int step(struct run *run, struct error *err)
 {
     enum { NEWS = STREAMS_POLLS, SIGNALS, CANCEL, POLLS };
     struct pollfd polls[POLLS];
-    bool running = run->jail->news.running;
+    bool running = run->jail->status.running;
     bool cancellable = run->command->cancel_fd > 0 && run->end == JAIL_END_EXITED && running;
     int64_t wake = earlier(streams_poll(&run->streams, polls), earlier(run->timeout, run->give_up));
     if (running)
@@ -222,13 +222,13 @@ static int step(struct run *run, struct error *err)
     if (poll(polls, POLLS, clock_left(wake)) < 0)
         return errno == EINTR ? 0 : error_sys(err, "cannot wait for the jail");
     streams_step(&run->streams, polls);
-    if ((polls[NEWS].revents && session_take_news(run->jail, err) < 0) ||
+    if ((polls[NEWS].revents && session_take_status(run->jail, err) < 0) ||
         (polls[SIGNALS].revents && take_signal(run, err) < 0) ||
         (polls[CANCEL].revents && kill_command(run, JAIL_END_CANCELLED, err) < 0) ||
         follow_stop(run, err) < 0)
         return -1;
     /* A command that ended by itself was in time, however late the host hears of it. */
-    if (running && !run->jail->news.running && !WIFSIGNALED(run->jail->news.status))
+    if (running && !run->jail->status.running && !WIFSIGNALED(run->jail->status.status))
         return 0;
     return follow_clocks(run, err);
 }
@@ -236,9 +236,9 @@ static int step(struct run *run, struct error *err)
 /* The command was sent ahead, so that init goes from its last mount straight on to it. */
 static int follow_start(struct run *run, struct error *err)
 {
-    run->give_up = clock_deadline(SESSION_PATIENCE_MS);
+    run->give_up = clock_deadline(SESSION_TIMEOUT_MS);
     session_tidy(run->jail, false);
-    while (run->jail->is_starting && run->jail->news.running)
+    while (run->jail->is_starting && run->jail->status.running)
         if (step(run, err) < 0)
             return -1;
     run->give_up = run->end == JAIL_END_EXITED ? 0 : run->give_up;
@@ -249,7 +249,7 @@ static int follow_start(struct run *run, struct error *err)
 static int follow(struct run *run, struct error *err)
 {
     struct jail *jail = run->jail;
-    jail->news = (struct session_news){.running = true, .others = true};
+    jail->status = (struct session_status){.running = true, .others = true};
     if (follow_start(run, err) < 0)
         return -1;
     int64_t began = clock_ms();
@@ -257,17 +257,17 @@ static int follow(struct run *run, struct error *err)
     run->watch_from = limits_wants_watch(jail->limits) ? began + LIMITS_WATCH_AFTER_MS : 0;
     run->next_tick = run->command->tick ? began + run->command->tick_ms : 0;
     session_tidy(jail, false);
-    while (jail->news.running)
+    while (jail->status.running)
         if (step(run, err) < 0)
             return -1;
     jail->elapsed_ms = clock_ms() - began;
-    if (WIFSIGNALED(jail->news.status) && WTERMSIG(jail->news.status) == run->passed_on)
+    if (WIFSIGNALED(jail->status.status) && WTERMSIG(jail->status.status) == run->passed_on)
         run->interrupted_by = run->passed_on;
     bool killed = run->end != JAIL_END_EXITED || run->interrupted_by;
     run->give_up = killed ? clock_deadline(LAST_OUTPUT_MS) : 0;
     if (run->command->io == JAIL_IO_CAPTURE)
         run->timeout = 0;
-    if (jail->news.others && watch_limits(jail, err) < 0)
+    if (jail->status.others && watch_limits(jail, err) < 0)
         return -1;
     streams_finish(&run->streams);
     while (!streams_are_done(&run->streams) && !has_passed(run->give_up))
@@ -287,7 +287,7 @@ bool jail_tells_of_overflow(const char *output, size_t len)
 
 static struct jail_result conclude(const struct run *run, int write_failure)
 {
-    int wait_status = run->jail->news.status;
+    int wait_status = run->jail->status.status;
     struct jail_result result = {.end = run->end, .overflow = streams_saw_overflow(&run->streams)};
     result.status =
         WIFSIGNALED(wait_status) ? SIGNAL_STATUS + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
@@ -315,7 +315,7 @@ static struct jail_result conclude(const struct run *run, int write_failure)
 int jail_run(struct jail *jail, const struct jail_command *command, struct jail_result *result,
              struct error *err)
 {
-    if (jail->news.running)
+    if (jail->status.running)
         return error_code(err, EBUSY, "the jail is already waiting for a command");
     struct run run = {.jail = jail, .command = command, .signals.fd = -1};
     AUTO_SPAWN spawn = describe(jail, command);
@@ -332,11 +332,12 @@ int jail_run(struct jail *jail, const struct jail_command *command, struct jail_
     bool done = streams_open(&run.streams, jail, command, &spawn, err) == 0 &&
                 (report = send_command(jail, &spawn, err)) >= 0 && follow(&run, err) == 0;
     /* No one would be watching it. */
-    if (jail->news.running) {
+    if (jail->status.running) {
         session_fail(jail, EPIPE, NULL);
-        jail->news.running = false;
+        jail->status.running = false;
     }
-    int write_failure = streams_close(&run.streams, jail, !done || WIFSIGNALED(jail->news.status));
+    int write_failure =
+        streams_close(&run.streams, jail, !done || WIFSIGNALED(jail->status.status));
     signals_close(&run.signals);
     if (!done)
         return -1;

@@ -123,7 +123,7 @@ int jail_start(const struct jail_config *config, struct jail **out, struct error
 int jail_await_start(struct jail *jail, struct error *err)
 {
     session_tidy(jail, false);
-    return jail->is_starting ? session_take_news(jail, err) : 0;
+    return jail->is_starting ? session_take_status(jail, err) : 0;
 }
 
 static int ask(struct jail *jail, enum channel_type type, const struct buf *body, struct error *err)
@@ -206,7 +206,7 @@ bool jail_sought_network(const struct jail *jail)
 
 void jail_report(const struct jail *jail, struct buf *out)
 {
-    limits_report(jail->limits, jail->elapsed_ms, &jail->news.usage, out);
+    limits_report(jail->limits, jail->elapsed_ms, &jail->status.usage, out);
 }
 
 void jail_halt(struct jail *jail)
@@ -214,7 +214,7 @@ void jail_halt(struct jail *jail)
     if (!jail || !jail->init.pid)
         return;
     /* Asked first, init sees a folder's rename through or undoes it. */
-    bool is_empty = !jail->failed && (!jail->news.others || jail_end_processes(jail, NULL) >= 0);
+    bool is_empty = !jail->failed && (!jail->status.others || jail_end_processes(jail, NULL) >= 0);
     jail->failed = true;
     kill(jail->init.pid, SIGKILL);
     if (!is_empty)

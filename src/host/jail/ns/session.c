@@ -38,12 +38,12 @@ int session_send(struct jail *jail, enum channel_type type, const struct buf *bo
 {
     if (jail->failed)
         return error_code(err, EPIPE, "the jail has ended");
-    int64_t deadline = clock_deadline(SESSION_PATIENCE_MS);
+    int64_t deadline = clock_deadline(SESSION_TIMEOUT_MS);
     if (channel_send(jail->init.channel, type, body, fds, fd_count, deadline) == 0)
         return 0;
     int code = errno;
     /* An init that could not build the jail has said why, and gone. */
-    if (code == EPIPE && jail->is_starting && session_take_news(jail, err) < 0)
+    if (code == EPIPE && jail->is_starting && session_take_status(jail, err) < 0)
         return -1;
     return session_fail(jail, code, err);
 }
@@ -83,9 +83,9 @@ static int take_failure(struct jail *jail, struct channel_message *message, stru
     return step == DIAGNOSE_OTHER || !err ? -1 : diagnose_failure(step, jail->store, err);
 }
 
-static int take_news(struct jail *jail, struct channel_message *message, struct error *err)
+static int take_status(struct jail *jail, struct channel_message *message, struct error *err)
 {
-    struct session_news *news = &jail->news;
+    struct session_status *status = &jail->status;
     if (jail->is_starting) {
         jail->is_starting = false;
         jail->failed = message->type == CHANNEL_FAILED;
@@ -93,13 +93,13 @@ static int take_news(struct jail *jail, struct channel_message *message, struct 
             return take_failure(jail, message, err);
         channel_get_number(message, 0);
         message->broken |= message->type != CHANNEL_DONE;
-    } else if (message->type == CHANNEL_EXITED && news->running) {
-        news->running = false;
-        news->status = (int)channel_get_number(message, MAX_WAIT_STATUS);
-        news->others = channel_get_number(message, 1);
-        channel_get_struct(message, &news->usage, sizeof(news->usage));
+    } else if (message->type == CHANNEL_EXITED && status->running) {
+        status->running = false;
+        status->status = (int)channel_get_number(message, MAX_WAIT_STATUS);
+        status->others = channel_get_number(message, 1);
+        channel_get_struct(message, &status->usage, sizeof(status->usage));
     } else if (message->type == CHANNEL_STOPPED) {
-        news->stopped = true;
+        status->stopped = true;
     } else if (message->type == CHANNEL_REFUSED) {
         remark_on_refusal(jail, message);
     } else {
@@ -116,17 +116,17 @@ static int receive(struct jail *jail, int64_t deadline, struct channel_message *
     return 0;
 }
 
-int session_take_news(struct jail *jail, struct error *err)
+int session_take_status(struct jail *jail, struct error *err)
 {
     AUTO_MESSAGE message = {0};
-    if (receive(jail, clock_deadline(SESSION_PATIENCE_MS), &message, err) < 0)
+    if (receive(jail, clock_deadline(SESSION_TIMEOUT_MS), &message, err) < 0)
         return -1;
-    return take_news(jail, &message, err);
+    return take_status(jail, &message, err);
 }
 
 int session_await(struct jail *jail, int *fd, struct error *err)
 {
-    int64_t deadline = clock_deadline(SESSION_PATIENCE_MS);
+    int64_t deadline = clock_deadline(SESSION_TIMEOUT_MS);
     session_tidy(jail, false);
     AUTO_MESSAGE message = {0};
     for (;;) {
@@ -136,7 +136,7 @@ int session_await(struct jail *jail, int *fd, struct error *err)
             return take_failure(jail, &message, err);
         if (message.type == CHANNEL_DONE && !jail->is_starting)
             break;
-        if (take_news(jail, &message, err) < 0)
+        if (take_status(jail, &message, err) < 0)
             return -1;
         if (clock_left(deadline) == 0)
             return session_fail(jail, ETIMEDOUT, err);

@@ -10,7 +10,7 @@
 #include "host/jail/seccomp/filter.h"
 
 /* What init has said about the command that is being waited for. */
-struct session_news {
+struct session_status {
     bool running;
     bool stopped;
     bool others; /* processes, or a rename, may be under way in the jail */
@@ -26,14 +26,14 @@ struct jail {
     struct launch init;
     bool is_starting; /* the answer to CHANNEL_SETUP is still to come */
     bool failed;
-    struct session_news news;
+    struct session_status status;
     int64_t elapsed_ms;    /* of the last command */
     struct strv spent;     /* see work.h */
     struct table refusals; /* those that have been remarked on */
 };
 
 /* How long init may take over anything. It is only there to end a hang. */
-enum { SESSION_PATIENCE_MS = 120000 };
+enum { SESSION_TIMEOUT_MS = 120000 };
 
 int session_send(struct jail *jail, enum channel_type type, const struct buf *body, const int *fds,
                  size_t fd_count, struct error *err);
@@ -43,7 +43,7 @@ int session_send_numbers(struct jail *jail, enum channel_type type, const uint64
 /* Waits for the answer to a request and returns its number. `fd` is NULL unless one is due. */
 int session_await(struct jail *jail, int *fd, struct error *err);
 /* Takes one message that init sent unasked, or its answer to the set-up. */
-int session_take_news(struct jail *jail, struct error *err);
+int session_take_status(struct jail *jail, struct error *err);
 /* Returns a descriptor from init. */
 int session_open(struct jail *jail, enum channel_handle handle, struct error *err);
 /* Removes spent work folders until init has something to say, or else `all` of them. */

@@ -1,4 +1,5 @@
-/* box_graft(): the layers that hold the grafted paths are written anew as one, and older ones stay.
+/* box_rewrite_paths(): the layers that hold the grafted paths are written anew as one, and older
+ * ones stay.
  */
 #include "common/base/fs.h"
 #include "common/base/path.h"
@@ -232,10 +233,11 @@ static int open_layers(const struct box *box, const char *key, size_t first, str
                        struct error *err)
 {
     const struct strv *ids = box_state_layers(&box->state, key);
-    AUTO_BOX_FOLD fold = {0};
-    if (box_fold_add_sealed(&fold, box->store.layers_fd, key, ids, first, ids->len, err) < 0)
+    AUTO_BOX_MERGED_INDEX fold = {0};
+    if (box_merged_index_add_sealed(&fold, box->store.layers_fd, key, ids, first, ids->len, err) <
+        0)
         return -1;
-    box_fold_finish(&fold, out);
+    box_merged_index_finish(&fold, out);
     return 0;
 }
 
@@ -264,15 +266,15 @@ static int build_layer(struct box *box, const struct graft *graft, const char *k
     return 0;
 }
 
-int box_graft(struct box *box, const char *volume, const struct box_view *from,
-              const struct strv *paths, const struct box_step *step, struct error *err)
+int box_rewrite_paths(struct box *box, const char *volume, const struct box_view *from,
+                      const struct strv *paths, const struct box_step *step, struct error *err)
 {
-    return box_graft_and_rebase(box, volume, from, paths, &(struct strv){0}, step, err);
+    return box_rewrite_and_rebase(box, volume, from, paths, &(struct strv){0}, step, err);
 }
 
-int box_graft_and_rebase(struct box *box, const char *volume, const struct box_view *from,
-                         const struct strv *paths, const struct strv *rebased,
-                         const struct box_step *step, struct error *err)
+int box_rewrite_and_rebase(struct box *box, const char *volume, const struct box_view *from,
+                           const struct strv *paths, const struct strv *rebased,
+                           const struct box_step *step, struct error *err)
 {
     AUTO_FREE char *key = box_volume_key(volume);
     const char *source = streq(volume, BOX_WORKSPACE) ? box->workspace.root : volume;
