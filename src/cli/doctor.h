@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/json.h"
-#include "host/box/workspace.h"
+#include "host/workspace/workspace.h"
 #include "host/options/cli.h"
 #include "host/policy/policy.h"
 

@@ -1,7 +1,7 @@
 #include "common/git/diff.h"
 
 #include "common/base/path.h"
-#include "host/box/repo.h"
+#include "host/workspace/repo.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 
 #include "common/base/error.h"
 #include "common/base/strv.h"
-#include "host/box/workspace.h"
+#include "host/workspace/workspace.h"
 
 #include <stdint.h>
 

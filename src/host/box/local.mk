@@ -13,7 +13,6 @@ libhost_a_SOURCES += \
 	%D%/merge.c \
 	%D%/record.c \
 	%D%/recover.c \
-	%D%/repo.c %D%/repo.h \
 	%D%/run.c %D%/run.h \
 	%D%/scan.c %D%/scan.h \
 	%D%/seal.c \
@@ -21,5 +20,4 @@ libhost_a_SOURCES += \
 	%D%/store.c %D%/store.h \
 	%D%/sweep.c %D%/sweep.h \
 	%D%/upper.c %D%/upper.h \
-	%D%/view.c %D%/view.h \
-	%D%/workspace.c %D%/workspace.h
+	%D%/view.c %D%/view.h

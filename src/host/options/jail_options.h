@@ -1,7 +1,7 @@
 /* The options of every subcommand that starts a jail. */
 #pragma once
 
-#include "host/box/workspace.h"
+#include "host/workspace/workspace.h"
 #include "host/options/cli.h"
 #include "host/policy/policy.h"
 

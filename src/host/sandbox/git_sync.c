@@ -7,7 +7,7 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/git/diff.h"
-#include "host/box/repo.h"
+#include "host/workspace/repo.h"
 #include "host/box/view.h"
 
 #include <unistd.h>

@@ -2,7 +2,7 @@
  * box, only the selected files. */
 #pragma once
 
-#include "host/box/repo.h"
+#include "host/workspace/repo.h"
 #include "review/changes/changes.h"
 
 /* `parent` is NULL before the first commit. With `import`, the host gets the objects. The caller

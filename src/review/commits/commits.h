@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/json.h"
-#include "host/box/repo.h"
+#include "host/workspace/repo.h"
 #include "review/changes/changes.h"
 #include "review/changes/git.h"
 

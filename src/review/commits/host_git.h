@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/buf.h"
-#include "host/box/repo.h"
+#include "host/workspace/repo.h"
 #include "review/changes/git.h"
 
 /* `input` and `output` may be NULL. A status other than 0 is an error that quotes git, with the

@@ -1,10 +1,10 @@
-#include "host/box/workspace.h"
+#include "host/workspace/workspace.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "host/box/repo.h"
+#include "host/workspace/repo.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -2,7 +2,7 @@
  * strings belong to the caller. */
 #pragma once
 
-#include "host/box/workspace.h"
+#include "host/workspace/workspace.h"
 
 #include <stdint.h>
 

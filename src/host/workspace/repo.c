@@ -1,4 +1,4 @@
-#include "host/box/repo.h"
+#include "host/workspace/repo.h"
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"

@@ -1,0 +1,3 @@
+libhost_a_SOURCES += \
+	%D%/repo.c %D%/repo.h \
+	%D%/workspace.c %D%/workspace.h
