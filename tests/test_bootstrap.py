@@ -71,7 +71,9 @@ def demo(project, env, status=0):
     env = {"CORDON_DEMO_MODEL": "none", **env}
     done = project.host(SOURCE / "build-aux/run-demo", BUILD, project.root, env=env, status=status)
     for name in ("dates.py", "test_dates.py"):
-        assert tree(project.root / "demo-project")[name][2] == tree(SOURCE / "examples/demo")[name][2]
+        assert (
+            tree(project.root / "demo-project")[name][2] == tree(SOURCE / "examples/demo")[name][2]
+        )
     return done
 
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "common/base/json.h"
-#include "host/workspace/workspace.h"
 #include "host/options/cli.h"
 #include "host/policy/policy.h"
+#include "host/workspace/workspace.h"
 
 enum doctor_status {
     DOCTOR_OK,

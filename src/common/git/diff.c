@@ -1,7 +1,7 @@
 #include "common/git/diff.h"
 
 #include "common/base/path.h"
-#include "host/workspace/repo.h"
+#include "common/git/id.h"
 
 #include <string.h>
 
@@ -25,8 +25,8 @@ bool git_diff_next(struct buf *text, size_t *at, struct git_diff_row *row)
         if (!(fields[i] = strsep(&rest, " ")))
             return false;
     const char *path = text->data + path_at;
-    if (!box_is_object_id(fields[2], strlen(fields[2])) ||
-        !box_is_object_id(fields[3], strlen(fields[3])) || !path_is_plain(path))
+    if (!git_is_object_id(fields[2], strlen(fields[2])) ||
+        !git_is_object_id(fields[3], strlen(fields[3])) || !path_is_plain(path))
         return false;
     *row = (struct git_diff_row){
         fields[0], fields[1], id_or_nothing(fields[2]), id_or_nothing(fields[3]), *fields[4], path};

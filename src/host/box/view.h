@@ -10,7 +10,6 @@
 
 #include <sys/stat.h>
 
-#define BOX_WORKSPACE "workspace"
 #define BOX_HOME "home"
 
 enum box_type { BOX_ABSENT, BOX_FILE, BOX_FOLDER, BOX_LINK, BOX_SPECIAL };

@@ -1,9 +1,9 @@
 /* The options of every subcommand that starts a jail. */
 #pragma once
 
-#include "host/workspace/workspace.h"
 #include "host/options/cli.h"
 #include "host/policy/policy.h"
+#include "host/workspace/workspace.h"
 
 extern const struct cli_option cli_jail_options[];
 

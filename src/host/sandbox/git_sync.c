@@ -7,8 +7,9 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/git/diff.h"
-#include "host/workspace/repo.h"
+#include "common/git/id.h"
 #include "host/box/view.h"
+#include "host/workspace/repo.h"
 
 #include <unistd.h>
 
@@ -107,7 +108,7 @@ static int find_start(struct sync *sync)
     const char *id = strchr(last ? last : buf_str(&log), ' ');
     size_t len = id ? strcspn(++id, " ") : 0;
     sync->start =
-        id && box_is_object_id(id, len) ? xstrndup(id, len) : xstrdup_or_null(sync->then.commit);
+        id && git_is_object_id(id, len) ? xstrndup(id, len) : xstrdup_or_null(sync->then.commit);
     return 0;
 }
 

@@ -5,7 +5,7 @@
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "host/box/view.h"
+#include "common/git/id.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -144,11 +144,6 @@ void box_repos_free(struct box_repos *repos)
     *repos = (struct box_repos){0};
 }
 
-bool box_is_object_id(const char *text, size_t len)
-{
-    return (len == 40 || len == 64) && strspn(text, "0123456789abcdef") >= len;
-}
-
 static char *find_packed_ref(const struct box_repo *repo, const char *ref)
 {
     AUTO_BUF packed = {0};
@@ -190,7 +185,7 @@ struct box_repo_state box_repo_look(const struct box_repo *repo)
                  (is_reftable ? change_time(repo->common_dir, "reftable/tables.list") : 0),
         .is_reftable = is_reftable,
     };
-    if (state.commit && !box_is_object_id(state.commit, strlen(state.commit)))
+    if (state.commit && !git_is_object_id(state.commit, strlen(state.commit)))
         free(TAKE(state.commit));
     return state;
 }
@@ -226,7 +221,7 @@ bool box_repo_recall(const struct box_repo *repo, const char *note, struct box_r
             continue;
         *out = (struct box_repo_state){
             .index = (int64_t)strtoull(words.items[0], NULL, 16),
-            .commit = box_is_object_id(words.items[1], strlen(words.items[1]))
+            .commit = git_is_object_id(words.items[1], strlen(words.items[1]))
                           ? xstrdup(words.items[1])
                           : NULL,
             .ref = streq(words.items[2], "-") ? NULL : xstrdup(words.items[2]),

@@ -44,9 +44,6 @@ void box_repo_state_free(struct box_repo_state *state);
 char *box_repos_note(const struct box_repos *repos);
 bool box_repo_recall(const struct box_repo *repo, const char *note, struct box_repo_state *out);
 
-/* Whether the first `len` bytes of a string are a whole SHA-1 or SHA-256 in hex. */
-bool box_is_object_id(const char *text, size_t len);
-
 /* The path that one of git's pointer files holds after `prefix`, resolved; or NULL. */
 char *box_repo_pointer(const char *folder, const char *name, const char *prefix);
 /* The repository's core.worktree, resolved; or NULL. */

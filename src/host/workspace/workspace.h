@@ -3,6 +3,9 @@
 
 #include "common/base/error.h"
 
+/* The name of its volume in a box. */
+#define BOX_WORKSPACE "workspace"
+
 /* Paths are absolute and free of links. */
 struct workspace {
     char *root;       /* the enclosing git work tree, else `cwd` */

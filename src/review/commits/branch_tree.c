@@ -4,6 +4,7 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/git/diff.h"
+#include "common/git/id.h"
 #include "review/changes/git.h"
 #include "review/changes/lines.h"
 #include "review/changes/pairs.h"
@@ -44,7 +45,7 @@ static char *git_id(const struct builder *builder, const char *const *args, cons
     if (git(builder, args, input, &output) < 0)
         return NULL;
     size_t len = strcspn(buf_str(&output), "\n");
-    if (box_is_object_id(buf_str(&output), len))
+    if (git_is_object_id(buf_str(&output), len))
         return xstrndup(output.data, len);
     error_set(builder->err, "git %s gave no object id", args[0]);
     return NULL;

@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "common/git/id.h"
 #include "review/commits/host_git.h"
 
 enum { MAX_TIPS = 1000, MAX_SHOWN = 20, MAX_LOG = 64 << 20 };
@@ -62,7 +63,7 @@ static int add_tip(struct review_commits *commits, const struct box_repo *repo, 
                    const struct buf *known, struct error *err)
 {
     size_t len = strcspn(line, " ");
-    if (!box_is_object_id(line, len) || !line[len] ||
+    if (!git_is_object_id(line, len) || !line[len] ||
         (!streq(line + len + 1, "HEAD") && !text_after(line + len + 1, "refs/heads/")))
         return 0;
     AUTO_FREE char *id = xstrndup(line, len);

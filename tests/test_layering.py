@@ -1,0 +1,118 @@
+"""The source's modules, and which may use which. docs/architecture.md draws the same."""
+
+import re
+from functools import cache
+from graphlib import TopologicalSorter
+
+import pytest
+from support.project import SOURCE
+
+SRC = SOURCE / "src"
+MAX_LINES = 5000
+
+# A module may use common/base, those listed, and whatever they may use. A cycle fails the tests.
+MAY_USE = {
+    "common/base": "",
+    "common/git": "",
+    "common/netrules": "",
+    "common/wire": "",
+    "host/policy": "common/netrules",
+    "host/secrets": "host/policy common/git",
+    "host/workspace": "common/git",
+    "host/box": "host/workspace",
+    "host/plan": "host/secrets common/wire",
+    "host/jail/diagnose": "common/wire",
+    "host/jail/seccomp": "common/wire",
+    "host/jail/limits": "host/policy common/wire",
+    "host/jail/io": "common/wire",
+    "host/jail/ns": "host/jail/diagnose host/jail/io host/jail/limits host/jail/seccomp",
+    "host/egress/config": "host/secrets common/wire",
+    "host/egress/guests": "host/egress/config",
+    "host/egress/mirrors": "host/egress/config",
+    "host/egress": "host/egress/guests host/egress/mirrors",
+    "host/sandbox": "host/box host/plan host/jail/ns host/egress",
+    "host/options": "host/sandbox",
+    "cli": "host/options",
+    "review/changes": "host/sandbox",
+    "review/show": "review/changes",
+    "review/commits": "review/changes",
+    "review/apply": "review/commits",
+    "review": "review/apply review/show host/options",
+    "agent/llm": "",
+    "agent/llm/formats": "",
+    "agent/events": "",
+    "agent/tools": "host/sandbox",
+    "agent/verify": "agent/tools agent/events",
+    "agent/loop": "agent/llm agent/verify",
+    "agent/serve": "agent/verify",
+    "agent/batch": "agent/verify",
+    "agent": "agent/loop agent/serve agent/batch host/options",
+    "proxy": "common/netrules common/wire",
+    "init": "common/wire",
+    "tool/files": "common/git",
+    "tool/index": "tool/files",
+    "tool": "tool/index common/wire",
+}
+PROGRAMS_MAY_USE = {
+    "common": "",
+    "host": "common",
+    "cli": "common host",
+    "review": "common host",
+    "agent": "common host",
+    "proxy": "common",
+    "init": "common",
+    "tool": "common",
+}
+
+# Edges that have yet to be cut.
+EXCEPTIONS = {
+    ("agent/batch", "agent/loop"),
+    ("agent/events", "agent/llm"),
+    ("agent/llm/formats", "agent/llm"),
+    ("agent/tools", "agent/llm"),
+    ("agent/verify", "agent/llm"),
+    ("agent/verify", "agent/loop"),
+    ("host/egress", "host/jail/ns"),
+    ("host/jail/io", "host/jail/ns"),
+    ("host/secrets", "common/wire"),
+    ("host/secrets", "host/egress/config"),
+}
+
+
+def sources(module):
+    return sorted((SRC / module).glob("*.[ch]"))
+
+
+def top(module):
+    return module.split("/")[0]
+
+
+@cache
+def allowed(module):
+    return {module, "common/base"}.union(*map(allowed, MAY_USE[module].split()))
+
+
+def test_every_module_is_in_the_table():
+    assert {str(path.parent.relative_to(SRC)) for path in SRC.glob("**/*.[ch]")} == set(MAY_USE)
+
+
+def test_the_table_has_no_cycle_and_no_edge_into_another_program():
+    TopologicalSorter({module: used.split() for module, used in MAY_USE.items()}).prepare()
+    for module, used in MAY_USE.items():
+        assert set(map(top, used.split())) <= {top(module), *PROGRAMS_MAY_USE[top(module)].split()}
+
+
+@pytest.mark.parametrize("module", MAY_USE)
+def test_a_module_includes_only_what_it_may_use(module):
+    wrong = [
+        f"{path.name} includes {used}"
+        for path in sources(module)
+        for used in re.findall(r'^#\s*include "([^"]+)/[^/"]+"', path.read_text(), re.M)
+        if used not in allowed(module) and (module, used) not in EXCEPTIONS
+    ]
+    assert not wrong
+
+
+def test_no_module_is_too_large():
+    sizes = {m: sum(path.read_bytes().count(b"\n") for path in sources(m)) for m in MAY_USE}
+    assert not {module: size for module, size in sizes.items() if size > MAX_LINES}
