@@ -4,6 +4,7 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 
+#include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -81,67 +82,55 @@ static int unknown_option(const struct option_list *options, const char *name, s
     return nearest ? error_hint(err, "did you mean --%s?", nearest) : -1;
 }
 
-/* `value` is what came in the same word, if anything; `rest` points at the words after it. */
-static int take_option(struct cli_args *args, const struct cli_option *option, const char *value,
-                       char ***rest, struct error *err)
+/* What getopt_long() takes. It returns an option's letter, or else FIRST_LONG plus its index. */
+enum { OPERAND = 1, FIRST_LONG = 256 };
+
+static struct option *describe_options(const struct option_list *options, struct buf *letters)
 {
-    if (value && !option->value)
-        return error_usage(err, "--%s takes no value", option->name);
-    if (!value && option->value && !value_is_optional(option)) {
-        if (!**rest)
-            return error_usage(err, "--%s needs a value: %s", option->name, option->value);
-        value = *(*rest)++;
+    struct option *table = xcalloc(options->count + 1, sizeof(*table));
+    for (size_t i = 0; i < options->count; i++) {
+        const struct cli_option *option = options->items[i];
+        int takes = value_is_optional(option) ? optional_argument : option->value != NULL;
+        table[i] =
+            (struct option){option->name, takes, NULL, option->letter ?: FIRST_LONG + (int)i};
+        if (option->letter)
+            buf_printf(letters, "%c%.*s", option->letter, takes, "::");
     }
-    *PUSH(args->given, args->given_count) = (struct cli_given){option, value ? value : ""};
-    return 0;
+    return table;
 }
 
-static int parse_long(struct cli_args *args, const struct option_list *options, const char *word,
-                      char ***rest, struct error *err)
-{
-    size_t len = strcspn(word, "=");
-    AUTO_FREE char *name = xstrndup(word, len);
-    for (size_t i = 0; i < options->count; i++)
-        if (streq(options->items[i]->name, name))
-            return take_option(args, options->items[i], word[len] ? word + len + 1 : NULL, rest,
-                               err);
-    return unknown_option(options, name, err);
-}
-
-static int parse_letters(struct cli_args *args, const struct option_list *options,
-                         const char *letters, char ***rest, struct error *err)
-{
-    for (; *letters; letters++) {
-        const struct cli_option *option = NULL;
-        for (size_t i = 0; !option && i < options->count; i++)
-            if (options->items[i]->letter == *letters)
-                option = options->items[i];
-        if (!option)
-            return error_usage(err, "unknown option -%c", *letters);
-        if (option->value)
-            return take_option(args, option, letters[1] ? letters + 1 : NULL, rest, err);
-        if (take_option(args, option, NULL, rest, err) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-static int parse(struct cli_args *args, const struct option_list *options, char **rest,
+static int parse(struct cli_args *args, const struct option_list *options, int argc, char **argv,
                  struct error *err)
 {
-    bool options_ended = false;
-    while (*rest) {
-        const char *word = *rest++;
-        if (options_ended || word[0] != '-' || !word[1]) {
-            strv_add(&args->operands, word);
-            options_ended = options_ended || args->command->wraps_command;
-        } else if (streq(word, "--")) {
-            options_ended = true;
-        } else if ((word[1] == '-' ? parse_long(args, options, word + 2, &rest, err)
-                                   : parse_letters(args, options, word + 1, &rest, err)) < 0) {
-            return -1;
+    AUTO_BUF letters = {0};
+    buf_add_str(&letters, args->command->wraps_command ? "+:" : "-:");
+    AUTO_FREE struct option *table = describe_options(options, &letters);
+    for (;;) {
+        const char *word = argv[optind];
+        int found = getopt_long(argc, argv, letters.data, table, NULL);
+        if (found == -1)
+            break;
+        if (found == OPERAND) {
+            strv_add(&args->operands, optarg);
+            continue;
         }
+        const struct cli_option *option = NULL;
+        for (size_t i = 0; i < options->count; i++)
+            if (table[i].val == (found == '?' || found == ':' ? optopt : found))
+                option = options->items[i];
+        /* An abbreviation would stop working when another option is added. */
+        AUTO_FREE char *name = word[1] == '-' ? xstrndup(word + 2, strcspn(word + 2, "=")) : NULL;
+        if (name && (!option || !streq(name, option->name)))
+            return unknown_option(options, name, err);
+        if (!option)
+            return error_usage(err, "unknown option -%c", optopt);
+        if (found == '?')
+            return error_usage(err, "--%s takes no value", option->name);
+        if (found == ':')
+            return error_usage(err, "--%s needs a value: %s", option->name, option->value);
+        *PUSH(args->given, args->given_count) = (struct cli_given){option, optarg ?: ""};
     }
+    strv_add_all(&args->operands, (const char *const *)argv + optind);
     return 0;
 }
 
@@ -157,10 +146,10 @@ static int check_operands(const struct cli_args *args, struct error *err)
     return 0;
 }
 
-static int parse_and_run(struct cli_args *args, char **words, struct error *err)
+static int parse_and_run(struct cli_args *args, int argc, char **argv, struct error *err)
 {
     CLEANUP(free_options) struct option_list options = list_options(args->command);
-    int parsed = parse(args, &options, words, err);
+    int parsed = parse(args, &options, argc, argv, err);
     if (parsed == 0 && cli_flag(args, "help")) {
         print_help(args->command, &options);
         return 0;
@@ -171,11 +160,11 @@ static int parse_and_run(struct cli_args *args, char **words, struct error *err)
     return args->command->run(args, err);
 }
 
-static int run_command(const struct cli_command *command, char **words)
+static int run_command(const struct cli_command *command, int argc, char **argv)
 {
     AUTO_ERROR err = {0};
     struct cli_args args = {.command = command};
-    int status = parse_and_run(&args, words, &err);
+    int status = parse_and_run(&args, argc, argv, &err);
     free(args.given);
     strv_free(&args.operands);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status >= 0)
@@ -196,7 +185,7 @@ int cli_main(const struct cli_command *const *commands, int argc, char **argv)
         return EXIT_CORDON_FAILED;
     for (; argc > 1 && *commands; commands++)
         if (streq((*commands)->name, argv[1]))
-            return run_command(*commands, argv + 2);
+            return run_command(*commands, argc - 1, argv + 1);
     fputs("cordon: this program is a part of cordon; see 'cordon --help'\n", stderr);
     return EXIT_USAGE;
 }
