@@ -21,7 +21,8 @@ libreview_a_SOURCES =
 libagent_a_SOURCES =
 libproxy_a_SOURCES =
 libtool_a_SOURCES =
-HOST_LIBS = libhost.a libcommon.a $(CAP_LIBS) $(SECCOMP_LIBS) $(CJSON_LIBS)
+COMMON_LIBS = libcommon.a $(CJSON_LIBS) -lunistring
+HOST_LIBS = libhost.a $(COMMON_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS)
 
 bin_PROGRAMS = cordon
 cordon_SOURCES =
@@ -33,11 +34,11 @@ cordon_review_LDADD = libreview.a $(HOST_LIBS) $(GIT2_LIBS) $(ZLIB_LIBS)
 cordon_agent_SOURCES = src/agent/main.c
 cordon_agent_LDADD = libagent.a $(HOST_LIBS) $(CURL_LIBS) $(PCRE2_LIBS) -lm
 cordon_net_SOURCES = src/proxy/main.c
-cordon_net_LDADD = libproxy.a libcommon.a $(CURL_LIBS) $(CJSON_LIBS)
+cordon_net_LDADD = libproxy.a $(COMMON_LIBS) $(CURL_LIBS)
 cordon_init_SOURCES =
 cordon_init_LDADD = libcommon.a $(CAP_LIBS)
 cordon_tool_SOURCES = src/tool/main.c
-cordon_tool_LDADD = libtool.a libcommon.a $(CJSON_LIBS) $(PCRE2_LIBS) $(TREE_SITTER_LIBS) -lm
+cordon_tool_LDADD = libtool.a $(COMMON_LIBS) $(PCRE2_LIBS) $(TREE_SITTER_LIBS) -lm
 
 nobase_dist_pkgdata_DATA =
 dist_man_MANS =

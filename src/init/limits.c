@@ -6,6 +6,7 @@
 #include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -16,9 +17,7 @@ static pid_t fork_and_move(int cgroup)
 {
     pid_t pid = fork();
     if (pid == 0 && kernel_write(cgroup, "cgroup.procs", "0") < 0) {
-        AUTO_ERROR err = {0};
-        error_sys(&err, "cannot enter the jail's cgroup");
-        error_print(&err);
+        perror("cordon: cannot enter the jail's cgroup");
         _exit(EXIT_CORDON_FAILED);
     }
     return pid;

@@ -1,10 +1,6 @@
 #include "common/base/error.h"
 
-#include "common/base/buf.h"
-#include "common/base/text.h"
-
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 /* The new text may have been formatted from the old, so the old is freed last. */
@@ -89,23 +85,5 @@ void error_clear(struct error *err)
     free(err->message);
     free(err->hint);
     *err = (struct error){0};
-    errno = saved;
-}
-
-static void add_line(struct buf *out, const char *prefix, const char *text)
-{
-    buf_add_str(out, prefix);
-    text_add_printable(out, text, strlen(text));
-    buf_add_char(out, '\n');
-}
-
-void error_print(const struct error *err)
-{
-    int saved = errno;
-    AUTO_BUF out = {0};
-    add_line(&out, "cordon: ", err->message ? err->message : "failed");
-    if (err->hint)
-        add_line(&out, "hint: ", err->hint);
-    fputs(buf_str(&out), stderr);
     errno = saved;
 }

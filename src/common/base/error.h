@@ -48,5 +48,6 @@ static inline int error_failed(void)
 int error_move(struct error *to, struct error *from);
 void error_clear(struct error *err);
 
-/* Prints "cordon: MESSAGE" and "hint: HINT" to stderr, with control characters made visible. */
+/* Prints "cordon: MESSAGE" and "hint: HINT" to stderr, with control characters made visible. It is
+ * in remark.c, with all else that writes there. */
 void error_print(const struct error *err);

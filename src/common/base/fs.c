@@ -1,6 +1,5 @@
 #include "common/base/fs.h"
 
-#include "common/base/clock.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 
@@ -253,10 +252,8 @@ uint64_t fs_measure_tree(int dir, const char *path, uint64_t per_file)
 char *fs_random_name(size_t digits)
 {
     uint64_t words[2];
-    if (getrandom(words, sizeof(words), GRND_INSECURE) != sizeof(words)) {
-        words[0] = (uint64_t)clock_wall_ns() * 0x9e3779b97f4a7c15U;
-        words[1] = (uint64_t)getpid();
-    }
+    if (getrandom(words, sizeof(words), GRND_INSECURE) != sizeof(words))
+        abort();
     char *name = xasprintf("%016" PRIx64 "%016" PRIx64, words[0], words[1]);
     name[digits] = '\0';
     return name;

@@ -11,6 +11,7 @@ libcommon_a_SOURCES += \
 	%D%/install.c %D%/install.h \
 	%D%/interrupt.c %D%/interrupt.h \
 	%D%/json.c %D%/json.h \
+	%D%/json_check.c %D%/json_check.h \
 	%D%/json_scan.c %D%/json_scan.h \
 	%D%/kernel.c %D%/kernel.h \
 	%D%/mounts.c %D%/mounts.h \
@@ -19,7 +20,7 @@ libcommon_a_SOURCES += \
 	%D%/remark.c %D%/remark.h \
 	%D%/strv.c %D%/strv.h \
 	%D%/table.c %D%/table.h \
-	%D%/text.c %D%/text.h \
+	%D%/text.c %D%/text_utf8.c %D%/text.h \
 	%D%/units.c %D%/units.h
 
 UNIT_TESTS += tests/common/unit_base

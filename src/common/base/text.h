@@ -15,6 +15,8 @@ static inline bool streq(const char *a, const char *b)
 /* What follows `prefix` in `text`, or NULL if it does not start with it. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* `names` ends in NULL. A NULL word is not among them. */
+bool text_is_among(const char *word, const char *const *names);
 
 /* The variable's value, or NULL if it is unset or empty. */
 const char *text_env(const char *name);

@@ -169,13 +169,6 @@ static int check_section(const struct policy_source *source, const cJSON *member
     return 0;
 }
 
-static bool is_listed(const char *const *names, const char *name)
-{
-    while (*names && !streq(*names, name))
-        names++;
-    return *names;
-}
-
 static int merge_section(struct policy *policy, const struct policy_source *source,
                          const char *section, const cJSON *object, const char *const *foreign,
                          struct error *err)
@@ -191,7 +184,7 @@ static int merge_section(struct policy *policy, const struct policy_source *sour
             if (result == 0 &&
                 merge_section(policy, source, name, member, (const char *[]){NULL}, err) < 0)
                 return -1;
-        } else if (!is_listed(foreign, name)) {
+        } else if (!text_is_among(name, foreign)) {
             result = unknown_key(section, name, foreign, err);
         }
         if (result < 0) {

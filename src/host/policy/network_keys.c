@@ -1,18 +1,8 @@
 #include "host/policy/network_keys.h"
 
-#include "common/base/strv.h"
+#include "common/base/json_check.h"
 #include "common/base/text.h"
 #include "common/netrules/rule.h"
-
-/* A table of these ends with {0}. A member is a string unless it has `check_object` or `members`.
- */
-struct member {
-    const char *name;
-    enum { OPTIONAL = 0, REQUIRED = 1, LIST = 2 } flags;
-    int (*check_text)(const char *text, struct error *err);
-    int (*check_object)(const cJSON *object, struct error *err);
-    const struct member *members;
-};
 
 static const char WORD[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
 
@@ -104,104 +94,47 @@ static int check_plain_environment(const cJSON *object, struct error *err)
     return check_environment(object, err);
 }
 
-static int check_nothing(const cJSON *object, struct error *err)
-{
-    (void)object, (void)err;
-    return 0;
-}
-
-static const struct member KEY[] = {
-    {"from", REQUIRED | LIST, check_key_source},
-    {"header", REQUIRED, check_header},
-    {"variable", REQUIRED, check_variable},
+static const struct json_member KEY[] = {
+    {"from", JSON_REQUIRED | JSON_LIST, check_key_source},
+    {"header", JSON_REQUIRED, check_header},
+    {"variable", JSON_REQUIRED, check_variable},
     {0},
 };
 
-static const struct member RELAY[] = {
-    {"url", REQUIRED | LIST, check_url_source},
-    {"keys", REQUIRED | LIST, .members = KEY},
-    {"env", .check_object = check_environment},
-    {"arguments", LIST},
+static const struct json_member RELAY[] = {
+    {"url", JSON_REQUIRED | JSON_LIST, check_url_source},
+    {"keys", JSON_REQUIRED | JSON_LIST, .members = KEY},
+    {"env", JSON_OBJECT, .check = check_environment},
+    {"arguments", JSON_LIST},
     {0},
 };
 
-static const struct member SEED[] = {
-    {"from", OPTIONAL, check_path},
-    {"to", REQUIRED, check_path},
-    {"only", LIST},
-    {"omit", LIST},
-    {"add", .check_object = check_nothing},
-    {0},
+static const struct json_member SEED[] = {
+    {"from", 0, check_path}, {"to", JSON_REQUIRED, check_path},
+    {"only", JSON_LIST},     {"omit", JSON_LIST},
+    {"add", JSON_OBJECT},    {0},
 };
 
-static const struct member GUEST[] = {
-    {"name", OPTIONAL, check_name},
-    {"program", OPTIONAL, check_name},
-    {"arguments", LIST},
-    {"env", .check_object = check_plain_environment},
-    {"keep", LIST, check_path},
-    {"keep_in_workspace", LIST, check_name},
-    {"seed", LIST, .members = SEED},
+static const struct json_member GUEST[] = {
+    {"name", 0, check_name},
+    {"program", 0, check_name},
+    {"arguments", JSON_LIST},
+    {"env", JSON_OBJECT, .check = check_plain_environment},
+    {"keep", JSON_LIST, check_path},
+    {"keep_in_workspace", JSON_LIST, check_name},
+    {"seed", JSON_LIST, .members = SEED},
     {0},
 };
-
-static int check_members(const cJSON *object, const struct member *members, struct error *err);
-
-static int check_value(const cJSON *value, const struct member *member, struct error *err)
-{
-    if (member->members)
-        return check_members(value, member->members, err);
-    if (member->check_object)
-        return cJSON_IsObject(value) ? member->check_object(value, err)
-                                     : error_usage(err, "expected an object");
-    if (!cJSON_IsString(value))
-        return error_usage(err, "expected a string");
-    return member->check_text ? member->check_text(value->valuestring, err) : 0;
-}
-
-static int check_member(const cJSON *value, const struct member *member, struct error *err)
-{
-    if (!value || cJSON_IsNull(value))
-        return member->flags & REQUIRED ? error_usage(err, "it is missing") : 0;
-    if (!(member->flags & LIST))
-        return check_value(value, member, err);
-    if (!cJSON_IsArray(value))
-        return error_usage(err, "expected a list");
-    for (const cJSON *item = value->child; item; item = item->next)
-        if (check_value(item, member, err) < 0)
-            return -1;
-    return 0;
-}
-
-static int check_members(const cJSON *object, const struct member *members, struct error *err)
-{
-    if (!cJSON_IsObject(object))
-        return error_usage(err, "expected an object");
-    AUTO_STRV names = {0};
-    for (const struct member *member = members; member->name; member++)
-        strv_add(&names, member->name);
-    for (const cJSON *item = object->child; item; item = item->next) {
-        if (strv_contains(&names, item->string))
-            continue;
-        AUTO_FREE char *all = strv_join(&names, ", ");
-        error_usage(err, "unknown key \"%s\"", item->string);
-        return error_hint(err, "the keys here are: %s", all);
-    }
-    for (const struct member *member = members; member->name; member++)
-        if (check_member(json_get(object, member->name), member, err) < 0)
-            return error_wrap(err, "%s", member->name);
-    return 0;
-}
 
 int policy_check_relays(const cJSON *object, struct error *err)
 {
     for (const cJSON *relay = object->child; relay; relay = relay->next)
-        if (!cJSON_IsNull(relay) && check_members(relay, RELAY, err) < 0)
+        if (!cJSON_IsNull(relay) && json_check(relay, RELAY, err) < 0)
             return error_wrap(err, "%s", relay->string);
     return 0;
 }
 
 int policy_check_guest(const cJSON *object, struct error *err)
 {
-    return check_members(object, GUEST, err);
+    return json_check(object, GUEST, err);
 }
