@@ -122,18 +122,18 @@ static int resume_task(struct session *session, struct box *box, struct buf *ope
         return error_hint(err, "start a new task on these changes with --continue");
     }
     if (options->task)
-        prompts_add(&session->prompts, opening, PROMPT_FOLLOW_UP, "text", options->task, NULL);
+        prompts_add(&session->prompts, opening, "follow-up", "text", options->task, NULL);
     else
-        prompts_add(&session->prompts, opening, PROMPT_RESUMED, NULL);
+        prompts_add(&session->prompts, opening, "resumed", NULL);
     if (options->allow_test_edits && !task->allow_test_edits)
-        prompts_add(&session->prompts, opening, PROMPT_TEST_EDITS_ALLOWED, NULL);
+        prompts_add(&session->prompts, opening, "test edits allowed", NULL);
     if (box_head(box) != task->head && task->attempts && task->prepared)
         report_remark(session->report,
                       "the best attempt will replace what has changed in the box since they began; "
                       "snapshot %d keeps that",
                       box_head(box));
     else if (box_head(box) != task->head)
-        prompts_add(&session->prompts, opening, PROMPT_BOX_MOVED, NULL);
+        prompts_add(&session->prompts, opening, "box moved", NULL);
     task_set(&task->outcome, NULL);
     return 0;
 }

@@ -76,7 +76,7 @@ static int take_up_work(struct session *session, struct buf *opening, struct err
     AUTO_ERROR cause = {0};
     if (task_load_work(session->folder, task, &cause) == 0) {
         if (box_head(session->box) != task->head)
-            prompts_add(&session->prompts, opening, PROMPT_BOX_MOVED, NULL);
+            prompts_add(&session->prompts, opening, "box moved", NULL);
         return 1;
     }
     if (cause.code != ENOENT)

@@ -46,7 +46,7 @@ static int add_notes(struct session *session, const struct runner *runner, struc
     add_within(&fitted, text.data, max);
     if (text.len > max && !session->task.steps)
         report_remark(session->report, "only %zu of the %zu bytes of AGENTS.md fit", max, text.len);
-    prompts_add(&session->prompts, out, PROMPT_NOTES, "notes", buf_str(&fitted), NULL);
+    prompts_add(&session->prompts, out, "notes", "notes", buf_str(&fitted), NULL);
     return 0;
 }
 
@@ -63,7 +63,7 @@ static int add_map(struct session *session, const struct runner *runner, struct 
     AUTO_BUF map = {0};
     int status = runner_tool(&small, "repo_map", arguments, &map, err);
     if (status == 0)
-        prompts_add(&session->prompts, out, PROMPT_MAP, "map", buf_str(&map), NULL);
+        prompts_add(&session->prompts, out, "map", "map", buf_str(&map), NULL);
     return status < 0 ? -1 : 0;
 }
 
@@ -86,11 +86,11 @@ static void add_checks(const struct session *session, struct buf *out)
         strv_printf(&commands, "`%s`", task->checks[i].command);
     AUTO_FREE char *list = strv_join(&commands, ", ");
     if (commands.len)
-        prompts_add(&session->prompts, out, PROMPT_CHECKS, "commands", list, NULL);
+        prompts_add(&session->prompts, out, "checks", "commands", list, NULL);
     else if (task->began_empty)
-        prompts_add(&session->prompts, out, PROMPT_EMPTY_FOLDER, NULL);
+        prompts_add(&session->prompts, out, "empty folder", NULL);
     if (commands.len && !task->allow_test_edits && !task->began_empty)
-        prompts_add(&session->prompts, out, PROMPT_KEEP_TESTS, NULL);
+        prompts_add(&session->prompts, out, "keep tests", NULL);
 }
 
 static int add_code(struct session *session, const struct runner *runner, struct strv *shown,
@@ -104,7 +104,7 @@ static int add_code(struct session *session, const struct runner *runner, struct
     if (!crowded && add_map(session, runner, out, err) < 0)
         return -1;
     if (shown->len)
-        prompts_add(&session->prompts, out, PROMPT_FILES, "files", buf_str(&files), NULL);
+        prompts_add(&session->prompts, out, "files", "files", buf_str(&files), NULL);
     return 0;
 }
 
@@ -113,15 +113,15 @@ static int add_baseline(struct session *session, const struct runner *runner,
 {
     const struct check *failed = task_failed_before(&session->task);
     if (!failed && session->task.check_count)
-        prompts_add(&session->prompts, out, PROMPT_BASELINE_PASSED, NULL);
+        prompts_add(&session->prompts, out, "baseline passed", NULL);
     if (!failed || !session->baseline.text)
         return 0;
     AUTO_BUF output = {0};
     buf_add_str(&output, session->baseline.text);
     if (excerpts_add_failures(runner, &session->baseline, shown, &output, err) < 0)
         return -1;
-    prompts_add(&session->prompts, out, PROMPT_BASELINE_FAILED, "command", failed->command,
-                "output", buf_str(&output), NULL);
+    prompts_add(&session->prompts, out, "baseline failed", "command", failed->command, "output",
+                buf_str(&output), NULL);
     return 0;
 }
 
@@ -129,7 +129,7 @@ void briefing_add_tried(const struct session *session, struct buf *out)
 {
     AUTO_FREE char *tried = bullets(&session->task.tried, session->room / 4);
     if (*tried)
-        prompts_add(&session->prompts, out, PROMPT_TRIED, "tried", tried, NULL);
+        prompts_add(&session->prompts, out, "tried", "tried", tried, NULL);
 }
 
 static int add_ledger(struct session *session, const char *latest, struct buf *out,
@@ -142,23 +142,23 @@ static int add_ledger(struct session *session, const char *latest, struct buf *o
     patch_select(&session->patch, PATCH_SHOWN, &paths);
     AUTO_FREE char *files = listing_name_some(&paths, LEDGER_FILES);
     AUTO_FREE char *calls = bullets(&task->recent, session->room / 6);
-    prompts_add(&session->prompts, out, PROMPT_LEDGER, "files", files, "verdict",
+    prompts_add(&session->prompts, out, "ledger", "files", files, "verdict",
                 task->last_verdict ?: "none yet", "words", task->last_words ?: "none", "calls",
                 calls, NULL);
     briefing_add_tried(session, out);
     AUTO_BUF fitted = {0};
     add_within(&fitted, latest, toolbox_runner(session->tools)->answer_bytes * 5 / 4);
     if (fitted.len)
-        prompts_add(&session->prompts, out, PROMPT_LATEST, "text", fitted.data, NULL);
+        prompts_add(&session->prompts, out, "latest", "text", fitted.data, NULL);
     return 0;
 }
 
 static void open_chat(struct session *session, const char *message)
 {
     AUTO_BUF system = {0};
-    prompts_add(&session->prompts, &system, PROMPT_SYSTEM, NULL);
+    prompts_add(&session->prompts, &system, "system", NULL);
     if (!session->work_policy.allow.len)
-        prompts_add(&session->prompts, &system, PROMPT_OFFLINE, NULL);
+        prompts_add(&session->prompts, &system, "offline", NULL);
     size_t count;
     const struct tool *tools = toolbox_tools(session->tools, &count);
     AUTO_FREE struct llm_tool *offered = xcalloc(count, sizeof(*offered));
@@ -186,11 +186,11 @@ int briefing_start(struct session *session, const char *latest, struct error *er
     if (session->attempt) {
         AUTO_FREE char *number = xasprintf("%d", session->attempt);
         AUTO_FREE char *count = xasprintf("%d", (int)task->attempts);
-        prompts_add(prompts, &message, PROMPT_ATTEMPT, "number", number, "count", count, NULL);
+        prompts_add(prompts, &message, "attempt", "number", number, "count", count, NULL);
     }
     /* A small model heeds what it read last. */
     for (size_t i = 0; i < task->instructions.len; i++)
-        prompts_add(prompts, &message, i ? PROMPT_FOLLOW_UP : PROMPT_TASK, "text",
+        prompts_add(prompts, &message, i ? "follow-up" : "task", "text",
                     task->instructions.items[i], NULL);
     if (latest && add_ledger(session, latest, &message, err) < 0)
         return -1;

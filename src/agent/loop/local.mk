@@ -9,4 +9,4 @@ libagent_a_SOURCES += \
 	%D%/session.c %D%/session.h \
 	%D%/transcript.c %D%/transcript.h
 
-nobase_dist_pkgdata_DATA += data/prompts/agent.txt
+nobase_dist_pkgdata_DATA += data/prompts/agent.txt data/prompts/verdicts.txt

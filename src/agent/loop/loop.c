@@ -113,7 +113,7 @@ static int handle_overflow(struct loop *loop, const struct llm_reply *reply, str
     return compact(loop, err);
 }
 
-static int handle_useless(struct loop *loop, enum prompt nudge, const char *what)
+static int handle_useless(struct loop *loop, const char *nudge, const char *what)
 {
     AUTO_BUF message = {0};
     prompts_add(&loop->session->prompts, &message, nudge, NULL);
@@ -214,7 +214,7 @@ static int make_calls(struct loop *loop, const struct llm_reply *reply, struct b
     if (!stall.reason)
         return 0;
     AUTO_BUF skipped = {0};
-    prompts_add(&session->prompts, &skipped, PROMPT_NOT_RUN, NULL);
+    prompts_add(&session->prompts, &skipped, "not run", NULL);
     while (llm_chat_open_calls(session->chat))
         llm_chat_add_result(session->chat, buf_str(&skipped), true);
     return recovery_stall(session, stall.reason, stall.wasted, message, err);
@@ -317,9 +317,9 @@ static int take_step(struct loop *loop, struct error *err)
     case LLM_OVERFLOW:
         return handle_overflow(loop, &reply, err);
     case LLM_CUT_OFF:
-        return handle_useless(loop, PROMPT_CUT_OFF, "too long");
+        return handle_useless(loop, "cut off", "too long");
     case LLM_EMPTY:
-        return handle_useless(loop, PROMPT_EMPTY_REPLY, "empty");
+        return handle_useless(loop, "empty reply", "empty");
     case LLM_REFUSED:
         session_end(session, OUTCOME_FAILED, "the model declined: %s",
                     reply.detail ?: "it gave no reason");

@@ -3,64 +3,41 @@
 #include "common/base/install.h"
 #include "common/base/text.h"
 
-#define FILE_NAME "data/prompts/agent.txt"
+#include <assert.h>
 
-static const char *const names[PROMPT_COUNT] = {
-    [PROMPT_SYSTEM] = "system",
-    [PROMPT_OFFLINE] = "offline",
-    [PROMPT_TASK] = "task",
-    [PROMPT_FOLLOW_UP] = "follow-up",
-    [PROMPT_NOTES] = "notes",
-    [PROMPT_MAP] = "map",
-    [PROMPT_FILES] = "files",
-    [PROMPT_CHECKS] = "checks",
-    [PROMPT_KEEP_TESTS] = "keep tests",
-    [PROMPT_BASELINE_FAILED] = "baseline failed",
-    [PROMPT_BASELINE_PASSED] = "baseline passed",
-    [PROMPT_EMPTY_FOLDER] = "empty folder",
-    [PROMPT_ATTEMPT] = "attempt",
-    [PROMPT_LEDGER] = "ledger",
-    [PROMPT_LATEST] = "latest",
-    [PROMPT_RESUMED] = "resumed",
-    [PROMPT_BOX_MOVED] = "box moved",
-    [PROMPT_TEST_EDITS_ALLOWED] = "test edits allowed",
-    [PROMPT_FAILED] = "failed",
-    [PROMPT_FAILED_UNCHANGED] = "failed unchanged",
-    [PROMPT_TESTS_CHANGED] = "tests changed",
-    [PROMPT_ENV_CHANGED] = "env changed",
-    [PROMPT_PROCESSES_ENDED] = "processes ended",
-    [PROMPT_STALLED] = "stalled",
-    [PROMPT_STALLED_PASSING] = "stalled passing",
-    [PROMPT_ROLLED_BACK] = "rolled back",
-    [PROMPT_TRIED] = "tried",
-    [PROMPT_NOT_RUN] = "not run",
-    [PROMPT_CUT_OFF] = "cut off",
-    [PROMPT_EMPTY_REPLY] = "empty reply",
-};
+static const char *const files[] = {"data/prompts/agent.txt", "data/prompts/verdicts.txt"};
+
+static void add_sections(struct prompts *prompts, const char *text)
+{
+    for (const char *heading = strstr(text, "\n== "), *name_end;
+         heading && (name_end = strstr(heading, " ==\n"));) {
+        const char *name = heading + strlen("\n== "), *start = name_end + strlen(" ==\n");
+        heading = strstr(start - 1, "\n== ");
+        const char *end = heading ?: start + strlen(start);
+        while (end > start && end[-1] == '\n')
+            end--;
+        struct table_slot *slot = table_slot(&prompts->sections, name, name_end - name);
+        free(slot->value);
+        slot->value = xstrndup(start, end > start ? (size_t)(end - start) : 0);
+    }
+}
 
 int prompts_load(struct prompts *out, struct error *err)
 {
-    AUTO_BUF file = {0};
-    if (install_read_data(FILE_NAME, &file, err) < 0)
-        return -1;
-    for (size_t i = 0; i < PROMPT_COUNT; i++) {
-        AUTO_FREE char *heading = xasprintf("\n== %s ==\n", names[i]);
-        const char *start = strstr(buf_str(&file), heading);
-        if (!start)
-            return error_set(err, FILE_NAME " has no section '%s'", names[i]);
-        start += strlen(heading);
-        const char *end = strstr(start - 1, "\n== ") ?: start + strlen(start);
-        while (end > start && end[-1] == '\n')
-            end--;
-        out->sections[i] = xstrndup(start, end > start ? (size_t)(end - start) : 0);
+    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+        AUTO_BUF file = {0};
+        if (install_read_data(files[i], &file, err) < 0)
+            return -1;
+        add_sections(out, buf_str(&file));
     }
     return 0;
 }
 
 void prompts_free(struct prompts *prompts)
 {
-    for (size_t i = 0; i < PROMPT_COUNT; i++)
-        free(TAKE(prompts->sections[i]));
+    for (size_t i = 0; i < prompts->sections.cap; i++)
+        free(prompts->sections.slots[i].value);
+    table_free(&prompts->sections);
 }
 
 /* Returns the length of the placeholder that it filled, or 0. */
@@ -77,13 +54,15 @@ static size_t fill(struct buf *out, const char *text, va_list pairs)
     return 0;
 }
 
-void prompts_add(const struct prompts *prompts, struct buf *out, enum prompt which, ...)
+void prompts_add(const struct prompts *prompts, struct buf *out, const char *name, ...)
 {
+    const char *text = table_get(&prompts->sections, name);
+    assert(text);
     while (out->len && !text_ends_with(out->data, "\n\n"))
         buf_add_char(out, '\n');
-    for (const char *text = prompts->sections[which]; *text;) {
+    while (*text) {
         va_list pairs;
-        va_start(pairs, which);
+        va_start(pairs, name);
         size_t filled = *text == '{' ? fill(out, text, pairs) : 0;
         va_end(pairs);
         if (!filled)

@@ -32,7 +32,7 @@ static int assess(struct session *session, struct buf *message, struct error *er
     if (ended < 0)
         return -1;
     if (ended)
-        prompts_add(&session->prompts, message, PROMPT_PROCESSES_ENDED, NULL);
+        prompts_add(&session->prompts, message, "processes ended", NULL);
     task_set(&session->task.last_verdict, verdict->reason);
     if (verdict->outcome == OUTCOME_FAILED || verdict->outcome == OUTCOME_TESTS_CHANGED ||
         verdict->outcome == OUTCOME_ENV_CHANGED)
@@ -51,9 +51,9 @@ static int return_to_best(struct session *session, cJSON *event, struct buf *mes
         return -1;
     progress->last = progress->best;
     AUTO_FREE char *number = xasprintf("%d", progress->best_snapshot);
-    prompts_add(&session->prompts, message, PROMPT_ROLLED_BACK, "snapshot", number, NULL);
+    prompts_add(&session->prompts, message, "rolled back", "snapshot", number, NULL);
     if (ended)
-        prompts_add(&session->prompts, message, PROMPT_PROCESSES_ENDED, NULL);
+        prompts_add(&session->prompts, message, "processes ended", NULL);
     return 0;
 }
 
@@ -84,8 +84,8 @@ int recovery_stall(struct session *session, const char *reason, bool wasted, str
 
     bool passing = judged && verdict->outcome == OUTCOME_VERIFIED;
     briefing_add_tried(session, message);
-    prompts_add(&session->prompts, message, passing ? PROMPT_STALLED_PASSING : PROMPT_STALLED,
-                "reason", reason, NULL);
+    prompts_add(&session->prompts, message, passing ? "stalled passing" : "stalled", "reason",
+                reason, NULL);
     if (hopeless)
         session_end(session, OUTCOME_STUCK, "%s%s", reason,
                     passing ? "; the checks pass, but the model never said that it had finished"
@@ -105,14 +105,14 @@ static bool is_final(struct claims *claims, enum outcome outcome, uint64_t state
     return true;
 }
 
-static enum prompt objection(const struct session *session, const struct claims *claims)
+static const char *objection(const struct session *session, const struct claims *claims)
 {
     if (session->verdict.outcome == OUTCOME_TESTS_CHANGED)
-        return PROMPT_TESTS_CHANGED;
+        return "tests changed";
     if (session->verdict.outcome == OUTCOME_ENV_CHANGED)
-        return PROMPT_ENV_CHANGED;
+        return "env changed";
     bool idle = claims->repeats || !patch_select(&session->patch, PATCH_SHOWN, NULL);
-    return idle ? PROMPT_FAILED_UNCHANGED : PROMPT_FAILED;
+    return idle ? "failed unchanged" : "failed";
 }
 
 int recovery_judge_claim(struct session *session, struct claims *claims, uint64_t state,
