@@ -18,7 +18,6 @@ libtool_a_SOURCES += \
 	%D%/symbol.c \
 	%D%/syntax.c \
 	%D%/tally.c %D%/tally.h \
-	%D%/terse.c %D%/terse.h \
 	%D%/tools.h \
 	%D%/tree.c %D%/tree.h \
 	%D%/words.c %D%/words.h

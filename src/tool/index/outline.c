@@ -56,7 +56,8 @@ static const char *skip_comment(const char *at, const char *end, const char *mar
     return close ? close : end;
 }
 
-const char *index_skip_literal(const char *at, const char *end)
+/* What follows the string literal that starts at `at` and ends on its line; else `at` + 1. */
+static const char *skip_literal(const char *at, const char *end)
 {
     for (const char *next = at + 1; is_one_of(*at, "\"'") && next < end; next++) {
         if (*next == *at)
@@ -76,7 +77,7 @@ static void add_flat(struct buf *out, const char *at, const char *end, const cha
         const char *after = space ? skip_comment(at, end, comment) : NULL;
         const char *piece = at;
         char byte = after ? ' ' : *at;
-        at = after ? after : index_skip_literal(at, end);
+        at = after ? after : skip_literal(at, end);
         if (isspace((unsigned char)byte) || !byte || (byte == '\\' && is_one_of(*at, "\r\n"))) {
             space = true;
             continue;
@@ -104,7 +105,7 @@ static const char *skip_annotations(const char *at, const char *name)
         const char *next = at + 1;
         for (int open = 0; next < name && (open > 0 || !isspace((unsigned char)*next));) {
             open += (*next == '(') - (*next == ')');
-            next = index_skip_literal(next, name);
+            next = skip_literal(next, name);
         }
         next += strspn(next, " \t\r\n");
         if (next > name)

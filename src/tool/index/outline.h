@@ -38,9 +38,6 @@ struct index_outline {
 
 void index_outline_free(struct index_outline *outline);
 
-/* What follows the string literal that starts at `at` and ends on its line; else `at` + 1. */
-const char *index_skip_literal(const char *at, const char *end);
-
 /* No string that the next three add is longer, with every byte escaped. */
 enum { INDEX_STRING_MAX = 1000 };
 

@@ -53,6 +53,11 @@ static void read_query(const struct index_parsers *parsers, const struct index_l
 
 #ifdef HAVE_TREE_SITTER
 
+/* Tree-sitter 0.25, the first with ABI 15, renamed this function, and 0.26 dropped the old name. */
+#if TREE_SITTER_LANGUAGE_VERSION < 15
+#define ts_language_abi_version ts_language_version
+#endif
+
 static const bool have_tree_sitter = true;
 
 static void load_grammar(struct slot *slot, const struct index_language *language, const char *file)
@@ -62,7 +67,7 @@ static void load_grammar(struct slot *slot, const struct index_language *languag
         return;
     AUTO_FREE char *symbol = xasprintf("tree_sitter_%s", language->name);
     const TSLanguage *(*get)(void) = dlsym(library, symbol);
-    uint32_t version = get ? ts_language_version(get()) : 0;
+    uint32_t version = get ? ts_language_abi_version(get()) : 0;
     if (version < TREE_SITTER_MIN_COMPATIBLE_LANGUAGE_VERSION ||
         version > TREE_SITTER_LANGUAGE_VERSION) {
         dlclose(library);
@@ -227,11 +232,5 @@ cJSON *index_parsers_report(struct index_parsers *parsers)
         json_add_string(index_grammar(parsers, &index_languages[i]) ? working : missing, NULL,
                         index_languages[i].name);
     json_add_string(report, "ctags", is_universal_ctags(parsers->ctags) ? parsers->ctags : NULL);
-    AUTO_FREE char *build =
-        xasprintf("in cordon's source folder, run: build-aux/build-grammars %s", parsers->grammars);
-    json_add_string(report, "hint",
-                    !have_tree_sitter ? "install libtree-sitter-dev, and build cordon again"
-                    : missing->child  ? build
-                                      : NULL);
     return report;
 }

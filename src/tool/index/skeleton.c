@@ -1,7 +1,6 @@
 #include "tool/index/skeleton.h"
 
 #include "common/base/text.h"
-#include "tool/index/terse.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -15,8 +14,6 @@ enum {
     LETTERS_PER_TOKEN = 5,
     CAPITALS_PER_TOKEN = 2,
     BYTES_PER_TOKEN = 4,
-    /* A larger map is for an overview, not for copying from, and is written tersely. */
-    VERBATIM_TOKENS_MAX = 20000,
 };
 
 /* How much faster the room that a file gets falls than its rank grows. */
@@ -33,7 +30,6 @@ struct candidate {
 struct skeleton {
     const struct files_context *context;
     const struct index_ranking *ranking;
-    bool terse;
     bool **chosen; /* for each file and line */
     size_t tokens_left, bytes_left;
 };
@@ -68,16 +64,14 @@ size_t index_count_tokens(const char *text, size_t len)
     return tokens > divide_up(len, BYTES_PER_TOKEN) ? tokens : divide_up(len, BYTES_PER_TOKEN);
 }
 
-static void add_symbol(const struct skeleton *skeleton, const struct index_ranked *ranked,
-                       const struct index_symbol *symbol, struct buf *out)
+static void add_symbol(const struct index_ranked *ranked, const struct index_symbol *symbol,
+                       struct buf *out)
 {
     const struct index_record *record = &ranked->file->record;
-    if (!skeleton->terse)
-        buf_printf(out, "%u", symbol->line);
-    buf_add_char(out, ' ');
+    buf_printf(out, "%u ", symbol->line);
     for (uint32_t holder = symbol->parent; holder; holder = record->symbols[holder - 1].parent)
         buf_add_char(out, ' ');
-    (skeleton->terse ? index_add_terse : buf_add_str)(out, record->strings + symbol->signature);
+    buf_add_str(out, record->strings + symbol->signature);
     /* A private name's documentation is worth its room only where the query leads. */
     if (record->strings[symbol->doc] && (record->strings[symbol->name] != '_' || ranked->passages))
         buf_printf(out, " # %s", record->strings + symbol->doc);
@@ -94,8 +88,7 @@ static void add_line(const struct skeleton *skeleton, uint32_t rank, uint32_t li
     } else if (line == IMPORTS) {
         buf_printf(out, "imports %s\n", record->strings);
     } else {
-        add_symbol(skeleton, &skeleton->ranking->files[rank], &record->symbols[line - FIRST_SYMBOL],
-                   out);
+        add_symbol(&skeleton->ranking->files[rank], &record->symbols[line - FIRST_SYMBOL], out);
     }
 }
 
@@ -175,8 +168,8 @@ static void add_candidates(const struct index_ranking *ranking, uint32_t rank,
         (*all)[i].lateness = lateness * (double)(i - first + 2);
 }
 
-static size_t add_skeleton(const struct files_context *context, const struct index_ranking *ranking,
-                           size_t tokens, bool terse, struct buf *out)
+size_t index_skeleton(const struct files_context *context, const struct index_ranking *ranking,
+                      size_t tokens, struct buf *out)
 {
     /* A heading takes two tokens or more, so later files cannot get in. */
     uint32_t files = (uint32_t)(ranking->count < tokens / 2 ? ranking->count : tokens / 2);
@@ -191,7 +184,7 @@ static size_t add_skeleton(const struct files_context *context, const struct ind
     if (count)
         qsort(candidates, count, sizeof(*candidates), compare_candidates);
 
-    struct skeleton skeleton = {context, ranking, terse, chosen, tokens, context->max_bytes};
+    struct skeleton skeleton = {context, ranking, chosen, tokens, context->max_bytes};
     for (size_t i = 0, misses = 0; i < count && misses < MISSES_MAX; i++) {
         /* No file gets in ahead of a better one. */
         bool fits = choose(&skeleton, candidates[i]);
@@ -205,14 +198,4 @@ static size_t add_skeleton(const struct files_context *context, const struct ind
         free(chosen[rank]);
     }
     return tokens - skeleton.tokens_left;
-}
-
-size_t index_skeleton(const struct files_context *context, const struct index_ranking *ranking,
-                      size_t tokens, struct buf *out)
-{
-    size_t mark = out->len, used = add_skeleton(context, ranking, tokens, false, out);
-    if (used <= VERBATIM_TOKENS_MAX)
-        return used;
-    buf_truncate(out, mark);
-    return add_skeleton(context, ranking, tokens, true, out);
 }

@@ -82,21 +82,6 @@ def test_the_budget_holds_and_goes_to_what_was_asked(folder):
     assert tool_map(folder, "", "--tokens=1000000")["map"].count("(é)") == 1200
 
 
-def test_a_large_map_is_terse(folder):
-    source = """class A(db.Model):
-    async def f(self, a: ast.Name | None, b: str = ", ") -> os.path.Like:
-        "Does it."
-"""
-    folder.write({"a.py": source})
-    assert (
-        "2  async def f(self, a: ast.Name | None" in tool_map(folder, "", "--tokens=99999")["map"]
-    )
-    folder.write(many_files(120))
-    terse = 'a.py\n class A(db.Model)\n  async f(a:Name|None,b:str=", ")->Like # Does it\n'
-    assert terse in tool_map(folder, "", "--tokens=99999")["map"]
-    assert tool_map(folder, "", "--tokens=21000")["tokens"] <= 21000
-
-
 def test_what_is_beyond_a_limit_is_remarked_on(folder):
     folder.write({"a.py": "x\n", "d/" * 201 + "deep.py": "x\n"})
     remarks = folder.host(TOOL, "map", input="x " * 140000).stderr

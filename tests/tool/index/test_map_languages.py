@@ -438,5 +438,4 @@ def test_with_no_parser_at_all_the_text_ranks(folder):
     report = json.loads(folder.host(TOOL, "--grammars=/nowhere", "parsers", **bare).stdout)
     assert "python" in report["missing"]
     assert report["ctags"] is None
-    assert report["hint"]
     assert json.loads(folder.host(TOOL, grammars(), "parsers").stdout)["missing"] == []
