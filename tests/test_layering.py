@@ -72,8 +72,6 @@ EXCEPTIONS = {
     ("agent/tools", "agent/llm"),
     ("agent/verify", "agent/llm"),
     ("agent/verify", "agent/loop"),
-    ("host/egress", "host/jail/ns"),
-    ("host/jail/io", "host/jail/ns"),
     ("host/secrets", "common/wire"),
     ("host/secrets", "host/egress/config"),
 }

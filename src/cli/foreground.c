@@ -101,37 +101,24 @@ static void report(const struct cli_args *args, struct sandbox *sandbox,
     }
 }
 
-/* The jail is begun as early as can be, since init takes as long to load as all of this. */
-static int load(const struct cli_args *args, struct jail **begun, struct policy *policy,
-                struct box **box, struct error *err)
-{
-    AUTO_WORKSPACE workspace = {0};
-    jail_begin(begun, NULL);
-    if (cli_find_workspace(args, &workspace, err) < 0 ||
-        cli_load_policy(args, &workspace, "default", policy, err) < 0)
-        return -1;
-    jail_begin(begun, policy);
-    return open_box(args, &workspace, box, err);
-}
-
 int cli_run_foreground(const struct cli_args *args, const struct jail_command *command,
                        const char *label, struct error *err)
 {
     int64_t interval_ms = 0;
     AUTO_POLICY policy = {0};
     AUTO_BOX *box = NULL;
-    struct jail *begun = NULL;
-    if (parse_interval(args, &interval_ms, err) < 0 || load(args, &begun, &policy, &box, err) < 0) {
-        jail_stop(begun);
+    AUTO_WORKSPACE workspace = {0};
+    if (parse_interval(args, &interval_ms, err) < 0 ||
+        cli_find_workspace(args, &workspace, err) < 0 ||
+        cli_load_policy(args, &workspace, "default", &policy, err) < 0 ||
+        open_box(args, &workspace, &box, err) < 0)
         return -1;
-    }
 
     /* So that a bare `rollback` undoes the whole command, and not just its last stretch. */
     AUTO_FREE char *group = interval_ms ? fs_random_name(12) : NULL;
     struct ticker ticker = {.step = {.kind = "command", .label = label, .group = group}};
     AUTO_SANDBOX *sandbox = NULL;
-    const struct sandbox_options options = {
-        .policy = &policy, .begun = begun, .runs_at_once = true, .step = ticker.step};
+    const struct sandbox_options options = {.policy = &policy, .step = ticker.step};
     if (sandbox_open(box, &options, &sandbox, err) < 0)
         return -1;
     ticker.sandbox = sandbox;

@@ -5,24 +5,10 @@
 #include "common/wire/plan.h"
 #include "common/wire/step.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
-
 /* A tmpfs that holds the new root and the generated layers. It must cover nothing that a plan could
  * name, and no plan takes anything from the host's /proc. */
 #define BUILD_STAGE "/proc/fs"
 #define BUILD_ROOT BUILD_STAGE "/root"
-
-/* An overlay, which is mounted on the stage and then moved to its place. */
-struct build_job {
-    const struct jail_mount *mount;
-    char *path;
-    bool failed;
-    enum diagnose_step step;
-    struct error error;
-};
-
-enum { BUILD_MAX_WORKERS = 3 };
 
 struct build {
     const struct jail_plan *plan;
@@ -35,12 +21,6 @@ struct build {
     bool obstructed;
     struct strv to_seal; /* mounts that become read-only once they hold their mount points */
     enum diagnose_step step;
-    bool spreads;
-    struct build_job *jobs;
-    size_t job_count;
-    atomic_size_t next_job;
-    pthread_t workers[BUILD_MAX_WORKERS];
-    size_t worker_count;
 };
 
 /* The mount in which the one at `index` lies, or NULL for the root. */
@@ -48,14 +28,10 @@ const struct jail_mount *build_holder(const struct jail_plan *plan, size_t index
 /* 1 if the mount needs a folder to go on, 0 if a file, -1 if its source has gone from the host. */
 int build_needs_folder(const struct jail_mount *mount);
 
-/* An overlay takes as long as twenty other mounts, so threads make them meanwhile. */
-void build_start_volumes(struct build *build);
-void build_end_volumes(struct build *build);
-
 /* Mounts on `path`, which is the mount's target below BUILD_ROOT. */
 int build_volume(struct build *build, const struct jail_mount *mount, const char *path,
                  struct error *err);
 
-/* These two are in every plan, so they are made before it comes. */
+/* These two are in every plan. */
 int build_proc(enum diagnose_step *step, struct error *err);
 int build_dev(struct error *err);

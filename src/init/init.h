@@ -2,7 +2,6 @@
 #pragma once
 
 #include "init/listener.h"
-#include "init/network.h"
 #include "init/root.h"
 #include "init/spawn.h"
 
@@ -24,18 +23,13 @@ struct init_command {
 struct init {
     struct setup setup;
     struct root root;
-    struct network_maker network;
     struct spawn_context spawn;
     struct listener listener;
     struct init_command command;
     struct init_source *sources;
     size_t source_count;
-    int listeners;    /* the other end of spawn.listeners */
-    int pty;          /* the master of spawn.terminal */
-    bool is_disarmed; /* spawn_prepare() has succeeded */
-    /* The set-up is done, but with a request waiting its answer is held back. The first command's
-     * exec so counts as a part of the start, which the host does not wait for without end. */
-    bool owes_answer;
+    int listeners; /* the other end of spawn.listeners */
+    int pty;       /* the master of spawn.terminal */
     bool paused;
 };
 

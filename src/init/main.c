@@ -3,17 +3,13 @@
  * memory or environment. It installs no signal handler, so no signal from a command reaches it. */
 #include "common/base/clock.h"
 #include "common/base/fd.h"
-#include "common/base/kernel.h"
 #include "init/init.h"
 #include "init/procs.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -170,28 +166,13 @@ static bool serve(struct init *init, int children)
            init_handle(init, &request);
 }
 
-static uint64_t signal_mask(const char *status, const char *key)
-{
-    const char *field = status && NSIG - 1 <= 64 ? strstr(status, key) : NULL;
-    return field ? strtoull(field + strlen(key), NULL, 16) : UINT64_MAX;
-}
-
-/* Those that came ignored, or that a library such as a sanitizer's has taken. */
-static uint64_t find_changed_signals(void)
-{
-    AUTO_FREE char *status = kernel_read(AT_FDCWD, "/proc/self/status");
-    return signal_mask(status, "\nSigIgn:") | signal_mask(status, "\nSigCgt:");
-}
-
 /* Returns a descriptor that is readable when a child has changed state. */
 static int reset_signals(void)
 {
     /* The C library refuses to touch the signals that it keeps for itself, and its posix_spawn()
      * leaves them ignored. All zeros is the default action in the kernel's layout too. */
-    uint64_t changed = find_changed_signals();
     for (int number = 1; number < NSIG; number++)
-        if (changed >> (number - 1) % 64 & 1)
-            syscall(SYS_rt_sigaction, number, &(struct sigaction){0}, NULL, NSIG / 8);
+        syscall(SYS_rt_sigaction, number, &(struct sigaction){0}, NULL, NSIG / 8);
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
@@ -229,13 +210,8 @@ int main(void)
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || drop_streams() < 0 || (children = reset_signals()) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return EXIT_CORDON_FAILED;
-#ifdef M_ARENA_MAX
-    /* A heap of its own costs a thread more than it will ever allocate. */
-    mallopt(M_ARENA_MAX, 1);
-#endif
-    network_maker_start(&init.network);
-    root_begin(&init.root);
-    init.is_disarmed = spawn_prepare(NULL) == 0;
+    /* A dead file server can hold init in a mount, where it would not see cordon go. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     init.listeners = ends[0];
     init.spawn.listeners = ends[1];
     while (serve(&init, children))

@@ -2,13 +2,10 @@
 
 #include "common/base/fd.h"
 
-#include <errno.h>
 #include <netinet/in.h>
 
 #include <linux/ipv6.h>
-#include <linux/sockios.h>
 #include <net/if.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -28,39 +25,12 @@ static void add_second_addresses(int inet)
     ioctl(inet6, SIOCSIFADDR, &v6);
 }
 
-static void *make_namespace(void *argument)
+int network_start_loopback(struct error *err)
 {
-    struct network_maker *maker = argument;
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-    maker->has_namespace = unshare(CLONE_NEWNET) == 0;
-    maker->socket = maker->has_namespace ? socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
-    if (maker->socket < 0 || ioctl(maker->socket, SIOCSIFFLAGS, &loopback) < 0)
-        maker->code = errno;
-    else
-        add_second_addresses(maker->socket);
-    return NULL;
-}
-
-void network_maker_start(struct network_maker *maker)
-{
-    *maker = (struct network_maker){.socket = -1};
-    maker->threaded = pthread_create(&maker->thread, NULL, make_namespace, maker) == 0;
-}
-
-int network_maker_finish(struct network_maker *maker, struct error *err)
-{
-    if (maker->threaded)
-        pthread_join(maker->thread, NULL);
-    else
-        make_namespace(maker);
-    AUTO_FD socket = fd_take(&maker->socket);
-    errno = maker->code;
-    if (!maker->has_namespace)
-        return error_sys(err, "cannot make the jail's network namespace");
-    if (maker->code)
+    AUTO_FD inet = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (inet < 0 || ioctl(inet, SIOCSIFFLAGS, &loopback) < 0)
         return error_sys(err, "cannot bring up the jail's loopback");
-    AUTO_FD namespace = ioctl(socket, SIOCGSKNS);
-    if (namespace < 0 || setns(namespace, CLONE_NEWNET) < 0)
-        return error_sys(err, "cannot enter the jail's network namespace");
+    add_second_addresses(inet);
     return 0;
 }

@@ -2,14 +2,15 @@
 #include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "init/init.h"
+#include "init/network.h"
 #include "init/procs.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -48,18 +49,18 @@ static int handle_setup(struct init *init, struct channel_message *request, stru
         return malformed(err);
     if (root_open(&init->root, &init->setup.plan, init->setup.store, err) < 0)
         return -1;
-    init->root.spreads = init->setup.spreads;
     if (handle_mount(init, request, out, err) < 0)
         return -1;
-    int networked = network_maker_finish(&init->network, err);
-    out->step = init->network.has_namespace ? DIAGNOSE_NETWORK : DIAGNOSE_NAMESPACES;
-    if (networked < 0)
+    out->step = DIAGNOSE_NETWORK;
+    if (network_start_loopback(err) < 0)
         return -1;
     /* Podman's filter refuses this call. The jail then keeps its own copy of the outer name. */
     if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0 && errno != EPERM && errno != ENOSYS)
         return error_sys(err, "cannot set the jail's host name");
     out->step = DIAGNOSE_OTHER;
-    return init->is_disarmed ? 0 : spawn_prepare(err);
+    /* From here on, init ends the commands in order when cordon goes. */
+    prctl(PR_SET_PDEATHSIG, 0);
+    return spawn_prepare(err);
 }
 
 static int handle_unmount(struct init *init, struct channel_message *request, struct outcome *out,
@@ -122,15 +123,6 @@ static int handle_open(struct init *init, struct channel_message *request, struc
     return out->fd < 0 ? error_sys(err, "cannot open %s in the jail", paths[handle]) : 0;
 }
 
-static void give_owed_answer(struct init *init)
-{
-    AUTO_BUF body = {0};
-    channel_put_number(&body, 0);
-    if (init->owes_answer)
-        init_tell(CHANNEL_DONE, &body, -1);
-    init->owes_answer = false;
-}
-
 static pid_t start(struct init *init, const struct setup_command *command, int *mark)
 {
     /* Outside the tree, a command would see the host. */
@@ -140,7 +132,7 @@ static pid_t start(struct init *init, const struct setup_command *command, int *
     }
     if (procs_any() && (*mark = procs_new_mark()) < 0)
         return -1;
-    return spawn_command(&init->spawn, command, init->owes_answer);
+    return spawn_command(&init->spawn, command);
 }
 
 static int handle_spawn(struct init *init, struct channel_message *request, struct outcome *out,
@@ -153,11 +145,9 @@ static int handle_spawn(struct init *init, struct channel_message *request, stru
     (void)out;
     AUTO_FD mark = -1;
     pid_t pid = start(init, &command, &mark);
-    if (pid < 0)
+    if (pid < 0) {
         spawn_report(command.report, EXIT_CORDON_FAILED, DIAGNOSE_OTHER,
                      "cannot start a process in the jail: %s", strerror(errno));
-    give_owed_answer(init);
-    if (pid < 0) {
         init_tell_exit(init, 0, &(struct rusage){0});
         return 0;
     }
@@ -235,14 +225,10 @@ bool init_handle(struct init *init, struct channel_message *request)
     bool is_setup = request->type == CHANNEL_SETUP;
     if (!requests[request->type].handle || is_setup == (init->root.plan != NULL))
         return false;
-    if (request->type != CHANNEL_SPAWN)
-        give_owed_answer(init);
     struct outcome outcome = {.fd = -1};
     AUTO_ERROR err = {0};
     bool done = requests[request->type].handle(init, request, &outcome, &err) == 0;
-    init->owes_answer = is_setup && done &&
-                        poll(&(struct pollfd){.fd = CHANNEL_INIT_FD, .events = POLLIN}, 1, 0) > 0;
-    if (!requests[request->type].answered || init->owes_answer)
+    if (!requests[request->type].answered)
         return done;
     AUTO_BUF body = {0};
     channel_put_number(&body, done ? outcome.number : outcome.step);

@@ -129,13 +129,6 @@ static int make_point(const struct build *build, const struct jail_mount *mount,
                       bool folder)
 {
     const char *path = mount->target + 1;
-    /* Most lie at the top of the new root, where nothing is in their way. */
-    if (sealed && !strchr(path, '/')) {
-        if (mount->kind == JAIL_MOUNT_LINK && symlinkat(mount->source, build->root, path) == 0)
-            return 1;
-        if (mount->kind != JAIL_MOUNT_LINK && folder && mkdirat(build->root, path, 0755) == 0)
-            return mount->kind == JAIL_MOUNT_MASK;
-    }
     if (folder && mount->kind != JAIL_MOUNT_LINK) {
         AUTO_FD made = make_folder(build->root, path);
         return made < 0 ? -1 : sealed && mount->kind == JAIL_MOUNT_MASK;
@@ -196,30 +189,15 @@ static int build_mount(struct build *build, size_t index, struct error *err)
     return builders[mount->kind](build, mount, path, err);
 }
 
-static bool needs_volume(const struct jail_plan *plan, size_t index)
-{
-    for (size_t i = 0; i <= index; i++)
-        if (plan->mounts[i].kind == JAIL_MOUNT_VOLUME &&
-            path_below(plan->mounts[index].target, plan->mounts[i].target))
-            return true;
-    return false;
-}
-
-/* Either the volumes and all that lies in them, or the rest. */
-static int build_mounts(struct build *build, bool volumes, struct error *err)
-{
-    for (size_t i = 0; i < build->plan->mount_count; i++)
-        if (needs_volume(build->plan, i) == volumes && build_mount(build, i, err) < 0)
-            return -1;
-    return 0;
-}
-
 /* Returns the root of a tree that holds what every jail has: /dev and /proc. */
 static int begin_tree(enum diagnose_step *step, struct error *err)
 {
     *step = DIAGNOSE_MOUNT;
     if (unshare(CLONE_NEWNS) < 0)
         return error_sys(err, "cannot make the jail's mount namespace");
+    /* Or a mount that the host makes later would turn up writable in a read-only bind. */
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return error_sys(err, "cannot make the jail's mounts private");
     if (mount("tmpfs", BUILD_STAGE, "tmpfs", HARMLESS, "mode=755") < 0 ||
         mkdir(BUILD_ROOT, 0755) < 0 || mount(BUILD_ROOT, BUILD_ROOT, NULL, MS_BIND, NULL) < 0)
         return error_sys(err, "cannot mount the jail's root");
@@ -230,25 +208,17 @@ static int begin_tree(enum diagnose_step *step, struct error *err)
     return top < 0 ? error_sys(err, "cannot enter the jail's root") : top;
 }
 
-static int build_tree(struct build *build, struct root *tree, struct error *err)
+static int build_tree(struct build *build, const char *store, struct error *err)
 {
-    AUTO_FD root = tree->top >= 0 ? fd_take(&tree->top) : begin_tree(&build->step, err);
+    AUTO_FD root = begin_tree(&build->step, err);
     if (root < 0)
         return -1;
     build->root = root;
-    /* Private, or a mount that the host makes later would turn up writable in a read-only bind. Not
-     * before now, since making the plan may have set off an automounter. */
-    build->step = DIAGNOSE_MOUNT;
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-        return error_sys(err, "cannot make the jail's mounts private");
-    build->step = DIAGNOSE_OTHER;
-    if (tree->store && chdir(tree->store) < 0)
-        return error_sys(err, "cannot enter %s", tree->store);
-    build_start_volumes(build);
-    bool built = build_mounts(build, false, err) == 0 && build_mounts(build, true, err) == 0;
-    build_end_volumes(build);
-    if (!built)
-        return -1;
+    if (store && chdir(store) < 0)
+        return error_sys(err, "cannot enter %s", store);
+    for (size_t i = 0; i < build->plan->mount_count; i++)
+        if (build_mount(build, i, err) < 0)
+            return -1;
 
     build->step = DIAGNOSE_MOUNT;
     strv_add(&build->to_seal, BUILD_ROOT);
@@ -270,7 +240,7 @@ int root_open(struct root *root, const struct jail_plan *plan, const char *store
     root->kept = xcalloc(plan->mount_count, sizeof(*root->kept));
     for (size_t i = 0; i < plan->mount_count; i++)
         root->kept[i] = -1;
-    if (root->outside < 0 && (root->outside = open(OWN_MOUNTS, O_RDONLY | O_CLOEXEC)) < 0)
+    if ((root->outside = open(OWN_MOUNTS, O_RDONLY | O_CLOEXEC)) < 0)
         return error_sys(err, "cannot open the jail's mount namespace");
     return 0;
 }
@@ -285,14 +255,6 @@ static int return_outside(struct root *root, struct error *err)
     return 0;
 }
 
-void root_begin(struct root *root)
-{
-    *root = (struct root){.outside = open(OWN_MOUNTS, O_RDONLY | O_CLOEXEC), .top = -1};
-    enum diagnose_step step;
-    if (root->outside >= 0 && (root->top = begin_tree(&step, NULL)) < 0)
-        return_outside(root, NULL);
-}
-
 int root_enter(struct root *root, const struct jail_stack *stacks, enum diagnose_step *step,
                struct error *err)
 {
@@ -304,10 +266,8 @@ int root_enter(struct root *root, const struct jail_stack *stacks, enum diagnose
             .stacks = stacks,
             .kept = root->kept,
             .points_on_top = on_top,
-            .spreads = root->spreads,
         };
-        root->spreads = false;
-        root->entered = build_tree(&build, root, err) == 0;
+        root->entered = build_tree(&build, root->store, err) == 0;
         strv_free(&build.to_seal);
         *step = build.step;
         if (root->entered)

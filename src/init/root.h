@@ -10,15 +10,11 @@
 struct root {
     const struct jail_plan *plan;
     const char *store;
-    int outside;  /* the namespace that mirrors the host */
-    int *kept;    /* for each mount: a detached copy of its tmpfs once a tree has ended, else -1 */
-    int top;      /* the root of a tree that is begun and waits for the plan's mounts, or -1 */
-    bool spreads; /* the next tree's overlays are to be mounted on other CPUs */
+    int outside; /* the namespace that mirrors the host */
+    int *kept;   /* for each mount: a detached copy of its tmpfs once a tree has ended, else -1 */
     bool entered;
 };
 
-/* Does what needs no plan, while init waits for one. A failure is met again by root_enter(). */
-void root_begin(struct root *root);
 int root_open(struct root *root, const struct jail_plan *plan, const char *store,
               struct error *err);
 /* Builds the tree and moves into it. On failure `step` tells how far it came. */

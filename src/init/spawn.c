@@ -162,29 +162,10 @@ static int run_child(const struct child *child)
     return report_failed_exec(command);
 }
 
-/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-static pid_t start_borrowing(const struct child *child)
+pid_t spawn_command(const struct spawn_context *context, const struct setup_command *command)
 {
-    char **own_environment = environ;
-    pid_t pid = vfork();
-    if (pid == 0)
-        _exit(run_child(child));
-    environ = own_environment;
-    return pid;
-}
-/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-
-pid_t spawn_command(const struct spawn_context *context, const struct setup_command *command,
-                    bool may_block)
-{
-    const struct child child = {context, command};
-    /* A child that borrows init's memory starts in half the time. Until its exec, no key may stop
-     * it, and it may need no answer from init. */
-    if (may_block && context->setup->limits.cgroup < 0 &&
-        !(command->flags & (SETUP_TERMINAL | SETUP_LOG_REFUSED)))
-        return start_borrowing(&child);
     pid_t pid = limits_fork(&context->setup->limits);
     if (pid == 0)
-        _exit(run_child(&child));
+        _exit(run_child(&(struct child){context, command}));
     return pid;
 }

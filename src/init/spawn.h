@@ -16,10 +16,8 @@ struct spawn_context {
 int spawn_prepare(struct error *err);
 
 /* Returns the child, or -1 with errno set. How its start went is written to the command's report.
- * `may_block` allows a wait for its exec, which a dead file server can make endless; there must
- * then be no other process in the jail. */
-pid_t spawn_command(const struct spawn_context *context, const struct setup_command *command,
-                    bool may_block);
+ */
+pid_t spawn_command(const struct spawn_context *context, const struct setup_command *command);
 /* Reports a failure with the present errno, and returns `status`. */
 int spawn_report(int report, int status, enum diagnose_step step, const char *format, ...)
     PRINTF(4, 5);

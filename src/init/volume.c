@@ -1,5 +1,4 @@
 /* Mounting a volume: an overlay of the box's layers, a generated layer and the host's folder. */
-#include "common/base/cpu.h"
 #include "common/base/fs.h"
 #include "common/base/mounts.h"
 #include "common/base/path.h"
@@ -57,8 +56,7 @@ static void add_lower(struct buf *options, const char *path)
 }
 
 /* The kernel will not take a folder as a layer if that would uncover what a mount in it hides. */
-static int explain_failure(const struct build *build, struct build_job *job,
-                           const struct jail_mount *mount, struct error *err)
+static int explain_failure(struct build *build, const struct jail_mount *mount, struct error *err)
 {
     const char *source = build->plan->volumes[mount->volume].source;
     int code = errno;
@@ -68,7 +66,7 @@ static int explain_failure(const struct build *build, struct build_job *job,
             /* That one is init's own doing, and no obstacle. */
             if (streq(path_name(points.items[i]), program_invocation_short_name))
                 continue;
-            job->step = DIAGNOSE_OTHER;
+            build->step = DIAGNOSE_OTHER;
             error_code(err, code,
                        "cannot put a box over %s: a file system is mounted inside, on %s", source,
                        points.items[i]);
@@ -80,17 +78,16 @@ static int explain_failure(const struct build *build, struct build_job *job,
     return error_sys(err, "cannot mount an overlay on %s", mount->target);
 }
 
-static int mount_overlay(const struct build *build, struct build_job *job,
-                         const struct jail_mount *volume, const char *path,
+static int mount_overlay(struct build *build, const struct jail_mount *volume, const char *path,
                          const struct buf *options, struct error *err)
 {
     /* The kernel would cut them off without a word. */
     if (options->len >= (size_t)sysconf(_SC_PAGESIZE))
         return error_code(err, E2BIG, "cannot mount an overlay on %s: it has too many layers",
                           volume->target);
-    job->step = DIAGNOSE_OVERLAY;
+    build->step = DIAGNOSE_OVERLAY;
     if (mount("overlay", path, "overlay", MS_NOSUID | MS_NODEV, buf_str(options)) < 0)
-        return explain_failure(build, job, volume, err);
+        return explain_failure(build, volume, err);
     struct statfs fs;
     if (statfs(path, &fs) == 0 && fs.f_flags & ST_RDONLY) {
         error_code(err, EROFS, "the overlay on %s came up read-only", volume->target);
@@ -99,13 +96,22 @@ static int mount_overlay(const struct build *build, struct build_job *job,
     return 0;
 }
 
-static int stage_volume(const struct build *build, struct build_job *job, struct error *err)
+/* The kernel makes these with mode 000, which would stop `rm -rf` and `du` in the state folder. */
+static void open_work_folders(const char *work)
 {
-    const struct jail_mount *mount = job->mount;
+    static const char *const folders[] = {"work", "work/incompat", "work/incompat/volatile"};
+    for (size_t i = 0; i < ARRAY_LEN(folders); i++) {
+        AUTO_FREE char *path = path_join(work, folders[i]);
+        (void)!chmod(path, S_IRWXU);
+    }
+}
+
+int build_volume(struct build *build, const struct jail_mount *mount, const char *path,
+                 struct error *err)
+{
     const struct jail_volume *volume = &build->plan->volumes[mount->volume];
     const struct jail_stack *stack = &build->stacks[mount->volume];
-    if (mkdir(job->path, 0755) < 0)
-        return error_sys(err, "cannot make a place for %s", mount->target);
+    build->step = DIAGNOSE_OTHER;
     AUTO_FD host = volume->source ? open(volume->source, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (volume->source && host < 0)
         return error_sys(err, "cannot open %s", volume->source);
@@ -141,64 +147,7 @@ static int stage_volume(const struct build *build, struct build_job *job, struct
         AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", host);
         add_lower(&options, link);
     }
-    return mount_overlay(build, job, mount, job->path, &options, err);
-}
-
-static void *work(void *argument)
-{
-    struct build *build = argument;
-    for (size_t i; (i = build->next_job++) < build->job_count;) {
-        struct build_job *job = &build->jobs[i];
-        job->failed = stage_volume(build, job, &job->error) < 0;
-    }
-    return NULL;
-}
-
-void build_start_volumes(struct build *build)
-{
-    for (size_t i = 0; i < build->plan->mount_count; i++)
-        if (build->plan->mounts[i].kind == JAIL_MOUNT_VOLUME)
-            *PUSH(build->jobs, build->job_count) = (struct build_job){
-                .mount = &build->plan->mounts[i],
-                .path = xasprintf(BUILD_STAGE "/volume%zu", i),
-            };
-    size_t spare = (size_t)cpu_count_spare();
-    while (build->worker_count < ARRAY_LEN(build->workers) && build->worker_count < spare &&
-           build->worker_count < build->job_count &&
-           cpu_start_thread(&build->workers[build->worker_count], build->spreads, work, build) == 0)
-        build->worker_count++;
-}
-
-static void finish_jobs(struct build *build)
-{
-    work(build);
-    while (build->worker_count)
-        pthread_join(build->workers[--build->worker_count], NULL);
-}
-
-int build_volume(struct build *build, const struct jail_mount *volume, const char *path,
-                 struct error *err)
-{
-    finish_jobs(build);
-    struct build_job *job = build->jobs;
-    while (job->mount != volume)
-        job++;
-    if (job->failed) {
-        build->step = job->step;
-        return error_move(err, &job->error);
-    }
-    if (mount(job->path, path, NULL, MS_MOVE, NULL) < 0)
-        return error_sys(err, "cannot mount %s", volume->target);
-    return 0;
-}
-
-void build_end_volumes(struct build *build)
-{
-    build->next_job = build->job_count;
-    finish_jobs(build);
-    for (size_t i = 0; i < build->job_count; i++) {
-        free(build->jobs[i].path);
-        error_clear(&build->jobs[i].error);
-    }
-    free(TAKE(build->jobs));
+    int result = mount_overlay(build, mount, path, &options, err);
+    open_work_folders(stack->work);
+    return result;
 }

@@ -12,14 +12,6 @@ int net_allowlist_add(struct net_allowlist *list, const char *text, bool mirror,
     return 0;
 }
 
-void net_allowlist_free(struct net_allowlist *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        policy_rule_free(&list->entries[i].rule);
-    free(list->entries);
-    *list = (struct net_allowlist){0};
-}
-
 static bool covers_port(const struct policy_rule *rule, int port)
 {
     if (rule->port == POLICY_WEB_PORTS)

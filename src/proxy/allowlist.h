@@ -19,7 +19,6 @@ struct net_allowlist {
 enum { NET_PORTS_MAX = 16 };
 
 int net_allowlist_add(struct net_allowlist *list, const char *text, bool mirror, struct error *err);
-void net_allowlist_free(struct net_allowlist *list);
 
 bool net_allows_host(const struct net_allowlist *list, const char *host, int port);
 /* Fills `ports` with those that the rules name for a host, and returns how many there are. */

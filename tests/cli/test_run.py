@@ -1,14 +1,11 @@
 """`cordon run` and `cordon shell` without a terminal: statuses, streams, signals and endings."""
 
-import contextlib
 import fcntl
 import os
 import random
-import re
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 from support import processes
@@ -269,16 +266,6 @@ def test_cordon_builds_itself_in_its_jail(project):
     assert tree(project.root) == before
 
 
-def test_a_command_may_use_every_cpu_that_cordon_may(project):
-    script = "grep Cpus_allowed_list /proc/self/status"
-    assert project.sh(script) == project.host("sh", "-c", script).stdout
-
-
-def blocks(pid, number):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("SigBlk:")[2].split()[0], 16) >> (number - 1) & 1
-
-
 @pytest.mark.parametrize("on_terminal", [False, True])
 def test_a_signal_ends_a_start_whose_mounts_hang(project, on_terminal):
     need("strace")
@@ -294,12 +281,7 @@ def test_a_signal_ends_a_start_whose_mounts_hang(project, on_terminal):
     project.started.append(tracer)
     cordon = int(tracer.stdout.readline())
     wait_for(lambda: "stopped by SIGSTOP" in log.read_text())
-    init = int(re.search(r"(\d+) +--- stopped", log.read_text())[1])
-    wait_for(lambda: on_terminal or blocks(cordon, signal.SIGTERM))
     os.kill(cordon, signal.SIGTERM)
-    wait_for(lambda: not Path(f"/proc/{cordon}").exists(), "cordon to end")
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(init, signal.SIGKILL)
     assert tracer.wait(PATIENCE) in (128 + signal.SIGTERM, -signal.SIGTERM)
     assert project.sh("ls") == ""
     os.close(screen)

@@ -119,7 +119,8 @@ static void addresses_need_a_rule_of_their_own(void **state)
         assert_int_equal(net_allowlist_add(&list, cases[i].rule, cases[i].mirror, NULL), 0);
         if (net_allows_address(&list, "a.test", 443, &address, false) != cases[i].allowed)
             fail_msg("%s with %s", cases[i].address, cases[i].rule);
-        net_allowlist_free(&list);
+        policy_rule_free(&list.entries->rule);
+        free(list.entries);
     }
 }
 

@@ -2,7 +2,6 @@ libcommon_a_SOURCES += \
 	%D%/alloc.c %D%/alloc.h \
 	%D%/buf.c %D%/buf.h \
 	%D%/clock.c %D%/clock.h \
-	%D%/cpu.c %D%/cpu.h \
 	%D%/data.c %D%/data.h \
 	%D%/error.c %D%/error.h \
 	%D%/fd.c %D%/fd.h \

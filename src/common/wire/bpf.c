@@ -27,56 +27,6 @@ void filter_fall_through(struct buf *program, bool (*matches)(uint32_t action))
             steps[i] = (struct sock_filter){.code = BPF_JMP | BPF_JA, .k = length - i - 1};
 }
 
-/* Where a jump from `from` may as well land as on `to`: the last return like it that is in reach.
- */
-static size_t shared_target(const struct sock_filter *steps, size_t length, size_t from, size_t to)
-{
-    size_t reach = from + 1 + UINT8_MAX < length ? from + 1 + UINT8_MAX : length - 1;
-    for (size_t i = reach; steps[to].code == (BPF_RET | BPF_K) && i > to; i--)
-        if (steps[i].code == steps[to].code && steps[i].k == steps[to].k)
-            return i;
-    return to;
-}
-
-void filter_share_returns(struct buf *program)
-{
-    struct sock_filter *steps = (void *)program->data;
-    size_t length = filter_length(program);
-    /* Jumps go only forwards, so one pass finds what is still reached, and where it will be. */
-    AUTO_FREE bool *reached = xcalloc(length, sizeof(*reached));
-    AUTO_FREE size_t *place = xcalloc(length, sizeof(*place));
-    size_t kept = 0;
-    reached[0] = true;
-    for (size_t i = 0; i < length; i++) {
-        struct sock_filter *step = &steps[i];
-        if (!reached[i])
-            continue;
-        place[i] = kept++;
-        if (step->code == (BPF_JMP | BPF_JA)) {
-            reached[i + 1 + step->k] = true;
-        } else if (BPF_CLASS(step->code) == BPF_JMP) {
-            step->jt = shared_target(steps, length, i, i + 1 + step->jt) - i - 1;
-            step->jf = shared_target(steps, length, i, i + 1 + step->jf) - i - 1;
-            reached[i + 1 + step->jt] = reached[i + 1 + step->jf] = true;
-        } else if (BPF_CLASS(step->code) != BPF_RET) {
-            reached[i + 1] = true;
-        }
-    }
-    for (size_t i = 0; i < length; i++) {
-        struct sock_filter step = steps[i];
-        if (!reached[i])
-            continue;
-        if (step.code == (BPF_JMP | BPF_JA)) {
-            step.k = place[i + 1 + step.k] - place[i] - 1;
-        } else if (BPF_CLASS(step.code) == BPF_JMP) {
-            step.jt = place[i + 1 + step.jt] - place[i] - 1;
-            step.jf = place[i + 1 + step.jf] - place[i] - 1;
-        }
-        steps[place[i]] = step;
-    }
-    buf_truncate(program, kept * sizeof(*steps));
-}
-
 uint32_t filter_run(const struct buf *program, const struct seccomp_data *call)
 {
     const struct sock_filter *steps = (const void *)program->data;

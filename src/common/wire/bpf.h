@@ -20,8 +20,6 @@ size_t filter_length(const struct buf *program);
 void filter_emit(struct buf *program, uint16_t code, uint32_t k, uint8_t if_true, uint8_t if_false);
 /* Turns each return for which `matches` holds into a jump to the program's end. */
 void filter_fall_through(struct buf *program, bool (*matches)(uint32_t action));
-/* Shortens a program that always returns: the kernel takes time over each step that it loads. */
-void filter_share_returns(struct buf *program);
 /* What the kernel would return for the call. */
 uint32_t filter_run(const struct buf *program, const struct seccomp_data *call);
 

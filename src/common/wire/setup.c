@@ -83,7 +83,6 @@ size_t setup_put(struct buf *body, const struct setup *setup, int *fds)
     channel_put_string(body, setup->store);
     channel_put_bytes(body, setup->filter.program.data, setup->filter.program.len);
     channel_put_bytes(body, &setup->limits, sizeof(setup->limits));
-    channel_put_number(body, setup->spreads);
     size_t count = 0;
     put_fd(body, setup->limits.cgroup, fds, &count);
     put_fd(body, setup->host, fds, &count);
@@ -105,7 +104,6 @@ void setup_get(struct channel_message *message, struct setup *out)
     out->store = channel_get_string(message);
     channel_get_bytes(message, &out->filter.program);
     channel_get_struct(message, &out->limits, sizeof(out->limits));
-    out->spreads = channel_get_number(message, 1);
     out->limits.cgroup = get_fd(message);
     out->host = get_fd(message);
     out->lock = get_fd(message);

@@ -22,7 +22,6 @@ struct setup {
     char *store;
     struct filter filter;
     struct limits_entry limits;
-    bool spreads; /* see struct launch */
     int host;
     int lock;
 };

@@ -132,16 +132,12 @@ static int ask(struct network *network, const cJSON *question, cJSON **answer, s
     return error_wrap(err, "cordon-net failed");
 }
 
-int network_start(struct network *network, struct jail *jail, const char *box_folder,
+int network_start(struct network *network, int user_ns, int net_ns, const char *box_folder,
                   struct error *err)
 {
     if (!network)
         return 0;
-    AUTO_FD user_ns = -1;
-    AUTO_FD net_ns = -1;
     int ends[2];
-    if (jail_open_network(jail, &user_ns, &net_ns, err) < 0)
-        return -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_sys(err, "cannot make a socket pair");
     AUTO_FD ours = ends[0];

@@ -3,7 +3,8 @@
  * takes. */
 #pragma once
 
-#include "host/jail/ns/jail.h"
+#include "common/wire/plan.h"
+#include "host/policy/policy.h"
 
 struct network;
 
@@ -15,9 +16,9 @@ struct network;
 int network_prepare(const struct policy *policy, const char *workspace, const char *keep_folder,
                     struct jail_plan *plan, struct network **out, struct error *err);
 
-/* Starts cordon-net for a jail that is up, and returns once every port is listening. Decisions are
- * logged in `box_folder`. cordon-net ends when this process does. */
-int network_start(struct network *network, struct jail *jail, const char *box_folder,
+/* Starts cordon-net on a jail's user and network namespaces, and returns once every port is
+ * listening. Decisions are logged in `box_folder`. cordon-net ends when this process does. */
+int network_start(struct network *network, int user_ns, int net_ns, const char *box_folder,
                   struct error *err);
 
 /* Adds each HOST:PORT that was refused since the last call. */

@@ -177,6 +177,15 @@ static int start_top(struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
+static int start_network(struct sandbox *sandbox, struct error *err)
+{
+    AUTO_FD user_ns = -1;
+    AUTO_FD net_ns = -1;
+    if (jail_open_network(sandbox->jail, &user_ns, &net_ns, err) < 0)
+        return -1;
+    return network_start(sandbox->network, user_ns, net_ns, box_folder(sandbox->box), err);
+}
+
 static int start_jail(struct sandbox *sandbox, const struct sandbox_options *options,
                       struct error *err)
 {
@@ -184,7 +193,6 @@ static int start_jail(struct sandbox *sandbox, const struct sandbox_options *opt
     if (prepare_stacks(sandbox, err) < 0)
         return -1;
     const struct jail_config config = {
-        .begun = TAKE(sandbox->jail),
         .policy = options->policy,
         .plan = &sandbox->plan,
         .store = box_upper_store(sandbox->top),
@@ -194,12 +202,8 @@ static int start_jail(struct sandbox *sandbox, const struct sandbox_options *opt
     };
     if (jail_start(&config, &sandbox->jail, err) < 0 || start_top(sandbox, err) < 0)
         return -1;
-    /* Looked at now, while init is mounting. */
     sandbox->is_new_mount = sandbox->follows_git && sandbox_git_is_due(sandbox->box);
-    if ((!options->runs_at_once || sandbox->is_new_mount) &&
-        jail_await_start(sandbox->jail, err) < 0)
-        return -1;
-    return network_start(sandbox->network, sandbox->jail, box_folder(sandbox->box), err);
+    return sandbox->network ? start_network(sandbox, err) : 0;
 }
 
 static int follow_git(struct sandbox *sandbox, struct error *err)
@@ -220,8 +224,6 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
     AUTO_SANDBOX *sandbox = xcalloc(1, sizeof(*sandbox));
     const struct workspace *workspace = box_workspace(box);
     sandbox->box = box;
-    sandbox->jail = options->begun;
-    jail_begin(&sandbox->jail, options->policy);
     sandbox->follows_git = !options->as_stored;
     keep_step(sandbox, &options->step);
     if (make_plan(workspace, box_state_path(box), options->policy, &sandbox->plan, err) < 0 ||

@@ -13,8 +13,6 @@ struct sandbox;
 
 struct sandbox_options {
     const struct policy *policy; /* must outlive the sandbox */
-    struct jail *begun;          /* from jail_begin(), or NULL; sandbox_open() takes it over */
-    bool runs_at_once; /* sandbox_run() is next, and may be the one to find that a mount failed */
     bool tools;
     bool as_stored;       /* do not bring the box in step with the host's repository first */
     const char *logs;     /* a host folder to show read-only, or NULL */

@@ -1,7 +1,7 @@
 #include "host/jail/io/pump.h"
 
 #include "common/base/fd.h"
-#include "host/jail/ns/jail.h"
+#include "host/jail/io/command.h"
 
 #include <errno.h>
 #include <fcntl.h>

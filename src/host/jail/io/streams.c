@@ -64,7 +64,7 @@ static int open_foreground(struct streams *streams, int terminal, int *ends)
     return 0;
 }
 
-int streams_find_terminal(void)
+static int find_terminal(void)
 {
     for (int fd = 0; fd < 3; fd++)
         if (isatty(fd))
@@ -72,21 +72,20 @@ int streams_find_terminal(void)
     return -1;
 }
 
-int streams_open(struct streams *streams, struct jail *jail, const struct jail_command *command,
-                 struct setup_command *spawn, struct error *err)
+bool streams_want_pty(const struct jail_command *command)
 {
-    *streams = (struct streams){PUMP_IN_NONE, {PUMP_OUT_NONE, PUMP_OUT_NONE}, TERMINAL_NONE};
-    bool foreground = command->io == JAIL_IO_FOREGROUND;
-    int terminal = foreground ? streams_find_terminal() : -1;
-    if (terminal >= 0) {
-        int master = session_open(jail, CHANNEL_PTY, err);
-        bool interactive = command->interactive && isatty(STDOUT_FILENO);
-        if (master < 0 || terminal_open(&streams->terminal, terminal, master, interactive, err) < 0)
-            return -1;
-        spawn->flags |= SETUP_TERMINAL;
-    }
-    if ((foreground ? open_foreground(streams, terminal, spawn->streams)
-                    : open_captured(streams, command, spawn->streams)) < 0)
+    return command->io == JAIL_IO_FOREGROUND && find_terminal() >= 0;
+}
+
+int streams_open(struct streams *streams, const struct jail_command *command, int pty, int *ends,
+                 struct error *err)
+{
+    int terminal = pty < 0 ? -1 : find_terminal();
+    bool interactive = command->interactive && isatty(STDOUT_FILENO);
+    if (pty >= 0 && terminal_open(&streams->terminal, terminal, pty, interactive, err) < 0)
+        return -1;
+    if ((command->io == JAIL_IO_FOREGROUND ? open_foreground(streams, terminal, ends)
+                                           : open_captured(streams, command, ends)) < 0)
         return error_sys(err, "cannot make a pipe to the jail");
     return 0;
 }
@@ -130,15 +129,12 @@ bool streams_saw_overflow(const struct streams *streams)
            streams->terminal.overflow;
 }
 
-int streams_close(struct streams *streams, struct jail *jail, bool killed)
+int streams_close(struct streams *streams, bool killed)
 {
     int failure = 0;
     pump_in_close(&streams->input);
     for (size_t i = 0; i < ARRAY_LEN(streams->outputs); i++) {
         struct pump_out *pump = &streams->outputs[i];
-        /* A server that was left running must not die of SIGPIPE at its next line of log. */
-        if (jail->status.others && pump->from >= 0)
-            session_send(jail, CHANNEL_DRAIN, NULL, &pump->from, 1, NULL);
         failure = failure ? failure : pump->failure;
         pump_out_close(pump);
     }

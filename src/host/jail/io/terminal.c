@@ -3,8 +3,8 @@
 #include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "common/base/process.h"
+#include "host/jail/io/command.h"
 #include "host/jail/io/pump.h"
-#include "host/jail/ns/jail.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -26,7 +26,7 @@ static bool is_cgroup2(const char *path)
     return statfs(path, &fs) == 0 && fs.f_type == CGROUP2_SUPER_MAGIC;
 }
 
-bool cgroup_is_mounted(void)
+static bool cgroup_is_mounted(void)
 {
     return is_cgroup2(ROOT);
 }

@@ -17,8 +17,6 @@ struct cgroup {
  * delegated, else in a new scope of the user's systemd. It has whichever of cpu, memory and pids
  * can be had. cordon may move to a leaf beside it. */
 int cgroup_create(const char *named, struct cgroup *out, struct error *err);
-/* Whether cgroup_create() without a name could move cordon. */
-bool cgroup_is_mounted(void);
 /* Takes a zeroed cgroup too. */
 void cgroup_remove(struct cgroup *cgroup);
 

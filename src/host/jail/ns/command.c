@@ -5,6 +5,7 @@
 #include "common/base/units.h"
 #include "host/jail/io/signals.h"
 #include "host/jail/io/streams.h"
+#include "host/jail/ns/session.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,8 +19,6 @@ enum {
     MAX_COMMAND_BYTES = 32 << 20,
     /* How long the output of a command that was killed waits for a reader. */
     LAST_OUTPUT_MS = 1000,
-    /* How long a signal waits for the jail to start, before it ends the jail instead. */
-    LAST_START_MS = 2000,
 };
 
 struct run {
@@ -142,11 +141,6 @@ static int take_signal(struct run *run, struct error *err)
         }
         return 0;
     }
-    /* Init reads nothing while it starts, which a dead file server can make it do for ever. */
-    if (run->jail->is_starting && action != SIGNALS_SUSPEND && !run->interrupted_by) {
-        run->interrupted_by = number;
-        run->give_up = clock_deadline(LAST_START_MS);
-    }
     run->passed_on = number;
     run->asked_to_stop |= action == SIGNALS_SUSPEND;
     uint64_t numbers[] = {(uint64_t)number, action != SIGNALS_TO_COMMAND};
@@ -185,12 +179,7 @@ static int follow_clocks(struct run *run, struct error *err)
         return kill_command(run, JAIL_END_TIMED_OUT, err);
     if (!run->jail->status.running)
         return 0;
-    if (has_passed(run->give_up) && run->jail->is_starting && run->interrupted_by) {
-        session_fail(run->jail, EINTR, NULL);
-        run->jail->status = (struct session_status){.status = run->interrupted_by};
-        return 0;
-    }
-    if (has_passed(run->give_up) && (run->jail->is_starting || run->end != JAIL_END_EXITED))
+    if (has_passed(run->give_up) && run->end != JAIL_END_EXITED)
         return session_fail(run->jail, ETIMEDOUT, err);
     if (has_passed(run->watch_from)) {
         run->watch_from = 0;
@@ -209,20 +198,20 @@ static int follow_clocks(struct run *run, struct error *err)
 /* Waits for something to happen, and deals with it. */
 static int step(struct run *run, struct error *err)
 {
-    enum { NEWS = STREAMS_POLLS, SIGNALS, CANCEL, POLLS };
+    enum { STATUS = STREAMS_POLLS, SIGNALS, CANCEL, POLLS };
     struct pollfd polls[POLLS];
     bool running = run->jail->status.running;
     bool cancellable = run->command->cancel_fd > 0 && run->end == JAIL_END_EXITED && running;
     int64_t wake = earlier(streams_poll(&run->streams, polls), earlier(run->timeout, run->give_up));
     if (running)
         wake = earlier(wake, earlier(run->next_tick, run->watch_from));
-    polls[NEWS] = (struct pollfd){running ? run->jail->init.channel : -1, POLLIN};
+    polls[STATUS] = (struct pollfd){running ? run->jail->init.channel : -1, POLLIN};
     polls[SIGNALS] = (struct pollfd){run->signals.fd, POLLIN};
     polls[CANCEL] = (struct pollfd){cancellable ? run->command->cancel_fd : -1, POLLIN};
     if (poll(polls, POLLS, clock_left(wake)) < 0)
         return errno == EINTR ? 0 : error_sys(err, "cannot wait for the jail");
     streams_step(&run->streams, polls);
-    if ((polls[NEWS].revents && session_take_status(run->jail, err) < 0) ||
+    if ((polls[STATUS].revents && session_take_status(run->jail, err) < 0) ||
         (polls[SIGNALS].revents && take_signal(run, err) < 0) ||
         (polls[CANCEL].revents && kill_command(run, JAIL_END_CANCELLED, err) < 0) ||
         follow_stop(run, err) < 0)
@@ -233,30 +222,14 @@ static int step(struct run *run, struct error *err)
     return follow_clocks(run, err);
 }
 
-/* The command was sent ahead, so that init goes from its last mount straight on to it. */
-static int follow_start(struct run *run, struct error *err)
-{
-    run->give_up = clock_deadline(SESSION_TIMEOUT_MS);
-    session_tidy(run->jail, false);
-    while (run->jail->is_starting && run->jail->status.running)
-        if (step(run, err) < 0)
-            return -1;
-    run->give_up = run->end == JAIL_END_EXITED ? 0 : run->give_up;
-    run->interrupted_by = 0;
-    return 0;
-}
-
 static int follow(struct run *run, struct error *err)
 {
     struct jail *jail = run->jail;
     jail->status = (struct session_status){.running = true, .others = true};
-    if (follow_start(run, err) < 0)
-        return -1;
     int64_t began = clock_ms();
     run->timeout = clock_deadline(run->command->timeout_ms);
     run->watch_from = limits_wants_watch(jail->limits) ? began + LIMITS_WATCH_AFTER_MS : 0;
     run->next_tick = run->command->tick ? began + run->command->tick_ms : 0;
-    session_tidy(jail, false);
     while (jail->status.running)
         if (step(run, err) < 0)
             return -1;
@@ -276,13 +249,6 @@ static int follow(struct run *run, struct error *err)
     if (streams_are_done(&run->streams))
         run->interrupted_by = 0;
     return 0;
-}
-
-bool jail_tells_of_overflow(const char *output, size_t len)
-{
-    /* Go and Node write the first letter small, and musl ends the sentence differently. */
-    static const char words[] = "alue too large for d";
-    return len && memmem(output, len, words, sizeof(words) - 1);
 }
 
 static struct jail_result conclude(const struct run *run, int write_failure)
@@ -312,32 +278,49 @@ static struct jail_result conclude(const struct run *run, int write_failure)
     return result;
 }
 
+static int open_streams(struct run *run, struct setup_command *spawn, struct error *err)
+{
+    int pty = -1;
+    if (streams_want_pty(run->command)) {
+        if ((pty = session_open(run->jail, CHANNEL_PTY, err)) < 0)
+            return -1;
+        spawn->flags |= SETUP_TERMINAL;
+    }
+    return streams_open(&run->streams, run->command, pty, spawn->streams, err);
+}
+
+/* A server that was left running must not die of SIGPIPE at its next line of log. */
+static void leave_output_to_init(struct run *run)
+{
+    for (size_t i = 0; i < ARRAY_LEN(run->streams.outputs); i++)
+        if (run->streams.outputs[i].from >= 0)
+            session_send(run->jail, CHANNEL_DRAIN, NULL, &run->streams.outputs[i].from, 1, NULL);
+}
+
 int jail_run(struct jail *jail, const struct jail_command *command, struct jail_result *result,
              struct error *err)
 {
     if (jail->status.running)
         return error_code(err, EBUSY, "the jail is already waiting for a command");
-    struct run run = {.jail = jail, .command = command, .signals.fd = -1};
+    struct run run = {.jail = jail, .command = command, .streams = STREAMS_NONE, .signals.fd = -1};
     AUTO_SPAWN spawn = describe(jail, command);
     spawn.timeout_ms = command->timeout_ms;
     if (command->io == JAIL_IO_FOREGROUND) {
         spawn.flags |= SETUP_JOB;
-        /* Its pty has to wait for the mounts, and Ctrl-C must work meanwhile. */
-        if (streams_find_terminal() >= 0 && jail_await_start(jail, err) < 0)
-            return -1;
         if (signals_open(&run.signals) < 0)
             return error_sys(err, "cannot take signals");
     }
     AUTO_FD report = -1;
-    bool done = streams_open(&run.streams, jail, command, &spawn, err) == 0 &&
+    bool done = open_streams(&run, &spawn, err) == 0 &&
                 (report = send_command(jail, &spawn, err)) >= 0 && follow(&run, err) == 0;
     /* No one would be watching it. */
     if (jail->status.running) {
         session_fail(jail, EPIPE, NULL);
         jail->status.running = false;
     }
-    int write_failure =
-        streams_close(&run.streams, jail, !done || WIFSIGNALED(jail->status.status));
+    if (jail->status.others)
+        leave_output_to_init(&run);
+    int write_failure = streams_close(&run.streams, !done || WIFSIGNALED(jail->status.status));
     signals_close(&run.signals);
     if (!done)
         return -1;

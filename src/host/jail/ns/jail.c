@@ -4,12 +4,12 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "host/jail/limits/cgroup.h"
 #include "host/jail/ns/session.h"
-#include "host/jail/ns/work.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -24,18 +24,38 @@ static void tell_limits_of_layers(struct jail *jail, const struct jail_stack *st
     limits_set_layers(jail->limits, &uppers);
 }
 
-static int clear_work_folders(struct jail *jail, const struct jail_stack *stacks, struct error *err)
+/* A volatile mount leaves a mark in its work folder, which would fail the next one. Removing a
+ * folder can wait for the disk, so the old one is only renamed until init is busy mounting. */
+static int set_work_aside(const char *store, const struct jail_stack *stack, struct strv *spent,
+                          struct error *err)
 {
-    session_tidy(jail, true);
-    for (size_t i = 0; i < jail->plan->volume_count; i++) {
-        AUTO_FREE char *path = path_join(jail->store, stacks[i].work);
-        if (work_set_aside(path, &jail->spent, err) < 0)
+    AUTO_FREE char *used = xasprintf("%s/%s/work", store, stack->work);
+    strv_printf(spent, "%s/%s/spent", store, stack->work);
+    if (rename(used, spent->items[spent->len - 1]) == 0 || errno == ENOENT)
+        return 0;
+    return fs_remove_tree(AT_FDCWD, used, err);
+}
+
+/* Ends a request with the stacks, and returns once init has mounted them. */
+static int ask_to_mount(struct jail *jail, enum channel_type type, struct buf *body, const int *fds,
+                        size_t fd_count, const struct jail_stack *stacks, struct error *err)
+{
+    AUTO_STRV spent = {0};
+    for (size_t i = 0; i < jail->plan->volume_count; i++)
+        if (set_work_aside(jail->store, &stacks[i], &spent, err) < 0)
             return -1;
-    }
+    setup_put_stacks(body, stacks, jail->plan->volume_count);
+    if (session_send(jail, type, body, fds, fd_count, err) < 0)
+        return -1;
+    for (size_t i = 0; i < spent.len; i++)
+        fs_remove_tree(AT_FDCWD, spent.items[i], NULL);
+    if (session_await(jail, NULL, err) < 0)
+        return -1;
+    tell_limits_of_layers(jail, stacks);
     return 0;
 }
 
-static int send_setup(struct jail *jail, const struct jail_config *config, struct error *err)
+static int set_up(struct jail *jail, const struct jail_config *config, struct error *err)
 {
     /* Init would see the channel end too, unless a fork of this process held it open. */
     AUTO_FD self = (int)syscall(SYS_pidfd_open, getpid(), 0);
@@ -44,75 +64,35 @@ static int send_setup(struct jail *jail, const struct jail_config *config, struc
         .store = jail->store,
         .filter = jail->filter,
         .limits = limits_entry(jail->limits),
-        .spreads = jail->init.spreads,
         .host = self,
         .lock = config->lock_fd,
     };
     AUTO_BUF body = {0};
     int fds[CHANNEL_MAX_FDS];
     size_t fd_count = setup_put(&body, &setup, fds);
-    setup_put_stacks(&body, config->stacks, config->plan->volume_count);
-    return session_send(jail, CHANNEL_SETUP, &body, fds, fd_count, err);
-}
-
-static struct jail *new_jail(void)
-{
-    struct jail *jail = xmalloc(sizeof(*jail));
-    *jail = (struct jail){.init = LAUNCH_NONE, .failed = true};
-    return jail;
-}
-
-/* Init has to be born in the cgroup that cordon ends up in, so the limits come first. */
-static int begin(struct jail *jail, const struct policy *policy, enum diagnose_step *step,
-                 struct error *err)
-{
-    *step = DIAGNOSE_OTHER;
-    if (!jail->limits && policy->limits.cgroup)
-        launch_end(&jail->init);
-    if (!jail->limits && limits_open(&policy->limits, &jail->limits, err) < 0)
-        return -1;
-    return jail->init.pid ? 0 : launch_begin(&jail->init, step, err);
-}
-
-void jail_begin(struct jail **jail, const struct policy *policy)
-{
-    enum diagnose_step step;
-    if (!*jail)
-        *jail = new_jail();
-    if (policy)
-        begin(*jail, policy, &step, NULL);
-    else if (!cgroup_is_mounted())
-        launch_begin(&(*jail)->init, &step, NULL);
+    return ask_to_mount(jail, CHANNEL_SETUP, &body, fds, fd_count, config->stacks, err);
 }
 
 static int start(struct jail *jail, const struct jail_config *config, struct error *err)
 {
+    /* Init has to be born in the cgroup that cordon ends up in, so the limits come first. */
+    if (limits_open(&config->policy->limits, &jail->limits, err) < 0)
+        return -1;
     enum diagnose_step step;
-    if (launch_is_out_of_reach(&jail->init))
-        launch_end(&jail->init);
-    if (begin(jail, config->policy, &step, err) < 0)
-        return step == DIAGNOSE_OTHER ? -1 : diagnose_failure(step, jail->store, err);
-    if (diagnose_store(jail->store, err) < 0 ||
-        filter_load(config->policy->seccomp, config->cache_dir, &jail->filter, err) < 0 ||
-        clear_work_folders(jail, config->stacks, err) < 0)
-        return -1;
-    if (launch_finish(&jail->init, &step, err) < 0)
+    if (launch_start(&jail->init, &step, err) < 0)
         return diagnose_failure(step, jail->store, err);
-    jail->failed = false;
-    if (send_setup(jail, config, err) < 0)
+    if (diagnose_store(jail->store, err) < 0 ||
+        filter_load(config->policy->seccomp, config->cache_dir, &jail->filter, err) < 0)
         return -1;
-    jail->is_starting = true;
-    tell_limits_of_layers(jail, config->stacks);
-    return 0;
+    return set_up(jail, config, err);
 }
 
 int jail_start(const struct jail_config *config, struct jail **out, struct error *err)
 {
-    struct jail *jail = config->begun ? config->begun : new_jail();
-    jail->plan = config->plan;
-    jail->store = xstrdup(config->store);
+    struct jail *jail = xmalloc(sizeof(*jail));
+    *jail =
+        (struct jail){.plan = config->plan, .store = xstrdup(config->store), .init = LAUNCH_NONE};
     if (start(jail, config, err) < 0) {
-        jail->failed = true;
         jail_stop(jail);
         return -1;
     }
@@ -120,30 +100,24 @@ int jail_start(const struct jail_config *config, struct jail **out, struct error
     return 0;
 }
 
-int jail_await_start(struct jail *jail, struct error *err)
+static int ask(struct jail *jail, enum channel_type type, struct error *err)
 {
-    session_tidy(jail, false);
-    return jail->is_starting ? session_take_status(jail, err) : 0;
-}
-
-static int ask(struct jail *jail, enum channel_type type, const struct buf *body, struct error *err)
-{
-    return session_send(jail, type, body, NULL, 0, err) < 0 ? -1 : session_await(jail, NULL, err);
+    return session_send(jail, type, NULL, NULL, 0, err) < 0 ? -1 : session_await(jail, NULL, err);
 }
 
 int jail_count_processes(struct jail *jail, struct error *err)
 {
-    return ask(jail, CHANNEL_COUNT, NULL, err);
+    return ask(jail, CHANNEL_COUNT, err);
 }
 
 int jail_end_processes(struct jail *jail, struct error *err)
 {
-    return ask(jail, CHANNEL_END, NULL, err);
+    return ask(jail, CHANNEL_END, err);
 }
 
 int jail_unmount_volumes(struct jail *jail, struct error *err)
 {
-    if (ask(jail, CHANNEL_UNMOUNT, NULL, err) < 0)
+    if (ask(jail, CHANNEL_UNMOUNT, err) < 0)
         return -1;
     limits_set_layers(jail->limits, NULL);
     return 0;
@@ -152,11 +126,7 @@ int jail_unmount_volumes(struct jail *jail, struct error *err)
 int jail_mount_volumes(struct jail *jail, const struct jail_stack *stacks, struct error *err)
 {
     AUTO_BUF body = {0};
-    setup_put_stacks(&body, stacks, jail->plan->volume_count);
-    if (clear_work_folders(jail, stacks, err) < 0 || ask(jail, CHANNEL_MOUNT, &body, err) < 0)
-        return -1;
-    tell_limits_of_layers(jail, stacks);
-    return 0;
+    return ask_to_mount(jail, CHANNEL_MOUNT, &body, NULL, 0, stacks, err);
 }
 
 const char *jail_cgroup(const struct jail *jail)
@@ -227,12 +197,10 @@ void jail_stop(struct jail *jail)
         return;
     if (!jail->failed)
         jail_halt(jail);
-    session_tidy(jail, true);
     launch_end(&jail->init);
     limits_close(jail->limits);
     filter_free(&jail->filter);
     table_free(&jail->refusals);
-    strv_free(&jail->spent);
     free(jail->store);
     free(jail);
 }

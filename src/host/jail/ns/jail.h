@@ -4,45 +4,18 @@
 #pragma once
 
 #include "common/wire/plan.h"
+#include "host/jail/io/command.h"
 #include "host/policy/policy.h"
 
 struct jail;
 
 struct jail_config {
-    struct jail *begun;          /* from jail_begin(), or NULL; jail_start() takes it over */
     const struct policy *policy; /* this and the plan must outlive the jail */
     const struct jail_plan *plan;
     const char *store;               /* the absolute folder that holds the layers */
     const struct jail_stack *stacks; /* one for each of the plan's volumes */
     const char *cache_dir;           /* for the compiled filter; made when needed */
     int lock_fd;                     /* kept open until no process of the jail is left, or -1 */
-};
-
-enum jail_io {
-    /* Input from `input`, output to the callback. There is no terminal. */
-    JAIL_IO_CAPTURE,
-    /* cordon's own standard streams, through a private pty where they are a terminal. Signals sent
-     * to cordon go on to the command. */
-    JAIL_IO_FOREGROUND,
-};
-
-struct jail_command {
-    const char *const *argv; /* argv[0] is looked up in the jail's PATH */
-    const char *const *env;  /* NAME=VALUE on top of the plan's, or NULL */
-    const char *cwd;         /* NULL: the plan's */
-    enum jail_io io;
-    const struct buf *input; /* NULL: /dev/null */
-    bool merge_errors;       /* stderr shares stdout's pipe, so their order is kept */
-    bool interactive;        /* a shell, which gets each key as it is typed from the start */
-    bool log_refused;        /* remark on each kind of system call that the filter refuses */
-    /* `stream` is 1 or 2. NULL drops the output. */
-    void (*output)(void *context, int stream, const char *bytes, size_t len);
-    /* If set, called about every `tick_ms` while the command runs; false cancels the command. */
-    bool (*tick)(void *context);
-    int64_t tick_ms;
-    void *context;
-    int64_t timeout_ms; /* 0: none */
-    int cancel_fd;      /* if above 0, the command is cancelled once this is readable */
 };
 
 enum jail_end {
@@ -61,17 +34,8 @@ struct jail_result {
     bool overflow; /* jail_tells_of_overflow() held for a piece of its output */
 };
 
-/* Whether a command's output has the English text of EOVERFLOW. */
-bool jail_tells_of_overflow(const char *output, size_t len);
-
-/* Optional: makes the namespaces and lets init load while the caller goes on. It does what it can,
- * which may be more once there is a policy, and leaves any failure for jail_start() to tell of.
- * `*jail` starts as NULL, and is only for this, jail_start() and jail_stop(). */
-void jail_begin(struct jail **jail, const struct policy *policy);
-/* Only orders the mounts. If they fail, the next call that needs the jail does. */
-int jail_start(const struct jail_config *config, struct jail **out, struct error *err);
 /* Returns once every mount is in place. */
-int jail_await_start(struct jail *jail, struct error *err);
+int jail_start(const struct jail_config *config, struct jail **out, struct error *err);
 
 /* Runs a command until its first process ends, without waiting for children that it left behind. A
  * timeout or a cancellation kills all its descendants and no other command's. Returns -1 only when

@@ -1,6 +1,5 @@
 #include "host/jail/ns/launch.h"
 
-#include "common/base/cpu.h"
 #include "common/base/fd.h"
 #include "common/base/install.h"
 #include "common/base/mounts.h"
@@ -16,7 +15,6 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -24,8 +22,9 @@
 
 enum { CHILD_STACK = 64 << 10 };
 
-/* Init makes the network namespace beside its mounts, and each command its cgroup namespace. */
-#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
+/* Each command makes its own cgroup namespace. */
+#define NAMESPACES                                                                                 \
+    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
 
 /* What init needs to mount, to bring up loopback, to look into commands and to limit them. */
 static const int init_capabilities[] = {
@@ -119,13 +118,19 @@ static int run_child(void *argument)
     return EXIT_CORDON_FAILED;
 }
 
-static ino_t own_users(void)
+/* The pipe ends unused if the exec succeeds. */
+static int await_exec(int report, enum diagnose_step *step, struct error *err)
 {
-    struct stat st;
-    return stat("/proc/self/ns/user", &st) == 0 ? st.st_ino : 0;
+    struct failure failure;
+    if (TEMP_FAILURE_RETRY(read(report, &failure, sizeof(failure))) != sizeof(failure) ||
+        failure.step >= ARRAY_LEN(steps))
+        return 0;
+    *step = steps[failure.step].step;
+    errno = failure.code;
+    return error_sys(err, "%s", steps[failure.step].failure);
 }
 
-int launch_begin(struct launch *out, enum diagnose_step *step, struct error *err)
+int launch_start(struct launch *out, enum diagnose_step *step, struct error *err)
 {
     *step = DIAGNOSE_OTHER;
     AUTO_FREE char *program = install_program(INIT_PROGRAM);
@@ -151,7 +156,6 @@ int launch_begin(struct launch *out, enum diagnose_step *step, struct error *err
     char *no_env[] = {NULL};
     struct child child = {program,       geteuid(),   getegid(), env.len ? env.items : no_env,
                           their_channel, their_report};
-    bool spreads = cpu_has_idle();
     /* Starting in the middle suits a stack that grows either way. */
     _Alignas(64) char stack[CHILD_STACK];
     pid_t pid = clone(run_child, stack + CHILD_STACK / 2, NAMESPACES | SIGCHLD, &child);
@@ -159,27 +163,9 @@ int launch_begin(struct launch *out, enum diagnose_step *step, struct error *err
         *step = DIAGNOSE_NAMESPACES;
         return error_sys(err, "cannot make the jail's namespaces");
     }
-    if (spreads)
-        cpu_move_child(pid);
-    *out = (struct launch){pid, fd_take(&channel), fd_take(&report), own_users(), spreads};
-    return 0;
-}
-
-int launch_finish(struct launch *launch, enum diagnose_step *step, struct error *err)
-{
-    AUTO_FD report = fd_take(&launch->report);
-    struct failure failure;
-    if (TEMP_FAILURE_RETRY(read(report, &failure, sizeof(failure))) != sizeof(failure) ||
-        failure.step >= ARRAY_LEN(steps))
-        return 0;
-    *step = steps[failure.step].step;
-    errno = failure.code;
-    return error_sys(err, "%s", steps[failure.step].failure);
-}
-
-bool launch_is_out_of_reach(const struct launch *launch)
-{
-    return launch->pid && launch->outer_users != own_users();
+    fd_close(&their_report);
+    *out = (struct launch){pid, fd_take(&channel)};
+    return await_exec(report, step, err);
 }
 
 void launch_end(struct launch *launch)
@@ -189,6 +175,5 @@ void launch_end(struct launch *launch)
         process_wait(launch->pid);
     }
     fd_close(&launch->channel);
-    fd_close(&launch->report);
     *launch = LAUNCH_NONE;
 }

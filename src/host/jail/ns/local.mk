@@ -2,5 +2,4 @@ libhost_a_SOURCES += \
 	%D%/command.c \
 	%D%/jail.c %D%/jail.h \
 	%D%/launch.c %D%/launch.h \
-	%D%/session.c %D%/session.h \
-	%D%/work.c %D%/work.h
+	%D%/session.c %D%/session.h

@@ -2,11 +2,9 @@
 
 #include "common/base/clock.h"
 #include "common/base/remark.h"
-#include "host/jail/ns/work.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <poll.h>
 #include <signal.h>
 #include <string.h>
 
@@ -26,13 +24,6 @@ int session_fail(struct jail *jail, int code, struct error *err)
     return error_code(err, code, "cannot talk to the jail: %s", strerror(code));
 }
 
-void session_tidy(struct jail *jail, bool all)
-{
-    struct pollfd channel = {.fd = jail->init.channel, .events = POLLIN};
-    while (jail->spent.len && (all || poll(&channel, 1, 0) == 0))
-        work_remove_next(&jail->spent);
-}
-
 int session_send(struct jail *jail, enum channel_type type, const struct buf *body, const int *fds,
                  size_t fd_count, struct error *err)
 {
@@ -41,11 +32,7 @@ int session_send(struct jail *jail, enum channel_type type, const struct buf *bo
     int64_t deadline = clock_deadline(SESSION_TIMEOUT_MS);
     if (channel_send(jail->init.channel, type, body, fds, fd_count, deadline) == 0)
         return 0;
-    int code = errno;
-    /* An init that could not build the jail has said why, and gone. */
-    if (code == EPIPE && jail->is_starting && session_take_status(jail, err) < 0)
-        return -1;
-    return session_fail(jail, code, err);
+    return session_fail(jail, errno, err);
 }
 
 int session_send_numbers(struct jail *jail, enum channel_type type, const uint64_t *numbers,
@@ -86,14 +73,7 @@ static int take_failure(struct jail *jail, struct channel_message *message, stru
 static int take_status(struct jail *jail, struct channel_message *message, struct error *err)
 {
     struct session_status *status = &jail->status;
-    if (jail->is_starting) {
-        jail->is_starting = false;
-        jail->failed = message->type == CHANNEL_FAILED;
-        if (jail->failed)
-            return take_failure(jail, message, err);
-        channel_get_number(message, 0);
-        message->broken |= message->type != CHANNEL_DONE;
-    } else if (message->type == CHANNEL_EXITED && status->running) {
+    if (message->type == CHANNEL_EXITED && status->running) {
         status->running = false;
         status->status = (int)channel_get_number(message, MAX_WAIT_STATUS);
         status->others = channel_get_number(message, 1);
@@ -127,14 +107,13 @@ int session_take_status(struct jail *jail, struct error *err)
 int session_await(struct jail *jail, int *fd, struct error *err)
 {
     int64_t deadline = clock_deadline(SESSION_TIMEOUT_MS);
-    session_tidy(jail, false);
     AUTO_MESSAGE message = {0};
     for (;;) {
         if (receive(jail, deadline, &message, err) < 0)
             return -1;
-        if (message.type == CHANNEL_FAILED && !jail->is_starting)
+        if (message.type == CHANNEL_FAILED)
             return take_failure(jail, &message, err);
-        if (message.type == CHANNEL_DONE && !jail->is_starting)
+        if (message.type == CHANNEL_DONE)
             break;
         if (take_status(jail, &message, err) < 0)
             return -1;

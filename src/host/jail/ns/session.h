@@ -24,11 +24,9 @@ struct jail {
     struct filter filter;
     struct limits *limits;
     struct launch init;
-    bool is_starting; /* the answer to CHANNEL_SETUP is still to come */
     bool failed;
     struct session_status status;
     int64_t elapsed_ms;    /* of the last command */
-    struct strv spent;     /* see work.h */
     struct table refusals; /* those that have been remarked on */
 };
 
@@ -42,11 +40,9 @@ int session_send_numbers(struct jail *jail, enum channel_type type, const uint64
                          size_t count, struct error *err);
 /* Waits for the answer to a request and returns its number. `fd` is NULL unless one is due. */
 int session_await(struct jail *jail, int *fd, struct error *err);
-/* Takes one message that init sent unasked, or its answer to the set-up. */
+/* Takes one message that init sent unasked. */
 int session_take_status(struct jail *jail, struct error *err);
 /* Returns a descriptor from init. */
 int session_open(struct jail *jail, enum channel_handle handle, struct error *err);
-/* Removes spent work folders until init has something to say, or else `all` of them. */
-void session_tidy(struct jail *jail, bool all);
 /* Kills the jail, and returns -1 with an error that gives `code` as the cause. */
 int session_fail(struct jail *jail, int code, struct error *err);

@@ -180,10 +180,7 @@ int filter_compile(struct filter_profile *profile, struct buf *program, struct e
         qsort(profile->rules, profile->rule_count, sizeof(*profile->rules), compare_rules);
     if (find_runs(profile, &runs, err) < 0)
         return -1;
-    AUTO_BUF search = {0};
-    filter_emit(&search, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
-    add_search(runs.items, runs.count, &search);
-    filter_share_returns(&search);
-    buf_add(program, search.data, search.len);
+    filter_emit(program, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
+    add_search(runs.items, runs.count, program);
     return 0;
 }

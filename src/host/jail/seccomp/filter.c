@@ -14,7 +14,7 @@ enum {
     /* The rest of the kernel's allowance is for the fixed refusals and the listener's part. */
     MAX_PROFILE_STEPS = BPF_MAXINSNS - 96,
     /* Raise it with any change to what a profile compiles to. */
-    COMPILER_VERSION = 3,
+    COMPILER_VERSION = 4,
 };
 
 static int compile_text(struct buf *text, const char *kernel, struct buf *program,
