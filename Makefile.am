@@ -5,7 +5,8 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src \
 	-DCORDON_BINDIR='"$(bindir)"' -DCORDON_LIBEXECDIR='"$(pkglibexecdir)"' \
 	-DCORDON_LIBDIR='"$(pkglibdir)"' -DCORDON_DATADIR='"$(pkgdatadir)"' \
 	$(CAP_CFLAGS) $(SECCOMP_CFLAGS) $(CJSON_CFLAGS) $(CURL_CFLAGS) $(PCRE2_CFLAGS) \
-	$(GIT2_CFLAGS) $(ZLIB_CFLAGS) $(SYSTEMD_CFLAGS) $(TREE_SITTER_CFLAGS) $(CMOCKA_CFLAGS)
+	$(EXPAT_CFLAGS) $(MD_CFLAGS) $(GIT2_CFLAGS) $(ZLIB_CFLAGS) $(SYSTEMD_CFLAGS) \
+	$(TREE_SITTER_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 $(WARNINGS)
 # Binding every symbol at once is quicker than one by one, and is not done again after each fork.
 AM_LDFLAGS = -Wl,--as-needed -Wl,-z,now
@@ -22,7 +23,7 @@ libagent_a_SOURCES =
 libproxy_a_SOURCES =
 libtool_a_SOURCES =
 COMMON_LIBS = libcommon.a $(CJSON_LIBS) -lunistring
-HOST_LIBS = libhost.a $(COMMON_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS)
+HOST_LIBS = libhost.a $(COMMON_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS) $(MD_LIBS)
 
 bin_PROGRAMS = cordon
 cordon_SOURCES =
@@ -38,7 +39,7 @@ cordon_net_LDADD = libproxy.a $(COMMON_LIBS) $(CURL_LIBS)
 cordon_init_SOURCES =
 cordon_init_LDADD = libcommon.a $(CAP_LIBS)
 cordon_tool_SOURCES = src/tool/main.c
-cordon_tool_LDADD = libtool.a $(COMMON_LIBS) $(PCRE2_LIBS) $(TREE_SITTER_LIBS) -lm
+cordon_tool_LDADD = libtool.a $(COMMON_LIBS) $(PCRE2_LIBS) $(EXPAT_LIBS) $(TREE_SITTER_LIBS) -lm
 
 nobase_dist_pkgdata_DATA =
 dist_man_MANS =

@@ -20,6 +20,8 @@ PKG_CHECK_MODULES([CJSON], [libcjson >= 1.7.13])
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.68])
 PKG_CHECK_MODULES([PCRE2], [libpcre2-8])
 PKG_CHECK_MODULES([GIT2], [libgit2 >= 1.1])
+PKG_CHECK_MODULES([EXPAT], [expat])
+PKG_CHECK_MODULES([MD], [libmd])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 AC_CHECK_LIB([unistring], [u8_check], [:], [AC_MSG_ERROR([libunistring is needed])])
 
