@@ -2,8 +2,7 @@
  *
  *   cordon-tool TOOL     reads the tool's JSON arguments on stdin and prints its answer;
  *                        status 1 is an error for the model to read
- *   cordon-tool map      reads a query on stdin and prints what `cordon map` does
- *   cordon-tool parsers  prints which parsers work, as JSON
+ *   cordon-tool ACTION   does a job for cordon itself, from stdin to stdout
  */
 #include "common/base/fd.h"
 #include "common/base/install.h"
@@ -25,12 +24,19 @@ static const struct files_tool *const tools[] = {
     &files_grep_tool, &files_list_tool,  &index_symbol_tool, &index_map_tool,
 };
 
+static const struct action {
+    const char *name;
+    int (*run)(const struct files_context *context, const struct buf *input, struct buf *out,
+               struct error *err);
+} actions[] = {
+    {"map", index_map}, {"functions", index_functions}, {"parsers", index_report_parsers}};
+
 static const char usage[] = "cordon-tool [--root DIR] [--max-bytes N] [--tokens N] [--cache DIR]\n"
-                            "    [--grammars DIR] [--json] [--explain] [--quiet] TOOL|map|parsers";
+                            "    [--grammars DIR] [--json] [--explain] [--quiet] TOOL|ACTION";
 
 struct options {
-    const char *action;
-    const struct files_tool *tool; /* if the action is one */
+    const struct files_tool *tool; /* one of these two is set */
+    const struct action *action;
     const char *root, *cache, *grammars;
     int64_t max_bytes;
     int64_t tokens;
@@ -83,12 +89,14 @@ static int parse_options(int argc, char **argv, struct options *out, struct erro
             return -1;
     if (optind + 1 != argc)
         return error_usage(err, "name one tool");
-    out->action = argv[optind];
     for (size_t i = 0; i < ARRAY_LEN(tools); i++)
-        if (streq(tools[i]->name, out->action))
+        if (streq(tools[i]->name, argv[optind]))
             out->tool = tools[i];
-    if (!out->tool && !streq(out->action, "map") && !streq(out->action, "parsers"))
-        return error_usage(err, "there is no tool \"%s\"", out->action);
+    for (size_t i = 0; i < ARRAY_LEN(actions); i++)
+        if (streq(actions[i].name, argv[optind]))
+            out->action = &actions[i];
+    if (!out->tool && !out->action)
+        return error_usage(err, "there is no tool \"%s\"", argv[optind]);
     return 0;
 }
 
@@ -109,12 +117,6 @@ static char *enclosing_work_tree(const char *cwd)
 static int answer(const struct options *options, struct index_settings *settings, struct buf *out,
                   struct error *err)
 {
-    if (streq(options->action, "parsers")) {
-        AUTO_JSON *report = index_parsers_report(settings->parsers);
-        json_print(out, report);
-        buf_add_char(out, '\n');
-        return 0;
-    }
     AUTO_FREE char *cwd = getcwd(NULL, 0);
     if (!cwd)
         return error_sys(err, "cannot find the current folder");
@@ -131,7 +133,7 @@ static int answer(const struct options *options, struct index_settings *settings
         .data = settings,
     };
     return options->tool ? files_call(options->tool, &context, &input, out) < 0
-                         : index_map(&context, &input, options->form, out, err);
+                         : options->action->run(&context, &input, out, err);
 }
 
 static int run(const struct options *options, bool jailed, struct error *err)
@@ -147,8 +149,8 @@ static int run(const struct options *options, bool jailed, struct error *err)
     if (jailed)
         index_cache_tidy(SANDBOX_TOOL_CACHE);
     AUTO_BUF out = {0};
-    int status = answer(options, &(struct index_settings){parsers, cache, (size_t)options->tokens},
-                        &out, err);
+    struct index_settings settings = {parsers, cache, (size_t)options->tokens, options->form};
+    int status = answer(options, &settings, &out, err);
     if (status >= 0 && fd_write_all(STDOUT_FILENO, out.data, out.len) < 0)
         return error_sys(err, "cannot write the answer");
     return status;

@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 
 /* Goes up with any change to what a record holds or to how it is worked out. */
-enum { RECORD_VERSION = 3 };
+enum { RECORD_VERSION = 4 };
 
 /* The most that an honest cache holds, stale blocks included. A larger one is not read. */
 enum { CACHE_BASE = 16 << 20, CACHE_PER_FILE = 256, CACHE_PER_BYTE = 4 };

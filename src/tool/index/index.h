@@ -6,11 +6,14 @@
 #include "tool/index/parsers.h"
 #include "tool/index/record.h"
 
+enum index_map_form { INDEX_MAP_TEXT, INDEX_MAP_JSON, INDEX_MAP_EXPLAINED };
+
 /* What the index's tools find in the `data` of their context. */
 struct index_settings {
     struct index_parsers *parsers;
     const char *cache; /* a folder, or NULL */
-    size_t tokens;     /* for a map */
+    size_t tokens;     /* these two are for a map */
+    enum index_map_form form;
 };
 
 struct index_file {

@@ -2,6 +2,7 @@ libtool_a_SOURCES += \
 	%D%/cache.c %D%/cache.h \
 	%D%/clues.c %D%/clues.h \
 	%D%/ctags.c %D%/ctags.h \
+	%D%/functions.c \
 	%D%/graph.c %D%/graph.h \
 	%D%/index.c %D%/index.h \
 	%D%/isolate.c %D%/isolate.h \

@@ -25,27 +25,25 @@ static void add_files(cJSON *report, const struct index_ranking *ranking, bool e
     }
 }
 
-int index_map(const struct files_context *context, const struct buf *query,
-              enum index_map_form form, struct buf *out, struct error *err)
+int index_map(const struct files_context *context, const struct buf *query, struct buf *out,
+              struct error *err)
 {
     const struct index_settings *settings = context->data;
-    AUTO_BUF stop_words = {0};
-    if (index_read_query_file(settings->parsers, "stop-words.txt", &stop_words, err) < 0)
-        return -1;
     if (query->len > INDEX_QUERY_MAX)
         remark("only the first %d KiB of the query count", INDEX_QUERY_MAX >> 10);
     AUTO_INDEX index = {0};
     AUTO_RANKING ranking = {0};
     AUTO_BUF text = {0};
     index_build(context->root, settings, &index);
-    index_rank(&index, query, &stop_words, &ranking);
+    if (index_rank(&index, settings, query, &ranking, err) < 0)
+        return -1;
     size_t tokens = index_skeleton(context, &ranking, settings->tokens, &text);
-    if (form == INDEX_MAP_TEXT) {
+    if (settings->form == INDEX_MAP_TEXT) {
         text_add_printable(out, buf_str(&text), text.len);
         return 0;
     }
     AUTO_JSON *report = cJSON_CreateObject();
-    add_files(report, &ranking, form == INDEX_MAP_EXPLAINED);
+    add_files(report, &ranking, settings->form == INDEX_MAP_EXPLAINED);
     json_add_string(report, "map", buf_str(&text));
     json_add_int(report, "tokens", (int64_t)tokens);
     json_print(out, report);
@@ -59,7 +57,7 @@ static int repo_map(const struct files_context *context, const cJSON *args, stru
     const char *text = json_get_string(args, "query");
     AUTO_BUF query = {0};
     buf_add_str(&query, text ? text : "");
-    if (index_map(context, &query, INDEX_MAP_TEXT, answer, err) < 0)
+    if (index_map(context, &query, answer, err) < 0)
         return -1;
     if (!answer->len)
         buf_add_str(answer, "There are no source files to show.\n");

@@ -6,6 +6,7 @@
 #include "common/base/remark.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "tool/index/tools.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -222,9 +223,12 @@ static bool is_universal_ctags(const char *program)
     return program && process_run(&call, NULL) == 0 && strstr(buf_str(&output), "Universal Ctags");
 }
 
-cJSON *index_parsers_report(struct index_parsers *parsers)
+int index_report_parsers(const struct files_context *context, const struct buf *input,
+                         struct buf *out, struct error *err)
 {
-    cJSON *report = cJSON_CreateObject();
+    (void)input, (void)err;
+    struct index_parsers *parsers = ((const struct index_settings *)context->data)->parsers;
+    AUTO_JSON *report = cJSON_CreateObject();
     json_add_bool(report, "tree_sitter", have_tree_sitter);
     cJSON *working = json_add(report, "grammars", cJSON_CreateArray());
     cJSON *missing = json_add(report, "missing", cJSON_CreateArray());
@@ -232,5 +236,7 @@ cJSON *index_parsers_report(struct index_parsers *parsers)
         json_add_string(index_grammar(parsers, &index_languages[i]) ? working : missing, NULL,
                         index_languages[i].name);
     json_add_string(report, "ctags", is_universal_ctags(parsers->ctags) ? parsers->ctags : NULL);
-    return report;
+    json_print(out, report);
+    buf_add_char(out, '\n');
+    return 0;
 }

@@ -23,5 +23,3 @@ int index_read_query_file(const struct index_parsers *parsers, const char *name,
 
 /* Changes when a query, a grammar or ctags comes, goes or changes. It loads nothing. */
 uint64_t index_parsers_fingerprint(const struct index_parsers *parsers);
-/* What works, for `cordon doctor`. */
-cJSON *index_parsers_report(struct index_parsers *parsers);

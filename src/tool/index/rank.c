@@ -8,6 +8,8 @@ enum { FILES_READ_AGAIN = 50 };
 
 /* A query's walk stays near its seeds; without a query it roams, to find what is central. */
 static const double query_damping = 0.5, overview_damping = 0.85;
+/* How much faster the room that a file gets falls than its rank grows. */
+static const double steepness = 1.3;
 /* One shared phrase may be chance, however few other files have it. */
 static const double phrases_for_half = 5;
 
@@ -76,16 +78,19 @@ static void sort_first(struct index_ranking *ranking, size_t count)
     qsort(ranking->files, count, sizeof(*ranking->files), compare_ranked);
 }
 
-void index_rank(const struct index *index, const struct buf *query, const struct buf *stop_words,
-                struct index_ranking *out)
+int index_rank(const struct index *index, const struct index_settings *settings,
+               const struct buf *query, struct index_ranking *out, struct error *err)
 {
+    AUTO_BUF stop_words = {0};
+    if (index_read_query_file(settings->parsers, "stop-words.txt", &stop_words, err) < 0)
+        return -1;
     out->count = index->count;
     out->files = xcalloc(index->count + 1, sizeof(*out->files));
     for (size_t i = 0; i < index->count; i++) {
         const struct index_file *file = out->files[i].file = &index->files[i];
         out->files[i].signals[INDEX_BY_ROLE] = file->role == INDEX_SOURCE;
     }
-    index_clues_parse(query, stop_words, &out->clues);
+    index_clues_parse(query, &stop_words, &out->clues);
     index_graph_build(index, &out->graph);
     index_signal_text(out);
     index_signal_file_names(out);
@@ -98,7 +103,7 @@ void index_rank(const struct index *index, const struct buf *query, const struct
     scale_to_best(out, INDEX_BY_TEST);
     sort_first(out, out->count);
     if (!out->clues.terms.count)
-        return;
+        return 0;
 
     size_t best = out->count < FILES_READ_AGAIN ? out->count : FILES_READ_AGAIN;
     index_signal_passages(out, best);
@@ -109,6 +114,7 @@ void index_rank(const struct index *index, const struct buf *query, const struct
         *phrases /= *phrases + phrases_for_half;
     }
     sort_first(out, best);
+    return 0;
 }
 
 void index_ranking_free(struct index_ranking *ranking)
@@ -134,4 +140,46 @@ double index_symbol_score(const struct index_ranking *ranking, const struct inde
     if (clue && clue->as_code)
         score = (1 + score) * (1 + 2 / sqrt(definers));
     return (score + flow) * (symbol->kind >= INDEX_CONSTANT && !clue ? 0.5 : 1);
+}
+
+double index_lateness(size_t file_rank, double place)
+{
+    return pow((double)file_rank + 2, steepness) * (place + 2);
+}
+
+static int compare_choices(const void *left, const void *right)
+{
+    const struct index_choice *a = left, *b = right;
+    if (a->lateness != b->lateness)
+        return a->lateness < b->lateness ? -1 : 1;
+    if (a->file != b->file)
+        return a->file < b->file ? -1 : 1;
+    return a->symbol < b->symbol ? -1 : 1;
+}
+
+struct index_choice *index_best_symbols(const struct index_ranking *ranking,
+                                        enum index_kind last_kind, size_t *count)
+{
+    struct index_choice *all = NULL;
+    size_t found = 0;
+    /* Once so many files have offered their best, no later file can get in. */
+    for (size_t rank = 0, offers = 0; rank < ranking->count && offers < *count; rank++) {
+        const struct index_ranked *ranked = &ranking->files[rank];
+        const struct index_record *record = &ranked->file->record;
+        size_t first = found;
+        for (uint32_t i = 0; i < record->symbol_count; i++)
+            if (record->symbols[i].kind <= last_kind)
+                *PUSH(all, found) = (struct index_choice){ranked->file, &record->symbols[i],
+                                                          -index_symbol_score(ranking, ranked, i)};
+        if (found == first)
+            continue;
+        offers++;
+        qsort(all + first, found - first, sizeof(*all), compare_choices);
+        for (size_t i = first; i < found; i++)
+            all[i].lateness = index_lateness(rank, (double)(i - first));
+    }
+    if (found)
+        qsort(all, found, sizeof(*all), compare_choices);
+    *count = found < *count ? found : *count;
+    return all;
 }

@@ -45,12 +45,14 @@ static void add_symbol(struct builder *builder, const struct index_definition *d
 {
     struct buf *strings = &builder->strings;
     const char *last = builder->text->data + definition->end - 1;
+    const char *body = builder->text->data + definition->body;
     bool constant = definition->kind == INDEX_VARIABLE && !index_has_small_letter(definition->name);
     struct index_symbol symbol = {
         .name = end_string(strings),
         .hash = index_name_hash(definition->name.text, definition->name.len),
         .line = (uint32_t)files_lines_index(&builder->lines, definition->name.text) + 1,
         .last_line = (uint32_t)files_lines_index(&builder->lines, last) + 1,
+        .body_line = (uint32_t)files_lines_index(&builder->lines, body < last ? body : last) + 1,
         .parent = parent,
         .kind = constant ? INDEX_CONSTANT : definition->kind,
     };

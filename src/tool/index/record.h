@@ -11,7 +11,8 @@ struct index_symbol {
     uint32_t name, signature, doc; /* offsets in `strings` */
     uint32_t hash;                 /* of the name */
     uint32_t line, last_line;
-    uint32_t parent; /* 1 + the index of the symbol that holds it, or 0 */
+    uint32_t body_line; /* where the signature ends */
+    uint32_t parent;    /* 1 + the index of the symbol that holds it, or 0 */
     uint32_t kind;
 };
 

@@ -3,7 +3,6 @@
 #include "common/base/text.h"
 
 #include <ctype.h>
-#include <math.h>
 #include <string.h>
 
 enum {
@@ -15,9 +14,6 @@ enum {
     CAPITALS_PER_TOKEN = 2,
     BYTES_PER_TOKEN = 4,
 };
-
-/* How much faster the room that a file gets falls than its rank grows. */
-static const double steepness = 1.3;
 
 /* The lines of a file are numbered: these two, then its symbols. */
 enum { HEADING, IMPORTS, FIRST_SYMBOL };
@@ -154,10 +150,10 @@ static void add_candidates(const struct index_ranking *ranking, uint32_t rank,
 {
     const struct index_ranked *ranked = &ranking->files[rank];
     const struct index_record *record = &ranked->file->record;
-    double lateness = pow(rank + 2, steepness);
-    *PUSH(*all, *count) = (struct candidate){lateness, rank, HEADING};
+    *PUSH(*all, *count) = (struct candidate){index_lateness(rank, -1), rank, HEADING};
     if (*record->strings)
-        *PUSH(*all, *count) = (struct candidate){lateness * (IMPORTS_PLACE + 1.5), rank, IMPORTS};
+        *PUSH(*all, *count) =
+            (struct candidate){index_lateness(rank, IMPORTS_PLACE - 0.5), rank, IMPORTS};
     size_t first = *count;
     for (uint32_t i = 0; i < record->symbol_count; i++)
         if (is_listed(ranking, &record->symbols[i]) && !repeats(record, i))
@@ -165,7 +161,7 @@ static void add_candidates(const struct index_ranking *ranking, uint32_t rank,
                 (struct candidate){-index_symbol_score(ranking, ranked, i), rank, FIRST_SYMBOL + i};
     qsort(*all + first, *count - first, sizeof(**all), compare_candidates);
     for (size_t i = first; i < *count; i++)
-        (*all)[i].lateness = lateness * (double)(i - first + 2);
+        (*all)[i].lateness = index_lateness(rank, (double)(i - first));
 }
 
 size_t index_skeleton(const struct files_context *context, const struct index_ranking *ranking,

@@ -266,7 +266,64 @@ bool index_tree_faults(struct index_parsers *parsers, const struct index_languag
     return true;
 }
 
+static bool is_of_type(TSNode node, const char *types)
+{
+    const char *type = ts_node_is_null(node) ? "" : ts_node_type(node);
+    return index_is_listed(types, type, strlen(type));
+}
+
+static bool follows_attribute(TSNode node)
+{
+    do
+        node = ts_node_prev_named_sibling(node);
+    while (!ts_node_is_null(node) && ts_node_is_extra(node));
+    return is_of_type(node, " attribute_item ");
+}
+
+static bool starts_statement(const struct buf *text, TSNode node)
+{
+    static const char blocks[] = " block compound_statement statement_block statement_list "
+                                 "constructor_body case_statement switch_case switch_default "
+                                 "switch_block_statement_group expression_case default_case ";
+    static const char bound[] = " case_statement case_clause switch_label label "
+                                "explicit_constructor_invocation inner_attribute_item ";
+    bool docstring = is_of_type(node, " expression_statement ") &&
+                     is_of_type(ts_node_named_child(node, 0), " string ");
+    return ts_node_is_named(node) && !ts_node_is_extra(node) && indentation_of(text, node).text &&
+           is_of_type(ts_node_parent(node), blocks) && !is_of_type(node, bound) && !docstring &&
+           !follows_attribute(node);
+}
+
+bool index_tree_statements(struct index_parsers *parsers, const struct index_language *language,
+                           const struct buf *text, struct buf *lines)
+{
+    TSTree *tree = parse(parsers, language, text);
+    if (!tree)
+        return false;
+    TSTreeCursor cursor = ts_tree_cursor_new(ts_tree_root_node(tree));
+    for (bool more = true; more;) {
+        TSNode node = ts_tree_cursor_current_node(&cursor);
+        uint32_t line = ts_node_start_point(node).row + 1;
+        if (!is_of_type(node, " statement_list ") && starts_statement(text, node))
+            buf_add(lines, &line, sizeof(line));
+        if (ts_tree_cursor_goto_first_child(&cursor))
+            continue;
+        while (more && !ts_tree_cursor_goto_next_sibling(&cursor))
+            more = ts_tree_cursor_goto_parent(&cursor);
+    }
+    ts_tree_cursor_delete(&cursor);
+    ts_tree_delete(tree);
+    return true;
+}
+
 #else
+
+bool index_tree_statements(struct index_parsers *parsers, const struct index_language *language,
+                           const struct buf *text, struct buf *lines)
+{
+    (void)parsers, (void)language, (void)text, (void)lines;
+    return false;
+}
 
 bool index_tree_outline(struct index_parsers *parsers, const struct index_language *language,
                         const struct buf *text, struct index_outline *out)

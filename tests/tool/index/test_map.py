@@ -183,7 +183,7 @@ def cache_entry(key, block):
 
 
 def forged_record(parents=(0,), text=b"forged", terms=0):
-    symbols = b"".join(struct.pack("8I", 1, 1, 0, 7, 1, 1, parent, 0) for parent in parents)
+    symbols = b"".join(struct.pack("9I", 1, 1, 0, 7, 1, 1, 1, parent, 0) for parent in parents)
     header = struct.pack("4I", len(parents), terms, 0, 0)
     return header + symbols + struct.pack("2I", 7, 1) * terms + b"\0" + text + b"\0"
 
@@ -255,6 +255,43 @@ def test_find_symbol(folder):
         run={"cwd": folder.root / "tests"},
     )
     assert "../app/store/view.py:1-2" in answer
+
+
+def test_functions_are_listed_by_path_name_and_query(folder):
+    go = "package a\n\nfunc Sum(\n\ta int,\n) int {\n\treturn a\n}\n"
+    folder.write({**PROJECT, "lib/sum.go": go, "lib/checksum.go": go})
+
+    def functions(**request):
+        answer = json.loads(call(folder, "functions", grammars(), **request))
+        return answer, [(item["path"], item["name"]) for item in answer]
+
+    assert functions(paths=["sum.go"])[0] == [
+        {"path": "lib/sum.go", "language": "go", "test": False, "name": "Sum", "parent": None}
+        | {"line": 3, "body_line": 5, "last_line": 7}
+    ]
+    assert functions(paths=["/srv/app/zones.py"])[1] == [("app/zones.py", "split_zone")]
+    named = functions(names=["Wallet", "draw"])[1]
+    assert named == [("app/money.py", "pay"), ("app/store/view.py", "draw")]
+    ranked, found = functions(query="parse_iso is broken", names=["parse_iso"])
+    assert (ranked[0]["rank"], ranked[0]["name"]) == (1, "parse_iso")
+    assert len(found) == len(set(found))
+
+
+@pytest.mark.parametrize(
+    "name, source",
+    [
+        ("a.py", 'def f(a):\n    "Doc."\n    # no\n    if a: #!\n        g( #!\n            a)\n'),
+        ("a.c", "void f(int a) {\n switch (a) { //!\n case 1:\n  g(); //!\n }\n}\n"),
+        ("a.go", "package a\nfunc f() {\n\tfor { //!\n\t\tg(); h() //!\n\t}\n}\n"),
+        ("a.js", "function f(a) {\n if (a) //!\n  g();\n return; //!\n}\n"),
+        ("a.rs", "fn f() -> i32 {\n #[cfg(x)] // !\n g();\n 1 // !\n}\n"),
+        ("A.java", "class A {\n A() {\n  super();\n  g(); //!\n }\n}\n"),
+    ],
+)
+def test_statements_are_the_lines_that_another_may_go_before(folder, name, source):
+    folder.write({name: source})
+    [found] = json.loads(call(folder, "functions", grammars(), paths=[name], statements=True))
+    assert found["statements"] == [i for i, x in enumerate(source.split("\n"), 1) if "!" in x]
 
 
 def test_the_command_follows_the_box(project):
