@@ -3,8 +3,8 @@
 #include "common/base/path.h"
 #include "common/git/diff.h"
 #include "fuzz.h"
-#include "host/box/fold.h"
 #include "host/box/journal.h"
+#include "host/box/layers/merged_index.h"
 
 /* Review goes by these: the order, and that no path can lead out or lacks its parent. */
 static void check_view(const struct box_view *view)
@@ -21,18 +21,18 @@ static void check_view(const struct box_view *view)
 
 static void read_indexes(const char *bytes, size_t len)
 {
-    AUTO_BOX_MERGED_INDEX fold = {0};
+    AUTO_BOX_MERGED_INDEX merged = {0};
     for (size_t at = 0; at < len;) {
         const char *end = memchr(bytes + at, '\f', len - at);
         size_t size = end ? (size_t)(end - bytes) - at : len - at;
         AUTO_BOX_INDEX index = {0};
         struct box_layer layer = BOX_LAYER_CLOSED;
         box_index_parse(bytes + at, size, 0, &index, NULL);
-        box_merged_index_add(&fold, &layer, &index);
+        box_merged_index_add(&merged, &layer, &index);
         at += size + 1;
     }
     AUTO_VIEW view = {0};
-    box_merged_index_finish(&fold, &view);
+    box_merged_index_finish(&merged, &view);
     check_view(&view);
 }
 
@@ -43,7 +43,7 @@ static void fuzz(const char *bytes, size_t len)
     AUTO_BOX_STATE state = {0};
     if (json_parse(bytes, len, 0, &line, NULL) == 0 && box_state_parse(line, &state, NULL) == 0)
         for (size_t i = 0; i < state.stack_count; i++)
-            assert(!strpbrk(state.stacks[i].key, "/.,:") && !strpbrk(state.top, "/.,:"));
+            assert(!strpbrk(state.stacks[i].key, "/.,:") && !strpbrk(state.upper, "/.,:"));
     AUTO_BUF rows = {0};
     buf_add(&rows, bytes, len);
     struct git_diff_row row;

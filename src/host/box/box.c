@@ -54,7 +54,7 @@ static int open_files(struct box *box, int lock_flags)
 static int write_first_line(struct box *box, const struct box_state *content, const char *origin,
                             struct error *err)
 {
-    AUTO_BOX_STATE next = {.top = fs_random_name(BOX_ID_DIGITS)};
+    AUTO_BOX_STATE next = {.upper = fs_random_name(BOX_ID_DIGITS)};
     if (content && content->stack_count) {
         box_state_take_content(&next, content);
         return box_record_snapshot(box, &next, &(struct box_step){"fork", origin, NULL}, NULL,
@@ -87,8 +87,6 @@ static int create(struct box *box, const char *name, const struct box_state *con
         fs_remove_tree(AT_FDCWD, box->folder, NULL);
     else if (name)
         set_name(box, name);
-    else
-        box_spare_take(box);
     box->is_throwaway = result == 0 && !name;
     box->last_at_birth = box->state.last;
     return result;
@@ -107,7 +105,7 @@ static int restart_journal(struct box *box, struct error *err)
     if (!box->is_owned && box_lock_owner(box, err) < 0)
         return -1;
     AUTO_JSON *facts = cJSON_CreateObject();
-    AUTO_BOX_STATE next = {.top = fs_random_name(BOX_ID_DIGITS), .torn = true};
+    AUTO_BOX_STATE next = {.upper = fs_random_name(BOX_ID_DIGITS), .torn = true};
     return box_record(box, facts, &next, false, err);
 }
 
@@ -183,7 +181,7 @@ int box_open(const struct workspace *workspace, const char *name, int flags, str
         return 0;
     }
     if (cause.code != ENOENT || flags & BOX_CREATE ||
-        (box && box->lock_fd >= 0 && box->state.top && is_still_in_place(box)))
+        (box && box->lock_fd >= 0 && box->state.upper && is_still_in_place(box)))
         return error_move(err, &cause);
     error_code(err, ENOENT, "%s has no box '%s'", workspace->root, name);
     return error_hint(err, "'cordon list' shows the boxes; 'cordon run' makes one");
@@ -229,8 +227,7 @@ int box_discard(struct box *box, struct error *err)
 {
     if (box->is_throwaway && is_unchanged_fork(box)) {
         box->is_throwaway = false;
-        box_spare_leave(box);
-        if (fs_remove_tree(box->store.layers_fd, box->state.top, err) < 0)
+        if (fs_remove_tree(box->store.layers_fd, box->state.upper, err) < 0)
             return -1;
         return fs_remove_tree(AT_FDCWD, box->folder, err);
     }

@@ -9,6 +9,8 @@
 
 #include <stdint.h>
 
+#define BOX_HOME "home"
+
 struct box;
 
 /* Snapshots are numbered from 1. */

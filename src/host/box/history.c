@@ -127,7 +127,7 @@ static bool *choose_kept(const struct box_history *history, int64_t before)
 
 /* Names and moves of the head hold a snapshot's layers too, so they go with it. */
 static void add_kept_line(const struct box_history *history, const bool *kept, cJSON *line,
-                          const char *top, struct buf *text)
+                          const char *upper, struct buf *text)
 {
     const struct box_snapshot *snapshot = find(history, get_id(line, "head"));
     if (!snapshot || !kept[snapshot - history->snapshots])
@@ -141,8 +141,8 @@ static void add_kept_line(const struct box_history *history, const bool *kept, c
         if (snapshot->id != parent && !json_get(line, "gap"))
             json_add_bool(line, "gap", true);
     }
-    /* What was the top then may since have become a layer of a snapshot that goes. */
-    cJSON_ReplaceItemInObjectCaseSensitive(line, "top", cJSON_CreateString(top));
+    /* What was the upper layer then may since have become a layer of a snapshot that goes. */
+    cJSON_ReplaceItemInObjectCaseSensitive(line, "top", cJSON_CreateString(upper));
     json_print(text, line);
     buf_add_char(text, '\n');
 }
@@ -162,7 +162,7 @@ int box_history_prune(struct box *box, int64_t before, struct error *err)
     AUTO_BUF text = {0};
     cJSON *line = NULL;
     cJSON_ArrayForEach(line, history.lines)
-        add_kept_line(&history, kept, line, box->state.top, &text);
+        add_kept_line(&history, kept, line, box->state.upper, &text);
     if (fs_replace_file(box->fd, "journal", text.data, text.len, 0600, true, err) < 0)
         return error_wrap(err, "box '%s'", box->name);
     return dropped;

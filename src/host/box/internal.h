@@ -2,10 +2,11 @@
 #pragma once
 
 #include "host/box/box.h"
-#include "host/box/fold.h"
 #include "host/box/journal.h"
+#include "host/box/layers/flatten.h"
+#include "host/box/layers/merged_index.h"
+#include "host/box/layers/scan.h"
 #include "host/box/run.h"
-#include "host/box/scan.h"
 #include "host/box/store.h"
 
 #define BOX_THROWAWAY_PREFIX ".rm-"
@@ -49,6 +50,8 @@ int box_record(struct box *box, cJSON *facts, struct box_state *next, bool durab
 /* Likewise, as a new snapshot below the head. `tally` may be NULL. */
 int box_record_snapshot(struct box *box, struct box_state *next, const struct box_step *step,
                         const struct box_tally *tally, bool durable, struct error *err);
+/* Gives an error with code ENOENT its words, and leaves any other as it is. */
+int box_no_such_snapshot(const struct box *box, const char *name, struct error *err);
 int box_check_name(const char *what, const char *name, struct error *err);
 
 /* seal.c; the journal is locked, and no jail is writing */
@@ -60,22 +63,11 @@ struct box_scan box_seal_scan(const struct box *box, const struct box_run *run,
                               const struct box_run_volume *volume, const struct strv *lowers);
 
 /* live.c; the journal is locked */
-int box_live_fold(struct box *box, const struct box_run *run, const char *key,
-                  const struct strv *lowers, struct box_merged_index *fold, struct box_tally *tally,
-                  struct error *err);
+int box_live_index(struct box *box, const struct box_run *run, const char *key,
+                   const struct strv *lowers, struct box_merged_index *merged,
+                   struct box_tally *tally, struct error *err);
 int box_live_snapshot(struct box *box, const struct box_run *run, const struct box_step *step,
                       struct error *err);
-
-/* spare.c: the empty folders of the last throwaway. The next one takes them, since making and
- * removing folders is most of what a throwaway costs. */
-void box_spare_take(const struct box *box);
-/* Takes the upper layer and the work folders out of the box, if they can serve again. */
-void box_spare_leave(const struct box *box);
-void box_spare_abandon(const struct box_store *store);
-
-/* merge.c: shortens the stacks that have grown too deep. One that it cannot shorten stays as it is.
- */
-void box_merge_layers(const struct box_store *store, struct box_state *state);
 
 /* recover.c */
 int box_recover(struct box *box, struct error *err);

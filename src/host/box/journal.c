@@ -2,7 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/text.h"
-#include "host/box/store.h"
+#include "host/box/layers/layer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,8 +45,8 @@ void box_state_take_content(struct box_state *state, const struct box_state *fro
     free_stacks(state);
     for (size_t i = 0; i < from->stack_count; i++)
         strv_extend(box_state_edit_layers(state, from->stacks[i].key), &from->stacks[i].layers);
-    free(state->note);
-    state->note = xstrdup_or_null(from->note);
+    free(state->git_state);
+    state->git_state = xstrdup_or_null(from->git_state);
     state->torn = from->torn;
 }
 
@@ -56,7 +56,7 @@ struct box_state box_state_copy(const struct box_state *state)
         .head = state->head,
         .last = state->last,
         .mounted = state->mounted,
-        .top = xstrdup(state->top),
+        .upper = xstrdup(state->upper),
         .boot = xstrdup(state->boot),
         .live = xstrdup_or_null(state->live),
     };
@@ -67,10 +67,10 @@ struct box_state box_state_copy(const struct box_state *state)
 void box_state_free(struct box_state *state)
 {
     free_stacks(state);
-    free(state->top);
+    free(state->upper);
     free(state->boot);
     free(state->live);
-    free(state->note);
+    free(state->git_state);
     *state = (struct box_state){0};
 }
 
@@ -101,21 +101,21 @@ int box_state_parse(const cJSON *line, struct box_state *out, struct error *err)
     int64_t head = json_get_int(line, "head", -1);
     int64_t last = json_get_int(line, "last", -1);
     int64_t mounted = json_get_int(line, "mounted", head);
-    const char *top = json_get_string(line, "top");
+    const char *upper = json_get_string(line, "top");
     const char *boot = json_get_string(line, "boot");
     const char *note = json_get_string(line, "note");
     const cJSON *stacks = json_get(line, "stacks");
-    if (head < 0 || mounted < 0 || head > last || mounted > last || last >= INT_MAX || !top ||
-        !box_is_layer_id(top, strlen(top)) || !boot || !cJSON_IsObject(stacks))
+    if (head < 0 || mounted < 0 || head > last || mounted > last || last >= INT_MAX || !upper ||
+        !box_is_layer_id(upper, strlen(upper)) || !boot || !cJSON_IsObject(stacks))
         return error_set(err, "a line of the journal is incomplete");
     AUTO_BOX_STATE state = {
         .head = (int)head,
         .last = (int)last,
         .mounted = (int)mounted,
-        .top = xstrdup(top),
+        .upper = xstrdup(upper),
         .boot = xstrdup(boot),
         .live = xstrdup_or_null(json_get_string(line, "live")),
-        .note = note ? text_unescape_path(note) : NULL,
+        .git_state = note ? text_unescape_path(note) : NULL,
         .torn = json_get_bool(line, "torn", false),
     };
     const cJSON *stack = NULL;
@@ -224,12 +224,12 @@ static void add_state(cJSON *line, const struct box_state *state)
     json_add_int(line, "last", state->last);
     if (state->mounted != state->head)
         json_add_int(line, "mounted", state->mounted);
-    json_add_string(line, "top", state->top);
+    json_add_string(line, "top", state->upper);
     json_add_string(line, "boot", state->boot);
     if (state->live)
         json_add_string(line, "live", state->live);
-    if (state->note)
-        json_add_path(line, "note", state->note);
+    if (state->git_state)
+        json_add_path(line, "note", state->git_state);
     if (state->torn)
         json_add_bool(line, "torn", true);
     cJSON *stacks = json_add(line, "stacks", cJSON_CreateObject());

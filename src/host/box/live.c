@@ -4,8 +4,8 @@
 #include "common/base/fs.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "host/box/build.h"
 #include "host/box/internal.h"
+#include "host/box/layers/build.h"
 
 #include <inttypes.h>
 
@@ -19,9 +19,9 @@ static const struct box_run_volume *find_volume(const struct box_run *run, const
     return NULL;
 }
 
-int box_live_fold(struct box *box, const struct box_run *run, const char *key,
-                  const struct strv *lowers, struct box_merged_index *fold, struct box_tally *tally,
-                  struct error *err)
+int box_live_index(struct box *box, const struct box_run *run, const char *key,
+                   const struct strv *lowers, struct box_merged_index *merged,
+                   struct box_tally *tally, struct error *err)
 {
     const struct box_run_volume *volume = find_volume(run, key);
     if (!volume || !box_seal_is_touched(box, volume))
@@ -35,7 +35,7 @@ int box_live_fold(struct box *box, const struct box_run *run, const char *key,
                             fd_take(&found.bases), true};
     if (layer.tree < 0)
         return error_sys(err, "cannot open layer %s", scan.id);
-    box_merged_index_add(fold, &layer, &found.index);
+    box_merged_index_add(merged, &layer, &found.index);
     if (tally) {
         strv_free(&tally->paths);
         *tally = found.tally;
@@ -101,14 +101,14 @@ static struct earlier earlier_copy(const struct box_state *state)
 static int copy_volume(struct box *box, const struct box_run *run, const char *key,
                        struct copy *copy, struct error *err)
 {
-    AUTO_BOX_MERGED_INDEX fold = {0};
+    AUTO_BOX_MERGED_INDEX merged = {0};
     AUTO_VIEW view = {0};
-    if (box_live_fold(box, run, key, box_state_layers(&copy->state, key), &fold,
-                      streq(key, "w") ? &copy->tally : NULL, err) < 0)
+    if (box_live_index(box, run, key, box_state_layers(&copy->state, key), &merged,
+                       streq(key, "w") ? &copy->tally : NULL, err) < 0)
         return -1;
-    if (!fold.layers.count)
+    if (!merged.layers.count)
         return 0;
-    box_merged_index_finish(&fold, &view);
+    box_merged_index_finish(&merged, &view);
     int layers_fd = box->store.layers_fd;
     struct earlier earlier = earlier_copy(&box->state);
     AUTO_FD tree = earlier.id ? box_layer_open_tree(layers_fd, earlier.id, key) : -1;
@@ -119,8 +119,8 @@ static int copy_volume(struct box *box, const struct box_run *run, const char *k
     return 0;
 }
 
-static int copy_top(struct box *box, const struct box_run *run, struct copy *copy,
-                    struct error *err)
+static int copy_upper(struct box *box, const struct box_run *run, struct copy *copy,
+                      struct error *err)
 {
     /* Files are stamped by the coarse clock, so a later write is never older than this. */
     struct timespec now;
@@ -142,7 +142,7 @@ static int copy_until_still(struct box *box, const struct box_run *run, struct c
     for (int tries = 1;; tries++) {
         uint64_t after = 0;
         int result =
-            copy_top(box, run, copy, err) < 0 ? -1 : take_fingerprint(box, run, &after, err);
+            copy_upper(box, run, copy, err) < 0 ? -1 : take_fingerprint(box, run, &after, err);
         if (result == 0 && after == *fingerprint)
             return 0;
         if (result == 0 && tries == COPY_TRIES) {
@@ -181,8 +181,8 @@ int box_live_snapshot(struct box *box, const struct box_run *run, const struct b
         return error_wrap(err, "cannot take a snapshot of box '%s'", box->name);
     AUTO_BOX_STATE next = box_state_copy(&box->state);
     box_state_take_content(&next, &copy.state);
-    free(next.note);
-    next.note = xstrdup_or_null(box->state.note);
+    free(next.git_state);
+    next.git_state = xstrdup_or_null(box->state.git_state);
     free(next.live);
     next.live = xasprintf("%" PRIx64 " %" PRId64 " %s", fingerprint, copy.began_ns, copy.id);
     return box_record_snapshot(box, &next, step, &copy.tally, false, err) < 0 ? -1 : 1;

@@ -4,8 +4,8 @@
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "host/box/access.h"
 #include "host/box/internal.h"
+#include "host/box/layers/access.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -84,9 +84,9 @@ int box_check_layers(struct box *box, struct box_state *state, struct error *err
 static void guess_run(const struct box *box, struct box_run *run)
 {
     AUTO_STRV names = {0};
-    fs_list(box->store.layers_fd, box->state.top, &names, NULL);
+    fs_list(box->store.layers_fd, box->state.upper, &names, NULL);
     for (size_t i = 0; i < names.len; i++) {
-        AUTO_FREE char *tree = path_join(box->state.top, names.items[i]);
+        AUTO_FREE char *tree = path_join(box->state.upper, names.items[i]);
         struct stat st;
         if (fstatat(box->store.layers_fd, tree, &st, 0) < 0 || !S_ISDIR(st.st_mode))
             continue;

@@ -37,15 +37,15 @@ bool box_run_read(const struct box *box, struct box_run *out)
     if (lseek(box->lock_fd, 0, SEEK_SET) < 0 || fd_read_all(box->lock_fd, &text, RECORD_MAX) < 0 ||
         json_parse(buf_str(&text), strcspn(buf_str(&text), "\n"), 0, &record, NULL) < 0)
         return false;
-    const char *top = json_get_string(record, "top");
+    const char *upper = json_get_string(record, "top");
     const char *started = json_get_string(record, "started");
     const cJSON *volumes = json_get(record, "volumes");
-    if (!top || !box->state.top || !streq(top, box->state.top) || !started ||
+    if (!upper || !box->state.upper || !streq(upper, box->state.upper) || !started ||
         !cJSON_IsObject(volumes))
         return false;
     *out = (struct box_run){
         .pid = (pid_t)json_get_int(record, "pid", 0),
-        .top = xstrdup(top),
+        .upper = xstrdup(upper),
         .started_ns = strtoll(started, NULL, 10),
         .cgroup = get_text(record, "cgroup"),
         .kind = get_text(record, "kind"),
@@ -63,7 +63,7 @@ int box_run_write(const struct box *box, const struct box_run *run, struct error
     AUTO_JSON *record = cJSON_CreateObject();
     AUTO_FREE char *started = xasprintf("%" PRId64, run->started_ns);
     json_add_int(record, "pid", run->pid);
-    json_add_string(record, "top", run->top);
+    json_add_string(record, "top", run->upper);
     json_add_string(record, "started", started);
     json_add_path(record, "cgroup", run->cgroup);
     json_add_path(record, "kind", run->kind);
@@ -101,7 +101,7 @@ void box_run_free(struct box_run *run)
         strv_free(&run->volumes[i].hidden);
     }
     free(run->volumes);
-    free(run->top);
+    free(run->upper);
     free(run->cgroup);
     free(run->kind);
     free(run->label);

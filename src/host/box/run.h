@@ -17,7 +17,7 @@ struct box_run_volume {
 
 struct box_run {
     pid_t pid;
-    char *top;
+    char *upper;
     int64_t started_ns;
     char *cgroup; /* these four may be NULL */
     char *kind;

@@ -12,7 +12,7 @@
 
 static bool has_new_mode(const struct box *box, const struct box_run_volume *volume)
 {
-    AUTO_FREE char *tree = path_join(box->state.top, volume->key);
+    AUTO_FREE char *tree = path_join(box->state.upper, volume->key);
     struct stat st;
     return fstatat(box->store.layers_fd, tree, &st, 0) == 0 &&
            (st.st_mode & 07777) != volume->root_mode;
@@ -20,7 +20,7 @@ static bool has_new_mode(const struct box *box, const struct box_run_volume *vol
 
 bool box_seal_is_touched(const struct box *box, const struct box_run_volume *volume)
 {
-    AUTO_FREE char *tree = path_join(box->state.top, volume->key);
+    AUTO_FREE char *tree = path_join(box->state.upper, volume->key);
     AUTO_STRV names = {0};
     if (fs_list(box->store.layers_fd, tree, &names, NULL) < 0)
         return errno != ENOENT;
@@ -32,7 +32,7 @@ struct box_scan box_seal_scan(const struct box *box, const struct box_run *run,
 {
     return (struct box_scan){
         .layers_fd = box->store.layers_fd,
-        .id = box->state.top,
+        .id = box->state.upper,
         .key = volume->key,
         .lowers = lowers,
         .source = volume->source,
@@ -73,10 +73,10 @@ static void pass_on_trees(const struct box *box, const struct box_run *run, cons
                           const bool *changed)
 {
     int layers = box->store.layers_fd;
-    mkdirat(layers, box->state.top, 0700);
+    mkdirat(layers, box->state.upper, 0700);
     for (size_t i = 0; i < run->volume_count; i++) {
         AUTO_FREE char *from = path_join(sealed, run->volumes[i].key);
-        AUTO_FREE char *to = path_join(box->state.top, run->volumes[i].key);
+        AUTO_FREE char *to = path_join(box->state.upper, run->volumes[i].key);
         if (!changed[i])
             renameat(layers, from, layers, to);
     }
@@ -105,14 +105,15 @@ int box_seal(struct box *box, const struct box_run *run, const struct box_step *
         any = any || result;
     }
     if (any) {
-        AUTO_FREE char *sealed = xstrdup(box->state.top);
-        free(next.top);
+        AUTO_FREE char *sealed = xstrdup(box->state.upper);
+        free(next.upper);
         free(TAKE(next.live));
-        next.top = fs_random_name(BOX_ID_DIGITS);
-        free(next.note);
-        next.note = xstrdup_or_null(box->state.note);
+        next.upper = fs_random_name(BOX_ID_DIGITS);
+        free(next.git_state);
+        next.git_state = xstrdup_or_null(box->state.git_state);
         next.torn = next.torn || box->state.torn;
-        box_merge_layers(&box->store, &next);
+        for (size_t i = 0; i < next.stack_count; i++)
+            box_flatten(box->store.layers_fd, next.stacks[i].key, &next.stacks[i].layers);
         if (box_record_snapshot(box, &next, step, &tally, false, err) < 0)
             return -1;
         pass_on_trees(box, run, sealed, changed);

@@ -4,7 +4,7 @@
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "host/box/view.h"
+#include "host/box/box.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -5,7 +5,7 @@
 #include "common/base/error.h"
 #include "common/base/strv.h"
 
-enum { BOX_FORMAT = 1, BOX_ID_DIGITS = 12 };
+enum { BOX_FORMAT = 1 };
 
 struct box_store {
     char *state; /* absolute and free of links, like the next two */

@@ -110,7 +110,6 @@ static int find_unused(const struct box_store *store, struct strv *doomed, struc
 int box_sweep(const struct box_store *store, struct error *err)
 {
     AUTO_STRV doomed = {0};
-    box_spare_abandon(store);
     if (find_unused(store, &doomed, err) < 0)
         return -1;
     for (size_t i = 0; i < doomed.len; i++) {

@@ -23,23 +23,23 @@ struct box_upper {
 struct box_upper *box_upper_new(struct box *box, const struct box_upper_volume *volumes,
                                 size_t count, const struct box_step *step)
 {
-    struct box_upper *top = xmalloc(sizeof(*top));
-    *top = (struct box_upper){
+    struct box_upper *upper = xmalloc(sizeof(*upper));
+    *upper = (struct box_upper){
         .box = box,
         .run = {.pid = getpid(),
                 .kind = xstrdup_or_null(step->kind),
                 .label = step->label ? xstrndup(step->label, 200) : NULL,
                 .group = xstrdup_or_null(step->group)},
-        .paths = xcalloc(count, sizeof(*top->paths)),
+        .paths = xcalloc(count, sizeof(*upper->paths)),
     };
     for (size_t i = 0; i < count; i++) {
-        struct box_run_volume *volume = PUSH(top->run.volumes, top->run.volume_count);
+        struct box_run_volume *volume = PUSH(upper->run.volumes, upper->run.volume_count);
         volume->key = box_volume_key(volumes[i].name);
         volume->source = xstrdup_or_null(volumes[i].source);
         volume->records_bases = volumes[i].records_bases;
         strv_extend(&volume->hidden, volumes[i].hidden);
     }
-    return top;
+    return upper;
 }
 
 static void free_paths(struct box_upper_paths *paths)
@@ -49,25 +49,25 @@ static void free_paths(struct box_upper_paths *paths)
     strv_free(&paths->lowers);
 }
 
-void box_upper_free(struct box_upper *top)
+void box_upper_free(struct box_upper *upper)
 {
-    if (!top)
+    if (!upper)
         return;
-    for (size_t i = 0; i < top->run.volume_count; i++)
-        free_paths(&top->paths[i]);
-    free(top->paths);
-    box_run_free(&top->run);
-    free(top);
+    for (size_t i = 0; i < upper->run.volume_count; i++)
+        free_paths(&upper->paths[i]);
+    free(upper->paths);
+    box_run_free(&upper->run);
+    free(upper);
 }
 
-const char *box_upper_store(const struct box_upper *top)
+const char *box_upper_store(const struct box_upper *upper)
 {
-    return top->box->store.layers;
+    return upper->box->store.layers;
 }
 
-int box_upper_lock_fd(const struct box_upper *top)
+int box_upper_lock_fd(const struct box_upper *upper)
 {
-    return top->box->lock_fd;
+    return upper->box->lock_fd;
 }
 
 static int ensure_folder(int dir, const char *path, struct stat *st, struct error *err)
@@ -85,7 +85,7 @@ static int prepare_volume(const struct box *box, struct box_run_volume *volume,
     int layers_fd = box->store.layers_fd;
     const struct strv *ids = box_state_layers(&box->state, volume->key);
     free_paths(paths);
-    paths->upper = path_join(box->state.top, volume->key);
+    paths->upper = path_join(box->state.upper, volume->key);
     paths->work = xasprintf("../boxes/%s/work/%s", box->name, volume->key);
     for (size_t i = ids->len; i-- > 0;)
         strv_add_owned(&paths->lowers, path_join(ids->items[i], volume->key));
@@ -116,53 +116,54 @@ static int64_t file_time(const struct box *box)
     return clock_ns_of(st.st_ctim);
 }
 
-int box_upper_prepare(struct box_upper *top, const struct box_upper_paths **paths,
+int box_upper_prepare(struct box_upper *upper, const struct box_upper_paths **paths,
                       struct error *err)
 {
-    struct box *box = top->box;
-    top->prepared_ns = file_time(box);
-    for (size_t i = 0; i < top->run.volume_count; i++)
-        if (prepare_volume(box, &top->run.volumes[i], &top->paths[i], err) < 0)
+    struct box *box = upper->box;
+    upper->prepared_ns = file_time(box);
+    for (size_t i = 0; i < upper->run.volume_count; i++)
+        if (prepare_volume(box, &upper->run.volumes[i], &upper->paths[i], err) < 0)
             return error_wrap(err, "cannot use box '%s' in %s", box->name, box->store.folder);
-    free(top->run.top);
-    top->run.top = xstrdup(box->state.top);
-    *paths = top->paths;
+    free(upper->run.upper);
+    upper->run.upper = xstrdup(box->state.upper);
+    *paths = upper->paths;
     return 0;
 }
 
-int box_upper_start(struct box_upper *top, const char *cgroup, struct error *err)
+int box_upper_start(struct box_upper *upper, const char *cgroup, struct error *err)
 {
     /* An edit made just before cordon started must not share a tick with one made during the
      * command. From Linux 6.13 on, a time that has been read is not given twice, and nothing waits
      * here. */
     int64_t deadline = clock_deadline(TICK_WAIT_MS);
-    while ((top->run.started_ns = file_time(top->box)) <= top->prepared_ns && clock_left(deadline))
+    while ((upper->run.started_ns = file_time(upper->box)) <= upper->prepared_ns &&
+           clock_left(deadline))
         nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-    free(top->run.cgroup);
-    top->run.cgroup = xstrdup_or_null(cgroup);
-    return box_run_write(top->box, &top->run, err);
+    free(upper->run.cgroup);
+    upper->run.cgroup = xstrdup_or_null(cgroup);
+    return box_run_write(upper->box, &upper->run, err);
 }
 
-bool box_upper_is_touched(const struct box_upper *top)
+bool box_upper_is_touched(const struct box_upper *upper)
 {
-    for (size_t i = 0; i < top->run.volume_count; i++)
-        if (box_seal_is_touched(top->box, &top->run.volumes[i]))
+    for (size_t i = 0; i < upper->run.volume_count; i++)
+        if (box_seal_is_touched(upper->box, &upper->run.volumes[i]))
             return true;
-    return top->box->state.head != top->box->state.mounted;
+    return upper->box->state.head != upper->box->state.mounted;
 }
 
-int box_upper_copy(struct box_upper *top, const struct box_step *step, struct error *err)
+int box_upper_copy(struct box_upper *upper, const struct box_step *step, struct error *err)
 {
     AUTO_BOX_LOCK lock = {0};
-    if (box_lock_journal(top->box, &lock, err) < 0)
+    if (box_lock_journal(upper->box, &lock, err) < 0)
         return -1;
-    return box_live_snapshot(top->box, &top->run, step, err);
+    return box_live_snapshot(upper->box, &upper->run, step, err);
 }
 
-int box_upper_seal(struct box_upper *top, const struct box_step *step, struct error *err)
+int box_upper_seal(struct box_upper *upper, const struct box_step *step, struct error *err)
 {
     AUTO_BOX_LOCK lock = {0};
-    if (box_lock_journal(top->box, &lock, err) < 0)
+    if (box_lock_journal(upper->box, &lock, err) < 0)
         return -1;
-    return box_seal(top->box, &top->run, step, err);
+    return box_seal(upper->box, &upper->run, step, err);
 }

@@ -1,8 +1,7 @@
 /* The upper layer of an owned box, for whoever runs a jail on it:
  *
- *     box_upper_prepare, box_upper_start, commands..., box_upper_seal, and again.
- *
- * The layer is mounted after the first, and no process may be left on it at the last. */
+ *     box_upper_prepare, mount, box_upper_start, commands..., unmount, box_upper_seal, and again.
+ */
 #pragma once
 
 #include "host/box/box.h"
@@ -26,22 +25,22 @@ struct box_upper_paths {
 /* `step` describes work that is sealed after a kill. The arguments are copied, except the box. */
 struct box_upper *box_upper_new(struct box *box, const struct box_upper_volume *volumes,
                                 size_t count, const struct box_step *step);
-void box_upper_free(struct box_upper *top);
+void box_upper_free(struct box_upper *upper);
 
-const char *box_upper_store(const struct box_upper *top);
+const char *box_upper_store(const struct box_upper *upper);
 /* While a copy of this descriptor is open, the box stays owned. */
-int box_upper_lock_fd(const struct box_upper *top);
+int box_upper_lock_fd(const struct box_upper *upper);
 
 /* Makes the folders, and gives the paths for each volume; they are valid until the next call. */
-int box_upper_prepare(struct box_upper *top, const struct box_upper_paths **paths,
+int box_upper_prepare(struct box_upper *upper, const struct box_upper_paths **paths,
                       struct error *err);
 /* Call it before the first command: a host file that changes from now on has no known merge base.
  * `cgroup` holds the commands, or is NULL. */
-int box_upper_start(struct box_upper *top, const char *cgroup, struct error *err);
+int box_upper_start(struct box_upper *upper, const char *cgroup, struct error *err);
 
 /* Whether sealing could make a snapshot. It may be asked while the layer is mounted. */
-bool box_upper_is_touched(const struct box_upper *top);
+bool box_upper_is_touched(const struct box_upper *upper);
 /* Both return 1 if they made a snapshot, else 0. The first copies the layer and leaves it in use.
  */
-int box_upper_copy(struct box_upper *top, const struct box_step *step, struct error *err);
-int box_upper_seal(struct box_upper *top, const struct box_step *step, struct error *err);
+int box_upper_copy(struct box_upper *upper, const struct box_step *step, struct error *err);
+int box_upper_seal(struct box_upper *upper, const struct box_step *step, struct error *err);

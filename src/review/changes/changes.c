@@ -3,7 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "host/box/access.h"
+#include "host/box/layers/access.h"
 #include "review/changes/merge.h"
 
 #include <fcntl.h>

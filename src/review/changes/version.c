@@ -3,7 +3,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "host/box/access.h"
+#include "host/box/layers/access.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
-/* Writes a new layer out of entries from other layers: for merging old layers, for grafts, and for
- * the copy of a live one. */
+/* Writes a new layer out of entries from other layers: for merging old layers, for rewrites, and
+ * for the copy of a live one. */
 #pragma once
 
-#include "host/box/fold.h"
+#include "host/box/layers/merged_index.h"
 
 /* An entry, with the views that hold its content and its base's. The path is borrowed. */
 struct box_piece {
@@ -16,8 +16,8 @@ struct box_build {
     const char *id; /* its folder is made if need be */
     const char *key;
     mode_t root_mode;
-    /* A tree copied from the same live layer at `copied_ns`, to share unchanged files with; or -1.
-     */
+    /* A tree copied from the same live layer at `copied_ns`, to share unchanged files with. There
+     * is none if that time is 0. */
     int earlier_copy;
     int64_t copied_ns;
 };

@@ -3,13 +3,16 @@
 #pragma once
 
 #include "common/base/buf.h"
-#include "host/box/view.h"
+#include "common/base/strv.h"
+#include "host/box/layers/view.h"
 
 /* Values of box_entry.layer besides a position in a stack. */
 enum {
     BOX_NO_LAYER = -1, /* the entry holds only a base: a host path below one that covers it */
     BOX_MADE_UP = -2,  /* a folder that is in no layer yet */
 };
+
+enum { BOX_ID_DIGITS = 12 };
 
 #define BOX_XATTR_OPAQUE "user.overlay.opaque"
 #define BOX_XATTR_ORIGIN "user.overlay.origin"

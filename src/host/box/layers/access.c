@@ -1,4 +1,4 @@
-#include "host/box/access.h"
+#include "host/box/layers/access.h"
 
 #include "common/base/fs.h"
 #include "common/base/process.h"

@@ -1,7 +1,7 @@
 /* From the indexes of a stack's layers to one view of them. */
 #pragma once
 
-#include "host/box/layer.h"
+#include "host/box/layers/layer.h"
 
 struct box_view_layers {
     struct box_layer *items; /* oldest first */
@@ -18,12 +18,16 @@ struct box_merged_index {
 #define AUTO_BOX_MERGED_INDEX CLEANUP(box_merged_index_free) struct box_merged_index
 
 /* Adds the sealed layers of `ids` from `first` up to, but without, `end`. */
-int box_merged_index_add_sealed(struct box_merged_index *fold, int layers_fd, const char *key,
+int box_merged_index_add_sealed(struct box_merged_index *merged, int layers_fd, const char *key,
                                 const struct strv *ids, size_t first, size_t end,
                                 struct error *err);
 /* Adds one more layer and its index, and takes both over. */
-void box_merged_index_add(struct box_merged_index *fold, struct box_layer *layer,
+void box_merged_index_add(struct box_merged_index *merged, struct box_layer *layer,
                           struct box_index *index);
-/* Leaves the fold empty. */
-void box_merged_index_finish(struct box_merged_index *fold, struct box_view *out);
-void box_merged_index_free(struct box_merged_index *fold);
+/* Leaves `merged` empty. */
+void box_merged_index_finish(struct box_merged_index *merged, struct box_view *out);
+void box_merged_index_free(struct box_merged_index *merged);
+
+/* All of that, for sealed layers alone. */
+int box_view_of_layers(int layers_fd, const char *key, const struct strv *ids, size_t first,
+                       size_t end, struct box_view *out, struct error *err);

@@ -2,7 +2,7 @@
  * holds, and the host's version of each path that it is the first to change. */
 #pragma once
 
-#include "host/box/layer.h"
+#include "host/box/layers/layer.h"
 
 /* What a step changed in the workspace, outside .git, for `cordon log`. */
 struct box_tally {

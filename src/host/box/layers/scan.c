@@ -1,11 +1,11 @@
-#include "host/box/scan.h"
+#include "host/box/layers/scan.h"
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "host/box/access.h"
+#include "host/box/layers/access.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,18 +27,18 @@ enum {
 /* A folder to visit. Paths, not descriptors, are kept, so that depth costs none. */
 struct visit {
     char *path;
-    bool in_top;
+    bool in_upper;
     bool lists_host; /* the upper layer newly covers it, so all that the host has is a base */
     bool sees_host;  /* no older layer covers it */
     bool is_fresh;   /* the upper layer covers it, so all that it holds is new */
-    enum box_base_state doubt; /* what holds for every base below it */
-    bool *in_lower;            /* for each lower layer, whether its folder takes part */
+    enum box_base_state base_state; /* what holds for every base below it */
+    bool *in_lower;                 /* for each lower layer, whether its folder takes part */
 };
 
 struct walk {
     const struct box_scan *scan;
     struct box_scan_result *result;
-    int top;
+    int upper;
     int host;
     int *lowers; /* oldest first */
     size_t lower_count;
@@ -50,7 +50,7 @@ struct walk {
 /* The folder being visited, in each place; -1 where it is not. */
 struct folder {
     const struct visit *visit;
-    int top;
+    int upper;
     int host;
     int *lowers;
     bool host_changed;
@@ -60,7 +60,7 @@ struct folder {
 /* One name in that folder. */
 struct lookup {
     const char *name;
-    struct stat top; /* st_mode is 0 where there is nothing */
+    struct stat upper; /* st_mode is 0 where there is nothing */
     struct stat host;
     struct stat before; /* what the jail saw when it was mounted */
     int before_in;      /* the folder that holds that */
@@ -125,26 +125,26 @@ static int look_below(const struct walk *walk, const struct folder *folder, stru
 static int look(const struct walk *walk, const struct folder *folder, const char *path,
                 struct lookup *seen)
 {
-    if (folder->top >= 0 && box_access_stat(folder->top, seen->name, &seen->top) < 0 &&
+    if (folder->upper >= 0 && box_access_stat(folder->upper, seen->name, &seen->upper) < 0 &&
         errno != ENOENT)
         return -1;
     if (look_below(walk, folder, seen) < 0)
         return -1;
-    seen->below.doubt = folder->host_unreadable ? BOX_BASE_UNKNOWN : folder->visit->doubt;
+    seen->below.base_state = folder->host_unreadable ? BOX_BASE_UNKNOWN : folder->visit->base_state;
     if (folder->host >= 0 &&
         fstatat(folder->host, seen->name, &seen->host, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
-        seen->below.doubt = BOX_BASE_UNKNOWN;
+        seen->below.base_state = BOX_BASE_UNKNOWN;
     if (seen->host.st_mode && strv_contains(walk->scan->hidden, path))
-        seen->below.doubt = BOX_BASE_HIDDEN;
-    if (!seen->in_lowers && seen->below.doubt != BOX_BASE_HIDDEN) {
+        seen->below.base_state = BOX_BASE_HIDDEN;
+    if (!seen->in_lowers && seen->below.base_state != BOX_BASE_HIDDEN) {
         seen->before = seen->host;
         seen->before_in = folder->host;
     }
     /* A rename changes a folder's ctime alone, and leaves no trace on what it holds. */
-    if (S_ISDIR(seen->host.st_mode) && seen->below.doubt == BOX_BASE_KNOWN &&
+    if (S_ISDIR(seen->host.st_mode) && seen->below.base_state == BOX_BASE_KNOWN &&
         changed_since_start(walk, &seen->host) &&
         clock_ns_of(seen->host.st_ctim) != clock_ns_of(seen->host.st_mtim))
-        seen->below.doubt = BOX_BASE_UNKNOWN;
+        seen->below.base_state = BOX_BASE_UNKNOWN;
     return 0;
 }
 
@@ -170,13 +170,13 @@ static bool is_git_object(const struct walk *walk, const char *path)
 static bool is_needless_copy(const struct walk *walk, const struct folder *folder, const char *path,
                              const struct lookup *seen)
 {
-    const struct stat *now = &seen->top, *before = &seen->before;
+    const struct stat *now = &seen->upper, *before = &seen->before;
     if (folder->visit->is_fresh || !S_ISREG(now->st_mode) || now->st_mode != before->st_mode ||
         now->st_size != before->st_size || now->st_nlink != 1)
         return false;
     if (clock_ns_of(now->st_mtim) != clock_ns_of(before->st_mtim) && !is_git_object(walk, path))
         return false;
-    AUTO_FD copy = box_access_open(folder->top, seen->name, O_RDONLY);
+    AUTO_FD copy = box_access_open(folder->upper, seen->name, O_RDONLY);
     AUTO_FD original = fs_open_beneath(seen->before_in, seen->name, O_RDONLY, 0);
     return copy >= 0 && original >= 0 && !has_own_attributes(copy) &&
            !has_own_attributes(original) && fd_same_content(copy, original) == 1;
@@ -192,9 +192,9 @@ static bool uncover_objects(const struct walk *walk, const struct folder *folder
         !streq(path_name(folder->visit->path), "objects") || strlen(seen->name) != 2 ||
         strspn(seen->name, "0123456789abcdef") != 2)
         return false;
-    if (is_whiteout(&seen->top))
-        return unlinkat(folder->top, seen->name, 0) == 0;
-    AUTO_FD fd = fs_open_beneath(folder->top, seen->name, O_RDONLY | O_DIRECTORY, 0);
+    if (is_whiteout(&seen->upper))
+        return unlinkat(folder->upper, seen->name, 0) == 0;
+    AUTO_FD fd = fs_open_beneath(folder->upper, seen->name, O_RDONLY | O_DIRECTORY, 0);
     if (fd >= 0)
         fremovexattr(fd, BOX_XATTR_OPAQUE);
     return false;
@@ -253,9 +253,9 @@ static int keep_content(struct walk *walk, int host, const char *name, struct bo
 /* Whether the jail copied up a file that the host has since removed. */
 static bool lost_its_original(const struct folder *folder, const struct lookup *seen)
 {
-    if (!folder->host_changed || !S_ISREG(seen->top.st_mode))
+    if (!folder->host_changed || !S_ISREG(seen->upper.st_mode))
         return false;
-    AUTO_FD fd = box_access_open(folder->top, seen->name, O_RDONLY);
+    AUTO_FD fd = box_access_open(folder->upper, seen->name, O_RDONLY);
     return fd >= 0 && fgetxattr(fd, BOX_XATTR_ORIGIN, NULL, 0) >= 0;
 }
 
@@ -272,7 +272,7 @@ static int record_base(struct walk *walk, const struct folder *folder, const str
     base->inode = seen->host.st_ino;
     base->mtime_ns = clock_ns_of(seen->host.st_mtim);
     base->ctime_ns = clock_ns_of(seen->host.st_ctim);
-    base->state = seen->below.doubt;
+    base->state = seen->below.base_state;
     /* A folder's times move with whatever is made in it, and that has entries of its own. */
     if (base->node.type == BOX_FOLDER && base->state == BOX_BASE_UNKNOWN)
         base->state = BOX_BASE_KNOWN;
@@ -288,7 +288,7 @@ static void count_change(struct walk *walk, const struct folder *folder, const s
                          const struct box_entry *entry)
 {
     bool is_folder = entry->now.type == BOX_FOLDER;
-    if (!is_folder || entry->covers || seen->top.st_mode != seen->before.st_mode)
+    if (!is_folder || entry->covers || seen->upper.st_mode != seen->before.st_mode)
         walk->result->changes = true;
     if (is_folder || path_below(entry->path, ".git"))
         return;
@@ -310,14 +310,14 @@ static void add_to_fingerprint(struct walk *walk, const char *path, const struct
     walk->result->fingerprint = hash_bytes(facts, sizeof(facts));
 }
 
-static int describe_top(const struct folder *folder, const struct lookup *seen,
-                        struct box_entry *entry)
+static int describe_upper(const struct folder *folder, const struct lookup *seen,
+                          struct box_entry *entry)
 {
-    if (!is_whiteout(&seen->top))
-        entry->now = box_node_of(&seen->top);
+    if (!is_whiteout(&seen->upper))
+        entry->now = box_node_of(&seen->upper);
     if (entry->now.type == BOX_FOLDER && strlen(entry->path) > LONGEST_PATH)
         entry->now.type = BOX_SPECIAL;
-    int covers = entry->now.type == BOX_FOLDER ? is_opaque(folder->top, seen->name) : 1;
+    int covers = entry->now.type == BOX_FOLDER ? is_opaque(folder->upper, seen->name) : 1;
     entry->covers = covers;
     return covers < 0 ? -1 : 0;
 }
@@ -326,11 +326,11 @@ static void plan_visit(struct walk *walk, const struct folder *folder, struct lo
                        const struct box_entry *entry)
 {
     struct visit *below = &seen->below;
-    below->in_top = entry->now.type == BOX_FOLDER;
+    below->in_upper = entry->now.type == BOX_FOLDER;
     below->is_fresh = folder->visit->is_fresh || entry->covers;
     below->lists_host = walk->scan->records_bases && below->is_fresh && below->sees_host &&
                         S_ISDIR(seen->host.st_mode) && !is_git_object(walk, entry->path);
-    if (!below->in_top && !below->lists_host)
+    if (!below->in_upper && !below->lists_host)
         return;
     below->path = xstrdup(entry->path);
     *PUSH(walk->visits, walk->visit_count) = *below;
@@ -342,12 +342,12 @@ static int scan_lookup(struct walk *walk, const struct folder *folder, char **pa
 {
     if (look(walk, folder, *path, seen) < 0)
         return -1;
-    if (!seen->top.st_mode && !(folder->visit->lists_host && seen->host.st_mode))
+    if (!seen->upper.st_mode && !(folder->visit->lists_host && seen->host.st_mode))
         return 0;
-    if (seen->top.st_mode)
-        add_to_fingerprint(walk, *path, &seen->top);
+    if (seen->upper.st_mode)
+        add_to_fingerprint(walk, *path, &seen->upper);
     if (!walk->scan->is_live && is_needless_copy(walk, folder, *path, seen) &&
-        unlinkat(folder->top, seen->name, 0) == 0)
+        unlinkat(folder->upper, seen->name, 0) == 0)
         return 0;
     if (!walk->scan->is_live && uncover_objects(walk, folder, *path, seen))
         return 0;
@@ -355,9 +355,9 @@ static int scan_lookup(struct walk *walk, const struct folder *folder, char **pa
     struct box_entry *entry = PUSH(walk->result->index.entries, walk->result->index.count);
     entry->path = TAKE(*path);
     entry->base.layer = (int)walk->lower_count;
-    entry->layer = seen->top.st_mode ? entry->base.layer : BOX_NO_LAYER;
-    if (seen->top.st_mode) {
-        if (describe_top(folder, seen, entry) < 0)
+    entry->layer = seen->upper.st_mode ? entry->base.layer : BOX_NO_LAYER;
+    if (seen->upper.st_mode) {
+        if (describe_upper(folder, seen, entry) < 0)
             return -1;
         count_change(walk, folder, seen, entry);
     }
@@ -404,12 +404,12 @@ static int open_folder(const struct walk *walk, struct folder *folder, struct er
             return error_sys(err, "cannot open '%s' in a sealed layer", visit->path);
     }
     open_host_folder(walk, folder);
-    if (visit->in_top) {
+    if (visit->in_upper) {
         /* Through ".", so that a folder which can be read but not searched fails here. */
         AUTO_FREE char *inside = path_join(visit->path, ".");
-        folder->top = box_access_open(walk->top, inside, O_RDONLY | O_DIRECTORY);
-        if (folder->top < 0 && !(walk->scan->is_live && is_gone()))
-            return error_sys(err, "cannot open '%s' in the top layer", visit->path);
+        folder->upper = box_access_open(walk->upper, inside, O_RDONLY | O_DIRECTORY);
+        if (folder->upper < 0 && !(walk->scan->is_live && is_gone()))
+            return error_sys(err, "cannot open '%s' in the upper layer", visit->path);
     }
     return 0;
 }
@@ -418,7 +418,8 @@ static int scan_folder(struct walk *walk, const struct folder *folder, struct er
 {
     AUTO_STRV names = {0};
     AUTO_ERROR cause = {0};
-    if (folder->top >= 0 && fs_list(folder->top, "", &names, &cause) < 0 && cause.code != ENOENT)
+    if (folder->upper >= 0 && fs_list(folder->upper, "", &names, &cause) < 0 &&
+        cause.code != ENOENT)
         return error_move(err, &cause);
     /* What cannot be listed gets no base, and apply never deletes a path without one. */
     if (folder->visit->lists_host && folder->host >= 0)
@@ -435,9 +436,9 @@ static int visit_folder(struct walk *walk, struct visit visit, struct error *err
     AUTO_FREE int *lowers = xcalloc(walk->lower_count, sizeof(*lowers));
     for (size_t i = 0; i < walk->lower_count; i++)
         lowers[i] = -1;
-    struct folder folder = {.visit = &visit, .top = -1, .host = -1, .lowers = lowers};
+    struct folder folder = {.visit = &visit, .upper = -1, .host = -1, .lowers = lowers};
     int result = open_folder(walk, &folder, err) < 0 ? -1 : scan_folder(walk, &folder, err);
-    fd_close(&folder.top);
+    fd_close(&folder.upper);
     fd_close(&folder.host);
     for (size_t i = 0; i < walk->lower_count; i++)
         fd_close(&lowers[i]);
@@ -454,8 +455,8 @@ static int open_roots(struct walk *walk, struct error *err)
             return error_sys(err, "cannot open layer %s", scan->lowers->items[i]);
         walk->lower_count++;
     }
-    walk->top = box_layer_open_tree(scan->layers_fd, scan->id, scan->key);
-    if (walk->top < 0)
+    walk->upper = box_layer_open_tree(scan->layers_fd, scan->id, scan->key);
+    if (walk->upper < 0)
         return error_sys(err, "cannot open layer %s", scan->id);
     if (scan->source)
         walk->host = open(scan->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -472,18 +473,19 @@ static void free_walk(struct walk *walk)
         fd_close(&walk->lowers[i]);
     free(walk->visits);
     free(walk->lowers);
-    fd_close(&walk->top);
+    fd_close(&walk->upper);
     fd_close(&walk->host);
 }
 
 int box_scan(const struct box_scan *scan, struct box_scan_result *out, struct error *err)
 {
     AUTO_BOX_SCAN result = BOX_SCAN_EMPTY;
-    CLEANUP(free_walk) struct walk walk = {.scan = scan, .result = &result, .top = -1, .host = -1};
+    CLEANUP(free_walk)
+    struct walk walk = {.scan = scan, .result = &result, .upper = -1, .host = -1};
     if (open_roots(&walk, err) < 0)
         return -1;
     struct visit *root = PUSH(walk.visits, walk.visit_count);
-    *root = (struct visit){.path = xstrdup(""), .in_top = true, .sees_host = true};
+    *root = (struct visit){.path = xstrdup(""), .in_upper = true, .sees_host = true};
     root->in_lower = xcalloc(walk.lower_count, sizeof(bool));
     for (size_t i = 0; i < walk.lower_count; i++)
         root->in_lower[i] = true;

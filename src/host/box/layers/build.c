@@ -1,11 +1,11 @@
-#include "host/box/build.h"
+#include "host/box/layers/build.h"
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "host/box/access.h"
+#include "host/box/layers/access.h"
 
 #include <errno.h>
 #include <fcntl.h>

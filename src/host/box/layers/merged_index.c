@@ -1,32 +1,32 @@
-#include "host/box/fold.h"
+#include "host/box/layers/merged_index.h"
 
 #include "common/base/path.h"
 #include "common/base/text.h"
 
 #include <limits.h>
 
-int box_merged_index_add_sealed(struct box_merged_index *fold, int layers_fd, const char *key,
+int box_merged_index_add_sealed(struct box_merged_index *merged, int layers_fd, const char *key,
                                 const struct strv *ids, size_t first, size_t end, struct error *err)
 {
     for (size_t i = first; i < end; i++) {
-        int position = (int)fold->layers.count;
+        int position = (int)merged->layers.count;
         struct box_layer layer;
-        if (box_index_read(layers_fd, ids->items[i], key, position, &fold->index, err) < 0 ||
+        if (box_index_read(layers_fd, ids->items[i], key, position, &merged->index, err) < 0 ||
             box_layer_open(layers_fd, ids->items[i], key, &layer, err) < 0)
             return -1;
-        *PUSH(fold->layers.items, fold->layers.count) = layer;
+        *PUSH(merged->layers.items, merged->layers.count) = layer;
     }
     return 0;
 }
 
-void box_merged_index_add(struct box_merged_index *fold, struct box_layer *layer,
+void box_merged_index_add(struct box_merged_index *merged, struct box_layer *layer,
                           struct box_index *index)
 {
-    int position = (int)fold->layers.count;
-    *PUSH(fold->layers.items, fold->layers.count) = *layer;
+    int position = (int)merged->layers.count;
+    *PUSH(merged->layers.items, merged->layers.count) = *layer;
     *layer = BOX_LAYER_CLOSED;
     for (size_t i = 0; i < index->count; i++) {
-        struct box_entry *entry = PUSH(fold->index.entries, fold->index.count);
+        struct box_entry *entry = PUSH(merged->index.entries, merged->index.count);
         *entry = index->entries[i];
         entry->base.layer = position;
         if (entry->layer != BOX_NO_LAYER)
@@ -50,10 +50,10 @@ struct cover {
     int last;
 };
 
-/* Folds the records of one path, oldest first, into `out`; `cover` comes in as its parent's.
+/* Merges the records of one path, oldest first, into `out`; `cover` comes in as its parent's.
  * Returns false if nothing is left of them. */
-static bool fold_path(const struct box_entry *records, size_t count, struct cover *cover,
-                      struct box_entry *out)
+static bool merge_path(const struct box_entry *records, size_t count, struct cover *cover,
+                       struct box_entry *out)
 {
     struct cover above = *cover;
     *out = (struct box_entry){.base = records[0].base, .layer = BOX_NO_LAYER};
@@ -77,10 +77,10 @@ static bool fold_path(const struct box_entry *records, size_t count, struct cove
     return out->layer != BOX_NO_LAYER || out->base.layer <= above.first;
 }
 
-void box_merged_index_finish(struct box_merged_index *fold, struct box_view *out)
+void box_merged_index_finish(struct box_merged_index *merged, struct box_view *out)
 {
-    struct box_entry *entries = fold->index.entries;
-    size_t count = fold->index.count, kept = 0;
+    struct box_entry *entries = merged->index.entries;
+    size_t count = merged->index.count, kept = 0;
     if (count)
         qsort(entries, count, sizeof(*entries), compare_entries);
 
@@ -96,7 +96,7 @@ void box_merged_index_finish(struct box_merged_index *fold, struct box_view *out
         struct cover cover = chain[depth];
         struct box_entry entry;
         bool has_parent = !strchr(path_below(path, cover.path), '/');
-        if (has_parent && fold_path(&entries[first], end - first, &cover, &entry)) {
+        if (has_parent && merge_path(&entries[first], end - first, &cover, &entry)) {
             cover.path = entry.path = path;
             chain[++depth] = cover;
             entries[kept++] = entry;
@@ -105,15 +105,25 @@ void box_merged_index_finish(struct box_merged_index *fold, struct box_view *out
         }
     }
     *out = (struct box_view){entries, kept, xmalloc(sizeof(*out->layers))};
-    *out->layers = fold->layers;
-    *fold = (struct box_merged_index){0};
+    *out->layers = merged->layers;
+    *merged = (struct box_merged_index){0};
 }
 
-void box_merged_index_free(struct box_merged_index *fold)
+void box_merged_index_free(struct box_merged_index *merged)
 {
-    for (size_t i = 0; i < fold->layers.count; i++)
-        box_layer_close(&fold->layers.items[i]);
-    free(fold->layers.items);
-    box_index_free(&fold->index);
-    *fold = (struct box_merged_index){0};
+    for (size_t i = 0; i < merged->layers.count; i++)
+        box_layer_close(&merged->layers.items[i]);
+    free(merged->layers.items);
+    box_index_free(&merged->index);
+    *merged = (struct box_merged_index){0};
+}
+
+int box_view_of_layers(int layers_fd, const char *key, const struct strv *ids, size_t first,
+                       size_t end, struct box_view *out, struct error *err)
+{
+    AUTO_BOX_MERGED_INDEX merged = {0};
+    if (box_merged_index_add_sealed(&merged, layers_fd, key, ids, first, end, err) < 0)
+        return -1;
+    box_merged_index_finish(&merged, out);
+    return 0;
 }

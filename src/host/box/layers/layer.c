@@ -1,4 +1,4 @@
-#include "host/box/layer.h"
+#include "host/box/layers/layer.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
