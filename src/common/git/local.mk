@@ -1,5 +1,7 @@
 libcommon_a_SOURCES += \
 	%D%/config.c %D%/config.h \
 	%D%/diff.c %D%/diff.h \
+	%D%/folder.c %D%/folder.h \
 	%D%/id.c %D%/id.h \
-	%D%/index.c %D%/index.h
+	%D%/index.c %D%/index.h \
+	%D%/safe.c %D%/safe.h

@@ -5,13 +5,14 @@
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "common/git/folder.h"
 #include "common/git/id.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
-enum { POINTER_MAX = 8192, CONFIG_MAX = 1 << 20, PACKED_REFS_MAX = 1 << 30, DEEPEST_MODULE = 16 };
+enum { POINTER_MAX = 8192, PACKED_REFS_MAX = 1 << 30, DEEPEST_MODULE = 16 };
 
 const char *const box_repo_operation_marks[] = {
     "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", NULL,
@@ -37,49 +38,21 @@ static char *read_line(const char *folder, const char *name)
     return buf_take(&text);
 }
 
-static char *resolve(const char *folder, const char *path)
+static char *resolve(char *path)
 {
-    AUTO_FREE char *joined = *path == '/' ? xstrdup(path) : path_join(folder, path);
-    return realpath(joined, NULL);
+    char *real = path ? realpath(path, NULL) : NULL;
+    free(path);
+    return real;
 }
 
 char *box_repo_pointer(const char *folder, const char *name, const char *prefix)
 {
-    AUTO_FREE char *line = read_line(folder, name);
-    const char *path = line ? text_after(line, prefix) : NULL;
-    return path ? resolve(folder, path) : NULL;
-}
-
-/* The value of a "worktree = ..." line in git's configuration, without its quoting. */
-static char *worktree_setting(const char *line)
-{
-    line = text_after(line + strspn(line, " \t"), "worktree");
-    line = line ? text_after(line + strspn(line, " \t"), "=") : NULL;
-    if (!line)
-        return NULL;
-    struct buf value = {0};
-    for (line += strspn(line, " \t"); *line && *line != '\r'; line++) {
-        if (*line == '\\' && line[1])
-            buf_add_char(&value, *++line);
-        else if (*line != '"')
-            buf_add_char(&value, *line);
-    }
-    return buf_take(&value);
+    return resolve(git_read_pointer(folder, name, prefix));
 }
 
 char *box_repo_work_tree(const char *git_dir)
 {
-    AUTO_BUF config = {0};
-    AUTO_STRV lines = {0};
-    read_regular(git_dir, "config.worktree", CONFIG_MAX, &config);
-    read_regular(git_dir, "config", CONFIG_MAX, &config);
-    strv_split(&lines, config.data, config.len, '\n');
-    for (size_t i = 0; i < lines.len; i++) {
-        AUTO_FREE char *value = worktree_setting(lines.items[i]);
-        if (value)
-            return resolve(git_dir, value);
-    }
-    return NULL;
+    return resolve(git_work_tree(git_dir));
 }
 
 static void add_repo(struct box_repos *repos, const struct workspace *workspace, const char *tree,
