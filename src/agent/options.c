@@ -31,13 +31,18 @@ static int read_duration(const struct cli_args *args, const char *flag, const ch
 }
 
 /* The flags replace the settings' list. */
+static void read_list(const struct cli_args *args, const char *flag, const cJSON *setting,
+                      struct strv *out)
+{
+    cli_values(args, flag, out);
+    for (const cJSON *item = setting && !out->len ? setting->child : NULL; item; item = item->next)
+        strv_add(out, item->valuestring);
+}
+
 static int read_commands(const struct cli_args *args, const cJSON *settings, const char *name,
                          struct strv *out, struct error *err)
 {
-    cli_values(args, name, out);
-    const cJSON *list = out->len ? NULL : json_get(settings, name), *item;
-    cJSON_ArrayForEach(item, list)
-        strv_add(out, cJSON_GetStringValue(item) ?: "");
+    read_list(args, name, json_get(settings, name), out);
     for (size_t i = 0; i < out->len; i++) {
         const char *command = out->items[i];
         if (!command[strspn(command, " \t\n")])
@@ -112,8 +117,8 @@ int cli_read_agent_options(const struct cli_args *args, const struct policy *pol
     options->keep_changes = cli_flag(args, "continue");
     options->allow_test_edits =
         cli_flag(args, "allow-test-edits") || json_get_bool(settings, "allow_test_edits", false);
-    cli_values(args, "protect", &options->protect);
-    cli_values(args, "setup-allow", &options->setup_allow);
+    read_list(args, "protect", json_get(settings, "protect"), &options->protect);
+    read_list(args, "setup-allow", json_get(settings, "setup_allow"), &options->setup_allow);
     for (size_t i = 0; i < options->setup_allow.len; i++) {
         AUTO_POLICY_RULE rule = {0};
         if (policy_parse_rule(options->setup_allow.items[i], &rule, err) < 0)

@@ -17,7 +17,8 @@ cordon_SOURCES += \
 	%D%/rollback.c \
 	%D%/run.c \
 	%D%/shell.c \
-	%D%/snapshot.c
+	%D%/snapshot.c \
+	%D%/trust.c
 
 dist_man_MANS += man/cordon.1
 dist_man_MANS += \
@@ -32,7 +33,8 @@ dist_man_MANS += \
 	man/cordon-rollback.1 \
 	man/cordon-run.1 \
 	man/cordon-shell.1 \
-	man/cordon-snapshot.1
+	man/cordon-snapshot.1 \
+	man/cordon-trust.1
 
 nobase_dist_pkgdata_DATA += data/apparmor.in
 

@@ -1,5 +1,13 @@
 #include "host/options/jail_options.h"
 
+#include "common/base/path.h"
+#include "common/base/remark.h"
+#include "common/base/text.h"
+#include "host/options/trust.h"
+#include "host/policy/project.h"
+
+#include <sys/stat.h>
+
 /* Each sets the policy key of its name, if there is one. */
 const struct cli_option cli_jail_options[] = {
     {"policy", 0, "NAME|FILE", "use this policy"},
@@ -39,6 +47,47 @@ const struct cli_option *cli_first_jail_option(const struct cli_args *args)
     return NULL;
 }
 
+/* Returns 1 if the workspace has a file that is trusted, and 0 if it has none. */
+static int read_trusted(const struct workspace *workspace, struct policy_source *project,
+                        struct error *err)
+{
+    AUTO_FREE char *file = path_join(workspace->root, POLICY_PROJECT_NAME);
+    struct stat st;
+    if (lstat(file, &st) < 0)
+        return 0;
+    int trusted = policy_project_read(file, project, err) ?: trust_check(workspace, project, err);
+    if (trusted)
+        return trusted;
+    error_usage(err, "%s is new or has changed, and you have not trusted it", file);
+    return error_hint(err,
+                      "'cordon trust' shows what it grants; '--policy default' runs without it");
+}
+
+/* Returns 1 if a project's file counts. `*name` is the policy that the user named, if any other. */
+static int find_project(const struct cli_args *args, const struct workspace *workspace,
+                        const char **name, struct policy_source *project, struct error *err)
+{
+    *name = cli_value(args, "policy") ?: text_env("CORDON_POLICY");
+    if (*name && !streq(path_name(*name), POLICY_PROJECT_NAME))
+        return 0;
+    if (*name) {
+        AUTO_FREE char *file = NULL;
+        return policy_locate_file(workspace->cwd, TAKE(*name), &file, err) < 0 ||
+                       policy_project_read(file, project, err) < 0
+                   ? -1
+                   : 1;
+    }
+    AUTO_ERROR problem = {0};
+    int found = read_trusted(workspace, project, &problem);
+    /* An untrusted file must not keep anyone from looking at a box, or from applying it. */
+    static const char *const only_look[] = {"status", "diff", "apply", "doctor",
+                                            "policy", "map",  NULL};
+    if (found >= 0 || !text_is_among(args->command->name, only_look))
+        return found < 0 ? error_move(err, &problem) : found;
+    remark("%s; going on without it (see 'cordon trust')", problem.message);
+    return 0;
+}
+
 int cli_load_policy(const struct cli_args *args, const struct workspace *workspace,
                     const char *fallback, struct policy *out, struct error *err)
 {
@@ -46,7 +95,11 @@ int cli_load_policy(const struct cli_args *args, const struct workspace *workspa
     for (size_t i = 0; i < args->given_count; i++)
         if (is_jail_option(args->given[i].option))
             policy_add_option(flags, args->given[i].option->name, args->given[i].value);
-    struct policy_request request = {cli_value(args, "policy"), fallback, workspace->root,
-                                     workspace->cwd, flags};
+    AUTO_POLICY_SOURCE project = {0};
+    struct policy_request request = {NULL, fallback, workspace->root, workspace->cwd, flags};
+    int found = find_project(args, workspace, &request.name, &project, err);
+    if (found < 0)
+        return -1;
+    request.project = found ? &project : NULL;
     return policy_load(&request, out, err);
 }

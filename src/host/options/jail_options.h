@@ -10,6 +10,7 @@ extern const struct cli_option cli_jail_options[];
 /* The first of them on the command line, or NULL. */
 const struct cli_option *cli_first_jail_option(const struct cli_args *args);
 
-/* Loads the policy that the settings and any jail options name, else the shipped `fallback`. */
+/* Loads the policy that the settings and any jail options name, else the shipped `fallback`. The
+ * project's own file counts once it is trusted. */
 int cli_load_policy(const struct cli_args *args, const struct workspace *workspace,
                     const char *fallback, struct policy *out, struct error *err);

@@ -21,3 +21,13 @@ char *cli_format_age(int64_t time)
     AUTO_FREE char *duration = units_format_duration(seconds / unit * unit * 1000);
     return xasprintf("%s ago", duration);
 }
+
+bool cli_confirm(const char *question)
+{
+    fflush(stdout);
+    fprintf(stderr, "%s [y/N] ", question);
+    int answer = getchar();
+    for (int rest = answer; rest != '\n' && rest != EOF;)
+        rest = getchar();
+    return answer == 'y' || answer == 'Y';
+}

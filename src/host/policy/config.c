@@ -4,6 +4,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "host/policy/keys.h"
+#include "host/policy/project.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -114,12 +115,16 @@ static int merge_section(const struct policy_source *file, const cJSON *section,
     return policy_merge(policy, file, section, foreign, err);
 }
 
-int policy_config_merge(const struct policy_config *config, struct policy *policy,
-                        struct error *err)
+int policy_config_merge(const struct policy_config *config, const struct policy_source *project,
+                        struct policy *policy, struct error *err)
 {
     if (config->source.file)
         strv_add(&policy->files, config->source.file);
-    for (size_t i = 0; i < config->section_count; i++)
+    if ((config->section_count &&
+         merge_section(&config->source, config->sections[0], policy, err) < 0) ||
+        (project && policy_project_merge(project, policy, err) < 0))
+        return -1;
+    for (size_t i = 1; i < config->section_count; i++)
         if (merge_section(&config->source, config->sections[i], policy, err) < 0)
             return -1;
     return 0;

@@ -21,8 +21,9 @@ char *policy_config_path(const char *name);
 int policy_config_read(const char *workspace, struct policy_config *out, struct error *err);
 /* The "policy" member that counts, or NULL. */
 const cJSON *policy_config_choice(const struct policy_config *config);
-int policy_config_merge(const struct policy_config *config, struct policy *policy,
-                        struct error *err);
+/* The project's file, which may be NULL, goes between the general settings and the sections. */
+int policy_config_merge(const struct policy_config *config, const struct policy_source *project,
+                        struct policy *policy, struct error *err);
 void policy_config_free(struct policy_config *config);
 
 /* Validates a file as config.json, with the sections of every workspace, and adds the names of the

@@ -31,7 +31,6 @@ static int check_git_setting(const char *text, struct error *err)
 
 #define AT(field) offsetof(struct policy, field)
 
-/* The user's settings alone may hold this section. */
 static const char AGENT[] = "agent";
 
 static const struct policy_key keys[] = {
@@ -46,8 +45,10 @@ static const struct policy_key keys[] = {
     {"", "allow", &policy_kind_words, AT(allow), .check = policy_check_rule},
     {"", "forward", &policy_kind_words, AT(forward), .check = policy_check_ports},
     {"", "publish", &policy_kind_words, AT(publish), .check = policy_check_ports},
-    {"", "relay", &policy_kind_object, AT(relay), .check_object = policy_check_relays},
-    {"", "guest", &policy_kind_object, AT(guest), .check_object = policy_check_guest},
+    {"", "relay", &policy_kind_object, AT(relay), .check_object = policy_check_relays,
+     .is_personal = true},
+    {"", "guest", &policy_kind_object, AT(guest), .check_object = policy_check_guest,
+     .is_personal = true},
 
     {"", "seccomp", &policy_kind_file, AT(seccomp), "CORDON_SECCOMP"},
     {"", "held", &policy_kind_words, AT(held)},
@@ -60,7 +61,8 @@ static const struct policy_key keys[] = {
     {"limits", "tmp", &policy_kind_size, AT(limits.tmp), "CORDON_TMP"},
     {"limits", "timeout", &policy_kind_duration, AT(limits.timeout_ms), "CORDON_TIMEOUT"},
     {"limits", "best_effort", &policy_kind_switch, AT(limits.best_effort), "CORDON_BEST_EFFORT"},
-    {"limits", "cgroup", &policy_kind_text, AT(limits.cgroup), "CORDON_CGROUP"},
+    {"limits", "cgroup", &policy_kind_text, AT(limits.cgroup), "CORDON_CGROUP",
+     .is_personal = true},
 
     {"host", "system", &policy_kind_paths, AT(host.system)},
     {"host", "public_only", &policy_kind_paths, AT(host.public_only)},
@@ -81,9 +83,11 @@ static const struct policy_key keys[] = {
 
     {AGENT, "provider", &policy_kind_text_member, AT(agent)},
     {AGENT, "model", &policy_kind_text_member, AT(agent)},
-    {AGENT, "base_url", &policy_kind_text_member, AT(agent)},
+    {AGENT, "base_url", &policy_kind_text_member, AT(agent), .is_personal = true},
     {AGENT, "verify", &policy_kind_commands_member, AT(agent)},
     {AGENT, "setup", &policy_kind_commands_member, AT(agent)},
+    {AGENT, "setup_allow", &policy_kind_commands_member, AT(agent)},
+    {AGENT, "protect", &policy_kind_commands_member, AT(agent)},
     {AGENT, "context_tokens", &policy_kind_count_member, AT(agent)},
     {AGENT, "reply_tokens", &policy_kind_count_member, AT(agent)},
     {AGENT, "effort", &policy_kind_text_member, AT(agent)},
@@ -160,13 +164,17 @@ static int merge_value(struct policy *policy, const struct policy_source *source
     return error_wrap(err, "--%s", option);
 }
 
-static int check_section(const struct policy_source *source, const cJSON *member, struct error *err)
+/* "host" and "git" decide what is shown of the user's machine. */
+static int check_origin(const struct policy_source *source, const struct policy_key *key,
+                        struct error *err)
 {
-    if (!cJSON_IsObject(member))
-        return error_usage(err, "%s: expected an object", member->string);
-    if (streq(member->string, AGENT) && source->origin != POLICY_FROM_CONFIG)
-        return error_usage(err, "\"%s\" belongs in config.json, not in a policy", AGENT);
-    return 0;
+    bool personal = key->is_personal || streq(key->section, "host") || streq(key->section, "git");
+    if (!personal || (streq(key->section, AGENT) ? source->origin == POLICY_FROM_CONFIG
+                                                 : source->origin != POLICY_FROM_PROJECT))
+        return 0;
+    error_usage(err, "%s%s%s could give your keys away, so this file cannot set it", key->section,
+                *key->section ? "." : "", key->name);
+    return error_hint(err, "it belongs in config.json");
 }
 
 static int merge_section(struct policy *policy, const struct policy_source *source,
@@ -178,9 +186,10 @@ static int merge_section(struct policy *policy, const struct policy_source *sour
         const struct policy_key *key = find_key(section, name);
         int result = 0;
         if (key) {
-            result = merge_value(policy, source, key, member, err);
+            result =
+                check_origin(source, key, err) ?: merge_value(policy, source, key, member, err);
         } else if (!*section && is_section(name)) {
-            result = check_section(source, member, err);
+            result = cJSON_IsObject(member) ? 0 : error_usage(err, "%s: expected an object", name);
             if (result == 0 &&
                 merge_section(policy, source, name, member, (const char *[]){NULL}, err) < 0)
                 return -1;
@@ -276,6 +285,7 @@ void policy_free(struct policy *policy)
             keys[i].kind->clear((char *)policy + keys[i].offset);
     free(policy->name);
     strv_free(&policy->files);
+    strv_free(&policy->project_paths);
     *policy = (struct policy){0};
 }
 

@@ -26,6 +26,7 @@ struct policy_key {
     /* Optional checks: of each string in a list, and of an object. */
     int (*check)(const char *text, struct error *err);
     int (*check_object)(const cJSON *object, struct error *err);
+    bool is_personal; /* it could send the user's keys elsewhere, so no project may set it */
 };
 
 /* A list grows with each source, and "!ENTRY" or "!*" takes from what it has so far. In the lists

@@ -4,9 +4,11 @@ libhost_a_SOURCES += \
 	%D%/kinds.c \
 	%D%/network_keys.c %D%/network_keys.h \
 	%D%/policy.c %D%/policy.h \
+	%D%/project.c %D%/project.h \
 	%D%/source.c %D%/source.h
 
 nobase_dist_pkgdata_DATA += \
+	data/cordon.schema.json \
 	policy/agent.json \
 	policy/base.json \
 	policy/default.json \

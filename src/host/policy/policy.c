@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "host/policy/config.h"
 #include "host/policy/keys.h"
+#include "host/policy/project.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -152,12 +153,18 @@ static int merge_file(struct loader *loader, const char *file, enum policy_origi
 static int merge_chosen(struct loader *loader, const struct policy_request *request,
                         const struct policy_config *config, struct error *err)
 {
-    const char *name = request->name ? request->name : text_env("CORDON_POLICY");
+    const char *name = request->name;
     const cJSON *choice = name ? NULL : policy_config_choice(config);
+    const struct policy_source *chooser = &config->source;
+    const cJSON *project =
+        name || !request->project ? NULL : policy_project_choice(request->project);
+    if (project && choice == json_get(config->source.root, "policy")) {
+        choice = project;
+        chooser = request->project;
+    }
     loader->policy->name = xstrdup(name ? name : choice ? choice->valuestring : request->fallback);
     AUTO_POLICY_SOURCE flags = {POLICY_FROM_FLAGS, xstrdup(request->cwd)};
-    return merge_named(loader, loader->policy->name, choice ? &config->source : &flags, choice,
-                       err);
+    return merge_named(loader, loader->policy->name, choice ? chooser : &flags, choice, err);
 }
 
 /* Whatever an apply wrote to one of these files would count at the next start. */
@@ -201,7 +208,7 @@ int policy_load(const struct policy_request *request, struct policy *out, struct
                                 .below = path_below(request->cwd, request->workspace)};
     if (policy_config_read(request->workspace, &config, err) < 0 ||
         merge_chosen(&loader, request, &config, err) < 0 ||
-        policy_config_merge(&config, &policy, err) < 0 ||
+        policy_config_merge(&config, request->project, &policy, err) < 0 ||
         policy_merge_environment(&policy, request->cwd, err) < 0 ||
         (request->flags &&
          policy_merge(&policy, &flags, request->flags, (const char *[]){NULL}, err) < 0))

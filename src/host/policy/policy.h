@@ -5,6 +5,7 @@
 #include "common/base/error.h"
 #include "common/base/json.h"
 #include "common/base/strv.h"
+#include "host/policy/source.h"
 
 #include <stdint.h>
 
@@ -56,6 +57,7 @@ struct policy {
 
     struct strv ro;
     struct strv cow;
+    struct strv project_paths; /* those of the two that the project's file named, not the user */
     struct strv hide;
     struct strv hide_untracked; /* "!GLOB" is an exception; see policy_list_matches() */
     struct strv show;
@@ -75,15 +77,16 @@ struct policy {
     struct strv held;  /* globs that apply holds back */
     struct strv noted; /* globs that apply points out */
 
-    cJSON *agent; /* the "agent" object of the user's settings, or NULL */
+    cJSON *agent; /* the "agent" object of the settings, or NULL */
 };
 
 struct policy_request {
-    const char *name;     /* from --policy, or NULL */
+    const char *name;     /* as the user gave it for this run, or NULL */
     const char *fallback; /* the shipped policy to use when nothing names one */
     const char *workspace;
     const char *cwd;    /* relative paths in `name` and `flags` start here */
     const cJSON *flags; /* the jail options in the form of a policy file, or NULL */
+    const struct policy_source *project; /* from policy_project_read(), or NULL */
 };
 
 #define AUTO_POLICY CLEANUP(policy_free) struct policy

@@ -22,7 +22,8 @@ int policy_source_parse(const char *file, enum policy_origin origin, struct buf 
     *text = (struct buf){0};
     json_decode_file(&source.text);
     const char *content = buf_str(&source.text);
-    if (origin == POLICY_FROM_CONFIG && strspn(content, " \t\r\n") == source.text.len) {
+    if ((origin == POLICY_FROM_CONFIG || origin == POLICY_FROM_PROJECT) &&
+        strspn(content, " \t\r\n") == source.text.len) {
         source.root = cJSON_CreateObject();
     } else if (json_parse(content, source.text.len, 0, &source.root, err) < 0) {
         error_wrap(err, "%s", file);

@@ -113,7 +113,7 @@ def test_extends_is_bounded(folder):
         ('{"git": {"set": ["name=x"]}}', "SECTION.NAME=VALUE", ""),
         ('{"allow": ["a b"]}', "line 1: allow:", ""),
         ('{"forward": [70000]}', "line 1: forward:", ""),
-        ('{"agent": {"model": "m"}}', "belongs in config.json", ""),
+        ('{"agent": {"base_url": "x"}}', "cannot set it", "belongs in config.json"),
         ('{"hide": [], "hide": []}', "hide", ""),
         ('{"hide": [],}', "line 1", ""),
         ("[]", "must hold a JSON object", ""),
