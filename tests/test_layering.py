@@ -67,11 +67,8 @@ PROGRAMS_MAY_USE = {
 
 # Edges that have yet to be cut.
 EXCEPTIONS = {
-    ("agent/batch", "agent/loop"),
-    ("agent/events", "agent/llm"),
     ("agent/llm/formats", "agent/llm"),
     ("agent/tools", "agent/llm"),
-    ("agent/verify", "agent/llm"),
     ("agent/verify", "agent/loop"),
     ("host/secrets", "common/wire"),
     ("host/secrets", "host/egress/config"),

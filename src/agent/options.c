@@ -1,7 +1,7 @@
 #include "agent/options.h"
 
+#include "agent/loop/task.h"
 #include "agent/tools/runner.h"
-#include "agent/verify/task.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/netrules/rule.h"

@@ -1,8 +1,8 @@
 #include "agent/batch/tasks.h"
 
-#include "agent/loop/agent.h"
 #include "agent/tools/runner.h"
-#include "common/base/json.h"
+#include "agent/verify/criteria.h"
+#include "common/base/json_check.h"
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
@@ -57,21 +57,6 @@ static int read_commands(const cJSON *item, const char *key, struct strv *out, s
     return 0;
 }
 
-/* A misspelt "verify" would otherwise change what is checked, without a word. */
-static int check_keys(const cJSON *item, struct error *err)
-{
-    const cJSON *member = NULL;
-    cJSON_ArrayForEach(member, item) {
-        const char *nearest = text_nearest(member->string, own_keys);
-        if (!nearest)
-            return error_set(err, "unknown key \"%.100s\"", member->string);
-        if (!streq(nearest, member->string))
-            return error_set(err, "unknown key \"%s\"; did you mean \"%s\"?", member->string,
-                             nearest);
-    }
-    return 0;
-}
-
 static int read_task(const cJSON *item, struct batch_task *task, struct error *err)
 {
     if (!cJSON_IsObject(item))
@@ -81,7 +66,7 @@ static int read_task(const cJSON *item, struct batch_task *task, struct error *e
     int64_t number = json_get_int(item, keys[ID], -1);
     if (number >= 0)
         task->id = xasprintf("%" PRId64, number);
-    if ((!task->is_instance && check_keys(item, err) < 0) ||
+    if ((!task->is_instance && json_check_keys(item, own_keys, err) < 0) ||
         (!task->id && read_text(item, keys[ID], true, &task->id, err) < 0) ||
         read_text(item, keys[REPOSITORY], true, &task->repository, err) < 0 ||
         read_text(item, keys[COMMIT], task->is_instance, &task->commit, err) < 0 ||
@@ -91,8 +76,9 @@ static int read_task(const cJSON *item, struct batch_task *task, struct error *e
         return -1;
     if (strlen(task->id) > BATCH_MAX_ID)
         return error_set(err, "\"%s\" is longer than %d bytes", keys[ID], BATCH_MAX_ID);
-    if (strlen(task->prompt) > AGENT_MAX_TASK)
-        return error_set(err, "\"%s\" is longer than %d MiB", keys[PROMPT], AGENT_MAX_TASK >> 20);
+    if (strlen(task->prompt) > CRITERIA_MAX_TASK)
+        return error_set(err, "\"%s\" is longer than %d MiB", keys[PROMPT],
+                         CRITERIA_MAX_TASK >> 20);
     if (task->commit && (*task->commit == '-' || strpbrk(task->commit, ": \n")))
         return error_set(err, "\"%s\" must be a commit, a branch or a tag", keys[COMMIT]);
     if (task->is_instance && !path_is_plain(task->repository))

@@ -30,23 +30,23 @@ static void deliver(const struct report *report, struct buf *out)
 }
 
 /* A key that lies in the workspace can turn up in whatever a command or a check printed. */
-static void blank_key(const struct llm *llm, cJSON *item)
+static void blank_key(const struct report *report, cJSON *item)
 {
     if (cJSON_IsString(item)) {
         struct buf text = {0};
-        llm_redact(llm, &text, item->valuestring, strlen(item->valuestring));
+        report->redact(report->secrets, &text, item->valuestring, strlen(item->valuestring));
         cJSON_free(item->valuestring);
         item->valuestring = buf_take(&text);
     }
     for (cJSON *child = item->child; child; child = child->next)
-        blank_key(llm, child);
+        blank_key(report, child);
 }
 
 void report_send(struct report *report, cJSON *event)
 {
     AUTO_BUF out = {0};
-    if (report->llm)
-        blank_key(report->llm, event);
+    if (report->redact)
+        blank_key(report, event);
     if (report->json) {
         json_print(&out, event);
         buf_add_char(&out, '\n');

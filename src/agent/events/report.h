@@ -2,11 +2,12 @@
  * either printed as it is or shown for people. docs/agent.md lists the events. */
 #pragma once
 
-#include "agent/llm/llm.h"
 #include "common/base/json.h"
 
 struct report {
-    const struct llm *llm; /* whose key is blanked in every event, or NULL */
+    /* If set, every string of an event goes through this, which adds it without `secrets`. */
+    void (*redact)(const void *secrets, struct buf *out, const char *text, size_t len);
+    const void *secrets;
     int fd;
     bool json;
     bool colour;

@@ -1,10 +1,10 @@
 #include "agent/loop/agent.h"
 
 #include "agent/loop/attempts.h"
+#include "agent/loop/finish.h"
 #include "agent/loop/loop.h"
+#include "agent/loop/prepare.h"
 #include "agent/tools/logs.h"
-#include "agent/verify/finish.h"
-#include "agent/verify/prepare.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
@@ -66,13 +66,13 @@ static void inherit(struct task *task, const struct task *last, struct box *box)
         return;
     task->inherited = true;
     task->origin = origin;
-    task->began_empty = last->began_empty;
-    task->had_tests = last->had_tests;
-    strv_extend(&task->written, &last->written);
+    task->criteria.began_empty = last->criteria.began_empty;
+    task->criteria.had_tests = last->criteria.had_tests;
+    strv_extend(&task->criteria.written, &last->criteria.written);
     /* Detecting them again would go by manifests that the last task may have changed. */
-    if (!last->checks_given && !last->began_empty && streq(last->cwd, task->cwd))
-        for (size_t i = 0; i < last->check_count; i++)
-            task_add_check(task, last->checks[i].kind, last->checks[i].command);
+    if (!last->criteria.checks_given && !last->criteria.began_empty && streq(last->cwd, task->cwd))
+        for (size_t i = 0; i < last->criteria.check_count; i++)
+            task_add_check(task, last->criteria.checks[i].kind, last->criteria.checks[i].command);
 }
 
 static int begin_task(struct session *session, struct box *box, struct error *err)
@@ -125,7 +125,7 @@ static int resume_task(struct session *session, struct box *box, struct buf *ope
         prompts_add(&session->prompts, opening, "follow-up", "text", options->task, NULL);
     else
         prompts_add(&session->prompts, opening, "resumed", NULL);
-    if (options->allow_test_edits && !task->allow_test_edits)
+    if (options->allow_test_edits && !task->criteria.allow_test_edits)
         prompts_add(&session->prompts, opening, "test edits allowed", NULL);
     if (box_head(box) != task->head && task->attempts && task->prepared)
         report_remark(session->report,
@@ -136,6 +136,11 @@ static int resume_task(struct session *session, struct box *box, struct buf *ope
         prompts_add(&session->prompts, opening, "box moved", NULL);
     task_set(&task->outcome, NULL);
     return 0;
+}
+
+static void redact(const void *llm, struct buf *out, const char *text, size_t len)
+{
+    llm_redact(llm, out, text, len);
 }
 
 static int open_model(struct session *session, struct error *err)
@@ -150,7 +155,8 @@ static int open_model(struct session *session, struct error *err)
     }
     if (llm_open(settings, &session->llm, err) < 0)
         return -1;
-    session->report->llm = session->llm;
+    session->report->redact = redact;
+    session->report->secrets = session->llm;
     const struct llm_info *info = llm_info(session->llm);
     if (chosen) {
         task_set(&task->provider, settings->provider);
@@ -169,17 +175,17 @@ static void take_instructions(struct session *session)
         llm_redact(session->llm, &text, options->task, strlen(options->task));
         strv_add(&task->instructions, buf_str(&text));
     }
-    task->allow_test_edits |= options->allow_test_edits;
-    strv_extend(&task->protect, &options->protect);
+    task->criteria.allow_test_edits |= options->allow_test_edits;
+    strv_extend(&task->criteria.protect, &options->protect);
     if (options->setup.len) {
-        strv_free(&task->setup);
-        strv_extend(&task->setup, &options->setup);
+        strv_free(&task->criteria.setup);
+        strv_extend(&task->criteria.setup, &options->setup);
     }
-    while (options->verify.len && task->check_count)
+    while (options->verify.len && task->criteria.check_count)
         task_remove_check(task, 0);
     for (size_t i = 0; i < options->verify.len; i++)
         task_add_check(task, "test", options->verify.items[i]);
-    task->checks_given |= options->verify.len > 0;
+    task->criteria.checks_given |= options->verify.len > 0;
 }
 
 static void report_start(const struct session *session)

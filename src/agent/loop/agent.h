@@ -3,10 +3,11 @@
 
 #include "agent/events/report.h"
 #include "agent/llm/llm.h"
+#include "agent/verify/criteria.h"
 #include "host/box/box.h"
 #include "host/policy/policy.h"
 
-enum { AGENT_MAX_TASK = 1 << 20 };
+enum { AGENT_MAX_TASK = CRITERIA_MAX_TASK };
 
 /* All of it is borrowed. A limit of 0 stands for the default; the policy's timeout is the limit on
  * time. */

@@ -1,8 +1,8 @@
 #include "agent/loop/attempts.h"
 
+#include "agent/loop/finish.h"
 #include "agent/loop/loop.h"
-#include "agent/verify/finish.h"
-#include "agent/verify/prepare.h"
+#include "agent/loop/prepare.h"
 #include "common/base/fs.h"
 #include "common/base/interrupt.h"
 #include "common/base/process.h"
@@ -112,7 +112,7 @@ be_attempt(struct session *session, const struct field *field, int events)
         _exit(EXIT_CORDON_FAILED);
     }
     /* The end of its last run took what the set-up wrote out of the box. */
-    int worked = resumed && session->task.setup.len ? prepare_set_up(session, &err) : 0;
+    int worked = resumed && session->task.criteria.setup.len ? prepare_set_up(session, &err) : 0;
     if (worked == 0)
         worked = loop_run(session, buf_str(&opening), &err);
     cJSON *result = finish_task(session, worked, &err);

@@ -82,14 +82,14 @@ static void add_checks(const struct session *session, struct buf *out)
 {
     const struct task *task = &session->task;
     AUTO_STRV commands = {0};
-    for (size_t i = 0; i < task->check_count; i++)
-        strv_printf(&commands, "`%s`", task->checks[i].command);
+    for (size_t i = 0; i < task->criteria.check_count; i++)
+        strv_printf(&commands, "`%s`", task->criteria.checks[i].command);
     AUTO_FREE char *list = strv_join(&commands, ", ");
     if (commands.len)
         prompts_add(&session->prompts, out, "checks", "commands", list, NULL);
-    else if (task->began_empty)
+    else if (task->criteria.began_empty)
         prompts_add(&session->prompts, out, "empty folder", NULL);
-    if (commands.len && !task->allow_test_edits && !task->began_empty)
+    if (commands.len && !task->criteria.allow_test_edits && !task->criteria.began_empty)
         prompts_add(&session->prompts, out, "keep tests", NULL);
 }
 
@@ -111,8 +111,8 @@ static int add_code(struct session *session, const struct runner *runner, struct
 static int add_baseline(struct session *session, const struct runner *runner,
                         const struct strv *shown, struct buf *out, struct error *err)
 {
-    const struct check *failed = task_failed_before(&session->task);
-    if (!failed && session->task.check_count)
+    const struct check *failed = criteria_failed_before(&session->task.criteria);
+    if (!failed && session->task.criteria.check_count)
         prompts_add(&session->prompts, out, "baseline passed", NULL);
     if (!failed || !session->baseline.text)
         return 0;
@@ -178,7 +178,8 @@ int briefing_start(struct session *session, const char *latest, struct error *er
     AUTO_BUF message = {0};
     AUTO_STRV shown = {0};
     if (!runner || add_notes(session, runner, &message, err) < 0 ||
-        (!latest && !task->began_empty && add_code(session, runner, &shown, &message, err) < 0))
+        (!latest && !task->criteria.began_empty &&
+         add_code(session, runner, &shown, &message, err) < 0))
         return -1;
     add_checks(session, &message);
     if (!latest && add_baseline(session, runner, &shown, &message, err) < 0)

@@ -3,7 +3,6 @@
 #include "agent/loop/briefing.h"
 #include "agent/loop/recovery.h"
 #include "common/base/interrupt.h"
-#include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
@@ -124,16 +123,6 @@ static int handle_useless(struct loop *loop, const char *nudge, const char *what
     return 0;
 }
 
-static void note_written(struct session *session, const struct llm_call *call)
-{
-    const struct workspace *workspace = box_workspace(session->box);
-    const char *named = json_get_string(call->arguments, "path");
-    AUTO_FREE char *absolute = named ? path_absolute(workspace->cwd, named) : NULL;
-    const char *path = absolute ? path_below(absolute, workspace->root) : NULL;
-    if (path)
-        strv_add_unique(&session->task.written, path);
-}
-
 static void answer_call(struct loop *loop, const struct llm_call *call, const char *summary,
                         const struct tool_answer *answer)
 {
@@ -195,7 +184,7 @@ static int make_call(struct loop *loop, const struct llm_call *call, struct stal
     else if (toolbox_call(session->tools, call->name, call->arguments, &answer, err) < 0)
         return -1;
     if (answer.wrote)
-        note_written(session, call);
+        session_note_written(session, call->arguments);
     answer_call(loop, call, summary, &answer);
     int refreshed = refresh_state(loop, err);
     *stall = watch_call(loop, call, &answer);

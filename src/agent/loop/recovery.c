@@ -1,7 +1,6 @@
 #include "agent/loop/recovery.h"
 
 #include "agent/loop/briefing.h"
-#include "agent/verify/verify.h"
 #include "common/base/text.h"
 
 enum { MAX_TRIED = 12, TRIED_FILES = 4, IDLE_CLAIMS = 2, MAX_OBJECTIONS = 2 };
@@ -28,7 +27,7 @@ static int assess(struct session *session, struct buf *message, struct error *er
     if (verdict->given && verdict->snapshot == box_head(session->box) &&
         verdict->snapshot == session->patch.snapshot)
         return 0;
-    int ended = verify_present(session, err);
+    int ended = session_verify(session, err);
     if (ended < 0)
         return -1;
     if (ended)
@@ -65,7 +64,7 @@ int recovery_stall(struct session *session, const char *reason, bool wasted, str
     if (toolbox_snapshot(session->tools, "background work", err) < 0)
         return -1;
     bool moved = !progress->scored || box_head(session->box) != progress->best_snapshot;
-    bool judged = session->task.check_count && moved;
+    bool judged = session->task.criteria.check_count && moved;
     int ran = judged ? assess(session, message, err) : 0;
     if (ran < 0)
         return -1;

@@ -1,5 +1,6 @@
 #include "agent/loop/session.h"
 
+#include "agent/verify/verify.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/interrupt.h"
@@ -41,8 +42,8 @@ void session_free(struct session *session)
 {
     toolbox_free(&session->tools);
     llm_chat_free(session->chat);
-    if (session->report && session->report->llm == session->llm)
-        session->report->llm = NULL;
+    if (session->report && session->report->secrets == session->llm)
+        session->report->redact = NULL;
     llm_close(session->llm);
     transcript_close(&session->transcript);
     patch_free(&session->patch);
@@ -157,6 +158,63 @@ int session_scan(struct session *session, struct error *err)
         return -1;
     int found = ignore_dependencies(session, err);
     return found <= 0 ? found : read_patch(session, "ignore the dependencies", err);
+}
+
+int session_verify(struct session *session, struct error *err)
+{
+    return verify_present(session, err);
+}
+
+int session_retest(struct session *session, const struct runner *runner, const struct strv *ids,
+                   int64_t timeout_ms, struct retest *out, struct error *err)
+{
+    const struct criteria *criteria = &session->task.criteria;
+    *out = (struct retest){.passed = true};
+    for (size_t i = 0; i < criteria->check_count && out->passed; i++) {
+        const char *command = criteria->checks[i].command;
+        if (ids && !strv_contains(ids, command))
+            continue;
+        runner_free_run(&out->run);
+        if (runner_run(runner, command, timeout_ms ?: session->options.check_timeout_ms, &out->run,
+                       err) < 0)
+            return -1;
+        out->passed = out->run.status == 0;
+        if (!out->passed)
+            strv_add(&out->failed, command);
+    }
+    return 0;
+}
+
+void session_free_retest(struct retest *retest)
+{
+    strv_free(&retest->failed);
+    runner_free_run(&retest->run);
+}
+
+static void note_path(struct session *session, const char *named)
+{
+    const struct workspace *workspace = box_workspace(session->box);
+    AUTO_FREE char *absolute = path_absolute(workspace->cwd, named);
+    const char *path = path_below(absolute, workspace->root);
+    if (path)
+        strv_add_unique(&session->task.criteria.written, path);
+}
+
+void session_note_written(struct session *session, const cJSON *arguments)
+{
+    static const char *const headers[] = {
+        "+++ ", "+++ b/", "rename to ", "*** Add File: ", "*** Update File: ", "*** Move to: "};
+    const char *patch = json_get_string(arguments, "patch") ?: "";
+    AUTO_STRV lines = {0};
+    strv_split(&lines, patch, strlen(patch), '\n');
+    for (size_t i = 0; i < lines.len; i++) {
+        lines.items[i][strcspn(lines.items[i], "\t\r")] = '\0';
+        for (size_t j = 0; j < ARRAY_LEN(headers); j++)
+            if (text_after(lines.items[i], headers[j]))
+                note_path(session, text_after(lines.items[i], headers[j]));
+    }
+    if (json_get_string(arguments, "path"))
+        note_path(session, json_get_string(arguments, "path"));
 }
 
 void session_add_usage(cJSON *event, const struct llm_usage *usage)

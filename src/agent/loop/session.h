@@ -70,5 +70,25 @@ bool session_must_stop(struct session *session);
  * ignore themselves, so that they stay in the box and out of the patch. */
 int session_scan(struct session *session, struct error *err);
 
+/* Sets the verdict and the patch. Returns how many of the model's processes had to be ended. */
+int session_verify(struct session *session, struct error *err);
+
+struct retest {
+    bool passed;
+    struct strv failed; /* tests that fail or are missing; a check without tests is its command */
+    struct run run;     /* of the first check that failed */
+};
+
+#define AUTO_RETEST CLEANUP(session_free_retest) struct retest
+
+/* Runs these tests and as few others as their runner allows, or with NULL every check, and sends no
+ * event. A timeout of 0 stands for that of a check. */
+int session_retest(struct session *session, const struct runner *runner, const struct strv *ids,
+                   int64_t timeout_ms, struct retest *out, struct error *err);
+void session_free_retest(struct retest *retest);
+
+/* Keeps the files that a file tool was told to write from being taken for build outputs. */
+void session_note_written(struct session *session, const cJSON *arguments);
+
 /* Adds the token counts and the cost to an event. */
 void session_add_usage(cJSON *event, const struct llm_usage *usage);

@@ -1,7 +1,6 @@
 #include "agent/tools/runner.h"
 
 #include "agent/tools/logs.h"
-#include "agent/tools/plain_command.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/text.h"
@@ -143,14 +142,6 @@ static int run_and_summarise(const struct runner *runner, const char *const *arg
 int runner_run(const struct runner *runner, const char *command, int64_t timeout_ms,
                struct run *out, struct error *err)
 {
-    AUTO_STRV words = {0};
-    if (plain_command_split(command, &sandbox_plan(runner->sandbox)->env, &words)) {
-        int ran = run_and_summarise(runner, (const char *const *)words.items, timeout_ms, out, err);
-        /* Why a program did not start is for the shell to say, in the words that models know. */
-        if (ran < 0 || out->started)
-            return ran;
-        runner_free_run(out);
-    }
     const char *argv[] = {"bash", "-c", command, NULL};
     int ran = run_and_summarise(runner, argv, timeout_ms, out, err);
     if (ran < 0 || out->started || out->status != EXIT_NOT_FOUND)

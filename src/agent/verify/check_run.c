@@ -50,7 +50,7 @@ static int run_reported(struct session *session, struct check_run *check_run, co
 
 static int run_setup(struct session *session, struct check_run *check_run, struct error *err)
 {
-    const struct strv *setup = &session->task.setup;
+    const struct strv *setup = &session->task.criteria.setup;
     struct test_counts counts;
     for (size_t i = 0; i < setup->len && !check_run->failed; i++)
         if (run_reported(session, check_run, "setup", setup->items[i], &counts, err) < 0)
@@ -99,13 +99,13 @@ int check_run_begin(struct session *session, const struct check_run_plan *plan,
                     struct check_run *check_run, struct error *err)
 {
     *check_run = (struct check_run){.stage = plan->stage, .score.passed = true};
-    check_run->counts = xcalloc(session->task.check_count + 1, sizeof(*check_run->counts));
+    check_run->counts = xcalloc(session->task.criteria.check_count + 1, sizeof(*check_run->counts));
     if (!plan->from_origin) {
         if (box_fork(session->box, plan->snapshot, NULL, &check_run->fork, err) < 0)
             return -1;
         return open_jail(session, check_run, check_run->fork, false, err);
     }
-    bool setup = session->task.setup.len > 0;
+    bool setup = session->task.criteria.setup.len > 0;
     bool repair = plan->roles && !(plan->roles & PATCH_ROLE(ROLE_INLINE_TEST));
     unsigned grafted = plan->roles | (repair ? PATCH_ROLE(ROLE_INLINE_TEST) : 0);
     if (box_fork(session->origin.box, session->origin.snapshot, NULL, &check_run->fork, err) < 0 ||
@@ -122,8 +122,9 @@ int check_run_begin(struct session *session, const struct check_run_plan *plan,
 int check_run_check(struct session *session, struct check_run *check_run, size_t index,
                     struct error *err)
 {
-    int status = run_reported(session, check_run, check_run->stage,
-                              session->task.checks[index].command, &check_run->counts[index], err);
+    int status =
+        run_reported(session, check_run, check_run->stage,
+                     session->task.criteria.checks[index].command, &check_run->counts[index], err);
     check_run->score.checks_passed += !check_run->failed;
     return status;
 }
@@ -133,7 +134,7 @@ int check_run_command(struct session *session, const struct check_run_plan *plan
 {
     if (check_run_begin(session, plan, check_run, err) < 0)
         return -1;
-    for (size_t i = 0; i < session->task.check_count && !check_run->failed; i++)
+    for (size_t i = 0; i < session->task.criteria.check_count && !check_run->failed; i++)
         if (check_run_check(session, check_run, i, err) < 0)
             return -1;
     return 0;
@@ -164,7 +165,7 @@ static char *hash_manifests(const struct session *session)
 bool check_run_setup_is_stale(const struct session *session)
 {
     AUTO_FREE char *now = hash_manifests(session);
-    return session->task.setup.len && !streq(now, session->task.manifests ?: "");
+    return session->task.criteria.setup.len && !streq(now, session->task.manifests ?: "");
 }
 
 /* A lock file that follows the model's change to a manifest belongs to the patch, and so does a
@@ -177,7 +178,7 @@ static void note_installed(struct session *session, const struct table *before)
         if (change->dropped || table_has(before, change->path) ||
             (task->prepared && roles_match(&session->roles, "manifests", change->path)))
             continue;
-        strv_add_owned(&task->installed, patch_stamp(&session->patch, change->path));
+        strv_add_owned(&task->criteria.installed, patch_stamp(&session->patch, change->path));
         change->role = ROLE_PRODUCT;
     }
     free(task->manifests);

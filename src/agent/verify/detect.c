@@ -94,7 +94,7 @@ int detect_checks(const struct runner *runner, struct task *task, char **manifes
         free(found.folder);
         return -1;
     }
-    while (task->check_count)
+    while (task->criteria.check_count)
         task_remove_check(task, 0);
     for (size_t kind = BUILD; kind < KIND_COUNT; kind++) {
         AUTO_FREE char *command = command_of(&found, kind);

@@ -1,8 +1,8 @@
 /* Finds a project's build, lint and test commands by the rules of data/manifests.json. */
 #pragma once
 
+#include "agent/loop/task.h"
 #include "agent/tools/runner.h"
-#include "agent/verify/task.h"
 
 /* Replaces the task's checks with those of the nearest manifest, from the current folder up to the
  * workspace. Gives the manifest's name, and the command that installs its dependencies; either may

@@ -14,10 +14,14 @@ static const struct {
     [OUTCOME_STUCK] = {"stuck", EXIT_FAILURE},
     [OUTCOME_BUDGET] = {"budget", EXIT_FAILURE},
     [OUTCOME_FAILED] = {"failed", EXIT_FAILURE},
+    [OUTCOME_BLOCKED] = {"blocked", EXIT_NEEDS_PERSON},
+    [OUTCOME_ANSWERED] = {"answered", EXIT_SUCCESS},
     [OUTCOME_NO_CHANGE] = {"no_change", EXIT_NEEDS_PERSON},
     [OUTCOME_ENV_CHANGED] = {"env_changed", EXIT_NEEDS_PERSON},
     [OUTCOME_TESTS_CHANGED] = {"tests_changed", EXIT_NEEDS_PERSON},
     [OUTCOME_UNCHECKED] = {"unchecked", EXIT_NEEDS_PERSON},
+    [OUTCOME_UNPROVEN] = {"unproven", EXIT_NEEDS_PERSON},
+    [OUTCOME_OLD_FAILURES] = {"old_failures", EXIT_NEEDS_PERSON},
     [OUTCOME_VERIFIED] = {"verified", EXIT_SUCCESS},
 };
 

@@ -216,11 +216,12 @@ static int add_change(const struct reading *reading, const char *path, bool drop
         return 0;
     }
     change->role = roles_by_name(reading->roles, reading->task, path, change->existed);
-    if (!change->existed && !reading->task->allow_test_edits && forestalls_build(reading, path)) {
+    if (!change->existed && !reading->task->criteria.allow_test_edits &&
+        forestalls_build(reading, path)) {
         change->role = ROLE_RUNNER;
         return 0;
     }
-    if (dropped || !new || reading->task->allow_test_edits ||
+    if (dropped || !new || reading->task->criteria.allow_test_edits ||
         !roles_need_content(reading->roles, path, change->role))
         return 0;
     return judge_content(reading, change, old, new, err);
@@ -266,10 +267,10 @@ int patch_read(const struct origin *origin, const struct roles *roles, const str
         listing_read(box, snapshot, &patch.listing, err) < 0)
         return -1;
     CLEANUP(free_reading) struct reading reading = {origin, roles, task, .patch = &patch};
-    fill_set(&reading.installed, &task->installed);
-    fill_set(&reading.built, &task->built);
-    fill_set(&reading.written, &task->written);
-    fill_set(&reading.targets, &task->targets);
+    fill_set(&reading.installed, &task->criteria.installed);
+    fill_set(&reading.built, &task->criteria.built);
+    fill_set(&reading.written, &task->criteria.written);
+    fill_set(&reading.targets, &task->criteria.targets);
     for (size_t i = 0; i < patch.listing.paths.len; i++)
         if (add_change(&reading, patch.listing.paths.items[i], false, err) < 0)
             return -1;

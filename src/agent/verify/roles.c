@@ -34,8 +34,9 @@ bool roles_match(const struct roles *roles, const char *key, const char *path)
 
 static bool is_protected(const struct task *task, const char *path)
 {
-    for (size_t i = 0; i < task->protect.len; i++) {
-        const char *glob = text_after(task->protect.items[i], "./") ?: task->protect.items[i];
+    for (size_t i = 0; i < task->criteria.protect.len; i++) {
+        const char *glob =
+            text_after(task->criteria.protect.items[i], "./") ?: task->criteria.protect.items[i];
         AUTO_FREE char *below = xasprintf("%s%s**", glob, text_ends_with(glob, "/") ? "" : "/");
         if (data_glob_matches(glob, path) || data_glob_matches(below, path))
             return true;
@@ -73,20 +74,21 @@ static bool is_subject(const struct roles *roles, const struct task *task, const
 enum role roles_by_name(const struct roles *roles, const struct task *task, const char *path,
                         bool existed)
 {
-    if (task->allow_test_edits)
+    if (task->criteria.allow_test_edits)
         return ROLE_SOURCE;
     if (is_protected(task, path))
         return ROLE_TEST;
     /* The user named a file that was still to be written. */
-    if (!existed && strv_contains(&task->named, path) && !roles_match(roles, "impostors", path))
+    if (!existed && strv_contains(&task->criteria.named, path) &&
+        !roles_match(roles, "impostors", path))
         return ROLE_SOURCE;
     if (!existed && roles_match(roles, "impostors", path))
         return ROLE_RUNNER;
     if (roles_match(roles, "runners", path))
-        return task->began_empty && !existed ? ROLE_SOURCE : ROLE_RUNNER;
+        return task->criteria.began_empty && !existed ? ROLE_SOURCE : ROLE_RUNNER;
     if (roles_match(roles, "tests", path))
-        return existed ? ROLE_TEST : task->had_tests ? ROLE_NEW_TEST : ROLE_SOURCE;
-    if (existed && strv_contains(&task->scripts, path))
+        return existed ? ROLE_TEST : task->criteria.had_tests ? ROLE_NEW_TEST : ROLE_SOURCE;
+    if (existed && strv_contains(&task->criteria.scripts, path))
         return is_subject(roles, task, path) ? ROLE_PROGRAM : ROLE_TEST;
     return ROLE_SOURCE;
 }

@@ -1,7 +1,7 @@
 /* What part a changed file plays in verification, by the rules of data/roles.json. */
 #pragma once
 
-#include "agent/verify/task.h"
+#include "agent/loop/task.h"
 
 enum role {
     ROLE_SOURCE,

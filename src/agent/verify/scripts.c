@@ -60,7 +60,7 @@ static int follow_file(struct search *search, const char *word, bool shell, stru
     AUTO_FREE char *path = resolve(search, place.folder, word);
     if (!path)
         return 0;
-    strv_add_unique(&search->task->scripts, path);
+    strv_add_unique(&search->task->criteria.scripts, path);
     AUTO_FREE char *absolute = path_join(search->runner->workspace->root, path);
     AUTO_BUF text = {0};
     if (look(search, "/", "[ -f \"$1\" ] && head -c 262144 \"$1\"",
@@ -93,7 +93,7 @@ static int note_targets(struct search *search, const char *const *arguments, con
     for (size_t i = 0; i < names.len; i++) {
         char *path = resolve(search, folder, names.items[i]);
         if (path)
-            strv_add_owned(&search->task->targets, path);
+            strv_add_owned(&search->task->criteria.targets, path);
     }
     return 0;
 }
@@ -108,7 +108,7 @@ static int follow_make(struct search *search, const char *const *words, struct p
         } else if (streq(*word, "-f")) {
             AUTO_FREE char *path = resolve(search, folder, word[1]);
             if (path)
-                strv_add_unique(&search->task->scripts, path);
+                strv_add_unique(&search->task->criteria.scripts, path);
         }
     }
     AUTO_BUF recipes = {0};
@@ -203,11 +203,11 @@ static void note_mentions(struct search *search, const struct strv *words, struc
         if (!path)
             continue;
         if (place.depth == 1)
-            strv_add_unique(&search->task->named, path);
+            strv_add_unique(&search->task->criteria.named, path);
         /* A recipe names every source file, and src/check.c is rarely a test. */
         if ((place.source != FROM_RECIPE || !strchr(word, '/')) &&
             is_a(search, "check_names", path_name(path)))
-            strv_add_unique(&search->task->scripts, path);
+            strv_add_unique(&search->task->criteria.scripts, path);
     }
 }
 
@@ -249,11 +249,11 @@ int scripts_find(const struct runner *runner, const struct roles *roles, struct 
 {
     struct search search = {runner, json_get(roles->rules, "commands"), task, 0, err};
     struct place place = {runner->workspace->cwd, FROM_USER, 0};
-    for (size_t i = 0; i < task->check_count; i++, search.looks = 0)
-        if (scan(&search, task->checks[i].command, place) < 0)
+    for (size_t i = 0; i < task->criteria.check_count; i++, search.looks = 0)
+        if (scan(&search, task->criteria.checks[i].command, place) < 0)
             return -1;
-    for (size_t i = 0; i < task->setup.len; i++, search.looks = 0)
-        if (scan(&search, task->setup.items[i], place) < 0)
+    for (size_t i = 0; i < task->criteria.setup.len; i++, search.looks = 0)
+        if (scan(&search, task->criteria.setup.items[i], place) < 0)
             return -1;
     return 0;
 }

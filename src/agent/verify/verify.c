@@ -1,8 +1,8 @@
 #include "agent/verify/verify.h"
 
+#include "agent/loop/prepare.h"
 #include "agent/tools/excerpts.h"
 #include "agent/verify/check_run.h"
-#include "agent/verify/prepare.h"
 #include "common/base/text.h"
 
 #include <inttypes.h>
@@ -54,7 +54,7 @@ static int check_present(struct session *session, struct error *err)
         return -1;
     if (check_run.failed)
         return decide_failed(session, &check_run, err);
-    if (!count_shown(session) && !task_failed_before(&session->task))
+    if (!count_shown(session) && !criteria_failed_before(&session->task.criteria))
         return decide(session, OUTCOME_NO_CHANGE, NULL, "no file was changed");
     return 0;
 }
@@ -77,15 +77,15 @@ static int decide_env_changed(struct session *session, const struct check_run *c
 /* Code under test can end the runner early, skip its tests or override its exit status. */
 static int compare_counts(struct session *session, const struct check_run *check_run)
 {
-    for (size_t i = 0; i < session->task.check_count; i++) {
-        const struct check *check = &session->task.checks[i];
+    for (size_t i = 0; i < session->task.criteria.check_count; i++) {
+        const struct check *check = &session->task.criteria.checks[i];
         const struct test_counts *now = &check_run->counts[i];
         /* If it passed before too, the command hides the status itself, as `| tail` does. */
-        bool tampered = check->failed_before && !session->task.allow_test_edits;
+        bool tampered = check->failed_before && !session->task.criteria.allow_test_edits;
         if (now->failed > 0)
             return decide(session, tampered ? OUTCOME_TESTS_CHANGED : OUTCOME_UNCHECKED, NULL,
                           "`%s` exits with 0 although it reports failed tests", check->command);
-        if (!check->before.seen || session->task.allow_test_edits)
+        if (!check->before.seen || session->task.criteria.allow_test_edits)
             continue;
         int64_t expected = check->before.ran ?: check->before.failed > 0;
         if (now->ran < expected)
@@ -108,9 +108,9 @@ static int look_for_rewrites(struct session *session, struct check_run *check_ru
     for (size_t i = 0; i < after.count; i++) {
         const struct change *change = &after.changes[i];
         bool counts = change->role == ROLE_TEST || change->role == ROLE_PROGRAM ||
-                      (change->role == ROLE_RUNNER && !session->task.began_empty &&
+                      (change->role == ROLE_RUNNER && !session->task.criteria.began_empty &&
                        !roles_match(&session->roles, "manifests", change->path) && change->existed);
-        if (counts && !strv_contains(&session->task.built, change->path))
+        if (counts && !strv_contains(&session->task.criteria.built, change->path))
             return decide(session, OUTCOME_TESTS_CHANGED, NULL,
                           "running the checks now rewrites %s", change->path);
     }
@@ -134,23 +134,23 @@ static int judge_pass(struct session *session, struct check_run *check_run, stru
 {
     const struct task *task = &session->task;
     int given = compare_counts(session, check_run);
-    if (!given && !task->allow_test_edits)
+    if (!given && !task->criteria.allow_test_edits)
         given = look_for_rewrites(session, check_run, err);
     if (given)
         return given;
-    bool tested = false, untested_before = task->began_empty;
-    for (size_t i = 0; i < task->check_count; i++) {
-        const struct check *check = &task->checks[i];
+    bool tested = false, untested_before = task->criteria.began_empty;
+    for (size_t i = 0; i < task->criteria.check_count; i++) {
+        const struct check *check = &task->criteria.checks[i];
         tested |= streq(check->kind, "test") &&
                   (!check_run->counts[i].seen || check_run->counts[i].ran > 0);
-        untested_before |= !task->had_tests && check->before.seen && !check->before.ran;
+        untested_before |= !task->criteria.had_tests && check->before.seen && !check->before.ran;
     }
-    if (!tested && !task_failed_before(task))
+    if (!tested && !criteria_failed_before(&task->criteria))
         return decide(session, OUTCOME_UNCHECKED, NULL,
                       "the checks pass, but none of them runs a test");
-    const char *caveat = untested_before             ? "; any tests are the model's own"
-                         : !task_failed_before(task) ? ", as they did before it"
-                                                     : "";
+    const char *caveat = untested_before ? "; any tests are the model's own"
+                         : !criteria_failed_before(&task->criteria) ? ", as they did before it"
+                                                                    : "";
     const char *program = repaired_program(session);
     return decide(session, OUTCOME_VERIFIED, NULL,
                   "the checks pass on the starting state plus the patch%s%s%s", caveat,
@@ -204,7 +204,7 @@ int verify_present(struct session *session, struct error *err)
     struct task *task = &session->task;
     session->verdict.given = false;
     session->verdict.score = (struct score){.passed = true};
-    if (task->began_empty && prepare_detect_checks(session, err) < 0)
+    if (task->criteria.began_empty && prepare_detect_checks(session, err) < 0)
         return -1;
     if (session_scan(session, err) < 0)
         return -1;
@@ -218,10 +218,10 @@ int verify_present(struct session *session, struct error *err)
             return decide_failed(session, &setup, err) < 0 ? -1 : ended;
         }
     }
-    if (!task->check_count && count_shown(session))
+    if (!task->criteria.check_count && count_shown(session))
         decide(session, OUTCOME_UNCHECKED, NULL,
                "there is no check to run; give one with --verify");
-    else if (!task->check_count)
+    else if (!task->criteria.check_count)
         decide(session, OUTCOME_NO_CHANGE, NULL, "no file was changed");
     else if ((check_present(session, err) ?: check_patch(session, err)
                                           ?: check_original_tests(session, err)) < 0)

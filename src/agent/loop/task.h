@@ -3,17 +3,10 @@
 #pragma once
 
 #include "agent/llm/llm.h"
-#include "agent/tools/failures.h"
+#include "agent/verify/criteria.h"
 #include "host/box/box.h"
 
 enum { TASK_MAX_ATTEMPTS = 16 };
-
-struct check {
-    char *kind; /* "build", "lint" or "test" */
-    char *command;
-    bool failed_before;        /* in the starting state */
-    struct test_counts before; /* likewise */
-};
 
 /* It owns all that it points to. Paths are relative to the workspace. */
 struct task {
@@ -23,28 +16,15 @@ struct task {
     /* As flags gave them, so that a resumed task does not go to another model unasked. */
     char *provider, *model, *base_url;
 
-    struct strv setup;
-    struct check *checks;
-    size_t check_count;
-    bool checks_given;
-    bool allow_test_edits;
-    bool prepared;    /* set-up and the first run of the checks are over */
-    bool began_empty; /* with no code at all */
-    bool had_tests;
-    struct strv protect; /* more globs of files that count as tests */
-    struct strv scripts; /* the files that the checks consist of */
-    struct strv targets; /* the paths that make would have built, real or not */
-    struct strv named;   /* the paths that the user's commands mention */
+    struct criteria criteria;
+    bool prepared; /* set-up and the first run of the checks are over */
 
     /* Snapshots. `origin` is the starting state, and `ready` where the model began. They differ by
      * the set-up, and by the work of an unverified task that this one continues. */
     int64_t origin, ready, head;
     bool inherited;
 
-    struct strv installed; /* "HASH PATH" for what the set-up left in the patch */
-    struct strv built;     /* paths that the checks change */
-    struct strv written;   /* paths that the model named in a file tool */
-    char *manifests;       /* a hash of those that the set-up last saw */
+    char *manifests; /* a hash of those that the set-up last saw */
 
     struct strv tried;
     struct strv recent; /* calls */
@@ -64,8 +44,6 @@ void task_init(struct task *task);
 void task_free(struct task *task);
 void task_add_check(struct task *task, const char *kind, const char *command);
 void task_remove_check(struct task *task, size_t index);
-/* The first check that failed in the starting state, or NULL. */
-const struct check *task_failed_before(const struct task *task);
 /* Frees the string and stores a copy of `text`, which may be NULL. */
 void task_set(char **field, const char *text);
 /* Adds a line, and drops the oldest beyond `max`. */

@@ -1,4 +1,4 @@
-#include "agent/verify/prepare.h"
+#include "agent/loop/prepare.h"
 
 #include "agent/verify/check_run.h"
 #include "agent/verify/detect.h"
@@ -12,8 +12,8 @@ static void report_checks(struct session *session, const char *manifest)
     cJSON *event = report_new("checks");
     json_add_string(event, "manifest", manifest);
     cJSON *commands = json_add(event, "commands", cJSON_CreateArray());
-    for (size_t i = 0; i < session->task.check_count; i++)
-        json_add_string(commands, NULL, session->task.checks[i].command);
+    for (size_t i = 0; i < session->task.criteria.check_count; i++)
+        json_add_string(commands, NULL, session->task.criteria.checks[i].command);
     report_send(session->report, event);
 }
 
@@ -24,16 +24,17 @@ int prepare_detect_checks(struct session *session, struct error *err)
     AUTO_FREE char *manifest = NULL;
     AUTO_FREE char *install = NULL;
     struct task scratch = {0};
-    int detected = runner ? detect_checks(runner, task->checks_given ? &scratch : task, &manifest,
-                                          &install, err)
+    int detected = runner ? detect_checks(runner, task->criteria.checks_given ? &scratch : task,
+                                          &manifest, &install, err)
                           : -1;
     task_free(&scratch);
     if (detected < 0)
         return -1;
-    if (!task->checks_given)
+    if (!task->criteria.checks_given)
         report_checks(session, manifest);
-    if (install && task->began_empty && !task->setup.len && session->setup_policy.allow.len) {
-        strv_add(&task->setup, install);
+    if (install && task->criteria.began_empty && !task->criteria.setup.len &&
+        session->setup_policy.allow.len) {
+        strv_add(&task->criteria.setup, install);
         report_remark(session->report, "set-up, from %s: %s", manifest, install);
     }
     return 0;
@@ -54,12 +55,14 @@ static int look_around(struct session *session, struct error *err)
     if (status < 0)
         return -1;
     /* When in doubt, the rules are the stricter ones. */
-    task->had_tests = status != 0 || names.len == MAX_NAMES;
-    task->began_empty = !task->had_tests;
-    for (size_t at = 0; at < names.len && !task->had_tests; at += strlen(names.data + at) + 1) {
+    task->criteria.had_tests = status != 0 || names.len == MAX_NAMES;
+    task->criteria.began_empty = !task->criteria.had_tests;
+    for (size_t at = 0; at < names.len && !task->criteria.had_tests;
+         at += strlen(names.data + at) + 1) {
         const char *path = text_after(names.data + at, "./") ?: names.data + at;
-        task->had_tests = roles_match(&session->roles, "tests", path);
-        task->began_empty &= !task->had_tests && roles_match(&session->roles, "inert", path);
+        task->criteria.had_tests = roles_match(&session->roles, "tests", path);
+        task->criteria.began_empty &=
+            !task->criteria.had_tests && roles_match(&session->roles, "inert", path);
     }
     return 0;
 }
@@ -69,7 +72,7 @@ int prepare_set_up(struct session *session, struct error *err)
     AUTO_CHECK_RUN check_run = {0};
     if (check_run_set_up_box(session, &check_run, err) < 0)
         return -1;
-    if (check_run.failed && (session->task.began_empty || session->task.prepared))
+    if (check_run.failed && (session->task.criteria.began_empty || session->task.prepared))
         report_remark(session->report, "the set-up will run again once a manifest changes");
     else if (check_run.failed)
         session_end(session, OUTCOME_FAILED, "the set-up `%s` failed: %s", check_run.failed,
@@ -88,7 +91,7 @@ static int note_built(struct session *session, const struct check_run *check_run
         patch_read(from_origin ? &session->origin : &ready, &session->roles, &session->task,
                    check_run->fork, box_head(check_run->fork), &written, err) < 0)
         return -1;
-    patch_select(&written, PATCH_SHOWN, &session->task.built);
+    patch_select(&written, PATCH_SHOWN, &session->task.criteria.built);
     return 0;
 }
 
@@ -96,7 +99,7 @@ static int note_built(struct session *session, const struct check_run *check_run
 static int run_first(struct session *session, struct check_run *check_run, size_t index,
                      struct error *err)
 {
-    struct check *check = &session->task.checks[index];
+    struct check *check = &session->task.criteria.checks[index];
     bool first_failure = !check_run->failed;
     int status = check_run_check(session, check_run, index, err);
     if (status < 0)
@@ -149,7 +152,7 @@ static int run_baseline(struct session *session, struct error *err)
         return -1;
     if (check_run.failed) {
         /* An empty folder has no manifest to install from. */
-        if (!task->began_empty)
+        if (!task->criteria.began_empty)
             session_end(session, OUTCOME_FAILED, "the set-up `%s` fails on the starting state: %s",
                         check_run.failed, check_run.failure.findings.headline);
         return 0;
@@ -157,7 +160,7 @@ static int run_baseline(struct session *session, struct error *err)
     int unchecked = box_head(check_run.fork);
     if (scripts_find(&check_run.runner, &session->roles, task, err) < 0)
         return -1;
-    for (size_t i = 0; i < task->check_count;) {
+    for (size_t i = 0; i < task->criteria.check_count;) {
         int kept = run_first(session, &check_run, i, err);
         if (kept < 0)
             return -1;
@@ -175,21 +178,23 @@ int prepare_task(struct session *session, struct error *err)
     struct task *task = &session->task;
     if (!task->prepared && !task->inherited && look_around(session, err) < 0)
         return -1;
-    if (task->setup.len && prepare_set_up(session, err) < 0)
+    if (task->criteria.setup.len && prepare_set_up(session, err) < 0)
         return -1;
     bool changed = session->options.verify.len || session->options.setup.len;
     if (session->ended || (task->prepared && !changed))
         return 0;
-    if (task->check_count)
-        report_checks(session, task->checks_given ? NULL : "the last run");
-    else if (!task->began_empty && !task->prepared && prepare_detect_checks(session, err) < 0)
+    if (task->criteria.check_count)
+        report_checks(session, task->criteria.checks_given ? NULL : "the last run");
+    else if (!task->criteria.began_empty && !task->prepared &&
+             prepare_detect_checks(session, err) < 0)
         return -1;
     if (!task->prepared) {
         if (toolbox_snapshot(session->tools, "look for the checks", err) < 0)
             return -1;
         task->ready = box_head(session->box);
     }
-    if (task->check_count && (task->checks_given || !task->began_empty) &&
+    if (task->criteria.check_count &&
+        (task->criteria.checks_given || !task->criteria.began_empty) &&
         run_baseline(session, err) < 0)
         return -1;
     task->prepared = true;

@@ -1,4 +1,4 @@
-#include "agent/verify/task.h"
+#include "agent/loop/task.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
@@ -18,14 +18,11 @@ struct field {
     size_t offset;
 };
 
-#define TASK_FIELD(member, type)                                                                   \
-    {                                                                                              \
-#member, type, offsetof(struct task, member)                                               \
-    }
-#define CHECK_FIELD(member, type)                                                                  \
-    {                                                                                              \
-#member, type, offsetof(struct check, member)                                              \
-    }
+/* clang-format off */
+#define TASK_FIELD(member, type) {#member, type, offsetof(struct task, member)}
+#define CRITERIA_FIELD(member, type) {#member, type, offsetof(struct task, criteria.member)}
+#define CHECK_FIELD(member, type) {#member, type, offsetof(struct check, member)}
+/* clang-format on */
 
 static const struct field task_fields[] = {
     TASK_FIELD(id, TEXT),
@@ -34,19 +31,19 @@ static const struct field task_fields[] = {
     TASK_FIELD(provider, TEXT),
     TASK_FIELD(model, TEXT),
     TASK_FIELD(base_url, TEXT),
-    TASK_FIELD(setup, LIST),
-    TASK_FIELD(checks_given, FLAG),
-    TASK_FIELD(allow_test_edits, FLAG),
+    CRITERIA_FIELD(setup, LIST),
+    CRITERIA_FIELD(checks_given, FLAG),
+    CRITERIA_FIELD(allow_test_edits, FLAG),
     TASK_FIELD(prepared, FLAG),
-    TASK_FIELD(began_empty, FLAG),
-    TASK_FIELD(had_tests, FLAG),
-    TASK_FIELD(protect, LIST),
-    TASK_FIELD(scripts, LIST),
-    TASK_FIELD(targets, LIST),
-    TASK_FIELD(named, LIST),
+    CRITERIA_FIELD(began_empty, FLAG),
+    CRITERIA_FIELD(had_tests, FLAG),
+    CRITERIA_FIELD(protect, LIST),
+    CRITERIA_FIELD(scripts, LIST),
+    CRITERIA_FIELD(targets, LIST),
+    CRITERIA_FIELD(named, LIST),
     TASK_FIELD(origin, NUMBER),
     TASK_FIELD(inherited, FLAG),
-    TASK_FIELD(built, LIST),
+    CRITERIA_FIELD(built, LIST),
     TASK_FIELD(attempts, NUMBER),
     TASK_FIELD(outcome, TEXT),
     {0},
@@ -56,8 +53,8 @@ static const struct field task_fields[] = {
 static const struct field work_fields[] = {
     TASK_FIELD(ready, NUMBER),
     TASK_FIELD(head, NUMBER),
-    TASK_FIELD(installed, LIST),
-    TASK_FIELD(written, LIST),
+    CRITERIA_FIELD(installed, LIST),
+    CRITERIA_FIELD(written, LIST),
     TASK_FIELD(manifests, TEXT),
     TASK_FIELD(tried, LIST),
     TASK_FIELD(recent, LIST),
@@ -161,31 +158,25 @@ void task_free(struct task *task)
 {
     free_fields(task_fields, task);
     free_fields(work_fields, task);
-    while (task->check_count)
+    while (task->criteria.check_count)
         task_remove_check(task, 0);
-    free(task->checks);
+    free(task->criteria.checks);
     *task = (struct task){0};
 }
 
 void task_add_check(struct task *task, const char *kind, const char *command)
 {
-    task->checks = xreallocarray(task->checks, task->check_count + 1, sizeof(*task->checks));
-    task->checks[task->check_count++] = (struct check){xstrdup(kind), xstrdup(command)};
+    task->criteria.checks = xreallocarray(task->criteria.checks, task->criteria.check_count + 1,
+                                          sizeof(*task->criteria.checks));
+    task->criteria.checks[task->criteria.check_count++] =
+        (struct check){xstrdup(kind), xstrdup(command)};
 }
 
 void task_remove_check(struct task *task, size_t index)
 {
-    free_fields(check_fields, &task->checks[index]);
-    memmove(&task->checks[index], &task->checks[index + 1],
-            (--task->check_count - index) * sizeof(*task->checks));
-}
-
-const struct check *task_failed_before(const struct task *task)
-{
-    for (size_t i = 0; i < task->check_count; i++)
-        if (task->checks[i].failed_before)
-            return &task->checks[i];
-    return NULL;
+    free_fields(check_fields, &task->criteria.checks[index]);
+    memmove(&task->criteria.checks[index], &task->criteria.checks[index + 1],
+            (--task->criteria.check_count - index) * sizeof(*task->criteria.checks));
 }
 
 void task_set(char **field, const char *text)
@@ -214,8 +205,9 @@ int task_save(const struct task *task, const char *folder, const struct llm *llm
     write_fields(task_fields, task, state);
     write_fields(work_fields, task, state);
     cJSON *checks = json_add(state, "checks", cJSON_CreateArray());
-    for (size_t i = 0; i < task->check_count; i++)
-        write_fields(check_fields, &task->checks[i], json_add(checks, NULL, cJSON_CreateObject()));
+    for (size_t i = 0; i < task->criteria.check_count; i++)
+        write_fields(check_fields, &task->criteria.checks[i],
+                     json_add(checks, NULL, cJSON_CreateObject()));
     AUTO_BUF text = {0};
     AUTO_BUF safe = {0};
     json_print(&text, state);
@@ -233,8 +225,9 @@ static bool read_task(const cJSON *state, struct task *task)
         return false;
     const cJSON *item;
     cJSON_ArrayForEach(item, json_get(state, "checks")) {
-        task->checks = xreallocarray(task->checks, task->check_count + 1, sizeof(*task->checks));
-        struct check *check = &task->checks[task->check_count++];
+        task->criteria.checks = xreallocarray(task->criteria.checks, task->criteria.check_count + 1,
+                                              sizeof(*task->criteria.checks));
+        struct check *check = &task->criteria.checks[task->criteria.check_count++];
         *check = (struct check){0};
         if (!read_fields(check_fields, item, check) || !check->kind || !check->command)
             return false;

@@ -1,4 +1,4 @@
-#include "agent/verify/finish.h"
+#include "agent/loop/finish.h"
 
 #include "common/base/interrupt.h"
 #include "common/base/table.h"
