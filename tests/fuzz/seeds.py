@@ -17,6 +17,11 @@ def message(kind, *fields):
     return struct.pack("=II", kind, len(body)) + body
 
 
+def git_index(version, *names):
+    header = struct.pack(">4sII", b"DIRC", version, len(names))
+    return header + b"".join(bytes(62) + name for name in names)
+
+
 def tls_hello():
     sent = ssl.MemoryBIO()
     client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -160,6 +165,14 @@ SEEDS = {
             }
         ),
         f":100644 000000 {'a' * 40} {'0' * 40} D\0a/b\0",
+    ],
+    "git_config": [
+        '\ufeff[core]\r\nbare\n;\n[remote "a\\"b"]\nurl = " x\\t#" y \\\n z # end\n[a.b]c=\n',
+    ],
+    "git_index": [
+        git_index(2, b"a" + bytes(1)),
+        git_index(4, b"\0a/b\0", b"\1c\0")
+        + struct.pack(">4sI20xIIQQ", b"link", 44, 64, 2, 1 << 33, 1),
     ],
     "mcp": [
         rpc("initialize", protocolVersion="2025-06-18"),
