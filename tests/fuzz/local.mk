@@ -1,5 +1,5 @@
 # `make fuzz` needs CC=clang and CFLAGS with -fsanitize=fuzzer-no-link,address,undefined.
-FUZZ_TARGETS = box calls channel git_config git_index mcp patch policy proxy stream
+FUZZ_TARGETS = $(basename $(notdir $(wildcard $(srcdir)/tests/fuzz/*.c)))
 FUZZ_FLAGS = -seed=1 -runs=20000
 
 FUZZ_BUILT = $(FUZZ_TARGETS:%=tests/fuzz/%)
