@@ -130,8 +130,8 @@ def test_a_profile_in_dockers_form_works_as_it_is(caller):
 def test_a_broken_profile_refuses_the_run(project):
     path = use_profile(project, {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"nmes": []}]})
     result = project.cordon("run", "--", "echo", "ran", status=125)
-    assert f"{path}: syscalls[0]: unknown key 'nmes'" in result.stderr
-    assert "did you mean 'names'?" in result.stderr
+    assert f'{path}: syscalls[0]: unknown key "nmes"' in result.stderr
+    assert 'did you mean "names"?' in result.stderr
     assert result.stdout == ""
 
 

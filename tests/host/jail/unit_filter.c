@@ -158,7 +158,7 @@ static void mistakes_are_named_with_their_place(void **state)
         {"[]", "expected an object"},
         {"{}", "'defaultAction' must be"},
         {"{'defaultAction':'SCMP_ACT_ALOW'}", "unknown defaultAction 'SCMP_ACT_ALOW'"},
-        {"{'defaultAction':'SCMP_ACT_ALLOW','syscall':[]}", "unknown key 'syscall'"},
+        {"{'defaultAction':'SCMP_ACT_ALLOW','syscall':[]}", "unknown key \"syscall\""},
         {"{'defaultAction':'SCMP_ACT_ALLOW','syscalls':{}}", "'syscalls' must be a list"},
         {RULE("'action':'SCMP_ACT_NOTIFY'"), "syscalls[0]: SCMP_ACT_NOTIFY is not supported"},
         {RULE("'action':'SCMP_ACT_KILL','name':'ptarce'"), "unknown system call 'ptarce'"},

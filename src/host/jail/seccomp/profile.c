@@ -1,7 +1,7 @@
 /* Reads a seccomp profile in the OCI format, with the additions of Docker and Podman. */
 #include "host/jail/seccomp/parts.h"
 
-#include "common/base/json.h"
+#include "common/base/json_check.h"
 #include "common/base/kernel.h"
 #include "common/base/text.h"
 
@@ -75,21 +75,6 @@ static int unknown(const char *what, const char *word, const char *const *names,
     error_usage(err, "unknown %s '%s'", what, word);
     const char *nearest = text_nearest(word, names);
     return nearest ? error_hint(err, "did you mean '%s'?", nearest) : -1;
-}
-
-static int check_keys(const cJSON *object, const char *const *keys, struct error *err)
-{
-    if (!cJSON_IsObject(object))
-        return error_usage(err, "expected an object");
-    const cJSON *item;
-    cJSON_ArrayForEach(item, object) {
-        const char *const *key = keys;
-        while (*key && !streq(*key, item->string))
-            key++;
-        if (!*key)
-            return unknown("key", item->string, keys, err);
-    }
-    return 0;
 }
 
 static int read_word(const cJSON *object, const char *key, const struct word *words, uint32_t *out,
@@ -202,7 +187,7 @@ static int read_condition(const struct reader *reader, const cJSON *rule, const 
     AUTO_STRV caps = {0};
     if (!condition)
         return 0;
-    if (check_keys(condition, condition_keys, err) < 0 ||
+    if (json_check_keys(condition, condition_keys, err) < 0 ||
         read_strings(condition, "arches", &arches, err) < 0 ||
         read_strings(condition, "caps", &caps, err) < 0)
         return error_wrap(err, "%s", key);
@@ -224,7 +209,7 @@ static int read_arg(const cJSON *item, struct scmp_arg_cmp *out, struct error *e
 {
     uint64_t index = 0, value = 0, second = 0;
     uint32_t op = 0;
-    if (check_keys(item, arg_keys, err) < 0 ||
+    if (json_check_keys(item, arg_keys, err) < 0 ||
         read_number(item, "index", FILTER_MAX_ARGS - 1, &index, err) < 0 ||
         read_number(item, "value", UINT64_MAX, &value, err) < 0 ||
         read_number(item, "valueTwo", UINT64_MAX, &second, err) < 0 ||
@@ -301,7 +286,7 @@ static int read_rule(struct reader *reader, const cJSON *rule, struct error *err
     CLEANUP(choices_free) struct choices choices = {0};
     struct tally includes = {0}, excludes = {0};
     uint32_t action = 0;
-    if (check_keys(rule, rule_keys, err) < 0 || read_names(rule, &names, err) < 0 ||
+    if (json_check_keys(rule, rule_keys, err) < 0 || read_names(rule, &names, err) < 0 ||
         read_action(rule, "action", "errnoRet", "errno", &action, err) < 0 ||
         read_args(rule, &choices, err) < 0 ||
         read_condition(reader, rule, "includes", &includes, err) < 0 ||
@@ -333,7 +318,7 @@ static int read_rule(struct reader *reader, const cJSON *rule, struct error *err
 
 static int read_profile(struct reader *reader, const cJSON *root, struct error *err)
 {
-    if (check_keys(root, profile_keys, err) < 0 ||
+    if (json_check_keys(root, profile_keys, err) < 0 ||
         read_action(root, "defaultAction", "defaultErrnoRet", "defaultErrno",
                     &reader->profile.default_action, err) < 0)
         return -1;
