@@ -20,20 +20,33 @@ const struct cli_option cli_foreground_options[] = {
     {0},
 };
 
-struct ticker {
+enum { TAIL_BYTES = 16 << 10 };
+
+struct follower {
     struct sandbox *sandbox;
     struct box_step step;
     bool warned;
+    struct buf tail; /* the end of the output, which may tell why the command failed */
 };
+
+static void keep_tail(void *context, int stream, const char *bytes, size_t len)
+{
+    (void)stream;
+    struct buf *tail = &((struct follower *)context)->tail;
+    size_t kept = len < TAIL_BYTES ? len : TAIL_BYTES;
+    buf_add(tail, bytes + len - kept, kept);
+    if (tail->len > 2 * TAIL_BYTES)
+        buf_consume(tail, tail->len - TAIL_BYTES);
+}
 
 /* A snapshot that fails is no reason to end the user's command. */
 static bool take_snapshot(void *context)
 {
-    struct ticker *ticker = context;
+    struct follower *follower = context;
     AUTO_ERROR err = {0};
-    if (sandbox_snapshot(ticker->sandbox, &ticker->step, &err) < 0 && !ticker->warned) {
+    if (sandbox_snapshot(follower->sandbox, &follower->step, &err) < 0 && !follower->warned) {
         remark("no snapshot was taken: %s", err.message);
-        ticker->warned = true;
+        follower->warned = true;
     }
     return true;
 }
@@ -70,9 +83,10 @@ static bool is_own_failure(int status)
 
 /* Names what the jail may have had to do with a failure. */
 static void explain_failure(struct sandbox *sandbox, const struct policy *policy,
-                            const struct jail_result *result)
+                            const struct buf *tail)
 {
-    AUTO_FREE char *owners = jail_plan_explain_owners(sandbox_plan(sandbox), result->overflow);
+    bool overflow = jail_tells_of_overflow(tail->data, tail->len);
+    AUTO_FREE char *owners = jail_plan_explain_owners(sandbox_plan(sandbox), overflow);
     if (owners)
         remark("%s", owners);
     /* A proxy tells what it refused by itself. */
@@ -83,7 +97,8 @@ static void explain_failure(struct sandbox *sandbox, const struct policy *policy
 }
 
 static void report(const struct cli_args *args, struct sandbox *sandbox,
-                   const struct policy *policy, const struct jail_result *result)
+                   const struct policy *policy, const struct jail_result *result,
+                   const struct buf *tail)
 {
     /* Why a command never ran is an error, which -q does not drop. */
     if (result->end == JAIL_END_NOT_STARTED || result->status == EXIT_CORDON_FAILED) {
@@ -92,7 +107,7 @@ static void report(const struct cli_args *args, struct sandbox *sandbox,
     } else if (result->reason) {
         remark("%s", result->reason);
     } else if (is_own_failure(result->status) && !remark_is_quiet()) {
-        explain_failure(sandbox, policy, result);
+        explain_failure(sandbox, policy, tail);
     }
     if (cli_flag(args, "stats")) {
         AUTO_BUF stats = {0};
@@ -116,28 +131,32 @@ int cli_run_foreground(const struct cli_args *args, const struct jail_command *c
 
     /* So that a bare `rollback` undoes the whole command, and not just its last stretch. */
     AUTO_FREE char *group = interval_ms ? fs_random_name(12) : NULL;
-    struct ticker ticker = {.step = {.kind = "command", .label = label, .group = group}};
+    struct follower follower = {.step = {.kind = "command", .label = label, .group = group}};
     AUTO_SANDBOX *sandbox = NULL;
-    const struct sandbox_options options = {.policy = &policy, .step = ticker.step};
+    const struct sandbox_options options = {.policy = &policy, .step = follower.step};
     if (sandbox_open(box, &options, &sandbox, err) < 0)
         return -1;
-    ticker.sandbox = sandbox;
+    follower.sandbox = sandbox;
 
     struct jail_command foreground = {
         .argv = command->argv,
         .io = JAIL_IO_FOREGROUND,
         .interactive = command->interactive,
         .log_refused = cli_flag(args, "log-refused"),
+        .output = keep_tail,
         .tick = interval_ms ? take_snapshot : NULL,
         .tick_ms = interval_ms,
-        .context = &ticker,
+        .context = &follower,
         .timeout_ms = policy.limits.timeout_ms,
     };
     struct jail_result result = {0};
-    if (sandbox_run(sandbox, &foreground, &result, err) < 0)
-        return -1;
-    report(args, sandbox, &policy, &result);
+    int ran = sandbox_run(sandbox, &foreground, &result, err);
+    if (ran == 0)
+        report(args, sandbox, &policy, &result, &follower.tail);
     free(result.reason);
+    buf_free(&follower.tail);
+    if (ran < 0)
+        return -1;
     /* A throwaway box has nothing to seal. */
     if (!cli_flag(args, "rm") && sandbox_close(sandbox, err) < 0)
         return -1;

@@ -236,3 +236,17 @@ for fd in 0, 1, 2, os.open("/dev/tty", os.O_RDWR):
     except FileNotFoundError:
         kernel_allows = True
     assert (b"typed" in outside.screen) == kernel_allows
+
+
+def test_no_sequence_reaches_the_clipboard(project, script):
+    project.write({"out": b"\033[1ma\033]52;c;aGk=\007b\xc2\x9d52;c;?\xc2\x9cc\033]0;title\007"})
+    other, second = os.openpty()
+    term = script("cat out; cat out >&2", stderr=second)
+    assert term.wait() == 0
+    assert term.screen == os.read(other, 100) == b"\033[1mabc\033]0;title\007"
+    assert (
+        project.cordon("run", "cat", "out", text=False).stdout
+        == (project.root / "out").read_bytes()
+    )
+    os.close(other)
+    os.close(second)

@@ -22,7 +22,7 @@ struct jail_command {
     bool merge_errors;       /* stderr shares stdout's pipe, so their order is kept */
     bool interactive;        /* a shell, which gets each key as it is typed from the start */
     bool log_refused;        /* remark on each kind of system call that the filter refuses */
-    /* `stream` is 1 or 2. NULL drops the output. */
+    /* `stream` is 1 or 2. NULL drops captured output. In the foreground it gets a copy. */
     void (*output)(void *context, int stream, const char *bytes, size_t len);
     /* If set, called about every `tick_ms` while the command runs; false cancels the command. */
     bool (*tick)(void *context);
@@ -31,6 +31,3 @@ struct jail_command {
     int64_t timeout_ms; /* 0: none */
     int cancel_fd;      /* if above 0, the command is cancelled once this is readable */
 };
-
-/* Whether a command's output has the English text of EOVERFLOW. */
-bool jail_tells_of_overflow(const char *output, size_t len);

@@ -1,7 +1,6 @@
 #include "host/jail/io/pump.h"
 
 #include "common/base/fd.h"
-#include "host/jail/io/command.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -47,6 +46,7 @@ int pump_out_open(struct pump_out *pump, int host)
                                                     : fcntl(host, F_DUPFD_CLOEXEC, 3);
         if (pump->to < 0)
             return -1;
+        pump->to_terminal = isatty(host);
         pump->chunk =
             S_ISREG(st.st_mode) || fcntl(pump->to, F_GETFL) & O_NONBLOCK ? BLOCK : PIPE_BUF;
     }
@@ -69,16 +69,17 @@ void pump_out_step(struct pump_out *pump)
 {
     if (!pump->pending.len) {
         ssize_t got = fd_read_some(pump->from, &pump->pending, smaller(BLOCK, pump->left));
-        pump->overflow |= jail_tells_of_overflow(pump->pending.data, pump->pending.len);
         if (got == 0)
             fd_close(&pump->from);
         if (pump->left != SIZE_MAX)
             pump->left = got > 0 ? pump->left - (size_t)got : 0;
-        if (pump->to < 0) {
-            if (got > 0 && pump->output)
-                pump->output(pump->context, pump->stream, pump->pending.data, pump->pending.len);
+        const struct jail_command *command = pump->command;
+        if (got > 0 && command->output)
+            command->output(command->context, pump->stream, pump->pending.data, pump->pending.len);
+        if (pump->to < 0)
             buf_truncate(&pump->pending, 0);
-        }
+        if (pump->to_terminal)
+            escapes_filter(&pump->escapes, &pump->pending);
         if (!pump->pending.len || pump->chunk < BLOCK)
             return;
     }
@@ -108,6 +109,7 @@ void pump_out_close(struct pump_out *pump)
     fd_close(&pump->from);
     fd_close(&pump->to);
     buf_free(&pump->pending);
+    escapes_free(&pump->escapes);
 }
 
 int pump_in_open(struct pump_in *pump, int host, const struct buf *content)

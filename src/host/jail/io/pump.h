@@ -3,7 +3,8 @@
  * pipe the other way round, walk from a folder, or connect a socket anew. */
 #pragma once
 
-#include "common/base/buf.h"
+#include "host/jail/io/command.h"
+#include "host/jail/io/escapes.h"
 
 #include <poll.h>
 #include <sys/types.h>
@@ -16,10 +17,10 @@ struct pump_out {
     struct buf pending;
     size_t left; /* once the command has ended: how much of the pipe still counts */
     int failure; /* the errno of a write that failed for another reason than a closed pipe */
-    void (*output)(void *context, int stream, const char *bytes, size_t len);
-    void *context;
+    const struct jail_command *command;
     int stream;
-    bool overflow; /* see struct jail_result */
+    bool to_terminal;
+    struct escapes escapes;
 };
 
 #define PUMP_OUT_NONE ((struct pump_out){.from = -1, .to = -1})

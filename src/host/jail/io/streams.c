@@ -35,9 +35,6 @@ static int open_captured(struct streams *streams, const struct jail_command *com
         return -1;
     for (int fd = 1; fd < 3 && command->output; fd++) {
         struct pump_out *pump = &streams->outputs[fd - 1];
-        pump->output = command->output;
-        pump->context = command->context;
-        pump->stream = fd;
         ends[fd] = fd == 2 && command->merge_errors ? copy_fd(ends[1]) : pump_out_open(pump, -1);
         if (ends[fd] < 0)
             return -1;
@@ -80,6 +77,11 @@ bool streams_want_pty(const struct jail_command *command)
 int streams_open(struct streams *streams, const struct jail_command *command, int pty, int *ends,
                  struct error *err)
 {
+    streams->terminal.command = command;
+    for (size_t i = 0; i < ARRAY_LEN(streams->outputs); i++) {
+        streams->outputs[i].command = command;
+        streams->outputs[i].stream = (int)i + 1;
+    }
     int terminal = pty < 0 ? -1 : find_terminal();
     bool interactive = command->interactive && isatty(STDOUT_FILENO);
     if (pty >= 0 && terminal_open(&streams->terminal, terminal, pty, interactive, err) < 0)
@@ -121,12 +123,6 @@ bool streams_are_done(const struct streams *streams)
 {
     return pump_out_is_done(&streams->outputs[0]) && pump_out_is_done(&streams->outputs[1]) &&
            terminal_is_done(&streams->terminal);
-}
-
-bool streams_saw_overflow(const struct streams *streams)
-{
-    return streams->outputs[0].overflow || streams->outputs[1].overflow ||
-           streams->terminal.overflow;
 }
 
 int streams_close(struct streams *streams, bool killed)

@@ -26,7 +26,5 @@ void streams_step(struct streams *streams, const struct pollfd *polls);
 /* The command has ended: only the output that it has written so far is still carried. */
 void streams_finish(struct streams *streams);
 bool streams_are_done(const struct streams *streams);
-/* Also once they are closed. */
-bool streams_saw_overflow(const struct streams *streams);
 /* Returns the errno of a write on the host that failed, or 0. */
 int streams_close(struct streams *streams, bool killed);

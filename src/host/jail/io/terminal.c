@@ -3,7 +3,6 @@
 #include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "common/base/process.h"
-#include "host/jail/io/command.h"
 #include "host/jail/io/pump.h"
 
 #include <errno.h>
@@ -25,19 +24,6 @@ enum { KEYS, SCREEN, PTY };
 
 #define LINE_MODES ((tcflag_t)(ICANON | ECHO | ISIG))
 #define NEWLINE_MODES ((tcflag_t)(OPOST | ONLCR))
-
-/* What a full-screen program switches on, and cannot switch off if it is killed. */
-static const struct {
-    const char *on;
-    const char *off;
-} screen_modes[] = {
-    {"\033[?1049h", "\033[?1049l"}, /* the alternate screen */
-    {"\033[?25l", "\033[?25h"},     /* a hidden cursor */
-    {"\033[?2004h", "\033[?2004l"}, /* bracketed paste */
-    {"\033[?1004h", "\033[?1004l"}, /* reports of focus */
-    {"\033[?1000h", "\033[?1000l"}, /* and of the mouse */
-    {"\033[?1002h", "\033[?1002l"}, {"\033[?1003h", "\033[?1003l"}, {"\033[?1006h", "\033[?1006l"},
-};
 
 static bool is_in_front(const struct terminal *terminal)
 {
@@ -249,20 +235,6 @@ static void drop_returns(struct terminal *terminal)
     buf_truncate(output, kept);
 }
 
-static void note_screen_modes(struct terminal *terminal)
-{
-    const char *end = terminal->output.data + terminal->output.len;
-    for (const char *at = terminal->output.data; (at = memmem(at, (size_t)(end - at), "\033[?", 3));
-         at++) {
-        for (size_t i = 0; i < ARRAY_LEN(screen_modes); i++) {
-            if (strncmp(at, screen_modes[i].on, strlen(screen_modes[i].on)) == 0)
-                terminal->screen |= 1U << i;
-            else if (strncmp(at, screen_modes[i].off, strlen(screen_modes[i].off)) == 0)
-                terminal->screen &= ~(1U << i);
-        }
-    }
-}
-
 /* A read of the master also fetches what is still on its way there, which poll() may not show. */
 static bool read_pty(struct terminal *terminal)
 {
@@ -273,11 +245,15 @@ static bool read_pty(struct terminal *terminal)
         return false;
     /* Before a prompt is shown, since the answer may be a password. */
     look(terminal);
-    note_screen_modes(terminal);
-    terminal->overflow |= jail_tells_of_overflow(terminal->output.data, terminal->output.len);
+    const struct jail_command *command = terminal->command;
+    if (command->output)
+        command->output(command->context, STDOUT_FILENO, terminal->output.data,
+                        terminal->output.len);
     drop_echo(terminal);
     if (!terminal->raw)
         drop_returns(terminal);
+    /* Last, since taking bytes out could join a sequence together. */
+    escapes_filter(&terminal->escapes, &terminal->output);
     return true;
 }
 
@@ -342,9 +318,8 @@ bool terminal_is_done(const struct terminal *terminal)
 void terminal_close(struct terminal *terminal, bool killed)
 {
     buf_truncate(&terminal->output, 0);
-    for (size_t i = 0; killed && i < ARRAY_LEN(screen_modes); i++)
-        if (terminal->screen & 1U << i)
-            buf_add_str(&terminal->output, screen_modes[i].off);
+    if (killed)
+        escapes_reset_modes(&terminal->escapes, &terminal->output);
     flush_output(terminal, clock_deadline(LAST_WRITE_MS));
     restore_modes(terminal);
     fd_close(&terminal->host);
@@ -353,4 +328,5 @@ void terminal_close(struct terminal *terminal, bool killed)
     buf_free(&terminal->input);
     buf_free(&terminal->output);
     buf_free(&terminal->echo);
+    escapes_free(&terminal->escapes);
 }

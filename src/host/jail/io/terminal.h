@@ -5,8 +5,9 @@
  * a program in the jail changes the pty's modes or runs jobs on it, the terminal goes raw. */
 #pragma once
 
-#include "common/base/buf.h"
 #include "common/base/error.h"
+#include "host/jail/io/command.h"
+#include "host/jail/io/escapes.h"
 
 #include <poll.h>
 #include <stdint.h>
@@ -16,6 +17,7 @@
 enum { TERMINAL_POLLS = 3 };
 
 struct terminal {
+    const struct jail_command *command;
     int host; /* the user's terminal; -1 if there is no relay */
     int master;
     int slave;
@@ -24,7 +26,6 @@ struct terminal {
     bool wants_raw;
     bool raw;
     bool hung_up;
-    bool overflow;          /* see struct jail_result */
     struct termios saved;   /* the terminal's modes, while it is raw */
     struct termios initial; /* the pty's */
     pid_t first_job;
@@ -36,8 +37,8 @@ struct terminal {
     struct buf output;
     struct buf echo; /* what the pty will echo although the terminal already has */
     int64_t echo_due;
-    unsigned screen; /* which of the screen modes that a program may leave on are on */
-    size_t left;     /* once the command has ended: how much more output is read at most */
+    struct escapes escapes;
+    size_t left; /* once the command has ended: how much more output is read at most */
 };
 
 #define TERMINAL_NONE ((struct terminal){.host = -1, .master = -1, .slave = -1, .guard = -1})

@@ -251,10 +251,17 @@ static int follow(struct run *run, struct error *err)
     return 0;
 }
 
+bool jail_tells_of_overflow(const char *output, size_t len)
+{
+    /* Go and Node write the first letter small, and musl ends the sentence differently. */
+    static const char words[] = "alue too large for d";
+    return len && memmem(output, len, words, sizeof(words) - 1);
+}
+
 static struct jail_result conclude(const struct run *run, int write_failure)
 {
     int wait_status = run->jail->status.status;
-    struct jail_result result = {.end = run->end, .overflow = streams_saw_overflow(&run->streams)};
+    struct jail_result result = {.end = run->end};
     result.status =
         WIFSIGNALED(wait_status) ? SIGNAL_STATUS + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
     AUTO_FREE char *limit = limits_explain(run->jail->limits);

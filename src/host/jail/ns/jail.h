@@ -31,8 +31,10 @@ struct jail_result {
     int status; /* as `cordon run` exits: 128+N for a signal, 124, 126, 127 */
     /* For people, such as "out of memory: limit 512M", or NULL. The caller frees it. */
     char *reason;
-    bool overflow; /* jail_tells_of_overflow() held for a piece of its output */
 };
+
+/* Whether a command's output has the English text of EOVERFLOW. */
+bool jail_tells_of_overflow(const char *output, size_t len);
 
 /* Returns once every mount is in place. */
 int jail_start(const struct jail_config *config, struct jail **out, struct error *err);
@@ -55,6 +57,10 @@ int jail_mount_volumes(struct jail *jail, const struct jail_stack *stacks, struc
 
 /* The folder of the cgroup that holds the commands, or NULL if there is none. */
 const char *jail_cgroup(const struct jail *jail);
+
+/* Returns a socket for cover_send(). The jail ends when its last copy is closed, since nothing
+ * would hide a new secret any more. */
+int jail_open_covers(struct jail *jail, struct error *err);
 
 /* Descriptors of the jail's user and network namespaces, for whoever serves its loopback. */
 int jail_open_network(struct jail *jail, int *user_ns, int *net_ns, struct error *err);
