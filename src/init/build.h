@@ -14,6 +14,7 @@ struct build {
     const struct jail_plan *plan;
     const struct jail_stack *stacks; /* relative to the current folder */
     int *kept;                       /* for each mount: a detached tmpfs to put back, or -1 */
+    int *generated;                  /* for each volume: gets its generated layer */
     int root;
     /* Mount points lie beneath the sealed layers, where they alter nothing that the box holds. If
      * the box has put something else in the place of one, a second try has them on top. */
@@ -31,6 +32,9 @@ int build_needs_folder(const struct jail_mount *mount);
 /* Mounts on `path`, which is the mount's target below BUILD_ROOT. */
 int build_volume(struct build *build, const struct jail_mount *mount, const char *path,
                  struct error *err);
+/* Mounts a host's folder on `path` as a read-only overlay, through which no socket or FIFO works.
+ * Returns -1 and sets errno. */
+int build_read_only_overlay(const char *source, const char *path);
 
 /* These two are in every plan. */
 int build_proc(enum diagnose_step *step, struct error *err);

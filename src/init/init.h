@@ -1,6 +1,7 @@
 /* cordon-init, the first process of a jail: its state, shared by its loop and its requests. */
 #pragma once
 
+#include "init/cover.h"
 #include "init/listener.h"
 #include "init/root.h"
 #include "init/spawn.h"
@@ -23,6 +24,8 @@ struct init_command {
 struct init {
     struct setup setup;
     struct root root;
+    struct covers covers;
+    int cover_socket;
     struct spawn_context spawn;
     struct listener listener;
     struct init_command command;
@@ -35,6 +38,8 @@ struct init {
 
 /* Carries out one message from the host. Returns false if the jail cannot go on. */
 bool init_handle(struct init *init, struct channel_message *request);
+/* The same for one that is waiting on the socket for covers. */
+bool init_take_cover(struct init *init);
 
 /* Reaps children, and tells the host what became of its command. */
 void init_reap(struct init *init, bool until_none);

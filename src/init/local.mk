@@ -1,5 +1,6 @@
 cordon_init_SOURCES += \
 	%D%/build.h \
+	%D%/cover.c %D%/cover.h \
 	%D%/init.h \
 	%D%/layer.c %D%/layer.h \
 	%D%/limits.c %D%/limits.h \

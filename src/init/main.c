@@ -136,10 +136,11 @@ static void take_listener(struct init *init)
 /* Waits for something to happen and deals with it. Returns false when the jail is to end. */
 static bool serve(struct init *init, int children)
 {
-    enum { REQUEST, HOST, CHILDREN, LISTENERS, SOURCES };
+    enum { REQUEST, HOST, COVERS, CHILDREN, LISTENERS, SOURCES };
     AUTO_FREE struct pollfd *polled = xcalloc(SOURCES + init->source_count, sizeof(*polled));
     polled[REQUEST].fd = CHANNEL_INIT_FD;
     polled[HOST].fd = init->setup.host;
+    polled[COVERS].fd = init->cover_socket;
     polled[CHILDREN].fd = children;
     polled[LISTENERS].fd = init->listeners;
     for (size_t i = 0; i < SOURCES + init->source_count; i++) {
@@ -151,6 +152,9 @@ static bool serve(struct init *init, int children)
         return errno == EINTR;
     if (polled[HOST].revents)
         return false;
+    /* A cover that was sent before a command holds for it. */
+    if (polled[COVERS].revents)
+        return init_take_cover(init);
     serve_sources(init, polled + SOURCES);
     if (polled[LISTENERS].revents)
         take_listener(init);
@@ -201,6 +205,7 @@ int main(void)
         .spawn = {.setup = &init.setup, .umask = umask(0), .terminal = -1},
         .listener = {.filter = &init.setup.filter, .turn = PTHREAD_MUTEX_INITIALIZER},
         .command.mark = -1,
+        .cover_socket = -1,
         .pty = -1,
     };
     int ends[2];

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -38,7 +39,7 @@ static int handle_mount(struct init *init, struct channel_message *request, stru
     int result = channel_is_whole(request) ? root_enter(&init->root, stacks, &out->step, err)
                                            : malformed(err);
     setup_free_stacks(stacks, count);
-    return result;
+    return result < 0 ? -1 : covers_restore(&init->covers, err);
 }
 
 static int handle_setup(struct init *init, struct channel_message *request, struct outcome *out,
@@ -107,6 +108,16 @@ static int open_pty(struct init *init)
     return fcntl(init->pty, F_DUPFD_CLOEXEC, 0);
 }
 
+static int open_cover_socket(struct init *init)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    fd_close(&init->cover_socket);
+    init->cover_socket = ends[0];
+    return ends[1];
+}
+
 static int handle_open(struct init *init, struct channel_message *request, struct outcome *out,
                        struct error *err)
 {
@@ -114,12 +125,15 @@ static int handle_open(struct init *init, struct channel_message *request, struc
         [CHANNEL_PROC] = "/proc",
         [CHANNEL_USER_NS] = "/proc/self/ns/user",
         [CHANNEL_NET_NS] = "/proc/self/ns/net",
+        [CHANNEL_COVERS] = "a socket",
         [CHANNEL_PTY] = "a pty",
     };
     enum channel_handle handle = channel_get_number(request, CHANNEL_PTY);
     if (!init->root.entered && (handle == CHANNEL_PROC || handle == CHANNEL_PTY))
         return error_set(err, "cannot open %s in the jail: nothing is mounted", paths[handle]);
-    out->fd = handle == CHANNEL_PTY ? open_pty(init) : open(paths[handle], O_RDONLY | O_CLOEXEC);
+    out->fd = handle == CHANNEL_PTY      ? open_pty(init)
+              : handle == CHANNEL_COVERS ? open_cover_socket(init)
+                                         : open(paths[handle], O_RDONLY | O_CLOEXEC);
     return out->fd < 0 ? error_sys(err, "cannot open %s in the jail", paths[handle]) : 0;
 }
 
@@ -220,6 +234,40 @@ static void put_text(struct buf *body, const char *text)
     channel_put_bytes(body, text, text ? strnlen(text, CHANNEL_MAX_TO_HOST / 4) : 0);
 }
 
+static void tell_failure(enum diagnose_step step, const struct error *err)
+{
+    AUTO_BUF body = {0};
+    channel_put_number(&body, step);
+    channel_put_number(&body, (uint64_t)err->code);
+    put_text(&body, err->message);
+    put_text(&body, err->hint);
+    init_tell(CHANNEL_FAILED, &body, -1);
+}
+
+static int take_cover(struct init *init, struct error *err)
+{
+    AUTO_MESSAGE message = {0};
+    CLEANUP(cover_free) struct jail_cover cover = {0};
+    if (channel_receive(init->cover_socket, CHANNEL_MAX_TO_INIT, 0, &message) < 0)
+        return error_set(err, "the process that hides new secrets has ended");
+    cover_get(&message, &cover);
+    if (!channel_is_whole(&message))
+        return malformed(err);
+    if (!cover.path)
+        return error_set(err, "%s", buf_str(&cover.content));
+    return covers_add(&init->covers, &init->setup.plan, &init->root, &cover, err);
+}
+
+bool init_take_cover(struct init *init)
+{
+    AUTO_ERROR err = {0};
+    if (take_cover(init, &err) == 0)
+        return true;
+    error_wrap(&err, "the jail was ended");
+    tell_failure(DIAGNOSE_OTHER, &err);
+    return false;
+}
+
 bool init_handle(struct init *init, struct channel_message *request)
 {
     bool is_setup = request->type == CHANNEL_SETUP;
@@ -231,13 +279,11 @@ bool init_handle(struct init *init, struct channel_message *request)
     if (!requests[request->type].answered)
         return done;
     AUTO_BUF body = {0};
-    channel_put_number(&body, done ? outcome.number : outcome.step);
-    if (!done) {
-        channel_put_number(&body, (uint64_t)err.code);
-        put_text(&body, err.message);
-        put_text(&body, err.hint);
-    }
-    init_tell(done ? CHANNEL_DONE : CHANNEL_FAILED, &body, outcome.fd);
+    channel_put_number(&body, outcome.number);
+    if (done)
+        init_tell(CHANNEL_DONE, &body, outcome.fd);
+    else
+        tell_failure(outcome.step, &err);
     fd_close(&outcome.fd);
     return done || !is_setup;
 }

@@ -48,6 +48,9 @@ static int build_bind(struct build *build, const struct jail_mount *bind, const 
                       struct error *err)
 {
     (void)build;
+    /* The kernel takes no folder with a mount in it as a layer, nor one on some file systems. */
+    if (bind->no_sockets && build_read_only_overlay(bind->source, path) == 0)
+        return 0;
     unsigned long flags = HARMLESS | (bind->kind == JAIL_MOUNT_READ_ONLY ? MS_RDONLY : 0);
     if (mount(bind->source, path, NULL, MS_BIND | MS_REC, NULL) < 0 ||
         mounts_restrict_tree(path, flags) < 0)
@@ -240,6 +243,9 @@ int root_open(struct root *root, const struct jail_plan *plan, const char *store
     root->kept = xcalloc(plan->mount_count, sizeof(*root->kept));
     for (size_t i = 0; i < plan->mount_count; i++)
         root->kept[i] = -1;
+    root->generated = xcalloc(plan->volume_count, sizeof(*root->generated));
+    for (size_t i = 0; i < plan->volume_count; i++)
+        root->generated[i] = -1;
     if ((root->outside = open(OWN_MOUNTS, O_RDONLY | O_CLOEXEC)) < 0)
         return error_sys(err, "cannot open the jail's mount namespace");
     return 0;
@@ -265,6 +271,7 @@ int root_enter(struct root *root, const struct jail_stack *stacks, enum diagnose
             .plan = root->plan,
             .stacks = stacks,
             .kept = root->kept,
+            .generated = root->generated,
             .points_on_top = on_top,
         };
         root->entered = build_tree(&build, root->store, err) == 0;

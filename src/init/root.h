@@ -12,6 +12,7 @@ struct root {
     const char *store;
     int outside; /* the namespace that mirrors the host */
     int *kept;   /* for each mount: a detached copy of its tmpfs once a tree has ended, else -1 */
+    int *generated; /* for each volume: its generated layer, or -1 */
     bool entered;
 };
 

@@ -118,7 +118,7 @@ int build_volume(struct build *build, const struct jail_mount *mount, const char
 
     AUTO_LAYER under = {xasprintf(BUILD_STAGE "/under%zu", mount->volume), -1, host};
     AUTO_LAYER over = {xasprintf(BUILD_STAGE "/over%zu", mount->volume), -1, host};
-    if (host < 0 && layer_make(&under, err) < 0)
+    if (layer_make(&under, err) < 0)
         return -1;
     for (size_t i = 0; i < volume->generated_count; i++)
         if (layer_add(&under, &volume->generated[i], err) < 0)
@@ -140,14 +140,26 @@ int build_volume(struct build *build, const struct jail_mount *mount, const char
         add_lower(&options, over.path);
     for (size_t i = 0; i < stack->lowers.len; i++)
         add_lower(&options, stack->lowers.items[i]);
-    if (under.root >= 0)
-        add_lower(&options, under.path);
+    add_lower(&options, under.path);
     if (host >= 0) {
         /* By descriptor, since its path may hold any byte and be of any length. */
         AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", host);
         add_lower(&options, link);
     }
+    fd_close(&build->generated[mount->volume]);
+    build->generated[mount->volume] = fd_take(&under.root);
     int result = mount_overlay(build, mount, path, &options, err);
     open_work_folders(stack->work);
     return result;
+}
+
+int build_read_only_overlay(const char *source, const char *path)
+{
+    /* Without an upper layer, the kernel wants two lower ones. */
+    AUTO_FD host = open(source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (host < 0 || (mkdir(BUILD_STAGE "/empty", 0755) < 0 && errno != EEXIST))
+        return -1;
+    AUTO_FREE char *options =
+        xasprintf("userxattr,lowerdir=/proc/self/fd/%d:" BUILD_STAGE "/empty", host);
+    return mount("overlay", path, "overlay", MS_RDONLY | MS_NOSUID | MS_NODEV, options);
 }

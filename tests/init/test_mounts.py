@@ -99,3 +99,12 @@ def test_a_mount_that_is_made_while_cordon_starts_is_seen(project):
         mount -t tmpfs none {shown}; echo mounted >{shown}/file
         echo '{{}}' >&3; exec 3>&-; wait $!"""
     assert project.host("unshare", "-rm", "sh", "-ec", script, CORDON).stdout == "mounted\n"
+
+
+def test_the_state_folder_can_be_removed_even_after_a_kill(project):
+    running = project.start("run", "sh", "-c", "touch new; echo ready; exec sleep 900")
+    running.stdout.readline()
+    running.kill()
+    running.wait()
+    project.host("du", "-s", project.state)
+    project.host("rm", "-rf", project.state)

@@ -3,9 +3,11 @@
  *
  *   run SCRIPT | timeout MS SCRIPT | cancel SCRIPT | feed BYTES SCRIPT
  *   count | end | snapshot | rollback NUMBER | wait
+ *   cover PATH CONTENT (an empty one hides the path)
  */
 #include "common/base/fd.h"
 #include "common/base/text.h"
+#include "common/wire/cover.h"
 #include "host/sandbox/sandbox.h"
 
 #include <fcntl.h>
@@ -110,6 +112,17 @@ static int op_wait(struct sandbox *sandbox, char **args, cJSON *out, struct erro
     return fd_read_some(STDIN_FILENO, &line, 1) < 0 ? error_sys(err, "cannot wait") : 0;
 }
 
+static int op_cover(struct sandbox *sandbox, char **args, cJSON *out, struct error *err)
+{
+    (void)out;
+    static int socket = -1;
+    if (socket < 0 && (socket = jail_open_covers(sandbox_jail(sandbox), err)) < 0)
+        return -1;
+    struct jail_cover cover = {
+        *args[0] ? args[0] : NULL, *args[1] ? 0644 : 0, {args[1], strlen(args[1])}};
+    return cover_send(socket, &cover) < 0 ? error_sys(err, "cannot send the cover") : 0;
+}
+
 static const struct operation {
     const char *name;
     int arguments;
@@ -118,6 +131,7 @@ static const struct operation {
     {"run", 1, op_run},           {"timeout", 2, op_timeout},   {"cancel", 1, op_cancel},
     {"feed", 2, op_feed},         {"count", 0, op_count},       {"end", 0, op_end},
     {"snapshot", 0, op_snapshot}, {"rollback", 1, op_rollback}, {"wait", 0, op_wait},
+    {"cover", 2, op_cover},
 };
 
 static int drive(int argc, char **argv, struct error *err)

@@ -23,16 +23,18 @@ enum channel_type {
     CHANNEL_KILL,   /* nothing; kills the command and its descendants */
     CHANNEL_PAUSE,  /* 1 stops every process, 0 lets them go on */
     CHANNEL_DRAIN,  /* a descriptor: a pipe to read until it ends */
+    /* To init on the socket for covers, unanswered. */
+    CHANNEL_COVER, /* see cover.h */
     /* From init. */
     CHANNEL_DONE,    /* a number */
-    CHANNEL_FAILED,  /* enum diagnose_step, errno, message, hint */
+    CHANNEL_FAILED,  /* enum diagnose_step, errno, message, hint; unasked, the jail has ended */
     CHANNEL_EXITED,  /* the command's wait status, whether processes are left, struct rusage */
     CHANNEL_STOPPED, /* nothing */
     CHANNEL_REFUSED, /* struct seccomp_data */
     CHANNEL_TYPE_COUNT,
 };
 
-enum channel_handle { CHANNEL_PROC, CHANNEL_USER_NS, CHANNEL_NET_NS, CHANNEL_PTY };
+enum channel_handle { CHANNEL_PROC, CHANNEL_USER_NS, CHANNEL_NET_NS, CHANNEL_COVERS, CHANNEL_PTY };
 
 enum {
     CHANNEL_INIT_FD = 3, /* where init finds its end */

@@ -1,6 +1,7 @@
 libcommon_a_SOURCES += \
 	%D%/bpf.c %D%/bpf.h \
 	%D%/channel.c %D%/channel.h \
+	%D%/cover.c %D%/cover.h \
 	%D%/plan.c %D%/plan.h \
 	%D%/setup.c %D%/setup.h \
 	%D%/step.h \

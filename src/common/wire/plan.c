@@ -102,6 +102,7 @@ static void free_volume(struct jail_volume *volume)
 {
     for (size_t i = 0; i < volume->generated_count; i++) {
         free(volume->generated[i].path);
+        free(volume->generated[i].reason);
         buf_free(&volume->generated[i].content);
     }
     free(volume->generated);
@@ -114,6 +115,7 @@ void jail_plan_free(struct jail_plan *plan)
     for (size_t i = 0; i < plan->mount_count; i++) {
         free(plan->mounts[i].target);
         free(plan->mounts[i].source);
+        free(plan->mounts[i].reason);
         buf_free(&plan->mounts[i].content);
     }
     for (size_t i = 0; i < plan->volume_count; i++)

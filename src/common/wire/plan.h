@@ -23,6 +23,7 @@ struct jail_generated {
     char *path;         /* relative to the volume */
     mode_t mode;        /* of a file or folder */
     struct buf content; /* of a file, or a link's target */
+    char *reason;       /* why it is there, for people; or NULL. Init is not told. */
 };
 
 /* A folder whose changes go to layers that the caller supplies. */
@@ -53,6 +54,8 @@ struct jail_mount {
     struct buf content;
     mode_t mode;
     uint64_t size;
+    bool no_sockets; /* in a read-only folder, sockets and FIFOs are to lead nowhere */
+    char *reason;    /* as of a generated entry */
 };
 
 /* Mounts are ordered parents first. Whoever carries them out makes the mount points; one that lies

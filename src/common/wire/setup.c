@@ -36,10 +36,8 @@ static void get_volume(struct channel_message *message, struct jail_volume *volu
 {
     volume->name = channel_get_string(message);
     volume->source = channel_get_string(message);
-    volume->generated_count = channel_get_count(message);
-    volume->generated = xcalloc(volume->generated_count, sizeof(*volume->generated));
-    for (size_t i = 0; i < volume->generated_count; i++) {
-        struct jail_generated *generated = &volume->generated[i];
+    for (size_t left = channel_get_count(message); left && !message->broken; left--) {
+        struct jail_generated *generated = PUSH(volume->generated, volume->generated_count);
         generated->kind = channel_get_number(message, JAIL_GENERATED_LINK);
         generated->path = channel_get_string(message);
         generated->mode = channel_get_number(message, 07777);
@@ -57,6 +55,7 @@ static void put_mount(struct buf *body, const struct jail_mount *mount)
     channel_put_bytes(body, mount->content.data, mount->content.len);
     channel_put_number(body, mount->mode & 07777);
     channel_put_number(body, mount->size);
+    channel_put_number(body, mount->no_sockets);
 }
 
 static void get_mount(struct channel_message *message, size_t volumes, struct jail_mount *mount)
@@ -68,6 +67,7 @@ static void get_mount(struct channel_message *message, size_t volumes, struct ja
     channel_get_bytes(message, &mount->content);
     mount->mode = channel_get_number(message, 07777);
     mount->size = channel_get_number(message, UINT64_MAX);
+    mount->no_sockets = channel_get_number(message, 1);
     message->broken |= !mount->target || *mount->target != '/' ||
                        (mount->kind == JAIL_MOUNT_VOLUME && mount->volume >= volumes);
 }

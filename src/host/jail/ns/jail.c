@@ -134,6 +134,11 @@ const char *jail_cgroup(const struct jail *jail)
     return limits_cgroup(jail->limits);
 }
 
+int jail_open_covers(struct jail *jail, struct error *err)
+{
+    return session_open(jail, CHANNEL_COVERS, err);
+}
+
 int jail_open_network(struct jail *jail, int *user_ns, int *net_ns, struct error *err)
 {
     AUTO_FD user = session_open(jail, CHANNEL_USER_NS, err);

@@ -32,7 +32,11 @@ int session_send(struct jail *jail, enum channel_type type, const struct buf *bo
     int64_t deadline = clock_deadline(SESSION_TIMEOUT_MS);
     if (channel_send(jail->init.channel, type, body, fds, fd_count, deadline) == 0)
         return 0;
-    return session_fail(jail, errno, err);
+    int code = errno;
+    /* An init that has ended the jail has said why. */
+    if (code == EPIPE && session_take_status(jail, err) < 0)
+        return -1;
+    return session_fail(jail, code, err);
 }
 
 int session_send_numbers(struct jail *jail, enum channel_type type, const uint64_t *numbers,
@@ -73,6 +77,10 @@ static int take_failure(struct jail *jail, struct channel_message *message, stru
 static int take_status(struct jail *jail, struct channel_message *message, struct error *err)
 {
     struct session_status *status = &jail->status;
+    if (message->type == CHANNEL_FAILED) {
+        session_fail(jail, EPIPE, NULL);
+        return take_failure(jail, message, err);
+    }
     if (message->type == CHANNEL_EXITED && status->running) {
         status->running = false;
         status->status = (int)channel_get_number(message, MAX_WAIT_STATUS);
