@@ -19,7 +19,7 @@ MAY_USE = {
     "host/policy": "common/netrules",
     "host/secrets": "host/policy common/git",
     "host/workspace": "common/git",
-    "host/box/layers": "",
+    "host/box/layers": "common/git",
     "host/box": "host/box/layers host/workspace",
     "host/plan": "host/secrets common/wire",
     "host/jail/diagnose": "common/wire",

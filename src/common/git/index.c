@@ -4,6 +4,9 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 
+#include <sys/mman.h>
+#include <sys/stat.h>
+
 enum {
     HEADER_LEN = 12,
     STAT_LEN = 40,
@@ -166,4 +169,39 @@ void git_index_names(const struct git_index *index, struct strv *names)
     AUTO_CURSOR cursor = open_cursor(index);
     while (next_entry(&cursor))
         strv_add(names, buf_str(&cursor.name));
+}
+
+static int64_t time_at(const unsigned char *bytes)
+{
+    return (int64_t)(big_endian(bytes, 4) * 1000000000 + big_endian(bytes + 4, 4));
+}
+
+/* Flags follow the hash, and end in the length of the name. */
+static bool fits_first_entry(const struct git_index *index)
+{
+    AUTO_CURSOR cursor = open_cursor(index);
+    return next_entry(&cursor) && cursor.name.len &&
+           (big_endian(index->bytes + HEADER_LEN + STAT_LEN + index->hash_len, 2) & 0xfff) ==
+               cursor.name.len;
+}
+
+int git_index_visit(int fd, git_index_visitor *visit, void *context)
+{
+    struct stat st;
+    void *bytes = fstat(fd, &st) < 0
+                      ? MAP_FAILED
+                      : mmap(NULL, (size_t)st.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (bytes == MAP_FAILED)
+        return -1;
+    struct git_index index = {bytes, (size_t)st.st_size, 20};
+    if (!fits_first_entry(&index))
+        index.hash_len = 32;
+    AUTO_CURSOR cursor = open_cursor(&index);
+    for (size_t at = cursor.at; next_entry(&cursor); at = cursor.at) {
+        const unsigned char *stat = index.bytes + at;
+        visit(context, &(struct git_index_entry){
+                           buf_str(&cursor.name), (uint32_t)big_endian(stat + 20, 4),
+                           (uint32_t)big_endian(stat + 36, 4), time_at(stat), time_at(stat + 8)});
+    }
+    return munmap(bytes, index.len);
 }

@@ -4,6 +4,8 @@
 
 #include "common/base/strv.h"
 
+#include <stdint.h>
+
 struct git_index {
     const unsigned char *bytes;
     size_t len;
@@ -20,3 +22,17 @@ bool git_index_tracks(const struct git_index *index, const struct git_index *sha
 
 /* Adds the name of each entry. A split index needs a call for either part. */
 void git_index_names(const struct git_index *index, struct strv *names);
+
+/* What git last saw of a file in the work tree. It keeps 32 bits of the inode and the size. */
+struct git_index_entry {
+    const char *path;
+    uint32_t inode;
+    uint32_t size;
+    int64_t ctime_ns;
+    int64_t mtime_ns;
+};
+
+typedef void git_index_visitor(void *context, const struct git_index_entry *entry);
+
+/* Visits the entries of an index file of either hash. Returns -1 and sets errno. */
+int git_index_visit(int fd, git_index_visitor *visit, void *context);
