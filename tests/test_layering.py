@@ -39,8 +39,10 @@ MAY_USE = {
     "review/commits": "review/changes",
     "review/apply": "review/commits",
     "review": "review/apply review/show host/options",
-    "agent/llm": "",
-    "agent/llm/formats": "",
+    "agent/llm/transport": "common/netrules",
+    "agent/llm/calls": "",
+    "agent/llm/formats": "agent/llm/calls",
+    "agent/llm": "agent/llm/formats agent/llm/transport",
     "agent/events": "",
     "agent/tools": "host/sandbox",
     "agent/verify": "agent/tools agent/events",
@@ -67,8 +69,6 @@ PROGRAMS_MAY_USE = {
 
 # Edges that have yet to be cut.
 EXCEPTIONS = {
-    ("agent/llm/formats", "agent/llm"),
-    ("agent/tools", "agent/llm"),
     ("agent/verify", "agent/loop"),
     ("host/secrets", "common/wire"),
     ("host/secrets", "host/egress/config"),

@@ -66,6 +66,10 @@ static void paths_are_folded_ordered_and_matched(void **state)
     assert_true(path_matches("**/x/**/*.c", "x/a/x/.b.c", false));
     assert_false(path_matches("*.c", "a/b.c", false));
     assert_true(path_matches("**/.envrc", ".ENVRC", true));
+    assert_true(path_matches("[a-c]x/**", "Bx", true));
+    assert_false(path_matches("[a-c]x/**", "Bx", false));
+    assert_false(path_matches("a/**/*", "a", false));
+    assert_true(path_matches("**/a[", "/b/a[", false));
 }
 
 static void sizes_and_durations(void **state)

@@ -1,5 +1,5 @@
 /* Tool calls that a model printed as text. */
-#include "agent/llm/printed.h"
+#include "agent/llm/calls/printed.h"
 #include "fuzz.h"
 
 static const char TOOLS[] =

@@ -1,6 +1,6 @@
 /* A model server's reply, in each wire format. How it is split must make no difference. */
-#include "agent/llm/stream.h"
-#include "agent/llm/format.h"
+#include "agent/llm/transport/stream.h"
+#include "agent/llm/formats/format.h"
 #include "fuzz.h"
 
 static void replay(struct llm_turn *turn)

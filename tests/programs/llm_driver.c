@@ -1,5 +1,5 @@
-/* Drives src/llm for the conformance tests, with no jail and no agent in the way. Each line on
- * stdin is a JSON object that names one operation; what happens is printed as JSON Lines. */
+/* Drives src/agent/llm for the conformance tests, with no jail and no agent in the way. Each line
+ * on stdin is a JSON object that names one operation; what happens is printed as JSON Lines. */
 #include "agent/llm/llm.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -167,7 +167,7 @@ static void emit_reply(const struct driver *driver, const struct llm_reply *repl
     json_add_int(event, "output", reply->usage.output_tokens);
     json_add(event, "cost", cJSON_CreateNumber(reply->usage.cost_usd));
     json_add_int(event, "estimated", reply->estimated_tokens);
-    json_add_int(event, "tokens", llm_chat_tokens(driver->chat));
+    json_add_int(event, "tokens", driver->chat ? llm_chat_tokens(driver->chat) : 0);
     json_add_int(event, "window", llm_info(driver->llm)->context_tokens);
     emit(event);
 }
@@ -192,13 +192,29 @@ static int do_send(struct driver *driver, const cJSON *given, struct error *err)
     return 0;
 }
 
+static int do_sample(struct driver *driver, const cJSON *given, struct error *err)
+{
+    const struct llm_sample sample = {
+        .user = json_get_string(given, "user"),
+        .start = json_get_string(given, "start"),
+        .stops = (const char *const[]){json_get_string(given, "stop"), NULL},
+        .reply_tokens = json_get_int(given, "reply_tokens", 0),
+    };
+    AUTO_REPLY reply = {0};
+    if (llm_sample(driver->llm, &sample, NULL, &reply, err) < 0)
+        return -1;
+    emit_reply(driver, &reply);
+    return 0;
+}
+
 static int run(struct driver *driver, const char *line, struct error *err)
 {
     static const struct {
         const char *name;
         int (*run)(struct driver *, const cJSON *, struct error *);
-    } operations[] = {{"open", do_open}, {"start", do_start},   {"restore", do_restore},
-                      {"user", do_user}, {"result", do_result}, {"send", do_send}};
+    } operations[] = {{"open", do_open},    {"start", do_start},   {"restore", do_restore},
+                      {"user", do_user},    {"result", do_result}, {"send", do_send},
+                      {"sample", do_sample}};
     AUTO_JSON *operation = NULL;
     if (json_parse(line, strlen(line), 0, &operation, err) < 0)
         return -1;

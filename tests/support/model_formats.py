@@ -74,6 +74,7 @@ class Prompt:
     caches: bool = True
     window: int | None = None
     truncates: bool = False
+    continues: bool = False  # a last message of the assistant is the start of the reply
 
     def only(self, value, keys):
         extra = set(value) - set(keys.split())
@@ -134,7 +135,8 @@ class Format:
             raise Rejected(f"malformed request: {error!r}") from error
         require(not prompt.open_calls, f"calls without results: {prompt.open_calls}")
         require(prompt.messages, "there must be a message")
-        require(prompt.messages[-1]["role"] != "assistant", "the last message must be the user's")
+        started = prompt.messages[-1]["role"] == "assistant"
+        require(prompt.continues or not started, "the last message must be the user's")
         return body, prompt
 
     def streams(self, request):
@@ -156,8 +158,11 @@ class Chat(Format):
         prompt.only(
             body,
             "model messages tools stream stream_options max_tokens max_completion_tokens "
-            "temperature top_p prompt_cache_key reasoning_effort",
+            "temperature top_p prompt_cache_key reasoning_effort stop "
+            # These are llama.cpp's and vLLM's.
+            "top_k min_p repeat_penalty continue_final_message add_generation_prompt",
         )
+        prompt.continues = body.get("continue_final_message", False)
         require(not {"max_tokens", "max_completion_tokens"} <= set(body), "two caps are given")
         require(body.get("stream") or "stream_options" not in body, "options without a stream")
         require(body.get("tools") != [], "tools is empty")
@@ -647,7 +652,7 @@ class Ollama(Format):
         prompt.only(body, "model messages tools stream think keep_alive truncate shift options")
         prompt.window = body.get("options", {}).get("num_ctx", 4096)
         prompt.truncates = prompt.strict and (body.get("truncate", True) or body.get("shift", True))
-        prompt.caches = False
+        prompt.caches, prompt.continues = False, True
         for tool in body.get("tools", []):
             prompt.add_tool(tool["function"]["name"], tool["function"]["parameters"])
         for message in body["messages"]:

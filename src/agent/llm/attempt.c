@@ -1,6 +1,6 @@
 #include "agent/llm/attempt.h"
 
-#include "agent/llm/printed.h"
+#include "agent/llm/calls/printed.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/base/units.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/llm/chat.h"
-#include "agent/llm/stream.h"
+#include "agent/llm/transport/stream.h"
 
 struct llm_attempt {
     const struct llm_chat *chat;

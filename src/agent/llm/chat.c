@@ -1,6 +1,6 @@
 #include "agent/llm/chat.h"
 
-#include "agent/llm/describe.h"
+#include "agent/llm/calls/describe.h"
 #include "common/base/fs.h"
 #include "common/base/text.h"
 
@@ -50,6 +50,16 @@ static void add_user_side(const struct llm_chat *chat, struct buf *out)
     add_elements(out, messages);
 }
 
+static void add_plain_reply(const struct llm_format *format, struct buf *out, const char *text)
+{
+    AUTO_JSON *messages = cJSON_CreateArray();
+    if (format->add_assistant)
+        format->add_assistant(messages, text);
+    else
+        llm_wire_message(messages, "assistant", text);
+    add_elements(out, messages);
+}
+
 static void clear_user_side(struct llm_chat *chat)
 {
     for (size_t i = 0; i < chat->result_count; i++) {
@@ -91,10 +101,10 @@ static int take_result(struct llm_chat *chat, const cJSON *entry)
 static void add_neutral_text(struct buf *out, const cJSON *entry)
 {
     buf_add_str(out, json_get_string(entry, "text"));
-    for (const cJSON *call = llm_wire_first(entry, "calls"); call; call = call->next) {
+    for (const cJSON *call = json_first(entry, "calls"); call; call = call->next) {
         AUTO_JSON *printed = cJSON_CreateObject();
-        llm_wire_copy(printed, "name", json_get(call, "name"));
-        llm_wire_copy(printed, "arguments", json_get(call, "arguments"));
+        json_add_copy(printed, "name", json_get(call, "name"));
+        json_add_copy(printed, "arguments", json_get(call, "arguments"));
         buf_add_str(out, out->len ? "\n<tool_call>\n" : "<tool_call>\n");
         json_print(out, printed);
         buf_add_str(out, "\n</tool_call>");
@@ -108,7 +118,7 @@ static int take_assistant(struct llm_chat *chat, const cJSON *entry)
     if (!native || !json_get_string(entry, "text") || llm_chat_open_calls(chat) ||
         llm_chat_is_answered(chat))
         return -1;
-    for (const cJSON *call = llm_wire_first(entry, "calls"); call; call = call->next)
+    for (const cJSON *call = json_first(entry, "calls"); call; call = call->next)
         if (!json_get_string(call, "id") || !json_get_string(call, "name"))
             return -1;
 
@@ -119,24 +129,19 @@ static int take_assistant(struct llm_chat *chat, const cJSON *entry)
     AUTO_BUF neutral = {0};
     add_neutral_text(&neutral, entry);
     count(chat, buf_str(&neutral));
-    bool own = llm_wire_is(entry, "provider", llm->provider->name) &&
-               llm_wire_is(entry, "model", llm->model);
+    bool own =
+        json_is(entry, "provider", llm->provider->name) && json_is(entry, "model", llm->model);
     if (own) {
         buf_printf(&chat->history, ",%s", native);
     } else {
-        AUTO_JSON *messages = cJSON_CreateArray();
-        if (llm->provider->format->add_assistant)
-            llm->provider->format->add_assistant(messages, buf_str(&neutral));
-        else
-            llm_wire_message(messages, "assistant", buf_str(&neutral));
-        add_elements(&chat->history, messages);
+        add_plain_reply(llm->provider->format, &chat->history, buf_str(&neutral));
     }
     int64_t tokens = json_get_int(entry, "tokens", -1);
     if (own && tokens >= 0)
         chat->offset = tokens - chat->estimate;
 
     chat->results_as_text = !own || json_get_bool(entry, "printed", false);
-    for (const cJSON *call = llm_wire_first(entry, "calls"); call; call = call->next)
+    for (const cJSON *call = json_first(entry, "calls"); call; call = call->next)
         *PUSH(chat->results, chat->result_count) = (struct llm_result){
             .id = xstrdup(json_get_string(call, "id")),
             .name = xstrdup(json_get_string(call, "name")),
@@ -174,7 +179,7 @@ static struct llm_chat *start(struct llm *llm, const cJSON *entry,
     chat->id = xstrdup(json_get_string(entry, "id"));
     chat->system = xstrdup(json_get_string(entry, "system"));
     count(chat, chat->system);
-    if (llm_wire_first(entry, "tools")) {
+    if (json_first(entry, "tools")) {
         chat->tools = cJSON_Duplicate(json_get(entry, "tools"), true);
         AUTO_BUF text = {0};
         json_print(&text, chat->tools);
@@ -189,12 +194,12 @@ struct llm_chat *llm_chat_new(struct llm *llm, const char *system, const struct 
     AUTO_JSON *entry = new_entry(llm, "start", "system", is_blank(system) ? "" : system);
     AUTO_FREE char *id = fs_random_name(ID_DIGITS);
     json_add_string(entry, "id", id);
-    cJSON *list = llm_wire_array(entry, "tools");
+    cJSON *list = json_add_array(entry, "tools");
     for (size_t i = 0; i < tool_count; i++) {
-        cJSON *tool = llm_wire_object(list, NULL);
+        cJSON *tool = json_add_object(list, NULL);
         json_add_string(tool, "name", tools[i].name);
         json_add_string(tool, "description", tools[i].description);
-        llm_wire_copy(tool, "parameters", tools[i].schema);
+        json_add_copy(tool, "parameters", tools[i].schema);
     }
     struct llm_chat *chat = start(llm, entry, journal);
     record(chat, entry);
@@ -228,12 +233,12 @@ void llm_chat_add_reply(struct llm_chat *chat, const struct llm_reply *reply,
                         const struct llm_turn *turn, const cJSON *messages, int64_t tokens)
 {
     AUTO_JSON *entry = new_entry(chat->llm, "assistant", "text", reply->text);
-    cJSON *calls = llm_wire_array(entry, "calls");
+    cJSON *calls = json_add_array(entry, "calls");
     for (size_t i = 0, at = 0; i < reply->call_count; i++) {
-        cJSON *call = llm_wire_object(calls, NULL);
+        cJSON *call = json_add_object(calls, NULL);
         json_add_string(call, "id", reply->calls[i].id);
         json_add_string(call, "name", reply->calls[i].name);
-        llm_wire_copy(call, "arguments", reply->calls[i].arguments);
+        json_add_copy(call, "arguments", reply->calls[i].arguments);
         while (at < turn->part_count && !turn->parts[at].is_call)
             at++;
         if (at < turn->part_count && !turn->parts[at++].id)
@@ -257,7 +262,7 @@ void llm_chat_add_reply(struct llm_chat *chat, const struct llm_reply *reply,
 
 static bool is_start(const cJSON *entry)
 {
-    for (const cJSON *tool = llm_wire_first(entry, "tools"); tool; tool = tool->next)
+    for (const cJSON *tool = json_first(entry, "tools"); tool; tool = tool->next)
         if (!json_get_string(tool, "name"))
             return false;
     return json_get_string(entry, "id") && json_get_string(entry, "system");
@@ -283,13 +288,13 @@ int llm_chat_restore(struct llm *llm, struct llm_chat **chat, const cJSON *entry
         int (*take)(struct llm_chat *, const cJSON *);
     } kinds[] = {{"user", take_user}, {"result", take_result}, {"assistant", restore_assistant}};
 
-    if (llm_wire_is(entry, "entry", "start") && is_start(entry)) {
+    if (json_is(entry, "entry", "start") && is_start(entry)) {
         llm_chat_free(*chat);
         *chat = start(llm, entry, journal);
         return 0;
     }
     for (size_t i = 0; *chat && i < ARRAY_LEN(kinds); i++)
-        if (llm_wire_is(entry, "entry", kinds[i].kind) && kinds[i].take(*chat, entry) == 0)
+        if (json_is(entry, "entry", kinds[i].kind) && kinds[i].take(*chat, entry) == 0)
             return 0;
     return error_set(err, "an entry of the saved conversation is damaged or out of order");
 }
@@ -350,8 +355,29 @@ static void merge(cJSON *into, const cJSON *from)
         else if (cJSON_IsObject(member) && cJSON_IsObject(present))
             merge(present, member);
         else
-            llm_wire_set(into, member->string, cJSON_Duplicate(member, true));
+            json_set(into, member->string, cJSON_Duplicate(member, true));
     }
+}
+
+static struct llm_request describe_request(const struct llm_chat *chat)
+{
+    const struct llm *llm = chat->llm;
+    const struct llm_sample *sample = chat->sample;
+    bool varied = sample && llm->info.continues_replies, started = varied && sample->start;
+    bool shorter = sample && sample->reply_tokens && sample->reply_tokens < llm->info.reply_tokens;
+    return (struct llm_request){
+        .model = llm->model,
+        .chat_id = chat->id,
+        .context_tokens = llm->info.context_tokens,
+        .reply_tokens = shorter ? sample->reply_tokens : llm->info.reply_tokens,
+        .effort = llm->effort,
+        .temperature = llm->temperature,
+        .own_server = llm->own_server,
+        .quirks = llm->quirks,
+        .varied = varied,
+        .started = started,
+        .stops = started ? sample->stops : NULL,
+    };
 }
 
 int llm_chat_request(struct llm_chat *chat, struct buf *body, struct error *err)
@@ -360,7 +386,8 @@ int llm_chat_request(struct llm_chat *chat, struct buf *body, struct error *err)
     if ((!chat->head.len || chat->head_quirks != chat->llm->quirks) && make_head(chat, err) < 0)
         return -1;
     AUTO_JSON *options = cJSON_CreateObject();
-    format->options(chat->llm, chat->id, options);
+    const struct llm_request request = describe_request(chat);
+    format->options(&request, options);
     merge(options, chat->llm->facts.request);
     json_print(body, options);
     buf_truncate(body, body->len - strlen("}"));
@@ -377,6 +404,10 @@ int llm_chat_request(struct llm_chat *chat, struct buf *body, struct error *err)
     if (format->cache_mark) {
         buf_truncate(body, body->len - strlen("}]}"));
         buf_printf(body, "%s}]}", format->cache_mark);
+    }
+    if (request.started) {
+        AUTO_FREE char *start = redacted(chat->llm, chat->sample->start);
+        add_plain_reply(format, body, start);
     }
     if (body->data[first - 1] == '[')
         body->data[first] = ' ';

@@ -3,14 +3,15 @@
 #pragma once
 
 #include "agent/llm/client.h"
-#include "agent/llm/format.h"
+#include "agent/llm/formats/format.h"
 
 struct llm_chat {
     struct llm *llm;
     struct llm_journal journal;
     char *id;
     char *system;
-    cJSON *tools; /* NULL without any */
+    cJSON *tools;                    /* NULL without any */
+    const struct llm_sample *sample; /* if that is all that the conversation is */
 
     struct buf head; /* the fixed members, up to and inside the array of messages */
     unsigned head_quirks;

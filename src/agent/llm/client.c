@@ -1,6 +1,7 @@
 #include "agent/llm/client.h"
 
-#include "agent/llm/format.h"
+#include "agent/llm/formats/format.h"
+#include "agent/llm/probe.h"
 #include "common/base/text.h"
 
 #include <ctype.h>
@@ -12,10 +13,6 @@ enum {
     IDLE_TIMEOUT_MS = 5 * 60 * 1000,
     /* A processor can take this long to read a prompt, and sends nothing meanwhile. */
     LOCAL_IDLE_TIMEOUT_MS = 30 * 60 * 1000,
-    /* Anything shorter is a stand-in such as "none", and blanking it would damage ordinary text. */
-    SECRET_MIN = 12,
-    QUOTED_SECRET_MIN = 7,
-    QUOTE_MAX = 600,
 };
 
 #define SETTING(settings, member)                                                                  \
@@ -40,53 +37,6 @@ static void collect_secrets(struct llm *llm)
             strv_add_owned(&llm->secrets, trimmed(text_env(names.items[i])));
     if (llm->endpoint.password)
         strv_add(&llm->secrets, llm->endpoint.password);
-}
-
-static void redact(const struct llm *llm, size_t min, struct buf *out, const char *text, size_t len)
-{
-    AUTO_BUF done = {0};
-    for (size_t i = 0; i < llm->secrets.len; i++) {
-        const char *secret = llm->secrets.items[i];
-        size_t secret_len = strlen(secret);
-        if (secret_len < min || !len || !memmem(text, len, secret, secret_len))
-            continue;
-        struct buf next = {0};
-        const char *end = text + len;
-        for (const char *at; (at = memmem(text, (size_t)(end - text), secret, secret_len));) {
-            buf_add(&next, text, (size_t)(at - text));
-            buf_add_str(&next, "[key]");
-            text = at + secret_len;
-        }
-        buf_add(&next, text, (size_t)(end - text));
-        buf_free(&done);
-        done = next;
-        text = done.data;
-        len = done.len;
-    }
-    buf_add(out, text, len);
-}
-
-void llm_redact(const struct llm *llm, struct buf *out, const char *text, size_t len)
-{
-    redact(llm, SECRET_MIN, out, text, len);
-}
-
-char *llm_quote(const struct llm *llm, const char *words)
-{
-    AUTO_BUF blanked = {0};
-    redact(llm, QUOTED_SECRET_MIN, &blanked, words, strlen(words));
-    AUTO_BUF line = {0};
-    for (size_t i = 0; i < blanked.len; i++) {
-        if (!isspace((unsigned char)blanked.data[i]))
-            buf_add_char(&line, blanked.data[i]);
-        else if (line.len && i + 1 < blanked.len && !isspace((unsigned char)blanked.data[i + 1]))
-            buf_add_char(&line, ' ');
-    }
-    struct buf quote = {0};
-    text_add_utf8(&quote, buf_str(&line), text_utf8_cut(buf_str(&line), line.len, QUOTE_MAX));
-    if (line.len > QUOTE_MAX)
-        buf_add_str(&quote, "...");
-    return buf_take(&quote);
 }
 
 static int set_headers(struct llm *llm, struct error *err)
@@ -133,12 +83,6 @@ static int set_options(struct llm *llm, const struct llm_settings *settings, str
     if (llm->idle_timeout_ms <= 0)
         llm->idle_timeout_ms = llm->endpoint.tls ? IDLE_TIMEOUT_MS : LOCAL_IDLE_TIMEOUT_MS;
     return 0;
-}
-
-void llm_add_temperature(const struct llm *llm, cJSON *object)
-{
-    if (llm->temperature >= 0)
-        json_add(object, "temperature", cJSON_CreateNumber(llm->temperature));
 }
 
 void llm_set_window(struct llm *llm, int64_t tokens)
@@ -196,8 +140,7 @@ static int set_up(struct llm *llm, const struct llm_settings *settings, struct e
         return -1;
 
     llm->http = llm_http_new();
-    const struct llm_format *format = llm->provider->format;
-    if (!llm->own_server && format->probe && format->probe(llm, err) < 0)
+    if (llm_probe(llm, err) < 0)
         return choice.reason || llm->reached ? -1 : no_model(llm, err);
     const char *usual = llm_models_default(&llm->models, llm->provider->name);
     if (!llm->model && !usual)
@@ -207,13 +150,11 @@ static int set_up(struct llm *llm, const struct llm_settings *settings, struct e
 
     llm->facts = llm_models_facts(&llm->models, llm->model);
     llm->quirks |= llm->facts.printed_calls ? LLM_QUIRK_NO_TOOLS : 0;
-    llm->info = (struct llm_info){
-        .provider = llm->provider->name,
-        .model = llm->model,
-        .base_url = llm->endpoint.shown,
-        .reason = llm->reason,
-        .priced = llm->facts.price,
-    };
+    llm->info.provider = llm->provider->name;
+    llm->info.model = llm->model;
+    llm->info.base_url = llm->endpoint.shown;
+    llm->info.reason = llm->reason;
+    llm->info.priced = llm->facts.price;
     set_sizes(llm, settings);
     return 0;
 }

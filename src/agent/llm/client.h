@@ -1,11 +1,11 @@
 /* The inside of a client: where it sends, with which key, and what it knows of the model. */
 #pragma once
 
-#include "agent/llm/endpoint.h"
-#include "agent/llm/http.h"
 #include "agent/llm/llm.h"
 #include "agent/llm/models.h"
 #include "agent/llm/provider.h"
+#include "agent/llm/transport/endpoint.h"
+#include "agent/llm/transport/http.h"
 
 enum { LLM_WINDOW_MIN = 512 };
 
@@ -35,7 +35,6 @@ struct llm {
     bool reached; /* the server has answered at least once */
 };
 
-void llm_add_temperature(const struct llm *llm, cJSON *object);
 /* Sets the window, and keeps the cap on a reply well inside it. */
 void llm_set_window(struct llm *llm, int64_t tokens);
 /* A server's words, fit for one line of a message: short, and without the key. The caller frees

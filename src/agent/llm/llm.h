@@ -3,6 +3,7 @@
  * is passed in is copied, and need not be UTF-8. Nothing here prints. */
 #pragma once
 
+#include "agent/llm/calls/call.h"
 #include "common/base/error.h"
 #include "common/base/json.h"
 
@@ -37,11 +38,14 @@ struct llm_info {
     int64_t reply_tokens;   /* always set; a prompt may take the rest of the window */
     bool context_guessed;   /* neither the settings, the server nor models.json gave the window */
     bool priced;            /* replies will have a known cost */
+    bool continues_replies; /* the server takes the `start` of a `struct llm_sample` */
 };
 
 /* Wrong or missing settings are a usage error. A server other than the provider's own may be asked
  * for its models and its window. A client does not survive fork(): open another in the child. */
 int llm_open(const struct llm_settings *settings, struct llm **out, struct error *err);
+/* Fails if nothing answers at the base URL. It costs no tokens. */
+int llm_check_reachable(struct llm *llm, struct error *err);
 const struct llm_info *llm_info(const struct llm *llm);
 /* Adds the text with every provider's key from the environment blanked. */
 void llm_redact(const struct llm *llm, struct buf *out, const char *text, size_t len);
@@ -55,14 +59,7 @@ extern const char *const llm_provider_names[];
 struct llm_tool {
     const char *name;
     const char *description;
-    const cJSON *schema; /* an object schema; also types the values of calls printed as text */
-};
-
-struct llm_call {
-    char *id;
-    char *name;       /* as the model gave it: a native call may name an unknown tool */
-    cJSON *arguments; /* an object with values coerced to the schema's types, or NULL */
-    char *problem;    /* why `arguments` is NULL, worded for the model: send it as the result */
+    const cJSON *schema; /* an object schema */
 };
 
 /* Is given each entry as it is appended: one line of JSON without its newline, an object whose
@@ -140,8 +137,9 @@ struct llm_reply {
     char *detail;           /* the server's words on any other end, or NULL */
     struct llm_call *calls; /* only when complete */
     size_t call_count;
-    struct llm_usage usage;   /* failed tries included */
-    int64_t estimated_tokens; /* prompt and reply, for a budget when the server gives no counts */
+    struct llm_usage usage;    /* failed tries included */
+    int64_t estimated_tokens;  /* prompt and reply, for a budget when the server gives no counts */
+    double estimated_cost_usd; /* of those; negative if the model has no price */
 };
 
 /* Sends the conversation and streams the reply, retrying what may pass. Calls that are still open
@@ -149,6 +147,19 @@ struct llm_reply {
  * stated. Returns -1 when the provider fails for good; `reply` must be freed either way. */
 int llm_chat_send(struct llm_chat *chat, const struct llm_listener *listener,
                   struct llm_reply *reply, struct error *err);
+
+/* One question, with no tools and no history. */
+struct llm_sample {
+    const char *system;
+    const char *user;
+    const char *start;        /* how the reply begins, or NULL; needs `continues_replies` */
+    const char *const *stops; /* NULL, or up to four and NULL; the text is cut before the first */
+    int64_t reply_tokens;     /* or 0 for the client's */
+};
+
+/* As llm_chat_send(), but the text is what follows `start`, byte for byte, and may be empty. */
+int llm_sample(struct llm *llm, const struct llm_sample *sample,
+               const struct llm_listener *listener, struct llm_reply *reply, struct error *err);
 void llm_reply_free(struct llm_reply *reply);
 
 #define AUTO_REPLY CLEANUP(llm_reply_free) struct llm_reply

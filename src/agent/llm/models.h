@@ -1,7 +1,7 @@
 /* What is known about models by name: data/models.json, under the user's own models.json. */
 #pragma once
 
-#include "agent/llm/turn.h"
+#include "agent/llm/formats/turn.h"
 #include "common/base/json.h"
 
 struct llm_models {

@@ -1,7 +1,7 @@
 #include "agent/llm/probe.h"
 
 #include "agent/llm/client.h"
-#include "agent/llm/format.h"
+#include "agent/llm/formats/format.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 
@@ -75,7 +75,7 @@ static long ask_when_ready(struct llm *llm, const char *path, cJSON **out, struc
     for (;;) {
         AUTO_JSON *answer = NULL;
         long status = ask(llm, path, NULL, &answer, err);
-        if (status != 503 || !llm_wire_is(json_get(answer, "error"), "type", "unavailable_error")) {
+        if (status != 503 || !json_is(json_get(answer, "error"), "type", "unavailable_error")) {
             *out = TAKE(answer);
             return status;
         }
@@ -91,7 +91,7 @@ static const cJSON *find_model(const cJSON *list, const char *key, const char *m
 {
     const cJSON *entry = NULL;
     cJSON_ArrayForEach(entry, list)
-        if (llm_wire_is(entry, key, model))
+        if (json_is(entry, key, model))
             return entry;
     return NULL;
 }
@@ -124,7 +124,7 @@ static void ask_llama_cpp(struct llm *llm)
         llm->quirks |= LLM_QUIRK_NO_TOOLS;
 }
 
-int llm_probe_compatible(struct llm *llm, struct error *err)
+static int probe_compatible(struct llm *llm, struct error *err)
 {
     static const char *const window_keys[] = {"max_model_len", "context_length", "context_window",
                                               "max_context_length"};
@@ -135,7 +135,7 @@ int llm_probe_compatible(struct llm *llm, struct error *err)
         error_record_hint(&cause, "start the server, or correct the base URL");
     if (status < 0 || (!status && !llm->model))
         return error_move(err, &cause);
-    const cJSON *first = llm_wire_first(answer, "data");
+    const cJSON *first = json_first(answer, "data");
     if (!first)
         return 0;
 
@@ -143,7 +143,7 @@ int llm_probe_compatible(struct llm *llm, struct error *err)
     const char *usual = llm_models_default(&llm->models, llm->provider->name);
     const cJSON *entry = find_model(list, "id", llm->model ? llm->model : usual ? usual : "");
     /* llama.cpp serves its one model under any name. */
-    if (!entry && !first->next && (!llm->model || llm_wire_is(first, "owned_by", "llamacpp")))
+    if (!entry && !first->next && (!llm->model || json_is(first, "owned_by", "llamacpp")))
         entry = first;
     if (!llm->model && !json_get_string(entry, "id")) {
         AUTO_FREE char *names = model_names(llm, list, "id");
@@ -154,7 +154,10 @@ int llm_probe_compatible(struct llm *llm, struct error *err)
         llm->model = xstrdup(json_get_string(entry, "id"));
     for (size_t i = 0; i < ARRAY_LEN(window_keys) && llm->server_window <= 0; i++)
         llm->server_window = json_get_int(entry, window_keys[i], 0);
-    if (llm_wire_is(entry, "owned_by", "llamacpp"))
+    llm->info.continues_replies =
+        llm->provider->format == &llm_openai &&
+        (json_is(entry, "owned_by", "llamacpp") || json_is(entry, "owned_by", "vllm"));
+    if (json_is(entry, "owned_by", "llamacpp"))
         ask_llama_cpp(llm);
     return 0;
 }
@@ -172,7 +175,7 @@ static void read_ollama_model(struct llm *llm, const cJSON *shown)
     if (window >= LLM_WINDOW_MIN && window <= INT32_MAX)
         llm->preferred_window = window;
 
-    const cJSON *capability = llm_wire_first(shown, "capabilities");
+    const cJSON *capability = json_first(shown, "capabilities");
     bool tools = !capability;
     for (; capability; capability = capability->next)
         tools |= cJSON_IsString(capability) && streq(capability->valuestring, "tools");
@@ -180,9 +183,10 @@ static void read_ollama_model(struct llm *llm, const cJSON *shown)
         llm->quirks |= LLM_QUIRK_NO_TOOLS;
 }
 
-int llm_probe_ollama(struct llm *llm, struct error *err)
+static int probe_ollama(struct llm *llm, struct error *err)
 {
     llm->preferred_window = OLLAMA_WINDOW;
+    llm->info.continues_replies = true;
     AUTO_JSON *tags = NULL;
     if (!ask(llm, "/api/tags", NULL, &tags, err))
         return error_hint(err, "start it with: ollama serve");
@@ -211,4 +215,21 @@ int llm_probe_ollama(struct llm *llm, struct error *err)
     }
     read_ollama_model(llm, shown);
     return 0;
+}
+
+int llm_probe(struct llm *llm, struct error *err)
+{
+    const struct llm_format *format = llm->provider->format;
+    if (format == &llm_ollama)
+        return probe_ollama(llm, err);
+    bool compatible = format == &llm_openai || format == &llm_responses;
+    return compatible && !llm->own_server ? probe_compatible(llm, err) : 0;
+}
+
+int llm_check_reachable(struct llm *llm, struct error *err)
+{
+    AUTO_JSON *answer = NULL;
+    if (llm->reached || ask(llm, "/", NULL, &answer, err))
+        return 0;
+    return error_hint(err, "start the server, or correct the base URL");
 }

@@ -6,6 +6,5 @@
 
 struct llm;
 
-/* Both may choose the model, if none is named yet. */
-int llm_probe_compatible(struct llm *llm, struct error *err);
-int llm_probe_ollama(struct llm *llm, struct error *err);
+/* May choose the model, if none is named yet. */
+int llm_probe(struct llm *llm, struct error *err);

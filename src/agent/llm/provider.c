@@ -1,6 +1,6 @@
 #include "agent/llm/provider.h"
 
-#include "agent/llm/format.h"
+#include "agent/llm/formats/format.h"
 #include "common/base/text.h"
 
 #include <strings.h>

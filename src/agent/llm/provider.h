@@ -1,9 +1,9 @@
 /* The providers, their variables, and which of them the settings and the environment mean. */
 #pragma once
 
-#include "agent/llm/endpoint.h"
 #include "agent/llm/llm.h"
 #include "agent/llm/models.h"
+#include "agent/llm/transport/endpoint.h"
 #include "common/base/strv.h"
 
 struct llm_provider {

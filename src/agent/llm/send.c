@@ -1,7 +1,6 @@
 /* Asking for a reply: what each way of failing leads to, and how a whole turn becomes a reply. */
-#include "agent/llm/arguments.h"
 #include "agent/llm/attempt.h"
-#include "agent/llm/printed.h"
+#include "agent/llm/calls/printed.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/text.h"
@@ -66,13 +65,15 @@ static void add_usage(struct sending *sending, const struct llm_turn *turn)
     llm_usage_add(&sending->reply->usage, &usage);
     if (!turn->events)
         return;
-    int64_t *estimate = &sending->reply->estimated_tokens;
-    *estimate += llm_chat_tokens(sending->chat) +
-                 llm_estimate_tokens(turn->text.data, turn->text.len) +
-                 llm_estimate_tokens(turn->reasoning.data, turn->reasoning.len);
+    struct llm_counts estimate = {.input = llm_chat_tokens(sending->chat)};
+    estimate.output = llm_estimate_tokens(turn->text.data, turn->text.len) +
+                      llm_estimate_tokens(turn->reasoning.data, turn->reasoning.len);
     for (size_t i = 0; i < turn->part_count; i++)
         if (turn->parts[i].is_call)
-            *estimate += llm_estimate_tokens(turn->parts[i].body.data, turn->parts[i].body.len);
+            estimate.output +=
+                llm_estimate_tokens(turn->parts[i].body.data, turn->parts[i].body.len);
+    sending->reply->estimated_tokens += estimate.input + estimate.output;
+    sending->reply->estimated_cost_usd += price ? llm_models_cost(price, &estimate) : 0;
 }
 
 /* The size of the conversation by the server's count, or -1 if that cannot be believed. */
@@ -108,7 +109,7 @@ static void make_replayable(struct llm_part *part, const struct llm_call *call)
         buf_add_str(&part->body, "{}");
 }
 
-static void take_native_calls(struct llm_reply *reply, struct llm_turn *turn, const cJSON *tools)
+static void take_native_calls(struct llm_reply *reply, struct llm_turn *turn)
 {
     for (size_t i = 0; i < turn->part_count; i++) {
         struct llm_part *part = &turn->parts[i];
@@ -126,7 +127,7 @@ static void take_native_calls(struct llm_reply *reply, struct llm_turn *turn, co
         call->name = xstrdup(part->name);
         if (part->had_nul)
             llm_call_reject_nul(call);
-        llm_arguments_read(call, tools, buf_str(&part->body), part->body.len);
+        llm_arguments_read(call, buf_str(&part->body), part->body.len);
         make_replayable(part, call);
     }
 }
@@ -183,10 +184,29 @@ static void take_turn(struct sending *sending, struct llm_attempt *attempt)
     printed.count = 0;
     for (size_t i = 0; i < reply->call_count; i++)
         reply->calls[i].id = fs_random_name(CALL_ID_DIGITS);
-    take_native_calls(reply, turn, chat->tools);
+    take_native_calls(reply, turn);
     AUTO_JSON *messages = cJSON_CreateArray();
     turn->format->finish(turn, messages);
     llm_chat_add_reply(chat, reply, turn, messages, counted_tokens(sending, &turn->counts));
+}
+
+static void take_sample(struct sending *sending, const struct llm_turn *turn)
+{
+    const struct llm_sample *sample = sending->chat->sample;
+    const char *text = buf_str(&turn->text);
+    /* llama.cpp may repeat the start. */
+    text = text_after(text, sample->start ?: "") ?: text;
+    size_t len = strlen(text);
+    for (const char *const *stop = sample->stops; stop && *stop; stop++) {
+        const char *at = strstr(text, *stop);
+        len = at && (size_t)(at - text) < len ? (size_t)(at - text) : len;
+    }
+    AUTO_BUF clean = {0};
+    llm_redact(sending->chat->llm, &clean, text, len);
+    free(sending->reply->text);
+    sending->reply->text = buf_take(&clean);
+    enum llm_end end = text[len] ? LLM_COMPLETE : end_of(sending->chat->llm, turn);
+    end_with(sending, end, end == LLM_COMPLETE ? NULL : turn->stop_name);
 }
 
 static enum step give_up(const struct sending *sending, const struct llm_failure *failure,
@@ -297,7 +317,9 @@ static enum step try_once(struct sending *sending, struct error *err)
     add_usage(sending, &attempt.turn);
     if (attempt.cancelled)
         return end_with(sending, LLM_CANCELLED, NULL);
-    if (!attempt.turn.failure.kind)
+    if (!attempt.turn.failure.kind && sending->chat->sample)
+        take_sample(sending, &attempt.turn);
+    else if (!attempt.turn.failure.kind)
         take_turn(sending, &attempt);
     return attempt.turn.failure.kind ? recover(sending, &attempt.turn.failure, err) : STEP_DONE;
 }
@@ -307,6 +329,7 @@ int llm_chat_send(struct llm_chat *chat, const struct llm_listener *listener,
 {
     static const struct llm_listener nobody = {0};
     *reply = (struct llm_reply){.end = LLM_EMPTY, .text = xstrdup(""), .usage = LLM_NO_USAGE};
+    reply->estimated_cost_usd = chat->llm->facts.price ? 0 : -1;
     struct sending sending = {chat, listener ? listener : &nobody, reply};
     llm_chat_close_calls(chat);
     if (llm_chat_is_answered(chat))
@@ -324,4 +347,15 @@ int llm_chat_send(struct llm_chat *chat, const struct llm_listener *listener,
     while (step == STEP_AGAIN)
         step = try_once(&sending, err);
     return step == STEP_FAILED ? -1 : 0;
+}
+
+int llm_sample(struct llm *llm, const struct llm_sample *sample,
+               const struct llm_listener *listener, struct llm_reply *reply, struct error *err)
+{
+    struct llm_chat *chat = llm_chat_new(llm, sample->system, NULL, 0, NULL);
+    chat->sample = sample;
+    llm_chat_add_user(chat, sample->user);
+    int sent = llm_chat_send(chat, listener, reply, err);
+    llm_chat_free(chat);
+    return sent;
 }

@@ -11,7 +11,7 @@
 
 #define DEFINITIONS "data/prompts/mcp.json"
 
-enum { MAX_DIFF = 4 * TOOLBOX_MAX_ANSWER, DIFF_TIMEOUT_MS = 120 * 1000 };
+enum { MAX_DIFF = 4 * TOOLBOX_DEFAULT_ANSWER, DIFF_TIMEOUT_MS = 120 * 1000 };
 
 static int take_snapshot(struct mcp_tools *tools, const cJSON *arguments, struct buf *answer,
                          struct error *err)

@@ -1,97 +1,115 @@
 #include "agent/tools/arguments.h"
 
-#include "agent/llm/arguments.h"
 #include "common/base/text.h"
-#include "common/base/units.h"
 
 #include <strings.h>
 
-static cJSON *as_string(const cJSON *value)
+static cJSON_bool is_integer(const cJSON *value)
 {
-    /* A snapshot has a number, and a model may well give it as one. */
-    if (cJSON_IsNumber(value) && value->valuedouble == value->valueint) {
-        AUTO_FREE char *digits = xasprintf("%d", value->valueint);
-        return cJSON_CreateString(digits);
-    }
-    return cJSON_IsString(value) ? cJSON_Duplicate(value, true) : NULL;
-}
-
-static cJSON *as_integer(const cJSON *value)
-{
-    int64_t number;
-    if (cJSON_IsString(value) &&
-        units_parse_int(value->valuestring, INT32_MIN, INT32_MAX, &number, NULL) == 0)
-        return cJSON_CreateNumber((double)number);
-    if (cJSON_IsNumber(value) && value->valuedouble >= INT32_MIN &&
-        value->valuedouble <= INT32_MAX && value->valuedouble == (int32_t)value->valuedouble)
-        return cJSON_CreateNumber(value->valuedouble);
-    return NULL;
-}
-
-static cJSON *as_boolean(const cJSON *value)
-{
-    if (cJSON_IsBool(value))
-        return cJSON_CreateBool(cJSON_IsTrue(value));
-    if (!cJSON_IsString(value))
-        return NULL;
-    if (strcasecmp(value->valuestring, "true") == 0)
-        return cJSON_CreateTrue();
-    return strcasecmp(value->valuestring, "false") == 0 ? cJSON_CreateFalse() : NULL;
+    return value && cJSON_IsNumber(value) && value->valuedouble == value->valueint;
 }
 
 static const struct type {
     const char *name;
     const char *phrase;
-    cJSON *(*convert)(const cJSON *value);
+    cJSON_bool (*fits)(const cJSON *value);
 } types[] = {
-    {"string", "a string", as_string},
-    {"integer", "a whole number", as_integer},
-    {"boolean", "true or false", as_boolean},
+    {"string", "a string", cJSON_IsString}, {"integer", "a whole number", is_integer},
+    {"number", "a number", cJSON_IsNumber}, {"boolean", "true or false", cJSON_IsBool},
+    {"array", "an array", cJSON_IsArray},   {"object", "an object", cJSON_IsObject},
 };
 
-static const struct type *type_of(const cJSON *property)
+static const struct type *find_type(const char *name)
 {
-    const char *name = json_get_string(property, "type");
     for (size_t i = 0; name && i < ARRAY_LEN(types); i++)
         if (streq(types[i].name, name))
             return &types[i];
-    return &types[0];
+    return NULL;
+}
+
+/* Some forms of a printed call have only text, and small models quote everything. */
+static cJSON *parse(const char *text)
+{
+    if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0)
+        return cJSON_CreateBool(strcasecmp(text, "true") == 0);
+    cJSON *value = NULL;
+    (void)json_parse(text, strlen(text), JSON_LOSSY, &value, NULL);
+    return value;
+}
+
+cJSON *arguments_convert(const cJSON *value, const char *name)
+{
+    const struct type *type = find_type(name);
+    if (!value || !type || type->fits(value))
+        return cJSON_Duplicate(value, true);
+    AUTO_BUF text = {0};
+    if (cJSON_IsNumber(value) || cJSON_IsBool(value))
+        json_print(&text, value);
+    AUTO_JSON *meant = text.len                ? cJSON_CreateString(text.data)
+                       : cJSON_IsString(value) ? parse(value->valuestring)
+                                               : NULL;
+    return type->fits(meant) ? TAKE(meant) : NULL;
+}
+
+bool arguments_integer(const cJSON *value, int64_t *out)
+{
+    AUTO_JSON *number = arguments_convert(value, "integer");
+    if (number)
+        *out = number->valueint;
+    return number;
+}
+
+/* Many models leave an optional argument out in one of these ways. */
+static bool is_left_out(const cJSON *value, const char *type)
+{
+    const char *text = cJSON_GetStringValue(value);
+    return cJSON_IsNull(value) || (text && type && !streq(type, "string") &&
+                                   (!*text || streq(text, "None") || streq(text, "null")));
 }
 
 static bool convert_all(const cJSON *schema, const cJSON *given, cJSON *checked,
                         struct buf *problem)
 {
     const cJSON *properties = json_get(schema, "properties");
-    if (given && !cJSON_IsObject(given)) {
-        buf_add_str(problem, "The arguments must be a JSON object.");
+    if (given && (!cJSON_IsObject(given) || cJSON_GetArraySize(given) > ARGUMENTS_MAX)) {
+        buf_printf(problem, "The arguments must be a JSON object of up to %d members.",
+                   ARGUMENTS_MAX);
         return false;
     }
     const cJSON *item;
     cJSON_ArrayForEach(item, given) {
         const cJSON *property = json_get(properties, item->string);
-        if (cJSON_IsNull(item))
+        const char *type = json_get_string(property, "type");
+        if (!property || is_left_out(item, type))
             continue;
-        if (!property) {
-            buf_printf(problem, "Unknown argument \"%.60s\".", item->string);
-            return false;
-        }
         if (json_get(checked, item->string)) {
             buf_printf(problem, "The argument \"%s\" is given twice.", item->string);
             return false;
         }
-        cJSON *value = type_of(property)->convert(item);
+        cJSON *value = arguments_convert(item, type);
         if (!value) {
-            buf_printf(problem, "\"%s\" must be %s.", item->string, type_of(property)->phrase);
+            buf_printf(problem, "\"%s\" must be %s.", item->string, find_type(type)->phrase);
             return false;
         }
         json_add(checked, item->string, value);
     }
     cJSON_ArrayForEach(item, properties)
-        if (llm_schema_requires(schema, item->string) && !json_get(checked, item->string)) {
+        if (json_lists(schema, "required", item->string) && !json_get(checked, item->string)) {
             buf_printf(problem, "The argument \"%s\" is missing.", item->string);
             return false;
         }
     return true;
+}
+
+void arguments_describe(const char *tool, const cJSON *schema, struct buf *out)
+{
+    const cJSON *properties = json_get(schema, "properties"), *item;
+    buf_printf(out, "%s takes%s", tool, cJSON_GetArraySize(properties) ? "" : " no arguments");
+    cJSON_ArrayForEach(item, properties)
+        buf_printf(out, " %s (%s%s)%s", item->string, json_get_string(item, "type") ?: "any",
+                   json_lists(schema, "required", item->string) ? "" : ", optional",
+                   item->next ? "," : "");
+    buf_add_char(out, '.');
 }
 
 cJSON *arguments_check(const char *tool, const cJSON *schema, const cJSON *given,
@@ -100,11 +118,7 @@ cJSON *arguments_check(const char *tool, const cJSON *schema, const cJSON *given
     AUTO_JSON *checked = cJSON_CreateObject();
     if (convert_all(schema, given, checked, problem))
         return TAKE(checked);
-    buf_printf(problem, " %s takes", tool);
-    const cJSON *properties = json_get(schema, "properties"), *item;
-    cJSON_ArrayForEach(item, properties)
-        buf_printf(problem, " %s (%s%s)%s", item->string, type_of(item)->name,
-                   llm_schema_requires(schema, item->string) ? "" : ", optional",
-                   item->next ? "," : ".");
+    buf_add_char(problem, ' ');
+    arguments_describe(tool, schema, problem);
     return NULL;
 }

@@ -1,4 +1,5 @@
 libagent_a_SOURCES += \
+	%D%/aliases.c %D%/aliases.h \
 	%D%/arguments.c %D%/arguments.h \
 	%D%/excerpts.c %D%/excerpts.h \
 	%D%/failures.c %D%/failures.h \
@@ -9,5 +10,5 @@ libagent_a_SOURCES += \
 	%D%/summary.c %D%/summary.h \
 	%D%/toolbox.c %D%/toolbox.h
 
-nobase_dist_pkgdata_DATA += data/failures.json data/prompts/tools.json
+nobase_dist_pkgdata_DATA += data/failures.json data/prompts/tools.json data/tool-aliases.json
 UNIT_TESTS += tests/agent/tools/unit_text

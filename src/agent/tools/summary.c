@@ -216,16 +216,9 @@ static bool is_text(unsigned char byte)
     return (byte >= ' ' && byte != 0x7f) || byte == '\t';
 }
 
-/* Steps over eight bytes at a time while none of them is below a space or is DEL. */
 static size_t text_length(const char *bytes, size_t len)
 {
-    static const uint64_t ones = UINT64_MAX / 0xff;
     size_t at = 0;
-    for (uint64_t word; at + sizeof(word) <= len; at += sizeof(word)) {
-        memcpy(&word, bytes + at, sizeof(word));
-        if (((word - ones * ' ') | (word + ones)) & ~word & ones * 0x80)
-            break;
-    }
     while (at < len && is_text(bytes[at]))
         at++;
     return at;

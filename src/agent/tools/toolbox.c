@@ -1,5 +1,6 @@
 #include "agent/tools/toolbox.h"
 
+#include "agent/tools/aliases.h"
 #include "agent/tools/arguments.h"
 #include "agent/tools/excerpts.h"
 #include "agent/tools/logs.h"
@@ -40,17 +41,19 @@ struct toolbox {
     struct box *box;
     struct toolbox_options options;
     cJSON *definitions;
+    cJSON *aliases;
     struct tool tools[ARRAY_LEN(behaviours)];
     char *logs;
     struct runner runner;
-    int floor;
+    int earliest;
     struct move *moves; /* the parent of each snapshot that was made here */
     size_t move_count;
 };
 
 static int load_definitions(struct toolbox *toolbox, struct error *err)
 {
-    if (data_load(DEFINITIONS, &toolbox->definitions, err) < 0)
+    if (data_load(DEFINITIONS, &toolbox->definitions, err) < 0 ||
+        data_load("data/tool-aliases.json", &toolbox->aliases, err) < 0)
         return -1;
     for (size_t i = 0; i < ARRAY_LEN(behaviours); i++) {
         const cJSON *definition = json_get(toolbox->definitions, behaviours[i].name);
@@ -72,7 +75,7 @@ int toolbox_new(struct box *box, const struct toolbox_options *options, struct t
     toolbox->logs = logs_folder(box);
     toolbox->runner = (struct runner){.workspace = box_workspace(box),
                                       .logs = toolbox->logs,
-                                      .answer_bytes = TOOLBOX_MAX_ANSWER,
+                                      .answer_bytes = TOOLBOX_DEFAULT_ANSWER,
                                       .cancel_fd = options->cancel_fd,
                                       .deadline = options->deadline};
     if (load_definitions(toolbox, err) < 0 || failures_load(&toolbox->runner.rules, err) < 0 ||
@@ -90,6 +93,7 @@ void toolbox_free(struct toolbox **pointer)
     sandbox_free(&toolbox->runner.sandbox);
     failures_free(toolbox->runner.rules);
     json_free(&toolbox->definitions);
+    json_free(&toolbox->aliases);
     free(toolbox->logs);
     free(toolbox->moves);
     free(toolbox);
@@ -116,7 +120,7 @@ struct runner *toolbox_runner(struct toolbox *toolbox)
 
 void toolbox_set_earliest(struct toolbox *toolbox, int snapshot)
 {
-    toolbox->floor = snapshot;
+    toolbox->earliest = snapshot;
 }
 
 int toolbox_start(struct toolbox *toolbox, struct error *err)
@@ -167,6 +171,13 @@ static int use_file_tool(struct toolbox *toolbox, const char *name, const cJSON 
     return runner_tool(&toolbox->runner, name, arguments, answer, err);
 }
 
+/* Models that were trained with Codex expect apply_patch to be a command. */
+#define PATCH_FUNCTION                                                                             \
+    "command -v apply_patch >/dev/null || { apply_patch() { "                                      \
+    "if [ $# = 0 ]; then cat; else printf %s \"$1\"; fi | " SANDBOX_TOOL " apply_patch; }; "       \
+    "applypatch() { apply_patch \"$@\"; }; "                                                       \
+    "[ -z \"${BASH-}\" ] || export -f apply_patch applypatch; }; "
+
 static int run_command(struct toolbox *toolbox, const char *name, const cJSON *arguments,
                        struct buf *answer, struct tool_answer *out, struct error *err)
 {
@@ -182,10 +193,12 @@ static int run_command(struct toolbox *toolbox, const char *name, const cJSON *a
         return 1;
     }
     int64_t timeout_ms = 1000 * (seconds < MAX_TIMEOUT_S ? seconds : MAX_TIMEOUT_S);
+    bool patches = strstr(command, "apply_patch") || strstr(command, "applypatch");
+    AUTO_FREE char *line = xasprintf("%s%s", patches ? PATCH_FUNCTION : "", command);
     AUTO_RUN run = {0};
     if ((json_get_bool(arguments, "background", false)
-             ? runner_start(&toolbox->runner, command, &run, err)
-             : runner_run(&toolbox->runner, command, timeout_ms, &run, err)) < 0)
+             ? runner_start(&toolbox->runner, line, &run, err)
+             : runner_run(&toolbox->runner, line, timeout_ms, &run, err)) < 0)
         return -1;
     buf_add_str(answer, run.text);
     out->failure = run.status != 0 && run.findings.errors ? run.findings.signature : 0;
@@ -206,7 +219,7 @@ static int rollback_target(struct toolbox *toolbox, const char *wanted)
     }
     int target;
     if (streq(wanted, "start") || streq(wanted, "base"))
-        return toolbox->floor;
+        return toolbox->earliest;
     return box_find_snapshot(toolbox->box, wanted, &target, NULL) < 0 ? -1 : target;
 }
 
@@ -216,7 +229,7 @@ static int roll_back(struct toolbox *toolbox, const char *name, const cJSON *arg
     (void)out;
     const char *wanted = json_get_string(arguments, "snapshot");
     int target = rollback_target(toolbox, wanted);
-    if (target < toolbox->floor) {
+    if (target < toolbox->earliest) {
         buf_printf(answer, "%s. %s takes the number of a snapshot of yours, or \"start\".",
                    wanted && *wanted ? "There is no such snapshot" : "There is no step to undo",
                    name);
@@ -265,16 +278,47 @@ static int carry_out(struct toolbox *toolbox, const struct behaviour *behaviour,
     return made < 0 ? -1 : status;
 }
 
-int toolbox_call(struct toolbox *toolbox, const char *name, const cJSON *arguments,
+void toolbox_translate(const struct toolbox *toolbox, char **name, cJSON *arguments)
+{
+    aliases_translate(toolbox->aliases, toolbox->definitions, name, arguments);
+}
+
+/* Names in `ignored` the arguments that the tool lacks. Returns NULL, as arguments_check() does, if
+ * a change might not be the intended one without them. */
+static cJSON *check_call(const struct toolbox *toolbox, const struct behaviour *behaviour,
+                         const cJSON *arguments, struct buf *ignored, struct buf *problem)
+{
+    const cJSON *schema = toolbox->tools[behaviour - behaviours].schema, *argument;
+    AUTO_JSON *checked = arguments_check(behaviour->name, schema, arguments, problem);
+    if (!checked)
+        return NULL;
+    bool changes = behaviour->effect != READS || behaviour->run == roll_back;
+    cJSON_ArrayForEach(argument, arguments) {
+        if (json_get(json_get(schema, "properties"), argument->string) || cJSON_IsNull(argument))
+            continue;
+        if (changes && !aliases_is_harmless(toolbox->aliases, argument)) {
+            buf_printf(problem, "Unknown argument \"%.60s\". Nothing was done. ", argument->string);
+            arguments_describe(behaviour->name, schema, problem);
+            return NULL;
+        }
+        buf_printf(ignored, "%s%.60s", ignored->len ? ", " : "", argument->string);
+    }
+    return TAKE(checked);
+}
+
+int toolbox_call(struct toolbox *toolbox, const char *given_name, const cJSON *given,
                  struct tool_answer *out, struct error *err)
 {
     *out = (struct tool_answer){0};
+    AUTO_FREE char *name = xstrdup(given_name);
+    AUTO_JSON *arguments = cJSON_Duplicate(given, true);
+    toolbox_translate(toolbox, &name, arguments);
     AUTO_BUF text = {0};
+    AUTO_BUF ignored = {0};
     AUTO_JSON *checked = NULL;
     const struct behaviour *behaviour = find_behaviour(name);
     if (behaviour) {
-        checked =
-            arguments_check(name, toolbox->tools[behaviour - behaviours].schema, arguments, &text);
+        checked = check_call(toolbox, behaviour, arguments, &ignored, &text);
     } else {
         buf_printf(&text, "There is no tool \"%.60s\". The tools are", name);
         for (size_t i = 0; i < ARRAY_LEN(behaviours); i++)
@@ -284,6 +328,9 @@ int toolbox_call(struct toolbox *toolbox, const char *name, const cJSON *argumen
     int status = checked ? carry_out(toolbox, behaviour, checked, &text, out, err) : 1;
     if (status < 0)
         return -1;
+    if (checked && ignored.len)
+        buf_printf(&text, "%s[ignored: %s]", text_ends_with(buf_str(&text), "\n") ? "" : "\n",
+                   ignored.data);
     out->failed = status != 0;
     out->text = buf_take(&text);
     return 0;

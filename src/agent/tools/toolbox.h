@@ -20,7 +20,8 @@ struct toolbox_options {
     int64_t deadline;
 };
 
-enum { TOOLBOX_MIN_ANSWER = 1500, TOOLBOX_MAX_ANSWER = 16000 };
+/* In bytes. The default holds until the caller, who may know the window, sets the runner's. */
+enum { TOOLBOX_MIN_ANSWER = 1500, TOOLBOX_DEFAULT_ANSWER = 16000, TOOLBOX_MAX_ANSWER = 100000 };
 
 #define AUTO_TOOLBOX CLEANUP(toolbox_free) struct toolbox
 
@@ -39,6 +40,10 @@ struct tool_answer {
     bool judges;      /* a command reported errors or ran tests */
     uint64_t failure; /* the signature of that failure, or 0 */
 };
+
+/* Rewrites a call that is in another agent's words in cordon's own. toolbox_call() does so too;
+ * this is for a caller that wants to show or remember the call. `arguments` may be NULL. */
+void toolbox_translate(const struct toolbox *toolbox, char **name, cJSON *arguments);
 
 /* An unknown tool, wrong arguments and a tool's own failure are answers. Returns -1 only when the
  * jail or the box failed, or with ECANCELED. The caller frees the text. */

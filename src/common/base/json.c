@@ -28,41 +28,13 @@ int json_parse(const char *text, size_t len, int flags, cJSON **out, struct erro
     return 0;
 }
 
-static uint32_t utf16_unit(const char *bytes, bool big_endian)
-{
-    return (uint32_t)(unsigned char)bytes[!big_endian] << 8 | (unsigned char)bytes[big_endian];
-}
-
-static void add_code_point(struct buf *out, uint32_t code)
-{
-    static const unsigned char lead[] = {0x00, 0xc0, 0xe0, 0xf0};
-    unsigned more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    buf_add_char(out, (char)(lead[more] | code >> (6 * more)));
-    while (more--)
-        buf_add_char(out, (char)(0x80 | (code >> (6 * more) & 0x3f)));
-}
-
 void json_decode_file(struct buf *content)
 {
-    if (text_after(buf_str(content), BOM)) {
+    const char *start = buf_str(content);
+    if (text_after(start, BOM))
         buf_consume(content, strlen(BOM));
-        return;
-    }
-    bool big_endian = text_after(buf_str(content), "\xfe\xff");
-    if ((!big_endian && !text_after(buf_str(content), "\xff\xfe")) || content->len % 2)
-        return;
-    struct buf out = {0};
-    for (size_t at = 2; at < content->len; at += 2) {
-        uint32_t code = utf16_unit(content->data + at, big_endian);
-        uint32_t low = at + 2 < content->len ? utf16_unit(content->data + at + 2, big_endian) : 0;
-        if ((code & 0xfc00) == 0xd800 && (low & 0xfc00) == 0xdc00) {
-            code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
-            at += 2;
-        }
-        add_code_point(&out, code);
-    }
-    buf_free(content);
-    *content = out;
+    else if (text_after(start, "\xff\xfe") || text_after(start, "\xfe\xff"))
+        text_convert(content, "UTF-16", "UTF-8");
 }
 
 int json_read_file(int dir, const char *path, size_t max, cJSON **out, struct error *err)
@@ -103,9 +75,53 @@ bool json_get_bool(const cJSON *object, const char *key, bool fallback)
     return cJSON_IsBool(item) ? cJSON_IsTrue(item) : fallback;
 }
 
+const cJSON *json_first(const cJSON *object, const char *key)
+{
+    const cJSON *array = json_get(object, key);
+    return array && cJSON_IsArray(array) ? array->child : NULL;
+}
+
+bool json_is(const cJSON *object, const char *key, const char *text)
+{
+    const char *found = json_get_string(object, key);
+    return found && streq(found, text);
+}
+
+bool json_lists(const cJSON *object, const char *key, const char *text)
+{
+    for (const cJSON *item = json_first(object, key); item; item = item->next)
+        if (cJSON_IsString(item) && streq(item->valuestring, text))
+            return true;
+    return false;
+}
+
 cJSON *json_add(cJSON *parent, const char *key, cJSON *item)
 {
     if (!(key ? cJSON_AddItemToObject(parent, key, item) : cJSON_AddItemToArray(parent, item)))
+        alloc_exhausted();
+    return item;
+}
+
+cJSON *json_add_object(cJSON *parent, const char *key)
+{
+    return json_add(parent, key, cJSON_CreateObject());
+}
+
+cJSON *json_add_array(cJSON *parent, const char *key)
+{
+    return json_add(parent, key, cJSON_CreateArray());
+}
+
+cJSON *json_add_copy(cJSON *parent, const char *key, const cJSON *value)
+{
+    return json_add(parent, key, value ? cJSON_Duplicate(value, true) : cJSON_CreateNull());
+}
+
+cJSON *json_set(cJSON *object, const char *key, cJSON *item)
+{
+    if (!json_get(object, key))
+        return json_add(object, key, item);
+    if (!item || !cJSON_ReplaceItemInObjectCaseSensitive(object, key, item))
         alloc_exhausted();
     return item;
 }

@@ -28,7 +28,8 @@ int json_parse(const char *text, size_t len, int flags, cJSON **out, struct erro
 /* Reads a file that a person may have written: see json_decode_file(). An error names the file, and
  * its code is ENOENT if there is none. */
 int json_read_file(int dir, const char *path, size_t max, cJSON **out, struct error *err);
-/* Turns a file's bytes into UTF-8 without a BOM, if a BOM says that they are UTF-8 or UTF-16. */
+/* Turns a file's bytes into UTF-8 without a BOM, if a BOM says that they are UTF-8 or UTF-16.
+ * Broken UTF-16 stays as it is. */
 void json_decode_file(struct buf *content);
 
 const cJSON *json_get(const cJSON *object, const char *key);
@@ -37,10 +38,18 @@ const char *json_get_string(const cJSON *object, const char *key);
 /* `fallback` unless the member is a whole number that a double holds exactly. */
 int64_t json_get_int(const cJSON *object, const char *key, int64_t fallback);
 bool json_get_bool(const cJSON *object, const char *key, bool fallback);
+/* The first element, or NULL unless the member is an array that has one. */
+const cJSON *json_first(const cJSON *object, const char *key);
+/* Whether the member is that string, and whether it is an array that holds it. */
+bool json_is(const cJSON *object, const char *key, const char *text);
+bool json_lists(const cJSON *object, const char *key, const char *text);
 
 /* Each adds to an object, or to an array when `key` is NULL. json_add() takes `item` over and
  * returns it. A NULL string becomes null. */
 cJSON *json_add(cJSON *parent, const char *key, cJSON *item);
+cJSON *json_add_object(cJSON *parent, const char *key);
+cJSON *json_add_array(cJSON *parent, const char *key);
+cJSON *json_add_copy(cJSON *parent, const char *key, const cJSON *value);
 void json_add_string(cJSON *parent, const char *key, const char *text);
 void json_add_bytes(cJSON *parent, const char *key, const char *bytes, size_t len);
 /* With the reversible escape of text_escape_path(). */
@@ -48,6 +57,8 @@ void json_add_path(cJSON *parent, const char *key, const char *path);
 /* Exact for values below 10^15; store larger ones as strings. */
 void json_add_int(cJSON *parent, const char *key, int64_t value);
 void json_add_bool(cJSON *parent, const char *key, bool value);
+/* As json_add(), in the place of any member with that key. */
+cJSON *json_set(cJSON *object, const char *key, cJSON *item);
 
 /* Adds the item as one line, without the newline. */
 void json_print(struct buf *out, const cJSON *item);

@@ -7,6 +7,7 @@ libcommon_a_SOURCES += \
 	%D%/fd.c %D%/fd.h \
 	%D%/freezer.c %D%/freezer.h \
 	%D%/fs.c %D%/fs.h \
+	%D%/glob.c \
 	%D%/install.c %D%/install.h \
 	%D%/interrupt.c %D%/interrupt.h \
 	%D%/json.c %D%/json.h \

@@ -3,7 +3,6 @@
 #include "common/base/strv.h"
 #include "common/base/text.h"
 
-#include <fnmatch.h>
 #include <pwd.h>
 #include <unistd.h>
 
@@ -81,37 +80,6 @@ int path_compare(const char *a, const char *b)
     int left = !*a ? 0 : *a == '/' ? 1 : (unsigned char)*a + 1;
     int right = !*b ? 0 : *b == '/' ? 1 : (unsigned char)*b + 1;
     return left - right;
-}
-
-bool path_matches(const char *glob, const char *path, bool any_case)
-{
-    int flags = any_case ? FNM_CASEFOLD : 0;
-    if (!strstr(glob, "**"))
-        return fnmatch(glob, path, flags | FNM_PATHNAME) == 0;
-
-    AUTO_STRV globs = {0};
-    AUTO_STRV names = {0};
-    strv_split(&globs, glob, strlen(glob), '/');
-    strv_split(&names, path, strlen(path), '/');
-    /* Only the latest "**" ever needs to take more, so no input makes this exponential. */
-    size_t g = 0, n = 0, retry_g = 0, retry_n = 0;
-    while (n < names.len) {
-        if (g < globs.len && streq(globs.items[g], "**")) {
-            retry_g = ++g;
-            retry_n = n;
-        } else if (g < globs.len && fnmatch(globs.items[g], names.items[n], flags) == 0) {
-            g++;
-            n++;
-        } else if (retry_g) {
-            g = retry_g;
-            n = ++retry_n;
-        } else {
-            return false;
-        }
-    }
-    while (g < globs.len && streq(globs.items[g], "**"))
-        g++;
-    return g == globs.len;
 }
 
 char *path_home(void)

@@ -27,6 +27,10 @@ bool text_is_utf8(const char *bytes, size_t len);
 /* The largest length up to `max` that does not cut a character in two. */
 size_t text_utf8_cut(const char *bytes, size_t len, size_t max);
 
+/* Converts in place, between UTF-8 and UTF-16 under iconv's names. Returns false, and changes
+ * nothing, unless all of it is valid. */
+bool text_convert(struct buf *bytes, const char *from, const char *to);
+
 /* Adds the bytes, with U+FFFD for NUL and for what is not UTF-8. */
 void text_add_utf8(struct buf *out, const char *bytes, size_t len);
 

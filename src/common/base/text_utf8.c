@@ -2,6 +2,7 @@
 #include "common/base/text.h"
 
 #include <ctype.h>
+#include <iconv.h>
 #include <unistr.h>
 
 static bool is_continuation(char byte)
@@ -29,6 +30,23 @@ size_t text_utf8_cut(const char *bytes, size_t len, size_t max)
     while (cut && max - cut < 3 && is_continuation(bytes[cut]))
         cut--;
     return is_continuation(bytes[cut]) ? max : cut;
+}
+
+bool text_convert(struct buf *bytes, const char *from, const char *to)
+{
+    iconv_t converter = iconv_open(to, from);
+    if ((intptr_t)converter == -1)
+        return false;
+    AUTO_BUF converted = {0};
+    size_t left = bytes->len, room = 2 * left;
+    char *in = bytes->data, *out = buf_reserve(&converted, room);
+    bool whole = !left || iconv(converter, &in, &left, &out, &room) == 0;
+    iconv_close(converter);
+    if (whole) {
+        buf_truncate(bytes, 0);
+        buf_add(bytes, converted.data, (size_t)(out - converted.data));
+    }
+    return whole;
 }
 
 void text_add_utf8(struct buf *out, const char *bytes, size_t len)

@@ -100,7 +100,8 @@ static int stage(struct step *step, struct strv *made, struct error *err)
         return errno == EACCES ? error_hint(err, "if it is meant to change, chmod u+w it") : -1;
     }
     AUTO_BUF bytes = {0};
-    files_encode(&change->text, change->encoding, &bytes);
+    if (!files_encode(&change->text, change->encoding, &bytes))
+        return error_set(err, "%s is in UTF-16, which cannot hold the new text", before->name);
     if (bytes.len > FILES_DOCUMENT_MAX)
         return error_set(err, "%s would grow past %d MiB", before->name, FILES_DOCUMENT_MAX >> 20);
     if (make_parents(before->path, made) < 0)

@@ -11,50 +11,32 @@
 
 enum { BINARY_PROBE = 8000, LINKS_MAX = 40 };
 
-static void add_utf16_unit(struct buf *out, uint32_t unit, bool big)
-{
-    buf_add_char(out, (char)(big ? unit >> 8 : unit));
-    buf_add_char(out, (char)(big ? unit : unit >> 8));
-}
+static const struct {
+    const char *mark;
+    const char *name; /* for iconv, or NULL if the bytes are held as they are */
+} ENCODINGS[] = {
+    [FILES_PLAIN] = {""},
+    [FILES_UTF8_MARKED] = {FILES_UTF8_BOM},
+    [FILES_UTF16_LE] = {"\xff\xfe", "UTF-16LE"},
+    [FILES_UTF16_BE] = {"\xfe\xff", "UTF-16BE"},
+};
 
-void files_encode(const struct buf *text, enum files_encoding encoding, struct buf *out)
+bool files_encode(const struct buf *text, enum files_encoding encoding, struct buf *out)
 {
-    if (encoding == FILES_PLAIN || encoding == FILES_UTF8_MARKED) {
-        buf_add_str(out, encoding == FILES_PLAIN ? "" : FILES_UTF8_BOM);
-        buf_add(out, buf_str(text), text->len);
-        return;
-    }
-    bool big = encoding == FILES_UTF16_BE;
-    add_utf16_unit(out, 0xfeff, big);
-    for (size_t at = 0; at < text->len;) {
-        uint32_t code = 0xfffd;
-        size_t size = text_utf8_char(text->data + at, text->len - at, &code);
-        at += size ? size : 1;
-        if (code > 0xffff)
-            add_utf16_unit(out, 0xd800 + ((code - 0x10000) >> 10), big);
-        add_utf16_unit(out, code > 0xffff ? 0xdc00 + (code & 0x3ff) : code, big);
-    }
+    buf_add_str(out, encoding == FILES_PLAIN ? "" : FILES_UTF8_BOM);
+    buf_add(out, buf_str(text), text->len);
+    return !ENCODINGS[encoding].name || text_convert(out, "UTF-8", ENCODINGS[encoding].name);
 }
 
 enum files_encoding files_decode(struct buf *bytes)
 {
-    const char *start = buf_str(bytes);
-    if (text_after(start, FILES_UTF8_BOM)) {
-        buf_consume(bytes, strlen(FILES_UTF8_BOM));
-        return FILES_UTF8_MARKED;
-    }
-    if (!text_after(start, "\xff\xfe") && !text_after(start, "\xfe\xff"))
+    enum files_encoding encoding = FILES_UTF16_BE;
+    while (!text_after(buf_str(bytes), ENCODINGS[encoding].mark))
+        encoding--;
+    if (encoding == FILES_PLAIN ||
+        (ENCODINGS[encoding].name && !text_convert(bytes, ENCODINGS[encoding].name, "UTF-8")))
         return FILES_PLAIN;
-    enum files_encoding encoding = *start == '\xff' ? FILES_UTF16_LE : FILES_UTF16_BE;
-    AUTO_BUF text = {0};
-    AUTO_BUF again = {0};
-    buf_add(&text, bytes->data, bytes->len);
-    json_decode_file(&text);
-    files_encode(&text, encoding, &again);
-    if (!buf_equal(&again, bytes))
-        return FILES_PLAIN;
-    buf_truncate(bytes, 0);
-    buf_add(bytes, buf_str(&text), text.len);
+    buf_consume(bytes, strlen(FILES_UTF8_BOM));
     return encoding;
 }
 

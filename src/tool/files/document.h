@@ -30,7 +30,8 @@ void files_document_free(struct files_document *document);
 
 /* Removes a BOM, and turns UTF-16 into UTF-8 if that can be undone exactly. */
 enum files_encoding files_decode(struct buf *bytes);
-void files_encode(const struct buf *text, enum files_encoding encoding, struct buf *out);
+/* Fills the empty `out`; false if the encoding cannot hold the text. */
+bool files_encode(const struct buf *text, enum files_encoding encoding, struct buf *out);
 /* By git's rule: a NUL near the start. */
 bool files_is_binary(const char *bytes, size_t len);
 

@@ -3,14 +3,14 @@
 #include "common/base/path.h"
 #include "common/base/strv.h"
 #include "common/base/text.h"
+#include "common/git/config.h"
+#include "common/git/folder.h"
 #include "common/git/index.h"
 #include "tool/files/document.h"
-#include "tool/files/glob.h"
 
 #include <pthread.h>
-#include <strings.h>
 
-enum { RULES_FILE_MAX = 1 << 20, INDEX_FILE_MAX = 512 << 20, SHA1_SIZE = 20, SHA256_SIZE = 32 };
+enum { RULES_FILE_MAX = 1 << 20, INDEX_FILE_MAX = 512 << 20 };
 
 struct rule {
     char *glob;
@@ -50,81 +50,48 @@ static void add_rule(struct files_ignore *set, char *line)
     char last = line[strlen(line) - 1];
     rule.first = strchr("*?[\\", *line) ? '\0' : *line;
     rule.last = strchr("*?]", last) ? '\0' : last;
-    rule.glob = xstrdup(line);
+    /* To git, two stars at the end match what is in a folder but not the folder itself. */
+    rule.glob = xasprintf("%s%s", line, text_ends_with(line, "/**") ? "/*" : "");
     *PUSH(set->rules, set->count) = rule;
 }
 
-static void read_lines(const char *folder, const char *name, struct strv *lines)
+static void add_rules(struct files_ignore *set, const char *folder, const char *name)
 {
     AUTO_FREE char *path = path_absolute(folder, name);
     AUTO_BUF text = {0};
     if (files_read_regular(path, RULES_FILE_MAX, &text) < 0)
         return;
     size_t skip = text_after(buf_str(&text), FILES_UTF8_BOM) ? strlen(FILES_UTF8_BOM) : 0;
-    strv_split(lines, buf_str(&text) + skip, text.len - skip, '\n');
-}
-
-static void add_rules(struct files_ignore *set, const char *folder, const char *name)
-{
     AUTO_STRV lines = {0};
-    read_lines(folder, name, &lines);
+    strv_split(&lines, buf_str(&text) + skip, text.len - skip, '\n');
     for (size_t i = 0; i < lines.len; i++)
         add_rule(set, lines.items[i]);
 }
 
-/* Follows a one-line file that names a folder, or else returns `fallback`; both from `folder`. */
-static char *follow_pointer(const char *folder, const char *name, const char *prefix,
-                            const char *fallback)
+static void read_settings(struct git_settings *settings, const char *folder, const char *name)
 {
-    AUTO_STRV lines = {0};
-    read_lines(folder, name, &lines);
-    const char *target = lines.len ? text_after(lines.items[0], prefix) : NULL;
-    return path_absolute(folder, target ? target : fallback);
-}
-
-/* Replaces `value` if this configuration file sets the key. */
-static void read_setting(const char *folder, const char *name, const char *section, const char *key,
-                         char **value)
-{
-    AUTO_STRV lines = {0};
-    read_lines(folder, name, &lines);
-    bool in_section = false;
-    for (size_t i = 0; i < lines.len; i++) {
-        const char *line = lines.items[i] + strspn(lines.items[i], " \t");
-        if (*line == '[')
-            in_section = strncasecmp(line, section, strlen(section)) == 0;
-        if (!in_section || strncasecmp(line, key, strlen(key)) != 0)
-            continue;
-        line += strlen(key);
-        line += strspn(line, " \t=\"");
-        size_t len = strcspn(line, "\"#;\r");
-        while (len && (line[len - 1] == ' ' || line[len - 1] == '\t'))
-            len--;
-        free(*value);
-        *value = xstrndup(line, len);
-    }
+    AUTO_FREE char *path = path_absolute(folder, name);
+    git_settings_read(settings, path);
 }
 
 static void add_repository_rules(struct files_ignore *set, const char *folder)
 {
-    AUTO_FREE char *git = follow_pointer(folder, ".git", "gitdir: ", ".git");
-    AUTO_FREE char *common = follow_pointer(git, "commondir", "", ".");
+    set->unread_git = git_folder_of(folder);
+    AUTO_FREE char *common = git_common_folder(set->unread_git);
     AUTO_FREE char *home = path_home();
     if (home) {
-        const char *xdg = text_env("XDG_CONFIG_HOME");
-        AUTO_FREE char *settings = path_absolute(home, xdg ? xdg : ".config");
-        AUTO_FREE char *excludes = path_join(settings, "git/ignore");
-        read_setting(settings, "git/config", "[core]", "excludesfile", &excludes);
-        read_setting(home, ".gitconfig", "[core]", "excludesfile", &excludes);
-        read_setting(common, "config", "[core]", "excludesfile", &excludes);
+        AUTO_FREE char *xdg = path_absolute(home, text_env("XDG_CONFIG_HOME") ?: ".config");
+        AUTO_FREE char *usual = path_join(xdg, "git/ignore");
+        AUTO_GIT_SETTINGS settings = {0};
+        read_settings(&settings, xdg, "git/config");
+        read_settings(&settings, home, ".gitconfig");
+        read_settings(&settings, common, "config");
+        const char *excludes = git_settings_get(&settings, "core.excludesfile") ?: usual;
         const char *in_home = text_after(excludes, "~/");
         add_rules(set, in_home ? home : folder, in_home ? in_home : excludes);
     }
     add_rules(set, common, "info/exclude");
-    AUTO_FREE char *hash = NULL;
-    read_setting(common, "config", "[extensions]", "objectformat", &hash);
-    set->hash_len = hash && streq(hash, "sha256") ? SHA256_SIZE : SHA1_SIZE;
-    set->unread_git = TAKE(git);
+    set->hash_len = git_hash_length(common);
 }
 
 struct files_ignore *files_ignore_load(struct files_ignore *parent, const char *folder)
@@ -150,7 +117,7 @@ bool files_ignore_matches(const struct files_ignore *set, const char *path, bool
             const struct rule *rule = &set->rules[i];
             const char *subject = rule->anchored ? path + set->prefix_len : name;
             if ((!rule->last || rule->last == last) && (!rule->first || rule->first == *subject) &&
-                (folder || !rule->folders_only) && files_glob_matches(rule->glob, subject))
+                (folder || !rule->folders_only) && path_matches(rule->glob, subject, false))
                 return !rule->negated;
         }
     }

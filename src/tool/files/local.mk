@@ -3,7 +3,7 @@ libtool_a_SOURCES += \
 	%D%/diff.c %D%/diff.h \
 	%D%/document.c %D%/document.h \
 	%D%/edit.c \
-	%D%/glob.c %D%/glob.h \
+	%D%/filter.c %D%/filter.h \
 	%D%/grep.c \
 	%D%/hunks.c %D%/hunks.h \
 	%D%/ignore.c %D%/ignore.h \

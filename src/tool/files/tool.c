@@ -3,9 +3,6 @@
 #include "common/base/path.h"
 #include "common/base/strv.h"
 #include "common/base/text.h"
-#include "common/base/units.h"
-
-#include <strings.h>
 
 static const char *const type_names[] = {
     [FILES_STRING] = "a string",
@@ -23,28 +20,15 @@ static int hint_parameters(const struct files_tool *tool, struct error *err)
     return error_hint(err, "%s takes %s", tool->name, list);
 }
 
-/* Small models quote numbers and booleans; what they mean is not in doubt. */
-static bool add_typed(cJSON *out, const cJSON *given, const struct files_parameter *parameter)
+static bool has_type(const cJSON *given, const struct files_parameter *parameter)
 {
-    const char *name = parameter->name, *text = json_get_string(given, name);
-    if (parameter->type == FILES_STRING) {
-        json_add_string(out, name, text);
-        return text != NULL;
-    }
-    if (parameter->type == FILES_NUMBER) {
-        int64_t number = json_get_int(given, name, INT64_MIN);
-        if (text && units_parse_int(text, INT32_MIN, INT32_MAX, &number, NULL) < 0)
-            return false;
-        json_add_int(out, name, number);
-        return number != INT64_MIN;
-    }
-    bool yes = json_get_bool(given, name, text && strcasecmp(text, "true") == 0);
-    json_add_bool(out, name, yes);
-    return yes || cJSON_IsFalse(json_get(given, name)) || (text && strcasecmp(text, "false") == 0);
+    if (parameter->type == FILES_NUMBER)
+        return json_get_int(given, parameter->name, INT64_MIN) != INT64_MIN;
+    const cJSON *value = json_get(given, parameter->name);
+    return parameter->type == FILES_STRING ? cJSON_IsString(value) : cJSON_IsBool(value);
 }
 
-static int check_arguments(const struct files_tool *tool, const cJSON *given, cJSON *out,
-                           struct error *err)
+static int check_arguments(const struct files_tool *tool, const cJSON *given, struct error *err)
 {
     if (!cJSON_IsObject(given))
         return error_set(err, "the arguments must be a JSON object");
@@ -61,7 +45,7 @@ static int check_arguments(const struct files_tool *tool, const cJSON *given, cJ
         if (!member || cJSON_IsNull(member)) {
             if (at->required)
                 return error_set(err, "the argument \"%s\" is missing", at->name);
-        } else if (!add_typed(out, given, at)) {
+        } else if (!has_type(given, at)) {
             return error_set(err, "\"%s\" must be %s", at->name, type_names[at->type]);
         }
     }
@@ -90,10 +74,15 @@ static int parse_arguments(const struct buf *text, cJSON **out, struct error *er
 static int run(const struct files_tool *tool, const struct files_context *context,
                const struct buf *arguments, struct buf *text, struct error *err)
 {
-    AUTO_JSON *given = NULL;
-    AUTO_JSON *args = cJSON_CreateObject();
-    if (parse_arguments(arguments, &given, err) < 0 || check_arguments(tool, given, args, err) < 0)
+    AUTO_JSON *args = NULL;
+    const char *start = buf_str(arguments) + strspn(buf_str(arguments), " \t\r\n");
+    /* As a command, apply_patch reads the patch itself. */
+    if (streq(tool->name, "apply_patch") && *start && *start != '{') {
+        args = cJSON_CreateObject();
+        json_add(args, "patch", cJSON_CreateString(start));
+    } else if (parse_arguments(arguments, &args, err) < 0 || check_arguments(tool, args, err) < 0) {
         return hint_parameters(tool, err);
+    }
     return tool->run(context, args, text, err);
 }
 

@@ -2,7 +2,7 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "tool/files/glob.h"
+#include "tool/files/filter.h"
 #include "tool/files/ignore.h"
 #include "tool/files/parallel.h"
 

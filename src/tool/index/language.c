@@ -3,7 +3,6 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "tool/files/document.h"
-#include "tool/files/glob.h"
 #include "tool/files/lines.h"
 
 enum { HEADER_LINES = 10, HEADER_BYTES = 2000, MINIFIED_LINE = 300, MINIFIED_BYTES_MIN = 2000 };
@@ -95,7 +94,7 @@ static bool is_in_folder(const char *path, const char *list)
 static bool has_name(const char *path, const char *const *globs, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (files_glob_matches(globs[i], path_name(path)))
+        if (path_matches(globs[i], path_name(path), false))
             return true;
     return false;
 }

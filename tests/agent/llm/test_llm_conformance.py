@@ -258,20 +258,6 @@ def test_a_nul_in_arguments_is_refused_rather_than_changed(folder, provider):
     assert run.reply["calls"][1] == vars(literal)
 
 
-def test_values_take_the_types_of_the_schema(folder, provider):
-    given = [
-        call("view_file", path=7, line_start="12"),
-        call("run_command", command="12", background="True", tags='["a"]', more=None),
-        call("view_file", path="null", line_start="twelve"),
-    ]
-    run, _ = converse(folder, provider, [say(*given)])
-    assert [each["arguments"] for each in run.reply["calls"]] == [
-        {"path": "7", "line_start": 12},
-        {"command": "12", "background": True, "tags": ["a"]},
-        {"path": "null", "line_start": "twelve"},
-    ]
-
-
 def test_any_text_can_be_sent_and_open_calls_are_answered(folder, provider):
     steps = (START, {"user": "caf\\xe9"}, SEND, result(""), {"user": " "}, SEND)
     _, model = converse(folder, provider, [say(VIEW, VIEW), "Done."], *steps)

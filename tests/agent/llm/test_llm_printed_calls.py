@@ -16,6 +16,8 @@ FUNCTION = (
     "<function=view_file>\n<parameter=path>\na.c\n</parameter>\n"
     "<parameter=line_start>\n3\n</parameter>\n</function>"
 )
+# That form has only text; the toolbox gives values their types.
+VIEW_AS_TEXT = {"name": "view_file", "arguments": {"path": "a.c", "line_start": "3"}}
 
 CALLS = {
     "hermes": (f"<tool_call>\n{V}\n</tool_call>\n<tool_call>{W}</tool_call>", [VIEW, WRITE]),
@@ -34,8 +36,8 @@ CALLS = {
     ),
     "arguments first": (f'{{"arguments": {ARGUMENTS}, "name": "view_file"}}', [VIEW]),
     "arguments beside the name": ('{"name": "view_file", "path": "a.c", "line_start": 3}', [VIEW]),
-    "qwen3-coder": (f"<tool_call>\n{FUNCTION}\n</tool_call>", [VIEW]),
-    "qwen3-coder, no opening tag": (f"{FUNCTION}\n</tool_call>", [VIEW]),
+    "qwen3-coder": (f"<tool_call>\n{FUNCTION}\n</tool_call>", [VIEW_AS_TEXT]),
+    "qwen3-coder, no opening tag": (f"{FUNCTION}\n</tool_call>", [VIEW_AS_TEXT]),
     "qwen3-coder, raw text": (
         f"<function=write_file>\n<parameter=path>b.c</parameter>\n<parameter=content>\n{CODE}\n"
         "</parameter>\n</function>\n<function=list_files>\n</function>",
@@ -46,10 +48,6 @@ CALLS = {
         [VIEW, WRITE],
     ),
     "llama 3.1, function tag": (f"<function=view_file>{ARGUMENTS}</function>", [VIEW]),
-    "llama 3, array in a string": (
-        '{"name": "run_command", "parameters": {"tags": "[\\"a\\"]"}}',
-        [{"name": "run_command", "arguments": {"tags": ["a"]}}],
-    ),
     "python list": (
         f"[view_file(path=\"a.c\", line_start=3), list_files(), write_file(path='b.c', "
         f"content={CODE!a})]",
@@ -60,7 +58,12 @@ CALLS = {
         [
             {
                 "name": "run_command",
-                "arguments": {"command": "a\n'b' 🙂 \\d", "background": True, "tags": ["x"]},
+                "arguments": {
+                    "command": "a\n'b' 🙂 \\d",
+                    "background": True,
+                    "tags": ["x"],
+                    "y": None,
+                },
             }
         ],
     ),
@@ -90,7 +93,6 @@ UNREADABLE = {
     '{"name": "run_command", "arguments": {"command": "ls"}': "has no end",
     '{"name": "view_file", "arguments": {"path": a.c}}': "line 1, column",
     "<tool_call>\nview the file\n</tool_call>": "needs a tool's name",
-    '<tool_call>{"name": "finish", "arguments": {}}</tool_call>': "no tool named finish",
     "<function=write_file>\n<parameter=content>\nhalf of": "closing tag is missing",
     "<tool_response>\nNo change is needed.": "Only a tool can give a result",
     '[view_file("a.c")]': "name=value",

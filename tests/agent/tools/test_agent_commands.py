@@ -43,14 +43,12 @@ def test_commands_run_once_with_bash_or_else_with_sh(project):
 
 
 def test_nothing_waits_for_a_pager(repo):
-    """Field report 12."""
     repo.git("config", "core.pager", "sleep 999")
     (text,) = answers(repo, sh("git --paginate log --format=%s; test -t 1"))
     assert text.startswith("Start\n[exit status 1]")
 
 
 def test_nothing_waits_for_a_person(repo):
-    """Field report 13."""
     repo.git("config", "core.editor", "sleep 999")
     read, terminal, password, editor = answers(
         repo,
@@ -66,7 +64,6 @@ def test_nothing_waits_for_a_person(repo):
 
 
 def test_a_background_child_does_not_hold_the_step_and_lives_on(project):
-    """Field report 14."""
     started, state = answers(
         project, sh("(while :; do echo x; sleep 0.05; done) & echo $! >/tmp/a"), alive("/tmp/a")
     )
@@ -75,7 +72,6 @@ def test_a_background_child_does_not_hold_the_step_and_lives_on(project):
 
 
 def test_a_timeout_kills_that_commands_whole_tree_and_no_other(project):
-    """Field report 14."""
     stubborn = "(setsid sh -c 'trap \"\" TERM; echo $$ >/tmp/b; exec sleep 999' &)"
     _, killed, bystander, child = answers(
         project,
@@ -112,11 +108,11 @@ def test_a_server_lives_until_a_rollback_ends_it_and_says_so(project):
 
 def test_wrong_calls_get_an_answer_to_act_on(project):
     expected = [
-        (call("bash", command="ls"), 'no tool "bash". The tools are view_file,'),
-        (call("view_file", file="a"), 'Unknown argument "file". view_file takes path (string),'),
+        (call("browse", url="x"), 'no tool "browse". The tools are view_file,'),
+        (call("view_file", what="a"), '"path" is missing. view_file takes path (string),'),
         (call("write_file", path="a"), '"content" is missing'),
         (call("view_file", path="code", line_start="top"), '"line_start" must be a whole number'),
-        (call("run_command", command=["ls"]), '"command" must be a string'),
+        (call("run_command", command={"ls": 1}), '"command" must be a string'),
         (call("run_command", '{"command": "ls"'), "JSON"),
         (sh("true", timeout=-1), "in seconds"),
         (sh(""), "1 to 65536 bytes"),
@@ -193,7 +189,6 @@ def test_a_folder_of_another_group_is_explained(project):
 
 
 def test_a_shell_commands_changes_can_be_undone(project):
-    """Field report 20."""
     project.write({"go.sum": "module a\n"})
     removed, _, listed = answers(project, sh("rm go.sum"), call("rollback"), sh("cat go.sum"))
     assert "[snapshot " in removed
@@ -201,7 +196,6 @@ def test_a_shell_commands_changes_can_be_undone(project):
 
 
 def test_the_users_uncommitted_work_is_left_alone(repo):
-    """Field report 21."""
     repo.write({"code": "", "untracked": "mine\n", "README": "edited\n"})
     before = tree(repo.root)
     answers(repo, sh("git reset --hard && git clean -fdx"))
@@ -210,7 +204,6 @@ def test_the_users_uncommitted_work_is_left_alone(repo):
 
 
 def test_a_rollback_is_exact_and_can_be_undone(repo):
-    """Field report 22."""
     repo.write({".gitignore": "results\n"})
 
     def go_forward(request):

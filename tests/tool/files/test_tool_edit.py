@@ -211,7 +211,7 @@ def test_a_failed_write_loses_nothing(folder):
         ("grep_search", {"path": "pipe", "pattern": "a"}),
     ],
 )
-def test_row_15_no_tool_waits_on_a_fifo(folder, name, arguments):
+def test_no_tool_waits_on_a_fifo(folder, name, arguments):
     os.mkfifo(folder.root / "pipe")
     assert "pipe is a FIFO" in call(folder, name, status=1, **arguments)
 

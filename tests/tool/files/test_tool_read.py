@@ -17,7 +17,7 @@ def listed(folder, **arguments):
 def test_view_numbers_lines_and_hides_nothing_but_endings(folder):
     folder.write({"f": b"\xef\xbb\xbfa\r\n\tb\xe9\x1b[2J\nc", "wide": "é\n".encode("utf-16")})
     assert call(folder, "view_file", path="f") == "1\ta\n2\t\tb\\xe9\\x1b[2J\n3\tc\n"
-    assert call(folder, "view_file", path="f", line_start="3", line_end=None) == (
+    assert call(folder, "view_file", path="f", line_start=3, line_end=None) == (
         "3\tc\n[lines 3-3 of 3]\n"
     )
     assert call(folder, "view_file", path="wide") == "1\té\n"
@@ -30,7 +30,7 @@ def test_a_long_file_can_be_read_to_its_end(folder):
     folder.write({"f": "\n".join(lines)})
     seen, start = [], 1
     while start:
-        answer = call(folder, "view_file", "--max-bytes", "50000", path="f", line_start=start)
+        answer = call(folder, "view_file", "--max-bytes", "50000", path="f", line_start=int(start))
         assert len(answer.encode()) <= 50000
         seen += re.findall(r"^\d+\t(.*)", answer, re.M)
         start = (more := re.search(r"of 1500; go on with line_start=(\d+)", answer)) and more[1]

@@ -1,7 +1,6 @@
 /* Anthropic Messages. A thinking block's signature covers all that came before it, so blocks are
  * replayed whole and in order, even those with no text. */
-#include "agent/llm/client.h"
-#include "agent/llm/format.h"
+#include "agent/llm/formats/format.h"
 #include "common/base/text.h"
 
 static const struct llm_stop_name STOPS[] = {
@@ -14,22 +13,21 @@ static const struct llm_stop_name STOPS[] = {
     {NULL, LLM_STOP_WHOLE},
 };
 
-static void options(const struct llm *llm, const char *chat_id, cJSON *body)
+static void options(const struct llm_request *request, cJSON *body)
 {
-    (void)chat_id;
-    json_add_string(body, "model", llm->model);
+    json_add_string(body, "model", request->model);
     json_add_bool(body, "stream", true);
-    json_add_int(body, "max_tokens", llm->info.reply_tokens);
-    if (llm->effort) {
-        json_add_string(llm_wire_object(body, "thinking"), "type", "adaptive");
-        json_add_string(llm_wire_object(body, "output_config"), "effort", llm->effort);
+    json_add_int(body, "max_tokens", request->reply_tokens);
+    if (request->effort) {
+        json_add_string(json_add_object(body, "thinking"), "type", "adaptive");
+        json_add_string(json_add_object(body, "output_config"), "effort", request->effort);
     }
-    llm_add_temperature(llm, body);
+    llm_wire_temperature(request, body);
 }
 
 static cJSON *add_text(cJSON *blocks, const char *text)
 {
-    cJSON *block = llm_wire_object(blocks, NULL);
+    cJSON *block = json_add_object(blocks, NULL);
     json_add_string(block, "type", "text");
     json_add_string(block, "text", text);
     return block;
@@ -37,23 +35,23 @@ static cJSON *add_text(cJSON *blocks, const char *text)
 
 static void begin(cJSON *body, const char *system, const cJSON *tools)
 {
-    cJSON *list = tools ? llm_wire_array(body, "tools") : NULL;
+    cJSON *list = tools ? json_add_array(body, "tools") : NULL;
     const cJSON *tool = NULL;
     cJSON_ArrayForEach(tool, tools)
         llm_wire_tool(list, NULL, tool, "input_schema");
     if (*system) {
-        cJSON *block = add_text(llm_wire_array(body, "system"), system);
-        json_add_string(llm_wire_object(block, "cache_control"), "type", "ephemeral");
+        cJSON *block = add_text(json_add_array(body, "system"), system);
+        json_add_string(json_add_object(block, "cache_control"), "type", "ephemeral");
     }
-    llm_wire_array(body, "messages");
+    json_add_array(body, "messages");
 }
 
 static void add_user(cJSON *messages, const struct llm_result *results, size_t count,
                      const char *text)
 {
-    cJSON *blocks = llm_wire_array(llm_wire_message(messages, "user", NULL), "content");
+    cJSON *blocks = json_add_array(llm_wire_message(messages, "user", NULL), "content");
     for (size_t i = 0; i < count; i++) {
-        cJSON *block = llm_wire_object(blocks, NULL);
+        cJSON *block = json_add_object(blocks, NULL);
         json_add_string(block, "type", "tool_result");
         json_add_string(block, "tool_use_id", results[i].id);
         json_add_string(block, "content", results[i].text);
@@ -87,7 +85,7 @@ static void take_delta(struct llm_turn *turn, struct llm_part *part, const cJSON
 static void take_block(struct llm_turn *turn, int64_t index, const cJSON *block)
 {
     struct llm_part *part = llm_turn_add_part(turn, index, block);
-    if (llm_wire_is(block, "type", "tool_use"))
+    if (json_is(block, "type", "tool_use"))
         llm_turn_set_call(turn, part, json_get_string(block, "id"), json_get_string(block, "name"),
                           json_get(block, "input"));
     take_delta(turn, part, block);
@@ -114,23 +112,23 @@ static void event(struct llm_turn *turn, const cJSON *event)
 {
     int64_t index = json_get_int(event, "index", 0);
     const cJSON *delta = json_get(event, "delta");
-    if (llm_wire_is(event, "type", "content_block_delta")) {
+    if (json_is(event, "type", "content_block_delta")) {
         struct llm_part *part = llm_turn_find_part(turn, index);
         if (part)
             take_delta(turn, part, delta);
         else
             llm_failure_set(&turn->failure, LLM_FAILURE_GARBLED, "a block has no start");
-    } else if (llm_wire_is(event, "type", "content_block_start")) {
+    } else if (json_is(event, "type", "content_block_start")) {
         take_block(turn, index, json_get(event, "content_block"));
-    } else if (llm_wire_is(event, "type", "message_start")) {
+    } else if (json_is(event, "type", "message_start")) {
         take_usage(&turn->counts, json_get(json_get(event, "message"), "usage"));
-    } else if (llm_wire_is(event, "type", "message_delta")) {
+    } else if (json_is(event, "type", "message_delta")) {
         take_usage(&turn->counts, json_get(event, "usage"));
         llm_turn_stop(turn, json_get_string(delta, "stop_reason"), STOPS);
-    } else if (llm_wire_is(event, "type", "message_stop")) {
+    } else if (json_is(event, "type", "message_stop")) {
         turn->ended = true;
-    } else if (llm_wire_is(event, "type", "message")) {
-        for (const cJSON *block = llm_wire_first(event, "content"); block; block = block->next)
+    } else if (json_is(event, "type", "message")) {
+        for (const cJSON *block = json_first(event, "content"); block; block = block->next)
             take_block(turn, index++, block);
         take_usage(&turn->counts, json_get(event, "usage"));
         llm_turn_stop(turn, json_get_string(event, "stop_reason"), STOPS);
@@ -139,22 +137,22 @@ static void event(struct llm_turn *turn, const cJSON *event)
 
 static void finish(struct llm_turn *turn, cJSON *messages)
 {
-    cJSON *blocks = llm_wire_array(llm_wire_message(messages, "assistant", NULL), "content");
+    cJSON *blocks = json_add_array(llm_wire_message(messages, "assistant", NULL), "content");
     for (size_t i = 0; i < turn->part_count; i++) {
         struct llm_part *part = &turn->parts[i];
         const char *body = buf_str(&part->body);
         if (part->is_call) {
-            llm_wire_set(part->item, "id", cJSON_CreateString(part->id));
-            llm_wire_set(part->item, "name", cJSON_CreateString(part->name));
-            llm_wire_set(part->item, "input", cJSON_CreateRaw(body));
-        } else if (llm_wire_is(part->item, "type", "thinking")) {
-            llm_wire_set(part->item, "thinking", cJSON_CreateString(body));
-            llm_wire_set(part->item, "signature", cJSON_CreateString(buf_str(&part->signature)));
-        } else if (llm_wire_is(part->item, "type", "text")) {
+            json_set(part->item, "id", cJSON_CreateString(part->id));
+            json_set(part->item, "name", cJSON_CreateString(part->name));
+            json_set(part->item, "input", cJSON_CreateRaw(body));
+        } else if (json_is(part->item, "type", "thinking")) {
+            json_set(part->item, "thinking", cJSON_CreateString(body));
+            json_set(part->item, "signature", cJSON_CreateString(buf_str(&part->signature)));
+        } else if (json_is(part->item, "type", "text")) {
             /* The API writes blank text blocks, but does not take them back. */
             if (strspn(body, " \t\r\n") == part->body.len)
                 continue;
-            llm_wire_set(part->item, "text", cJSON_CreateString(body));
+            json_set(part->item, "text", cJSON_CreateString(body));
         }
         json_add(blocks, NULL, TAKE(part->item));
     }

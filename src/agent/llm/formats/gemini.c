@@ -1,7 +1,6 @@
 /* Gemini's generateContent. Any part may carry a signature, and a signed part is never joined to
  * another or dropped, even when its text is empty. */
-#include "agent/llm/client.h"
-#include "agent/llm/format.h"
+#include "agent/llm/formats/format.h"
 #include "common/base/text.h"
 
 static const struct llm_stop_name STOPS[] = {
@@ -17,45 +16,45 @@ static const struct llm_stop_name STOPS[] = {
 static const char *const BAD_CALLS[] = {"MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL",
                                         "TOO_MANY_TOOL_CALLS", "MALFORMED_RESPONSE"};
 
-static void options(const struct llm *llm, const char *chat_id, cJSON *body)
+static void options(const struct llm_request *request, cJSON *body)
 {
-    (void)chat_id;
-    cJSON *config = llm_wire_object(body, "generationConfig");
-    json_add_int(config, "maxOutputTokens", llm->info.reply_tokens);
-    if (llm->effort)
-        json_add_string(llm_wire_object(config, "thinkingConfig"), "thinkingLevel", llm->effort);
-    llm_add_temperature(llm, config);
+    cJSON *config = json_add_object(body, "generationConfig");
+    json_add_int(config, "maxOutputTokens", request->reply_tokens);
+    if (request->effort)
+        json_add_string(json_add_object(config, "thinkingConfig"), "thinkingLevel",
+                        request->effort);
+    llm_wire_temperature(request, config);
 }
 
 static void add_text(cJSON *content, const char *text)
 {
-    json_add_string(llm_wire_object(llm_wire_array(content, "parts"), NULL), "text", text);
+    json_add_string(json_add_object(json_add_array(content, "parts"), NULL), "text", text);
 }
 
 static void begin(cJSON *body, const char *system, const cJSON *tools)
 {
     if (*system)
-        add_text(llm_wire_object(body, "systemInstruction"), system);
+        add_text(json_add_object(body, "systemInstruction"), system);
     if (tools) {
-        cJSON *group = llm_wire_object(llm_wire_array(body, "tools"), NULL);
-        cJSON *list = llm_wire_array(group, "functionDeclarations");
+        cJSON *group = json_add_object(json_add_array(body, "tools"), NULL);
+        cJSON *list = json_add_array(group, "functionDeclarations");
         const cJSON *tool = NULL;
         cJSON_ArrayForEach(tool, tools)
             llm_wire_tool(list, NULL, tool, "parametersJsonSchema");
     }
-    llm_wire_array(body, "contents");
+    json_add_array(body, "contents");
 }
 
 static void add_user(cJSON *contents, const struct llm_result *results, size_t count,
                      const char *text)
 {
-    cJSON *parts = count ? llm_wire_array(llm_wire_message(contents, "user", NULL), "parts") : NULL;
+    cJSON *parts = count ? json_add_array(llm_wire_message(contents, "user", NULL), "parts") : NULL;
     for (size_t i = 0; i < count; i++) {
-        cJSON *response = llm_wire_object(llm_wire_object(parts, NULL), "functionResponse");
+        cJSON *response = json_add_object(json_add_object(parts, NULL), "functionResponse");
         if (!results[i].id_invented)
             json_add_string(response, "id", results[i].id);
         json_add_string(response, "name", results[i].name);
-        json_add_string(llm_wire_object(response, "response"),
+        json_add_string(json_add_object(response, "response"),
                         results[i].failed ? "error" : "output", results[i].text);
     }
     if (text)
@@ -96,9 +95,9 @@ static void take_part(struct llm_turn *turn, const cJSON *item)
 
 static void event(struct llm_turn *turn, const cJSON *chunk)
 {
-    const cJSON *candidate = llm_wire_first(chunk, "candidates");
+    const cJSON *candidate = json_first(chunk, "candidates");
     const cJSON *content = json_get(candidate, "content");
-    for (const cJSON *part = llm_wire_first(content, "parts"); part; part = part->next)
+    for (const cJSON *part = json_first(content, "parts"); part; part = part->next)
         take_part(turn, part);
 
     const cJSON *usage = json_get(chunk, "usageMetadata");
@@ -124,17 +123,17 @@ static void event(struct llm_turn *turn, const cJSON *chunk)
 
 static void finish(struct llm_turn *turn, cJSON *contents)
 {
-    cJSON *parts = llm_wire_array(llm_wire_message(contents, "model", NULL), "parts");
+    cJSON *parts = json_add_array(llm_wire_message(contents, "model", NULL), "parts");
     for (size_t i = 0; i < turn->part_count; i++) {
         struct llm_part *part = &turn->parts[i];
         cJSON *item = json_add(parts, NULL, TAKE(part->item));
         cJSON *call = cJSON_GetObjectItemCaseSensitive(item, "functionCall");
         if (part->is_call) {
-            llm_wire_set(call, "name", cJSON_CreateString(part->name));
+            json_set(call, "name", cJSON_CreateString(part->name));
             if (json_get(call, "args"))
-                llm_wire_set(call, "args", cJSON_CreateRaw(buf_str(&part->body)));
+                json_set(call, "args", cJSON_CreateRaw(buf_str(&part->body)));
         } else if (json_get_string(item, "text")) {
-            llm_wire_set(item, "text", cJSON_CreateString(buf_str(&part->body)));
+            json_set(item, "text", cJSON_CreateString(buf_str(&part->body)));
         }
     }
 }

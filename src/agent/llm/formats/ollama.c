@@ -1,7 +1,5 @@
 /* Ollama's own /api/chat. Unlike its copy of Chat Completions, it can be told the window. */
-#include "agent/llm/client.h"
-#include "agent/llm/format.h"
-#include "agent/llm/probe.h"
+#include "agent/llm/formats/format.h"
 #include "common/base/text.h"
 
 static const struct llm_stop_name STOPS[] = {
@@ -11,22 +9,21 @@ static const struct llm_stop_name STOPS[] = {
     {NULL, LLM_STOP_WHOLE},
 };
 
-static void options(const struct llm *llm, const char *chat_id, cJSON *body)
+static void options(const struct llm_request *request, cJSON *body)
 {
-    (void)chat_id;
-    json_add_string(body, "model", llm->model);
+    json_add_string(body, "model", request->model);
     json_add_bool(body, "stream", true);
     /* Otherwise the server drops the oldest messages, the task first, and says nothing. */
     json_add_bool(body, "truncate", false);
     json_add_bool(body, "shift", false);
-    if (llm->effort && streq(llm->effort, "none"))
+    if (request->started || (request->effort && streq(request->effort, "none")))
         json_add_bool(body, "think", false);
-    else if (llm->effort)
-        json_add_string(body, "think", llm->effort);
-    cJSON *options = llm_wire_object(body, "options");
-    json_add_int(options, "num_ctx", llm->info.context_tokens);
-    json_add_int(options, "num_predict", llm->info.reply_tokens);
-    llm_add_temperature(llm, options);
+    else if (request->effort)
+        json_add_string(body, "think", request->effort);
+    cJSON *options = json_add_object(body, "options");
+    json_add_int(options, "num_ctx", request->context_tokens);
+    json_add_int(options, "num_predict", request->reply_tokens);
+    llm_wire_sampling(request, options);
 }
 
 static void add_user(cJSON *messages, const struct llm_result *results, size_t count,
@@ -40,7 +37,7 @@ static void event(struct llm_turn *turn, const cJSON *chunk)
     const cJSON *message = json_get(chunk, "message");
     llm_turn_append(turn, &turn->text, json_get_string(message, "content"));
     llm_turn_append(turn, &turn->reasoning, json_get_string(message, "thinking"));
-    for (const cJSON *call = llm_wire_first(message, "tool_calls"); call; call = call->next) {
+    for (const cJSON *call = json_first(message, "tool_calls"); call; call = call->next) {
         const cJSON *function = json_get(call, "function");
         if (cJSON_IsObject(function))
             llm_turn_set_call(turn, llm_turn_add_part(turn, -1, call), json_get_string(call, "id"),
@@ -60,20 +57,19 @@ static void finish(struct llm_turn *turn, cJSON *messages)
     cJSON *message = llm_wire_message(messages, "assistant", buf_str(&turn->text));
     if (turn->reasoning.len)
         json_add_string(message, "thinking", turn->reasoning.data);
-    cJSON *calls = turn->part_count ? llm_wire_array(message, "tool_calls") : NULL;
+    cJSON *calls = turn->part_count ? json_add_array(message, "tool_calls") : NULL;
     for (size_t i = 0; i < turn->part_count; i++) {
         struct llm_part *part = &turn->parts[i];
         cJSON *call = json_add(calls, NULL, TAKE(part->item));
         cJSON *function = cJSON_GetObjectItemCaseSensitive(call, "function");
-        llm_wire_set(function, "name", cJSON_CreateString(part->name));
-        llm_wire_set(function, "arguments", cJSON_CreateRaw(buf_str(&part->body)));
+        json_set(function, "name", cJSON_CreateString(part->name));
+        json_set(function, "arguments", cJSON_CreateRaw(buf_str(&part->body)));
     }
 }
 
 const struct llm_format llm_ollama = {
     .path = "/api/chat",
     .lines = true,
-    .probe = llm_probe_ollama,
     .options = options,
     .begin = llm_wire_chat_begin,
     .add_user = add_user,

@@ -1,7 +1,5 @@
 /* OpenAI Chat Completions, and the many servers that copy it more or less. */
-#include "agent/llm/client.h"
-#include "agent/llm/format.h"
-#include "agent/llm/probe.h"
+#include "agent/llm/formats/format.h"
 #include "common/base/text.h"
 
 static const struct llm_stop_name STOPS[] = {
@@ -17,20 +15,24 @@ static const struct llm_stop_name STOPS[] = {
 
 static const char *const REASONING_KEYS[] = {"reasoning_content", "reasoning"};
 
-static void options(const struct llm *llm, const char *chat_id, cJSON *body)
+static void options(const struct llm_request *request, cJSON *body)
 {
-    json_add_string(body, "model", llm->model);
+    json_add_string(body, "model", request->model);
     json_add_bool(body, "stream", true);
-    if (!(llm->quirks & LLM_QUIRK_NO_STREAM_OPTIONS))
-        json_add_bool(llm_wire_object(body, "stream_options"), "include_usage", true);
+    if (!(request->quirks & LLM_QUIRK_NO_STREAM_OPTIONS))
+        json_add_bool(json_add_object(body, "stream_options"), "include_usage", true);
     /* A copy that does not know the newer name ignores it, and then no cap holds. */
-    bool newer = llm->own_server || (llm->quirks & LLM_QUIRK_COMPLETION_TOKENS);
-    json_add_int(body, newer ? "max_completion_tokens" : "max_tokens", llm->info.reply_tokens);
-    if (llm->own_server)
-        json_add_string(body, "prompt_cache_key", chat_id);
-    if (llm->effort)
-        json_add_string(body, "reasoning_effort", llm->effort);
-    llm_add_temperature(llm, body);
+    bool newer = request->own_server || (request->quirks & LLM_QUIRK_COMPLETION_TOKENS);
+    json_add_int(body, newer ? "max_completion_tokens" : "max_tokens", request->reply_tokens);
+    if (request->own_server)
+        json_add_string(body, "prompt_cache_key", request->chat_id);
+    if (request->effort)
+        json_add_string(body, "reasoning_effort", request->effort);
+    llm_wire_sampling(request, body);
+    if (request->started) {
+        json_add_bool(body, "continue_final_message", true);
+        json_add_bool(body, "add_generation_prompt", false);
+    }
 }
 
 static void add_user(cJSON *messages, const struct llm_result *results, size_t count,
@@ -82,7 +84,7 @@ static void take_call(struct llm_turn *turn, const cJSON *delta)
         for (size_t i = 0; echo && i < ARRAY_LEN(known); i++)
             echo = !streq(member->string, known[i]);
         if (echo)
-            llm_wire_set(part->item, member->string, llm_turn_copy(turn, member));
+            json_set(part->item, member->string, llm_turn_copy(turn, member));
     }
 }
 
@@ -91,13 +93,13 @@ static void take_detail(struct llm_turn *turn, const cJSON *detail)
 {
     cJSON *details = cJSON_GetObjectItemCaseSensitive(turn->extra, "reasoning_details");
     if (!details)
-        details = llm_wire_array(turn->extra, "reasoning_details");
+        details = json_add_array(turn->extra, "reasoning_details");
     cJSON *last = details->child ? details->child->prev : NULL;
-    const char *key = llm_wire_is(detail, "type", "reasoning.summary") ? "summary" : "text";
+    const char *key = json_is(detail, "type", "reasoning.summary") ? "summary" : "text";
     const char *type = json_get_string(detail, "type");
     const char *before = json_get_string(last, key);
     const char *signature = json_get_string(last, "signature");
-    if (!before || !type || !llm_wire_is(last, "type", type) || (signature && *signature) ||
+    if (!before || !type || !json_is(last, "type", type) || (signature && *signature) ||
         json_get_int(last, "index", 0) != json_get_int(detail, "index", 0)) {
         json_add(details, NULL, llm_turn_copy(turn, detail));
         return;
@@ -105,21 +107,21 @@ static void take_detail(struct llm_turn *turn, const cJSON *detail)
     AUTO_BUF joined = {0};
     buf_add_str(&joined, before);
     llm_turn_append(turn, &joined, json_get_string(detail, key));
-    llm_wire_set(last, key, cJSON_CreateString(buf_str(&joined)));
+    json_set(last, key, cJSON_CreateString(buf_str(&joined)));
     if (json_get_string(detail, "signature"))
-        llm_wire_set(last, "signature", llm_turn_copy(turn, json_get(detail, "signature")));
+        json_set(last, "signature", llm_turn_copy(turn, json_get(detail, "signature")));
 }
 
 static void take_delta(struct llm_turn *turn, const cJSON *delta)
 {
     llm_turn_append(turn, &turn->text, json_get_string(delta, "content"));
-    for (const cJSON *block = llm_wire_first(delta, "content"); block; block = block->next)
+    for (const cJSON *block = json_first(delta, "content"); block; block = block->next)
         llm_turn_append(turn, &turn->text, json_get_string(block, "text"));
 
     const char *refusal = json_get_string(delta, "refusal");
     if (refusal && *refusal) {
         llm_turn_append(turn, &turn->text, refusal);
-        llm_wire_set(turn->extra, "refusal", cJSON_CreateTrue());
+        json_set(turn->extra, "refusal", cJSON_CreateTrue());
     }
 
     const char *reasoning = NULL;
@@ -131,9 +133,9 @@ static void take_delta(struct llm_turn *turn, const cJSON *delta)
     }
     llm_turn_append(turn, &turn->reasoning, reasoning);
 
-    for (const cJSON *each = llm_wire_first(delta, "reasoning_details"); each; each = each->next)
+    for (const cJSON *each = json_first(delta, "reasoning_details"); each; each = each->next)
         take_detail(turn, each);
-    for (const cJSON *each = llm_wire_first(delta, "tool_calls"); each; each = each->next)
+    for (const cJSON *each = json_first(delta, "tool_calls"); each; each = each->next)
         take_call(turn, each);
 }
 
@@ -152,7 +154,7 @@ static void take_usage(struct llm_counts *counts, const cJSON *usage)
 
 static void event(struct llm_turn *turn, const cJSON *chunk)
 {
-    const cJSON *choice = llm_wire_first(chunk, "choices");
+    const cJSON *choice = json_first(chunk, "choices");
     const cJSON *delta = json_get(choice, "delta");
     /* A server that cannot stream answers with one whole message. */
     take_delta(turn, delta ? delta : json_get(choice, "message"));
@@ -175,16 +177,17 @@ static void finish(struct llm_turn *turn, cJSON *messages)
         if (json_get(turn->extra, REASONING_KEYS[i]))
             json_add_string(message, REASONING_KEYS[i], buf_str(&turn->reasoning));
     if (json_get(turn->extra, "reasoning_details"))
-        llm_wire_copy(message, "reasoning_details", json_get(turn->extra, "reasoning_details"));
+        json_add_copy(message, "reasoning_details", json_get(turn->extra, "reasoning_details"));
 
-    cJSON *calls = turn->part_count ? llm_wire_array(message, "tool_calls") : NULL;
+    cJSON *calls = turn->part_count ? json_add_array(message, "tool_calls") : NULL;
     for (size_t i = 0; i < turn->part_count; i++) {
         struct llm_part *part = &turn->parts[i];
         cJSON *call = json_add(calls, NULL, TAKE(part->item));
         json_add_string(call, "id", part->id);
         json_add_string(call, "type", "function");
-        cJSON *function = llm_wire_object(call, "function");
-        json_add_string(function, "name", part->name);
+        cJSON *function = json_add_object(call, "function");
+        /* A server that leaked its marker into the name would refuse it, or leak it again. */
+        json_add_bytes(function, "name", part->name, 1 + strcspn(part->name + 1, "<"));
         json_add_string(function, "arguments", buf_str(&part->body));
     }
 }
@@ -192,7 +195,6 @@ static void finish(struct llm_turn *turn, cJSON *messages)
 const struct llm_format llm_openai = {
     .path = "/chat/completions",
     .done_is_whole = true,
-    .probe = llm_probe_compatible,
     .options = options,
     .begin = llm_wire_chat_begin,
     .add_user = add_user,

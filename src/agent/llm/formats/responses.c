@@ -1,7 +1,5 @@
 /* OpenAI Responses, without stored state: every request carries the whole history. */
-#include "agent/llm/client.h"
-#include "agent/llm/format.h"
-#include "agent/llm/probe.h"
+#include "agent/llm/formats/format.h"
 #include "common/base/text.h"
 
 static const struct llm_stop_name STOPS[] = {
@@ -11,24 +9,24 @@ static const struct llm_stop_name STOPS[] = {
     {NULL, LLM_STOP_LENGTH},
 };
 
-static void options(const struct llm *llm, const char *chat_id, cJSON *body)
+static void options(const struct llm_request *request, cJSON *body)
 {
-    json_add_string(body, "model", llm->model);
+    json_add_string(body, "model", request->model);
     json_add_bool(body, "stream", true);
     json_add_bool(body, "store", false);
-    json_add_string(llm_wire_array(body, "include"), NULL, "reasoning.encrypted_content");
-    json_add_int(body, "max_output_tokens", llm->info.reply_tokens);
-    json_add_string(body, "prompt_cache_key", chat_id);
-    if (llm->effort)
-        json_add_string(llm_wire_object(body, "reasoning"), "effort", llm->effort);
-    llm_add_temperature(llm, body);
+    json_add_string(json_add_array(body, "include"), NULL, "reasoning.encrypted_content");
+    json_add_int(body, "max_output_tokens", request->reply_tokens);
+    json_add_string(body, "prompt_cache_key", request->chat_id);
+    if (request->effort)
+        json_add_string(json_add_object(body, "reasoning"), "effort", request->effort);
+    llm_wire_temperature(request, body);
 }
 
 static void begin(cJSON *body, const char *system, const cJSON *tools)
 {
     if (*system)
         json_add_string(body, "instructions", system);
-    cJSON *list = tools ? llm_wire_array(body, "tools") : NULL;
+    cJSON *list = tools ? json_add_array(body, "tools") : NULL;
     const cJSON *tool = NULL;
     cJSON_ArrayForEach(tool, tools) {
         cJSON *entry = llm_wire_tool(list, NULL, tool, "parameters");
@@ -36,13 +34,13 @@ static void begin(cJSON *body, const char *system, const cJSON *tools)
         /* Strict mode would make every optional argument required. */
         json_add_bool(entry, "strict", false);
     }
-    llm_wire_array(body, "input");
+    json_add_array(body, "input");
 }
 
 static void add_user(cJSON *input, const struct llm_result *results, size_t count, const char *text)
 {
     for (size_t i = 0; i < count; i++) {
-        cJSON *item = llm_wire_object(input, NULL);
+        cJSON *item = json_add_object(input, NULL);
         json_add_string(item, "type", "function_call_output");
         json_add_string(item, "call_id", results[i].id);
         json_add_string(item, "output", results[i].text);
@@ -56,20 +54,20 @@ static void take_item(struct llm_turn *turn, const cJSON *item)
     if (!cJSON_IsObject(item))
         return;
     struct llm_part *part = llm_turn_add_part(turn, -1, item);
-    if (llm_wire_is(item, "type", "function_call"))
+    if (json_is(item, "type", "function_call"))
         llm_turn_set_call(turn, part, json_get_string(item, "call_id"),
                           json_get_string(item, "name"), json_get(item, "arguments"));
-    if (!llm_wire_is(item, "type", "message"))
+    if (!json_is(item, "type", "message"))
         return;
 
     bool streamed = json_get(turn->extra, "streamed");
     cJSON_DeleteItemFromObjectCaseSensitive(turn->extra, "streamed");
-    for (const cJSON *block = llm_wire_first(item, "content"); block; block = block->next) {
+    for (const cJSON *block = json_first(item, "content"); block; block = block->next) {
         if (!streamed)
             llm_turn_append(turn, &turn->text, json_get_string(block, "text"));
-        if (llm_wire_is(block, "type", "refusal")) {
+        if (json_is(block, "type", "refusal")) {
             llm_turn_append(turn, &turn->text, json_get_string(block, "refusal"));
-            llm_wire_set(turn->extra, "refusal", cJSON_CreateTrue());
+            json_set(turn->extra, "refusal", cJSON_CreateTrue());
         }
     }
 }
@@ -90,7 +88,7 @@ static void take_response(struct llm_turn *turn, const cJSON *response, const ch
         return;
     }
     if (!turn->part_count)
-        for (const cJSON *item = llm_wire_first(response, "output"); item; item = item->next)
+        for (const cJSON *item = json_first(response, "output"); item; item = item->next)
             take_item(turn, item);
     const char *reason = json_get_string(json_get(response, "incomplete_details"), "reason");
     llm_turn_stop(turn, reason && *reason ? reason : status, STOPS);
@@ -104,7 +102,7 @@ static void event(struct llm_turn *turn, const cJSON *event)
     type = type ? text_after(type, "response.") : NULL;
     const char *delta = json_get_string(event, "delta");
     if (!type) {
-        if (llm_wire_is(event, "object", "response"))
+        if (json_is(event, "object", "response"))
             take_response(turn, event, "completed");
     } else if (streq(type, "output_text.delta")) {
         llm_turn_append(turn, &turn->text, delta);
@@ -125,23 +123,22 @@ static void finish(struct llm_turn *turn, cJSON *input)
     /* A copy of the API may stream text that it never gives as an item. */
     bool has_message = false;
     for (size_t i = 0; i < turn->part_count; i++)
-        has_message |= llm_wire_is(turn->parts[i].item, "type", "message");
+        has_message |= json_is(turn->parts[i].item, "type", "message");
     if (turn->text.len && !has_message)
         llm_wire_message(input, "assistant", turn->text.data);
     for (size_t i = 0; i < turn->part_count; i++) {
         struct llm_part *part = &turn->parts[i];
         cJSON *item = json_add(input, NULL, TAKE(part->item));
         if (part->is_call) {
-            llm_wire_set(item, "call_id", cJSON_CreateString(part->id));
-            llm_wire_set(item, "name", cJSON_CreateString(part->name));
-            llm_wire_set(item, "arguments", cJSON_CreateString(buf_str(&part->body)));
+            json_set(item, "call_id", cJSON_CreateString(part->id));
+            json_set(item, "name", cJSON_CreateString(part->name));
+            json_set(item, "arguments", cJSON_CreateString(buf_str(&part->body)));
         }
     }
 }
 
 const struct llm_format llm_responses = {
     .path = "/responses",
-    .probe = llm_probe_compatible,
     .options = options,
     .begin = begin,
     .add_user = add_user,

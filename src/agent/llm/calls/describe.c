@@ -1,6 +1,5 @@
-#include "agent/llm/describe.h"
+#include "agent/llm/calls/describe.h"
 
-#include "agent/llm/arguments.h"
 #include "common/base/install.h"
 #include "common/base/text.h"
 
@@ -12,7 +11,7 @@ static void add_argument(struct buf *out, const cJSON *schema, const cJSON *argu
     const char *type = json_get_string(argument, "type");
     const char *note = json_get_string(argument, "description");
     buf_printf(out, "%s%s", argument->string,
-               llm_schema_requires(schema, argument->string) ? "" : "?");
+               json_lists(schema, "required", argument->string) ? "" : "?");
     if (!type || cJSON_GetArraySize(argument) > (note ? 2 : 1)) {
         buf_add_str(out, ": ");
         json_print(out, argument);

@@ -1,4 +1,4 @@
-#include "agent/llm/http.h"
+#include "agent/llm/transport/http.h"
 
 #include "common/base/clock.h"
 #include "common/base/text.h"

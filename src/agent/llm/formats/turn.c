@@ -1,7 +1,6 @@
-#include "agent/llm/turn.h"
+#include "agent/llm/formats/turn.h"
 
-#include "agent/llm/arguments.h"
-#include "agent/llm/format.h"
+#include "agent/llm/formats/format.h"
 #include "common/base/text.h"
 
 void llm_turn_init(struct llm_turn *turn, const struct llm_format *format)

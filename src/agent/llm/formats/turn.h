@@ -1,9 +1,10 @@
 /* One reply while it arrives. A wire format fills it from events; it needs no connection. */
 #pragma once
 
-#include "agent/llm/failure.h"
+#include "agent/llm/calls/call.h"
+#include "agent/llm/formats/failure.h"
 
-enum { LLM_TURN_MAX = 4 << 20, LLM_PARTS_MAX = 1024, LLM_CALLS_MAX = 128 };
+enum { LLM_TURN_MAX = 4 << 20, LLM_PARTS_MAX = 1024 };
 
 struct llm_format;
 

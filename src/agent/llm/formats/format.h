@@ -2,9 +2,23 @@
  * turn; history, retries and limits are the same for all. */
 #pragma once
 
-#include "agent/llm/turn.h"
+#include "agent/llm/formats/turn.h"
 
-struct llm;
+/* What a request asks for besides the conversation. */
+struct llm_request {
+    const char *model;
+    const char *chat_id;
+    int64_t context_tokens;
+    int64_t reply_tokens;
+    const char *effort; /* or NULL */
+    double temperature; /* negative: not set */
+    bool own_server;    /* the provider's own service, rather than a copy of its API */
+    unsigned quirks;
+
+    bool varied;              /* sample widely; only for a server that continues replies */
+    bool started;             /* the last message is the start of the reply */
+    const char *const *stops; /* ends in NULL; only with `started` */
+};
 
 struct llm_result {
     char *id;
@@ -24,10 +38,8 @@ struct llm_format {
     /* Spliced into the last block of a user's message to ask for caching up to there, or NULL. */
     const char *cache_mark;
 
-    /* Asks a server that is not the provider's own about its models; may be NULL. */
-    int (*probe)(struct llm *llm, struct error *err);
     /* Adds the members that may differ from one request to the next. */
-    void (*options)(const struct llm *llm, const char *chat_id, cJSON *body);
+    void (*options)(const struct llm_request *request, cJSON *body);
     /* Adds the members that are fixed for a chat, with the array of messages last. `tools` is NULL
      * or has objects with "name", "description" and "parameters". */
     void (*begin)(cJSON *body, const char *system, const cJSON *tools);
@@ -46,20 +58,15 @@ struct llm_format {
 
 extern const struct llm_format llm_openai, llm_responses, llm_anthropic, llm_gemini, llm_ollama;
 
-/* Shared by the formats, in wire.c. Each returns what it added, and `key` is as for json_add(). */
+/* Shared by the formats, in messages.c. */
 
-cJSON *llm_wire_object(cJSON *parent, const char *key);
-cJSON *llm_wire_array(cJSON *parent, const char *key);
-cJSON *llm_wire_copy(cJSON *parent, const char *key, const cJSON *value);
-/* Takes `value` over, and puts it in the place of any member with that key. */
-cJSON *llm_wire_set(cJSON *object, const char *key, cJSON *value);
 /* {"role", "content"}, with no content if it is NULL. */
 cJSON *llm_wire_message(cJSON *messages, const char *role, const char *content);
 /* A tool's name and description, and its schema under `schema_key`. */
 cJSON *llm_wire_tool(cJSON *parent, const char *key, const cJSON *tool, const char *schema_key);
-bool llm_wire_is(const cJSON *object, const char *key, const char *value);
-/* The first element of an array, or NULL. */
-const cJSON *llm_wire_first(const cJSON *object, const char *key);
+void llm_wire_temperature(const struct llm_request *request, cJSON *object);
+/* The temperature, the stops and the rest, under the names that the local servers share. */
+void llm_wire_sampling(const struct llm_request *request, cJSON *object);
 
 /* Chat Completions' shapes, which other formats have copied. */
 void llm_wire_chat_begin(cJSON *body, const char *system, const cJSON *tools);

@@ -1,4 +1,4 @@
-#include "agent/llm/endpoint.h"
+#include "agent/llm/transport/endpoint.h"
 
 #include "common/base/text.h"
 

@@ -1,4 +1,4 @@
-#include "agent/llm/failure.h"
+#include "agent/llm/formats/failure.h"
 
 #include "common/base/text.h"
 

@@ -1,4 +1,4 @@
-#include "agent/llm/python.h"
+#include "agent/llm/calls/python.h"
 
 #include "common/base/text.h"
 

@@ -1,9 +1,6 @@
-#include "agent/llm/printed.h"
+#include "agent/llm/calls/printed.h"
 
-#include "agent/llm/arguments.h"
-#include "agent/llm/format.h"
-#include "agent/llm/python.h"
-#include "common/base/strv.h"
+#include "agent/llm/calls/python.h"
 #include "common/base/text.h"
 
 #include <ctype.h>
@@ -61,13 +58,6 @@ static struct llm_call *add_call(struct reader *reader, const char *name, size_t
 {
     struct llm_call *call = PUSH(reader->out->calls, reader->out->count);
     call->name = len ? xstrndup(name, len) : xstrdup("unknown");
-    if (len && !llm_tool_find(reader->tools, name, len)) {
-        AUTO_STRV names = {0};
-        for (const cJSON *tool = reader->tools->child; tool; tool = tool->next)
-            strv_add(&names, json_get_string(tool, "name"));
-        AUTO_FREE char *list = strv_join(&names, ", ");
-        llm_call_reject(call, "There is no tool named %s. The tools are: %s.", call->name, list);
-    }
     return call;
 }
 
@@ -131,7 +121,7 @@ static bool add_json_call(struct reader *reader, cJSON *object, bool has_nul)
         llm_call_reject_nul(call);
     cJSON_Delete(cJSON_DetachItemViaPointer(object, name));
     /* Without a key for them, the arguments stand beside the name. */
-    llm_arguments_set(call, reader->tools, cJSON_Duplicate(arguments ? arguments : object, true));
+    llm_arguments_set(call, cJSON_Duplicate(arguments ? arguments : object, true));
     return true;
 }
 
@@ -198,7 +188,7 @@ static const char *read_json_arguments(struct reader *reader, const char *name, 
     const char *end = json_end(at);
     if (!end)
         return add_unreadable(reader, name, len, at, "its JSON has no end");
-    llm_arguments_read(add_call(reader, name, len), reader->tools, at, (size_t)(end - at));
+    llm_arguments_read(add_call(reader, name, len), at, (size_t)(end - at));
     return end;
 }
 
@@ -258,7 +248,7 @@ static const char *read_function(struct reader *reader, const char *at)
         rest = read_parameter(text_after(rest, "<parameter="), arguments);
     if (!rest || !text_after(rest, "</function>"))
         return add_unreadable(reader, name, len, at, "a closing tag is missing");
-    llm_arguments_set(add_call(reader, name, len), reader->tools, TAKE(arguments));
+    llm_arguments_set(add_call(reader, name, len), TAKE(arguments));
     return text_after(rest, "</function>");
 }
 
@@ -276,7 +266,7 @@ static const char *read_python(struct reader *reader, const char *at)
         cJSON *arguments = llm_python_arguments(&rest);
         if (!arguments)
             return add_unreadable(reader, name, len, rest, "write each argument as name=value");
-        llm_arguments_set(add_call(reader, name, len), reader->tools, arguments);
+        llm_arguments_set(add_call(reader, name, len), arguments);
         name = rest + strspn(rest, ", \t\r\n");
         len = name_length(name);
         if (!len || name[len] != '(' || reader->out->count > LLM_CALLS_MAX)

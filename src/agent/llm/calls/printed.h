@@ -1,7 +1,7 @@
 /* Tool calls that a model printed as text, in the forms of Qwen, Hermes, Llama and Mistral. */
 #pragma once
 
-#include "agent/llm/llm.h"
+#include "agent/llm/calls/call.h"
 
 /* Starts as {0}. */
 struct llm_printed {

@@ -1,15 +1,10 @@
-/* Globs as git reads them, matched without allocating: a walk tries each rule on each path. */
+/* A tool's `glob` argument: a glob with "{a,b}" alternatives, or "!" and one to leave out. Without
+ * a slash it applies at any depth. */
 #pragma once
 
 #include "common/base/error.h"
 #include "common/base/strv.h"
 
-/* "*", "?" and "[...]" stay within a component; a component "**" stands for any number of them, at
- * least one at the end. */
-bool files_glob_matches(const char *glob, const char *path);
-
-/* A tool's `glob` argument: one such glob with "{a,b}" alternatives, or "!" and one to leave out.
- * Without a slash it applies at any depth. */
 struct files_filter {
     struct strv globs;
     bool negated;

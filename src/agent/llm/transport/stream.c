@@ -1,4 +1,4 @@
-#include "agent/llm/stream.h"
+#include "agent/llm/transport/stream.h"
 
 #include "common/base/text.h"
 
