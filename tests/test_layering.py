@@ -15,6 +15,7 @@ MAY_USE = {
     "common/base": "",
     "common/git": "",
     "common/netrules": "",
+    "common/pattern": "",
     "common/wire": "",
     "host/policy": "common/netrules",
     "host/secrets": "host/policy common/git",
@@ -44,7 +45,7 @@ MAY_USE = {
     "agent/llm/formats": "agent/llm/calls",
     "agent/llm": "agent/llm/formats agent/llm/transport",
     "agent/events": "",
-    "agent/tools": "host/sandbox",
+    "agent/tools": "host/sandbox common/pattern",
     "agent/verify": "agent/tools agent/events",
     "agent/loop": "agent/llm agent/verify",
     "agent/serve": "agent/verify",
@@ -54,7 +55,8 @@ MAY_USE = {
     "init": "common/wire",
     "tool/files": "common/git",
     "tool/index": "tool/files",
-    "tool": "tool/index common/wire",
+    "tool/report": "common/pattern common/wire",
+    "tool": "tool/index common/wire tool/report",
 }
 PROGRAMS_MAY_USE = {
     "common": "",
@@ -64,7 +66,8 @@ PROGRAMS_MAY_USE = {
     "agent": "common host",
     "proxy": "common",
     "init": "common",
-    "tool": "common",
+    "tool/report": "common/pattern common/wire",
+    "tool": "common tool/report",
 }
 
 # Edges that have yet to be cut.

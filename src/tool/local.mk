@@ -1,2 +1,3 @@
 include src/tool/files/local.mk
 include src/tool/index/local.mk
+include src/tool/report/local.mk

@@ -3,6 +3,7 @@
  *   cordon-tool TOOL     reads the tool's JSON arguments on stdin and prints its answer;
  *                        status 1 is an error for the model to read
  *   cordon-tool ACTION   does a job for cordon itself, from stdin to stdout
+ *   cordon-tool check    see tool/report/check.h
  */
 #include "common/base/fd.h"
 #include "common/base/install.h"
@@ -13,6 +14,7 @@
 #include "common/wire/tool.h"
 #include "tool/files/search.h"
 #include "tool/index/tools.h"
+#include "tool/report/check.h"
 
 #include <getopt.h>
 #include <signal.h>
@@ -164,8 +166,19 @@ static void end_search(int signal_number)
     _exit(write(STDOUT_FILENO, text, sizeof(text) - 1) < 0 ? EXIT_CORDON_FAILED : 1);
 }
 
+static int run_check(char **operands)
+{
+    AUTO_ERROR err = {0};
+    int status = report_run_check(operands[0], operands[1], operands[2], &err);
+    if (status < 0)
+        error_print(&err);
+    return status < 0 ? EXIT_CORDON_FAILED : status;
+}
+
 int main(int argc, char **argv)
 {
+    if (argc == 5 && streq(argv[1], "check"))
+        return run_check(argv + 2);
     /* A limit on file sizes must fail the write, so that it can be undone. */
     signal(SIGXFSZ, SIG_IGN);
     AUTO_ERROR err = {0};

@@ -1,9 +1,9 @@
 #include "agent/tools/failures.h"
 
-#include "agent/tools/pattern.h"
 #include "common/base/data.h"
 #include "common/base/table.h"
 #include "common/base/units.h"
+#include "common/pattern/pattern.h"
 
 #define RULES "data/failures.json"
 

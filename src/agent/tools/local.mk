@@ -4,7 +4,6 @@ libagent_a_SOURCES += \
 	%D%/excerpts.c %D%/excerpts.h \
 	%D%/failures.c %D%/failures.h \
 	%D%/logs.c %D%/logs.h \
-	%D%/pattern.c %D%/pattern.h \
 	%D%/plain_command.c %D%/plain_command.h \
 	%D%/runner.c %D%/runner.h \
 	%D%/summary.c %D%/summary.h \

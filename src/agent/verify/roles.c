@@ -1,9 +1,9 @@
 #include "agent/verify/roles.h"
 
-#include "agent/tools/pattern.h"
 #include "common/base/data.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "common/pattern/pattern.h"
 
 #include <ctype.h>
 

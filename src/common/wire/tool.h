@@ -6,3 +6,12 @@
 #define SANDBOX_TOOL_GRAMMARS "/run/cordon/grammars"
 /* Writable, kept for the workspace, and no part of any snapshot. */
 #define SANDBOX_TOOL_CACHE "/run/cordon/cache"
+/* data/runners */
+#define SANDBOX_RUNNERS "/run/cordon/runners"
+
+/* In the results that `cordon-tool check` writes. An error is a file, class or package whose tests
+ * could not be loaded or run. */
+enum test_status { TEST_ABSENT, TEST_SKIPPED, TEST_PASSED, TEST_FAILED, TEST_ERROR };
+enum { TEST_MAX_RESULTS = 1000000 };
+/* Their last line. */
+#define TEST_RESULTS_END "end"

@@ -86,17 +86,23 @@ static char *tool_cache(const struct sandbox *sandbox)
     return xasprintf("%s/cache/%" PRIx64, box_workspace_folder(sandbox->box), hidden);
 }
 
-static int add_tools(struct sandbox *sandbox, struct error *err)
+static int add_tool(struct sandbox *sandbox, struct error *err)
 {
     AUTO_FREE char *tool = install_program("cordon-tool");
     if (access(tool, X_OK) < 0) {
         error_sys(err, "cannot run %s", tool);
         return error_hint(err, "this program comes with cordon; install cordon again");
     }
+    show_if_present(&sandbox->plan, SANDBOX_TOOL, TAKE(tool));
+    show_if_present(&sandbox->plan, SANDBOX_RUNNERS, install_data("data/runners"));
+    return 0;
+}
+
+static int add_index(struct sandbox *sandbox, struct error *err)
+{
     AUTO_FREE char *cache = tool_cache(sandbox);
     if (fs_make_folders(AT_FDCWD, cache, 0700, err) < 0)
         return -1;
-    show_if_present(&sandbox->plan, SANDBOX_TOOL, TAKE(tool));
     show_if_present(&sandbox->plan, SANDBOX_TOOL_QUERIES, install_data("data/queries"));
     show_if_present(&sandbox->plan, SANDBOX_TOOL_GRAMMARS, install_grammars());
     jail_plan_add(&sandbox->plan, JAIL_MOUNT_WRITABLE, SANDBOX_TOOL_CACHE, cache);
@@ -227,7 +233,8 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
     sandbox->follows_git = !options->as_stored;
     keep_step(sandbox, &options->step);
     if (make_plan(workspace, box_state_path(box), options->policy, &sandbox->plan, err) < 0 ||
-        (options->tools && add_tools(sandbox, err) < 0))
+        ((options->tools || options->checks) && add_tool(sandbox, err) < 0) ||
+        (options->tools && add_index(sandbox, err) < 0))
         return -1;
     if (options->logs)
         jail_plan_add(&sandbox->plan, JAIL_MOUNT_READ_ONLY, SANDBOX_LOGS, options->logs);

@@ -14,6 +14,7 @@ struct sandbox;
 struct sandbox_options {
     const struct policy *policy; /* must outlive the sandbox */
     bool tools;
+    bool checks; /* only what checks need of `tools`, which leaves out the cache that jails share */
     bool as_stored;       /* do not bring the box in step with the host's repository first */
     const char *logs;     /* a host folder to show read-only, or NULL */
     struct box_step step; /* describes what is left to seal at the end, or after a kill */

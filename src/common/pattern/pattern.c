@@ -1,4 +1,4 @@
-#include "agent/tools/pattern.h"
+#include "common/pattern/pattern.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

@@ -1,0 +1,1 @@
+libcommon_a_SOURCES += %D%/pattern.c %D%/pattern.h
