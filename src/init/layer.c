@@ -111,6 +111,11 @@ int layer_add(struct layer *layer, const struct jail_generated *generated, struc
                    : 0;
     AUTO_FREE char *above = path_parent(generated->path);
     const char *name = path_name(generated->path);
+    struct stat st;
+    /* Or a folder that the host has since removed would come back, empty. */
+    if (generated->kind == JAIL_GENERATED_HIDE && layer->host >= 0 &&
+        !stat_host(layer, above, &st) && errno == ENOENT)
+        return 0;
     AUTO_FD parent = open_folder(layer, above);
     /* What lies in a hidden folder is hidden already. */
     if (parent < 0 && errno == ENOTDIR && generated->kind == JAIL_GENERATED_HIDE)
@@ -118,7 +123,6 @@ int layer_add(struct layer *layer, const struct jail_generated *generated, struc
     if (parent < 0 || (make_entry(parent, name, generated) < 0 &&
                        (errno != EEXIST || replace_entry(parent, name, generated) < 0)))
         return error_sys(err, "cannot generate %s", generated->path);
-    struct stat st;
     if (generated->kind == JAIL_GENERATED_FILE && stat_host(layer, generated->path, &st))
         utimensat(parent, name, (struct timespec[]){st.st_atim, st.st_mtim}, AT_SYMLINK_NOFOLLOW);
     return 0;

@@ -1,7 +1,9 @@
 #include "proxy/config.h"
 
+#include "common/base/data.h"
 #include "common/base/text.h"
 #include "proxy/address.h"
+#include "proxy/confine.h"
 #include "proxy/indexes.h"
 #include "proxy/proxy.h"
 #include "proxy/relay.h"
@@ -37,12 +39,19 @@ static int add_relay(struct net_server *server, const cJSON *order, struct error
     struct net_relay *relay = xmalloc(sizeof(*relay));
     *relay = (struct net_relay){
         .port = (int)json_get_int(order, "port", 0),
-        .header = json_get_string(order, "header"),
-        .secret = json_get_string(order, "secret"),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .next = server->relays,
         .placeholder = json_get_string(order, "placeholder"),
+        .routes = json_get(order, "routes"),
+        .headers = json_get(order, "headers"),
+        .header_secrets = json_get(order, "header_secrets"),
+        .requests = json_get(order, "requests"),
+        .inference = server->inference,
         .mirror = json_get_string(order, "mirror"),
         .rewrite = json_get_bool(order, "rewrite", false),
     };
+    server->relays = relay;
+    net_relay_set_key(relay, order);
     if (!url_parse(json_get_string(order, "url"), &relay->url))
         return error_set(err, "a relay has no URL");
     struct net_service service = {.serve = net_serve_relay, .relay = relay};
@@ -124,30 +133,44 @@ static void add_stand_in(struct net_server *server, const cJSON *config, size_t 
 
 static int add_proxy(struct net_server *server, const cJSON *config, int port, struct error *err)
 {
-    AUTO_STRV trust = {0};
-    const cJSON *item = NULL;
-    cJSON_ArrayForEach(item, json_get(config, "trust"))
-        strv_add_owned(&trust, text_unescape_path(item->valuestring));
-    if (net_upstream_load(&server->upstream, &trust, err) < 0 ||
-        add_rules(server, json_get(config, "allow"), false, err) < 0 ||
+    if (add_rules(server, json_get(config, "allow"), false, err) < 0 ||
         add_rules(server, json_get(config, "mirrors"), true, err) < 0)
         return -1;
     server->indexes = net_indexes_new(json_get(config, "indexes"), &server->upstream);
     if (net_server_listen(server, &server->inside, &LOOPBACK, port,
                           &(struct net_service){net_serve_proxy}) < 0)
         return error_sys(err, "cannot open port %d in the jail for the proxy", port);
+    const cJSON *item = NULL;
     cJSON_ArrayForEach(item, json_get(config, "relays"))
         if (add_relay(server, item, err) < 0)
             return -1;
     return net_resolver_start(server, err);
 }
 
+/* Reads what it will not be allowed to read later, and adds to `readable` what has to wait. */
+static int load_for_proxy(struct net_server *server, const cJSON *config, struct strv *readable,
+                          struct error *err)
+{
+    AUTO_STRV trust = {0};
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, json_get(config, "trust"))
+        strv_add_owned(&trust, text_unescape_path(item->valuestring));
+    if (net_upstream_load(&server->upstream, &trust, err) < 0 ||
+        data_load("data/relay.json", &server->inference, err) < 0)
+        return -1;
+    net_upstream_add_files(readable);
+    return 0;
+}
+
 int net_carry_out(struct net_server *server, const cJSON *config, struct error *err)
 {
     AUTO_FREE char *log = text_unescape_path(json_get_string(config, "log"));
     int proxy = (int)json_get_int(config, "proxy", 0);
+    AUTO_STRV readable = {0};
+    net_confine_add_system(&readable);
     if (net_server_init(server, err) < 0 || net_log_open(log, &server->log, err) < 0 ||
-        (proxy && add_proxy(server, config, proxy, err) < 0))
+        (proxy && load_for_proxy(server, config, &readable, err) < 0) ||
+        net_confine(&readable, err) < 0 || (proxy && add_proxy(server, config, proxy, err) < 0))
         return -1;
     const cJSON *item = NULL;
     cJSON_ArrayForEach(item, json_get(config, "forward"))

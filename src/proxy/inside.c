@@ -1,68 +1,51 @@
 #include "proxy/inside.h"
 
 #include "common/base/fd.h"
+#include "common/wire/channel.h"
 #include "proxy/address.h"
+#include "proxy/confine.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <net/if.h>
 #include <sched.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-struct order {
-    int family;
-    int type;
-};
+enum { MESSAGE_MAX = 16 };
 
-union rights {
-    char bytes[CMSG_SPACE(sizeof(int))];
-    struct cmsghdr header;
-};
-
-/* An answer is an errno value, and with 0 perhaps a descriptor. */
-static int send_answer(int channel, int code, int fd)
+static void send_answer(int channel, int code, int fd)
 {
-    union rights rights = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&code, sizeof(code)}, .msg_iovlen = 1};
-    if (fd >= 0) {
-        rights.header.cmsg_len = CMSG_LEN(sizeof(fd));
-        rights.header.cmsg_level = SOL_SOCKET;
-        rights.header.cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(&rights.header), &fd, sizeof(fd));
-        message.msg_control = &rights;
-        message.msg_controllen = sizeof(rights);
-    }
-    return sendmsg(channel, &message, MSG_NOSIGNAL) < 0 ? -1 : 0;
+    AUTO_BUF body = {0};
+    channel_put_number(&body, (uint64_t)code);
+    channel_send(channel, CHANNEL_DONE, &body, &fd, fd >= 0, 0);
 }
 
 static int receive_answer(int channel, int *fd)
 {
-    int code = EPIPE;
-    union rights rights = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&code, sizeof(code)},
-                             .msg_iovlen = 1,
-                             .msg_control = &rights,
-                             .msg_controllen = sizeof(rights)};
-    if (TEMP_FAILURE_RETRY(recvmsg(channel, &message, MSG_CMSG_CLOEXEC)) < 0)
+    AUTO_MESSAGE answer = {0};
+    if (channel_receive(channel, MESSAGE_MAX, 0, &answer) < 0)
         return -1;
-    if (message.msg_flags & MSG_CTRUNC)
-        code = EMFILE;
-    else if (message.msg_controllen)
-        memcpy(fd, CMSG_DATA(&rights.header), sizeof(*fd));
+    int code = (int)channel_get_number(&answer, INT_MAX);
+    *fd = channel_take_fd(&answer, 0);
     errno = code;
     return code ? -1 : 0;
 }
 
-static void __attribute__((noreturn)) serve_config(int channel, int user_ns, int net_ns)
+static void __attribute__((noreturn)) make_sockets(int channel, int user_ns, int net_ns)
 {
-    bool joined = setns(user_ns, CLONE_NEWUSER) == 0 && setns(net_ns, CLONE_NEWNET) == 0;
-    send_answer(channel, joined ? 0 : errno, -1);
-    fd_close_from(0, &channel, 1);
-    for (struct order order; joined && read(channel, &order, sizeof(order)) == sizeof(order);) {
-        AUTO_FD fd = socket(order.family, order.type, 0);
+    bool ready = setns(user_ns, CLONE_NEWUSER) == 0 && setns(net_ns, CLONE_NEWNET) == 0;
+    if (ready) {
+        fd_close_from(0, &channel, 1);
+        ready = net_confine(&(struct strv){0}, NULL) == 0;
+    }
+    send_answer(channel, ready ? 0 : errno, -1);
+    AUTO_MESSAGE request = {0};
+    while (ready && channel_receive(channel, MESSAGE_MAX, 0, &request) == 0) {
+        int family = (int)channel_get_number(&request, INT_MAX);
+        AUTO_FD fd = socket(family, (int)channel_get_number(&request, INT_MAX), 0);
         send_answer(channel, fd < 0 ? errno : 0, fd);
     }
     _exit(0);
@@ -71,13 +54,13 @@ static void __attribute__((noreturn)) serve_config(int channel, int user_ns, int
 int net_inside_start(struct net_inside *inside, int user_ns, int net_ns, struct error *err)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_sys(err, "cannot make a socket pair");
     AUTO_FD ours = ends[0];
     AUTO_FD theirs = ends[1];
     pid_t pid = fork();
     if (pid == 0)
-        serve_config(theirs, user_ns, net_ns);
+        make_sockets(theirs, user_ns, net_ns);
     fd_close(&theirs);
     AUTO_FD none = -1;
     if (pid < 0 || receive_answer(ours, &none) < 0)
@@ -88,12 +71,15 @@ int net_inside_start(struct net_inside *inside, int user_ns, int net_ns, struct 
 
 int net_socket(struct net_inside *inside, int family, int type)
 {
-    struct order order = {family, type | SOCK_NONBLOCK | SOCK_CLOEXEC};
+    type |= SOCK_NONBLOCK | SOCK_CLOEXEC;
     if (!inside)
-        return socket(order.family, order.type, 0);
+        return socket(family, type, 0);
+    AUTO_BUF body = {0};
+    channel_put_number(&body, (uint64_t)family);
+    channel_put_number(&body, (uint64_t)type);
     int fd = -1;
     pthread_mutex_lock(&inside->lock);
-    if (send(inside->channel, &order, sizeof(order), MSG_NOSIGNAL) >= 0)
+    if (channel_send(inside->channel, CHANNEL_SOCKET, &body, NULL, 0, 0) == 0)
         receive_answer(inside->channel, &fd);
     pthread_mutex_unlock(&inside->lock);
     return fd;

@@ -2,6 +2,7 @@ libproxy_a_SOURCES += \
 	%D%/address.c %D%/address.h \
 	%D%/allowlist.c %D%/allowlist.h \
 	%D%/config.c %D%/config.h \
+	%D%/confine.c %D%/confine.h \
 	%D%/dial.c %D%/dial.h \
 	%D%/dns.c %D%/dns.h \
 	%D%/http.c %D%/http.h \
@@ -12,6 +13,7 @@ libproxy_a_SOURCES += \
 	%D%/pump.c %D%/pump.h \
 	%D%/reader.h \
 	%D%/relay.c %D%/relay.h \
+	%D%/requests.c %D%/requests.h \
 	%D%/resolver.c %D%/resolver.h \
 	%D%/rewrite.c %D%/rewrite.h \
 	%D%/server.c %D%/server.h \
@@ -20,4 +22,6 @@ libproxy_a_SOURCES += \
 	%D%/tls_hello.c %D%/tls_hello.h \
 	%D%/upstream.c %D%/upstream.h
 
-UNIT_TESTS += tests/proxy/unit_rules tests/proxy/unit_wire
+cordon_net_LDADD += $(SECCOMP_LIBS)
+nobase_dist_pkgdata_DATA += data/relay.json
+UNIT_TESTS += tests/proxy/unit_confine tests/proxy/unit_rules tests/proxy/unit_wire

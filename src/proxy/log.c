@@ -7,19 +7,19 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <time.h>
+#include <unistd.h>
 
 struct net_log {
     pthread_mutex_t lock;
-    char *path;
     int fd;
+    int older;
     cJSON *refused;
 };
 
 static int open_log(const char *path)
 {
-    return open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+    return open(path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
 }
 
 int net_log_open(const char *path, struct net_log **out, struct error *err)
@@ -27,11 +27,14 @@ int net_log_open(const char *path, struct net_log **out, struct error *err)
     AUTO_FREE char *folder = path_parent(path);
     if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0)
         return -1;
-    int fd = open_log(path);
-    if (fd < 0)
-        return error_sys(err, "cannot open %s", path);
+    AUTO_FREE char *older_path = xasprintf("%s" NETWORK_LOG_OLDER, path);
+    AUTO_FD fd = open_log(path);
+    AUTO_FD older = fd < 0 ? -1 : open_log(older_path);
+    if (older < 0)
+        return error_sys(err, "cannot open %s", fd < 0 ? path : older_path);
     *out = xmalloc(sizeof(**out));
-    **out = (struct net_log){PTHREAD_MUTEX_INITIALIZER, xstrdup(path), fd, cJSON_CreateArray()};
+    **out = (struct net_log){PTHREAD_MUTEX_INITIALIZER, fd_take(&fd), fd_take(&older),
+                             cJSON_CreateArray()};
     return 0;
 }
 
@@ -66,16 +69,21 @@ static cJSON *log_entry(const struct net_decision *decision)
     return entry;
 }
 
+/* By copying, since cordon-net may neither rename a file nor make one. */
+static void rotate(const struct net_log *log)
+{
+    AUTO_BUF text = {0};
+    if (lseek(log->fd, 0, SEEK_SET) == 0 && fd_read_all(log->fd, &text, SIZE_MAX) == 0 &&
+        ftruncate(log->older, 0) == 0)
+        fd_write_all(log->older, text.data, text.len);
+    (void)!ftruncate(log->fd, 0);
+}
+
 static void write_entry(struct net_log *log, const cJSON *entry)
 {
     struct stat st;
-    if (fstat(log->fd, &st) == 0 && st.st_size >= NETWORK_LOG_MAX) {
-        AUTO_FREE char *older = xasprintf("%s" NETWORK_LOG_OLDER, log->path);
-        rename(log->path, older);
-        fd_close(&log->fd);
-    }
-    if (log->fd < 0)
-        log->fd = open_log(log->path);
+    if (fstat(log->fd, &st) == 0 && st.st_size >= NETWORK_LOG_MAX)
+        rotate(log);
     json_write_line(log->fd, entry);
 }
 

@@ -18,13 +18,6 @@ struct tunnel {
     int server;
 };
 
-static struct net_pump pump_between(struct net_connection *connection, int server)
-{
-    return (struct net_pump){.client = connection->client.fd,
-                             .server = server,
-                             .pipes_lent = &connection->server->pipes_lent};
-}
-
 static int pass_pending(struct net_stream *from, int to)
 {
     int result = net_send(to, from->pending.data, from->pending.len);
@@ -72,7 +65,7 @@ static void run_tunnel(struct net_connection *connection, const struct net_targe
                        int server)
 {
     struct tunnel tunnel = {connection, target, server};
-    struct net_pump pump = pump_between(connection, server);
+    struct net_pump pump = {connection->client.fd, server};
     if (connection->client.pending.len == 0) {
         pump.gate = check_hello;
         pump.context = &tunnel;
@@ -194,7 +187,7 @@ static void pass_reply(struct net_connection *connection, const struct net_head 
         (upgraded && pass_pending(&connection->client, server->fd) < 0))
         return;
     /* A second request would go unchecked, and the user's proxy would send it wherever it says. */
-    struct net_pump pump = pump_between(connection, server->fd);
+    struct net_pump pump = {connection->client.fd, server->fd};
     pump.mute_client = !upgraded;
     net_pump(&pump);
 }
@@ -280,7 +273,7 @@ static void serve_loopback(struct net_connection *connection, struct net_inside 
 {
     struct net_target target = {via, connection->service->host, connection->service->port};
     AUTO_FD server = net_dial_loopback(connection->server, inside, &target);
-    struct net_pump pump = pump_between(connection, server);
+    struct net_pump pump = {connection->client.fd, server};
     if (server >= 0)
         net_pump(&pump);
 }

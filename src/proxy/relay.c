@@ -4,13 +4,15 @@
 #include "common/base/text.h"
 #include "proxy/dial.h"
 #include "proxy/proxy.h"
+#include "proxy/requests.h"
 #include "proxy/rewrite.h"
 
+#include <fnmatch.h>
 #include <poll.h>
 #include <strings.h>
 
 /* A shorter secret could be part of an honest reply, and is a stand-in anyway. */
-enum { SECRET_MIN = 8, DECODINGS_MAX = 3 };
+enum { SECRET_MIN = 8, PATH_SHOWN = 100 };
 
 struct exchange {
     struct net_connection *connection;
@@ -18,7 +20,9 @@ struct exchange {
     const struct net_head *request;
     struct net_body body;
     struct net_stream reply_head;
-    struct net_swap swaps[2]; /* the secret, then the origin; either may be missing */
+    char *header; /* this and the secret are copies of the relay's */
+    char *secret;
+    struct net_swap *swaps; /* the secrets, then the origin */
     size_t secret_swaps;
     size_t all_swaps;
     struct net_rewrite rewrite;
@@ -27,31 +31,6 @@ struct exchange {
     bool last; /* the connection ends with this reply */
     int64_t stall_deadline;
 };
-
-static bool climbs(const char *path)
-{
-    for (const char *at = path; *at; at += strspn(at, "/\\")) {
-        size_t len = strcspn(at, "/\\;");
-        if (len == 2 && at[0] == '.' && at[1] == '.')
-            return true;
-        at += strcspn(at, "/\\");
-    }
-    return false;
-}
-
-bool net_relay_covers(const char *base, const char *target)
-{
-    size_t base_len = strlen(base) - text_ends_with(base, "/");
-    if (*target != '/' || strchr(target, '#') || strncmp(target, base, base_len) != 0 ||
-        (target[base_len] && !strchr("/?", target[base_len])))
-        return false;
-    AUTO_FREE char *path = xstrndup(target, strcspn(target, "?"));
-    for (int i = 0; i < DECODINGS_MAX; i++) {
-        AUTO_FREE char *encoded = path;
-        path = url_decode(encoded, strlen(encoded));
-    }
-    return !climbs(path);
-}
 
 static bool is_package_file(const char *target)
 {
@@ -85,11 +64,50 @@ static const char *without_doubled_base(const struct net_relay *relay, const cha
     return is_doubled ? target + len : target;
 }
 
+static const char *below_base(const struct net_relay *relay, const char *target)
+{
+    return target + strlen(relay->url.path) - text_ends_with(relay->url.path, "/");
+}
+
+static char *route(const struct net_relay *relay, const char *target)
+{
+    const char *rest = below_base(relay, target);
+    AUTO_FREE char *path = xstrndup(rest, strcspn(rest, "?"));
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, relay->routes)
+        if (fnmatch(item->string, path, 0) == 0)
+            return xasprintf("%.*s%s%s", (int)(rest - target), target, item->valuestring, rest);
+    return xstrdup(without_doubled_base(relay, target));
+}
+
 static void add_header(struct curl_slist **list, const char *line)
 {
     *list = curl_slist_append(*list, line);
     if (!*list)
         alloc_exhausted();
+}
+
+static bool names_field(const char *line, const char *name)
+{
+    return line && strncasecmp(line, name, strlen(name)) == 0 && line[strlen(name)] == ':';
+}
+
+static bool sets_field(const struct exchange *exchange, const char *name)
+{
+    const cJSON *line = NULL;
+    cJSON_ArrayForEach(line, exchange->relay->headers)
+        if (names_field(line->valuestring, name))
+            return true;
+    return names_field(exchange->header, name);
+}
+
+static void add_credentials(const struct exchange *exchange, struct curl_slist **list)
+{
+    const cJSON *line = NULL;
+    cJSON_ArrayForEach(line, exchange->relay->headers)
+        add_header(list, line->valuestring);
+    if (exchange->header)
+        add_header(list, exchange->header);
 }
 
 static struct curl_slist *request_headers(const struct exchange *exchange)
@@ -108,14 +126,16 @@ static struct curl_slist *request_headers(const struct exchange *exchange)
                                           "Cookie",
                                           "X-Forwarded-Host",
                                           "X-HTTP-Method-Override",
+                                          "X-HTTP-Method",
+                                          "X-Method-Override",
+                                          "X-Original-URL",
+                                          "X-Rewrite-URL",
                                           NULL};
     const struct net_head *request = exchange->request;
-    const char *key = exchange->relay->header;
-    AUTO_FREE char *key_name = key ? xstrndup(key, strcspn(key, ":")) : xstrdup("");
     struct curl_slist *list = NULL;
     for (size_t i = 0; i < request->count; i++) {
         const struct net_field *field = &request->fields[i];
-        if (net_field_stays(request, field->name, dropped) || !strcasecmp(field->name, key_name))
+        if (net_field_stays(request, field->name, dropped) || sets_field(exchange, field->name))
             continue;
         AUTO_FREE char *line =
             xasprintf("%s%s%s", field->name, *field->value ? ": " : ";", field->value);
@@ -126,8 +146,8 @@ static struct curl_slist *request_headers(const struct exchange *exchange)
     if (!net_head_get(request, "Accept"))
         add_header(&list, "Accept:");
     add_header(&list, "Accept-Encoding: identity");
-    if (key && deserves_key(exchange->relay, request))
-        add_header(&list, key);
+    if (deserves_key(exchange->relay, request))
+        add_credentials(exchange, &list);
     return list;
 }
 
@@ -232,8 +252,8 @@ static CURLcode transfer(struct exchange *exchange, CURL *curl)
 {
     const struct net_head *request = exchange->request;
     struct curl_slist *headers = request_headers(exchange);
-    net_upstream_aim(&exchange->connection->server->upstream, curl, &exchange->relay->url,
-                     without_doubled_base(exchange->relay, request->target));
+    AUTO_FREE char *target = route(exchange->relay, request->target);
+    net_upstream_aim(&exchange->connection->server->upstream, curl, &exchange->relay->url, target);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     if (exchange->body.chunked || exchange->body.sized) {
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
@@ -263,6 +283,14 @@ static struct net_decision decision_on(const struct net_relay *relay)
     return (struct net_decision){"relay", relay->url.host, relay->url.port};
 }
 
+static void keep_out_of_replies(struct exchange *exchange, const char *secret)
+{
+    if (secret && strlen(secret) >= SECRET_MIN)
+        *PUSH(exchange->swaps, exchange->all_swaps) =
+            (struct net_swap){secret, exchange->relay->placeholder};
+    exchange->secret_swaps = exchange->all_swaps;
+}
+
 /* Returns whether the connection can carry another request. */
 static bool pass_on(struct exchange *exchange, CURL *curl)
 {
@@ -271,12 +299,12 @@ static bool pass_on(struct exchange *exchange, CURL *curl)
     AUTO_FREE char *origin = url_origin(&relay->url);
     AUTO_FREE char *far = xasprintf("%s/", origin);
     AUTO_FREE char *near = xasprintf("http://127.0.0.1:%d/", relay->port);
-    if (relay->secret && strlen(relay->secret) >= SECRET_MIN)
-        exchange->swaps[exchange->secret_swaps++] =
-            (struct net_swap){relay->secret, relay->placeholder};
-    exchange->all_swaps = exchange->secret_swaps;
+    keep_out_of_replies(exchange, exchange->secret);
+    const cJSON *hidden = NULL;
+    cJSON_ArrayForEach(hidden, relay->header_secrets)
+        keep_out_of_replies(exchange, hidden->valuestring);
     if (relay->mirror)
-        exchange->swaps[exchange->all_swaps++] = (struct net_swap){far, near};
+        *PUSH(exchange->swaps, exchange->all_swaps) = (struct net_swap){far, near};
     exchange->rewrite.swaps = exchange->swaps;
 
     struct net_decision decision = decision_on(relay);
@@ -291,21 +319,30 @@ static bool pass_on(struct exchange *exchange, CURL *curl)
         net_reply(exchange->connection->client.fd, 502, "cannot reach %s: %s", origin,
                   decision.reason);
     }
+    free(exchange->swaps);
     buf_free(&exchange->rewrite.held);
     buf_free(&exchange->reply_head.pending);
     return whole && exchange->body.done && !exchange->last;
 }
 
-static const char *objection(const struct net_relay *relay, const struct net_head *request)
+static char *objection(const struct net_relay *relay, const struct net_head *request)
 {
     static const char *const methods[] = {"GET",   "HEAD",   "POST",   "PUT",
                                           "PATCH", "DELETE", "OPTIONS"};
     if (!net_relay_covers(relay->url.path, request->target))
-        return "the path is outside the relay's URL";
+        return xstrdup("the path is outside the relay's URL");
+    bool is_known = false;
     for (size_t i = 0; i < ARRAY_LEN(methods); i++)
-        if (streq(request->method, methods[i]))
-            return NULL;
-    return "the relay does not pass that method on";
+        is_known |= streq(request->method, methods[i]);
+    if (!is_known)
+        return xstrdup("the relay does not pass that method on");
+    const char *rest = below_base(relay, request->target);
+    if (relay->mirror || net_request_is_inference(relay->inference, request->method, rest) ||
+        net_request_is_listed(relay->requests, request->method, rest))
+        return NULL;
+    size_t len = strcspn(rest, "?");
+    return xasprintf("%s %.*s is not inference, nor among the relay's \"requests\" in the policy",
+                     request->method, (int)(len < PATH_SHOWN ? len : PATH_SHOWN), rest);
 }
 
 static bool serve_request(struct net_connection *connection, CURL *curl)
@@ -326,13 +363,21 @@ static bool serve_request(struct net_connection *connection, CURL *curl)
         return false;
     }
     struct net_decision refusal = decision_on(exchange.relay);
-    refusal.reason = objection(exchange.relay, &request);
+    AUTO_FREE char *reason = objection(exchange.relay, &request);
+    refusal.reason = reason;
     refusal.final = true;
     if (refusal.reason) {
         net_refuse(connection->server, refusal, &err);
         net_reply(connection->client.fd, 403, "%s", err.message);
         return false;
     }
+    struct net_relay *relay = connection->service->relay;
+    pthread_mutex_lock(&relay->lock);
+    AUTO_FREE char *header = xstrdup_or_null(relay->header);
+    AUTO_FREE char *secret = xstrdup_or_null(relay->secret);
+    pthread_mutex_unlock(&relay->lock);
+    exchange.header = header;
+    exchange.secret = secret;
     return net_body_invite(&request, connection->client.fd) == 0 && pass_on(&exchange, curl);
 }
 
@@ -342,4 +387,14 @@ void net_serve_relay(struct net_connection *connection)
     AUTO_CURL *curl = net_curl_new();
     while (serve_request(connection, curl))
         continue;
+}
+
+void net_relay_set_key(struct net_relay *relay, const cJSON *message)
+{
+    pthread_mutex_lock(&relay->lock);
+    free(relay->header);
+    free(relay->secret);
+    relay->header = xstrdup_or_null(json_get_string(message, "header"));
+    relay->secret = xstrdup_or_null(json_get_string(message, "secret"));
+    pthread_mutex_unlock(&relay->lock);
 }

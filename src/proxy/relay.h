@@ -7,16 +7,22 @@
 struct net_relay {
     int port;
     struct url url;          /* only paths below this one's are served */
-    const char *header;      /* NAME: VALUE, or NULL */
-    const char *secret;      /* the part of that to keep out of replies */
+    pthread_mutex_t lock;    /* for the next two */
+    char *header;            /* NAME: VALUE, or NULL */
+    char *secret;            /* the part of that to keep out of replies */
     const char *placeholder; /* what stands for it there */
+    const cJSON *routes;  /* {GLOB: PREFIX}: what goes before a path below the URL's that matches */
+    const cJSON *headers; /* more lines of NAME: VALUE */
+    const cJSON *header_secrets; /* the parts of those to keep out of replies */
+    const cJSON *inference;      /* see requests.h */
+    const cJSON *requests;       /* what else the user allows */
     /* Set for a package mirror. Only GET and HEAD get the key, and only below this path or for a
      * package's file. The mirror's redirects to itself lead back here. */
     const char *mirror;
     bool rewrite; /* so do the links in its pages */
+    struct net_relay *next;
 };
 
 void net_serve_relay(struct net_connection *connection);
-
-/* Whether a request's target stays below `base`, however the server decodes it. */
-bool net_relay_covers(const char *base, const char *target);
+/* Takes "header" and "secret" from a message, for the requests that begin from now on. */
+void net_relay_set_key(struct net_relay *relay, const cJSON *message);

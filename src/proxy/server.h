@@ -20,7 +20,7 @@ struct net_service {
     void (*serve)(struct net_connection *connection);
     const char *host; /* where its connections lead, if that is fixed */
     int port;
-    const struct net_relay *relay;
+    struct net_relay *relay;
 };
 
 struct net_connection {
@@ -32,13 +32,14 @@ struct net_connection {
 };
 
 struct net_server {
-    cJSON *config; /* services point into them */
+    cJSON *config;    /* services point into it */
+    cJSON *inference; /* data/relay.json */
     struct net_inside inside;
     struct net_upstream upstream;
     struct net_log *log;
     struct net_allowlist allowlist;
     struct net_indexes *indexes;
-    atomic_int pipes_lent;
+    struct net_relay *relays;
     int epoll;
 
     pthread_mutex_t lock; /* for what follows */

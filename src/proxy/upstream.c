@@ -69,6 +69,23 @@ int net_upstream_load(struct net_upstream *upstream, const struct strv *trust, s
     return trust->len ? load_trust(trust, &upstream->trust, err) : 0;
 }
 
+void net_upstream_add_files(struct strv *files)
+{
+    static const char *const variables[] = {"SSL_CERT_DIR", "OPENSSL_CONF", "OPENSSL_MODULES"};
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++)
+        if (text_env(variables[i]))
+            strv_split(files, text_env(variables[i]), strlen(text_env(variables[i])), ':');
+#if LIBCURL_VERSION_NUM >= 0x075400
+    static const CURLINFO places[] = {CURLINFO_CAINFO, CURLINFO_CAPATH};
+    AUTO_CURL *curl = net_curl_new();
+    for (size_t i = 0; i < ARRAY_LEN(places); i++) {
+        const char *path = NULL;
+        if (curl_easy_getinfo(curl, places[i], &path) == CURLE_OK && path)
+            strv_add(files, path);
+    }
+#endif
+}
+
 static bool exemption_covers(const char *entry, const char *host, int port)
 {
     AUTO_POLICY_RULE rule = {0};

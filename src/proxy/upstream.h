@@ -16,6 +16,8 @@ struct net_upstream {
 
 /* Reads the environment. `trust` lists files of certificates. */
 int net_upstream_load(struct net_upstream *upstream, const struct strv *trust, struct error *err);
+/* Adds the files and folders that libcurl will read later. */
+void net_upstream_add_files(struct strv *files);
 
 /* The proxy for a host, or NULL if it is dialled directly. */
 const struct url *net_upstream_choose(const struct net_upstream *upstream, const char *host,

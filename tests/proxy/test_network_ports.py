@@ -1,13 +1,14 @@
 """--forward and --publish, and the life of the process that serves them."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
 import pytest
 from support.model_server import ModelServer, call
 from support.net_lab import PUBLIC
-from support.project import CORDON, need, wait_for
+from support.project import CORDON, SANITIZED, need, wait_for
 
 pytest_plugins = ["support.net_lab"]
 
@@ -108,6 +109,33 @@ def test_a_port_cannot_be_forwarded_and_published_in_a_circle(user):
 
 def test_no_process_is_started_without_rules(user):
     assert not servers_of(start_waiting(user))
+
+
+def test_it_is_confined_and_holds_only_what_it_needs(user):
+    """unit_confine.c shows what the confinement refuses."""
+    with (user.scratch / "errors").open("w") as errors:
+        env = {"OPENAI_API_KEY": "private", "no_proxy": "a.test"}
+        process = start_waiting(
+            user, "--allow", "a.test", env=env, stderr=errors, pass_fds=[errors.fileno()]
+        )
+    own = Path("/proc/self/status").read_text()
+    filters = int(re.search(r"Seccomp_filters:\t(\d+)", own)[1]) + 1
+    server, inside = (Path(f"/proc/{pid}") for pid in servers_of(process))
+    for status in [*server.glob("task/*/status"), inside / "status"]:
+        assert f"Seccomp_filters:\t{filters}\n" in status.read_text()
+    names = set(re.findall(r"([^=\0]+)=[^\0]*", (server / "environ").read_text()))
+    assert names - {"ASAN_OPTIONS", "UBSAN_OPTIONS"} == {"no_proxy"}
+    files = [fd.resolve() for fd in server.glob("fd/*") if not (SANITIZED and fd.name == "2")]
+    assert {file.name for file in files if file.is_file()} == {"log.jsonl", "log.jsonl.1"}
+
+
+def test_a_full_log_is_set_aside(user):
+    user.sh("true", "--allow", "a.test")
+    (log,) = user.state.glob("**/log.jsonl")
+    log.write_text("old\n" * (2 << 20))
+    user.sh("getent hosts b.test || true", "--allow", "a.test")
+    assert log.with_suffix(".jsonl.1").read_text() == "old\n" * (2 << 20)
+    assert "b.test" in log.read_text() and "old" not in log.read_text()
 
 
 def test_it_ends_when_cordon_is_killed(user):

@@ -1,5 +1,6 @@
-/* The channel between cordon and a jail's init: typed messages of bounded size on a stream socket,
- * each with a few descriptors. Both ends are the same build, so numbers are in the machine's order.
+/* The channel between cordon and a jail's init or a helper: typed messages of bounded size on a
+ * stream socket, each with a few descriptors. Both ends are the same build, so numbers are in the
+ * machine's order.
  */
 #pragma once
 
@@ -31,6 +32,9 @@ enum channel_type {
     CHANNEL_EXITED,  /* the command's wait status, whether processes are left, struct rusage */
     CHANNEL_STOPPED, /* nothing */
     CHANNEL_REFUSED, /* struct seccomp_data */
+    /* To and from helpers. */
+    CHANNEL_JSON,   /* see json.h */
+    CHANNEL_SOCKET, /* an address family and a type; DONE has an errno, or 0 and the socket */
     CHANNEL_TYPE_COUNT,
 };
 

@@ -2,6 +2,8 @@ libcommon_a_SOURCES += \
 	%D%/bpf.c %D%/bpf.h \
 	%D%/channel.c %D%/channel.h \
 	%D%/cover.c %D%/cover.h \
+	%D%/helper.c %D%/helper.h \
+	%D%/json.c %D%/json.h \
 	%D%/plan.c %D%/plan.h \
 	%D%/setup.c %D%/setup.h \
 	%D%/step.h \

@@ -2,23 +2,28 @@
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"
-#include "common/base/install.h"
 #include "common/base/path.h"
 #include "common/base/process.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/netrules/protocol.h"
+#include "common/wire/helper.h"
+#include "common/wire/json.h"
 #include "host/egress/guests/guest.h"
 #include "host/egress/mirrors/mirror.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 enum { ANSWER_MS = 60 * 1000, REFUSALS_SHOWN = 12 };
+
+/* What cordon-net, its TLS library and the C library's resolver read. */
+static const char *const variables_to_pass[] = {
+    "http_proxy",      "HTTP_PROXY",  "https_proxy", "HTTPS_PROXY",  "all_proxy",
+    "ALL_PROXY",       "no_proxy",    "NO_PROXY",    "SSL_CERT_DIR", "OPENSSL_CONF",
+    "OPENSSL_MODULES", "LOCALDOMAIN", "RES_OPTIONS", NULL,
+};
 
 struct network {
     cJSON *config; /* until they are sent */
@@ -91,41 +96,10 @@ int network_prepare(const struct policy *policy, const char *workspace, const ch
     return 0;
 }
 
-/* In a session of its own, so that the terminal's signals do not end it ahead of the command. */
-static int spawn(const char *program, const int fds[NETWORK_FD_COUNT], pid_t *pid)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none;
-    sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-    posix_spawn_file_actions_init(&actions);
-    /* The copies lie above the numbers that they are to have, so none overwrites another. */
-    int copies[NETWORK_FD_COUNT];
-    int code = 0;
-    for (int i = 0; i < NETWORK_FD_COUNT; i++) {
-        copies[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, NETWORK_FD_CONTROL + NETWORK_FD_COUNT);
-        code |= posix_spawn_file_actions_adddup2(&actions, copies[i], NETWORK_FD_CONTROL + i);
-    }
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
-    posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
-    code = code ? EMFILE
-                : posix_spawn(pid, program, &actions, &attributes,
-                              (char *[]){(char *)program, NULL}, environ);
-    for (int i = 0; i < NETWORK_FD_COUNT; i++)
-        fd_close(&copies[i]);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    errno = code;
-    return code ? -1 : 0;
-}
-
 static int ask(struct network *network, const cJSON *question, cJSON **answer, struct error *err)
 {
-    if (network_send(network->control, question, err) == 0 &&
-        network_receive(network->control, clock_deadline(ANSWER_MS), answer, err) == 0)
+    if (channel_send_json(network->control, question, err) == 0 &&
+        channel_receive_json(network->control, clock_deadline(ANSWER_MS), answer, err) == 0)
         return 0;
     kill(network->pid, SIGKILL);
     fd_close(&network->control);
@@ -137,16 +111,10 @@ int network_start(struct network *network, int user_ns, int net_ns, const char *
 {
     if (!network)
         return 0;
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_sys(err, "cannot make a socket pair");
-    AUTO_FD ours = ends[0];
-    AUTO_FD theirs = ends[1];
-    AUTO_FREE char *program = install_program("cordon-net");
-    if (spawn(program, (int[]){theirs, user_ns, net_ns}, &network->pid) < 0)
-        return error_sys(err, "cannot run %s", program);
-    fd_close(&theirs);
-    network->control = fd_take(&ours);
+    const struct helper helper = {"cordon-net", (int[]){user_ns, net_ns}, 2, variables_to_pass};
+    network->control = helper_start(&helper, &network->pid, err);
+    if (network->control < 0)
+        return -1;
 
     AUTO_JSON *config = TAKE(network->config);
     AUTO_JSON *answer = NULL;
@@ -160,6 +128,11 @@ int network_start(struct network *network, int user_ns, int net_ns, const char *
     error_set(err, "%s", json_get_string(answer, "error"));
     const char *hint = json_get_string(answer, "hint");
     return hint ? error_hint(err, "%s", hint) : -1;
+}
+
+int network_channel(const struct network *network)
+{
+    return network ? network->control : -1;
 }
 
 static void fetch_refused(struct network *network)

@@ -21,6 +21,9 @@ int network_prepare(const struct policy *policy, const char *workspace, const ch
 int network_start(struct network *network, int user_ns, int net_ns, const char *box_folder,
                   struct error *err);
 
+/* The channel to cordon-net, on which a helper may send a renewed login; or -1. Borrowed. */
+int network_channel(const struct network *network);
+
 /* Adds each HOST:PORT that was refused since the last call. */
 void network_take_refused(struct network *network, struct strv *hosts);
 

@@ -4,8 +4,8 @@
 #include "common/base/install.h"
 #include "common/base/mounts.h"
 #include "common/base/process.h"
-#include "common/base/text.h"
 #include "common/wire/channel.h"
+#include "common/wire/helper.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -32,9 +32,6 @@ static const int init_capabilities[] = {
     CAP_FSETID,    CAP_CHOWN,      CAP_MKNOD,        CAP_SETFCAP,         CAP_NET_ADMIN,
     CAP_KILL,      CAP_SYS_PTRACE, CAP_SETPCAP,
 };
-
-/* All that init gets of cordon's environment: what it may need in order to load. */
-static const char *const init_variables[] = {"LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS"};
 
 /* The child is a copy of a process that may have threads, so all it uses is made beforehand. */
 struct child {
@@ -139,9 +136,7 @@ int launch_start(struct launch *out, enum diagnose_step *step, struct error *err
         return error_hint(err, "this program comes with cordon; install cordon again");
     }
     AUTO_STRV env = {0};
-    for (size_t i = 0; i < ARRAY_LEN(init_variables); i++)
-        if (text_env(init_variables[i]))
-            strv_printf(&env, "%s=%s", init_variables[i], text_env(init_variables[i]));
+    helper_environment(NULL, &env);
 
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)

@@ -1,0 +1,29 @@
+/* Starting one of cordon's helper programs afresh, with none of cordon's memory and only the
+ * descriptors and variables that it is given. */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/base/strv.h"
+
+#include <sys/types.h>
+
+/* Where a helper finds its end of the channel. Its other descriptors follow. */
+enum { HELPER_CHANNEL_FD = 3 };
+
+struct helper {
+    const char *name;
+    const int *fds;
+    size_t fd_count;
+    const char *const *variables; /* names, ending in NULL; or NULL */
+};
+
+/* Returns cordon's end of the channel. The helper has a session of its own, so the terminal's
+ * signals do not end it ahead of the jail. */
+int helper_start(const struct helper *helper, pid_t *pid, struct error *err);
+
+/* For a helper's main(): closes all but its channel and `fd_count` more. Returns false, having said
+ * so, if it was run by hand. */
+bool helper_begin(size_t fd_count);
+
+/* Adds NAME=VALUE for each of `names` that is set, and for what any program needs to load. */
+void helper_environment(const char *const *names, struct strv *env);
