@@ -205,3 +205,26 @@ int git_index_visit(int fd, git_index_visitor *visit, void *context)
     }
     return munmap(bytes, index.len);
 }
+
+static void list_entries(const struct git_index *index, const unsigned char *deleted,
+                         size_t deleted_len, struct strv *paths)
+{
+    AUTO_CURSOR cursor = open_cursor(index);
+    for (uint64_t position = 0; next_entry(&cursor); position++) {
+        /* The replacing entries of a split index have no names, and a sparse index names a folder
+         * that is not checked out with a slash at the end. */
+        const char *name = buf_str(&cursor.name);
+        if (*name && !text_ends_with(name, "/") && !bitmap_has(deleted, deleted_len, position))
+            strv_add(paths, name);
+    }
+}
+
+void git_index_list(const struct git_index *index, const struct git_index *shared,
+                    struct strv *paths)
+{
+    list_entries(index, NULL, 0, paths);
+    size_t len = 0;
+    const unsigned char *link = shared ? find_link(index, &len) : NULL;
+    if (link)
+        list_entries(shared, link + index->hash_len, len - index->hash_len, paths);
+}
