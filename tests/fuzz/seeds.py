@@ -63,6 +63,14 @@ SEEDS = {
         b"\0\1\1\0\0\1\0\0\0\0\0\0\1a\7example\0\0\1\0\1",
         tls_hello(),
     ],
+    "relay": [
+        "GET /v1/models/a?b HTTP/1.1\r\nAuthorization: mine\r\n\r\n"
+        "GET /v1/files/a HTTP/1.1\r\n\r\n\f"
+        "HTTP/1.1 401 No\r\nX-Key: sk-secret\r\nContent-Length: 9\r\n\r\nsk-secret",
+        "POST /v1/chat/completions HTTP/1.1\r\nExpect: 100-continue\r\n"
+        "Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n\fHTTP/1.1 100 Go\r\n\r\n"
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nsk-\r\n6\r\nsecret\r\n0\r\n\r\n",
+    ],
     "stream": [
         events(
             0,

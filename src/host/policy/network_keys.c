@@ -101,11 +101,18 @@ static const struct json_member KEY[] = {
     {0},
 };
 
+static int check_request(const char *text, struct error *err)
+{
+    return strstr(text, " /") ? 0
+                              : error_usage(err, "expected a request such as \"GET /files/**\"");
+}
+
 static const struct json_member RELAY[] = {
     {"url", JSON_REQUIRED | JSON_LIST, check_url_source},
     {"keys", JSON_REQUIRED | JSON_LIST, .members = KEY},
     {"env", JSON_OBJECT, .check = check_environment},
     {"arguments", JSON_LIST},
+    {"requests", JSON_LIST, check_request},
     {0},
 };
 
