@@ -66,8 +66,7 @@ PROGRAMS_MAY_USE = {
     "agent": "common host",
     "proxy": "common",
     "init": "common",
-    "tool/report": "common/pattern common/wire",
-    "tool": "common tool/report",
+    "tool": "common",
 }
 
 # Edges that have yet to be cut.
