@@ -15,27 +15,6 @@
 
 enum { TRUST_FILE_MAX = 16 << 20, BRIDGE_SIZE = 16 * 1024 };
 
-static const char *const VARIABLES[2][4] = {
-    {"http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"},
-    {"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"},
-};
-
-static int load_proxy(const char *const *variables, struct url *out, struct error *err)
-{
-    for (size_t i = 0; i < ARRAY_LEN(VARIABLES[0]); i++) {
-        const char *value = text_env(variables[i]);
-        if (!value)
-            continue;
-        AUTO_FREE char *text = xasprintf("%s%s", strstr(value, "://") ? "" : "http://", value);
-        if (url_parse(text, out) && (url_is_http(out) || text_after(out->scheme, "socks")))
-            return 0;
-        /* The value may hold a password. */
-        error_usage(err, "%s is not the URL of a proxy", variables[i]);
-        return error_hint(err, "write http://[USER:PASSWORD@]HOST:PORT, or https:// or socks5://");
-    }
-    return 0;
-}
-
 /* libcurl takes one file, in place of its own. */
 static int load_trust(const struct strv *files, char **out, struct error *err)
 {
@@ -62,10 +41,8 @@ int net_upstream_load(struct net_upstream *upstream, const struct strv *trust, s
 {
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return error_set(err, "cannot start libcurl");
-    for (size_t i = 0; i < ARRAY_LEN(VARIABLES); i++)
-        if (load_proxy(VARIABLES[i], &upstream->proxies[i], err) < 0)
-            return -1;
-    upstream->no_proxy = text_env("no_proxy") ? text_env("no_proxy") : text_env("NO_PROXY");
+    if (net_proxies_load(&upstream->proxies, err) < 0)
+        return -1;
     return trust->len ? load_trust(trust, &upstream->trust, err) : 0;
 }
 
@@ -86,37 +63,12 @@ void net_upstream_add_files(struct strv *files)
 #endif
 }
 
-static bool exemption_covers(const char *entry, const char *host, int port)
-{
-    AUTO_POLICY_RULE rule = {0};
-    struct in6_addr address;
-    if (policy_parse_rule(entry + (*entry == '.'), &rule, NULL) < 0 ||
-        rule.kind == POLICY_RULE_TOOL || (rule.port > 0 && rule.port != port))
-        return false;
-    if (rule.kind == POLICY_RULE_ADDRESS)
-        return policy_parse_address(host, &address) &&
-               policy_address_within(&address, &rule.address, rule.bits);
-    AUTO_FREE char *suffix = xasprintf(".%s", rule.host);
-    return !*rule.host || streq(host, rule.host) || text_ends_with(host, suffix);
-}
-
-bool net_no_proxy_covers(const char *list, const char *host, int port)
-{
-    AUTO_FREE char *copy = xstrdup(list);
-    for (char *rest = copy, *entry; (entry = strsep(&rest, ", \t"));)
-        if (exemption_covers(entry, host, port))
-            return true;
-    return false;
-}
-
 const struct url *net_upstream_choose(const struct net_upstream *upstream, const char *host,
                                       int port, bool plain_http)
 {
-    const struct url *proxy = &upstream->proxies[!plain_http];
-    if (!proxy->host || net_host_is_loopback(host) ||
-        (upstream->no_proxy && net_no_proxy_covers(upstream->no_proxy, host, port)))
-        return NULL;
-    return proxy;
+    return net_host_is_loopback(host)
+               ? NULL
+               : net_proxies_choose(&upstream->proxies, host, port, plain_http);
 }
 
 CURL *net_curl_new(void)

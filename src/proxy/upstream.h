@@ -4,13 +4,12 @@
 
 #include "common/base/error.h"
 #include "common/base/strv.h"
-#include "common/netrules/url.h"
+#include "common/netrules/proxies.h"
 
 #include <curl/curl.h>
 
 struct net_upstream {
-    struct url proxies[2]; /* for plain HTTP and for the rest; with no host where there is none */
-    const char *no_proxy;
+    struct net_proxies proxies;
     char *trust; /* a file of certificates, or NULL for the system's alone */
 };
 
@@ -22,8 +21,6 @@ void net_upstream_add_files(struct strv *files);
 /* The proxy for a host, or NULL if it is dialled directly. */
 const struct url *net_upstream_choose(const struct net_upstream *upstream, const char *host,
                                       int port, bool plain_http);
-/* Whether the value of NO_PROXY covers a host. */
-bool net_no_proxy_covers(const char *list, const char *host, int port);
 
 #define AUTO_CURL CLEANUP(net_curl_free) CURL
 CURL *net_curl_new(void);
