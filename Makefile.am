@@ -102,4 +102,5 @@ include src/review/local.mk
 include src/agent/local.mk
 include src/proxy/local.mk
 include src/init/local.mk
+include src/watch/local.mk
 include src/tool/local.mk

@@ -53,6 +53,7 @@ MAY_USE = {
     "agent": "agent/loop agent/serve agent/batch host/options",
     "proxy": "common/netrules common/wire",
     "init": "common/wire",
+    "watch": "common/wire",
     "tool/files": "common/git",
     "tool/index": "tool/files",
     "tool/report": "common/pattern common/wire",
@@ -66,6 +67,7 @@ PROGRAMS_MAY_USE = {
     "agent": "common host",
     "proxy": "common",
     "init": "common",
+    "watch": "common",
     "tool": "common",
 }
 

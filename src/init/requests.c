@@ -125,15 +125,21 @@ static int handle_open(struct init *init, struct channel_message *request, struc
         [CHANNEL_PROC] = "/proc",
         [CHANNEL_USER_NS] = "/proc/self/ns/user",
         [CHANNEL_NET_NS] = "/proc/self/ns/net",
+        [CHANNEL_SEGMENTS] = "/proc/sysvipc/shm",
         [CHANNEL_COVERS] = "a socket",
         [CHANNEL_PTY] = "a pty",
     };
     enum channel_handle handle = channel_get_number(request, CHANNEL_PTY);
     if (!init->root.entered && (handle == CHANNEL_PROC || handle == CHANNEL_PTY))
         return error_set(err, "cannot open %s in the jail: nothing is mounted", paths[handle]);
-    out->fd = handle == CHANNEL_PTY      ? open_pty(init)
-              : handle == CHANNEL_COVERS ? open_cover_socket(init)
-                                         : open(paths[handle], O_RDONLY | O_CLOEXEC);
+    if (handle == CHANNEL_PTY)
+        out->fd = open_pty(init);
+    else if (handle == CHANNEL_COVERS)
+        out->fd = open_cover_socket(init);
+    else if (handle == CHANNEL_SEGMENTS && access(paths[handle], F_OK) < 0)
+        out->fd = open("/dev/null", O_RDONLY | O_CLOEXEC); /* a kernel without System V IPC */
+    else
+        out->fd = open(paths[handle], O_RDONLY | O_CLOEXEC);
     return out->fd < 0 ? error_sys(err, "cannot open %s in the jail", paths[handle]) : 0;
 }
 

@@ -260,7 +260,7 @@ def test_cordon_builds_itself_in_its_jail(project):
     script = """
         autoreconf -i; mkdir inside; cd inside
         ../configure -q --disable-dependency-tracking CFLAGS=-O0
-        make -s -j"$(nproc)" cordon cordon-init; ./cordon --version
+        make -s -j"$(nproc)" cordon cordon-init cordon-watch; ./cordon --version
     """
     assert project.sh(script, timeout=5 * PATIENCE).splitlines()[-1].startswith("cordon ")
     assert tree(project.root) == before

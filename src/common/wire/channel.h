@@ -38,7 +38,14 @@ enum channel_type {
     CHANNEL_TYPE_COUNT,
 };
 
-enum channel_handle { CHANNEL_PROC, CHANNEL_USER_NS, CHANNEL_NET_NS, CHANNEL_COVERS, CHANNEL_PTY };
+enum channel_handle {
+    CHANNEL_PROC,
+    CHANNEL_USER_NS,
+    CHANNEL_NET_NS,
+    CHANNEL_SEGMENTS,
+    CHANNEL_COVERS,
+    CHANNEL_PTY
+};
 
 enum {
     CHANNEL_INIT_FD = 3, /* where init finds its end */

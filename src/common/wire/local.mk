@@ -7,6 +7,7 @@ libcommon_a_SOURCES += \
 	%D%/plan.c %D%/plan.h \
 	%D%/setup.c %D%/setup.h \
 	%D%/step.h \
-	%D%/tool.h
+	%D%/tool.h \
+	%D%/watch.c %D%/watch.h
 
 UNIT_TESTS += tests/common/unit_channel

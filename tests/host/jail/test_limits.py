@@ -1,10 +1,14 @@
 """Limits without a cgroup. tests/vm has those with one."""
 
+import os
 import re
+import signal
+import subprocess
+from pathlib import Path
 
 import pytest
-from support import loads
-from support.project import CORDON, PATIENCE
+from support import loads, processes
+from support.project import BUILD, CORDON, PATIENCE, wait_for
 
 # Naming a cgroup that cannot be had gives the fallbacks on every machine.
 FALLBACK = ["--cgroup", "/no/such/cgroup", "--best-effort"]
@@ -67,6 +71,53 @@ time.sleep(0.4)
     assert 32 <= float(stats(result)["peak memory"].partition("M")[0]) < 96
 
 
+FILES_IN_MEMORY = {
+    "memfd": "fd = os.memfd_create('big')",
+    "/dev/shm": "fd = os.open('/dev/shm/big', os.O_RDWR | os.O_CREAT)",
+    "deleted from /tmp": "fd = os.open('/tmp', os.O_RDWR | os.O_TMPFILE)",
+}
+IN_MEMORY = {
+    name: f"{line}; os.posix_fallocate(fd, 0, SIZE)" for name, line in FILES_IN_MEMORY.items()
+}
+IN_MEMORY["System V"] = """
+c = ctypes.CDLL(None); c.shmat.restype = ctypes.c_void_p
+for _ in range(SIZE >> 22):
+    at = ctypes.c_void_p(c.shmat(c.shmget(0, 1 << 22, 0o600), None, 0))
+    ctypes.memset(at, 1, 1 << 22); c.shmdt(at)"""
+PRELUDE = "import ctypes, mmap, os, time\nSIZE = 64 << 20\n"
+
+
+@pytest.mark.parametrize("code", IN_MEMORY.values(), ids=IN_MEMORY)
+def test_memory_that_nothing_maps_is_watched_too(project, code):
+    argv = [*loads.PYTHON, f"{PRELUDE}{code}\ntime.sleep({PATIENCE / 2})"]
+    result = project.cordon("run", *FALLBACK, "--memory", "48M", "--stats", *argv, status=137)
+    assert "out of memory: limit 48M" in result.stderr
+    assert float(stats(result)["peak memory"].partition("M")[0]) >= 48
+
+
+@pytest.mark.parametrize("line", FILES_IN_MEMORY.values(), ids=FILES_IN_MEMORY)
+def test_a_mapped_file_in_memory_counts_once(project, line):
+    fill = "os.ftruncate(fd, SIZE); m = mmap.mmap(fd, SIZE); m[::4096] = bytes(SIZE >> 12)"
+    code = f"{PRELUDE}{line}\n{fill}\ntime.sleep(0.3)"
+    project.cordon("run", *FALLBACK, "--memory", "100M", *loads.PYTHON, code)
+
+
+def test_the_watcher_holds_nothing_of_cordons_and_is_not_done_without(project):
+    argv = [BUILD / "jail-driver", "run", "true", "wait", "run", "touch ran"]
+    env = project.env | {"CORDON_DISK": "1G", "SOME_KEY": "private"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(argv, cwd=project.root, env=env, text=True, **pipes) as driver:
+        driver.stdout.readline()
+        folders = [Path(f"/proc/{pid}") for pid in processes.children(driver.pid)]
+        (watcher,) = [each for each in folders if (each / "comm").read_text() == "cordon-watch\n"]
+        assert b"private" not in (watcher / "environ").read_bytes()
+        wait_for(lambda: "CapPrm:\t0000000000080004" in (watcher / "status").read_text())
+        os.kill(int(watcher.name), signal.SIGKILL)
+        wait_for(lambda: processes.state(watcher.name) == "Z")
+        assert "watches the jail's limits has ended" in driver.communicate("\n")[0]
+    assert project.sh("ls") == ""
+
+
 def test_the_process_limit_counts_only_the_commands(project):
     assert project.cordon("run", *FALLBACK, "--", *loads.forks(30)).stdout == "30\n"
     assert project.cordon("run", *FALLBACK, "--pids", "10", *loads.forks(30)).stdout == "9\n"
@@ -122,6 +173,13 @@ def test_the_disk_limit_counts_only_this_jails_writes_and_keeps_them(project):
     script = f"echo more >>kept; {FILL} >bigger; sleep {PATIENCE / 2}"
     project.cordon("run", "--disk", "2M", "sh", "-ec", script, status=137)
     assert project.sh("cat kept") == "work\nmore\n"
+
+
+def test_the_disk_limit_does_not_move_up_with_each_command(project):
+    steps = [word for n in range(9) for word in ("run", f"fallocate -l 3M file{n}", "snapshot")]
+    result = project.host(BUILD / "jail-driver", *steps, env={"CORDON_DISK": "8M"}, status=None)
+    assert "wrote too much to disk: limit 8M" in result.stdout + result.stderr
+    assert project.sh("ls").split() == ["file0", "file1", "file2", "file3"]
 
 
 def test_a_command_too_quick_to_stop_is_still_reported(project):

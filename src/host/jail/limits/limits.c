@@ -1,13 +1,17 @@
 #include "host/jail/limits/limits.h"
 
+#include "common/base/clock.h"
+#include "common/base/fd.h"
 #include "common/base/kernel.h"
 #include "common/base/process.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "common/wire/helper.h"
+#include "common/wire/watch.h"
 #include "host/jail/limits/cgroup.h"
-#include "host/jail/limits/watch.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -23,6 +27,7 @@ enum {
     CPU_PERIOD_US = 100000,
     MIN_CPU_QUOTA_US = 1000,
     MAX_PIDS = 4 << 20, /* the most that pids.max takes */
+    WATCHER_TIMEOUT_MS = 120000,
 };
 
 static const struct {
@@ -55,10 +60,11 @@ struct limits {
     struct limits_status status[LIMITS_COUNT];
     uint64_t explained[LIMITS_COUNT]; /* events that were already told */
 
-    struct strv uppers;
-    int64_t disk_offset;
+    struct watch_layers layers;
     struct watch_notes *notes;
+    int notes_fd;
     pid_t watcher;
+    int channel; /* to the watcher */
 };
 
 static uint64_t machine_total(enum kind kind)
@@ -207,19 +213,18 @@ static int set_up(struct limits *limits, const struct policy_limits *wanted, str
         if (set_limit(limits, kind, each[kind]->asked, wanted->best_effort, err) < 0)
             return -1;
 
-    void *notes = mmap(NULL, sizeof(*limits->notes), PROT_READ | PROT_WRITE,
-                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (notes == MAP_FAILED)
+    limits->notes_fd = memfd_create("notes", MFD_CLOEXEC);
+    if (limits->notes_fd < 0 || ftruncate(limits->notes_fd, sizeof(*limits->notes)) < 0 ||
+        !(limits->notes = watch_map_notes(limits->notes_fd)))
         return error_sys(err, "cannot map memory for the watcher");
-    limits->notes = notes;
-    if (limits->values[DISK])
-        limits->notes->disk_allowed = limits->values[DISK];
+    limits->notes->disk_allowed = limits->values[DISK];
     return 0;
 }
 
 int limits_open(const struct policy_limits *wanted, struct limits **out, struct error *err)
 {
     struct limits *limits = xcalloc(1, sizeof(*limits));
+    limits->notes_fd = limits->channel = -1;
     if (set_up(limits, wanted, err) < 0) {
         limits_close(limits);
         return -1;
@@ -228,20 +233,16 @@ int limits_open(const struct policy_limits *wanted, struct limits **out, struct 
     return 0;
 }
 
-static void stop_watcher(struct limits *limits)
-{
-    if (!limits->watcher)
-        return;
-    kill(limits->watcher, SIGKILL);
-    process_wait(limits->watcher);
-    limits->watcher = 0;
-}
-
 void limits_close(struct limits *limits)
 {
     if (!limits)
         return;
-    stop_watcher(limits);
+    if (limits->watcher) {
+        kill(limits->watcher, SIGKILL);
+        process_wait(limits->watcher);
+    }
+    fd_close(&limits->channel);
+    fd_close(&limits->notes_fd);
     cgroup_remove(&limits->cgroup);
     error_clear(&limits->no_cgroup);
     for (int kind = 0; kind < LIMITS_COUNT; kind++) {
@@ -250,7 +251,7 @@ void limits_close(struct limits *limits)
     }
     if (limits->notes)
         munmap(limits->notes, sizeof(*limits->notes));
-    strv_free(&limits->uppers);
+    strv_free(&limits->layers.folders);
     free(limits);
 }
 
@@ -287,51 +288,83 @@ struct limits_entry limits_entry(const struct limits *limits)
     };
 }
 
-static int64_t disk_used(const struct limits *limits)
+int limits_start_watcher(struct limits *limits, struct error *err)
 {
-    return limits->disk_offset + watch_measure_folders(&limits->uppers);
+    bool needed = false;
+    for (int kind = 0; kind < LIMITS_COUNT; kind++)
+        needed |= held_by(limits, kind, BY_WATCH) || held_by(limits, kind, BY_RLIMIT);
+    if (!needed)
+        return 0;
+    limits->channel = helper_start(&(struct helper){"cordon-watch"}, &limits->watcher, err);
+    return limits->channel < 0 ? -1 : 1;
+}
+
+int limits_watch(struct limits *limits, const struct jail_plan *plan, int proc, int user_ns,
+                 int segments, struct error *err)
+{
+    const struct watch_limits watched = {
+        .memory = held_by(limits, MEMORY, BY_WATCH),
+        .pids = limits->methods[PIDS] == BY_CGROUP ? 0 : limits->values[PIDS],
+        .pids_by_kernel = limits->methods[PIDS] == BY_RLIMIT,
+        .disk = limits->values[DISK],
+    };
+    AUTO_STRV tmpfs = {0};
+    for (size_t i = 0; i < plan->mount_count; i++)
+        if (plan->mounts[i].kind == JAIL_MOUNT_TMPFS)
+            strv_add(&tmpfs, plan->mounts[i].target);
+    AUTO_BUF body = {0};
+    channel_put_bytes(&body, &watched, sizeof(watched));
+    channel_put_list(&body, &tmpfs);
+    const int fds[WATCH_FD_COUNT] = {limits->notes_fd, proc, user_ns, segments};
+    if (channel_send(limits->channel, CHANNEL_SETUP, &body, fds, WATCH_FD_COUNT, 0) < 0)
+        return error_sys(err, "cannot start the process that watches the limits");
+    return 0;
+}
+
+/* A watcher that cannot be told is ended, which limits_admit() then reports. */
+static void send_layers(struct limits *limits)
+{
+    AUTO_BUF body = {0};
+    limits->layers.generation = ++limits->notes->generation;
+    watch_put_layers(&body, &limits->layers);
+    int64_t deadline = clock_deadline(WATCHER_TIMEOUT_MS);
+    if (limits->watcher &&
+        channel_send(limits->channel, CHANNEL_MOUNT, &body, NULL, 0, deadline) < 0)
+        kill(limits->watcher, SIGKILL);
 }
 
 void limits_set_layers(struct limits *limits, const struct strv *uppers)
 {
+    struct watch_layers *layers = &limits->layers;
     if (!limits->values[DISK])
         return;
-    stop_watcher(limits);
-    limits->disk_offset = disk_used(limits);
-    strv_free(&limits->uppers);
+    int64_t used = watch_disk_used(layers);
+    strv_free(&layers->folders);
     if (uppers)
-        strv_extend(&limits->uppers, uppers);
-    limits->disk_offset -= watch_measure_folders(&limits->uppers);
+        strv_extend(&layers->folders, uppers);
+    layers->offset += used - watch_disk_used(layers);
+    send_layers(limits);
 }
 
-bool limits_wants_watch(const struct limits *limits)
+void limits_add_disk_use(struct limits *limits, int64_t bytes)
 {
-    for (int kind = 0; kind < LIMITS_COUNT; kind++)
-        if (held_by(limits, kind, BY_WATCH) || held_by(limits, kind, BY_RLIMIT))
-            return !limits->watcher;
-    return false;
+    limits->layers.offset += bytes;
+    if (limits->values[DISK])
+        send_layers(limits);
 }
 
-int limits_watch(struct limits *limits, int proc, int user_ns, struct error *err)
+int limits_admit(struct limits *limits, struct error *err)
 {
-    if (!limits_wants_watch(limits))
+    if (limits->watcher && waitpid(limits->watcher, NULL, WNOHANG) != 0)
+        limits->watcher = 0;
+    if (limits->channel >= 0 && !limits->watcher)
+        return error_set(err, "the process that watches the jail's limits has ended");
+    /* One overshoot is forgiven. Were each, the limit would move up with every command. */
+    if (limits->notes->disk_kills < 2 ||
+        watch_disk_used(&limits->layers) <= (int64_t)limits->values[DISK])
         return 0;
-    bool watch_pids = limits->values[PIDS] && limits->methods[PIDS] != BY_CGROUP;
-    pid_t pid = watch_start(&(struct watch_config){
-        .memory = held_by(limits, MEMORY, BY_WATCH),
-        .pids = watch_pids ? limits->values[PIDS] : 0,
-        .pids_by_kernel = limits->methods[PIDS] == BY_RLIMIT,
-        .disk = limits->values[DISK],
-        .disk_offset = limits->disk_offset,
-        .uppers = &limits->uppers,
-        .proc = proc,
-        .user_ns = user_ns,
-        .notes = limits->notes,
-    });
-    if (pid < 0)
-        return error_sys(err, "cannot start the process that watches the limits");
-    limits->watcher = pid;
-    return 0;
+    error_code(err, EDQUOT, "%s: limit %s", kinds[DISK].event, limits->status[DISK].value);
+    return error_hint(err, "the work so far is kept in the box; raise --disk to go on");
 }
 
 /* -1 where the cgroup does not tell. */
@@ -353,7 +386,7 @@ static int64_t count_events(const struct limits *limits, enum kind kind)
                          : (int64_t)limits->notes->pids_reached;
     case DISK:
         /* A command can end between two of the watcher's looks. */
-        watch_disk_exceeded(limits->notes, disk_used(limits));
+        watch_disk_exceeded(limits->notes, watch_disk_used(&limits->layers));
         return limits->notes->disk_kills;
     default:
         return 0;
@@ -375,9 +408,6 @@ char *limits_explain(struct limits *limits)
         else
             strv_printf(&reasons, "%s: limit %s", kinds[kind].event, limits->status[kind].value);
     }
-    /* If something has killed the watcher, the next command gets a new one. */
-    if (limits->watcher && waitpid(limits->watcher, NULL, WNOHANG) != 0)
-        limits->watcher = 0;
     return reasons.len ? strv_join(&reasons, "; ") : NULL;
 }
 
@@ -416,7 +446,7 @@ void limits_report(const struct limits *limits, int64_t elapsed_ms, const struct
     report_cpu(limits, usage, out);
     report_memory(limits, usage, out);
     if (limits->values[DISK]) {
-        int64_t used = disk_used(limits);
+        int64_t used = watch_disk_used(&limits->layers);
         AUTO_FREE char *size = units_format_size(used > 0 ? used : 0);
         buf_printf(out, "written       %s\n", size);
     }

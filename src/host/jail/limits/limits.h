@@ -22,19 +22,22 @@ const char *limits_cgroup(const struct limits *limits);
 
 struct limits_entry limits_entry(const struct limits *limits);
 
-/* A command that ends sooner than this needs no watcher, which keeps one off the start-up path. */
-enum { LIMITS_WATCH_AFTER_MS = 20 };
+/* Starts cordon-watch if a limit needs it. Returns 1 if so, and it then waits for limits_watch().
+ */
+int limits_start_watcher(struct limits *limits, struct error *err);
+/* The watcher kills by itself, and also works between commands. The descriptors are borrowed: the
+ * jail's /proc, its user namespace and its list of System V segments. */
+int limits_watch(struct limits *limits, const struct jail_plan *plan, int proc, int user_ns,
+                 int segments, struct error *err);
 
 /* Names the absolute folders whose growth counts as disk use. Call it when the volumes are mounted,
- * with their upper layers; and with NULL once they are unmounted, which may end the watcher. */
+ * with their upper layers; and with NULL once they are unmounted. */
 void limits_set_layers(struct limits *limits, const struct strv *uppers);
+/* Counts bytes that were written on the jail's behalf outside those folders. */
+void limits_add_disk_use(struct limits *limits, int64_t bytes);
 
-/* Whether limits_watch() has yet to be called, and would do something. */
-bool limits_wants_watch(const struct limits *limits);
-/* Starts the watcher, which kills by itself and also works between commands. Call it once a command
- * has run for LIMITS_WATCH_AFTER_MS, or leaves processes behind. It borrows descriptors of the
- * jail's /proc and user namespace. */
-int limits_watch(struct limits *limits, int proc, int user_ns, struct error *err);
+/* Fails if no further command may start: the watcher has gone, or the disk limit is used up. */
+int limits_admit(struct limits *limits, struct error *err);
 
 /* Call when a command has ended. Returns what a limit did since the last call, such as "out of
  * memory: limit 512M", for the caller to free; or NULL. */

@@ -1,6 +1,4 @@
 libhost_a_SOURCES += \
 	%D%/cgroup.c %D%/cgroup.h \
 	%D%/cgroup_scope.c \
-	%D%/disk.c \
-	%D%/limits.c %D%/limits.h \
-	%D%/watch.c %D%/watch.h
+	%D%/limits.c %D%/limits.h

@@ -32,7 +32,6 @@ struct run {
     int interrupted_by; /* a signal that cost the rest of the output */
     int64_t timeout;
     int64_t next_tick;
-    int64_t watch_from;
     int64_t give_up; /* on init once it has been told to kill, then on the rest of the output */
 };
 
@@ -94,15 +93,6 @@ static int read_report(const struct jail *jail, int report, struct error *err)
         return err ? diagnose_failure(failure.step, jail->store, err) : -1;
     bool is_programs = failure.status == EXIT_NOT_FOUND || failure.status == EXIT_CANNOT_EXECUTE;
     return is_programs ? failure.status : EXIT_CORDON_FAILED;
-}
-
-static int watch_limits(struct jail *jail, struct error *err)
-{
-    if (!limits_wants_watch(jail->limits))
-        return 0;
-    AUTO_FD proc = session_open(jail, CHANNEL_PROC, err);
-    AUTO_FD user_ns = proc < 0 ? -1 : session_open(jail, CHANNEL_USER_NS, err);
-    return user_ns < 0 ? -1 : limits_watch(jail->limits, proc, user_ns, err);
 }
 
 static bool has_passed(int64_t deadline)
@@ -181,17 +171,11 @@ static int follow_clocks(struct run *run, struct error *err)
         return 0;
     if (has_passed(run->give_up) && run->end != JAIL_END_EXITED)
         return session_fail(run->jail, ETIMEDOUT, err);
-    if (has_passed(run->watch_from)) {
-        run->watch_from = 0;
-        return watch_limits(run->jail, err);
-    }
     if (!has_passed(run->next_tick))
         return 0;
     if (!run->command->tick(run->command->context))
         return kill_command(run, JAIL_END_CANCELLED, err);
     run->next_tick = clock_deadline(run->command->tick_ms > 0 ? run->command->tick_ms : 1);
-    /* The tick may have restacked the layers, which ends the watcher. */
-    run->watch_from = clock_ms();
     return 0;
 }
 
@@ -204,7 +188,7 @@ static int step(struct run *run, struct error *err)
     bool cancellable = run->command->cancel_fd > 0 && run->end == JAIL_END_EXITED && running;
     int64_t wake = earlier(streams_poll(&run->streams, polls), earlier(run->timeout, run->give_up));
     if (running)
-        wake = earlier(wake, earlier(run->next_tick, run->watch_from));
+        wake = earlier(wake, run->next_tick);
     polls[STATUS] = (struct pollfd){running ? run->jail->init.channel : -1, POLLIN};
     polls[SIGNALS] = (struct pollfd){run->signals.fd, POLLIN};
     polls[CANCEL] = (struct pollfd){cancellable ? run->command->cancel_fd : -1, POLLIN};
@@ -228,7 +212,6 @@ static int follow(struct run *run, struct error *err)
     jail->status = (struct session_status){.running = true, .others = true};
     int64_t began = clock_ms();
     run->timeout = clock_deadline(run->command->timeout_ms);
-    run->watch_from = limits_wants_watch(jail->limits) ? began + LIMITS_WATCH_AFTER_MS : 0;
     run->next_tick = run->command->tick ? began + run->command->tick_ms : 0;
     while (jail->status.running)
         if (step(run, err) < 0)
@@ -240,8 +223,6 @@ static int follow(struct run *run, struct error *err)
     run->give_up = killed ? clock_deadline(LAST_OUTPUT_MS) : 0;
     if (run->command->io == JAIL_IO_CAPTURE)
         run->timeout = 0;
-    if (jail->status.others && watch_limits(jail, err) < 0)
-        return -1;
     streams_finish(&run->streams);
     while (!streams_are_done(&run->streams) && !has_passed(run->give_up))
         if (step(run, err) < 0)
@@ -309,6 +290,8 @@ int jail_run(struct jail *jail, const struct jail_command *command, struct jail_
 {
     if (jail->status.running)
         return error_code(err, EBUSY, "the jail is already waiting for a command");
+    if (limits_admit(jail->limits, err) < 0)
+        return -1;
     struct run run = {.jail = jail, .command = command, .streams = STREAMS_NONE, .signals.fd = -1};
     AUTO_SPAWN spawn = describe(jail, command);
     spawn.timeout_ms = command->timeout_ms;

@@ -49,10 +49,7 @@ static int ask_to_mount(struct jail *jail, enum channel_type type, struct buf *b
         return -1;
     for (size_t i = 0; i < spent.len; i++)
         fs_remove_tree(AT_FDCWD, spent.items[i], NULL);
-    if (session_await(jail, NULL, err) < 0)
-        return -1;
-    tell_limits_of_layers(jail, stacks);
-    return 0;
+    return session_await(jail, NULL, err) < 0 ? -1 : 0;
 }
 
 static int set_up(struct jail *jail, const struct jail_config *config, struct error *err)
@@ -73,6 +70,14 @@ static int set_up(struct jail *jail, const struct jail_config *config, struct er
     return ask_to_mount(jail, CHANNEL_SETUP, &body, fds, fd_count, config->stacks, err);
 }
 
+static int start_watching(struct jail *jail, struct error *err)
+{
+    AUTO_FD proc = session_open(jail, CHANNEL_PROC, err);
+    AUTO_FD user_ns = proc < 0 ? -1 : session_open(jail, CHANNEL_USER_NS, err);
+    AUTO_FD segments = user_ns < 0 ? -1 : session_open(jail, CHANNEL_SEGMENTS, err);
+    return segments < 0 ? -1 : limits_watch(jail->limits, jail->plan, proc, user_ns, segments, err);
+}
+
 static int start(struct jail *jail, const struct jail_config *config, struct error *err)
 {
     /* Init has to be born in the cgroup that cordon ends up in, so the limits come first. */
@@ -84,7 +89,11 @@ static int start(struct jail *jail, const struct jail_config *config, struct err
     if (diagnose_store(jail->store, err) < 0 ||
         filter_load(config->policy->seccomp, config->cache_dir, &jail->filter, err) < 0)
         return -1;
-    return set_up(jail, config, err);
+    int watched = limits_start_watcher(jail->limits, err);
+    if (watched < 0 || set_up(jail, config, err) < 0 || (watched && start_watching(jail, err) < 0))
+        return -1;
+    tell_limits_of_layers(jail, config->stacks);
+    return 0;
 }
 
 int jail_start(const struct jail_config *config, struct jail **out, struct error *err)
@@ -126,7 +135,15 @@ int jail_unmount_volumes(struct jail *jail, struct error *err)
 int jail_mount_volumes(struct jail *jail, const struct jail_stack *stacks, struct error *err)
 {
     AUTO_BUF body = {0};
-    return ask_to_mount(jail, CHANNEL_MOUNT, &body, NULL, 0, stacks, err);
+    if (ask_to_mount(jail, CHANNEL_MOUNT, &body, NULL, 0, stacks, err) < 0)
+        return -1;
+    tell_limits_of_layers(jail, stacks);
+    return 0;
+}
+
+void jail_add_disk_use(struct jail *jail, int64_t bytes)
+{
+    limits_add_disk_use(jail->limits, bytes);
 }
 
 const char *jail_cgroup(const struct jail *jail)

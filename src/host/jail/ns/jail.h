@@ -55,6 +55,10 @@ int jail_end_processes(struct jail *jail, struct error *err);
 int jail_unmount_volumes(struct jail *jail, struct error *err);
 int jail_mount_volumes(struct jail *jail, const struct jail_stack *stacks, struct error *err);
 
+/* Counts towards the disk limit what was written for the jail outside its upper layers, such as a
+ * snapshot's copy of them. */
+void jail_add_disk_use(struct jail *jail, int64_t bytes);
+
 /* The folder of the cgroup that holds the commands, or NULL if there is none. */
 const char *jail_cgroup(const struct jail *jail);
 
