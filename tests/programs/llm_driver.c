@@ -83,6 +83,7 @@ static struct llm_settings settings_from(const cJSON *given)
         .context_tokens = json_get_int(given, "context_tokens", 0),
         .reply_tokens = json_get_int(given, "reply_tokens", 0),
         .idle_timeout_ms = json_get_int(given, "idle_timeout_ms", 0),
+        .headers = json_get(given, "headers"),
         .tries = json_get_int(given, "tries", 0),
     };
 }
@@ -141,6 +142,13 @@ static int do_result(struct driver *driver, const cJSON *given, struct error *er
     (void)err;
     llm_chat_add_result(driver->chat, json_get_string(given, "text"),
                         json_get_bool(given, "failed", false));
+    return 0;
+}
+
+static int do_picture(struct driver *driver, const cJSON *given, struct error *err)
+{
+    (void)err;
+    llm_chat_add_picture(driver->chat, "a.png", "image/png", cJSON_GetStringValue(given));
     return 0;
 }
 
@@ -212,9 +220,9 @@ static int run(struct driver *driver, const char *line, struct error *err)
     static const struct {
         const char *name;
         int (*run)(struct driver *, const cJSON *, struct error *);
-    } operations[] = {{"open", do_open},    {"start", do_start},   {"restore", do_restore},
-                      {"user", do_user},    {"result", do_result}, {"send", do_send},
-                      {"sample", do_sample}};
+    } operations[] = {{"open", do_open},     {"start", do_start},    {"restore", do_restore},
+                      {"user", do_user},     {"result", do_result},  {"send", do_send},
+                      {"sample", do_sample}, {"picture", do_picture}};
     AUTO_JSON *operation = NULL;
     if (json_parse(line, strlen(line), 0, &operation, err) < 0)
         return -1;

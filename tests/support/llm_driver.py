@@ -1,6 +1,7 @@
 """Runs tests/programs/llm_driver.c: the model client alone, one operation a line."""
 
 import json
+import socket
 
 from .project import BUILD
 
@@ -48,7 +49,11 @@ def drive(folder, env, *operations, fails=False, **settings):
     """Opens a client with the settings. `env` must name a server, so that no default is tried."""
     assert "OLLAMA_HOST" in env
     lines = "".join(json.dumps(each) + "\n" for each in [{"open": settings}, *operations])
-    output = folder.host(BUILD / "llm-driver", input=lines, env=env).stdout
+    # What is asked of a provider's own service stops at a port of ours that refuses connections.
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))
+        env = {"https_proxy": f"127.0.0.1:{nobody.getsockname()[1]}", **env}
+        output = folder.host(BUILD / "llm-driver", input=lines, env=env).stdout
     run = Run([json.loads(line) for line in output.split("\n")[:-1]])
     assert bool(run.error) == fails, run.error or run.events
     return run

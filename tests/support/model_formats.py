@@ -584,6 +584,9 @@ class Gemini(Format):
 
     def check_user(self, prompt, parts):
         for part in parts:
+            if "inlineData" in part:
+                prompt.only(part["inlineData"], "mimeType data")
+                continue
             if "functionResponse" not in part:
                 require(part["text"], "a text part is empty")
                 prompt.add("user", part["text"])
@@ -656,7 +659,7 @@ class Ollama(Format):
         for tool in body.get("tools", []):
             prompt.add_tool(tool["function"]["name"], tool["function"]["parameters"])
         for message in body["messages"]:
-            prompt.only(message, "role content thinking tool_calls tool_name tool_call_id")
+            prompt.only(message, "role content thinking images tool_calls tool_name tool_call_id")
             role, text = message["role"], message.get("content", "")
             require(isinstance(text, str), "content must be a string")
             calls = [each["function"] for each in message.get("tool_calls", [])]

@@ -5,8 +5,6 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 
-#include <ctype.h>
-
 enum {
     /* Reading to the end keeps the connection, but a server may leave the body open. */
     AFTER_END_MS = 500,
@@ -126,7 +124,7 @@ static void judge_status(struct llm_failure *failure, const struct llm_http_resp
         failure->wait_ms = response->retry_after_ms;
     if (response->should_retry == 0 && failure->kind == LLM_FAILURE_PASSING)
         failure->kind = LLM_FAILURE_FINAL;
-    else if (response->should_retry == 1 && failure->kind == LLM_FAILURE_FINAL && !failure->hint)
+    else if (response->should_retry == 1 && failure->kind == LLM_FAILURE_FINAL)
         failure->kind = LLM_FAILURE_PASSING;
 }
 
@@ -158,19 +156,10 @@ static void judge_unfinished(struct llm_attempt *attempt, const struct llm_http_
 
 static char *request_url(const struct llm *llm)
 {
-    const struct llm_format *format = llm->provider->format;
-    const char *gap = strchr(format->path, '*');
-    if (!gap)
-        return llm_endpoint_url(&llm->endpoint, format->path, format->query);
-    AUTO_BUF path = {0};
-    buf_add(&path, format->path, (size_t)(gap - format->path));
-    const char *name = text_after(llm->model, "models/");
-    for (name = name ? name : llm->model; *name; name++) {
-        unsigned char byte = (unsigned char)*name;
-        buf_printf(&path, isalnum(byte) || strchr("-._", byte) ? "%c" : "%%%02X", byte);
-    }
-    buf_add_str(&path, gap + 1);
-    return llm_endpoint_url(&llm->endpoint, path.data, format->query);
+    const struct llm_format *format = llm->provider.format;
+    AUTO_FREE char *path =
+        llm_endpoint_fill(format->path, text_after(llm->model, "models/") ?: llm->model);
+    return llm_endpoint_url(&llm->endpoint, path, format->query);
 }
 
 void llm_attempt_run(struct llm_attempt *attempt, const struct llm_chat *chat,
@@ -181,16 +170,15 @@ void llm_attempt_run(struct llm_attempt *attempt, const struct llm_chat *chat,
     *attempt = (struct llm_attempt){
         .chat = chat,
         .listener = listener,
-        .stream = {llm->provider->format->lines, llm_turn_event, turn},
+        .stream = {llm->provider.format->lines, llm_turn_event, turn},
     };
-    llm_turn_init(turn, llm->provider->format);
+    llm_turn_init(turn, llm->provider.format);
 
     AUTO_FREE char *url = request_url(llm);
     const struct llm_http_request request = {
         .url = url,
         .headers = &llm->headers,
         .body = body,
-        .direct = llm->endpoint.loopback,
         .idle_timeout_ms = llm->idle_timeout_ms,
         .receive = receive,
         .cancelled = is_cancelled,

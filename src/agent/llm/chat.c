@@ -4,7 +4,10 @@
 #include "common/base/fs.h"
 #include "common/base/text.h"
 
-enum { TOKENS_PER_MESSAGE = 5, ID_DIGITS = 16 };
+enum { TOKENS_PER_MESSAGE = 5, TOKENS_PER_PICTURE = 1600, ID_DIGITS = 16 };
+
+/* Spliced into the last block of a user's message, to ask for caching up to there. */
+static const char CACHE_MARK[] = ",\"cache_control\":{\"type\":\"ephemeral\"}";
 
 static const char INTERRUPTED[] =
     "This call was interrupted, and may or may not have taken effect.";
@@ -35,6 +38,11 @@ static void add_elements(struct buf *out, const cJSON *array)
     }
 }
 
+static bool is_marked(const struct llm_chat *chat)
+{
+    return !(chat->llm->quirks & LLM_QUIRK_NO_CACHE_MARKS);
+}
+
 static void add_user_side(const struct llm_chat *chat, struct buf *out)
 {
     AUTO_BUF text = {0};
@@ -43,11 +51,36 @@ static void add_user_side(const struct llm_chat *chat, struct buf *out)
                    chat->results[i].text);
     if (chat->text.len)
         buf_printf(&text, "%s%s", text.len ? "\n\n" : "", chat->text.data);
+    struct llm_user_side side = {
+        .results = chat->results,
+        .result_count = chat->results_as_text ? 0 : chat->result_count,
+        .pictures = chat->pictures,
+        .picture_count = chat->picture_count,
+        .text = text.len ? text.data : NULL,
+        .markable = is_marked(chat),
+    };
+    AUTO_FREE struct llm_result *results = NULL;
+    AUTO_FREE char *joined = NULL;
+    if (side.text && side.result_count && chat->llm->quirks & LLM_QUIRK_JOINED_RESULTS) {
+        results = xcalloc(side.result_count, sizeof(*results));
+        memcpy(results, side.results, side.result_count * sizeof(*results));
+        struct llm_result *last = &results[side.result_count - 1];
+        last->text = joined = xasprintf("%s\n\n%s", last->text, side.text);
+        side = (struct llm_user_side){results, side.result_count, .markable = side.markable};
+    }
     AUTO_JSON *messages = cJSON_CreateArray();
-    chat->llm->provider->format->add_user(messages, chat->results,
-                                          chat->results_as_text ? 0 : chat->result_count,
-                                          text.len ? text.data : NULL);
+    chat->llm->provider.format->add_user(messages, &side);
     add_elements(out, messages);
+}
+
+static void clear_pictures(struct llm_chat *chat)
+{
+    for (size_t i = 0; i < chat->picture_count; i++) {
+        free(chat->pictures[i].type);
+        free(chat->pictures[i].base64);
+    }
+    free(TAKE(chat->pictures));
+    chat->picture_count = 0;
 }
 
 static void add_plain_reply(const struct llm_format *format, struct buf *out, const char *text)
@@ -69,18 +102,39 @@ static void clear_user_side(struct llm_chat *chat)
     }
     free(TAKE(chat->results));
     chat->result_count = chat->answered = 0;
+    clear_pictures(chat);
     buf_free(&chat->text);
 }
 
 /* Entries. A live conversation and a restored one both grow only through these. */
 
-static int take_user(struct llm_chat *chat, const cJSON *entry)
+static int take_text(struct llm_chat *chat, const char *text)
 {
-    const char *text = json_get_string(entry, "text");
-    if (!text || llm_chat_open_calls(chat))
+    if (!text)
         return -1;
     buf_printf(&chat->text, "%s%s", chat->text.len ? "\n\n" : "", text);
     count(chat, text);
+    return 0;
+}
+
+static int take_user(struct llm_chat *chat, const cJSON *entry)
+{
+    return llm_chat_open_calls(chat) ? -1 : take_text(chat, json_get_string(entry, "text"));
+}
+
+/* One without data takes back those before it. */
+static int take_picture(struct llm_chat *chat, const cJSON *entry)
+{
+    const char *type = json_get_string(entry, "type"), *data = json_get_string(entry, "data");
+    if (take_text(chat, json_get_string(entry, "text")) < 0)
+        return -1;
+    if (!type || !data) {
+        clear_pictures(chat);
+    } else if (chat->llm->info.sees_pictures) {
+        *PUSH(chat->pictures, chat->picture_count) =
+            (struct llm_picture){xstrdup(type), xstrdup(data)};
+        chat->estimate += TOKENS_PER_PICTURE;
+    }
     return 0;
 }
 
@@ -113,7 +167,7 @@ static void add_neutral_text(struct buf *out, const cJSON *entry)
 
 static int take_assistant(struct llm_chat *chat, const cJSON *entry)
 {
-    const struct llm *llm = chat->llm;
+    struct llm *llm = chat->llm;
     const char *native = json_get_string(entry, "native");
     if (!native || !json_get_string(entry, "text") || llm_chat_open_calls(chat) ||
         llm_chat_is_answered(chat))
@@ -122,19 +176,21 @@ static int take_assistant(struct llm_chat *chat, const cJSON *entry)
         if (!json_get_string(call, "id") || !json_get_string(call, "name"))
             return -1;
 
+    if (json_get_bool(entry, "joined", false))
+        llm->quirks |= LLM_QUIRK_JOINED_RESULTS;
     add_user_side(chat, &chat->history);
-    chat->mark = llm->provider->format->cache_mark ? chat->history.len - strlen("}]}") : 0;
+    chat->mark = is_marked(chat) ? chat->history.len - strlen("}]}") : 0;
     clear_user_side(chat);
 
     AUTO_BUF neutral = {0};
     add_neutral_text(&neutral, entry);
     count(chat, buf_str(&neutral));
     bool own =
-        json_is(entry, "provider", llm->provider->name) && json_is(entry, "model", llm->model);
+        json_is(entry, "provider", llm->provider.name) && json_is(entry, "model", llm->model);
     if (own) {
         buf_printf(&chat->history, ",%s", native);
     } else {
-        add_plain_reply(llm->provider->format, &chat->history, buf_str(&neutral));
+        add_plain_reply(llm->provider.format, &chat->history, buf_str(&neutral));
     }
     int64_t tokens = json_get_int(entry, "tokens", -1);
     if (own && tokens >= 0)
@@ -223,6 +279,22 @@ void llm_chat_add_result(struct llm_chat *chat, const char *text, bool failed)
         record(chat, entry);
 }
 
+void llm_chat_add_picture(struct llm_chat *chat, const char *name, const char *type,
+                          const char *base64)
+{
+    AUTO_FREE char *text = xasprintf("[picture: %s]", name);
+    AUTO_JSON *entry = new_entry(chat->llm, "picture", "text", text);
+    json_add_string(entry, "type", type);
+    json_add_string(entry, "data", base64);
+    if (take_picture(chat, entry) == 0)
+        record(chat, entry);
+}
+
+void llm_chat_drop_pictures(struct llm_chat *chat)
+{
+    llm_chat_add_picture(chat, "the server refused it, so you cannot see it", NULL, NULL);
+}
+
 void llm_chat_close_calls(struct llm_chat *chat)
 {
     while (llm_chat_open_calls(chat))
@@ -246,7 +318,9 @@ void llm_chat_add_reply(struct llm_chat *chat, const struct llm_reply *reply,
     }
     if (reply->call_count && !turn->call_count)
         json_add_bool(entry, "printed", true);
-    json_add_string(entry, "provider", chat->llm->provider->name);
+    if (chat->llm->quirks & LLM_QUIRK_JOINED_RESULTS)
+        json_add_bool(entry, "joined", true);
+    json_add_string(entry, "provider", chat->llm->provider.name);
     json_add_string(entry, "model", chat->llm->model);
     if (tokens >= 0)
         json_add_int(entry, "tokens", tokens);
@@ -286,7 +360,10 @@ int llm_chat_restore(struct llm *llm, struct llm_chat **chat, const cJSON *entry
     static const struct {
         const char *kind;
         int (*take)(struct llm_chat *, const cJSON *);
-    } kinds[] = {{"user", take_user}, {"result", take_result}, {"assistant", restore_assistant}};
+    } kinds[] = {{"user", take_user},
+                 {"picture", take_picture},
+                 {"result", take_result},
+                 {"assistant", restore_assistant}};
 
     if (json_is(entry, "entry", "start") && is_start(entry)) {
         llm_chat_free(*chat);
@@ -337,7 +414,8 @@ static int make_head(struct llm_chat *chat, struct error *err)
     if (described && llm_describe_tools(&system, chat->tools, err) < 0)
         return -1;
     AUTO_JSON *fixed = cJSON_CreateObject();
-    chat->llm->provider->format->begin(fixed, system.data, described ? NULL : chat->tools);
+    chat->llm->provider.format->begin(fixed, system.data, described ? NULL : chat->tools,
+                                      is_marked(chat));
     buf_truncate(&chat->head, 0);
     json_print(&chat->head, fixed);
     buf_truncate(&chat->head, chat->head.len - strlen("]}"));
@@ -365,12 +443,19 @@ static struct llm_request describe_request(const struct llm_chat *chat)
     const struct llm_sample *sample = chat->sample;
     bool varied = sample && llm->info.continues_replies, started = varied && sample->start;
     bool shorter = sample && sample->reply_tokens && sample->reply_tokens < llm->info.reply_tokens;
+    const char *effort = llm->quirks & LLM_QUIRK_NO_THINKING ? NULL : llm->effort;
+    /* Of a model that is not known to think, only Anthropic's API is sure to take the question. */
+    bool thinks =
+        effort ? !streq(effort, "none") && (llm->facts.thinks_unasked || llm->facts.thinking ||
+                                            llm->provider.format == &llm_anthropic)
+               : llm->facts.thinks_unasked;
     return (struct llm_request){
         .model = llm->model,
         .chat_id = chat->id,
         .context_tokens = llm->info.context_tokens,
         .reply_tokens = shorter ? sample->reply_tokens : llm->info.reply_tokens,
-        .effort = llm->effort,
+        .effort = effort,
+        .summarised = thinks && !(llm->quirks & (LLM_QUIRK_NO_SUMMARY | LLM_QUIRK_NO_THINKING)),
         .temperature = llm->temperature,
         .own_server = llm->own_server,
         .quirks = llm->quirks,
@@ -382,7 +467,7 @@ static struct llm_request describe_request(const struct llm_chat *chat)
 
 int llm_chat_request(struct llm_chat *chat, struct buf *body, struct error *err)
 {
-    const struct llm_format *format = chat->llm->provider->format;
+    const struct llm_format *format = chat->llm->provider.format;
     if ((!chat->head.len || chat->head_quirks != chat->llm->quirks) && make_head(chat, err) < 0)
         return -1;
     AUTO_JSON *options = cJSON_CreateObject();
@@ -397,13 +482,13 @@ int llm_chat_request(struct llm_chat *chat, struct buf *body, struct error *err)
      * is repeated. */
     size_t first = body->len;
     buf_add(body, chat->history.data, chat->mark);
-    if (chat->mark)
-        buf_add_str(body, format->cache_mark);
+    if (chat->mark && is_marked(chat))
+        buf_add_str(body, CACHE_MARK);
     buf_add(body, buf_str(&chat->history) + chat->mark, chat->history.len - chat->mark);
     add_user_side(chat, body);
-    if (format->cache_mark) {
+    if (is_marked(chat)) {
         buf_truncate(body, body->len - strlen("}]}"));
-        buf_printf(body, "%s}]}", format->cache_mark);
+        buf_printf(body, "%s}]}", CACHE_MARK);
     }
     if (request.started) {
         AUTO_FREE char *start = redacted(chat->llm, chat->sample->start);

@@ -23,6 +23,8 @@ struct llm_chat {
     size_t result_count;
     size_t answered;
     bool results_as_text; /* the calls were printed, so the server knows nothing of them */
+    struct llm_picture *pictures;
+    size_t picture_count;
     struct buf text;
 
     int64_t estimate; /* of the whole conversation */
@@ -31,6 +33,8 @@ struct llm_chat {
 };
 
 void llm_chat_close_calls(struct llm_chat *chat);
+/* Takes back the pictures that no reply has seen yet. */
+void llm_chat_drop_pictures(struct llm_chat *chat);
 int llm_chat_request(struct llm_chat *chat, struct buf *body, struct error *err);
 
 /* Appends a complete reply. `messages` is its native form, and `tokens` the size of the whole

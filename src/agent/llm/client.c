@@ -1,10 +1,10 @@
 #include "agent/llm/client.h"
 
 #include "agent/llm/formats/format.h"
+#include "agent/llm/headers.h"
 #include "agent/llm/probe.h"
+#include "common/base/data.h"
 #include "common/base/text.h"
-
-#include <ctype.h>
 
 enum {
     GUESSED_WINDOW = 32768,
@@ -18,51 +18,6 @@ enum {
 #define SETTING(settings, member)                                                                  \
     ((settings)->member || !(settings)->fallback ? (settings)->member                              \
                                                  : (settings)->fallback->member)
-
-static char *trimmed(const char *text)
-{
-    text += strspn(text, " \t\r\n");
-    size_t len = strlen(text);
-    while (len && isspace((unsigned char)text[len - 1]))
-        len--;
-    return xstrndup(text, len);
-}
-
-static void collect_secrets(struct llm *llm)
-{
-    AUTO_STRV names = {0};
-    llm_provider_all_key_variables(&names);
-    for (size_t i = 0; i < names.len; i++)
-        if (text_env(names.items[i]))
-            strv_add_owned(&llm->secrets, trimmed(text_env(names.items[i])));
-    if (llm->endpoint.password)
-        strv_add(&llm->secrets, llm->endpoint.password);
-}
-
-static int set_headers(struct llm *llm, struct error *err)
-{
-    const struct llm_format *format = llm->provider->format;
-    if (format->header)
-        strv_add(&llm->headers, format->header);
-    const char *wanted = NULL;
-    llm->key_variable = llm_provider_key_variable(llm->provider, &llm->endpoint, &wanted);
-    if (!llm->key_variable && wanted) {
-        error_record(err, 0, true, "%s needs a key", llm->endpoint.host);
-        return error_hint(err, "set %s", wanted);
-    }
-    if (!llm->key_variable)
-        return 0;
-
-    AUTO_FREE char *key = trimmed(text_env(llm->key_variable));
-    for (const char *at = key; *at; at++)
-        if (*at < ' ' || *at > '~')
-            return error_usage(err, "%s holds a character that no key has", llm->key_variable);
-    if (format->key_header && !text_ends_with(llm->key_variable, "_TOKEN"))
-        strv_printf(&llm->headers, "%s: %s", format->key_header, key);
-    else
-        strv_printf(&llm->headers, "Authorization: Bearer %s", key);
-    return 0;
-}
 
 static int set_options(struct llm *llm, const struct llm_settings *settings, struct error *err)
 {
@@ -85,33 +40,21 @@ static int set_options(struct llm *llm, const struct llm_settings *settings, str
     return 0;
 }
 
-void llm_set_window(struct llm *llm, int64_t tokens)
-{
-    llm->info.context_tokens = tokens;
-    if (llm->info.reply_tokens > tokens / 2)
-        llm->info.reply_tokens = tokens / 2;
-}
-
 static int64_t at_most(int64_t value, int64_t limit)
 {
     return limit > 0 && limit < value ? limit : value;
 }
 
-static void set_sizes(struct llm *llm, const struct llm_settings *settings)
+/* Nothing makes the window larger than the server says that it can be. */
+static void set_sizes(struct llm *llm, const struct llm_settings *settings, int64_t largest)
 {
-    int64_t served = llm->server_window >= LLM_WINDOW_MIN ? llm->server_window : 0;
-    const int64_t sources[] = {SETTING(settings, context_tokens), llm->facts.context_tokens,
-                               llm->preferred_window, served};
-    int64_t window = 0;
-    for (size_t i = 0; i < ARRAY_LEN(sources) && !window; i++)
-        window = sources[i];
+    int64_t window = SETTING(settings, context_tokens) ?: llm->facts.context_tokens;
     llm->info.context_guessed = !window;
-    window = at_most(window ? window : GUESSED_WINDOW, served);
-
+    window = at_most(window ?: GUESSED_WINDOW, largest >= LLM_WINDOW_MIN ? largest : 0);
     int64_t reply = SETTING(settings, reply_tokens);
     reply = reply > 0 ? reply : at_most(REPLY_TOKENS, window / 4);
-    llm->info.reply_tokens = at_most(reply, llm->facts.reply_tokens);
-    llm_set_window(llm, window);
+    llm->info.context_tokens = window;
+    llm->info.reply_tokens = at_most(at_most(reply, llm->facts.reply_tokens), window / 2);
 }
 
 static int no_model(const struct llm *llm, struct error *err)
@@ -123,39 +66,81 @@ static int no_model(const struct llm *llm, struct error *err)
                            "or name any OpenAI-compatible server with --base-url");
 }
 
-static int set_up(struct llm *llm, const struct llm_settings *settings, struct error *err)
+/* Azure's SDK takes the address of a resource, and adds the path of the dated or the newer API. */
+static int complete_azure(struct llm *llm, struct error *err)
 {
-    struct llm_choice choice = {0};
-    if (llm_models_load(&llm->models, err) < 0 ||
-        llm_provider_choose(settings, &llm->models, &choice, err) < 0)
-        return -1;
-    llm->provider = choice.provider;
-    llm->reason = choice.reason ? choice.reason : xstrdup("it is running");
-    llm->model = choice.model ? xstrdup(choice.model) : NULL;
-    llm->own_server = choice.own_server;
-    if (llm_endpoint_parse(choice.base_url, choice.provider->bare_port, &llm->endpoint, err) < 0)
-        return -1;
-    collect_secrets(llm);
-    if (set_headers(llm, err) < 0 || set_options(llm, settings, err) < 0)
-        return -1;
+    struct llm_endpoint *endpoint = &llm->endpoint;
+    const char *deployment = strstr(endpoint->path, "/openai/deployments/");
+    const cJSON *azure = json_get(json_get(llm->known, "providers"), "azure");
+    if (!deployment && llm->provider.facts != azure)
+        return 0;
+    if (deployment && !llm->model)
+        llm->model = xstrdup(strrchr(deployment, '/') + 1);
+    if (!llm->model)
+        return error_usage(err, "Azure needs the name of a deployment; give it with --model");
+    const char *variable = llm_first_variable(azure, "api_version");
+    bool dated = llm->provider.format == &llm_openai && (variable || endpoint->query);
+    AUTO_FREE char *rest =
+        llm_endpoint_fill(dated ? "/openai/deployments/*" : "/openai/v1", llm->model);
+    bool bare = !deployment && !text_ends_with(endpoint->path, "/v1");
+    const char *added = !bare                                       ? ""
+                        : text_ends_with(endpoint->path, "/openai") ? strchr(rest + 1, '/')
+                                                                    : rest;
+    AUTO_FREE char *query = variable && !endpoint->query && (deployment || (bare && dated))
+                                ? llm_endpoint_fill("api-version=*", text_env(variable))
+                                : NULL;
+    AUTO_FREE char *url = llm_endpoint_url(endpoint, added, query);
+    llm_endpoint_free(endpoint);
+    return llm_endpoint_parse(url, 0, endpoint, err);
+}
 
-    llm->http = llm_http_new();
-    if (llm_probe(llm, err) < 0)
-        return choice.reason || llm->reached ? -1 : no_model(llm, err);
-    const char *usual = llm_models_default(&llm->models, llm->provider->name);
-    if (!llm->model && !usual)
-        return error_usage(err, "%s has no default model; name one with --model",
-                           llm->provider->name);
-    llm->model = llm->model ? llm->model : xstrdup(usual);
-
+static void take_facts(struct llm *llm)
+{
+    const struct llm_facts *facts = &llm->facts;
+    const struct llm_format *format = llm->provider.format;
     llm->facts = llm_models_facts(&llm->models, llm->model);
-    llm->quirks |= llm->facts.printed_calls ? LLM_QUIRK_NO_TOOLS : 0;
-    llm->info.provider = llm->provider->name;
+    if (facts->printed_calls)
+        llm->quirks |= LLM_QUIRK_NO_TOOLS;
+    if (facts->thinking && !streq(facts->thinking, "effort"))
+        llm->quirks |=
+            streq(facts->thinking, "none") ? LLM_QUIRK_NO_THINKING : LLM_QUIRK_THINKING_BUDGET;
+    if (format->cache_marks == LLM_MARKS_NEVER ||
+        (format->cache_marks == LLM_MARKS_BY_MODEL && !facts->cache_marks))
+        llm->quirks |= LLM_QUIRK_NO_CACHE_MARKS;
+    llm->info.provider = llm->provider.name;
     llm->info.model = llm->model;
     llm->info.base_url = llm->endpoint.shown;
     llm->info.reason = llm->reason;
-    llm->info.priced = llm->facts.price;
-    set_sizes(llm, settings);
+    llm->info.priced = facts->price;
+    llm->info.may_report_cost = !llm->own_server && format != &llm_ollama && format != &llm_gemini;
+    llm->info.sees_pictures = facts->pictures;
+}
+
+static int set_up(struct llm *llm, const struct llm_settings *settings, struct error *err)
+{
+    if (data_load("data/providers.json", &llm->known, err) < 0 ||
+        data_load("data/model-errors.json", &llm->errors, err) < 0 ||
+        llm_models_load(&llm->models, json_get(llm->known, "providers"), err) < 0)
+        return -1;
+    struct llm_choice choice = {0};
+    int chosen = llm_provider_choose(llm->known, settings, &llm->models, &choice, err);
+    llm->reason = choice.reason ?: xstrdup("it is running");
+    if (chosen < 0)
+        return -1;
+    llm->provider = choice.provider;
+    llm->model = xstrdup_or_null(choice.model);
+    llm->own_server = choice.own_server;
+    long port = (long)json_get_int(llm->provider.facts, "port", 0);
+    if (llm_endpoint_parse(choice.base_url, port, &llm->endpoint, err) < 0 ||
+        complete_azure(llm, err) < 0 || llm_set_headers(llm, choice.headers, err) < 0 ||
+        set_options(llm, settings, err) < 0 || llm_http_new(&llm->endpoint, &llm->http, err) < 0)
+        return -1;
+
+    int64_t largest = 0;
+    if (llm_probe(llm, &largest, err) < 0)
+        return choice.reason || llm->reached ? -1 : no_model(llm, err);
+    take_facts(llm);
+    set_sizes(llm, settings, largest);
     return 0;
 }
 
@@ -182,6 +167,8 @@ void llm_close(struct llm *llm)
     llm_http_free(llm->http);
     llm_endpoint_free(&llm->endpoint);
     llm_models_free(&llm->models);
+    json_free(&llm->known);
+    json_free(&llm->errors);
     strv_free(&llm->headers);
     strv_free(&llm->secrets);
     free(llm->model);

@@ -11,7 +11,9 @@ enum { LLM_WINDOW_MIN = 512 };
 
 struct llm {
     struct llm_info info;
-    const struct llm_provider *provider;
+    cJSON *known;  /* data/providers.json */
+    cJSON *errors; /* data/model-errors.json */
+    struct llm_provider provider;
     struct llm_endpoint endpoint;
     bool own_server; /* the provider's own service, rather than a copy of its API */
     char *model;
@@ -24,19 +26,14 @@ struct llm {
     struct llm_models models;
     struct llm_facts facts;
 
-    /* From a probe; 0 where the server has not said. */
-    int64_t server_window;
-    int64_t preferred_window;
-
     const char *key_variable; /* NULL without a key */
     struct strv headers;
     struct strv secrets;
     struct llm_http *http;
+    int uncached; /* long prompts in a row of which nothing came from the cache */
     bool reached; /* the server has answered at least once */
 };
 
-/* Sets the window, and keeps the cap on a reply well inside it. */
-void llm_set_window(struct llm *llm, int64_t tokens);
 /* A server's words, fit for one line of a message: short, and without the key. The caller frees
  * it. */
 char *llm_quote(const struct llm *llm, const char *words);

@@ -25,6 +25,7 @@ struct llm_settings {
     int64_t reply_tokens;    /* the cap on one reply */
     int64_t idle_timeout_ms; /* how long a server may send nothing */
     int64_t tries;           /* for one request, the first included */
+    const cJSON *headers;    /* an object of strings; only in `fallback` */
     const struct llm_settings *fallback; /* from the user's configuration file */
 };
 
@@ -38,11 +39,13 @@ struct llm_info {
     int64_t reply_tokens;   /* always set; a prompt may take the rest of the window */
     bool context_guessed;   /* neither the settings, the server nor models.json gave the window */
     bool priced;            /* replies will have a known cost */
+    bool may_report_cost;   /* it is a gateway, which may say what a reply cost */
+    bool sees_pictures;
     bool continues_replies; /* the server takes the `start` of a `struct llm_sample` */
 };
 
-/* Wrong or missing settings are a usage error. A server other than the provider's own may be asked
- * for its models and its window. A client does not survive fork(): open another in the child. */
+/* Wrong or missing settings are a usage error. The server may be asked for its models and their
+ * limits. A client does not survive fork(): open another in the child. */
 int llm_open(const struct llm_settings *settings, struct llm **out, struct error *err);
 /* Fails if nothing answers at the base URL. It costs no tokens. */
 int llm_check_reachable(struct llm *llm, struct error *err);
@@ -50,9 +53,6 @@ const struct llm_info *llm_info(const struct llm *llm);
 /* Adds the text with every provider's key from the environment blanked. */
 void llm_redact(const struct llm *llm, struct buf *out, const char *text, size_t len);
 void llm_close(struct llm *llm);
-
-/* The names that `provider` takes, ending in NULL. */
-extern const char *const llm_provider_names[];
 
 /* Conversations. */
 
@@ -63,7 +63,7 @@ struct llm_tool {
 };
 
 /* Is given each entry as it is appended: one line of JSON without its newline, an object whose
- * "entry" is "start", "user", "assistant" or "result". It holds no key. */
+ * "entry" is "start", "user", "picture", "assistant" or "result". It holds no key. */
 struct llm_journal {
     void (*write)(void *data, const char *line, size_t len);
     void *data;
@@ -85,6 +85,10 @@ void llm_chat_free(struct llm_chat *chat);
 void llm_chat_add_user(struct llm_chat *chat, const char *text);
 /* Answers the oldest open call: results go in the order of the calls. */
 void llm_chat_add_result(struct llm_chat *chat, const char *text, bool failed);
+/* Adds a picture to the next message, if the model sees pictures. `type` is a media type, and
+ * `name` says what it is of. Unlike text, it may come between results. */
+void llm_chat_add_picture(struct llm_chat *chat, const char *name, const char *type,
+                          const char *base64);
 /* How many calls of the last reply have no result yet. */
 size_t llm_chat_open_calls(const struct llm_chat *chat);
 /* Whether the last entry is a reply without calls, so that text must be added before sending. */

@@ -2,6 +2,8 @@ libagent_a_SOURCES += \
 	%D%/attempt.c %D%/attempt.h \
 	%D%/chat.c %D%/chat.h \
 	%D%/client.c %D%/client.h \
+	%D%/errors.c %D%/errors.h \
+	%D%/headers.c %D%/headers.h \
 	%D%/llm.h \
 	%D%/models.c %D%/models.h \
 	%D%/probe.c %D%/probe.h \
@@ -10,7 +12,8 @@ libagent_a_SOURCES += \
 	%D%/send.c \
 	%D%/tokens.c
 
-nobase_dist_pkgdata_DATA += data/models.json
+nobase_dist_pkgdata_DATA += data/model-errors.json data/models.json data/providers.json
+dist_man_MANS += man/cordon-models.5
 
 include src/agent/llm/calls/local.mk
 include src/agent/llm/formats/local.mk

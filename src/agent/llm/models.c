@@ -1,9 +1,8 @@
 #include "agent/llm/models.h"
 
-#include "agent/llm/llm.h"
 #include "common/base/install.h"
+#include "common/base/json_check.h"
 #include "common/base/path.h"
-#include "common/base/strv.h"
 #include "common/base/text.h"
 
 #include <errno.h>
@@ -12,139 +11,105 @@
 
 enum { FILE_MAX = 1 << 20 };
 
-enum kind { TEXT, PROVIDER, TOKENS, DOLLARS, FLAG, REQUEST, NAMES, MODELS, PRICE };
-
-struct key {
-    const char *name;
-    enum kind kind;
-    bool required;
-};
-
-static const char *const WANTED[] = {
-    [TEXT] = "a string",
-    [PROVIDER] = "the name of a provider",
-    [TOKENS] = "a whole number from 1 to 1000000000",
-    [DOLLARS] = "dollars for a million tokens, as a number",
-    [FLAG] = "true or false",
-    [REQUEST] = "an object",
-    [NAMES] = "an object",
-    [MODELS] = "an object",
-    [PRICE] = "an object",
-};
-
-static const struct key FILE_KEYS[] = {
-    {"comment", TEXT}, {"defaults", NAMES}, {"models", MODELS}, {NULL}};
-static const struct key MODEL_KEYS[] = {{"comment", TEXT},          {"provider", PROVIDER},
-                                        {"context_tokens", TOKENS}, {"reply_tokens", TOKENS},
-                                        {"printed_calls", FLAG},    {"price", PRICE},
-                                        {"request", REQUEST},       {NULL}};
-static const struct key PRICE_KEYS[] = {{"input", DOLLARS, true},
-                                        {"output", DOLLARS, true},
-                                        {"cache_read", DOLLARS},
-                                        {"cache_write", DOLLARS},
-                                        {"above_tokens", TOKENS},
-                                        {"above", PRICE},
-                                        {NULL}};
-
-/* The members of a request that hold the conversation. */
-static const char *const RESERVED[] = {"messages", "input",        "contents",          "tools",
-                                       "system",   "instructions", "systemInstruction", NULL};
-
-static bool is_among(const char *name, const char *const *names)
+static int check_tokens(const cJSON *value, struct error *err)
 {
-    for (; name && *names; names++)
-        if (streq(name, *names))
-            return true;
-    return false;
+    return value->valuedouble >= 1 && value->valuedouble <= 1e9 &&
+                   value->valuedouble == value->valueint
+               ? 0
+               : error_usage(err, "expected a whole number from 1 to 1000000000");
 }
 
-static bool has_kind(const cJSON *value, enum kind kind)
+static int check_dollars(const cJSON *value, struct error *err)
 {
-    double number = cJSON_IsNumber(value) ? value->valuedouble : -1;
-    switch (kind) {
-    case TEXT:
-        return cJSON_IsString(value);
-    case PROVIDER:
-        return is_among(cJSON_GetStringValue(value), llm_provider_names);
-    case TOKENS:
-        return number >= 1 && number <= 1e9 && number == (double)(int64_t)number;
-    case DOLLARS:
-        return number >= 0 && number <= 1e6;
-    case FLAG:
-        return cJSON_IsBool(value);
-    default:
-        return cJSON_IsObject(value);
-    }
+    return value->valuedouble >= 0 && value->valuedouble <= 1e6
+               ? 0
+               : error_usage(err, "expected dollars for a million tokens");
 }
 
-static int unknown_key(const char *name, const struct key *keys, struct error *err)
+static int check_price(const cJSON *price, struct error *err)
 {
-    AUTO_STRV names = {0};
-    for (; keys->name; keys++)
-        strv_add(&names, keys->name);
-    AUTO_FREE char *list = strv_join(&names, ", ");
-    error_record(err, 0, true, "unknown key \"%s\"", name);
-    return error_hint(err, "the keys here are %s", list);
+    return !json_get(price, "above") == !json_get(price, "above_tokens")
+               ? 0
+               : error_usage(err, "\"above\" and \"above_tokens\" go together");
 }
 
-static int check_object(const cJSON *object, const struct key *keys, struct error *err);
-
-static int check_value(const cJSON *value, enum kind kind, struct error *err)
+static int check_request(const cJSON *request, struct error *err)
 {
-    if (!has_kind(value, kind))
-        return error_usage(err, "expected %s", WANTED[kind]);
-    if (kind == PRICE && !json_get(value, "above") != !json_get(value, "above_tokens"))
-        return error_usage(err, "\"above\" and \"above_tokens\" go together");
-    if (kind == PRICE)
-        return check_object(value, PRICE_KEYS, err);
-    for (const cJSON *member = value->child; member; member = member->next) {
-        if (kind == REQUEST && is_among(member->string, RESERVED))
+    static const char *const reserved[] = {"messages", "input",        "contents",          "tools",
+                                           "system",   "instructions", "systemInstruction", NULL};
+    for (const cJSON *member = request->child; member; member = member->next)
+        if (text_is_among(member->string, reserved))
             return error_usage(err, "\"%s\" cannot be set, since it holds the conversation",
                                member->string);
-        if (kind == NAMES && !is_among(member->string, llm_provider_names))
-            return error_usage(err, "there is no provider named \"%s\"", member->string);
-        if ((kind == NAMES && check_value(member, TEXT, err) < 0) ||
-            (kind == MODELS && check_object(member, MODEL_KEYS, err) < 0))
-            return error_wrap(err, "%s", member->string);
-    }
     return 0;
 }
 
-static int check_object(const cJSON *object, const struct key *keys, struct error *err)
+static int check_thinking(const char *style, struct error *err)
 {
-    if (!cJSON_IsObject(object))
-        return error_usage(err, "expected an object");
-    for (const cJSON *member = object->child; member; member = member->next) {
-        const struct key *key = keys;
-        while (key->name && !streq(key->name, member->string))
-            key++;
-        if (!key->name)
-            return unknown_key(member->string, keys, err);
-        if ((key->required || !cJSON_IsNull(member)) && check_value(member, key->kind, err) < 0)
-            return error_wrap(err, "%s", member->string);
+    return text_is_among(style, (const char *const[]){"effort", "budget", "none", NULL})
+               ? 0
+               : error_usage(err, "expected \"effort\", \"budget\" or \"none\"");
+}
+
+static const struct json_member PRICE[] = {
+    {"input", JSON_NUMBER | JSON_REQUIRED, .check = check_dollars},
+    {"output", JSON_NUMBER | JSON_REQUIRED, .check = check_dollars},
+    {"cache_read", JSON_NUMBER, .check = check_dollars},
+    {"cache_write", JSON_NUMBER, .check = check_dollars},
+    {"above_tokens", JSON_NUMBER, .check = check_tokens},
+    {"above", .check = check_price, .members = PRICE},
+    {0},
+};
+static const struct json_member MODEL[] = {
+    {"comment"},
+    {"provider"},
+    {"context_tokens", JSON_NUMBER, .check = check_tokens},
+    {"reply_tokens", JSON_NUMBER, .check = check_tokens},
+    {"price", .check = check_price, .members = PRICE},
+    {"thinking", .check_text = check_thinking},
+    {"thinks_unasked", JSON_BOOL},
+    {"cache_marks", JSON_BOOL},
+    {"pictures", JSON_BOOL},
+    {"printed_calls", JSON_BOOL},
+    {"request", JSON_OBJECT, .check = check_request},
+    {0},
+};
+static const struct json_member TOP[] = {
+    {"comment"}, {"defaults", JSON_MAP}, {"models", JSON_MAP, .members = MODEL}, {0}};
+
+static int check_providers(const cJSON *file, const cJSON *providers, struct error *err)
+{
+    const cJSON *defaults = json_get(file, "defaults"), *models = json_get(file, "models"), *entry;
+    cJSON_ArrayForEach(entry, defaults)
+        if (!json_get(providers, entry->string))
+            return error_usage(err, "defaults: there is no provider named \"%s\"", entry->string);
+    cJSON_ArrayForEach(entry, models) {
+        const char *name = json_get_string(entry, "provider");
+        if (name && !json_get(providers, name))
+            return error_usage(err, "%s: there is no provider named \"%s\"", entry->string, name);
     }
-    for (; keys->name; keys++)
-        if (keys->required && !json_get(object, keys->name))
-            return error_usage(err, "\"%s\" is missing", keys->name);
     return 0;
 }
 
-static int load(const char *path, cJSON **file, struct error *err)
+static int load(const char *path, const cJSON *providers, cJSON **file, struct error *err)
 {
     if (json_read_file(AT_FDCWD, path, FILE_MAX, file, err) < 0)
         return -1;
-    return check_object(*file, FILE_KEYS, err) < 0 ? error_wrap(err, "%s", path) : 0;
+    if (json_check(*file, TOP, err) < 0 || check_providers(*file, providers, err) < 0)
+        return error_wrap(err, "%s", path);
+    return 0;
 }
 
-int llm_models_load(struct llm_models *models, struct error *err)
+int llm_models_load(struct llm_models *models, const cJSON *providers, struct error *err)
 {
+    models->stated = cJSON_CreateObject();
     AUTO_FREE char *shipped = install_data("data/models.json");
-    if (load(shipped, &models->files[1], err) < 0)
+    if (load(shipped, providers, &models->shipped, err) < 0)
         return -1;
     AUTO_FREE char *folder = path_xdg("XDG_CONFIG_HOME", ".config");
     AUTO_FREE char *own = folder ? path_join(folder, "models.json") : NULL;
     AUTO_ERROR cause = {0};
-    if (!own || load(own, &models->files[0], &cause) == 0 || cause.code == ENOENT)
+    if (!own || load(own, providers, &models->own, &cause) == 0 || cause.code == ENOENT)
         return 0;
     cause.usage = true;
     return error_move(err, &cause);
@@ -152,8 +117,25 @@ int llm_models_load(struct llm_models *models, struct error *err)
 
 void llm_models_free(struct llm_models *models)
 {
-    json_free(&models->files[0]);
-    json_free(&models->files[1]);
+    json_free(&models->own);
+    json_free(&models->stated);
+    json_free(&models->shipped);
+}
+
+/* The vendor's own name for what a gateway calls "anthropic/claude-haiku-4.5",
+ * "us.anthropic.claude-haiku-4-5-20251001-v1:0" or "claude-haiku-4-5@20251001". */
+static char *vendor_name(const char *model)
+{
+    const char *start = path_name(model);
+    for (size_t len; start[len = strspn(start, "abcdefghijklmnopqrstuvwxyz")] == '.';)
+        start += len + 1;
+    char *name = xstrndup(start, strcspn(start, "@"));
+    size_t len = strlen(name);
+    if (fnmatch("*-v[0-9]:[0-9]", name, 0) == 0)
+        name[len - strlen("-v1:0")] = '\0';
+    for (char *dot = name; text_after(name, "claude-") && (dot = strchr(dot, '.'));)
+        *dot = '-';
+    return name;
 }
 
 /* 0 for no match. The name itself fits best, then the name of which it is a dated release, then the
@@ -169,31 +151,43 @@ static size_t fit(const char *entry, const char *model)
     return fnmatch(entry, model, 0) == 0 ? strlen(entry) : 0;
 }
 
+/* The value under `key` of the entry that fits either name best. */
+static const cJSON *look_in(const cJSON *file, const char *model, const char *other,
+                            const char *key, size_t least_fit)
+{
+    const cJSON *entries = json_get(file, "models"), *found = NULL, *entry;
+    cJSON_ArrayForEach(entry, entries) {
+        size_t how_well = fit(entry->string, model) ?: fit(entry->string, other);
+        if (how_well < least_fit || !json_get(entry, key))
+            continue;
+        found = json_get(entry, key);
+        if (streq(entry->string, model))
+            break;
+        least_fit = how_well - (how_well == SIZE_MAX) + 1;
+    }
+    return found;
+}
+
 /* A null hides what lies beneath it. */
 static const cJSON *look_up(const struct llm_models *models, const char *model, const char *key)
 {
-    for (size_t i = 0; i < ARRAY_LEN(models->files); i++) {
-        const cJSON *found = NULL;
-        const cJSON *entry = NULL;
-        const cJSON *entries = json_get(models->files[i], "models");
-        size_t best = 0;
-        cJSON_ArrayForEach(entry, entries) {
-            size_t how_well = json_get(entry, key) ? fit(entry->string, model) : 0;
-            if (how_well > best) {
-                best = how_well;
-                found = json_get(entry, key);
-            }
-        }
-        if (found)
-            return cJSON_IsNull(found) ? NULL : found;
-    }
-    return NULL;
+    AUTO_FREE char *other = streq(key, "provider") ? xstrdup(model) : vendor_name(model);
+    const cJSON *found = look_in(models->own, model, other, key, 1)
+                             ?: json_get(models->stated, key)
+                             ?: look_in(models->shipped, model, other, key, 1);
+    return cJSON_IsNull(found) ? NULL : found;
+}
+
+bool llm_models_lists(const struct llm_models *models, const char *model)
+{
+    return look_in(models->own, model, model, "context_tokens", SIZE_MAX - 1) ||
+           look_in(models->shipped, model, model, "context_tokens", SIZE_MAX - 1);
 }
 
 const char *llm_models_default(const struct llm_models *models, const char *provider)
 {
-    const char *own = json_get_string(json_get(models->files[0], "defaults"), provider);
-    return own ? own : json_get_string(json_get(models->files[1], "defaults"), provider);
+    return json_get_string(json_get(models->own, "defaults"), provider)
+               ?: json_get_string(json_get(models->shipped, "defaults"), provider);
 }
 
 const char *llm_models_provider(const struct llm_models *models, const char *model)
@@ -212,6 +206,10 @@ struct llm_facts llm_models_facts(const struct llm_models *models, const char *m
         .context_tokens = (int64_t)number(look_up(models, model, "context_tokens"), 0),
         .reply_tokens = (int64_t)number(look_up(models, model, "reply_tokens"), 0),
         .printed_calls = cJSON_IsTrue(look_up(models, model, "printed_calls")),
+        .cache_marks = cJSON_IsTrue(look_up(models, model, "cache_marks")),
+        .thinks_unasked = cJSON_IsTrue(look_up(models, model, "thinks_unasked")),
+        .pictures = cJSON_IsTrue(look_up(models, model, "pictures")),
+        .thinking = cJSON_GetStringValue(look_up(models, model, "thinking")),
         .price = look_up(models, model, "price"),
         .request = look_up(models, model, "request"),
     };

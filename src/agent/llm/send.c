@@ -1,6 +1,7 @@
 /* Asking for a reply: what each way of failing leads to, and how a whole turn becomes a reply. */
 #include "agent/llm/attempt.h"
 #include "agent/llm/calls/printed.h"
+#include "agent/llm/errors.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/text.h"
@@ -19,6 +20,9 @@ enum {
     /* Below this, a count says too little to be held against the estimate. */
     COMPARED_TOKENS_MIN = 1000,
     WINDOW_SLACK = 8,
+    /* No provider wants more than this before it caches a prompt. */
+    CACHED_TOKENS_MIN = 4096,
+    UNCACHED_IN_A_ROW = 4,
 };
 
 enum step { STEP_FAILED = -1, STEP_DONE, STEP_AGAIN };
@@ -28,7 +32,7 @@ struct sending {
     const struct llm_listener *listener;
     struct llm_reply *reply;
     int64_t tries;
-    int64_t tries_of[LLM_FAILURE_QUIRK + 1];
+    int64_t tries_of[LLM_FAILURE_OVERFLOW + 1];
 };
 
 void llm_reply_free(struct llm_reply *reply)
@@ -74,6 +78,18 @@ static void add_usage(struct sending *sending, const struct llm_turn *turn)
                 llm_estimate_tokens(turn->parts[i].body.data, turn->parts[i].body.len);
     sending->reply->estimated_tokens += estimate.input + estimate.output;
     sending->reply->estimated_cost_usd += price ? llm_models_cost(price, &estimate) : 0;
+}
+
+static void watch_cache(const struct sending *sending, const struct llm_counts *counts)
+{
+    struct llm *llm = sending->chat->llm;
+    if (llm->uncached == UNCACHED_IN_A_ROW || counts->input < CACHED_TOKENS_MIN ||
+        (!json_get(llm->facts.price, "cache_read") && !llm->facts.cache_marks))
+        return;
+    llm->uncached = counts->cache_read > 0 ? 0 : llm->uncached + 1;
+    if (llm->uncached == UNCACHED_IN_A_ROW)
+        warn(sending, "the server reads nothing from its prompt cache, so each step is billed in "
+                      "full; see cache_marks in cordon-models(5)");
 }
 
 /* The size of the conversation by the server's count, or -1 if that cannot be believed. */
@@ -179,6 +195,7 @@ static void take_turn(struct sending *sending, struct llm_attempt *attempt)
     }
 
     reply->end = LLM_COMPLETE;
+    watch_cache(sending, &turn->counts);
     reply->calls = TAKE(printed.calls);
     reply->call_count = printed.count;
     printed.count = 0;
@@ -222,7 +239,8 @@ static enum step give_up(const struct sending *sending, const struct llm_failure
         error_record(err, 0, false, "the model server at %s failed%s: %s", llm->endpoint.shown,
                      sending->tries > 1 ? after : "", words);
 
-    const char *variable = llm->key_variable ? llm->key_variable : llm->provider->key_variables[0];
+    const char *variable =
+        llm->key_variable ?: cJSON_GetStringValue(json_first(llm->provider.facts, "key"));
     AUTO_FREE char *wait = units_format_duration(failure->wait_ms > 0 ? failure->wait_ms : 0);
     if (failure->hint)
         error_record_hint(err, "%s", failure->hint);
@@ -232,7 +250,7 @@ static enum step give_up(const struct sending *sending, const struct llm_failure
         error_record_hint(err,
                           "check that the base URL is right, and that the server speaks the "
                           "%s API and has the model %s",
-                          llm->provider->name, llm->model);
+                          llm->provider.name, llm->model);
     else if (failure->kind == LLM_FAILURE_UNREACHABLE)
         error_record_hint(err, "start the server, or correct the base URL");
     else if (failure->wait_ms > LONGEST_WAIT_MS)
@@ -271,24 +289,52 @@ static int64_t wait_for(const struct llm_failure *failure, int64_t tries)
     return wait - clock_wall_ns() / 1000 % (wait / 4);
 }
 
-static enum step recover(struct sending *sending, const struct llm_failure *failure,
-                         struct error *err)
+/* Returns whether the request can now be put in a way that the server may take. */
+static bool adapt(struct sending *sending, const struct llm_failure *failure,
+                  const struct llm_advice *advice)
+{
+    struct llm *llm = sending->chat->llm;
+    if (advice->reply_tokens && advice->reply_tokens < llm->info.reply_tokens) {
+        llm->info.reply_tokens = advice->reply_tokens;
+        return true;
+    }
+    if (sending->chat->picture_count &&
+        (advice->quirk == LLM_QUIRK_JOINED_RESULTS ||
+         (!advice->quirk && failure->kind == LLM_FAILURE_FINAL && !failure->hint))) {
+        AUTO_FREE char *words = llm_quote(llm, failure->message);
+        AUTO_FREE char *text = xasprintf("trying without the picture: %s", words);
+        warn(sending, text);
+        llm_chat_drop_pictures(sending->chat);
+        return true;
+    }
+    llm->quirks |= advice->quirk;
+    if (advice->quirk == LLM_QUIRK_NO_TOOLS)
+        warn(sending, "the server takes no tools for this model, so they are described in the "
+                      "prompt instead");
+    if (advice->quirk == LLM_QUIRK_NO_THINKING && llm->effort)
+        warn(sending, "this model does not take that --effort, so it is left out");
+    return advice->quirk;
+}
+
+static void learn_window(struct llm_info *info, int64_t window)
+{
+    if (window < LLM_WINDOW_MIN || (window >= info->context_tokens && !info->context_guessed))
+        return;
+    info->context_tokens = window;
+    info->context_guessed = false;
+    if (info->reply_tokens > window / 2)
+        info->reply_tokens = window / 2;
+}
+
+static enum step recover(struct sending *sending, struct llm_failure *failure, struct error *err)
 {
     struct llm *llm = sending->chat->llm;
     const struct llm_listener *listener = sending->listener;
-    if (failure->kind == LLM_FAILURE_QUIRK && !(llm->quirks & failure->quirk)) {
-        llm->quirks |= failure->quirk;
-        if (failure->quirk == LLM_QUIRK_NO_TOOLS)
-            warn(sending, "the server takes no tools for this model, so they are described in the "
-                          "prompt instead");
+    struct llm_advice advice = llm_errors_explain(llm->errors, llm->quirks, failure);
+    if (adapt(sending, failure, &advice))
         return STEP_AGAIN;
-    }
     if (failure->kind == LLM_FAILURE_OVERFLOW) {
-        if (failure->window >= LLM_WINDOW_MIN &&
-            (failure->window < llm->info.context_tokens || llm->info.context_guessed)) {
-            llm_set_window(llm, failure->window);
-            llm->info.context_guessed = false;
-        }
+        learn_window(&llm->info, advice.window);
         return end_with(sending, LLM_OVERFLOW, failure->message);
     }
 

@@ -1,7 +1,4 @@
-"""Which provider, model, server and sizes are chosen, and what a reply costs.
-
-Opening a client for a provider's own service sends nothing, and these tests then stop there.
-"""
+"""Which provider, model, server and sizes are chosen, and what a reply costs."""
 
 import json
 import socket
@@ -60,6 +57,55 @@ def test_a_model_chooses_its_provider(folder, model, name, provider):
     assert (
         drive(folder, {"OLLAMA_HOST": model.url, **keys}, model=name).info["provider"] == provider
     )
+
+
+@pytest.mark.parametrize(
+    ("variable", "provider"),
+    [
+        ("OPENAI_API_BASE", "openai"),
+        ("ANTHROPIC_BASE_URL", "anthropic"),
+        ("GOOGLE_GEMINI_BASE_URL", "gemini"),
+        ("AZURE_OPENAI_ENDPOINT", "azure"),
+    ],
+)
+def test_a_server_that_is_set_up_beats_any_key(folder, model, nobody, variable, provider):
+    keys = dict.fromkeys(["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"], KEY)
+    info = drive(folder, {"OLLAMA_HOST": nobody, variable: model.url, **keys}, model=MODEL).info
+    assert info["provider"] == provider and info["base_url"].startswith(model.url)
+
+
+@pytest.mark.parametrize(
+    ("cloud", "key", "name"),
+    [
+        ("CLAUDE_CODE_USE_BEDROCK", "ANTHROPIC_API_KEY", "claude-opus-5"),
+        ("CLAUDE_CODE_USE_VERTEX", "OPENAI_API_KEY", None),
+        ("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_API_KEY", None),
+    ],
+)
+def test_a_stray_key_does_not_replace_the_users_cloud(folder, nobody, cloud, key, name):
+    env = {"OLLAMA_HOST": nobody, cloud: "true", key: KEY}
+    error = drive(folder, env, fails=True, model=name).error
+    assert error["usage"] and f"{cloud} is set" in error["message"]
+    provider = drive(folder, {**env, cloud: "0"}, model=name).info["provider"]
+    assert drive(folder, env, model=name, provider=provider).info["reason"] == "as asked"
+
+
+@pytest.mark.parametrize(
+    ("name", "window", "priced"),
+    [
+        ("gpt-5", 272000, True),
+        ("gpt-7-nova", 272000, False),
+        ("google/gemini-2.5-pro", 1048576, True),
+        ("anthropic/claude-sonnet-4.6", 1000000, True),
+        ("us.anthropic.claude-sonnet-4-6-20260101-v1:0", 1000000, True),
+        ("vertex_ai/claude-haiku-4-5@20251001", 200000, True),
+        ("openai/gpt-4.1", 1047576, True),
+        ("openai/gpt-4.1:free", 128000, False),
+    ],
+)
+def test_a_model_is_known_under_a_gateways_name_for_it(folder, model, name, window, priced):
+    info = drive(folder, model.env, model=name).info
+    assert (info["context_tokens"], info["priced"]) == (window, priced)
 
 
 def test_a_gateway_serves_any_family(folder, model, nobody):
@@ -253,8 +299,8 @@ def test_the_users_models_can_change_the_request(folder):
         ([], "expected an object"),
         ({"model": {}}, 'unknown key "model"'),
         ({"defaults": {"claude": "x"}}, 'defaults: there is no provider named "claude"'),
-        ({"models": {"m": {"context_tokens": "8k"}}}, "m: context_tokens: expected a whole"),
-        ({"models": {"m": {"price": {"input": 1}}}}, 'm: price: "output" is missing'),
+        ({"models": {"m": {"context_tokens": 0.5}}}, "m: context_tokens: expected a whole"),
+        ({"models": {"m": {"price": {"input": 1}}}}, "m: price: output: it is missing"),
         ({"models": {"m": {"price": {"input": -1, "output": 1}}}}, "input: expected dollars"),
         ({"models": {"m": {"request": {"messages": []}}}}, '"messages" cannot be set'),
     ],

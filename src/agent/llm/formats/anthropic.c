@@ -13,53 +13,74 @@ static const struct llm_stop_name STOPS[] = {
     {NULL, LLM_STOP_WHOLE},
 };
 
+enum { LEAST_BUDGET = 1024 };
+
+static void add_thinking(const struct llm_request *request, cJSON *body)
+{
+    bool budgeted = request->quirks & LLM_QUIRK_THINKING_BUDGET;
+    if (budgeted ? !request->effort || llm_wire_budget(request) < LEAST_BUDGET
+                 : !request->effort && !request->summarised)
+        return;
+    cJSON *thinking = json_add_object(body, "thinking");
+    if (budgeted) {
+        json_add_string(thinking, "type", "enabled");
+        json_add_int(thinking, "budget_tokens", llm_wire_budget(request));
+    } else if (request->effort && streq(request->effort, "none")) {
+        json_add_string(thinking, "type", "disabled");
+    } else {
+        json_add_string(thinking, "type", "adaptive");
+        /* Newer models write their notes between calls as thinking, and leave it blank unasked. */
+        if (request->summarised)
+            json_add_string(thinking, "display", "summarized");
+        if (request->effort)
+            json_add_string(json_add_object(body, "output_config"), "effort", request->effort);
+    }
+}
+
 static void options(const struct llm_request *request, cJSON *body)
 {
     json_add_string(body, "model", request->model);
     json_add_bool(body, "stream", true);
     json_add_int(body, "max_tokens", request->reply_tokens);
-    if (request->effort) {
-        json_add_string(json_add_object(body, "thinking"), "type", "adaptive");
-        json_add_string(json_add_object(body, "output_config"), "effort", request->effort);
-    }
+    add_thinking(request, body);
     llm_wire_temperature(request, body);
 }
 
-static cJSON *add_text(cJSON *blocks, const char *text)
-{
-    cJSON *block = json_add_object(blocks, NULL);
-    json_add_string(block, "type", "text");
-    json_add_string(block, "text", text);
-    return block;
-}
-
-static void begin(cJSON *body, const char *system, const cJSON *tools)
+static void begin(cJSON *body, const char *system, const cJSON *tools, bool marked)
 {
     cJSON *list = tools ? json_add_array(body, "tools") : NULL;
     const cJSON *tool = NULL;
     cJSON_ArrayForEach(tool, tools)
         llm_wire_tool(list, NULL, tool, "input_schema");
     if (*system) {
-        cJSON *block = add_text(json_add_array(body, "system"), system);
-        json_add_string(json_add_object(block, "cache_control"), "type", "ephemeral");
+        cJSON *block = llm_wire_text(json_add_array(body, "system"), system);
+        if (marked)
+            llm_wire_mark(block);
     }
     json_add_array(body, "messages");
 }
 
-static void add_user(cJSON *messages, const struct llm_result *results, size_t count,
-                     const char *text)
+static void add_user(cJSON *messages, const struct llm_user_side *side)
 {
     cJSON *blocks = json_add_array(llm_wire_message(messages, "user", NULL), "content");
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < side->result_count; i++) {
         cJSON *block = json_add_object(blocks, NULL);
         json_add_string(block, "type", "tool_result");
-        json_add_string(block, "tool_use_id", results[i].id);
-        json_add_string(block, "content", results[i].text);
-        if (results[i].failed)
+        json_add_string(block, "tool_use_id", side->results[i].id);
+        json_add_string(block, "content", side->results[i].text);
+        if (side->results[i].failed)
             json_add_bool(block, "is_error", true);
     }
-    if (text)
-        add_text(blocks, text);
+    for (size_t i = 0; i < side->picture_count; i++) {
+        cJSON *block = json_add_object(blocks, NULL);
+        json_add_string(block, "type", "image");
+        cJSON *source = json_add_object(block, "source");
+        json_add_string(source, "type", "base64");
+        json_add_string(source, "media_type", side->pictures[i].type);
+        json_add_string(source, "data", side->pictures[i].base64);
+    }
+    if (side->text)
+        llm_wire_text(blocks, side->text);
 }
 
 /* A block's first form has the same members as its deltas. */
@@ -124,6 +145,7 @@ static void event(struct llm_turn *turn, const cJSON *event)
         take_usage(&turn->counts, json_get(json_get(event, "message"), "usage"));
     } else if (json_is(event, "type", "message_delta")) {
         take_usage(&turn->counts, json_get(event, "usage"));
+        llm_turn_cost(turn, json_get(event, "usage"));
         llm_turn_stop(turn, json_get_string(delta, "stop_reason"), STOPS);
     } else if (json_is(event, "type", "message_stop")) {
         turn->ended = true;
@@ -159,10 +181,10 @@ static void finish(struct llm_turn *turn, cJSON *messages)
 }
 
 const struct llm_format llm_anthropic = {
+    .name = "anthropic",
     .path = "/v1/messages",
-    .key_header = "x-api-key",
     .header = "anthropic-version: 2023-06-01",
-    .cache_mark = ",\"cache_control\":{\"type\":\"ephemeral\"}",
+    .cache_marks = LLM_MARKS_ALWAYS,
     .options = options,
     .begin = begin,
     .add_user = add_user,

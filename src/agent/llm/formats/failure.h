@@ -1,5 +1,4 @@
-/* What a server's error means. Its words decide before its status does, because the same cause
- * comes under different statuses, and in mid-stream under 200. */
+/* Why a request failed, as far as the status and the shape of the error say. */
 #pragma once
 
 #include "common/base/json.h"
@@ -15,23 +14,26 @@ enum llm_failure_kind {
     LLM_FAILURE_GARBLED,
     LLM_FAILURE_EMPTY,    /* the model wrote nothing, or nothing that the server could read */
     LLM_FAILURE_OVERFLOW, /* only a fresh conversation can help */
-    LLM_FAILURE_QUIRK,    /* the request can be put another way */
 };
 
-/* Ways in which a server differs from the API that it copies. */
+/* Ways in which a server differs from the API that it copies, or a model from the newest. */
 enum llm_quirk {
     LLM_QUIRK_NO_TOOLS = 1,
     LLM_QUIRK_NO_STREAM_OPTIONS = 2,
     LLM_QUIRK_COMPLETION_TOKENS = 4,
+    LLM_QUIRK_JOINED_RESULTS = 8, /* no message of the user's may follow a result */
+    LLM_QUIRK_NO_CACHE_MARKS = 16,
+    LLM_QUIRK_NO_SUMMARY = 32,      /* of the model's reasoning */
+    LLM_QUIRK_THINKING_BUDGET = 64, /* it takes tokens, or only a switch, in place of an effort */
+    LLM_QUIRK_NO_THINKING = 128,
 };
 
 struct llm_failure {
     enum llm_failure_kind kind;
     char *message; /* may quote the key */
+    char *body;    /* the server's whole error, or NULL */
     const char *hint;
-    enum llm_quirk quirk;
     int64_t wait_ms; /* how long the server asks us to wait, or -1 */
-    int64_t window;  /* the window that an overflow states, or 0 */
 };
 
 /* The first failure is the cause: both do nothing if there is one already. */

@@ -20,9 +20,15 @@ static void options(const struct llm_request *request, cJSON *body)
 {
     cJSON *config = json_add_object(body, "generationConfig");
     json_add_int(config, "maxOutputTokens", request->reply_tokens);
-    if (request->effort)
-        json_add_string(json_add_object(config, "thinkingConfig"), "thinkingLevel",
-                        request->effort);
+    cJSON *thinking =
+        request->effort || request->summarised ? json_add_object(config, "thinkingConfig") : NULL;
+    if (request->effort &&
+        (request->quirks & LLM_QUIRK_THINKING_BUDGET || streq(request->effort, "none")))
+        json_add_int(thinking, "thinkingBudget", llm_wire_budget(request));
+    else if (request->effort)
+        json_add_string(thinking, "thinkingLevel", request->effort);
+    if (request->summarised)
+        json_add_bool(thinking, "includeThoughts", true);
     llm_wire_temperature(request, config);
 }
 
@@ -31,8 +37,9 @@ static void add_text(cJSON *content, const char *text)
     json_add_string(json_add_object(json_add_array(content, "parts"), NULL), "text", text);
 }
 
-static void begin(cJSON *body, const char *system, const cJSON *tools)
+static void begin(cJSON *body, const char *system, const cJSON *tools, bool marked)
 {
+    (void)marked;
     if (*system)
         add_text(json_add_object(body, "systemInstruction"), system);
     if (tools) {
@@ -45,20 +52,28 @@ static void begin(cJSON *body, const char *system, const cJSON *tools)
     json_add_array(body, "contents");
 }
 
-static void add_user(cJSON *contents, const struct llm_result *results, size_t count,
-                     const char *text)
+static void add_user(cJSON *contents, const struct llm_user_side *side)
 {
-    cJSON *parts = count ? json_add_array(llm_wire_message(contents, "user", NULL), "parts") : NULL;
-    for (size_t i = 0; i < count; i++) {
+    cJSON *parts = side->result_count
+                       ? json_add_array(llm_wire_message(contents, "user", NULL), "parts")
+                       : NULL;
+    for (size_t i = 0; i < side->result_count; i++) {
         cJSON *response = json_add_object(json_add_object(parts, NULL), "functionResponse");
-        if (!results[i].id_invented)
-            json_add_string(response, "id", results[i].id);
-        json_add_string(response, "name", results[i].name);
+        if (!side->results[i].id_invented)
+            json_add_string(response, "id", side->results[i].id);
+        json_add_string(response, "name", side->results[i].name);
         json_add_string(json_add_object(response, "response"),
-                        results[i].failed ? "error" : "output", results[i].text);
+                        side->results[i].failed ? "error" : "output", side->results[i].text);
     }
-    if (text)
-        add_text(llm_wire_message(contents, "user", NULL), text);
+    if (!side->text)
+        return;
+    parts = json_add_array(llm_wire_message(contents, "user", NULL), "parts");
+    for (size_t i = 0; i < side->picture_count; i++) {
+        cJSON *picture = json_add_object(json_add_object(parts, NULL), "inlineData");
+        json_add_string(picture, "mimeType", side->pictures[i].type);
+        json_add_string(picture, "data", side->pictures[i].base64);
+    }
+    json_add_string(json_add_object(parts, NULL), "text", side->text);
 }
 
 static void add_assistant(cJSON *contents, const char *text)
@@ -139,9 +154,9 @@ static void finish(struct llm_turn *turn, cJSON *contents)
 }
 
 const struct llm_format llm_gemini = {
+    .name = "gemini",
     .path = "/v1beta/models/*:streamGenerateContent",
     .query = "alt=sse",
-    .key_header = "x-goog-api-key",
     .options = options,
     .begin = begin,
     .add_user = add_user,

@@ -1,5 +1,7 @@
 #include "agent/llm/formats/format.h"
 
+#include "common/base/text.h"
+
 cJSON *llm_wire_message(cJSON *messages, const char *role, const char *content)
 {
     cJSON *message = json_add_object(messages, NULL);
@@ -39,7 +41,41 @@ void llm_wire_sampling(const struct llm_request *request, cJSON *object)
         json_add_string(stops, NULL, request->stops[i]);
 }
 
-void llm_wire_chat_begin(cJSON *body, const char *system, const cJSON *tools)
+cJSON *llm_wire_text(cJSON *blocks, const char *text)
+{
+    cJSON *block = json_add_object(blocks, NULL);
+    json_add_string(block, "type", "text");
+    json_add_string(block, "text", text);
+    return block;
+}
+
+void llm_wire_mark(cJSON *block)
+{
+    json_add_string(json_add_object(block, "cache_control"), "type", "ephemeral");
+}
+
+void llm_wire_picture(cJSON *parent, const char *key, const struct llm_picture *picture)
+{
+    AUTO_FREE char *url = xasprintf("data:%s;base64,%s", picture->type, picture->base64);
+    json_add_string(parent, key, url);
+}
+
+int64_t llm_wire_budget(const struct llm_request *request)
+{
+    static const struct {
+        const char *effort;
+        int64_t tokens;
+    } budgets[] = {
+        {"none", 0}, {"minimal", 1024}, {"low", 2048}, {"medium", 8192}, {"high", 16384}};
+    int64_t most = request->reply_tokens * 3 / 4;
+    int64_t tokens = strtoll(request->effort, NULL, 10) ?: most;
+    for (size_t i = 0; i < ARRAY_LEN(budgets); i++)
+        if (streq(request->effort, budgets[i].effort))
+            tokens = budgets[i].tokens;
+    return tokens < most ? tokens : most;
+}
+
+void llm_wire_chat_begin(cJSON *body, const char *system, const cJSON *tools, bool marked)
 {
     cJSON *list = tools ? json_add_array(body, "tools") : NULL;
     const cJSON *tool = NULL;
@@ -49,20 +85,9 @@ void llm_wire_chat_begin(cJSON *body, const char *system, const cJSON *tools)
         llm_wire_tool(entry, "function", tool, "parameters");
     }
     cJSON *messages = json_add_array(body, "messages");
-    if (*system)
-        llm_wire_message(messages, "system", system);
-}
-
-void llm_wire_chat_user(cJSON *messages, const struct llm_result *results, size_t count,
-                        const char *text, const char *name_key)
-{
-    for (size_t i = 0; i < count; i++) {
-        cJSON *message = llm_wire_message(messages, "tool", results[i].text);
-        if (name_key)
-            json_add_string(message, name_key, results[i].name);
-        if (!results[i].id_invented)
-            json_add_string(message, "tool_call_id", results[i].id);
-    }
-    if (text)
-        llm_wire_message(messages, "user", text);
+    if (!*system)
+        return;
+    cJSON *message = llm_wire_message(messages, "system", marked ? NULL : system);
+    if (marked)
+        llm_wire_mark(llm_wire_text(json_add_array(message, "content"), system));
 }

@@ -18,6 +18,8 @@ static void options(const struct llm_request *request, cJSON *body)
     json_add_bool(body, "shift", false);
     if (request->started || (request->effort && streq(request->effort, "none")))
         json_add_bool(body, "think", false);
+    else if (request->effort && request->quirks & LLM_QUIRK_THINKING_BUDGET)
+        json_add_bool(body, "think", true);
     else if (request->effort)
         json_add_string(body, "think", request->effort);
     cJSON *options = json_add_object(body, "options");
@@ -26,10 +28,18 @@ static void options(const struct llm_request *request, cJSON *body)
     llm_wire_sampling(request, options);
 }
 
-static void add_user(cJSON *messages, const struct llm_result *results, size_t count,
-                     const char *text)
+static void add_user(cJSON *messages, const struct llm_user_side *side)
 {
-    llm_wire_chat_user(messages, results, count, text, "tool_name");
+    for (size_t i = 0; i < side->result_count; i++) {
+        cJSON *message = llm_wire_message(messages, "tool", side->results[i].text);
+        json_add_string(message, "tool_name", side->results[i].name);
+        if (!side->results[i].id_invented)
+            json_add_string(message, "tool_call_id", side->results[i].id);
+    }
+    cJSON *message = side->text ? llm_wire_message(messages, "user", side->text) : NULL;
+    cJSON *images = side->picture_count ? json_add_array(message, "images") : NULL;
+    for (size_t i = 0; i < side->picture_count; i++)
+        json_add_string(images, NULL, side->pictures[i].base64);
 }
 
 static void event(struct llm_turn *turn, const cJSON *chunk)
@@ -68,6 +78,7 @@ static void finish(struct llm_turn *turn, cJSON *messages)
 }
 
 const struct llm_format llm_ollama = {
+    .name = "ollama",
     .path = "/api/chat",
     .lines = true,
     .options = options,

@@ -35,10 +35,28 @@ static void options(const struct llm_request *request, cJSON *body)
     }
 }
 
-static void add_user(cJSON *messages, const struct llm_result *results, size_t count,
-                     const char *text)
+static void add_user(cJSON *messages, const struct llm_user_side *side)
 {
-    llm_wire_chat_user(messages, results, count, text, NULL);
+    for (size_t i = 0; i < side->result_count; i++) {
+        cJSON *message = llm_wire_message(messages, "tool", NULL);
+        json_add_string(message, "tool_call_id", side->results[i].id);
+        if (side->markable)
+            llm_wire_text(json_add_array(message, "content"), side->results[i].text);
+        else
+            json_add_string(message, "content", side->results[i].text);
+    }
+    bool plain = !side->markable && !side->picture_count;
+    cJSON *message =
+        side->text ? llm_wire_message(messages, "user", plain ? side->text : NULL) : NULL;
+    if (!message || plain)
+        return;
+    cJSON *blocks = json_add_array(message, "content");
+    for (size_t i = 0; i < side->picture_count; i++) {
+        cJSON *block = json_add_object(blocks, NULL);
+        json_add_string(block, "type", "image_url");
+        llm_wire_picture(json_add_object(block, "image_url"), "url", &side->pictures[i]);
+    }
+    llm_wire_text(blocks, side->text);
 }
 
 /* Servers leave out the index, give every call index 0, or repeat the id on every fragment. */
@@ -112,11 +130,40 @@ static void take_detail(struct llm_turn *turn, const cJSON *detail)
         json_set(last, "signature", llm_turn_copy(turn, json_get(detail, "signature")));
 }
 
+/* Mistral sends reasoning as blocks of the content, and wants it back so. */
+static void take_block(struct llm_turn *turn, const cJSON *block)
+{
+    llm_turn_append(turn, &turn->text, json_get_string(block, "text"));
+    if (!json_is(block, "type", "thinking"))
+        return;
+    for (const cJSON *piece = json_first(block, "thinking"); piece; piece = piece->next)
+        llm_turn_append(turn, &turn->reasoning, json_get_string(piece, "text"));
+    if (!json_get(turn->extra, "thinking") || json_get_string(block, "signature"))
+        json_set(turn->extra, "thinking", llm_turn_copy(turn, block));
+}
+
+static void add_content(struct llm_turn *turn, cJSON *message)
+{
+    if (!json_get(turn->extra, "thinking")) {
+        json_add_string(message, "content", turn->text.len ? turn->text.data : NULL);
+        return;
+    }
+    cJSON *blocks = json_add_array(message, "content");
+    cJSON *thinking = json_add_object(blocks, NULL);
+    json_add_string(thinking, "type", "thinking");
+    llm_wire_text(json_add_array(thinking, "thinking"), buf_str(&turn->reasoning));
+    const char *signature = json_get_string(json_get(turn->extra, "thinking"), "signature");
+    if (signature)
+        json_add_string(thinking, "signature", signature);
+    if (turn->text.len)
+        llm_wire_text(blocks, turn->text.data);
+}
+
 static void take_delta(struct llm_turn *turn, const cJSON *delta)
 {
     llm_turn_append(turn, &turn->text, json_get_string(delta, "content"));
     for (const cJSON *block = json_first(delta, "content"); block; block = block->next)
-        llm_turn_append(turn, &turn->text, json_get_string(block, "text"));
+        take_block(turn, block);
 
     const char *refusal = json_get_string(delta, "refusal");
     if (refusal && *refusal) {
@@ -147,9 +194,7 @@ static void take_usage(struct llm_counts *counts, const cJSON *usage)
     llm_turn_count(&counts->cache_read, usage, "prompt_cache_hit_tokens");
     llm_turn_count(&counts->cache_read, details, "cached_tokens");
     llm_turn_count(&counts->cache_write, details, "cache_write_tokens");
-    const cJSON *cost = json_get(usage, "cost");
-    if (cost && cJSON_IsNumber(cost) && cost->valuedouble >= 0 && cost->valuedouble < 1e6)
-        counts->cost = cost->valuedouble;
+    llm_turn_count(&counts->cache_write, usage, "cache_creation_input_tokens");
 }
 
 static void event(struct llm_turn *turn, const cJSON *chunk)
@@ -160,6 +205,7 @@ static void event(struct llm_turn *turn, const cJSON *chunk)
     take_delta(turn, delta ? delta : json_get(choice, "message"));
     llm_turn_count(&turn->counts.cache_read, json_get(chunk, "timings"), "cache_n");
     take_usage(&turn->counts, json_get(chunk, "usage"));
+    llm_turn_cost(turn, json_get(chunk, "usage"));
     if (cJSON_IsObject(json_get(choice, "error")))
         llm_turn_fail(turn, json_get(choice, "error"));
     llm_turn_stop(turn, json_get_string(choice, "finish_reason"), STOPS);
@@ -172,7 +218,7 @@ static void event(struct llm_turn *turn, const cJSON *chunk)
 static void finish(struct llm_turn *turn, cJSON *messages)
 {
     cJSON *message = llm_wire_message(messages, "assistant", NULL);
-    json_add_string(message, "content", turn->text.len ? turn->text.data : NULL);
+    add_content(turn, message);
     for (size_t i = 0; i < ARRAY_LEN(REASONING_KEYS); i++)
         if (json_get(turn->extra, REASONING_KEYS[i]))
             json_add_string(message, REASONING_KEYS[i], buf_str(&turn->reasoning));
@@ -193,8 +239,10 @@ static void finish(struct llm_turn *turn, cJSON *messages)
 }
 
 const struct llm_format llm_openai = {
+    .name = "chat",
     .path = "/chat/completions",
     .done_is_whole = true,
+    .cache_marks = LLM_MARKS_BY_MODEL,
     .options = options,
     .begin = llm_wire_chat_begin,
     .add_user = add_user,

@@ -17,13 +17,18 @@ static void options(const struct llm_request *request, cJSON *body)
     json_add_string(json_add_array(body, "include"), NULL, "reasoning.encrypted_content");
     json_add_int(body, "max_output_tokens", request->reply_tokens);
     json_add_string(body, "prompt_cache_key", request->chat_id);
+    cJSON *reasoning =
+        request->effort || request->summarised ? json_add_object(body, "reasoning") : NULL;
     if (request->effort)
-        json_add_string(json_add_object(body, "reasoning"), "effort", request->effort);
+        json_add_string(reasoning, "effort", request->effort);
+    if (request->summarised)
+        json_add_string(reasoning, "summary", "auto");
     llm_wire_temperature(request, body);
 }
 
-static void begin(cJSON *body, const char *system, const cJSON *tools)
+static void begin(cJSON *body, const char *system, const cJSON *tools, bool marked)
 {
+    (void)marked;
     if (*system)
         json_add_string(body, "instructions", system);
     cJSON *list = tools ? json_add_array(body, "tools") : NULL;
@@ -37,16 +42,27 @@ static void begin(cJSON *body, const char *system, const cJSON *tools)
     json_add_array(body, "input");
 }
 
-static void add_user(cJSON *input, const struct llm_result *results, size_t count, const char *text)
+static void add_user(cJSON *input, const struct llm_user_side *side)
 {
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < side->result_count; i++) {
         cJSON *item = json_add_object(input, NULL);
         json_add_string(item, "type", "function_call_output");
-        json_add_string(item, "call_id", results[i].id);
-        json_add_string(item, "output", results[i].text);
+        json_add_string(item, "call_id", side->results[i].id);
+        json_add_string(item, "output", side->results[i].text);
     }
-    if (text)
-        llm_wire_message(input, "user", text);
+    if (!side->picture_count) {
+        if (side->text)
+            llm_wire_message(input, "user", side->text);
+        return;
+    }
+    cJSON *blocks = json_add_array(llm_wire_message(input, "user", NULL), "content");
+    for (size_t i = 0; i < side->picture_count; i++) {
+        cJSON *block = json_add_object(blocks, NULL);
+        json_add_string(block, "type", "input_image");
+        json_add_string(block, "detail", "auto");
+        llm_wire_picture(block, "image_url", &side->pictures[i]);
+    }
+    json_set(llm_wire_text(blocks, side->text), "type", cJSON_CreateString("input_text"));
 }
 
 static void take_item(struct llm_turn *turn, const cJSON *item)
@@ -80,6 +96,7 @@ static void take_response(struct llm_turn *turn, const cJSON *response, const ch
     llm_turn_count(&turn->counts.output, usage, "output_tokens");
     llm_turn_count(&turn->counts.cache_read, details, "cached_tokens");
     llm_turn_count(&turn->counts.cache_write, details, "cache_write_tokens");
+    llm_turn_cost(turn, usage);
     turn->ended = true;
     if (json_get_string(response, "status"))
         status = json_get_string(response, "status");
@@ -138,6 +155,7 @@ static void finish(struct llm_turn *turn, cJSON *input)
 }
 
 const struct llm_format llm_responses = {
+    .name = "responses",
     .path = "/responses",
     .options = options,
     .begin = begin,

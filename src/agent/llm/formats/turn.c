@@ -156,6 +156,13 @@ void llm_turn_count(int64_t *count, const cJSON *object, const char *key)
         *count = value;
 }
 
+void llm_turn_cost(struct llm_turn *turn, const cJSON *usage)
+{
+    double cost = cJSON_GetNumberValue(json_get(usage, "cost"));
+    if (cost >= 0 && cost < 1e6)
+        turn->counts.cost = cost;
+}
+
 void llm_turn_fail(struct llm_turn *turn, const cJSON *error)
 {
     AUTO_BUF text = {0};

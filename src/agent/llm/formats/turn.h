@@ -80,5 +80,7 @@ void llm_turn_set_call(struct llm_turn *turn, struct llm_part *part, const char 
 void llm_turn_stop(struct llm_turn *turn, const char *name, const struct llm_stop_name *names);
 /* Sets the count if the object has it. */
 void llm_turn_count(int64_t *count, const cJSON *object, const char *key);
+/* Takes the cost, if a gateway has added it to the usage. */
+void llm_turn_cost(struct llm_turn *turn, const cJSON *usage);
 /* Records the error that an object of the event describes. */
 void llm_turn_fail(struct llm_turn *turn, const cJSON *error);

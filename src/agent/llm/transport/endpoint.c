@@ -97,6 +97,19 @@ char *llm_endpoint_url(const struct llm_endpoint *endpoint, const char *path, co
     return buf_take(&url);
 }
 
+char *llm_endpoint_fill(const char *form, const char *name)
+{
+    const char *gap = strchr(form, '*');
+    if (!gap)
+        return xstrdup(form);
+    char *escaped = curl_easy_escape(NULL, name, 0);
+    if (!escaped)
+        alloc_exhausted();
+    char *filled = xasprintf("%.*s%s%s", (int)(gap - form), form, escaped, gap + 1);
+    curl_free(escaped);
+    return filled;
+}
+
 void llm_endpoint_free(struct llm_endpoint *endpoint)
 {
     free(endpoint->base);

@@ -22,4 +22,6 @@ int llm_endpoint_parse(const char *text, long bare_port, struct llm_endpoint *ou
                        struct error *err);
 /* The caller frees it. `query` may be NULL. */
 char *llm_endpoint_url(const struct llm_endpoint *endpoint, const char *path, const char *query);
+/* `form` with its "*" replaced by `name`, escaped for a URL. The caller frees it. */
+char *llm_endpoint_fill(const char *form, const char *name);
 void llm_endpoint_free(struct llm_endpoint *endpoint);

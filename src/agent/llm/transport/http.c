@@ -2,6 +2,8 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/netrules/proxies.h"
+#include "common/netrules/rule.h"
 
 #include <curl/curl.h>
 #include <fcntl.h>
@@ -12,6 +14,8 @@ enum { ERROR_BODY_MAX = 64 << 10, CONNECT_TIMEOUT_MS = 20000, POLL_MS = 100 };
 struct llm_http {
     CURLM *multi; /* owns the idle connections */
     CURL *easy;
+    struct net_proxies proxies;
+    const struct url *proxy; /* one of those, or NULL */
 };
 
 struct transfer {
@@ -23,13 +27,19 @@ struct transfer {
     bool stopped;
 };
 
-struct llm_http *llm_http_new(void)
+int llm_http_new(const struct llm_endpoint *endpoint, struct llm_http **out, struct error *err)
 {
-    struct llm_http *http = xcalloc(1, sizeof(*http));
+    struct llm_http *http = *out = xcalloc(1, sizeof(*http));
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(http->multi = curl_multi_init()) ||
         !(http->easy = curl_easy_init()))
         alloc_exhausted();
-    return http;
+    AUTO_URL url = {0};
+    if (endpoint->loopback || !url_parse(endpoint->shown, &url))
+        return 0;
+    if (net_proxies_load(&http->proxies, err) < 0)
+        return -1;
+    http->proxy = net_proxies_choose(&http->proxies, url.host, url.port, !endpoint->tls);
+    return 0;
 }
 
 void llm_http_free(struct llm_http *http)
@@ -39,6 +49,7 @@ void llm_http_free(struct llm_http *http)
     curl_easy_cleanup(http->easy);
     curl_multi_cleanup(http->multi);
     curl_global_cleanup();
+    net_proxies_free(&http->proxies);
     free(http);
 }
 
@@ -120,6 +131,29 @@ static int on_socket(void *data, curl_socket_t socket, curlsocktype purpose)
     return fcntl(socket, F_SETFD, FD_CLOEXEC) < 0 ? CURL_SOCKOPT_ERROR : CURL_SOCKOPT_OK;
 }
 
+/* libcurl would read the environment by rules of its own, which the providers' SDKs do not share.
+ */
+static void set_route(CURL *easy, const struct url *proxy)
+{
+    AUTO_FREE char *address = proxy ? policy_join_host(proxy->host, proxy->port) : NULL;
+    AUTO_FREE char *via = proxy ? xasprintf("%s://%s", proxy->scheme, address) : xstrdup("");
+    curl_easy_setopt(easy, CURLOPT_PROXY, via);
+    curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
+    if (proxy && proxy->login) {
+        AUTO_FREE char *user = xstrndup(proxy->login, strcspn(proxy->login, ":"));
+        curl_easy_setopt(easy, CURLOPT_PROXYUSERNAME, user);
+        curl_easy_setopt(easy, CURLOPT_PROXYPASSWORD, proxy->login + strlen(user) + 1);
+    }
+    if (text_env("SSL_CERT_FILE")) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, text_env("SSL_CERT_FILE"));
+        curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, text_env("SSL_CERT_FILE"));
+    }
+    if (text_env("SSL_CERT_DIR")) {
+        curl_easy_setopt(easy, CURLOPT_CAPATH, text_env("SSL_CERT_DIR"));
+        curl_easy_setopt(easy, CURLOPT_PROXY_CAPATH, text_env("SSL_CERT_DIR"));
+    }
+}
+
 static void configure(struct transfer *transfer, struct curl_slist *headers, char *cause)
 {
     CURL *easy = transfer->easy;
@@ -137,11 +171,6 @@ static void configure(struct transfer *transfer, struct curl_slist *headers, cha
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
-    if (request->direct)
-        curl_easy_setopt(easy, CURLOPT_NOPROXY, "*");
-    /* The providers' SDKs read this variable; libcurl leaves it to its callers. */
-    if (text_env("SSL_CERT_FILE"))
-        curl_easy_setopt(easy, CURLOPT_CAINFO, text_env("SSL_CERT_FILE"));
     if (request->body) {
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body->len);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body->data);
@@ -215,6 +244,7 @@ void llm_http_send(struct llm_http *http, const struct llm_http_request *request
         headers = add_header(headers, request->headers->items[i]);
 
     char cause[CURL_ERROR_SIZE] = "";
+    set_route(http->easy, http->proxy);
     configure(&transfer, headers, cause);
     if (curl_multi_add_handle(http->multi, http->easy) != CURLM_OK)
         alloc_exhausted();

@@ -2,6 +2,7 @@
  * as it arrives, and no redirects, since a key would go with them. */
 #pragma once
 
+#include "agent/llm/transport/endpoint.h"
 #include "common/base/buf.h"
 #include "common/base/strv.h"
 
@@ -13,7 +14,6 @@ struct llm_http_request {
     const char *url;
     const struct strv *headers;
     const struct buf *body; /* NULL: GET */
-    bool direct;            /* use no proxy */
     int64_t idle_timeout_ms;
     /* Takes the body of a 2xx answer. Returns how long to wait for more; 0 stops. */
     int64_t (*receive)(void *data, const char *bytes, size_t len);
@@ -43,7 +43,8 @@ struct llm_http_response {
 
 #define AUTO_RESPONSE CLEANUP(llm_http_response_free) struct llm_http_response
 
-struct llm_http *llm_http_new(void);
+/* For requests to that server, through the user's proxy if one is set for it. */
+int llm_http_new(const struct llm_endpoint *endpoint, struct llm_http **out, struct error *err);
 void llm_http_send(struct llm_http *http, const struct llm_http_request *request,
                    struct llm_http_response *response);
 void llm_http_response_free(struct llm_http_response *response);
