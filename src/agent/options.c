@@ -66,6 +66,7 @@ static int read_model(const struct cli_args *args, const cJSON *settings,
                               .base_url = json_get_string(settings, "base_url"),
                               .context_tokens = json_get_int(settings, "context_tokens", 0),
                               .reply_tokens = json_get_int(settings, "reply_tokens", 0),
+                              .headers = json_get(settings, "headers"),
                               .effort = json_get_string(settings, "effort"),
                               .temperature = out->temperature,
                               .tries = json_get_int(settings, "tries", 0)};

@@ -84,6 +84,7 @@ static const struct policy_key keys[] = {
     {AGENT, "provider", &policy_kind_text_member, AT(agent)},
     {AGENT, "model", &policy_kind_text_member, AT(agent)},
     {AGENT, "base_url", &policy_kind_text_member, AT(agent), .is_personal = true},
+    {AGENT, "headers", &policy_kind_headers_member, AT(agent), .is_personal = true},
     {AGENT, "verify", &policy_kind_commands_member, AT(agent)},
     {AGENT, "setup", &policy_kind_commands_member, AT(agent)},
     {AGENT, "setup_allow", &policy_kind_commands_member, AT(agent)},

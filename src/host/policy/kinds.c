@@ -330,7 +330,11 @@ static int read_member(const struct policy_kind *kind, const cJSON *value, cJSON
         *out = cJSON_CreateBool(on);
         return 0;
     }
-    bool commands = kind == &policy_kind_commands_member, list = commands && cJSON_IsArray(value);
+    bool headers = kind == &policy_kind_headers_member;
+    if (headers && !cJSON_IsObject(value))
+        return error_usage(err, "expected an object");
+    bool commands = kind == &policy_kind_commands_member;
+    bool list = headers || (commands && cJSON_IsArray(value));
     if (!list && need_text(value, err) < 0)
         return -1;
     for (const cJSON *item = list ? value->child : NULL; item; item = item->next)
@@ -357,6 +361,17 @@ static cJSON *describe_member(const struct policy_key *key, const void *field)
     return cJSON_Duplicate(json_get(*(cJSON *const *)field, key->name), true);
 }
 
+/* The values may be keys. */
+static cJSON *describe_headers(const struct policy_key *key, const void *field)
+{
+    cJSON *headers = describe_member(key, field), *header;
+    cJSON_ArrayForEach(header, headers)
+        *header->valuestring = '\0';
+    return headers;
+}
+
+const struct policy_kind policy_kind_headers_member = {merge_member, describe_headers,
+                                                       clear_object};
 const struct policy_kind policy_kind_text_member = {merge_member, describe_member, clear_object};
 const struct policy_kind policy_kind_count_member = {merge_member, describe_member, clear_object};
 const struct policy_kind policy_kind_number_member = {merge_member, describe_member, clear_object};
