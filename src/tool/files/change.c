@@ -2,6 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/base/table.h"
 #include "common/base/text.h"
 #include "tool/files/diff.h"
 #include "tool/files/walk.h"
@@ -88,12 +89,58 @@ static int make_parents(const char *path, struct strv *made)
     return 0;
 }
 
+/* The length of the run of bytes beyond ASCII at or after *at, which moves to its start. */
+static size_t next_run(const struct buf *text, size_t *at)
+{
+    while (*at < text->len && (unsigned char)text->data[*at] < 0x80)
+        ++*at;
+    size_t end = *at;
+    while (end < text->len && (unsigned char)text->data[end] >= 0x80)
+        end++;
+    return end - *at;
+}
+
+/* Bytes of another encoding may be UTF-8 by chance, so only those that are new count. */
+static bool adds_utf8(const struct buf *before, const struct buf *after)
+{
+    AUTO_TABLE known = {0};
+    for (size_t at = 0, len; (len = next_run(before, &at)); at += len)
+        table_slot(&known, before->data + at, len);
+    for (size_t at = 0, len; (len = next_run(after, &at)); at += len) {
+        if (table_find(&known, after->data + at, len))
+            continue;
+        for (size_t i = 0; i < len; i++)
+            if (text_utf8_char(after->data + at + i, len - i, NULL))
+                return true;
+    }
+    return false;
+}
+
+static int check_encoding(const struct files_change *change, struct error *err)
+{
+    const struct buf *before = &(change->origin ?: change)->before.text, *after = &change->text;
+    const char *name = change->before.name;
+    if (!before->len || files_is_binary(before->data, before->len))
+        return 0;
+    if (text_is_utf8(before->data, before->len))
+        return text_is_utf8(after->data, after->len)
+                   ? 0
+                   : error_set(err, "%s is unchanged: it is UTF-8, and the new text is not", name);
+    if (!adds_utf8(before, after))
+        return 0;
+    error_set(err, "%s is unchanged: it is not UTF-8, so new text must be ASCII", name);
+    return error_hint(err, "for other characters, use a command that knows the file's encoding, "
+                           "such as iconv");
+}
+
 static int stage(struct step *step, struct strv *made, struct error *err)
 {
     const struct files_change *change = step->change;
     const struct files_document *before = &change->before;
     if (!change->exists)
         return 0;
+    if (check_encoding(change, err) < 0)
+        return -1;
     /* A rename would get round the file's own mode. */
     if (before->exists && access(before->path, W_OK) < 0) {
         error_sys(err, "cannot write %s", before->name);
@@ -159,25 +206,6 @@ static int write_all(struct step *steps, size_t count, struct error *err)
     return result;
 }
 
-static size_t count_wide_characters(const struct buf *text)
-{
-    size_t count = 0;
-    for (size_t at = 0; at < text->len; at++)
-        count += text_utf8_char(text->data + at, text->len - at, NULL) > 1;
-    return count;
-}
-
-static void add_warnings(const struct files_context *context, const struct files_change *change,
-                         const struct buf *before, struct buf *out)
-{
-    if (!text_is_utf8(before->data, before->len) &&
-        count_wide_characters(&change->text) > count_wide_characters(before))
-        buf_printf(out, "warning: %s was not UTF-8, but the new text was written as UTF-8\n",
-                   change->before.name);
-    if (context->check_syntax)
-        context->check_syntax(context, change->before.name, before, &change->text, out);
-}
-
 static void describe(const struct files_context *context, const struct files_change *change,
                      size_t diff_bytes, struct buf *out, struct buf *warnings)
 {
@@ -203,7 +231,8 @@ static void describe(const struct files_context *context, const struct files_cha
         buf_printf(out, "Created %s (%zu line%s)\n", name, diff.added, text_plural(diff.added));
     }
     buf_free(&diff.hunks);
-    add_warnings(context, change, &before->text, warnings);
+    if (context->check_syntax)
+        context->check_syntax(context, name, &before->text, &change->text, warnings);
 }
 
 int files_changes_commit(const struct files_context *context, const struct files_changes *changes,

@@ -40,6 +40,20 @@ enum files_encoding files_decode(struct buf *bytes)
     return encoding;
 }
 
+char *files_unescape(const char *text, const char *quote)
+{
+    struct buf out = {0};
+    while (*text) {
+        AUTO_FREE char *escape = *text == '\\' ? xstrndup(text, 4) : NULL;
+        AUTO_FREE char *byte = escape && strstr(quote, escape) ? text_unescape_path(escape) : NULL;
+        bool hidden = byte && strlen(escape) == 4 && strlen(byte) == 1 &&
+                      ((unsigned char)*byte < ' ' || (unsigned char)*byte > '~');
+        buf_add_char(&out, hidden ? *byte : *text);
+        text += hidden ? 4 : 1;
+    }
+    return buf_take(&out);
+}
+
 bool files_is_binary(const char *bytes, size_t len)
 {
     return len && memchr(bytes, '\0', len < BINARY_PROBE ? len : BINARY_PROBE);

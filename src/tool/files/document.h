@@ -32,6 +32,9 @@ void files_document_free(struct files_document *document);
 enum files_encoding files_decode(struct buf *bytes);
 /* Fills the empty `out`; false if the encoding cannot hold the text. */
 bool files_encode(const struct buf *text, enum files_encoding encoding, struct buf *out);
+/* The model sees a byte that is not printable UTF-8 as \xNN, and quotes it that way. This undoes
+ * those escapes in `text` that `quote` has too; any other is the model's own source code. */
+char *files_unescape(const char *text, const char *quote);
 /* By git's rule: a NUL near the start. */
 bool files_is_binary(const char *bytes, size_t len);
 

@@ -3,20 +3,15 @@
 #include "tool/files/change.h"
 #include "tool/files/splice.h"
 
-/* The model sees a byte that is not printable UTF-8 as \xNN, and quotes it that way. This undoes
- * those escapes in `text` that `quote` has too; any other is the model's own source code. */
-static char *unescape(const char *text, const char *quote)
+/* In Shift-JIS, GBK and Big5, a letter after a byte beyond ASCII may be half of a character. */
+static bool may_split_character(const struct buf *text, const char *old)
 {
-    struct buf out = {0};
-    while (*text) {
-        AUTO_FREE char *escape = *text == '\\' ? xstrndup(text, 4) : NULL;
-        AUTO_FREE char *byte = escape && strstr(quote, escape) ? text_unescape_path(escape) : NULL;
-        bool hidden = byte && strlen(escape) == 4 && strlen(byte) == 1 &&
-                      ((unsigned char)*byte < ' ' || (unsigned char)*byte > '~');
-        buf_add_char(&out, hidden ? *byte : *text);
-        text += hidden ? 4 : 1;
-    }
-    return buf_take(&out);
+    if (*old < '@' || *old > '~' || text_is_utf8(text->data, text->len))
+        return false;
+    for (const char *at = buf_str(text); (at = strstr(at, old)); at++)
+        if (at > text->data && (unsigned char)at[-1] >= 0x80)
+            return true;
+    return false;
 }
 
 static int splice_as_seen(const struct buf *text, const struct files_splice *splice,
@@ -24,10 +19,10 @@ static int splice_as_seen(const struct buf *text, const struct files_splice *spl
 {
     if (files_splice(text, splice, out, details, err) == 0)
         return 0;
-    AUTO_FREE char *old = unescape(splice->old_text, splice->old_text);
+    AUTO_FREE char *old = files_unescape(splice->old_text, splice->old_text);
     if (streq(old, splice->old_text) || strstr(buf_str(text), splice->old_text))
         return -1;
-    AUTO_FREE char *new = unescape(splice->new_text, splice->old_text);
+    AUTO_FREE char *new = files_unescape(splice->new_text, splice->old_text);
     buf_truncate(out, 0);
     buf_truncate(details, 0);
     error_clear(err);
@@ -59,6 +54,9 @@ static int edit_file(const struct files_context *context, const cJSON *args, str
         buf_add_str(&text, splice.new_text);
     } else if (files_change_require_text(context, change, err) < 0) {
         return -1;
+    } else if (may_split_character(&change->text, splice.old_text)) {
+        error_set(err, "%s is not UTF-8, and old_str may start in the middle of a character", name);
+        return error_hint(err, "quote from the start of the word or line, as view_file shows it");
     } else if (splice_as_seen(&change->text, &splice, &text, &details, err) < 0) {
         buf_add_str(answer, buf_str(&details));
         return error_wrap(err, "%s is unchanged", name);

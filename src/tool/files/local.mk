@@ -11,6 +11,7 @@ libtool_a_SOURCES += \
 	%D%/list.c %D%/list.h \
 	%D%/literal.c %D%/literal.h \
 	%D%/match.c %D%/match.h \
+	%D%/names.c %D%/names.h \
 	%D%/parallel.c %D%/parallel.h \
 	%D%/patch.c \
 	%D%/patch_parse.c %D%/patch_parse.h \

@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "tool/files/change.h"
 #include "tool/files/hunks.h"
+#include "tool/files/names.h"
 
 #include <unistd.h>
 
@@ -93,6 +94,22 @@ static int apply_section(const struct files_context *context, const struct files
     return 0;
 }
 
+/* A move keeps its target as it is written, since that may be the way to mend a name. */
+static int use_true_names(const struct files_context *context, struct files_section *section,
+                          struct buf *notes, struct error *err)
+{
+    char **name = section->old_name ? &section->old_name : &section->new_name, *found = NULL;
+    if (files_true_name(context, *name, &found, notes, err) < 0)
+        return -1;
+    if (section->old_name && section->new_name && streq(section->old_name, section->new_name)) {
+        free(section->new_name);
+        section->new_name = xstrdup(found);
+    }
+    free(*name);
+    *name = found;
+    return 0;
+}
+
 static int apply_patch(const struct files_context *context, const cJSON *args, struct buf *answer,
                        struct error *err)
 {
@@ -100,6 +117,8 @@ static int apply_patch(const struct files_context *context, const cJSON *args, s
     AUTO_PATCH patch = {0};
     AUTO_CHANGES changes = {0};
     int result = files_patch_parse(text, strlen(text), &patch, err);
+    for (size_t i = 0; i < patch.count && result == 0; i++)
+        result = use_true_names(context, &patch.sections[i], answer, err);
     for (size_t i = 0; i < patch.count && result == 0; i++)
         result = apply_section(context, &patch.sections[i], &changes, answer, err);
     if (result < 0 || files_changes_commit(context, &changes, answer, err) < 0)

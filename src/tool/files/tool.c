@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/base/strv.h"
 #include "common/base/text.h"
+#include "tool/files/names.h"
 
 static const char *const type_names[] = {
     [FILES_STRING] = "a string",
@@ -72,7 +73,7 @@ static int parse_arguments(const struct buf *text, cJSON **out, struct error *er
 }
 
 static int run(const struct files_tool *tool, const struct files_context *context,
-               const struct buf *arguments, struct buf *text, struct error *err)
+               const struct buf *arguments, struct buf *notes, struct buf *text, struct error *err)
 {
     AUTO_JSON *args = NULL;
     const char *start = buf_str(arguments) + strspn(buf_str(arguments), " \t\r\n");
@@ -83,7 +84,15 @@ static int run(const struct files_tool *tool, const struct files_context *contex
     } else if (parse_arguments(arguments, &args, err) < 0 || check_arguments(tool, args, err) < 0) {
         return hint_parameters(tool, err);
     }
-    return tool->run(context, args, text, err);
+    AUTO_FREE char *path = NULL;
+    if (json_get_string(args, "path")) {
+        if (files_true_name(context, json_get_string(args, "path"), &path, notes, err) < 0)
+            return -1;
+        json_set(args, "path", cJSON_CreateString(path));
+    }
+    struct files_context rest = *context;
+    rest.max_bytes -= notes->len < rest.max_bytes / 4 ? notes->len : 0;
+    return tool->run(&rest, args, text, err);
 }
 
 static void clamp(struct buf *answer, size_t max)
@@ -104,7 +113,7 @@ int files_call(const struct files_tool *tool, const struct files_context *contex
     AUTO_ERROR err = {0};
     AUTO_BUF details = {0};
     AUTO_BUF text = {0};
-    int result = run(tool, context, arguments, &details, &err);
+    int result = run(tool, context, arguments, &text, &details, &err);
     if (result < 0)
         buf_printf(&text, "error: %s\n", err.message);
     if (result < 0 && err.hint)

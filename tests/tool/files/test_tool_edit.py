@@ -125,9 +125,33 @@ def test_a_repeated_edit_is_recognised(folder):
     assert "already at line 2" in answer
 
 
-def test_mixing_encodings_is_reported(folder):
-    assert "was not UTF-8" in edit(folder, b"\xe9\nx\n", "x", "è")[1]
-    assert "was not UTF-8" not in edit(folder, b"\xe9\nx\n", "x", "y")[1]
+@pytest.mark.parametrize(
+    ("encoding", "old", "new"),
+    [
+        ("shift_jis", "表示ﾃｽﾄ", "設定"),
+        ("latin-1", "é", "è"),
+        ("gbk", "联通", "是"),
+        ("cp1251", "да", "é"),
+    ],
+)
+def test_no_tool_leaves_two_encodings_in_a_file(folder, encoding, old, new):
+    before = f"; {old}\ntitle = TODO\n".encode(encoding)
+    assert "not UTF-8" in edit(folder, before, "TODO", new, status=1)[1]
+    patch = f"--- a/f.txt\n+++ b/f.txt\n@@ -2 +2 @@\n-title = TODO\n+title = {new}\n"
+    assert "not UTF-8" in call(folder, "apply_patch", patch=patch, status=1)
+    assert "not UTF-8" in call(folder, "write_file", path="f.txt", content=new, status=1)
+    assert (folder.root / "f.txt").read_bytes() == before
+
+    seen = "".join(line[2:] for line in call(folder, "view_file", path="f.txt").splitlines(True))
+    call(folder, "write_file", path="f.txt", content=seen + "more\n")
+    assert (folder.root / "f.txt").read_bytes() == before + b"more\n"
+    assert edit(folder, before, "TODO", "plain")[0] == before.replace(b"TODO", b"plain")
+
+
+def test_an_edit_does_not_cut_a_character_in_two(folder):
+    before = "a\\b 表\n".encode("shift_jis")
+    assert "middle of a character" in edit(folder, before, "\\", "/", 1, replace_all=True)[1]
+    assert "new text is not" in edit(folder, "a\x85\n".encode(), "\\xc2\\x85", "\\xc2", 1)[1]
 
 
 def test_the_answer_is_a_diff_that_git_applies(folder):
