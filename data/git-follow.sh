@@ -1,86 +1,193 @@
 # shellcheck shell=sh
-# Runs in the jail, on one file that the host has committed and of which the box has a version.
-# Arguments: ACTION OLD_BLOB NEW_BLOB OLD_MODE NEW_MODE BASE_MODE PATH; a blob is empty where there is
-# none. Unless BASE_MODE is empty, the file's merge base is on standard input.
-#   check   fails if the commit and the box conflict
-#   write   carries the commit into the box's version, and prints the mode and the content of a base
-#           that has it too
-#   keeps   fails if the base had what was committed, and the box has taken that back
+# The steps by which a box follows the host, each a function that cordon calls in a jail. Where one
+# fails, cordon drops all that they did. An empty commit id stands for "before the first commit".
+# Lists of paths come on standard input, each ended by a NUL.
 set -eu
-action=$1 old=$2 new=$3 old_mode=$4 new_mode=$5 base_mode=$6 path=$7
+scratch=/tmp/follow
+: "${git_folder:?}" "${objects:?}"
+mkdir -p $scratch/objects
 
-scratch=$(mktemp -d)
-trap 'rm -r "$scratch"' EXIT
-cat >"$scratch/base"
-
-is_gone() { [ ! -e "./$path" ] && [ ! -L "./$path" ]; }
-is_file_mode() { [ "${1#100}" != "$1" ]; }
-read_commit() {
-    git cat-file --filters --path="$path" "$old" >"$scratch/old" &&
-        git cat-file --filters --path="$path" "$new" >"$scratch/new"
-}
-merge() { git merge-file -q -p "$1" "$scratch/old" "$scratch/new" >"$scratch/merged"; }
-
-# Whether the base already holds the commit: the user's uncommitted work then, which the box has seen.
-base_has_commit() {
-    [ -n "$base_mode" ] && is_file_mode "$new_mode" || return 1
-    [ "$(git hash-object --stdin --path="$path" <"$scratch/base")" != "$new" ] || return 0
-    is_file_mode "$old_mode" && read_commit && merge "$scratch/base" &&
-        cmp -s "$scratch/base" "$scratch/merged"
+# Objects that only serve a merge stay out of the repository.
+use_scratch() {
+    export GIT_OBJECT_DIRECTORY=$scratch/objects GIT_ALTERNATE_OBJECT_DIRECTORIES="\"$objects\""
 }
 
-# As after `git stash`. A conflict means that the box has edited those lines further.
-takes_commit_back() {
-    is_file_mode "$old_mode" && read_commit || return 1
-    cmp -s "./$path" "$scratch/old" || { merge "./$path" && ! cmp -s "./$path" "$scratch/merged"; }
+# keep OBJECT...: brings into the repository what these need, as rev-list takes them.
+keep() {
+    git rev-list --objects "$@" >$scratch/list
+    git pack-objects -q --stdout <$scratch/list >$scratch/pack
+    GIT_OBJECT_DIRECTORY=$objects GIT_ALTERNATE_OBJECT_DIRECTORIES='' git unpack-objects -q <$scratch/pack
 }
 
-if [ "$action" = keeps ]; then
-    if is_gone; then
-        [ -n "$old" ] || exit 1
-    elif [ -f "./$path" ] && [ ! -L "./$path" ] && [ "$old" != "$new" ] && base_has_commit; then
-        ! takes_commit_back || exit 1
-    fi
-    exit 0
-fi
+tree() { if [ -n "$1" ]; then git rev-parse --verify "$1^{tree}"; else git mktree </dev/null; fi; }
+is_ancestor() { git merge-base --is-ancestor "$1" "$2" 2>/dev/null; }
+wrap() { git -c user.name=cordon -c user.email=cordon commit-tree -m . "$@" </dev/null; }
 
-if is_gone; then
-    [ -z "$new" ] || exit 1
-    exit 0
-fi
-if [ -L "./$path" ]; then
-    [ "$(printf %s "$(readlink "./$path")" | git hash-object --stdin)" = "$new" ] || exit 1
-    exit 0
-fi
-[ -f "./$path" ] && is_file_mode "$new_mode" || exit 1
+# merge BASE OURS THEIRS: prints the merge of three trees. In a conflict it fails, and leaves the
+# paths in a file.
+merge() {
+    [ -n "$1" ] && [ -n "$2" ] && [ -n "$3" ] || return 1
+    if [ "$1" = "$2" ]; then echo "$3" && return; fi
+    if [ "$1" = "$3" ] || [ "$2" = "$3" ]; then echo "$2" && return; fi
+    root=$(wrap "$1") status=0
+    git -c merge.directoryRenames=false merge-tree --write-tree -z --name-only --no-messages \
+        "$(wrap -p "$root" "$2")" "$(wrap -p "$root" "$3")" >$scratch/merge || status=$?
+    case $status in
+    0) tr '\0' '\n' <$scratch/merge ;;
+    1) tail -z -n +2 $scratch/merge >$scratch/conflicts && return 1 ;;
+    *) # Before 2.38, git can only do so where no file needs merging.
+        rm -f $scratch/trivial
+        GIT_INDEX_FILE=$scratch/trivial git read-tree -i -m --aggressive "$@" &&
+            GIT_INDEX_FILE=$scratch/trivial git write-tree
+        ;;
+    esac
+}
 
-if [ "$old" = "$new" ] || [ "$(git hash-object -- "$path")" = "$new" ]; then
-    :
-elif base_has_commit; then
-    ! takes_commit_back || exit 1
-else
-    is_file_mode "$old_mode" || exit 1
-    read_commit
-    if [ -n "$base_mode" ]; then
-        merge "$scratch/base" || exit 1
-        mv "$scratch/merged" "$scratch/base"
-    fi
-    merge "./$path" || exit 1
-    if [ "$action" = write ]; then
-        mode=$(stat -c %a "./$path")
-        chmod u+w "./$path"
-        cat "$scratch/merged" >"./$path"
-        chmod "$mode" "./$path"
-    fi
-fi
-[ "$action" = write ] || exit 0
+conflicts() { cat $scratch/conflicts 2>/dev/null && rm $scratch/conflicts; }
 
-chmod "${base_mode:-600}" "$scratch/base"
-case $old_mode:$new_mode in
-100644:100755) chmod +x "./$path" "$scratch/base" ;;
-100755:100644) chmod a-x "./$path" "$scratch/base" ;;
-esac
-if [ -n "$base_mode" ]; then
-    stat -c %a "$scratch/base"
-    cat "$scratch/base"
-fi
+# changed OLD NEW: the paths that differ between two commits.
+changed() {
+    use_scratch
+    git diff-tree -r -z --name-only --no-renames --ignore-submodules "$(tree "$1")" "$(tree "$2")"
+}
+
+# rebase UPSTREAM BOX HOST: as git rebase, but without a work tree, and with the same ids each time.
+rebase() {
+    tip=$3
+    for commit in $(git rev-list --reverse "$1..$2"); do
+        merged=$(merge "$(tree "$commit^")" "$(tree "$tip")" "$(tree "$commit")") || return 1
+        tip=$(git cat-file commit "$commit" |
+            sed "1s/.*/tree $merged/; 2s/.*/parent $tip/; 1,/^\$/{/^gpgsig\\|^ /d}" |
+            git hash-object -t commit -w --stdin) || return 1
+    done
+    echo "$tip"
+}
+
+# join BASE BOX HOST BRANCH PULL: for a branch that the box has moved from BASE, prints the merge
+# base of the files and the commit to go to. Only with PULL does it make commits.
+join() {
+    base=$1 box=$2 host=$3 branch=$4 pull=$5
+    if [ "$base" = "$host" ]; then echo "$host $box" && return; fi
+    fork=$(git merge-base "$box" "$host")
+    if is_ancestor "$base" "$box"; then
+        # What the host has since amended or dropped must not come back.
+        is_ancestor "$base" "$fork" || fork=$base
+    elif git cat-file -e "$base" 2>/dev/null && [ "$fork" != "$host" ]; then
+        echo "the box rewrote commits that the host has built on" >&2 && return 1
+    fi
+    if [ "$fork" = "$host" ]; then echo "$host $box" && return; fi
+    if [ "$fork" = "$box" ]; then echo "$box $host" && return; fi
+    [ -n "$pull" ] || return 1
+    use_scratch
+    # A rebase would leave other branches and tags on the old commits.
+    first=$(git rev-list --reverse "$fork..$box" | head -n 1)
+    if [ "$(git config --type=bool-or-str pull.rebase)" = false ] ||
+        [ -n "$(git rev-list --merges "$fork..$box")" ] ||
+        git for-each-ref --format='%(refname)' --contains "$first" refs/heads refs/tags |
+        grep -qvxF "$branch" || ! tip=$(rebase "$fork" "$box" "$host"); then
+        merged=$(merge "$(tree "$fork")" "$(tree "$host")" "$(tree "$box")")
+        tip=$({
+            echo "Merge the box's ${branch#refs/heads/}" && echo
+            git log --reverse --no-merges --format='* %s' "$fork..$box"
+        } | git commit-tree -p "$host" -p "$box" "$merged")
+    fi
+    keep "$tip" "^$host" "^$box"
+    rm -f $scratch/conflicts
+    echo "$fork $tip"
+}
+
+# with_files COMMIT: a new index, which holds the commit and the work tree's version of the paths.
+with_files() {
+    use_scratch
+    export GIT_INDEX_FILE=$scratch/files
+    rm -f "$GIT_INDEX_FILE"
+    git read-tree --no-sparse-checkout "$(tree "$1")"
+    git update-index --add --remove --replace -z --stdin
+}
+
+# stash BOX FORK: notes the box's version of the paths, and leaves out those in the file "kept".
+stash() {
+    with_files "$1"
+    [ ! -s $scratch/kept ] || git reset -q "$(tree "$2")" --pathspec-file-nul --pathspec-from-file=$scratch/kept
+    git write-tree >$scratch/stash
+}
+
+# unstash HOST FORK: merges that with the host's version of the paths, which now shows.
+unstash() {
+    with_files "$1"
+    shown=$(git write-tree)
+    merged=$(merge "$(tree "$2")" "$shown" "$(cat $scratch/stash)")
+    # An edit may have followed a rename. Git will refuse to overwrite what it finds there.
+    git diff-tree -r -z --name-only --no-renames --ignore-submodules "$shown" "$merged" |
+        git update-index --add --remove --replace -z --stdin
+    git read-tree --no-sparse-checkout -m -u "$shown" "$merged"
+}
+
+# receive NAME [TIME]: keeps standard input.
+receive() {
+    cat >"$scratch/$1"
+    [ -z "${2:-}" ] || touch -d "@$2" "$scratch/$1"
+}
+
+entries() { GIT_INDEX_FILE=$1 git ls-files --stage -z | git hash-object --stdin; }
+staged() { cp -p "$1" $scratch/staged && GIT_INDEX_FILE=$scratch/staged git write-tree; }
+
+# merge_index FORK: takes the index "new" of the host, with what the box has staged since "old", or
+# since FORK if that is empty. Prints "own" if there is any such thing.
+merge_index() {
+    index=$git_folder/index
+    use_scratch
+    for name in old new; do [ -s $scratch/$name ] || rm -f $scratch/$name; done
+    [ -e $scratch/old ] || GIT_INDEX_FILE=$scratch/old git read-tree "$(tree "$1")"
+    [ -e $scratch/new ] || GIT_INDEX_FILE=$scratch/new git read-tree --empty
+    if [ -e "$index" ] && [ "$(entries "$index")" != "$(entries $scratch/old)" ]; then
+        host=$(staged $scratch/new) old=$(staged $scratch/old) box=$(staged "$index")
+        merged=$(merge "$old" "$host" "$box")
+        if [ "$merged" != "$host" ]; then
+            keep "$merged" "^$(tree "$1")"
+            GIT_INDEX_FILE=$scratch/new git read-tree -m -i "$merged"
+            echo own
+        fi
+    fi
+    cp -p $scratch/new "$index.cordon"
+    mv "$index.cordon" "$index"
+    # A merge that the host was in the middle of went with its index.
+    rm -f "$git_folder/MERGE_HEAD" "$git_folder/CHERRY_PICK_HEAD" "$git_folder/REVERT_HEAD"
+}
+
+# set_head REF COMMIT: checks out the branch or "HEAD", and moves it to the commit.
+set_head() {
+    if [ -n "$2" ]; then
+        git update-ref --no-deref -m "cordon: follow the host" "$1" "$2"
+    else
+        git update-ref -d "$1"
+    fi
+    [ "$1" = HEAD ] || git symbolic-ref HEAD "$1"
+}
+
+# advance REF OLD NEW: moves a branch that only the box has checked out.
+advance() {
+    git update-index -q --refresh || :
+    git read-tree -m -u "$(tree "$2")" "$3"
+    set_head "$1" "$3"
+}
+
+# hold: gives the paths the version in the box's index, in place of the host's.
+hold() {
+    sort -z >$scratch/moved
+    xargs -0 rm -rf -- <$scratch/moved
+    git ls-files -t -z >$scratch/list
+    sed -z -n 's/^H //p' $scratch/list | sort -z | comm -z -12 - $scratch/moved |
+        git checkout-index -f -z --stdin
+}
+
+# restore REF COMMIT OWNS_HEAD OWNS_REF OWNS_INDEX: puts a box of format 1 back on the host's commit
+# that it was made against, and prints the last one that it has in common with that.
+restore() {
+    [ -n "$4" ] || git update-ref --no-deref "$1" "$2"
+    [ -n "$3" ] || [ "$1" = HEAD ] || git symbolic-ref HEAD "$1"
+    [ -n "$5" ] || git read-tree HEAD
+    git merge-base HEAD "$2" || echo "$2"
+}
+
+"$@"

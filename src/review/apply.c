@@ -118,13 +118,13 @@ static int apply(const struct cli_args *args, struct cli_review *state, struct e
     /* The host is only read once no other apply can be writing to it. */
     if (cli_review_open_box(args, dry ? 0 : BOX_OWN, state, err) < 0 ||
         open_journal(state, dry ? NULL : state->box, &journal, err) < 0 ||
-        cli_review_list(args, state, err) < 0)
+        cli_review_list(args, state, err) < 0 || review_commits_check(state->commits, err) < 0)
         return -1;
     AUTO_OUTCOME outcome = {review_check_conflicts(&state->review, err)};
     if (outcome.result == 0 && state->box) {
         warn_of_undone_work(state, &outcome.undone_work);
-        if (review_commits_prepare(&state->review, &state->request, dry, &outcome.commits, err) <
-                0 ||
+        if (review_commits_prepare(state->commits, cli_flag(args, "sign"), dry, &outcome.commits,
+                                   err) < 0 ||
             (!dry && review_apply(&journal, &state->review, outcome.commits, err) < 0))
             return -1;
     }
@@ -139,9 +139,10 @@ static int make_branch(const struct cli_args *args, struct cli_review *state, st
     if (!state->box)
         return error_set(err, "there are no changes to commit");
     AUTO_OUTCOME outcome = {0};
-    if (review_branch_make(&state->review, &state->request, cli_value(args, "branch"),
-                           cli_value(args, "message"), cli_flag(args, "dry-run"), &outcome.branch,
-                           err) < 0)
+    const struct review_branch_request wish = {cli_value(args, "branch"),
+                                               cli_value(args, "message"), cli_flag(args, "sign"),
+                                               cli_flag(args, "dry-run")};
+    if (review_branch_make(&state->review, &state->request, &wish, &outcome.branch, err) < 0)
         return -1;
     if (cli_flag(args, "json"))
         return report_json(args, state, &outcome, err);
@@ -173,7 +174,8 @@ static int undo(const struct cli_args *args, struct cli_review *state, struct er
     if (box_open(&state->workspace, applied.box, dry ? 0 : BOX_OWN, &state->box, &failure) < 0 &&
         failure.code != ENOENT)
         return error_move(err, &failure);
-    if (review_undo_list(&journal, &applied, &state->request, &state->review, err) < 0 ||
+    if ((!dry && review_commits_check_locks(&state->workspace, applied.commits, err) < 0) ||
+        review_undo_list(&journal, &applied, &state->request, &state->review, err) < 0 ||
         cli_review_check_paths(args, state, err) < 0)
         return -1;
     struct outcome outcome = {review_check_conflicts(&state->review, err)};
@@ -208,8 +210,9 @@ const struct cli_command cli_apply = {
         (const struct cli_option[]){
             {"dry-run", 'n', NULL, "say what would be written, and write nothing"},
             {"undo", 0, NULL, "take back the latest apply, keeping newer edits"},
-            {"branch", 0, "[NAME]", "commit the box's own hunks to a new branch instead"},
+            {"branch", 0, "[NAME]", "put the box's commits and own hunks on a new branch instead"},
             {"message", 'm', "MESSAGE", "with --branch, the commit's message"},
+            {"sign", 0, NULL, "sign the commits on the host, as commit.gpgsign does"},
             CLI_SELECTION_OPTIONS,
             CLI_CONFLICT_OPTIONS,
             {"recover", 0, NULL, NULL},

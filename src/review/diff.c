@@ -44,7 +44,8 @@ static int print_json(const struct cli_args *args, const struct cli_review *stat
         return -1;
     if (!cli_flag(args, "stat")) {
         AUTO_BUF patch = {0};
-        if (review_patch_add(&state->review, style, &patch, err) < 0)
+        if (review_commits_add_patch(state->commits, &patch, err) < 0 ||
+            review_patch_add(&state->review, style, &patch, err) < 0)
             return -1;
         json_add_path(report, "patch", buf_str(&patch));
     }
@@ -61,8 +62,13 @@ static int run(const struct cli_args *args, struct error *err)
     if (cli_flag(args, "json"))
         return print_json(args, &state, &style, err);
 
-    bool paged = !cli_flag(args, "no-pager") && review_tally(&state.review).selected;
+    AUTO_BUF commits = {0};
+    if (!cli_flag(args, "stat") && review_commits_add_patch(state.commits, &commits, err) < 0)
+        return -1;
+    bool paged =
+        !cli_flag(args, "no-pager") && (review_tally(&state.review).selected || commits.len);
     AUTO_REVIEW_PAGER pager = review_pager_start(paged);
+    fputs(buf_str(&commits), pager.out);
     if ((cli_flag(args, "stat") ? review_patch_write_stat
                                 : review_patch_write)(&state.review, &style, pager.out, err) < 0)
         return -1;

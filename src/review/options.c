@@ -72,6 +72,7 @@ int cli_review_open_box(const struct cli_args *args, int flags, struct cli_revie
                         struct error *err)
 {
     AUTO_ERROR failure = {0};
+    out->owns_box = flags & BOX_OWN;
     if (cli_open_box(args, flags, &out->box, &failure) == 0)
         return 0;
     if (failure.code != ENOENT)
@@ -120,7 +121,8 @@ int cli_review_list(const struct cli_args *args, struct cli_review *out, struct 
     if (!out->box)
         return cli_review_check_paths(args, out, err);
     if (cli_load_policy(args, &out->workspace, "default", &out->policy, err) < 0 ||
-        review_open(out->box, &out->request, &out->review, err) < 0)
+        review_commits_open(out->box, out->owns_box, &out->request, &out->review, &out->commits,
+                            err) < 0)
         return -1;
     if (box_is_torn(out->box))
         remark("warning: a power cut may have damaged files in this box; read the diff with care");
@@ -140,6 +142,7 @@ int cli_review_read(const struct cli_args *args, struct cli_review *out, struct 
 void cli_review_free(struct cli_review *state)
 {
     review_close(&state->review);
+    review_commits_close(&state->commits);
     box_close(&state->box);
     strv_free(&state->request.paths);
     policy_free(&state->policy);

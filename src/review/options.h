@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/options/cli.h"
-#include "review/changes/changes.h"
+#include "review/commits/commits.h"
 
 extern const struct cli_command cli_status, cli_diff, cli_apply;
 
@@ -26,7 +26,9 @@ struct cli_review {
     struct policy policy;
     struct review_request request;
     struct box *box; /* NULL if there is none, which leaves the list empty */
+    bool owns_box;
     struct review review;
+    struct review_commits *commits; /* may be NULL */
 };
 
 #define AUTO_CLI_REVIEW CLEANUP(cli_review_free) struct cli_review

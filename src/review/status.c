@@ -23,16 +23,12 @@ static int run(const struct cli_args *args, struct error *err)
         return error_wrap(err, "--max-ignored");
     if (cli_review_read(args, &state, err) < 0)
         return -1;
-    AUTO_REVIEW_COMMITS commits = {0};
-    bool is_present = !cli_flag(args, "from") && !cli_flag(args, "to");
-    if (state.box && is_present && review_commits_find(state.box, &state.policy, &commits, err) < 0)
-        return -1;
     if (cli_flag(args, "json")) {
         AUTO_JSON *report = cli_review_report(args, &state);
         if (review_summary_json(&state.review, cli_flag(args, "lines"), (size_t)max_ignored, report,
                                 err) < 0)
             return -1;
-        review_commits_json(&commits, report);
+        review_commits_json(state.commits, report);
         cli_print_json(report);
         return 0;
     }
@@ -40,15 +36,15 @@ static int run(const struct cli_args *args, struct error *err)
                          stdout);
     struct review_tally tally = review_tally(&state.review);
     bool any = tally.selected || tally.held || tally.ignored || state.review.skipped.len;
-    if (any && commits.count)
+    if (any && review_commits_any(state.commits))
         putchar('\n');
-    review_commits_write(&commits, stdout);
+    review_commits_write(state.commits, stdout);
     fflush(stdout);
     if (tally.stuck)
         remark(
             "apply will stop at %zu conflict%s unless given --keep-host, --take-box or --markers",
             tally.stuck, text_plural(tally.stuck));
-    else if (!any && !commits.count)
+    else if (!any && !review_commits_any(state.commits))
         remark("no changes");
     return 0;
 }

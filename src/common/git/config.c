@@ -34,11 +34,13 @@ static bool read_section(struct reader *reader, struct buf *section)
     buf_truncate(section, 0);
     while (isalnum(c = next(reader)) || c == '-' || c == '.')
         buf_add_char(section, (char)tolower(c));
+    if (!section->len || *section->data == '.')
+        return false;
     if (c == ']')
-        return section->len > 0;
+        return true;
     while (c == ' ' || c == '\t')
         c = next(reader);
-    if (c != '"' || !section->len)
+    if (c != '"')
         return false;
     buf_add_char(section, '.');
     while ((c = next(reader)) != '"') {

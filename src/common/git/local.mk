@@ -4,4 +4,5 @@ libcommon_a_SOURCES += \
 	%D%/folder.c %D%/folder.h \
 	%D%/id.c %D%/id.h \
 	%D%/index.c %D%/index.h \
+	%D%/refs.c %D%/refs.h \
 	%D%/safe.c %D%/safe.h

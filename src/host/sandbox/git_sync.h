@@ -1,12 +1,19 @@
-/* Keeps a box in step with the host's repository. The box's copy of the index, and of any file,
- * hides what the host committed since; a commit made from those would revert that work. So the box
- * either follows the host, or, where the two conflict, stays on the commit that it started from. */
+/* Lets a box follow the host's repositories as a second clone would. Its HEAD, refs and index rest
+ * on a git layer, and move only here: together with its files, by a step that git makes in a jail.
+ * Where git cannot make that step, the box gets its own copy of each file that the host has since
+ * committed, and so stays where it was. */
 #pragma once
 
-#include "host/sandbox/sandbox.h"
+#include "host/policy/policy.h"
+#include "host/sandbox/git_state.h"
 
-/* Whether the host has moved since the last time, so that there is anything to do. */
-bool sandbox_git_is_due(const struct box *box);
-/* No process may be running. It runs git in the jail only if the host has moved since the last
- * time. */
-int sandbox_git_sync(struct sandbox *sandbox, struct box *box, struct error *err);
+enum git_sync_mode {
+    GIT_SYNC_FOLLOW, /* a box with commits of its own stays on them */
+    GIT_SYNC_PULL,   /* they are rebased or merged, so that the host can fast-forward */
+};
+
+/* Whether there is anything for git to do in a jail. */
+bool git_sync_is_due(struct box *box, enum git_sync_mode mode);
+/* The box must be owned, and not mounted. It takes effect whole or not at all. */
+int git_sync(struct box *box, const struct policy *policy, enum git_sync_mode mode,
+             struct error *err);

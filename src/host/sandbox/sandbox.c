@@ -28,14 +28,13 @@ struct sandbox {
     struct box_upper *top;
     struct jail *jail;
     struct network *network;
-    struct jail_stack *stacks; /* borrows from the top */
+    struct jail_stack *stacks; /* borrows from the top, but for the lists of lowers */
     struct box_step step;      /* borrows from `step_text` */
     struct strv step_text;
     int64_t mounted_at;
     bool is_started; /* commands may have written to the upper layer */
     bool is_running;
-    bool follows_git;
-    bool is_new_mount; /* so the host's repository may have moved */
+    const struct policy *follows; /* for git_sync(); NULL if the box is to be as stored */
 };
 
 static int make_plan(const struct workspace *workspace, const char *state,
@@ -146,16 +145,18 @@ static void make_top(struct sandbox *sandbox)
 {
     const struct jail_plan *plan = &sandbox->plan;
     const char *repository = box_workspace(sandbox->box)->common_dir;
+    AUTO_FREE char *stored = git_state_volume(sandbox->box);
     AUTO_FREE struct box_upper_volume *volumes = xcalloc(plan->volume_count, sizeof(*volumes));
     AUTO_FREE struct strv *hidden = xcalloc(plan->volume_count, sizeof(*hidden));
     for (size_t i = 0; i < plan->volume_count; i++) {
         const struct jail_volume *volume = &plan->volumes[i];
-        bool records_bases =
-            streq(volume->name, BOX_WORKSPACE) || (repository && streq(volume->name, repository));
+        bool records_bases = streq(volume->name, BOX_WORKSPACE) ||
+                             (repository && volume->source && streq(volume->source, repository));
+        /* A linked worktree's repository keeps its layers when it is moved. */
+        const char *name = records_bases && i && stored ? stored : volume->name;
         if (records_bases)
             list_hidden(volume, &hidden[i]);
-        volumes[i] =
-            (struct box_upper_volume){volume->name, volume->source, records_bases, &hidden[i]};
+        volumes[i] = (struct box_upper_volume){name, volume->source, records_bases, &hidden[i]};
     }
     sandbox->top = box_upper_new(sandbox->box, volumes, plan->volume_count, &sandbox->step);
     sandbox->stacks = xcalloc(plan->volume_count, sizeof(*sandbox->stacks));
@@ -166,10 +167,18 @@ static void make_top(struct sandbox *sandbox)
 static int prepare_stacks(struct sandbox *sandbox, struct error *err)
 {
     const struct box_upper_paths *paths = NULL;
-    if (box_upper_prepare(sandbox->top, &paths, err) < 0)
+    if ((sandbox->follows && git_sync(sandbox->box, sandbox->follows, GIT_SYNC_FOLLOW, err) < 0) ||
+        box_upper_prepare(sandbox->top, &paths, err) < 0)
         return -1;
-    for (size_t i = 0; i < sandbox->plan.volume_count; i++)
-        sandbox->stacks[i] = (struct jail_stack){paths[i].upper, paths[i].work, paths[i].lowers};
+    for (size_t i = 0; i < sandbox->plan.volume_count; i++) {
+        struct jail_stack *stack = &sandbox->stacks[i];
+        strv_free(&stack->lowers);
+        *stack = (struct jail_stack){paths[i].upper, paths[i].work};
+        strv_extend(&stack->lowers, &paths[i].lowers);
+        char *git_layer = git_state_lower(sandbox->box, &sandbox->plan.volumes[i]);
+        if (git_layer)
+            strv_add_owned(&stack->lowers, git_layer);
+    }
     return 0;
 }
 
@@ -178,7 +187,6 @@ static int start_top(struct sandbox *sandbox, struct error *err)
     if (box_upper_start(sandbox->top, jail_cgroup(sandbox->jail), err) < 0)
         return -1;
     sandbox->is_started = true;
-    sandbox->is_new_mount = true;
     sandbox->mounted_at = clock_ms();
     return 0;
 }
@@ -208,20 +216,7 @@ static int start_jail(struct sandbox *sandbox, const struct sandbox_options *opt
     };
     if (jail_start(&config, &sandbox->jail, err) < 0 || start_top(sandbox, err) < 0)
         return -1;
-    sandbox->is_new_mount = sandbox->follows_git && sandbox_git_is_due(sandbox->box);
     return sandbox->network ? start_network(sandbox, err) : 0;
-}
-
-static int follow_git(struct sandbox *sandbox, struct error *err)
-{
-    if (!sandbox->follows_git || !sandbox->is_new_mount)
-        return 0;
-    /* Following runs commands and mounts anew, and those must not come back here. */
-    sandbox->follows_git = false;
-    int result = sandbox_git_sync(sandbox, sandbox->box, err);
-    sandbox->follows_git = true;
-    sandbox->is_new_mount = false;
-    return result;
 }
 
 int sandbox_open(struct box *box, const struct sandbox_options *options, struct sandbox **out,
@@ -230,7 +225,7 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
     AUTO_SANDBOX *sandbox = xcalloc(1, sizeof(*sandbox));
     const struct workspace *workspace = box_workspace(box);
     sandbox->box = box;
-    sandbox->follows_git = !options->as_stored;
+    sandbox->follows = options->as_stored ? NULL : options->policy;
     keep_step(sandbox, &options->step);
     if (make_plan(workspace, box_state_path(box), options->policy, &sandbox->plan, err) < 0 ||
         ((options->tools || options->checks) && add_tool(sandbox, err) < 0) ||
@@ -242,7 +237,7 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
                         &sandbox->network, err) < 0)
         return -1;
     make_top(sandbox);
-    if (start_jail(sandbox, options, err) < 0 || follow_git(sandbox, err) < 0)
+    if (start_jail(sandbox, options, err) < 0)
         return -1;
     *out = TAKE(sandbox);
     return 0;
@@ -285,15 +280,10 @@ static int refresh(struct sandbox *sandbox, struct error *err)
     return unmount_and_seal(sandbox, &sandbox->step, err) < 0 ? -1 : mount_again(sandbox, err);
 }
 
-static int get_ready(struct sandbox *sandbox, struct error *err)
-{
-    return refresh(sandbox, err) < 0 ? -1 : follow_git(sandbox, err);
-}
-
 int sandbox_run(struct sandbox *sandbox, const struct jail_command *command,
                 struct jail_result *result, struct error *err)
 {
-    if (get_ready(sandbox, err) < 0)
+    if (refresh(sandbox, err) < 0)
         return -1;
     sandbox->is_running = true;
     int outcome = jail_run(sandbox->jail, command, result, err);
@@ -428,6 +418,8 @@ void sandbox_free(struct sandbox **sandbox)
     else
         sandbox_close(ending, NULL);
     box_upper_free(ending->top);
+    for (size_t i = 0; ending->stacks && i < ending->plan.volume_count; i++)
+        strv_free(&ending->stacks[i].lowers);
     jail_plan_free(&ending->plan);
     strv_free(&ending->step_text);
     free(ending->stacks);

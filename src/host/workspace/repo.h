@@ -2,18 +2,19 @@
  * strings belong to the caller. */
 #pragma once
 
+#include "common/base/strv.h"
 #include "host/workspace/workspace.h"
-
-#include <stdint.h>
 
 /* The workspace's own repository, or a submodule that is checked out in it. */
 struct box_repo {
+    char *workspace;
     char *folder;  /* the work tree, relative to the workspace */
     char *git_dir; /* absolute, like the next */
     char *common_dir;
     char *volume;   /* the one that holds both of those */
     char *git_path; /* where they are in it */
     char *common_path;
+    struct strv variables; /* further ones for the host's git */
 };
 
 struct box_repos {
@@ -21,30 +22,24 @@ struct box_repos {
     size_t count;
 };
 
-struct box_repo_state {
-    char *ref;     /* the branch that HEAD names; NULL if it is detached */
-    char *commit;  /* NULL before the first commit, and in a reftable repository */
-    int64_t index; /* differs once the index has been written */
-    bool is_reftable;
+/* What a git folder holds while a command has stopped half-way, and that command. */
+struct box_repo_operation {
+    const char *mark;
+    const char *command;
 };
 
-#define AUTO_BOX_REPOS CLEANUP(box_repos_free) struct box_repos
-#define AUTO_BOX_REPO_STATE CLEANUP(box_repo_state_free) struct box_repo_state
+/* The list ends in {0}. */
+extern const struct box_repo_operation box_repo_operations[];
 
-/* What a git folder holds during a merge, a rebase and the like. The list ends in NULL. */
-extern const char *const box_repo_operation_marks[];
+#define AUTO_BOX_REPOS CLEANUP(box_repos_free) struct box_repos
 
 struct box_repos box_repos_find(const struct workspace *workspace);
 void box_repos_free(struct box_repos *repos);
-
-struct box_repo_state box_repo_look(const struct box_repo *repo);
-void box_repo_state_free(struct box_repo_state *state);
-
-/* The present state of them all, as a box's note; and one repository's state out of such a note. */
-char *box_repos_note(const struct box_repos *repos);
-bool box_repo_recall(const struct box_repo *repo, const char *note, struct box_repo_state *out);
 
 /* The path that one of git's pointer files holds after `prefix`, resolved; or NULL. */
 char *box_repo_pointer(const char *folder, const char *name, const char *prefix);
 /* The repository's core.worktree, resolved; or NULL. */
 char *box_repo_work_tree(const char *git_dir);
+
+/* Fails if git holds the lock on a file of a git folder for more than a moment. */
+int box_repo_check_lock(const char *folder, const char *name, struct error *err);

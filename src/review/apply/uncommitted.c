@@ -58,7 +58,7 @@ int review_find_undone_work(const struct review *review, const struct policy *po
                             struct strv *paths, struct error *err)
 {
     const struct workspace *workspace = box_workspace(review->box);
-    AUTO_FREE char *program = workspace->git_dir ? review_git_program(workspace->root) : NULL;
+    AUTO_FREE char *program = workspace->git_dir ? host_git_program(workspace->root) : NULL;
     AUTO_REVIEW_PAIRS pairs = {0};
     if (program && review_pairs_make(review, true, &pairs, err) < 0)
         return -1;

@@ -2,54 +2,25 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "common/git/safe.h"
 #include "host/sandbox/sandbox.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 enum {
     DEFAULT_TIMEOUT_MS = 60000,
     DEFAULT_MAX_OUTPUT = 1024 * 1024 * 1024,
     MAX_PATHSPECS = 32, /* git tries each against every entry of its index */
     MAX_PATHSPEC_LEN = 1024,
-    MAX_QUOTE = 1000,
 };
 
 struct review_git {
     struct policy policy; /* borrows from the user's */
     struct box *fork;
     struct sandbox *sandbox;
+    struct strv shown; /* its `ro` */
     char *program;
-    char *path_variable;
 };
-
-static void list_system_folders(const char *workspace, struct strv *out)
-{
-    AUTO_FREE char *home = path_home();
-    const char *path = text_env("PATH");
-    AUTO_STRV folders = {0};
-    strv_add_all(&folders, (const char *[]){"/usr/local/bin", "/usr/bin", "/bin", NULL});
-    if (path)
-        strv_split(&folders, path, strlen(path), ':');
-    for (size_t i = 0; i < folders.len; i++) {
-        const char *folder = folders.items[i];
-        bool in_home = home && !streq(home, "/") && path_below(folder, home);
-        if (*folder == '/' && !in_home && !path_below(folder, workspace))
-            strv_add_unique(out, folder);
-    }
-}
-
-char *review_git_program(const char *workspace)
-{
-    AUTO_STRV folders = {0};
-    list_system_folders(workspace, &folders);
-    for (size_t i = 0; i < folders.len; i++) {
-        AUTO_FREE char *program = path_join(folders.items[i], "git");
-        if (access(program, X_OK) == 0)
-            return TAKE(program);
-    }
-    return NULL;
-}
 
 /* No network, no toolchain that the box could have altered, and no limit meant for other work. */
 static struct policy narrow(const struct policy *policy)
@@ -77,14 +48,15 @@ int review_git_open(struct box *box, int snapshot, const struct policy *policy,
 {
     const char *root = box_workspace(box)->root;
     AUTO_REVIEW_GIT *git = xcalloc(1, sizeof(*git));
-    git->program = review_git_program(root);
+    git->program = host_git_program(root);
     if (!git->program)
         return error_code(err, ENOENT, "git is not installed");
-    AUTO_STRV folders = {0};
-    list_system_folders(root, &folders);
-    AUTO_FREE char *path = strv_join(&folders, ":");
-    git->path_variable = xasprintf("PATH=%s", path);
     git->policy = narrow(policy);
+    strv_extend(&git->shown, &policy->ro);
+    AUTO_FREE char *prefix = host_git_prefix(git->program);
+    if (prefix && !path_below(prefix, "/usr") && !streq(prefix, "/"))
+        strv_add(&git->shown, prefix);
+    git->policy.ro = git->shown;
     struct sandbox_options options = {
         .policy = &git->policy, .as_stored = true, .step = {"command", "git"}};
     if (box_fork(box, snapshot, NULL, &git->fork, err) < 0 ||
@@ -100,16 +72,16 @@ int review_git_run(struct review_git *git, const struct review_git_call *call, s
     if (call->script)
         strv_add_all(&argv, (const char *[]){"/bin/sh", "-c", call->script, "sh", NULL});
     else
-        strv_add_all(&argv, (const char *[]){git->program, "-c", "core.fsmonitor=", "-c",
-                                             "core.hooksPath=/dev/null", "-c", "gc.auto=0", "-c",
-                                             "safe.directory=*", NULL});
+        strv_add_all(&argv, GIT_ARGS(git->program, "-c", "safe.directory=*"));
     if (call->args)
         strv_add_all(&argv, call->args);
     AUTO_STRV env = {0};
-    strv_add_all(&env, (const char *[]){git->path_variable, "HOME=/nonexistent",
-                                        "XDG_CONFIG_HOME=/nonexistent", "LC_ALL=C", "GIT_FLUSH=0",
-                                        "GIT_OPTIONAL_LOCKS=0", "GIT_TERMINAL_PROMPT=0",
-                                        "GIT_NO_REPLACE_OBJECTS=1", NULL});
+    AUTO_FREE char *bin = path_parent(git->program);
+    git_safe_variables(&env);
+    strv_printf(&env, "PATH=%s:/usr/local/bin:/usr/bin:/bin", bin);
+    strv_add(&env, "GIT_FLUSH=0");
+    if (!call->has_user_settings)
+        strv_add_all(&env, GIT_ARGS("HOME=/nonexistent", "XDG_CONFIG_HOME=/nonexistent"));
     if (call->env)
         strv_add_all(&env, call->env);
     AUTO_FREE char *cwd =
@@ -129,16 +101,12 @@ int review_git_run(struct review_git *git, const struct review_git_call *call, s
         return error_code(err, ETIMEDOUT, "git did not finish in time");
     if (status <= 0 || call->may_fail)
         return status;
-    return error_set(err, "git failed with status %d: %s", status, review_git_quote(&errors));
+    return error_set(err, "git failed with status %d: %s", status, host_git_quote(&errors));
 }
 
-const char *review_git_quote(struct buf *said)
+const char *review_git_folder(const struct review_git *git)
 {
-    size_t len = text_utf8_cut(buf_str(said), said->len, MAX_QUOTE);
-    while (len && said->data[len - 1] == '\n')
-        len--;
-    buf_truncate(said, len);
-    return buf_str(said);
+    return box_folder(git->fork);
 }
 
 void review_git_close(struct review_git **git)
@@ -148,7 +116,7 @@ void review_git_close(struct review_git **git)
     sandbox_free(&(*git)->sandbox);
     box_close(&(*git)->fork);
     free((*git)->program);
-    free((*git)->path_variable);
+    strv_free(&(*git)->shown);
     free(TAKE(*git));
 }
 

@@ -5,8 +5,7 @@
 #include "common/base/buf.h"
 #include "host/box/box.h"
 #include "host/policy/policy.h"
-
-#define REVIEW_ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#include "host/workspace/host_git.h"
 
 struct review_git;
 
@@ -20,13 +19,10 @@ struct review_git_call {
     size_t max_output;       /* 0: 1 GiB */
     int64_t timeout_ms;      /* 0: a minute */
     bool may_fail;           /* a status other than 0 is returned, and is no error */
+    bool has_user_settings;  /* those that any other command in the box would have */
 };
 
 #define AUTO_REVIEW_GIT CLEANUP(review_git_close) struct review_git
-
-/* The host's git, which the caller frees; or NULL. A folder of PATH that a box can write to, in the
- * home or the workspace, does not count. */
-char *review_git_program(const char *workspace);
 
 /* Starts a jail with no network on a snapshot, which may be BOX_BASE for the host's own repository.
  * The user's global git settings do not hold there, nor those in the box's home. Without git, the
@@ -36,9 +32,8 @@ int review_git_open(struct box *box, int snapshot, const struct policy *policy,
 /* Returns git's status. An error quotes what git said. */
 int review_git_run(struct review_git *git, const struct review_git_call *call, struct error *err);
 void review_git_close(struct review_git **git);
-
-/* Cuts what git said down to what an error quotes, and returns that. */
-const char *review_git_quote(struct buf *said);
+/* A folder on the host that goes when the jail does. */
+const char *review_git_folder(const struct review_git *git);
 
 /* Appends "--" and the paths to git's arguments if they are few, and leaves git to list everything
  * if not. The call needs --literal-pathspecs. */

@@ -250,7 +250,7 @@ static void keep_swaps_whole(struct review *review)
 int review_mark_ignored(struct review *review, const struct review_scan *scan,
                         const struct policy *policy, struct error *err)
 {
-    AUTO_FREE char *git = review_git_program(box_workspace(review->box)->root);
+    AUTO_FREE char *git = host_git_program(box_workspace(review->box)->root);
     struct inquiry inquiry = {review, scan, policy};
     int result = 0;
     for (size_t i = 0; git && result == 0 && i < scan->repository_count; i++) {

@@ -8,7 +8,8 @@
 #include "review/changes/git.h"
 #include "review/changes/lines.h"
 #include "review/changes/pairs.h"
-#include "review/commits/host_git.h"
+#include "review/commits/import.h"
+#include "review/commits/judge.h"
 
 enum { TIMEOUT_MS = 10 * 60 * 1000, MAX_NAMED = 20 };
 
@@ -20,9 +21,10 @@ struct builder {
     struct strv env;
     char *parent;     /* the tree to start from */
     struct buf mends; /* lines for update-index, where the box's whole file is not what to commit */
-    struct strv tangled; /* files whose hunks cannot be told from uncommitted work */
-    struct table rows;   /* from a path to its struct git_diff_row */
-    struct table moves;  /* from either path of a renamed file to its struct review_pair */
+    struct strv tangled;    /* files whose hunks cannot be told from uncommitted work */
+    struct table rows;      /* from a path to its struct git_diff_row */
+    struct table moves;     /* from either path of a renamed file to its struct review_pair */
+    struct table committed; /* the paths in which the box's commits differ from what it saw */
     struct error *err;
 };
 
@@ -54,7 +56,7 @@ static char *git_id(const struct builder *builder, const char *const *args, cons
 /* Stores content as git would store that file, line endings converted, and gives its id. */
 static char *store_file(const struct builder *builder, const char *path, const struct buf *content)
 {
-    return git_id(builder, REVIEW_ARGS("hash-object", "-w", "--stdin", "--path", path), content);
+    return git_id(builder, GIT_ARGS("hash-object", "-w", "--stdin", "--path", path), content);
 }
 
 static bool is_file_mode(const char *mode)
@@ -105,9 +107,9 @@ static int merge_hunks(struct builder *builder, const struct review_change *chan
     AUTO_BUF ours = {0};
     AUTO_BUF theirs = {0};
     AUTO_BUF merged = {0};
-    if (git(builder, REVIEW_ARGS("cat-file", "blob", base_id), NULL, &base) < 0 ||
-        git(builder, REVIEW_ARGS("cat-file", "blob", row->old_id), NULL, &ours) < 0 ||
-        git(builder, REVIEW_ARGS("cat-file", "blob", row->new_id), NULL, &theirs) < 0)
+    if (git(builder, GIT_ARGS("cat-file", "blob", base_id), NULL, &base) < 0 ||
+        git(builder, GIT_ARGS("cat-file", "blob", row->old_id), NULL, &ours) < 0 ||
+        git(builder, GIT_ARGS("cat-file", "blob", row->new_id), NULL, &theirs) < 0)
         return -1;
     if (review_lines_is_binary(&base) || review_lines_is_binary(&ours) ||
         review_lines_is_binary(&theirs))
@@ -115,7 +117,7 @@ static int merge_hunks(struct builder *builder, const struct review_change *chan
     int clean = review_lines_merge(&base, &ours, &theirs, "", &merged, builder->err);
     if (clean <= 0)
         return clean;
-    AUTO_FREE char *id = git_id(builder, REVIEW_ARGS("hash-object", "-w", "--stdin"), &merged);
+    AUTO_FREE char *id = git_id(builder, GIT_ARGS("hash-object", "-w", "--stdin"), &merged);
     if (id)
         mend(builder, mode_for(change, row), id, row->path);
     return id ? 1 : -1;
@@ -194,7 +196,11 @@ static int judge(struct builder *builder, const struct git_diff_row *row)
     if (!change || !change->selected)
         return error_set(builder->err, "git wants to commit %s, which the box did not change",
                          row->path);
+    if (table_has(&builder->committed, row->path))
+        return 0;
     const struct review_pair *move = table_get(&builder->moves, row->path);
+    if (move && table_has(&builder->committed, move->old_path))
+        move = NULL;
     if (move && !*row->new_id)
         return 0;
     if (move && !*row->old_id)
@@ -255,7 +261,7 @@ static int check_filters(const struct builder *builder, const struct buf *paths)
 {
     AUTO_BUF output = {0};
     AUTO_STRV words = {0};
-    if (git(builder, REVIEW_ARGS("check-attr", "-z", "--stdin", "filter"), paths, &output) < 0)
+    if (git(builder, GIT_ARGS("check-attr", "-z", "--stdin", "filter"), paths, &output) < 0)
         return -1;
     strv_split(&words, output.data, output.len, '\0');
     for (size_t i = 0; i + 2 < words.len; i += 3) {
@@ -295,12 +301,12 @@ static int list_paths(const struct builder *builder, const struct box_repos *rep
 static int open_jail(struct builder *builder, const struct box_repo *repo, const struct strv *paths)
 {
     const struct review *review = builder->review;
-    AUTO_FREE char *line_endings = review_host_git_line(
-        box_workspace(review->box), repo, REVIEW_ARGS("config", "core.autocrlf"), NULL);
+    AUTO_FREE char *line_endings =
+        host_git_line(repo, GIT_ARGS("config", "core.autocrlf"), NULL, NULL);
     strv_add_all(&builder->env,
-                 REVIEW_ARGS("GIT_INDEX_FILE=/tmp/index", "GIT_CONFIG_COUNT=2",
-                             "GIT_CONFIG_KEY_0=core.sparseCheckout", "GIT_CONFIG_VALUE_0=false",
-                             "GIT_CONFIG_KEY_1=core.autocrlf"));
+                 GIT_ARGS("GIT_INDEX_FILE=/tmp/index", "GIT_CONFIG_COUNT=2",
+                          "GIT_CONFIG_KEY_0=core.sparseCheckout", "GIT_CONFIG_VALUE_0=false",
+                          "GIT_CONFIG_KEY_1=core.autocrlf"));
     strv_printf(&builder->env, "GIT_CONFIG_VALUE_1=%s", line_endings ? line_endings : "false");
     if (box_fork(review->box, BOX_BASE, NULL, &builder->fork, builder->err) < 0 ||
         box_rewrite_paths(builder->fork, BOX_WORKSPACE, &review->view, paths,
@@ -314,19 +320,19 @@ static int fill_index(struct builder *builder, const struct buf *removed, const 
 {
     AUTO_BUF rows = {0};
     if (check_filters(builder, written) < 0 ||
-        git(builder, REVIEW_ARGS("read-tree", builder->parent), NULL, NULL) < 0 ||
-        git(builder, REVIEW_ARGS("update-index", "--force-remove", "-z", "--stdin"), removed,
-            NULL) < 0 ||
-        git(builder, REVIEW_ARGS("update-index", "--add", "-z", "--stdin"), written, NULL) < 0 ||
+        git(builder, GIT_ARGS("read-tree", builder->parent), NULL, NULL) < 0 ||
+        git(builder, GIT_ARGS("update-index", "--force-remove", "-z", "--stdin"), removed, NULL) <
+            0 ||
+        git(builder, GIT_ARGS("update-index", "--add", "-z", "--stdin"), written, NULL) < 0 ||
         git(builder,
-            REVIEW_ARGS("diff-index", "--cached", "--raw", "-z", "--no-renames", "--no-abbrev",
-                        builder->parent),
+            GIT_ARGS("diff-index", "--cached", "--raw", "-z", "--no-renames", "--no-abbrev",
+                     builder->parent),
             NULL, &rows) < 0 ||
         judge_all(builder, &rows) < 0)
         return -1;
     if (builder->tangled.len)
         return refuse_tangled(builder);
-    return git(builder, REVIEW_ARGS("update-index", "-z", "--index-info"), &builder->mends, NULL);
+    return git(builder, GIT_ARGS("update-index", "-z", "--index-info"), &builder->mends, NULL);
 }
 
 static int import_tree(const struct builder *builder, const struct box_repo *repo, const char *tree,
@@ -337,10 +343,9 @@ static int import_tree(const struct builder *builder, const struct box_repo *rep
     AUTO_BUF pack = {0};
     buf_printf(&tips, "%s\n", tree);
     buf_printf(&range, "%s\n^%s\n", tree, parent_tree);
-    if (git(builder, REVIEW_ARGS("pack-objects", "-q", "--revs", "--stdout"), &range, &pack) < 0)
+    if (git(builder, GIT_ARGS("pack-objects", "-q", "--revs", "--stdout"), &range, &pack) < 0)
         return -1;
-    return review_host_git_take_pack(box_workspace(builder->review->box), repo, &pack, &tips,
-                                     builder->err);
+    return review_import_take_pack(repo, &pack, &tips, builder->err);
 }
 
 static void free_builder(struct builder *builder)
@@ -353,30 +358,45 @@ static void free_builder(struct builder *builder)
     strv_free(&builder->tangled);
     table_free(&builder->rows);
     table_free(&builder->moves);
+    table_free(&builder->committed);
 }
 
-int review_branch_tree(const struct review *review, const struct review_request *request,
-                       const struct box_repos *repos, const char *parent, bool import, char **tree,
-                       struct error *err)
+/* The jail gets the box's commits as the pack that the host has checked. */
+static int start_from_tip(struct builder *builder, const struct review_commits *commits,
+                          const char *head, const struct review_ref *tip)
+{
+    const struct review_repo *repo = commits->repos;
+    const char *shown = git_state_commit(&commits->state, repo->host);
+    AUTO_BUF rows = {0};
+    struct git_diff_row row;
+    if (review_judge_diff(&repo->checked, shown ? shown : head, tip->new, &rows, builder->err) < 0)
+        return -1;
+    for (size_t at = 0; git_diff_next(&rows, &at, &row);)
+        table_put(&builder->committed, row.path, NULL);
+    return repo->pack.len ? git(builder, GIT_ARGS("index-pack", "--stdin"), &repo->pack, NULL) : 0;
+}
+
+int review_branch_tree(const struct review_commits *commits, const char *head,
+                       const struct review_ref *tip, bool import, char **tree, struct error *err)
 {
     CLEANUP(free_builder)
-    struct builder builder = {.review = review, .request = request, .err = err};
+    struct builder builder = {.review = commits->review, .request = commits->request, .err = err};
+    const struct box_repos *repos = &commits->state.repos;
     AUTO_STRV all = {0};
     AUTO_BUF removed = {0};
     AUTO_BUF written = {0};
     if (list_paths(&builder, repos, &all, &removed, &written) < 0 ||
-        open_jail(&builder, &repos->items[0], &all) < 0)
+        open_jail(&builder, &repos->items[0], &all) < 0 ||
+        (tip && start_from_tip(&builder, commits, head, tip) < 0))
         return -1;
-    AUTO_FREE char *peeled = parent ? xasprintf("%s^{tree}", parent) : NULL;
-    builder.parent = parent ? git_id(&builder, REVIEW_ARGS("rev-parse", peeled), NULL)
-                            : git_id(&builder, REVIEW_ARGS("mktree"), NULL);
+    AUTO_FREE char *peeled = xasprintf("%s^{tree}", tip ? tip->new : head);
+    builder.parent = tip || *head ? git_id(&builder, GIT_ARGS("rev-parse", peeled), NULL)
+                                  : git_id(&builder, GIT_ARGS("mktree"), NULL);
     if (!builder.parent || fill_index(&builder, &removed, &written) < 0)
         return -1;
-    AUTO_FREE char *made = git_id(&builder, REVIEW_ARGS("write-tree"), NULL);
-    if (!made)
-        return -1;
-    if (streq(made, builder.parent))
-        return error_set(err, "the box has no change to commit");
+    AUTO_FREE char *made = git_id(&builder, GIT_ARGS("write-tree"), NULL);
+    if (!made || streq(made, builder.parent))
+        return made ? 0 : -1;
     if (import && import_tree(&builder, &repos->items[0], made, builder.parent) < 0)
         return -1;
     *tree = TAKE(made);

@@ -2,11 +2,9 @@
  * box, only the selected files. */
 #pragma once
 
-#include "host/workspace/repo.h"
-#include "review/changes/changes.h"
+#include "review/commits/repos.h"
 
-/* `parent` is NULL before the first commit. With `import`, the host gets the objects. The caller
- * frees the tree's id. */
-int review_branch_tree(const struct review *review, const struct review_request *request,
-                       const struct box_repos *repos, const char *parent, bool import, char **tree,
-                       struct error *err);
+/* It builds on the box's `tip`, or if that is NULL on the host's `head`. With `import`, the host
+ * gets the objects. The caller frees the tree's id, which stays NULL if there is nothing to add. */
+int review_branch_tree(const struct review_commits *commits, const char *head,
+                       const struct review_ref *tip, bool import, char **tree, struct error *err);

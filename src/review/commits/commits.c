@@ -1,208 +1,284 @@
-#include "review/commits/commits.h"
-
+/* Finding what git did in the box. */
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "common/git/id.h"
-#include "review/commits/host_git.h"
+#include "host/sandbox/git_sync.h"
+#include "review/commits/import.h"
+#include "review/commits/judge.h"
+#include "review/commits/submodules.h"
 
-enum { MAX_TIPS = 1000, MAX_SHOWN = 20, MAX_LOG = 64 << 20 };
+enum { MAX_LISTING = 64 << 20 };
 
-enum state_kind { NOT_STATE, STATE_REF, STATE_OTHER };
+struct place {
+    const struct review_commits *commits;
+    const struct review_repo *repo;
+    struct error *err;
+};
 
-static enum state_kind classify(const struct box_repo *repo, const char *path)
+static int ask_jail(const void *context, const char *const *args, struct buf *output)
 {
-    static const struct {
-        const char *name;
-        bool is_common;
-        enum state_kind kind;
-    } places[] = {
-        {"HEAD", false, STATE_REF},        {"refs/heads", true, STATE_REF},
-        {"packed-refs", true, STATE_REF},  {"reftable", true, STATE_REF},
-        {"index", false, STATE_OTHER},     {"ORIG_HEAD", false, STATE_OTHER},
-        {"logs/HEAD", false, STATE_OTHER}, {"logs/refs/heads", true, STATE_OTHER},
+    const struct place *place = context;
+    const struct review_git_call call = {
+        .args = args,
+        .folder = place->repo->host->folder,
+        .output = output,
+        .max_output = MAX_LISTING,
+        .may_fail = true,
+        .has_user_settings = true,
     };
-    for (size_t i = 0; i < ARRAY_LEN(places); i++) {
-        const char *rest =
-            path_below(path, places[i].is_common ? repo->common_path : repo->git_path);
-        if (rest && path_below(rest, places[i].name))
-            return places[i].kind;
-    }
-    return NOT_STATE;
+    return review_git_run(place->commits->git, &call, place->err);
 }
 
-bool review_commits_list_state(const struct box_view *view, const struct box_repo *repo,
-                               struct strv *paths)
+static bool has_moved(const struct review_repo *repo, const char *name)
 {
-    bool has_ref = false;
-    for (size_t i = 0; i < view->count; i++) {
-        const struct box_entry *entry = &view->entries[i];
-        enum state_kind kind = classify(repo, entry->path);
-        if (kind != NOT_STATE)
-            strv_add(paths, entry->path);
-        has_ref = has_ref || (kind == STATE_REF && entry->now.type == BOX_FILE);
-    }
-    return has_ref;
+    const char *value = git_refs_get(&repo->box_refs, name);
+    return !streq(value, git_refs_get(&repo->bases, name)) &&
+           !streq(value, git_refs_get(&repo->host_refs, name));
 }
 
-int review_commits_list_known(const struct workspace *workspace, const struct box_repo *repo,
-                              struct buf *out, struct error *err)
+static void add_ref(struct review_repo *repo, const char *name, const char *old, const char *new)
 {
-    if (review_host_git(workspace, repo, REVIEW_ARGS("for-each-ref", "--format=^%(objectname)"),
-                        NULL, out, err) < 0)
+    *PUSH(repo->refs, repo->count) = (struct review_ref){
+        .name = xstrdup(name),
+        .old = old,
+        .new = new,
+        .is_current = streq(name, git_refs_current(&repo->host_refs)),
+    };
+}
+
+/* A submodule's HEAD goes where the box put it, since the commits above it name that place. */
+static void list_refs(struct review_repo *repo)
+{
+    const struct git_refs *box = &repo->box_refs, *host = &repo->host_refs;
+    AUTO_STRV names = {0};
+    git_refs_differing(box, host, &names);
+    bool is_switched = !streq(git_refs_current(box), git_refs_current(host));
+    bool takes_head = *repo->host->folder && is_switched && has_moved(repo, "HEAD");
+    for (size_t i = 0; i < names.len; i++) {
+        const char *name = names.items[i];
+        if (!has_moved(repo, name) ||
+            !(text_after(name, "refs/heads/") || text_after(name, "refs/tags/") ||
+              text_after(name, "refs/notes/")))
+            continue;
+        add_ref(repo, name, git_refs_get(host, name), git_refs_get(box, name));
+        repo->refs[repo->count - 1].is_current &= !takes_head;
+    }
+    if (takes_head || (streq(git_refs_current(box), "HEAD") && has_moved(repo, "HEAD"))) {
+        add_ref(repo, "HEAD", git_refs_commit(host), git_refs_commit(box));
+        repo->refs[repo->count - 1].is_current |= takes_head;
+    }
+    repo->is_elsewhere = is_switched && !takes_head &&
+                         !streq(git_refs_commit(box), git_refs_commit(host)) &&
+                         (has_moved(repo, "HEAD") || has_moved(repo, git_refs_current(box)));
+}
+
+static int list_stashes(const struct place *place, struct review_repo *repo)
+{
+    const char *const *args = GIT_ARGS("log", "-g", "--format=%H %gd: %gs", "refs/stash", "--");
+    AUTO_BUF box = {0};
+    AUTO_BUF host = {0};
+    AUTO_STRV lines = {0};
+    if (!*git_refs_get(&repo->box_refs, "refs/stash") || !has_moved(repo, "refs/stash"))
+        return 0;
+    if (ask_jail(place, args, &box) < 0)
         return -1;
-    AUTO_FREE char *head = review_host_git_line(
-        workspace, repo, REVIEW_ARGS("rev-parse", "-q", "--verify", "HEAD"), NULL);
-    if (head)
-        buf_printf(out, "^%s\n", head);
+    host_git(repo->host, args, NULL, &host, NULL);
+    strv_split(&lines, box.data, box.len, '\n');
+    for (size_t i = 0; i < lines.len; i++) {
+        char *rest = lines.items[i];
+        const char *id = strsep(&rest, " ");
+        if (rest && !strstr(buf_str(&host), id))
+            strv_add(&repo->stashes, rest);
+    }
     return 0;
 }
 
-/* `line` is "ID REF", as the jail printed it. */
-static int add_tip(struct review_commits *commits, const struct box_repo *repo, const char *line,
-                   const struct buf *known, struct error *err)
+static int list_uncommitted(const struct place *place, struct review_repo *repo)
 {
-    size_t len = strcspn(line, " ");
-    if (!git_is_object_id(line, len) || !line[len] ||
-        (!streq(line + len + 1, "HEAD") && !text_after(line + len + 1, "refs/heads/")))
-        return 0;
-    AUTO_FREE char *id = xstrndup(line, len);
-    if (strstr(buf_str(known), id))
-        return 0;
-    AUTO_BUF input = {0};
-    AUTO_BUF log = {0};
-    buf_printf(&input, "%s\n%s", id, buf_str(known));
-    const struct review_git_call call = {
-        .args = REVIEW_ARGS("log", "--no-show-signature", "--format=%H %s", "--ignore-missing",
-                            "--stdin"),
-        .folder = repo->folder,
-        .input = &input,
-        .output = &log,
-        .max_output = MAX_LOG,
-        .may_fail = true,
-    };
-    int status = review_git_run(commits->git, &call, err);
-    if (status > 0) {
-        AUTO_FREE char *name = text_printable_name(line + len + 1);
-        remark("warning: git cannot read the box's commits on %s, so they are neither listed nor "
-               "applied; the host may have pruned a commit that they rest on",
-               name);
+    AUTO_BUF output = {0};
+    if (ask_jail(place,
+                 GIT_ARGS("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all",
+                          "--ignore-submodules"),
+                 &output) < 0)
+        return -1;
+    for (size_t at = 0, len; at < output.len; at += len + 1) {
+        len = strlen(output.data + at);
+        const char *name = len > strlen("XY ") ? output.data + at + strlen("XY ") : "";
+        AUTO_FREE char *path = path_join(repo->host->folder, name);
+        if (*name && box_view_find(&place->commits->review->view, path))
+            strv_add(&repo->uncommitted, path);
     }
-    if (status != 0 || !log.len)
+    return 0;
+}
+
+/* The files that a sparse checkout leaves out would pass for deleted. */
+static int check_state(struct review_commits *commits, const struct place *place)
+{
+    const struct box_repo *repo = place->repo->host;
+    const char *operation = git_state_operation(&commits->view, repo);
+    AUTO_FREE char *where = *repo->folder ? xasprintf(" -C %s", repo->folder) : xstrdup("");
+    if (operation) {
+        commits->stops_paths = true;
+        error_set(&commits->obstacle, "git in the box is in the middle of a %s", operation);
+        error_hint(&commits->obstacle, "finish it there, or run: cordon run -- git%s %s --abort",
+                   where, operation);
+    }
+    const char *const *args = GIT_ARGS("sparse-checkout", "list");
+    AUTO_FREE char *patterns = path_join(repo->git_path, "info/sparse-checkout");
+    AUTO_BUF box = {0};
+    AUTO_BUF host = {0};
+    if (operation || !box_view_find(&commits->view, patterns))
+        return 0;
+    int status = ask_jail(place, args, &box);
+    bool is_host_sparse = host_git(repo, args, NULL, &host, NULL) == 0;
+    if (status < 0 || ((status == 0) == is_host_sparse && buf_equal(&box, &host)))
         return status < 0 ? -1 : 0;
-    if (commits->count == MAX_TIPS) {
-        error_set(err, "it has more than %d branches with new commits", MAX_TIPS);
-        return error_hint(err, "delete some with 'cordon run -- git branch -D NAME...'");
-    }
-    struct review_tip *tip = PUSH(commits->tips, commits->count);
-    *tip = (struct review_tip){.repo = repo, .ref = xstrdup(line + len + 1), .id = TAKE(id)};
-    strv_split(&tip->commits, log.data, log.len, '\n');
+    commits->stops_paths = true;
+    error_set(&commits->obstacle, "the box's sparse checkout is not the host's");
+    error_hint(&commits->obstacle, "run: cordon run -- git%s sparse-checkout %s", where,
+               is_host_sparse ? "set ... (as on the host)" : "disable");
     return 0;
 }
 
-static int find_tips(struct review_commits *commits, const struct workspace *workspace,
-                     const struct box_repo *repo, struct error *err)
+static bool needs_git(const struct review_commits *commits, const struct box_repo *repo)
 {
-    AUTO_BUF refs = {0};
-    const struct review_git_call call = {
-        .script = "git for-each-ref --format='%(objectname) %(refname)' refs/heads || exit\n"
-                  "git symbolic-ref -q HEAD >/dev/null || echo \"$(git rev-parse HEAD) HEAD\"",
-        .folder = repo->folder,
-        .output = &refs,
-        .max_output = MAX_LOG,
-        .may_fail = true,
-    };
-    int status = review_git_run(commits->git, &call, err);
+    AUTO_STRV written = {0};
+    AUTO_FREE char *patterns = path_join(repo->git_path, "info/sparse-checkout");
+    return git_layer_list_written(&commits->view, repo, &written) ||
+           git_state_is_behind(&commits->state, repo) ||
+           git_state_operation(&commits->view, repo) || box_view_find(&commits->view, patterns);
+}
+
+static int find_in(struct review_commits *commits, struct review_repo *repo, struct error *err)
+{
+    const struct place place = {commits, repo, err};
+    git_state_list_worktrees(&commits->view, repo->host, "gitdir", &repo->worktrees);
+    if (!needs_git(commits, repo->host))
+        return 0;
+    if (review_import_open_jail(commits, err) < 0 || check_state(commits, &place) < 0 ||
+        host_git_refs(repo->host, &repo->host_refs, err) < 0)
+        return -1;
+    int status = git_refs_list(ask_jail, &place, &repo->box_refs);
     if (status > 0)
         remark("git cannot read the box's copy of %s, so no commit in it is listed or applied",
-               repo->git_dir);
-    if (status != 0)
+               repo->host->git_dir);
+    if (status != 0 || !git_state_bases(&commits->state, repo->host, &repo->bases))
         return status < 0 ? -1 : 0;
-    AUTO_BUF known = {0};
-    AUTO_STRV lines = {0};
-    if (review_commits_list_known(workspace, repo, &known, err) < 0)
+    list_refs(repo);
+    if (list_stashes(&place, repo) < 0 || review_import_check(commits, repo, err) < 0 ||
+        review_judge(commits, repo, err) < 0)
         return -1;
-    strv_split(&lines, refs.data, refs.len, '\n');
-    for (size_t i = 0; i < lines.len; i++)
-        if (add_tip(commits, repo, lines.items[i], &known, err) < 0)
-            return -1;
+    return repo->keeps_files ? list_uncommitted(&place, repo) : 0;
+}
+
+static int find(struct review_commits *commits, struct error *err)
+{
+    struct box *box = commits->fork ? commits->fork : commits->box;
+    commits->state = git_state_read(box);
+    const struct box_repos *repos = &commits->state.repos;
+    if (repos->count &&
+        (box_is_busy(box) ||
+         box_has_path(box, repos->items[0].volume, repos->items[0].common_path)) &&
+        box_view_open(box, BOX_PRESENT, repos->items[0].volume, &commits->view, err) < 0)
+        return -1;
+    commits->repos = xcalloc(repos->count, sizeof(*commits->repos));
+    for (size_t i = 0; i < repos->count; i++) {
+        commits->repos[commits->count++].host = &repos->items[i];
+        if (find_in(commits, &commits->repos[i], err) < 0)
+            return error_wrap(err, "cannot list the commits in box '%s'", box_name(commits->box));
+    }
     return 0;
 }
 
-int review_commits_find(struct box *box, const struct policy *policy, struct review_commits *out,
-                        struct error *err)
+static int catch_up(struct review_commits *commits, bool is_owned, enum git_sync_mode mode,
+                    struct error *err)
 {
-    AUTO_REVIEW_COMMITS found = {.repos = box_repos_find(box_workspace(box))};
-    const struct box_repo *top = found.repos.count ? &found.repos.items[0] : NULL;
-    AUTO_VIEW view = {0};
-    if (top && (box_is_busy(box) || box_has_path(box, top->volume, top->common_path)) &&
-        box_view_open(box, BOX_PRESENT, top->volume, &view, err) < 0)
+    if (!is_owned && !git_sync_is_due(commits->box, mode))
+        return 0;
+    if (!is_owned && box_fork(commits->box, BOX_PRESENT, NULL, &commits->fork, err) < 0)
         return -1;
-    for (size_t i = 0; i < found.repos.count; i++) {
-        AUTO_STRV paths = {0};
-        if (!review_commits_list_state(&view, &found.repos.items[i], &paths))
-            continue;
-        if ((!found.git && review_git_open(box, BOX_PRESENT, policy, &found.git, err) < 0) ||
-            find_tips(&found, box_workspace(box), &found.repos.items[i], err) < 0)
-            return error_wrap(err, "cannot list the commits in box '%s'", box_name(box));
-    }
-    *out = found;
-    found = (struct review_commits){0};
+    return git_sync(is_owned ? commits->box : commits->fork, commits->request->policy, mode, err);
+}
+
+/* A box that is behind needs its copies of what the host has committed, although they are no
+ * changes. */
+static void keep_files(const struct review_commits *commits, const struct review_repo *repo)
+{
+    struct review *review = commits->review;
+    if (repo->keeps_files || git_state_commit(&commits->state, repo->host))
+        strv_free(&review->settled);
+    for (size_t i = 0; repo->keeps_files && i < review->count; i++)
+        if (path_below(review->changes[i].path, repo->host->folder))
+            review->changes[i].selected = review->changes[i].named = false;
+}
+
+int review_commits_open(struct box *box, bool is_owned, const struct review_request *request,
+                        struct review *review, struct review_commits **out, struct error *err)
+{
+    if (request->from != REVIEW_HOST || request->to != BOX_PRESENT)
+        return review_open(box, request, review, err);
+    struct review_commits *commits = *out = xmalloc(sizeof(*commits));
+    *commits = (struct review_commits){.box = box, .request = request, .review = review};
+    if (catch_up(commits, is_owned, GIT_SYNC_PULL, err) < 0 ||
+        review_open(commits->fork ? commits->fork : box, request, review, err) < 0 ||
+        find(commits, err) < 0)
+        return -1;
+    for (size_t i = 0; i < commits->count; i++)
+        keep_files(commits, &commits->repos[i]);
+    review_submodules_select(commits);
     return 0;
 }
 
-static const char *subject_of(const char *commit)
+int review_commits_find(struct review *review, const struct review_request *request,
+                        struct review_commits **out, struct error *err)
 {
-    const char *space = strchr(commit, ' ');
-    return space ? space + 1 : "";
+    struct review_commits *commits = *out = xmalloc(sizeof(*commits));
+    *commits = (struct review_commits){.box = review->box, .request = request, .review = review};
+    return catch_up(commits, false, GIT_SYNC_FOLLOW, err) < 0 ? -1 : find(commits, err);
 }
 
-void review_commits_write(const struct review_commits *commits, FILE *out)
+int review_commits_check(const struct review_commits *commits, struct error *err)
 {
-    for (size_t i = 0; i < commits->count; i++) {
-        const struct review_tip *tip = &commits->tips[i];
-        const char *branch = text_after(tip->ref, "refs/heads/");
-        AUTO_STRV lines = {0};
-        strv_printf(&lines, "%zu commit%s on %s%s%s:", tip->commits.len,
-                    text_plural(tip->commits.len), branch ? branch : "a detached HEAD",
-                    *tip->repo->folder ? " in " : "", tip->repo->folder);
-        for (size_t j = 0; j < tip->commits.len && j < MAX_SHOWN; j++)
-            strv_printf(&lines, "  %.7s %.200s", tip->commits.items[j],
-                        subject_of(tip->commits.items[j]));
-        if (tip->commits.len > MAX_SHOWN)
-            strv_printf(&lines, "  and %zu more", tip->commits.len - MAX_SHOWN);
-        for (size_t j = 0; j < lines.len; j++) {
-            AUTO_FREE char *shown = text_printable_name(lines.items[j]);
-            fprintf(out, "%s\n", shown);
-        }
-    }
+    if (!commits || !commits->obstacle.message ||
+        (commits->request->paths.len && !commits->stops_paths))
+        return 0;
+    error_set(err, "%s; nothing was written", commits->obstacle.message);
+    return error_hint(err, "%s", commits->obstacle.hint);
 }
 
-void review_commits_json(const struct review_commits *commits, cJSON *report)
+static void free_repo(struct review_repo *repo)
 {
-    cJSON *list = json_add(report, "commits", cJSON_CreateArray());
-    for (size_t i = 0; i < commits->count; i++) {
-        const struct review_tip *tip = &commits->tips[i];
-        for (size_t j = 0; j < tip->commits.len; j++) {
-            const char *commit = tip->commits.items[j];
-            cJSON *item = json_add(list, NULL, cJSON_CreateObject());
-            json_add_bytes(item, "id", commit, strcspn(commit, " "));
-            json_add_string(item, "subject", subject_of(commit));
-            json_add_path(item, "ref", tip->ref);
-            json_add_path(item, "repository", tip->repo->folder);
-        }
+    for (size_t i = 0; i < repo->count; i++) {
+        free(repo->refs[i].name);
+        strv_free(&repo->refs[i].commits);
+        free(repo->refs[i].reason);
+        free(repo->refs[i].hint);
     }
+    free(repo->refs);
+    strv_free(&repo->checked.variables);
+    git_refs_free(&repo->box_refs);
+    git_refs_free(&repo->host_refs);
+    git_refs_free(&repo->bases);
+    buf_free(&repo->known);
+    buf_free(&repo->tips);
+    buf_free(&repo->pack);
+    strv_free(&repo->uncommitted);
+    strv_free(&repo->stashes);
+    strv_free(&repo->worktrees);
 }
 
-void review_commits_free(struct review_commits *commits)
+void review_commits_close(struct review_commits **commits)
 {
-    for (size_t i = 0; i < commits->count; i++) {
-        free(commits->tips[i].ref);
-        free(commits->tips[i].id);
-        strv_free(&commits->tips[i].commits);
-    }
-    free(commits->tips);
-    review_git_close(&commits->git);
-    box_repos_free(&commits->repos);
-    *commits = (struct review_commits){0};
+    struct review_commits *closing = TAKE(*commits);
+    if (!closing)
+        return;
+    for (size_t i = 0; i < closing->count; i++)
+        free_repo(&closing->repos[i]);
+    free(closing->repos);
+    review_git_close(&closing->git);
+    box_view_close(&closing->view);
+    git_state_free(&closing->state);
+    error_clear(&closing->obstacle);
+    box_close(&closing->fork);
+    free(closing);
 }

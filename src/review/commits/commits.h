@@ -1,54 +1,41 @@
-/* The commits that were made inside the jail, and their way to the host. `.git` is never copied:
- * git in a throwaway jail packs them, and the host's git checks the pack. */
+/* What git did in a box, and its way to the host. `.git` is never copied: git in a throwaway jail
+ * packs the commits, and the host's git checks the pack and moves the refs. */
 #pragma once
 
 #include "common/base/json.h"
-#include "host/workspace/repo.h"
 #include "review/changes/changes.h"
-#include "review/changes/git.h"
 
 #include <stdio.h>
 
-/* A branch, or a detached HEAD, with commits that the host does not have. */
-struct review_tip {
-    const struct box_repo *repo;
-    char *ref; /* "refs/heads/NAME" or "HEAD" */
-    char *id;
-    struct strv commits; /* "ID SUBJECT", newest first */
-};
+struct review_commits;
 
-struct review_commits {
-    struct box_repos repos;
-    struct review_tip *tips;
-    size_t count;
-    struct review_git *git; /* NULL unless the box has written a ref */
-};
+/* In place of review_open(). Where that compares the host with the present box, the box first pulls
+ * the host's commits; unless it is owned, a fork does, which is then the review's box. The files of
+ * work on another branch are left out, unless the request names paths. For any other comparison
+ * `*out` stays NULL, which all of the following take. Close the review first. */
+int review_commits_open(struct box *box, bool is_owned, const struct review_request *request,
+                        struct review *review, struct review_commits **out, struct error *err);
+void review_commits_close(struct review_commits **commits);
 
-#define AUTO_REVIEW_COMMITS CLEANUP(review_commits_free) struct review_commits
-
-/* The box and the policy must outlive the result. */
-int review_commits_find(struct box *box, const struct policy *policy, struct review_commits *out,
-                        struct error *err);
+/* Whether git in the box has anything that would go with the box. */
+bool review_commits_any(const struct review_commits *commits);
 void review_commits_write(const struct review_commits *commits, FILE *out);
-/* Adds the list "commits". */
 void review_commits_json(const struct review_commits *commits, cJSON *report);
-void review_commits_free(struct review_commits *commits);
+/* Adds what the commits bring that the review's files do not, as "# " lines for a patch. */
+int review_commits_add_patch(const struct review_commits *commits, struct buf *out,
+                             struct error *err);
 
-/* Adds what the box holds of a repository's HEAD, branches and index. Returns whether there is a
- * ref among it. */
-bool review_commits_list_state(const struct box_view *view, const struct box_repo *repo,
-                               struct strv *paths);
-/* Adds "^ID" and a newline for each of the host's refs. */
-int review_commits_list_known(const struct workspace *workspace, const struct box_repo *repo,
-                              struct buf *out, struct error *err);
-
+/* Fails if the box is in a state that no apply can carry over. */
+int review_commits_check(const struct review_commits *commits, struct error *err);
 /* An apply takes them over in two steps. The first, before anything is written, gives the host the
- * objects and decides where each tip goes; `*plan` is NULL if there is nothing to do, as in an
- * apply of named paths. The second moves the refs and lets the box follow the host again. It and
- * its undo can be repeated, and take a NULL plan, or a NULL box if that is gone. */
-int review_commits_prepare(const struct review *review, const struct review_request *request,
-                           bool dry_run, cJSON **plan, struct error *err);
+ * objects and decides where each ref goes; `*plan` is NULL if there is nothing to do. The second
+ * moves the refs. It and its undo can be repeated, and take a NULL plan, or a NULL box. */
+int review_commits_prepare(struct review_commits *commits, bool sign, bool dry_run, cJSON **plan,
+                           struct error *err);
 int review_commits_finish(const struct workspace *workspace, struct box *box, const cJSON *plan,
                           struct error *err);
 int review_commits_undo(const struct workspace *workspace, struct box *box, const cJSON *plan,
                         struct error *err);
+/* Fails if git's locks would stop either of those. */
+int review_commits_check_locks(const struct workspace *workspace, const cJSON *plan,
+                               struct error *err);

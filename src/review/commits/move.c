@@ -2,28 +2,29 @@
  * whatever the user has committed since stays. */
 #include "common/base/remark.h"
 #include "common/base/text.h"
-#include "review/commits/commits.h"
-#include "review/commits/host_git.h"
+#include "review/commits/judge.h"
+#include "review/commits/submodules.h"
 
-static const struct box_step STEP = {"sync", "hand the commits to the host", NULL};
-static const struct box_step UNDO_STEP = {"sync", "take the commits back", NULL};
-
+/* Values are "" for no ref; HEAD's may be the name of a branch. */
 struct move {
-    const struct workspace *workspace;
+    const cJSON *item;
     const struct box_repo *repo; /* NULL if it is gone */
     char *ref;
-    char *aside;
-    const char *old; /* NULL for a new ref */
-    const char *new;
-    const char *index_from; /* NULL unless the ref is checked out */
-    const char *reason;
-    uint64_t commits;
+    char *aside;          /* where the commits go if the ref cannot move; or "" */
+    char *values[2];      /* before and after the apply */
+    const char *trees[2]; /* the first is NULL unless the index goes along */
+    struct git_refs refs;
 };
+
+#define AUTO_MOVE CLEANUP(free_move) struct move
 
 static void free_move(struct move *move)
 {
     free(move->ref);
     free(move->aside);
+    free(move->values[0]);
+    free(move->values[1]);
+    git_refs_free(&move->refs);
 }
 
 static char *get_path(const cJSON *item, const char *key)
@@ -32,163 +33,197 @@ static char *get_path(const cJSON *item, const char *key)
     return text_unescape_path(text ? text : "");
 }
 
-static struct move read_move(const struct workspace *workspace, const struct box_repos *repos,
-                             const cJSON *item)
+static struct move read_move(const struct box_repos *repos, const cJSON *item)
 {
+    const char *to = json_get_string(item, "index_to");
     struct move move = {
-        .workspace = workspace,
+        .item = item,
         .ref = get_path(item, "ref"),
         .aside = get_path(item, "aside"),
-        .old = json_get_string(item, "old"),
-        .new = json_get_string(item, "new"),
-        .index_from = json_get_string(item, "index_from"),
-        .reason = json_get_string(item, "reason"),
-        .commits = (uint64_t)json_get_int(item, "commits", 0),
+        .values = {get_path(item, "old"), get_path(item, "new")},
+        .trees = {json_get_string(item, "index_from"), to ? to : json_get_string(item, "new")},
     };
     AUTO_FREE char *folder = get_path(item, "repository");
-    for (size_t i = 0; i < repos->count && move.new; i++)
+    for (size_t i = 0; i < repos->count; i++)
         if (streq(repos->items[i].folder, folder))
             move.repo = &repos->items[i];
     return move;
 }
 
-static int git(const struct move *move, const char *const *args, struct error *err)
+static bool is_at(const struct move *move, const char *ref, const char *value)
 {
-    return review_host_git(move->workspace, move->repo, args, NULL, NULL, err);
-}
-
-static bool is_at(const struct move *move, const char *ref, const char *id)
-{
-    AUTO_FREE char *found = review_host_git_line(
-        move->workspace, move->repo, REVIEW_ARGS("rev-parse", "-q", "--verify", ref), NULL);
-    return found && id ? streq(found, id) : !found && !id;
-}
-
-static bool is_checked_out(const struct move *move)
-{
-    AUTO_FREE char *ref = review_host_git_line(move->workspace, move->repo,
-                                               REVIEW_ARGS("symbolic-ref", "-q", "HEAD"), NULL);
-    return streq(ref ? ref : "HEAD", move->ref);
+    return streq(git_refs_get(&move->refs, ref), value);
 }
 
 static int set_ref(const struct move *move, const char *ref, const char *from, const char *to,
                    struct error *err)
 {
-    if (!to)
-        return git(move, REVIEW_ARGS("update-ref", "--no-deref", "-d", ref, from), err);
-    return git(
-        move,
-        REVIEW_ARGS("update-ref", "--no-deref", "-m", "cordon apply", ref, to, from ? from : ""),
-        err);
+    static const char why[] = "cordon apply";
+    const char *expected = text_after(from, "refs/") ? NULL : from;
+    return host_git(move->repo,
+                    !*to ? GIT_ARGS("update-ref", "--no-deref", "-d", ref, expected)
+                    : text_after(to, "refs/")
+                        ? GIT_ARGS("symbolic-ref", "-m", why, ref, to)
+                        : GIT_ARGS("update-ref", "--no-deref", "-m", why, ref, to, expected),
+                    NULL, NULL, err);
 }
 
-/* The index goes first: that can be done twice, and the ref tells whether all is done. */
-static int shift(const struct move *move, bool forward, struct error *err)
+static int read_tree(const struct move *move, bool forward, const char *option, struct error *err)
 {
-    const char *from = forward ? move->old : move->new, *to = forward ? move->new : move->old;
-    const char *trees[] = {move->index_from, move->new};
+    return host_git(
+        move->repo,
+        GIT_ARGS("read-tree", option, "-m", "-i", move->trees[!forward], move->trees[forward]),
+        NULL, NULL, err);
+}
+
+/* Returns 1, with the reason in `err`, if the user has been there since. A failure may pass. The
+ * index goes first: that can be done twice, and the ref tells whether all is done. */
+static int shift(struct move *move, bool forward, struct error *err)
+{
+    const char *from = move->values[!forward], *to = move->values[forward];
+    if (streq(from, to))
+        return 0;
+    if (host_git_refs(move->repo, &move->refs, err) < 0)
+        return -1;
+    if (is_at(move, move->ref, to))
+        return 0;
+    bool is_checked_out =
+        streq(move->ref, "HEAD") || streq(move->ref, git_refs_current(&move->refs));
     if (!is_at(move, move->ref, from))
-        return error_set(err, "%s has moved on", move->ref);
-    if (is_checked_out(move) != (move->index_from != NULL))
-        return error_set(err, "the host has switched branches");
-    if (move->index_from &&
-        git(move, REVIEW_ARGS("read-tree", "-m", "-i", trees[!forward], trees[forward]), err) < 0)
+        return -error_set(err, "%s has moved on", move->ref);
+    if (is_checked_out != (move->trees[0] != NULL))
+        return -error_set(err, "the host has switched branches");
+    if (move->trees[0] && box_repo_check_lock(move->repo->git_dir, "index", err) < 0)
+        return -1;
+    if (move->trees[0] && read_tree(move, forward, "-n", NULL) < 0)
+        return -error_set(err, "the host has other changes staged in their files");
+    if (move->trees[0] && read_tree(move, forward, "-q", err) < 0)
         return -1;
     if (set_ref(move, move->ref, from, to, err) == 0)
         return 0;
-    if (move->index_from)
-        git(move, REVIEW_ARGS("read-tree", "-m", "-i", trees[forward], trees[!forward]), NULL);
+    if (move->trees[0])
+        read_tree(move, !forward, "-q", NULL);
     return -1;
 }
 
-static void announce(const struct move *move, const char *ref, const char *reason)
+static void announce(const struct move *move, const char *ref, const char *reason, const char *hint)
 {
-    const char *name = text_after(ref, "refs/heads/"), *folder = move->repo->folder;
-    AUTO_FREE char *what = xasprintf("%llu commit%s%s%s", (unsigned long long)move->commits,
-                                     text_plural(move->commits), *folder ? " in " : "", folder);
+    const char *name = review_judge_short_name(ref), *folder = move->repo->folder;
+    uint64_t count = (uint64_t)json_get_int(move->item, "commits", 0);
+    int64_t dropped = json_get_int(move->item, "dropped", 0);
+    AUTO_FREE char *where = *folder ? xasprintf(" in %s", folder) : xstrdup("");
+    AUTO_FREE char *what =
+        xasprintf("%llu commit%s%s", (unsigned long long)count, text_plural(count), where);
     if (reason)
-        remark("%s went to %s, since %s", what, text_after(ref, "refs/"), reason);
-    else if (move->index_from)
-        remark("%s went onto %s", what, name ? name : ref);
+        remark("%s went to %s, since %s%s%s", count ? what : "what the box has",
+               text_after(ref, "refs/"), reason, hint ? "\nhint: " : "", hint ? hint : "");
+    else if (!*move->values[1] && *move->values[0] && name != ref)
+        remark("deleted the merged branch %s%s", name, where);
+    else if (!*move->values[1])
+        return;
+    else if (text_after(ref, "refs/tags/"))
+        remark("the new tag %s%s arrived", name, where);
+    else if (!*move->values[0] && !move->trees[0])
+        remark("%s went to the new branch %s", what, name);
+    else if (dropped)
+        remark("%s went onto %s, in place of %lld; it was at %.7s", what, name, (long long)dropped,
+               move->values[0]);
+    else if (count)
+        remark("%s went onto %s", what, name);
     else
-        remark("%s went to the new branch %s", what, name ? name : ref);
+        remark("%s%s moved to %.7s", name, where, move->trees[1]);
 }
 
-/* Returns whether the commits are under some ref of the host's now. */
-static bool arrive(const struct move *move)
+/* Returns 1 if the ref could not move. */
+static int arrive(struct move *move, struct error *err)
 {
     AUTO_ERROR why = {0};
-    AUTO_ERROR failure = {0};
     if (!move->repo) {
         remark("warning: a repository is gone, so its commits stay in the box");
-        return false;
+        return 1;
     }
-    if (is_at(move, move->ref, move->new) || shift(move, true, &why) == 0)
-        announce(move, move->ref, move->reason);
-    else if (is_at(move, move->aside, move->new) ||
-             set_ref(move, move->aside, NULL, move->new, &failure) == 0)
-        announce(move, move->aside, why.message);
-    else
-        remark("warning: the commits stay in the box for the next apply: %s", failure.message);
-    return !failure.message;
+    int status = shift(move, true, &why);
+    if (status < 0)
+        return error_move(err, &why);
+    if (status == 0)
+        announce(move, move->ref, json_get_string(move->item, "reason"),
+                 json_get_string(move->item, "hint"));
+    if (status == 0 || !*move->aside)
+        return status;
+    if (!is_at(move, move->aside, move->trees[1]) &&
+        set_ref(move, move->aside, "", move->trees[1], err) < 0)
+        return -1;
+    announce(move, move->aside, why.message, "apply again");
+    return 1;
 }
 
-static void depart(const struct move *move)
+static int depart(struct move *move, struct error *err)
 {
     AUTO_ERROR why = {0};
-    if (!move->repo)
-        return;
-    if (is_at(move, move->aside, move->new))
-        set_ref(move, move->aside, move->new, NULL, &why);
-    else if (!is_at(move, move->ref, move->old))
-        shift(move, false, &why);
+    int status = move->repo ? shift(move, false, &why) : 1;
+    if (status < 0)
+        return error_move(err, &why);
+    if (status > 0 && *move->aside && is_at(move, move->aside, move->trees[1]))
+        return set_ref(move, move->aside, move->trees[1], "", err) < 0 ? -1 : 1;
     if (why.message)
         remark("warning: the applied commits stay on the host: %s", why.message);
+    return status;
 }
 
-/* `from` is where the box gets its refs and index from; NULL for the host. */
-static int graft_state(struct box *box, const cJSON *plan, const struct box_view *from,
-                       const struct box_step *step, struct error *err)
+static int move_all(const struct workspace *workspace, struct box *box, const cJSON *plan,
+                    bool forward, struct error *err)
 {
-    AUTO_FREE char *volume = get_path(plan, "volume");
-    AUTO_STRV paths = {0};
-    const cJSON *path = NULL;
-    cJSON_ArrayForEach(path, json_get(plan, "forget"))
-        if (cJSON_IsString(path))
-            strv_add_owned(&paths, text_unescape_path(path->valuestring));
-    if (paths.len && box_rewrite_paths(box, volume, from, &paths, step, err) < 0)
-        return -1;
-    /* cordon moved the host itself, to where the box already is. */
-    AUTO_BOX_REPOS repos = box_repos_find(box_workspace(box));
-    AUTO_FREE char *note = box_repos_note(&repos);
-    return box_set_note(box, note, err);
+    AUTO_BOX_REPOS repos = box_repos_find(workspace);
+    AUTO_GIT_STATE state = box ? git_state_read(box) : (struct git_state){0};
+    const cJSON *moves = json_get(plan, "moves");
+    for (int i = 0, count = cJSON_GetArraySize(moves); i < count; i++) {
+        AUTO_MOVE move = read_move(&repos, cJSON_GetArrayItem(moves, forward ? i : count - 1 - i));
+        int status = (forward ? arrive : depart)(&move, err);
+        if (status < 0)
+            return -1;
+        const cJSON *base = json_get(move.item, "base");
+        AUTO_FREE char *value = get_path(base, forward ? "after" : "before");
+        /* A plan of format 1 has no bases. */
+        if (status == 0 && state.layer && (base || json_get(plan, "forget")))
+            git_state_set_base(&state, move.repo, move.ref, base ? value : move.values[0]);
+    }
+    state.is_due = true;
+    return state.layer ? git_state_write(&state, box, err) : 0;
 }
 
 int review_commits_finish(const struct workspace *workspace, struct box *box, const cJSON *plan,
                           struct error *err)
 {
-    AUTO_BOX_REPOS repos = box_repos_find(workspace);
-    bool all_arrived = true;
-    const cJSON *item = NULL;
-    cJSON_ArrayForEach(item, json_get(plan, "moves")) {
-        CLEANUP(free_move) struct move move = read_move(workspace, &repos, item);
-        all_arrived = arrive(&move) && all_arrived;
-    }
-    return plan && box && all_arrived ? graft_state(box, plan, NULL, &STEP, err) : 0;
+    if (review_submodules_register(workspace, plan, true, err) < 0)
+        return -1;
+    return plan ? move_all(workspace, box, plan, true, err) : 0;
 }
 
-/* Commits that were made in the box since the apply must not give way to the old ones. */
-static int has_newer_refs(struct box *box, const struct box_repos *repos, const char *volume,
-                          struct error *err)
+/* An apply of format 1 took the refs and the index out of the box. Newer ones must not give way. */
+static int give_back(struct box *box, const cJSON *plan, struct error *err)
 {
-    AUTO_VIEW view = {0};
+    static const struct box_step step = {"sync", "take the commits back", NULL};
+    AUTO_BOX_REPOS repos = box_repos_find(box_workspace(box));
+    AUTO_FREE char *volume = get_path(plan, "volume");
+    AUTO_VIEW now = {0};
+    AUTO_VIEW then = {0};
     AUTO_STRV paths = {0};
-    if (box_view_open(box, BOX_PRESENT, volume, &view, err) < 0)
+    AUTO_ERROR gone = {0};
+    if (box_view_open(box, BOX_PRESENT, volume, &now, err) < 0)
         return -1;
-    for (size_t i = 0; i < repos->count; i++)
-        if (review_commits_list_state(&view, &repos->items[i], &paths))
-            return 1;
-    return 0;
+    for (size_t i = 0; i < repos.count; i++)
+        if (git_layer_list_written(&now, &repos.items[i], &paths))
+            return 0;
+    if (box_view_open(box, (int)json_get_int(plan, "snapshot", BOX_BASE), volume, &then, &gone) <
+        0) {
+        remark("warning: the commits cannot go back into the box: %s", gone.message);
+        return 0;
+    }
+    for (size_t i = 0; i < repos.count; i++)
+        git_layer_list_written(&then, &repos.items[i], &paths);
+    if (box_set_note(box, "", err) < 0)
+        return -1;
+    return box_rewrite_paths(box, volume, &then, &paths, &step, err);
 }
 
 int review_commits_undo(const struct workspace *workspace, struct box *box, const cJSON *plan,
@@ -196,21 +231,24 @@ int review_commits_undo(const struct workspace *workspace, struct box *box, cons
 {
     if (!plan)
         return 0;
+    if (move_all(workspace, box, plan, false, err) < 0 ||
+        review_submodules_register(workspace, plan, false, err) < 0)
+        return -1;
+    return box && json_get(plan, "forget") ? give_back(box, plan, err) : 0;
+}
+
+int review_commits_check_locks(const struct workspace *workspace, const cJSON *plan,
+                               struct error *err)
+{
     AUTO_BOX_REPOS repos = box_repos_find(workspace);
     const cJSON *item = NULL;
     cJSON_ArrayForEach(item, json_get(plan, "moves")) {
-        CLEANUP(free_move) struct move move = read_move(workspace, &repos, item);
-        depart(&move);
+        AUTO_MOVE move = read_move(&repos, item);
+        if (move.repo &&
+            (box_repo_check_lock(move.repo->common_dir, move.ref, err) < 0 ||
+             (move.trees[0] && (box_repo_check_lock(move.repo->git_dir, "index", err) < 0 ||
+                                box_repo_check_lock(move.repo->git_dir, "HEAD", err) < 0))))
+            return -1;
     }
-    AUTO_FREE char *volume = get_path(plan, "volume");
-    int newer = box ? has_newer_refs(box, &repos, volume, err) : 1;
-    if (newer)
-        return newer < 0 ? -1 : 0;
-    AUTO_VIEW then = {0};
-    AUTO_ERROR gone = {0};
-    if (box_view_open(box, (int)json_get_int(plan, "snapshot", BOX_BASE), volume, &then, &gone) ==
-        0)
-        return graft_state(box, plan, &then, &UNDO_STEP, err);
-    remark("warning: the commits cannot go back into the box: %s", gone.message);
     return 0;
 }

@@ -70,7 +70,6 @@ def test_a_commit_without_file_changes_is_applied(repo):
 @pytest.mark.parametrize(
     ("script", "host", "reason"),
     [
-        (COMMIT, ["commit", "-q", "--allow-empty", "-m", "Host"], "has commits that they lack"),
         (
             "echo x >.envrc; " + COMMIT + "; git rm -q .envrc; git commit -qm Gone",
             [],
