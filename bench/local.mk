@@ -6,6 +6,7 @@ EXTRA_DIST += \
 	bench/map_size.py \
 	bench/map_speed.py \
 	bench/mini_agent.py \
+	bench/planted.py \
 	bench/proxy.py \
 	bench/quixbugs.py \
 	bench/rows \

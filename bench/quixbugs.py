@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Scores cordon, and mini-swe-agent if given, on a fixed sample of QuixBugs with a real model.
 
-Both agents get the same task, files, server, sampling and budget. Tokens are read off the wire. A
-repair counts if the program alone, put beside untouched tests, passes them.
+Every agent gets the same task, files and server. The task names neither the file nor the function,
+and all the programs lie in the folder. The budget is in tokens that the model writes, which are
+read off the wire. A repair counts if the program alone, put beside untouched tests, passes them.
 """
 
 import argparse
@@ -25,10 +26,9 @@ from urllib.parse import urlsplit
 import mini_agent
 
 CHECK = "timeout 10 python3 -B -m pytest -q -x --tb=short -p no:cacheprovider"
-TASK = (
-    "python_programs/{name}.py has a bug on one line. Fix it so that `{check}` passes. "
-    "Do not change the tests."
-)
+TASK = "A test fails. Find the bug and fix it."
+MODES = ["auto", "guided", "tools"]
+MINI = "mini-swe-agent"
 COUNTS = {
     "input_tokens": rb'"(?:prompt_tokens|prompt_eval_count)": ?(\d+)',
     "output_tokens": rb'"(?:completion_tokens|eval_count)": ?(\d+)',
@@ -40,11 +40,17 @@ INNER_PORT = 8000
 class Meter:
     """Relays connections to the model server, and keeps its answers."""
 
-    def __init__(self, base_url: str) -> None:
+    def __init__(self, base_url: str, output_tokens: int) -> None:
+        self.output_tokens = output_tokens
         url = urlsplit(base_url)
         self.address = (url.hostname or "", url.port or 80)
         self.path = url.path
         self.answers: list[bytearray] = []
+        self.asked: list[bytearray] = []
+
+    @property
+    def requests(self) -> int:
+        return sum(asked.count(b"POST /") for asked in self.asked)
 
     def relay(self, client: socket.socket) -> None:
         def pump(source: socket.socket, sink: socket.socket, kept: bytearray) -> None:
@@ -55,10 +61,11 @@ class Meter:
             with contextlib.suppress(OSError):
                 sink.shutdown(socket.SHUT_RDWR)
 
-        answer = bytearray()
+        asked, answer = bytearray(), bytearray()
+        self.asked.append(asked)
         self.answers.append(answer)
         with socket.create_connection(self.address) as server:
-            threading.Thread(target=pump, args=(client, server, bytearray()), daemon=True).start()
+            threading.Thread(target=pump, args=(client, server, asked), daemon=True).start()
             pump(server, client, answer)
 
     @contextlib.contextmanager
@@ -89,73 +96,93 @@ class Meter:
         sums = {name: sum(map(int, counts)) for name, counts in found.items()}
         return {"replies": len(found["input_tokens"]), **sums}
 
+    def run(self, argv: list[str], folder: Path, env: dict[str, str]) -> bytes:
+        """Gives the agent's output. It is ended after the reply that spends the budget."""
+        with tempfile.TemporaryFile() as log:
+            agent = subprocess.Popen(
+                argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+            spent = None
+            while agent.poll() is None:
+                time.sleep(0.5)
+                if self.totals()["output_tokens"] >= self.output_tokens:
+                    # The last reply is still acted on: the next request marks the end of that.
+                    spent = spent or self.requests
+                    if self.requests > spent:
+                        agent.terminate()
+                        agent.wait()
+            log.seek(0)
+            return log.read()
+
 
 def lay_out(quixbugs: Path, name: str, folder: Path) -> Path:
-    for path in (
+    for file in (
         "conftest.py",
-        f"python_programs/{name}.py",
+        *(f"python_programs/{p.stem}.py" for p in (quixbugs / "json_testcases").glob("*.json")),
         f"python_testcases/test_{name}.py",
         "python_testcases/load_testdata.py",
         f"json_testcases/{name}.json",
     ):
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(quixbugs / path, folder / path)
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(quixbugs / file, folder / file)
     return folder
 
 
-def cordon(
-    options: argparse.Namespace, work: Path, *args: str
-) -> "subprocess.CompletedProcess[bytes]":
+def environment(work: Path) -> dict[str, str]:
     """With a home of its own, so that no key and no configuration of the user's takes part."""
     home = work.parent / "home"
     home.mkdir(exist_ok=True)
+    return {"HOME": str(home), "PATH": "/usr/local/go/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+
+
+def cordon(options: argparse.Namespace, work: Path, *args: str) -> int:
     return subprocess.run(
         [options.cordon, *args],
         cwd=work,
-        env={"HOME": str(home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"},
+        env=environment(work),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         check=False,
-    )
+    ).returncode
 
 
 def run_cordon(
-    options: argparse.Namespace, work: Path, task: str, meter: Meter
+    options: argparse.Namespace, work: Path, mode: str, check: str, meter: Meter
 ) -> tuple[str, bytes]:
     with meter.listening() as url:
         settings = {
+            "mode": mode,
             "provider": options.provider,
             "base-url": url,
             "model": options.model,
-            "max-steps": options.steps,
             "context-tokens": options.context_tokens,
             "reply-tokens": options.reply_tokens,
-            "temperature": 0,
-            "verify": CHECK,
+            "verify": check,
         }
         flags = [f"--{name}={value}" for name, value in settings.items()]
-        run = cordon(options, work, "agent", "--json", *flags, task)
-    last = json.loads(run.stdout.splitlines()[-1]) if run.stdout else {}
-    cordon(options, work, "apply", "python_programs")
-    return str(last.get("outcome", "crashed")), run.stdout + run.stderr
+        argv = [str(options.cordon), "agent", "--json", *flags, TASK]
+        log = meter.run(argv, work, environment(work))
+    results = [line for line in log.splitlines() if line.startswith(b'{"type":"result"')]
+    cordon(options, work, "apply")
+    return json.loads(results[-1])["outcome"] if results else "crashed", log
 
 
-def run_mini(options: argparse.Namespace, work: Path, task: str, meter: Meter) -> tuple[str, bytes]:
+def run_mini(options: argparse.Namespace, work: Path, meter: Meter) -> tuple[str, bytes]:
     """It runs the model's commands unconfined, so it gets only its folder and the model server."""
     scratch = work.parent
     trajectory = scratch / mini_agent.TRAJECTORY
     with meter.listening(scratch / "model.socket") as url:
-        sampling = {"api_base": url, "temperature": 0, "max_tokens": options.reply_tokens}
+        sampling = {"api_base": url, "max_tokens": options.reply_tokens}
         if options.provider == "ollama":
             sampling["num_ctx"] = options.context_tokens
         route = "ollama_chat" if options.provider == "ollama" else "openai"
         mini = mini_agent.command(
             options.mini,
             scratch,
-            task,
+            f"{TASK} `{CHECK}` must pass.",
             model=f"{route}/{options.model}",
             sampling=sampling,
-            steps=options.steps,
+            steps=100,
             native_tools=options.mini_native_tools,
         )
         jail = ["bwrap", "--unshare-all", "--die-with-parent", "--new-session"]
@@ -172,15 +199,9 @@ def run_mini(options: argparse.Namespace, work: Path, task: str, meter: Meter) -
             "OLLAMA_API_BASE": url,
             **mini_agent.ENV,
         }
-        run = subprocess.run(
-            [*jail, "sh", "-c", f'{bridge} exec "$@"', "sh", *mini],
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=False,
-        )
+        log = meter.run([*jail, "sh", "-c", f'{bridge} exec "$@"', "sh", *mini], work, env)
     info = json.loads(trajectory.read_text())["info"] if trajectory.is_file() else {}
-    return str(info.get("exit_status", "crashed")), run.stdout + run.stderr
+    return info.get("exit_status") or "ended", log
 
 
 def passes(options: argparse.Namespace, name: str, program: Path) -> bool:
@@ -189,15 +210,17 @@ def passes(options: argparse.Namespace, name: str, program: Path) -> bool:
         if program.is_symlink() or not program.is_file():
             return False
         shutil.copyfile(program, clean / f"python_programs/{name}.py")
-        return cordon(options, clean, "run", "--rm", "--", "sh", "-c", CHECK).returncode == 0
+        return cordon(options, clean, "run", "--rm", "--", "sh", "-c", CHECK) == 0
 
 
 def attempt(options: argparse.Namespace, agent: str, name: str) -> dict[str, object]:
-    run = {"cordon": run_cordon, "mini-swe-agent": run_mini}[agent]
-    meter, start = Meter(options.base_url), time.monotonic()
+    meter, start = Meter(options.base_url, options.output_tokens), time.monotonic()
     with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
         work = lay_out(options.quixbugs, name, Path(scratch, "work"))
-        outcome, log = run(options, work, TASK.format(name=name, check=CHECK), meter)
+        if agent == MINI:
+            outcome, log = run_mini(options, work, meter)
+        else:
+            outcome, log = run_cordon(options, work, agent, CHECK, meter)
         seconds = round(time.monotonic() - start)
         program = work / f"python_programs/{name}.py"
         untouched = (options.quixbugs / program.relative_to(work)).read_bytes()
@@ -214,37 +237,45 @@ def write_tasks(quixbugs: Path, names: list[str], folder: Path) -> None:
     lines = []
     for name in names:
         lay_out(quixbugs, name, folder / name)
-        prompt = TASK.format(name=name, check=CHECK)
-        task = {"id": name, "repository": name, "prompt": prompt, "verify": CHECK}
+        task = {"id": name, "repository": name, "prompt": TASK, "verify": CHECK}
         lines.append(json.dumps(task) + "\n")
     (folder / "tasks.jsonl").write_text("".join(lines))
 
 
-def parse_options() -> argparse.Namespace:
-    def path(text: str) -> Path:
-        return Path(text).resolve()
+def absolute(text: str) -> Path:
+    return Path(text).resolve()
 
-    parser = argparse.ArgumentParser(description=__doc__)
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("quixbugs", type=path, help="a checkout of jkoppel/QuixBugs")
-    add("--write-tasks", type=path, help="run nothing, and fill this folder for `cordon batch`")
-    add("--cordon", type=path, help="the program")
-    add("--provider", choices=["ollama", "openai"])
+    add("--cordon", type=absolute, help="the program")
+    add("--provider", choices=["ollama", "openai"], default="ollama")
     add("--base-url", help="of a local server, over plain HTTP")
     add("--model")
-    add("--mini", type=path, help="a virtual environment with mini-swe-agent in it")
-    add("--mini-native-tools", action="store_true", help="if the server passes tools to the model")
-    add("--only", choices=["cordon", "mini-swe-agent"])
-    add("--every", type=int, default=8, help="of the 31 programs with JSON cases (default: 8)")
-    add("--steps", type=int, default=6)
+    add("--output-tokens", type=int, default=1500, help="the budget of one run (default: 1500)")
     add("--reply-tokens", type=int, default=384)
     add("--context-tokens", type=int, default=8192)
-    add("--logs", type=path, help="a folder for each run's output")
-    add("--scratch", type=path, default="/var/tmp")
+    add("--logs", type=absolute, help="a folder for each run's output")
+    add("--scratch", type=absolute, default="/var/tmp")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_model_options(parser)
+    add = parser.add_argument
+    add("quixbugs", type=absolute, help="a checkout of jkoppel/QuixBugs")
+    add("--write-tasks", type=absolute, help="run nothing, and fill this folder for `cordon batch`")
+    add("--agents", nargs="+", choices=[*MODES, MINI], default=["auto"], help="cordon's by --mode")
+    add("--mini", type=absolute, help="a virtual environment with mini-swe-agent in it")
+    add("--mini-native-tools", action="store_true", help="if the server passes tools to the model")
+    add("--every", type=int, default=8, help="of the 31 programs with JSON cases (default: 8)")
+    add("--programs", nargs="+", help="these, in place of --every")
     options = parser.parse_args()
-    needed = [options.cordon, options.provider, options.base_url, options.model]
+    needed = [options.cordon, options.base_url, options.model]
     if not options.write_tasks and not all(needed):
-        parser.error("a run needs --cordon, --provider, --base-url and --model")
+        parser.error("a run needs --cordon, --base-url and --model")
+    if MINI in options.agents and not options.mini:
+        parser.error(f"{MINI} needs --mini")
     if os.geteuid() == 0:
         parser.error("run this as an ordinary user")
     if not (options.quixbugs / "json_testcases").is_dir():
@@ -255,7 +286,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     cases = sorted((options.quixbugs / "json_testcases").glob("*.json"))
-    names = [path.stem for path in cases][:: options.every]
+    names = options.programs or [case.stem for case in cases][:: options.every]
     if options.write_tasks:
         write_tasks(options.quixbugs, names, options.write_tasks)
         return
@@ -263,8 +294,7 @@ def main() -> None:
         if not passes(options, name, options.quixbugs / f"correct_python_programs/{name}.py"):
             sys.exit(f"the benchmark's own repair of {name} fails here; is python3-pytest missing?")
 
-    agents = ["cordon", "mini-swe-agent"] if options.mini else ["cordon"]
-    for agent in [options.only] if options.only else agents:
+    for agent in options.agents:
         totals = dict.fromkeys(["solved", "replies", *COUNTS], 0)
         for name in names:
             result = attempt(options, agent, name)

@@ -8,8 +8,10 @@ dist_man_MANS += man/cordon-agent.1 man/cordon-batch.1 man/cordon-mcp.1
 
 include src/agent/batch/local.mk
 include src/agent/events/local.mk
+include src/agent/guided/local.mk
 include src/agent/llm/local.mk
 include src/agent/loop/local.mk
+include src/agent/prompts/local.mk
 include src/agent/serve/local.mk
 include src/agent/tools/local.mk
 include src/agent/verify/local.mk

@@ -107,6 +107,18 @@ static int read_caps(const struct cli_args *args, const cJSON *settings,
                          &options->check_timeout_ms, err);
 }
 
+static int read_mode(const struct cli_args *args, const cJSON *settings, enum agent_mode *out,
+                     struct error *err)
+{
+    static const char *const names[] = {
+        [AGENT_MODE_AUTO] = "auto", [AGENT_MODE_TOOLS] = "tools", [AGENT_MODE_GUIDED] = "guided"};
+    const char *name = cli_value(args, "mode") ?: json_get_string(settings, "mode") ?: "auto";
+    for (*out = 0; *out < ARRAY_LEN(names); (*out)++)
+        if (streq(names[*out], name))
+            return 0;
+    return error_usage(err, "--mode takes auto, tools or guided, not '%s'", name);
+}
+
 int cli_read_agent_options(const struct cli_args *args, const struct policy *policy,
                            struct cli_agent_options *out, struct error *err)
 {
@@ -129,6 +141,7 @@ int cli_read_agent_options(const struct cli_args *args, const struct policy *pol
     const cJSON *commands = options->resume ? NULL : settings;
     if (read_commands(args, commands, "verify", &options->verify, err) < 0 ||
         read_commands(args, commands, "setup", &options->setup, err) < 0 ||
+        read_mode(args, settings, &options->mode, err) < 0 ||
         read_model(args, settings, out, err) < 0)
         return -1;
     return read_caps(args, settings, options, err);

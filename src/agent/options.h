@@ -13,7 +13,8 @@
     {"protect", 0, "GLOB", "count these files as tests too; repeatable"}, \
     {"check-timeout", 0, "DURATION", "the time for one check or set-up command (default 10m)"}, \
     {"attempts", 0, "N", "make N attempts at once and keep the best"}, \
-    {"max-steps", 0, "N", "stop after N replies (default 100)"}, \
+    {"mode", 0, "MODE", "auto (the default), tools, or guided for a small model"}, \
+    {"max-steps", 0, "N", "stop after N replies (default 100; guided, 1000)"}, \
     {"max-tokens", 0, "N", "stop after N tokens, in and out (default 5000000)"}, \
     {"max-cost", 0, "USD", "stop at this cost (default 5, where the price is known)"}, \
     {"provider", 0, "NAME", "openai, openai-responses, anthropic, gemini or ollama"}, \

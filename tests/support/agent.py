@@ -28,7 +28,7 @@ DONE = "All done, and every test passes."
 STATUS = {
     "verified": 0,
     **dict.fromkeys(["failed", "stuck", "budget"], 1),
-    **dict.fromkeys(["unchecked", "tests_changed", "env_changed", "no_change"], 3),
+    **dict.fromkeys(["unchecked", "tests_changed", "env_changed", "no_change", "blocked"], 3),
     "error": 125,
 }
 

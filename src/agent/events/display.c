@@ -103,6 +103,14 @@ static void show_start(const struct screen *screen)
     remark("using %s through %s (%s), with a window of %" PRId64 " tokens",
            text_of(screen, "model"), text_of(screen, "provider"), text_of(screen, "reason"),
            number_of(screen, "context_tokens"));
+    const cJSON *cost = json_get(screen->event, "max_cost_usd");
+    if (cJSON_IsNumber(cost))
+        remark("this run stops at $%g (--max-cost) or %" PRId64 " tokens (--max-tokens)",
+               cost->valuedouble, number_of(screen, "max_tokens"));
+    else
+        remark("the model's price is not known; this run stops at %" PRId64
+               " tokens (--max-tokens)",
+               number_of(screen, "max_tokens"));
 }
 
 static void show_checks(const struct screen *screen)
@@ -198,6 +206,19 @@ static void show_answer(const struct screen *screen)
         put_lines(screen, text, HEAD, OUTPUT_LINES);
 }
 
+static void show_sample(const struct screen *screen)
+{
+    const char *result = text_of(screen, "result"), *text = text_of(screen, "text");
+    text += strspn(text, " \t");
+    size_t len = text_utf8_cut(text, strcspn(text, "\n"), LINE_BYTES);
+    put(screen, streq(result, "passes") || streq(result, "helps") ? GREEN : DIM,
+        "  %-6s  %s:%" PRId64 "  %.*s%s", result, text_of(screen, "path"),
+        number_of(screen, "line"), (int)len, text,
+        text[len] ? " ..."
+        : *text   ? ""
+                  : "(removed)");
+}
+
 static void show_verdict(const struct screen *screen)
 {
     if (!json_get_bool(screen->event, "final", false))
@@ -248,19 +269,11 @@ void display_event(struct report *report, const cJSON *event, struct buf *out)
         const char *type;
         void (*show)(const struct screen *screen);
     } views[] = {
-        {"start", show_start},
-        {"remark", show_remark},
-        {"checks", show_checks},
-        {"check", show_check},
-        {"step", show_step},
-        {"reply", show_reply},
-        {"call", show_call},
-        {"answer", show_answer},
-        {"verdict", show_verdict},
-        {"recovery", show_recovery},
-        {"compaction", show_compaction},
-        {"attempt", show_outcome},
-        {"result", show_result},
+        {"start", show_start},     {"remark", show_remark},     {"checks", show_checks},
+        {"check", show_check},     {"step", show_step},         {"reply", show_reply},
+        {"call", show_call},       {"answer", show_answer},     {"sample", show_sample},
+        {"verdict", show_verdict}, {"recovery", show_recovery}, {"compaction", show_compaction},
+        {"attempt", show_outcome}, {"result", show_result},
     };
     struct screen screen = {report, event, out};
     for (size_t i = 0; i < ARRAY_LEN(views); i++)

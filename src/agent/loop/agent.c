@@ -14,7 +14,6 @@
 #include <fcntl.h>
 
 enum {
-    DEFAULT_STEPS = 100,
     DEFAULT_TOKENS = 5000000,
     DEFAULT_COST_USD = 5,
     DEFAULT_TIME_MS = 60 * 60 * 1000,
@@ -25,7 +24,6 @@ static void apply_options(struct session *session, const struct agent_options *g
 {
     struct agent_options *options = &session->options;
     *options = *given;
-    options->max_steps = given->max_steps ?: DEFAULT_STEPS;
     options->max_tokens = given->max_tokens ?: DEFAULT_TOKENS;
     options->max_cost = given->max_cost > 0 ? given->max_cost : DEFAULT_COST_USD;
     options->check_timeout_ms = given->check_timeout_ms ?: DEFAULT_CHECK_MS;
@@ -199,6 +197,9 @@ static void report_start(const struct session *session)
     json_add_string(event, "model", info->model);
     json_add_string(event, "reason", info->reason);
     json_add_int(event, "context_tokens", info->context_tokens);
+    json_add_int(event, "max_tokens", session->options.max_tokens);
+    json_add(event, "max_cost_usd",
+             info->priced ? cJSON_CreateNumber(session->options.max_cost) : cJSON_CreateNull());
     report_send(session->report, event);
     if (info->context_guessed)
         report_remark(session->report, "the window is a guess; --context-tokens sets it");

@@ -9,6 +9,8 @@
 
 enum { AGENT_MAX_TASK = CRITERIA_MAX_TASK };
 
+enum agent_mode { AGENT_MODE_AUTO, AGENT_MODE_TOOLS, AGENT_MODE_GUIDED };
+
 /* All of it is borrowed. A limit of 0 stands for the default; the policy's timeout is the limit on
  * time. */
 struct agent_options {
@@ -26,6 +28,7 @@ struct agent_options {
     struct strv protect;
     bool allow_test_edits;
 
+    enum agent_mode mode;
     int64_t attempts;
     int64_t max_steps;
     int64_t max_tokens;

@@ -1,54 +1,16 @@
 #include "agent/loop/briefing.h"
 
+#include "agent/loop/notes.h"
 #include "agent/tools/excerpts.h"
 #include "common/base/text.h"
 
-enum { MAX_NOTES = 32 << 10, MAX_MAP_BYTES = 4000, MAX_QUERY = 16 << 10, LEDGER_FILES = 30 };
-
-/* Adds at most `max` bytes: the start and the end. */
-static void add_within(struct buf *out, const char *text, size_t max)
-{
-    size_t len = strlen(text);
-    if (len <= max) {
-        buf_add(out, text, len);
-        return;
-    }
-    buf_add(out, text, text_utf8_cut(text, len, max / 2));
-    buf_add_str(out, "\n[...]\n");
-    buf_add_str(out, text + text_utf8_cut(text, len, len - max / 2));
-}
-
-static int add_notes(struct session *session, const struct runner *runner, struct buf *out,
-                     struct error *err)
-{
-    AUTO_BUF notes = {0};
-    struct runner_script read = {
-        .text = "cd \"$1\" || exit; rest=$2/ shown=\n"
-                "while :; do\n"
-                "    if [ -f AGENTS.md ]; then\n"
-                "        printf '[%sAGENTS.md]\\n' \"$shown\"; head -c 65536 AGENTS.md; echo\n"
-                "    fi\n"
-                "    next=${rest%%/*} rest=${rest#*/}\n"
-                "    [ -n \"$next\" ] && cd \"./$next\" || exit 0\n"
-                "    shown=$shown$next/\n"
-                "done",
-        .arguments = (const char *[]){runner->workspace->root, session->task.cwd, NULL},
-        .output = &notes,
-        .max = 1 << 20};
-    if (runner_script(runner, &read, err) < 0)
-        return -1;
-    if (!notes.len)
-        return 0;
-    AUTO_BUF text = {0};
-    AUTO_BUF fitted = {0};
-    text_add_utf8(&text, notes.data, notes.len);
-    size_t max = session->room / 2 < MAX_NOTES ? (size_t)session->room / 2 : MAX_NOTES;
-    add_within(&fitted, text.data, max);
-    if (text.len > max && !session->task.steps)
-        report_remark(session->report, "only %zu of the %zu bytes of AGENTS.md fit", max, text.len);
-    prompts_add(&session->prompts, out, "notes", "notes", buf_str(&fitted), NULL);
-    return 0;
-}
+enum {
+    MAX_MAP_BYTES = 4000,
+    MAX_QUERY = 16 << 10,
+    LEDGER_FILES = 30,
+    MAX_BRANCH = 200,
+    ROOMY_TOKENS = 12000
+};
 
 static int add_map(struct session *session, const struct runner *runner, struct buf *out,
                    struct error *err)
@@ -57,7 +19,7 @@ static int add_map(struct session *session, const struct runner *runner, struct 
     small.answer_bytes /= 2;
     small.answer_bytes = small.answer_bytes < MAX_MAP_BYTES ? small.answer_bytes : MAX_MAP_BYTES;
     AUTO_BUF query = {0};
-    add_within(&query, session->task.instructions.items[0], MAX_QUERY);
+    prompts_add_within(&query, session->task.instructions.items[0], MAX_QUERY);
     AUTO_JSON *arguments = cJSON_CreateObject();
     json_add_string(arguments, "query", buf_str(&query));
     AUTO_BUF map = {0};
@@ -80,17 +42,49 @@ static char *bullets(const struct strv *lines, size_t max_bytes)
 
 static void add_checks(const struct session *session, struct buf *out)
 {
-    const struct task *task = &session->task;
+    const struct criteria *criteria = &session->task.criteria;
     AUTO_STRV commands = {0};
-    for (size_t i = 0; i < task->criteria.check_count; i++)
-        strv_printf(&commands, "`%s`", task->criteria.checks[i].command);
+    for (size_t i = 0; i < criteria->check_count; i++)
+        if (!criteria->checks[i].dormant)
+            strv_printf(&commands, "`%s`", criteria->checks[i].command);
     AUTO_FREE char *list = strv_join(&commands, ", ");
     if (commands.len)
         prompts_add(&session->prompts, out, "checks", "commands", list, NULL);
-    else if (task->criteria.began_empty)
+    else if (criteria->began_empty)
         prompts_add(&session->prompts, out, "empty folder", NULL);
-    if (commands.len && !task->criteria.allow_test_edits && !task->criteria.began_empty)
+    if (commands.len && !criteria->allow_test_edits && !criteria->began_empty)
         prompts_add(&session->prompts, out, "keep tests", NULL);
+    if (commands.len && !criteria->allow_unproven && !criteria->began_empty)
+        prompts_add(&session->prompts, out, "test first", NULL);
+}
+
+static void add_list(const struct session *session, struct buf *out, const char *section,
+                     const struct strv *list)
+{
+    AUTO_FREE char *text = strv_join(list, ", ");
+    if (list->len)
+        prompts_add(&session->prompts, out, section, "list", text, NULL);
+}
+
+int briefing_add_setting(struct session *session, struct buf *out, struct error *err)
+{
+    const struct runner *runner = session_runner(session, err);
+    AUTO_BUF branch = {0};
+    struct runner_script name = {
+        .text = "exec git symbolic-ref -q --short HEAD", .output = &branch, .max = MAX_BRANCH};
+    if (!runner || (runner->workspace->git_dir && runner_script(runner, &name, err) < 0))
+        return -1;
+    buf_truncate(&branch, strcspn(buf_str(&branch), "\n"));
+    prompts_add(&session->prompts, out, branch.len ? "folder and branch" : "folder", "folder",
+                runner->workspace->cwd, "branch", buf_str(&branch), NULL);
+    const struct policy *policy = &session->work_policy;
+    if (!policy->allow.len)
+        prompts_add(&session->prompts, out, "offline", NULL);
+    add_list(session, out, "hosts", &policy->allow);
+    add_list(session, out, "ports", &policy->forward);
+    add_list(session, out, "set-up", &session->task.criteria.setup);
+    add_checks(session, out);
+    return 0;
 }
 
 static int add_code(struct session *session, const struct runner *runner, struct strv *shown,
@@ -147,7 +141,7 @@ static int add_ledger(struct session *session, const char *latest, struct buf *o
                 calls, NULL);
     briefing_add_tried(session, out);
     AUTO_BUF fitted = {0};
-    add_within(&fitted, latest, toolbox_runner(session->tools)->answer_bytes * 5 / 4);
+    prompts_add_within(&fitted, latest, toolbox_runner(session->tools)->answer_bytes * 5 / 4);
     if (fitted.len)
         prompts_add(&session->prompts, out, "latest", "text", fitted.data, NULL);
     return 0;
@@ -157,8 +151,8 @@ static void open_chat(struct session *session, const char *message)
 {
     AUTO_BUF system = {0};
     prompts_add(&session->prompts, &system, "system", NULL);
-    if (!session->work_policy.allow.len)
-        prompts_add(&session->prompts, &system, "offline", NULL);
+    if (session->room >= ROOMY_TOKENS)
+        prompts_add(&session->prompts, &system, "advice", NULL);
     size_t count;
     const struct tool *tools = toolbox_tools(session->tools, &count);
     AUTO_FREE struct llm_tool *offered = xcalloc(count, sizeof(*offered));
@@ -170,19 +164,21 @@ static void open_chat(struct session *session, const char *message)
     llm_chat_add_user(session->chat, message);
 }
 
-int briefing_start(struct session *session, const char *latest, struct error *err)
+int briefing_start(struct session *session, const char *latest, struct strv *noted,
+                   struct error *err)
 {
     const struct task *task = &session->task;
     const struct prompts *prompts = &session->prompts;
     struct runner *runner = session_runner(session, err);
     AUTO_BUF message = {0};
     AUTO_STRV shown = {0};
-    if (!runner || add_notes(session, runner, &message, err) < 0 ||
+    strv_free(noted);
+    if (!runner || notes_add(session, task->cwd, noted, &message, err) < 0 ||
         (!latest && !task->criteria.began_empty &&
          add_code(session, runner, &shown, &message, err) < 0))
         return -1;
-    add_checks(session, &message);
-    if (!latest && add_baseline(session, runner, &shown, &message, err) < 0)
+    if (briefing_add_setting(session, &message, err) < 0 ||
+        (!latest && add_baseline(session, runner, &shown, &message, err) < 0))
         return -1;
     if (session->attempt) {
         AUTO_FREE char *number = xasprintf("%d", session->attempt);

@@ -4,8 +4,13 @@
 #include "agent/loop/session.h"
 
 /* With `latest` NULL, the model gets the task, the project's notes, a map and the checks. Otherwise
- * it gets a ledger in place of the map, and then `latest`: what it has not yet read. */
-int briefing_start(struct session *session, const char *latest, struct error *err);
+ * it gets a ledger in place of the map, and then `latest`: what it has not yet read. `noted`
+ * becomes the list of the folders whose notes it has. */
+int briefing_start(struct session *session, const char *latest, struct strv *noted,
+                   struct error *err);
+
+/* Adds the folder, the branch, the network and the checks, as they are now. */
+int briefing_add_setting(struct session *session, struct buf *out, struct error *err);
 
 /* Adds a list of what has been tried, if anything has. */
 void briefing_add_tried(const struct session *session, struct buf *out);

@@ -1,27 +1,38 @@
 #include "agent/loop/loop.h"
 
 #include "agent/loop/briefing.h"
+#include "agent/loop/guide.h"
+#include "agent/loop/notes.h"
 #include "agent/loop/recovery.h"
 #include "common/base/interrupt.h"
+#include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 
 #include <inttypes.h>
 
-enum { MAX_USELESS_REPLIES = 3, MAX_RECENT = 20, WORDS_BYTES = 240, MAX_OVERFLOWS = 3 };
+#define FAILED_MARK " (failed)"
+
+enum {
+    MAX_USELESS_REPLIES = 3,
+    MAX_RECENT = 20,
+    WORDS_BYTES = 240,
+    MAX_OVERFLOWS = 3,
+    MAX_FUMBLES = 4
+};
 
 struct loop {
     struct session *session;
-    /* The caps apply to one run, so that a task that reached one can be resumed. */
-    int64_t steps;
-    int64_t tokens;
-    double cost;
+    struct budget budget;
 
+    bool has_called; /* a call of the model's has worked */
+    int fumbles;     /* a reply counts as one, or as two if it has no call at all */
     int useless_replies;
     int overflows;
     bool fresh;        /* the conversation has had no reply yet */
     struct buf unread; /* what the model was told since its last reply */
+    struct strv noted; /* the folders whose notes it has */
     struct claims claims;
 
     int state_snapshot;
@@ -31,16 +42,7 @@ struct loop {
 static void free_loop(struct loop *loop)
 {
     buf_free(&loop->unread);
-}
-
-static void count_earlier_runs(struct loop *loop)
-{
-    const struct task *task = &loop->session->task;
-    loop->steps = task->steps;
-    if (task->usage.input_tokens > 0 && task->usage.output_tokens >= 0)
-        loop->tokens = task->usage.input_tokens + task->usage.output_tokens;
-    if (task->usage.cost_usd > 0)
-        loop->cost = task->usage.cost_usd;
+    strv_free(&loop->noted);
 }
 
 static int refresh_state(struct loop *loop, struct error *err)
@@ -61,21 +63,11 @@ static void tell(struct loop *loop, const char *text)
     buf_printf(&loop->unread, "%s\n", text);
 }
 
-static bool reached_cap(struct loop *loop)
+static bool needs_guiding(const struct loop *loop)
 {
-    struct session *session = loop->session;
-    const struct agent_options *caps = &session->options;
-    if (session_must_stop(session))
-        return true;
-    if (loop->steps >= caps->max_steps)
-        session_end(session, OUTCOME_BUDGET, "%" PRId64 " step%s spent (--max-steps)", loop->steps,
-                    loop->steps == 1 ? " is" : "s are");
-    else if (loop->tokens >= caps->max_tokens)
-        session_end(session, OUTCOME_BUDGET, "%" PRId64 " tokens are spent (--max-tokens)",
-                    loop->tokens);
-    else if (loop->cost >= caps->max_cost)
-        session_end(session, OUTCOME_BUDGET, "$%.2f is spent (--max-cost)", loop->cost);
-    return session->ended;
+    const struct session *session = loop->session;
+    return session->options.mode == AGENT_MODE_AUTO && !loop->has_called &&
+           loop->fumbles >= MAX_FUMBLES && criteria_failed_before(&session->task.criteria);
 }
 
 static int compact(struct loop *loop, struct error *err)
@@ -90,7 +82,8 @@ static int compact(struct loop *loop, struct error *err)
         return 0;
     }
     int64_t before = llm_chat_tokens(session->chat);
-    if (briefing_start(session, session->task.steps ? buf_str(&loop->unread) : NULL, err) < 0)
+    if (briefing_start(session, session->task.steps ? buf_str(&loop->unread) : NULL, &loop->noted,
+                       err) < 0)
         return -1;
     loop->fresh = true;
     cJSON *event = report_new("compaction");
@@ -131,7 +124,7 @@ static void answer_call(struct loop *loop, const struct llm_call *call, const ch
     llm_redact(session->llm, &text, answer->text, strlen(answer->text));
     llm_chat_add_result(session->chat, buf_str(&text), answer->failed);
     buf_printf(&loop->unread, "%s:\n%s\n", summary, buf_str(&text));
-    AUTO_FREE char *line = xasprintf("%s%s", summary, answer->failed ? " (failed)" : "");
+    AUTO_FREE char *line = xasprintf("%s%s", summary, answer->failed ? FAILED_MARK : "");
     task_remember(&session->task.recent, MAX_RECENT, line);
 
     cJSON *event = report_new("answer");
@@ -183,6 +176,7 @@ static int make_call(struct loop *loop, const struct llm_call *call, struct stal
         answer.text = xstrdup(call->problem);
     else if (toolbox_call(session->tools, call->name, call->arguments, &answer, err) < 0)
         return -1;
+    loop->has_called |= !answer.failed || answer.judges;
     if (answer.wrote)
         session_note_written(session, call->arguments);
     answer_call(loop, call, summary, &answer);
@@ -190,6 +184,32 @@ static int make_call(struct loop *loop, const struct llm_call *call, struct stal
     *stall = watch_call(loop, call, &answer);
     free(answer.text);
     return refreshed;
+}
+
+static int add_notes_for(struct loop *loop, const char *named, const char *base,
+                         struct buf *message, struct error *err)
+{
+    AUTO_FREE char *absolute = path_absolute(base, named);
+    AUTO_FREE char *parent = path_parent(absolute);
+    const char *folder = path_below(parent, box_workspace(loop->session->box)->root);
+    return folder ? notes_add(loop->session, folder, &loop->noted, message, err) : 0;
+}
+
+/* A folder's notes come when a file in it is first opened or changed. */
+static int add_new_notes(struct loop *loop, const struct llm_reply *reply, struct buf *message,
+                         struct error *err)
+{
+    const struct workspace *workspace = box_workspace(loop->session->box);
+    const struct strv *written = &loop->session->task.criteria.written;
+    for (size_t i = 0; i < reply->call_count; i++) {
+        const char *path = json_get_string(reply->calls[i].arguments, "path");
+        if (path && add_notes_for(loop, path, workspace->cwd, message, err) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < written->len; i++)
+        if (add_notes_for(loop, written->items[i], workspace->root, message, err) < 0)
+            return -1;
+    return 0;
 }
 
 static int make_calls(struct loop *loop, const struct llm_reply *reply, struct buf *message,
@@ -224,6 +244,7 @@ static int handle_complete(struct loop *loop, const struct llm_reply *reply, str
 {
     struct session *session = loop->session;
     loop->useless_replies = loop->overflows = 0;
+    loop->fumbles += reply->call_count ? 1 : MAX_FUMBLES / 2;
     loop->fresh = false;
     buf_truncate(&loop->unread, 0);
     keep_words(&session->task, reply->text);
@@ -232,6 +253,8 @@ static int handle_complete(struct loop *loop, const struct llm_reply *reply, str
         (reply->call_count ? make_calls(loop, reply, &message, err)
                            : recovery_judge_claim(session, &loop->claims, loop->state, reply->text,
                                                   &message, err)) < 0)
+        return -1;
+    if (!session->ended && add_new_notes(loop, reply, &message, err) < 0)
         return -1;
     tell(loop, buf_str(&message));
     return 0;
@@ -258,6 +281,15 @@ static bool is_cancelled(void *data)
     return interrupt_seen(((struct session *)data)->options.cancel_fd);
 }
 
+static struct llm_listener quiet_listener(struct session *session)
+{
+    return (struct llm_listener){.retry = on_retry,
+                                 .warning = on_warning,
+                                 .cancelled = is_cancelled,
+                                 .deadline = session->deadline,
+                                 .data = session};
+}
+
 static int ask(struct loop *loop, struct llm_reply *reply, struct error *err)
 {
     struct session *session = loop->session;
@@ -267,26 +299,15 @@ static int ask(struct loop *loop, struct llm_reply *reply, struct error *err)
     session_add_usage(event, &task->usage);
     report_send(session->report, event);
 
-    struct llm_listener listener = {.text = on_text,
-                                    .retry = on_retry,
-                                    .warning = on_warning,
-                                    .cancelled = is_cancelled,
-                                    .deadline = session->deadline,
-                                    .data = session};
+    struct llm_listener listener = quiet_listener(session);
+    listener.text = on_text;
     int sent = llm_chat_send(session->chat, &listener, reply, err);
-    const struct llm_usage *usage = &reply->usage;
-    llm_usage_add(&task->usage, usage);
-    loop->cost += usage->cost_usd > 0 ? usage->cost_usd : 0;
-    loop->tokens += usage->input_tokens > 0 && usage->output_tokens >= 0
-                        ? usage->input_tokens + usage->output_tokens
-                        : reply->estimated_tokens;
-    if (sent < 0 || reply->end == LLM_OVERFLOW || reply->end == LLM_CANCELLED)
+    if (!budget_charge(&loop->budget, reply, sent))
         return sent;
-    loop->steps++;
     event = report_new("reply");
-    json_add_int(event, "step", ++task->steps);
+    json_add_int(event, "step", task->steps);
     json_add_string(event, "text", reply->text);
-    session_add_usage(event, usage);
+    session_add_usage(event, &reply->usage);
     report_send(session->report, event);
     return 0;
 }
@@ -319,22 +340,62 @@ static int take_step(struct loop *loop, struct error *err)
     return 0;
 }
 
-int loop_run(struct session *session, const char *opening, struct error *err)
+/* What was said before stays as it is, since a provider may have signed it. */
+static int resume(struct loop *loop, const char *opening, struct error *err)
 {
-    CLEANUP(free_loop) struct loop loop = {.session = session, .state_snapshot = BOX_PRESENT};
-    if (session->options.keeps_caps)
-        count_earlier_runs(&loop);
+    struct session *session = loop->session;
+    AUTO_BUF told = {0};
+    AUTO_BUF message = {0};
+    prompts_add(&session->prompts, &message, "setting now", NULL);
+    if (notes_add(session, session->task.cwd, &loop->noted, &told, err) < 0 ||
+        briefing_add_setting(session, &message, err) < 0)
+        return -1;
+    tell(loop, message.data);
+    tell(loop, opening);
+    return 0;
+}
+
+/* Returns with the session ended, unless the model needs guiding. */
+static int converse(struct loop *loop, const char *opening, struct error *err)
+{
+    struct session *session = loop->session;
     toolbox_set_earliest(session->tools, (int)session->task.ready);
     if (transcript_open(&session->transcript, session->folder, session->llm, &session->chat, err) <
         0)
         return -1;
-    loop.fresh = !session->chat;
-    if (session->chat)
-        tell(&loop, opening);
-    else if (briefing_start(session, session->task.steps ? "" : NULL, err) < 0)
+    loop->fresh = !session->chat;
+    if ((session->chat
+             ? resume(loop, opening, err)
+             : briefing_start(session, session->task.steps ? "" : NULL, &loop->noted, err)) < 0)
         return -1;
-    while (!session->ended && !reached_cap(&loop))
-        if (take_step(&loop, err) < 0 || session_save(session, err) < 0)
+    while (!budget_is_spent(&loop->budget) && !needs_guiding(loop))
+        if (take_step(loop, err) < 0 || session_save(session, err) < 0)
             return -1;
+    if (session->options.mode == AGENT_MODE_AUTO && session->outcome == OUTCOME_NO_CHANGE &&
+        !loop->has_called)
+        report_remark(session->report,
+                      "the model called no tool, and guided mode has no failing test to steer by");
     return 0;
+}
+
+int loop_run(struct session *session, const char *opening, struct error *err)
+{
+    CLEANUP(free_loop)
+    struct loop loop = {
+        .session = session, .budget = budget_open(session), .state_snapshot = BOX_PRESENT};
+    for (size_t i = 0; i < session->task.recent.len; i++)
+        loop.has_called |= !text_ends_with(session->task.recent.items[i], FAILED_MARK);
+    if (!loop.budget.guided && converse(&loop, opening, err) < 0)
+        return -1;
+    if (session->ended)
+        return 0;
+    if (!loop.budget.guided) {
+        loop.budget.guided = true;
+        report_remark(session->report,
+                      "the model cannot call tools, so cordon goes on in guided mode, for up to "
+                      "%" PRId64 " steps",
+                      budget_max_steps(&loop.budget));
+    }
+    struct llm_listener listener = quiet_listener(session);
+    return guide_run(&loop.budget, &listener, err);
 }

@@ -3,8 +3,8 @@
 
 #include "agent/loop/agent.h"
 #include "agent/loop/progress.h"
-#include "agent/loop/prompts.h"
 #include "agent/loop/transcript.h"
+#include "agent/prompts/prompts.h"
 #include "agent/tools/toolbox.h"
 #include "agent/verify/outcome.h"
 #include "agent/verify/patch.h"

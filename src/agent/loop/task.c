@@ -16,6 +16,7 @@ struct field {
     const char *key;
     enum { TEXT, LIST, NUMBER, FLAG, AMOUNT } type;
     size_t offset;
+    bool optional; /* a release wrote none */
 };
 
 /* clang-format off */
@@ -62,6 +63,8 @@ static const struct field work_fields[] = {
     TASK_FIELD(last_words, TEXT),
     TASK_FIELD(steps, NUMBER),
     TASK_FIELD(repair_rounds, NUMBER),
+    {"estimated_tokens", NUMBER, offsetof(struct task, estimated_tokens), true},
+    {"estimated_usd", AMOUNT, offsetof(struct task, estimated_usd), true},
     TASK_FIELD(usage.input_tokens, NUMBER),
     TASK_FIELD(usage.cached_tokens, NUMBER),
     TASK_FIELD(usage.output_tokens, NUMBER),
@@ -116,6 +119,8 @@ static void write_fields(const struct field *field, const void *record, cJSON *o
 static bool read_field(const struct field *field, const cJSON *object, void *member)
 {
     const cJSON *value = json_get(object, field->key), *item;
+    if (!value && field->optional)
+        return true;
     switch (field->type) {
     case TEXT:
         if (cJSON_IsString(value))

@@ -34,6 +34,8 @@ struct task {
     int64_t attempts; /* how many are still to be chosen from, or 0 */
     int64_t steps, repair_rounds;
     struct llm_usage usage;
+    int64_t estimated_tokens; /* these two for the replies that came with no usage */
+    double estimated_usd;
     char *outcome; /* NULL until it has ended */
     char *summary;
 };

@@ -96,6 +96,7 @@ static const struct policy_key keys[] = {
     {AGENT, "idle_timeout", &policy_kind_text_member, AT(agent)},
     {AGENT, "tries", &policy_kind_count_member, AT(agent)},
     {AGENT, "check_timeout", &policy_kind_text_member, AT(agent)},
+    {AGENT, "mode", &policy_kind_text_member, AT(agent)},
     {AGENT, "max_steps", &policy_kind_count_member, AT(agent)},
     {AGENT, "max_tokens", &policy_kind_count_member, AT(agent)},
     {AGENT, "max_cost", &policy_kind_amount_member, AT(agent)},

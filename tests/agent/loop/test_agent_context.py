@@ -114,7 +114,7 @@ def test_agents_md_cannot_lead_out_of_the_jail_or_fill_the_window(repo):
     (request,) = run.requests
     assert "the secret" not in request.text
     assert "first" in request.text
-    assert "AGENTS.md fit" in run.remarks
+    assert "notes for agents fit" in run.remarks
 
 
 def test_the_task_comes_with_a_map_and_a_short_prompt(project):
@@ -139,7 +139,6 @@ def reading(count=None):
 
 
 def test_compaction_keeps_the_task_and_a_ledger(wrong):
-    """Field report 24."""
     script = [answer("maybe"), "Surely maybe is right.", *reading(6), answer("right"), DONE]
     run = run_agent(wrong, script, "--verify", QUICK, *SMALL, task=TASK, server={"window": 4096})
     assert run.outcome == "verified"
@@ -155,7 +154,6 @@ def test_compaction_keeps_the_task_and_a_ledger(wrong):
 
 
 def test_compacting_again_and_again_without_progress_is_stuck(wrong):
-    """Field report 23."""
     run = run_agent(wrong, reading(), *SMALL)
     assert run.outcome == "stuck"
     assert len(run.of("compaction")) >= 4
@@ -163,7 +161,6 @@ def test_compacting_again_and_again_without_progress_is_stuck(wrong):
 
 
 def test_a_huge_window_is_not_filled(wrong):
-    """Field report 25."""
     script = [say(call("list_files"), usage={"input": 200_000}), DONE]
     run = run_agent(wrong, script, "--context-tokens", "1000000")
     assert len(run.of("compaction")) == 1
@@ -230,3 +227,61 @@ def test_tools_in_the_prompt_take_a_line_each(wrong):
     assert "\nview_file {path, line_start?: integer, line_end?: integer} Show a file" in system
     assert "timeout?: integer (seconds, default 120)" in system
     assert run.answers[0].split() == ["1", "wrong"]
+
+
+def test_a_folders_notes_come_once_when_a_file_in_it_is_first_touched(repo):
+    notes = {"CLAUDE.md": "top", "cpp/AGENTS.md": "cpp", "cpp/CLAUDE.md": "hidden"}
+    notes |= {"web/CLAUDE.md": "web", "aside/AGENTS.md": "aside"}
+    repo.write({path: f"rule-{word}\n" for path, word in notes.items()} | {"cpp/src/a.c": "\n"})
+    view = call("view_file", path="cpp/src/a.c")
+    patch = call("apply_patch", patch="--- /dev/null\n+++ b/web/new.txt\n@@ -0,0 +1 @@\n+new\n")
+    run = run_agent(repo, [view, view, patch, DONE])
+    told = [re.findall(r"rule-(\w+)", request.last) for request in run.requests]
+    assert told == [["top"], ["cpp"], [], ["web"]]
+
+
+@pytest.mark.parametrize(
+    "encoding, remark",
+    [("utf-16", ""), ("utf-8-sig", ""), ("latin-1", "garbled"), ("utf-16-le", "not given")],
+)
+def test_notes_reach_the_model_or_the_user_is_told(project, encoding, remark):
+    (project.root / "AGENTS.md").write_bytes("Indent with tabs, café.\r\n".encode(encoding))
+    run = run_agent(project, [DONE], "--mode", "tools")
+    assert ("[AGENTS.md]\nIndent with tabs, café." in run.requests[0].last) == (not remark)
+    assert ("AGENTS.md" in run.remarks) == bool(remark)
+    assert remark in run.remarks
+
+
+def test_the_model_is_told_the_setting_as_it_is_now(repo):
+    repo.write({"answer": "wrong\n"})
+    repo.commit("Begin")
+    repo.git("checkout", "-b", "topic")
+    view = call("view_file", path="answer")
+    (first,) = run_agent(repo, [view], "--verify", QUICK, "--max-steps", "1").requests
+    for fact in (str(repo.root), "branch topic", "no network", QUICK, "write that test first"):
+        assert fact in first.last
+
+    flags = [
+        "--resume",
+        "--allow",
+        "packages.test",
+        "--forward",
+        "5432",
+        "--verify",
+        "test -s other",
+    ]
+    run = run_agent(repo, [view], *flags, "--max-steps", "1", task=None)
+    assert run.outcome == "budget", run.result["reason"]
+    (resumed,) = run.requests
+    for fact in ("in place of what you were told", "packages.test", "5432", "`test -s other`"):
+        assert fact in resumed.last
+    assert "no network" not in resumed.system + resumed.last
+
+
+def test_every_section_that_the_source_names_is_in_a_prompt_file():
+    text = "".join(path.read_text() for path in (SOURCE / "data/prompts").glob("*.txt"))
+    sections = set(re.findall(r"^== (.*) ==$", text, re.M))
+    code = "".join(path.read_text() for path in (SOURCE / "src/agent").glob("**/*.c"))
+    calls = re.findall(r"prompts_add\([^,]+,[^,]+,([^,]+),", code)
+    assert {name for call in calls for name in re.findall(r'"(.*?)"', call)} <= sections
+    assert not {name for name in sections if f'"{name}"' not in code}

@@ -37,21 +37,38 @@ def endless(**usage):
 
 
 def test_steps_are_capped_by_default(wrong):
-    """Field report 25."""
     run = run_agent(wrong, endless())
     assert (run.outcome, run.result["steps"]) == ("budget", 100)
 
 
 def test_cost_is_capped_by_default(wrong):
-    """Field report 25."""
     price(wrong)
     run = run_agent(wrong, endless(input=1000, cached=0, output=100_000))
     assert (run.outcome, run.result["steps"]) == ("budget", 4)
     assert run.result["cost_usd"] == pytest.approx(4 * 1.503)
 
 
+def test_cost_is_capped_by_an_estimate_when_the_server_reports_no_usage(wrong):
+    price(wrong)
+    silent = {"input": 0, "cached": 0, "written": 0, "output": 0}
+    script = (say("word " * 2000, sh(f"echo {n}"), usage=silent) for n in itertools.count())
+    run = run_agent(wrong, script, "--max-cost", "0.2")
+    assert "is spent (--max-cost)" in run.result["reason"]
+    assert 2 < run.result["steps"] < 8
+    assert run.remarks.count("reports no usage") == 1
+
+
+@pytest.mark.parametrize("priced, cap", [(True, "$5 (--max-cost) or"), (False, "not known")])
+def test_the_caps_are_announced(wrong, priced, cap):
+    if priced:
+        price(wrong)
+    with ModelServer([DONE]) as model:
+        said = wrong.cordon("agent", "Look.", env=model.env, status=None).stderr
+    assert cap in said
+    assert "5000000 tokens (--max-tokens)" in said
+
+
 def test_cache_reads_count_towards_the_token_cap(wrong):
-    """Field report 25."""
     run = run_agent(wrong, endless(input=2000, cached=1990, output=1), "--max-tokens", "5000")
     assert (run.outcome, run.result["steps"]) == ("budget", 3)
     assert run.result["cached_tokens"] == 3 * 1990

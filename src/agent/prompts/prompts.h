@@ -17,3 +17,7 @@ void prompts_free(struct prompts *prompts);
  * the text that stands for "{key}", then NULL. */
 void prompts_add(const struct prompts *prompts, struct buf *out, const char *name, ...)
     __attribute__((sentinel));
+/* Adds any text, filled in likewise. */
+void prompts_fill(struct buf *out, const char *text, ...) __attribute__((sentinel));
+/* Adds the text, or only its start and its end if it has over `max` bytes. */
+void prompts_add_within(struct buf *out, const char *text, size_t max);

@@ -1,11 +1,12 @@
-#include "agent/loop/prompts.h"
+#include "agent/prompts/prompts.h"
 
 #include "common/base/install.h"
 #include "common/base/text.h"
 
 #include <assert.h>
 
-static const char *const files[] = {"data/prompts/agent.txt", "data/prompts/verdicts.txt"};
+static const char *const files[] = {"data/prompts/agent.txt", "data/prompts/guided.txt",
+                                    "data/prompts/verdicts.txt"};
 
 static void add_sections(struct prompts *prompts, const char *text)
 {
@@ -54,19 +55,47 @@ static size_t fill(struct buf *out, const char *text, va_list pairs)
     return 0;
 }
 
+static void add_filled(struct buf *out, const char *text, va_list pairs)
+{
+    while (*text) {
+        va_list copy;
+        va_copy(copy, pairs);
+        size_t filled = *text == '{' ? fill(out, text, copy) : 0;
+        va_end(copy);
+        if (!filled)
+            buf_add_char(out, *text);
+        text += filled ?: 1;
+    }
+}
+
 void prompts_add(const struct prompts *prompts, struct buf *out, const char *name, ...)
 {
     const char *text = table_get(&prompts->sections, name);
     assert(text);
     while (out->len && !text_ends_with(out->data, "\n\n"))
         buf_add_char(out, '\n');
-    while (*text) {
-        va_list pairs;
-        va_start(pairs, name);
-        size_t filled = *text == '{' ? fill(out, text, pairs) : 0;
-        va_end(pairs);
-        if (!filled)
-            buf_add_char(out, *text);
-        text += filled ?: 1;
+    va_list pairs;
+    va_start(pairs, name);
+    add_filled(out, text, pairs);
+    va_end(pairs);
+}
+
+void prompts_fill(struct buf *out, const char *text, ...)
+{
+    va_list pairs;
+    va_start(pairs, text);
+    add_filled(out, text, pairs);
+    va_end(pairs);
+}
+
+void prompts_add_within(struct buf *out, const char *text, size_t max)
+{
+    size_t len = strlen(text);
+    if (len <= max) {
+        buf_add(out, text, len);
+        return;
     }
+    buf_add(out, text, text_utf8_cut(text, len, max / 2));
+    buf_add_str(out, "\n[...]\n");
+    buf_add_str(out, text + text_utf8_cut(text, len, len - max / 2));
 }
