@@ -1,6 +1,7 @@
 # The folder cannot be named whole: `make dist` would take it for the target below.
 EXTRA_DIST += \
 	bench/grep.py \
+	bench/map_commits.py \
 	bench/map_fit.py \
 	bench/map_localise.py \
 	bench/map_size.py \

@@ -11,6 +11,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -27,12 +28,17 @@ def version(text: str) -> list[int]:
 
 def check_out(task: Task, project: Path, scratch: Path) -> Path:
     """One folder serves all of a project's commits, so that the cache carries over."""
+    work = scratch / project.name
+    work.mkdir(parents=True, exist_ok=True)
     if not project.exists():
         releases = project.with_suffix(".releases").iterdir()
         earlier = [path for path in releases if version(path.name) < version(task["version"])]
-        return max(earlier, key=lambda path: version(path.name))
-    work = scratch / project.name
-    work.mkdir(exist_ok=True)
+        release, mark = max(earlier, key=lambda path: version(path.name)), Path(f"{work}.release")
+        if not mark.exists() or mark.read_text() != release.name:
+            shutil.rmtree(work)
+            shutil.copytree(release, work, symlinks=True)
+            mark.write_text(release.name)
+        return work
     git = ["git", f"--git-dir={project / '.git'}", f"--work-tree={work}"]
     subprocess.run(
         [*git, "read-tree", "-u", "--reset", task["base_commit"]],
@@ -42,9 +48,9 @@ def check_out(task: Task, project: Path, scratch: Path) -> Path:
     return work
 
 
-def locate(cordon: Path, task: Task, work: Path, scratch: Path) -> Task:
+def locate(command: list[str], task: Task, work: Path, scratch: Path) -> Task:
     result = subprocess.run(
-        [cordon, "map", "-C", work, "-q", "--explain", "-f", "-"],
+        [*command, "-C", work, "-q", "--explain", "-f", "-"],
         input=task["problem_statement"].encode(),
         stdout=subprocess.PIPE,
         env={**os.environ, "CORDON_STATE_DIR": str(scratch / "state")},
@@ -76,18 +82,28 @@ def main() -> None:
     parser.add_argument("projects", nargs="*", default=["sympy", "pytest"])
     parser.add_argument("--cordon", type=Path, default=Path("build/cordon"))
     parser.add_argument("--signals", type=Path, help="write what map_fit.py reads here")
+    parser.add_argument("--every", type=int, default=1, help="take only every Nth task")
+    parser.add_argument("--scratch", type=Path, help="keep checkouts and caches here")
+    parser.add_argument("--embed-url")
+    parser.add_argument("--embed-model", default="all-minilm")
     args = parser.parse_args()
-    tasks = sorted(json.loads(args.tasks.read_bytes()), key=lambda task: task["created_at"])
+    command = [str(args.cordon.resolve()), "map"]
+    if args.embed_url:
+        command += [f"--embed-url={args.embed_url}", f"--embed-model={args.embed_model}"]
+        command += ["--embed-time=1h"]
+    tasks = json.loads(args.tasks.read_bytes())
+    tasks.sort(key=lambda task: (version(task["version"]), task["created_at"]))
 
     everything: list[Task] = []
     print(f"{'project':12} {'tasks':>5} {f'top {list(CUTS)}':>18} {'text signal alone':>18}")
     for name in args.projects:
         with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-            scratch, project = Path(folder), args.repositories.resolve() / name
+            scratch, project = Path(args.scratch or folder), args.repositories.resolve() / name
+            scratch = scratch.resolve()
+            own = [task for task in tasks if task["repo"].endswith("/" + name)]
             results = [
-                locate(args.cordon.resolve(), task, check_out(task, project, scratch), scratch)
-                for task in tasks
-                if task["repo"].endswith("/" + name)
+                locate(command, task, check_out(task, project, scratch), scratch)
+                for task in own[:: args.every]
             ]
         report(name, results)
         everything += results

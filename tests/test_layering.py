@@ -45,7 +45,8 @@ MAY_USE = {
     "agent/llm/formats": "agent/llm/calls",
     "agent/llm": "agent/llm/formats agent/llm/transport",
     "agent/events": "",
-    "agent/tools": "host/sandbox common/pattern",
+    "agent/retrieval": "host/sandbox",
+    "agent/tools": "agent/retrieval common/pattern",
     "agent/verify": "agent/tools agent/events",
     "agent/prompts": "",
     "agent/guided": "agent/llm agent/prompts agent/tools agent/events",
@@ -57,9 +58,10 @@ MAY_USE = {
     "init": "common/wire",
     "watch": "common/wire",
     "tool/files": "common/git",
-    "tool/index": "tool/files",
+    "tool/index": "tool/files common/wire",
+    "tool/lsp": "tool/index",
     "tool/report": "common/pattern common/wire",
-    "tool": "tool/index common/wire tool/report",
+    "tool": "tool/lsp tool/report",
 }
 PROGRAMS_MAY_USE = {
     "common": "",

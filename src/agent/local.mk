@@ -1,10 +1,12 @@
 libagent_a_SOURCES += \
 	%D%/agent.c \
 	%D%/batch.c \
+	%D%/embedder.c %D%/embedder.h \
+	%D%/map.c \
 	%D%/mcp.c \
 	%D%/options.c %D%/options.h
 
-dist_man_MANS += man/cordon-agent.1 man/cordon-batch.1 man/cordon-mcp.1
+dist_man_MANS += man/cordon-agent.1 man/cordon-batch.1 man/cordon-map.1 man/cordon-mcp.1
 
 include src/agent/batch/local.mk
 include src/agent/events/local.mk
@@ -12,6 +14,7 @@ include src/agent/guided/local.mk
 include src/agent/llm/local.mk
 include src/agent/loop/local.mk
 include src/agent/prompts/local.mk
+include src/agent/retrieval/local.mk
 include src/agent/serve/local.mk
 include src/agent/tools/local.mk
 include src/agent/verify/local.mk

@@ -1,4 +1,5 @@
 #include "agent/serve/mcp.h"
+#include "agent/embedder.h"
 #include "agent/serve/mcp_inbox.h"
 #include "agent/serve/mcp_tools.h"
 #include "host/options/jail_options.h"
@@ -11,6 +12,12 @@
 
 /* Well within the time for which a command waits for a busy box. */
 enum { IDLE_CHECK_MS = 100 };
+
+static const struct cli_option options[] = {
+    {"diagnostics", 0, NULL, "add a language server's new errors to each edit's answer"},
+    CLI_EMBED_OPTIONS,
+    {0},
+};
 
 struct service {
     struct mcp_inbox *inbox;
@@ -64,13 +71,18 @@ static int run(const struct cli_args *args, struct error *err)
 {
     AUTO_WORKSPACE workspace = {0};
     AUTO_POLICY policy = {0};
+    AUTO_EMBEDDER *embedder = NULL;
     AUTO_MCP_INBOX *inbox = NULL;
     signal(SIGPIPE, SIG_IGN);
     if (cli_find_workspace(args, &workspace, err) < 0 ||
         cli_load_policy(args, &workspace, "agent", &policy, err) < 0 ||
+        cli_read_embedder(args, &policy, &embedder, err) < 0 ||
         mcp_inbox_open(STDIN_FILENO, &inbox, err) < 0)
         return -1;
-    AUTO_MCP_TOOLS tools = {&policy, mcp_inbox_cancel_fd(inbox), open_box, args};
+    bool diagnoses =
+        cli_flag(args, "diagnostics") || json_get_bool(policy.agent, "diagnostics", false);
+    AUTO_MCP_TOOLS tools = {&policy,  mcp_inbox_cancel_fd(inbox), open_box, args, embedder,
+                            diagnoses};
     return mcp_tools_start(&tools, err) < 0 ? -1 : serve(&(struct service){inbox, &tools}, err);
 }
 
@@ -78,6 +90,7 @@ const struct cli_command cli_mcp = {
     .name = "mcp",
     .summary = "Serve the agent's tools, and snapshot and diff, to an MCP client on standard input "
                "and output.",
+    .options = options,
     .jail_options = cli_jail_options,
     .run = run,
 };

@@ -130,6 +130,8 @@ int cli_read_agent_options(const struct cli_args *args, const struct policy *pol
     options->keep_changes = cli_flag(args, "continue");
     options->allow_test_edits =
         cli_flag(args, "allow-test-edits") || json_get_bool(settings, "allow_test_edits", false);
+    options->diagnoses =
+        cli_flag(args, "diagnostics") || json_get_bool(settings, "diagnostics", false);
     read_list(args, "protect", json_get(settings, "protect"), &options->protect);
     read_list(args, "setup-allow", json_get(settings, "setup_allow"), &options->setup_allow);
     for (size_t i = 0; i < options->setup_allow.len; i++) {
@@ -142,7 +144,8 @@ int cli_read_agent_options(const struct cli_args *args, const struct policy *pol
     if (read_commands(args, commands, "verify", &options->verify, err) < 0 ||
         read_commands(args, commands, "setup", &options->setup, err) < 0 ||
         read_mode(args, settings, &options->mode, err) < 0 ||
-        read_model(args, settings, out, err) < 0)
+        read_model(args, settings, out, err) < 0 ||
+        cli_read_embedder(args, policy, &options->embedder, err) < 0)
         return -1;
     return read_caps(args, settings, options, err);
 }
@@ -153,5 +156,6 @@ void cli_free_agent_options(struct cli_agent_options *options)
     strv_free(&options->options.setup);
     strv_free(&options->options.setup_allow);
     strv_free(&options->options.protect);
+    cli_free_embedder(&options->options.embedder);
     free(options->temperature);
 }

@@ -1,6 +1,7 @@
 /* From the flags and the user's settings to the options of a task. */
 #pragma once
 
+#include "agent/embedder.h"
 #include "agent/loop/agent.h"
 #include "host/options/cli.h"
 
@@ -12,6 +13,8 @@
     {"allow-test-edits", 0, NULL, "accept changes to tests and to how they are run"}, \
     {"protect", 0, "GLOB", "count these files as tests too; repeatable"}, \
     {"check-timeout", 0, "DURATION", "the time for one check or set-up command (default 10m)"}, \
+    {"diagnostics", 0, NULL, "tell the model of a language server's new errors after its edits"}, \
+    CLI_EMBED_OPTIONS, \
     {"attempts", 0, "N", "make N attempts at once and keep the best"}, \
     {"mode", 0, "MODE", "auto (the default), tools, or guided for a small model"}, \
     {"max-steps", 0, "N", "stop after N replies (default 100; guided, 1000)"}, \

@@ -259,7 +259,7 @@ static int examine(struct doctor *doctor, const struct cli_args *args, struct er
         check_limits(doctor, &policy.limits);
     check_jail(doctor, &policy, &workspace, state);
     fd_close(&hold);
-    doctor_check_parsers(doctor);
+    doctor_check_retrieval(doctor, &policy);
     return 0;
 }
 

@@ -32,7 +32,7 @@ int doctor_try_jail(const struct policy *policy, const struct workspace *workspa
 int doctor_sweep_trials(const char *state);
 
 /* doctor_parsers.c */
-void doctor_check_parsers(struct doctor *doctor);
+void doctor_check_retrieval(struct doctor *doctor, const struct policy *policy);
 
 /* doctor_apparmor.c: adds the profile, with the paths of these very programs. */
 int doctor_apparmor_profile(struct buf *out, struct error *err);

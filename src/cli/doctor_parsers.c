@@ -1,4 +1,5 @@
-/* Which languages the repository map can parse. Only cordon-tool can load the grammars. */
+/* What helps to find code: parsers, language servers and embeddings. Only cordon-tool can load the
+ * grammars. */
 #include "cli/doctor.h"
 
 #include "common/base/install.h"
@@ -11,13 +12,13 @@
 
 enum { TIMEOUT_MS = 60000, MAX_OUTPUT = 1 << 20 };
 
-static int ask_tool(cJSON **answer, struct error *err)
+static int ask_tool(const char *action, cJSON **answer, struct error *err)
 {
     AUTO_FREE char *tool = install_program("cordon-tool");
     AUTO_BUF output = {0};
     AUTO_BUF errors = {0};
     int status =
-        process_run(&(struct process_call){.argv = (const char *const[]){tool, "parsers", NULL},
+        process_run(&(struct process_call){.argv = (const char *const[]){tool, action, NULL},
                                            .cwd = "/",
                                            .output = &output,
                                            .errors = &errors,
@@ -60,11 +61,11 @@ static void add_grammars_fix(struct buf *fix)
     text_add_shell_word(fix, folder);
 }
 
-void doctor_check_parsers(struct doctor *doctor)
+static void check_parsers(struct doctor *doctor)
 {
     AUTO_ERROR problem = {0};
     AUTO_JSON *answer = NULL;
-    if (ask_tool(&answer, &problem) < 0) {
+    if (ask_tool("parsers", &answer, &problem) < 0) {
         doctor_note(doctor, "parsers", DOCTOR_WARNING,
                     "the agent's tools need this program; install cordon again", "%s",
                     problem.message);
@@ -97,4 +98,50 @@ void doctor_check_parsers(struct doctor *doctor)
         cJSON *item = cJSON_DetachItemFromObjectCaseSensitive(answer, passed_on[i]);
         json_add(finding, passed_on[i], item ? item : cJSON_CreateNull());
     }
+}
+
+static bool has_server_for(const cJSON *servers, const char *language)
+{
+    const cJSON *server;
+    cJSON_ArrayForEach(server, servers)
+        if (json_get_string(server, "program") &&
+            streq(json_get_string(server, "for") ?: "", language))
+            return true;
+    return false;
+}
+
+static void check_language_servers(struct doctor *doctor)
+{
+    AUTO_JSON *servers = NULL;
+    if (ask_tool("lsp-servers", &servers, NULL) < 0)
+        return;
+    AUTO_STRV present = {0};
+    AUTO_STRV wanted = {0};
+    const cJSON *server;
+    cJSON_ArrayForEach(server, servers) {
+        const char *name = json_get_string(server, "name") ?: "";
+        const char *language = json_get_string(server, "for") ?: "";
+        if (json_get_string(server, "program"))
+            strv_add(&present, name);
+        else if (!has_server_for(servers, language))
+            strv_printf(&wanted, "%s (%s)", name, language);
+    }
+    AUTO_FREE char *found = strv_join(&present, ", ");
+    AUTO_FREE char *list = strv_join(&wanted, ", ");
+    cJSON *finding =
+        doctor_note(doctor, "lsp", present.len ? DOCTOR_OK : DOCTOR_SKIPPED, NULL, "%s%s%s",
+                    present.len ? found : "no language server",
+                    wanted.len ? "; find_symbol and diagnostics would also use " : "", list);
+    if (finding)
+        json_add(finding, "servers", TAKE(servers));
+}
+
+void doctor_check_retrieval(struct doctor *doctor, const struct policy *policy)
+{
+    check_parsers(doctor);
+    check_language_servers(doctor);
+    bool is_set = *(json_get_string(policy->agent, "embed_url") ?: "");
+    doctor_note(doctor, "embeddings", is_set ? DOCTOR_OK : DOCTOR_SKIPPED, NULL, "%s",
+                is_set ? "the settings name a server, which is asked only when a map is made"
+                       : "off; with --embed-url the map also ranks by meaning (see cordon-map(1))");
 }

@@ -11,7 +11,6 @@ cordon_SOURCES += \
 	%D%/log.c \
 	%D%/log_network.c %D%/log_network.h \
 	%D%/main.c \
-	%D%/map.c \
 	%D%/policy.c \
 	%D%/policy_report.c %D%/policy_report.h \
 	%D%/rollback.c \
@@ -28,7 +27,6 @@ dist_man_MANS += \
 	man/cordon-gc.1 \
 	man/cordon-list.1 \
 	man/cordon-log.1 \
-	man/cordon-map.1 \
 	man/cordon-policy.1 \
 	man/cordon-rollback.1 \
 	man/cordon-run.1 \

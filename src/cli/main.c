@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 extern const struct cli_command cli_run, cli_shell, cli_discard, cli_snapshot, cli_log,
-    cli_rollback, cli_fork, cli_list, cli_gc, cli_doctor, cli_policy, cli_trust, cli_map;
+    cli_rollback, cli_fork, cli_list, cli_gc, cli_doctor, cli_policy, cli_trust;
 
 static const struct subcommand {
     const char *name;
@@ -32,7 +32,7 @@ static const struct subcommand {
     {"doctor", "check what this machine supports", &cli_doctor, NULL},
     {"policy", "show, check or extend the policy", &cli_policy, NULL},
     {"trust", "let the project's .cordon.json count", &cli_trust, NULL},
-    {"map", "print the ranked repository map", &cli_map, NULL},
+    {"map", "print the ranked repository map", NULL, "cordon-agent"},
     {"mcp", "serve the agent's tools over MCP", NULL, "cordon-agent"},
     {"batch", "run many agent tasks", NULL, "cordon-agent"},
 };

@@ -11,9 +11,11 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "common/wire/retrieval.h"
 #include "common/wire/tool.h"
 #include "tool/files/search.h"
 #include "tool/index/tools.h"
+#include "tool/lsp/lsp.h"
 #include "tool/report/check.h"
 
 #include <getopt.h>
@@ -31,18 +33,26 @@ static const struct action {
     int (*run)(const struct files_context *context, const struct buf *input, struct buf *out,
                struct error *err);
 } actions[] = {
-    {"map", index_map}, {"functions", index_functions}, {"parsers", index_report_parsers}};
+    {"map", index_map},
+    {"functions", index_functions},
+    {"index", index_fill_cache},
+    {"parsers", index_report_parsers},
+    {"lsp-question", lsp_question},
+    {"lsp-answer", lsp_answer},
+    {"lsp-servers", lsp_report_servers},
+};
 
 static const char usage[] = "cordon-tool [--root DIR] [--max-bytes N] [--tokens N] [--cache DIR]\n"
-                            "    [--grammars DIR] [--json] [--explain] [--quiet] TOOL|ACTION";
+                            "    [--grammars DIR] [--json] [--explain] [--quiet] [--ask-index]\n"
+                            "    [--vectors FILE --query-vector HEX [--ask-texts]] TOOL|ACTION";
 
 struct options {
     const struct files_tool *tool; /* one of these two is set */
     const struct action *action;
-    const char *root, *cache, *grammars;
+    const char *root, *grammars;
     int64_t max_bytes;
     int64_t tokens;
-    enum index_map_form form;
+    struct index_settings index;
 };
 
 static int take_option(int letter, const char *given, struct options *out, struct error *err)
@@ -56,14 +66,26 @@ static int take_option(int letter, const char *given, struct options *out, struc
         out->root = optarg;
         return 0;
     case 'c':
-        out->cache = optarg;
+        out->index.cache = optarg;
         return 0;
     case 'g':
         out->grammars = optarg;
         return 0;
     case 'j':
     case 'e':
-        out->form = letter == 'j' ? INDEX_MAP_JSON : INDEX_MAP_EXPLAINED;
+        out->index.form = letter == 'j' ? INDEX_MAP_JSON : INDEX_MAP_EXPLAINED;
+        return 0;
+    case 'v':
+        out->index.vectors = optarg;
+        return 0;
+    case 'Q':
+        out->index.query_vector = optarg;
+        return 0;
+    case 'I':
+        out->index.asks_index = true;
+        return 0;
+    case 'T':
+        out->index.asks_texts = true;
         return 0;
     case 'q':
         remark_set_quiet(true);
@@ -83,6 +105,10 @@ static int parse_options(int argc, char **argv, struct options *out, struct erro
         {"grammars", required_argument, NULL, 'g'},
         {"json", no_argument, NULL, 'j'},
         {"explain", no_argument, NULL, 'e'},
+        {"vectors", required_argument, NULL, 'v'},
+        {"query-vector", required_argument, NULL, 'Q'},
+        {"ask-index", no_argument, NULL, 'I'},
+        {"ask-texts", no_argument, NULL, 'T'},
         {"quiet", no_argument, NULL, 'q'},
         {0},
     };
@@ -145,14 +171,16 @@ static int run(const struct options *options, bool jailed, struct error *err)
                                : jailed          ? xstrdup(SANDBOX_TOOL_GRAMMARS)
                                                  : install_grammars();
     AUTO_PARSERS *parsers = index_parsers_new(queries, grammars);
-    const char *cache = jailed && !options->cache ? SANDBOX_TOOL_CACHE : options->cache;
-    /* What a command left in the jail's cache belongs to no box, so nothing else would remove it.
-     */
-    if (jailed)
-        index_cache_tidy(SANDBOX_TOOL_CACHE);
     AUTO_BUF out = {0};
-    struct index_settings settings = {parsers, cache, (size_t)options->tokens, options->form};
+    AUTO_BUF request = {0};
+    struct index_settings settings = options->index;
+    settings.parsers = parsers;
+    settings.cache = jailed && !settings.cache ? SANDBOX_TOOL_CACHE : settings.cache;
+    settings.tokens = (size_t)options->tokens;
+    settings.request = &request;
     int status = answer(options, &settings, &out, err);
+    if (request.len)
+        return fd_write_all(STDOUT_FILENO, request.data, request.len) < 0 ? 1 : RETRIEVAL_ASKS;
     if (status >= 0 && fd_write_all(STDOUT_FILENO, out.data, out.len) < 0)
         return error_sys(err, "cannot write the answer");
     return status;
@@ -197,5 +225,5 @@ int main(int argc, char **argv)
         printf("error: %s\n", err.message);
     else if (status < 0)
         error_print(&err);
-    return status != 0;
+    return status == RETRIEVAL_ASKS ? status : status != 0;
 }

@@ -21,6 +21,8 @@ struct agent_options {
 
     const struct policy *policy;
     struct llm_settings llm;
+    struct retrieval_embedder *embedder; /* or NULL */
+    bool diagnoses;                      /* tell the model of new errors after its edits */
 
     struct strv verify;
     struct strv setup;

@@ -221,7 +221,7 @@ static int make_calls(struct loop *loop, const struct llm_reply *reply, struct b
         if (session_must_stop(session) || make_call(loop, &reply->calls[i], &stall, err) < 0)
             return session->ended ? 0 : -1;
     if (!stall.reason)
-        return 0;
+        return toolbox_add_diagnostics(session->tools, message, err);
     AUTO_BUF skipped = {0};
     prompts_add(&session->prompts, &skipped, "not run", NULL);
     while (llm_chat_open_calls(session->chat))

@@ -29,7 +29,9 @@ int session_enter(struct session *session, struct box *box, const char *folder, 
     struct toolbox_options options = {.policy = &session->work_policy,
                                       .group = session->task.id,
                                       .cancel_fd = session->options.cancel_fd,
-                                      .deadline = session->deadline};
+                                      .deadline = session->deadline,
+                                      .embedder = session->options.embedder,
+                                      .diagnoses = session->options.diagnoses};
     if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0 ||
         toolbox_new(box, &options, &session->tools, err) < 0)
         return -1;

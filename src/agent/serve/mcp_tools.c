@@ -88,8 +88,11 @@ static int take_box(struct mcp_tools *tools, struct error *err)
         return 0;
     free(tools->group);
     tools->group = fs_random_name(8);
-    const struct toolbox_options options = {
-        .policy = tools->policy, .group = tools->group, .cancel_fd = tools->cancel_fd};
+    const struct toolbox_options options = {.policy = tools->policy,
+                                            .group = tools->group,
+                                            .cancel_fd = tools->cancel_fd,
+                                            .embedder = tools->embedder,
+                                            .diagnoses = tools->diagnoses};
     if (tools->open_box(tools->context, &tools->box, err) < 0)
         return -1;
     return toolbox_new(tools->box, &options, &tools->toolbox, err);
@@ -150,7 +153,7 @@ static int call(struct mcp_tools *tools, const char *name, const cJSON *argument
         return -1;
     buf_add_str(answer, result.text);
     free(result.text);
-    return result.failed;
+    return toolbox_add_diagnostics(tools->toolbox, answer, err) < 0 ? -1 : result.failed;
 }
 
 int mcp_tools_call(struct mcp_tools *tools, const char *name, const cJSON *arguments,

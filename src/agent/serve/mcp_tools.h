@@ -11,6 +11,8 @@ struct mcp_tools {
     /* Opens the box and owns it. */
     int (*open_box)(const void *context, struct box **box, struct error *err);
     const void *context;
+    struct retrieval_embedder *embedder; /* these two as in struct toolbox_options */
+    bool diagnoses;
 
     cJSON *list; /* these two are set by mcp_tools_start() */
     const char *instructions;

@@ -221,7 +221,21 @@ int runner_tool(const struct runner *runner, const char *name, const cJSON *argu
     AUTO_BUF input = {0};
     AUTO_BUF output = {0};
     AUTO_BUF errors = {0};
-    json_print(&input, arguments);
+    if (arguments)
+        json_print(&input, arguments);
+    if (runner->retrieval && retrieval_serves(name)) {
+        argv[ARRAY_LEN(argv) - 2] = NULL;
+        const struct retrieval_call call = {.sandbox = runner->sandbox,
+                                            .name = name,
+                                            .options = argv + 1,
+                                            .arguments = arguments,
+                                            .input = &input,
+                                            .max_bytes = runner->answer_bytes,
+                                            .timeout_ms = OWN_TIMEOUT_MS,
+                                            .deadline = runner->deadline,
+                                            .cancel_fd = runner->cancel_fd};
+        return retrieval_answer(runner->retrieval, &call, answer, err);
+    }
     struct collector collector = {{&output, &errors}, runner->answer_bytes};
     int status = run_and_collect(runner, argv, &input, &collector, err);
     if (status < 0)

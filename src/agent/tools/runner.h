@@ -2,6 +2,7 @@
  * Each function fails with the code ECANCELED once `cancel_fd` is readable or `deadline` passes. */
 #pragma once
 
+#include "agent/retrieval/retrieval.h"
 #include "agent/tools/summary.h"
 #include "host/sandbox/sandbox.h"
 
@@ -10,7 +11,8 @@ struct runner {
     struct sandbox *sandbox;
     const struct workspace *workspace;
     struct failure_rules *rules;
-    const char *logs; /* see logs_folder() */
+    struct retrieval *retrieval; /* for the box of the sandbox; only runner_tool() needs it */
+    const char *logs;            /* see logs_folder() */
     size_t answer_bytes;
     int cancel_fd;    /* or 0 */
     int64_t deadline; /* or 0 */

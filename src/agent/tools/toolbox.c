@@ -30,7 +30,8 @@ static const struct behaviour {
     {"edit_file", use_file_tool, WRITES, "path"},  {"apply_patch", use_file_tool, WRITES, NULL},
     {"run_command", run_command, RUNS, "command"}, {"grep_search", use_file_tool, READS, "pattern"},
     {"list_files", use_file_tool, READS, "path"},  {"find_symbol", use_file_tool, READS, "name"},
-    {"repo_map", use_file_tool, READS, "query"},   {"rollback", roll_back, READS, "snapshot"},
+    {"repo_map", use_file_tool, READS, "query"},   {"diagnostics", use_file_tool, READS, "path"},
+    {"rollback", roll_back, READS, "snapshot"},
 };
 
 struct move {
@@ -45,6 +46,7 @@ struct toolbox {
     struct tool tools[ARRAY_LEN(behaviours)];
     char *logs;
     struct runner runner;
+    bool has_edits; /* that toolbox_add_diagnostics() has not seen */
     int earliest;
     struct move *moves; /* the parent of each snapshot that was made here */
     size_t move_count;
@@ -73,11 +75,13 @@ int toolbox_new(struct box *box, const struct toolbox_options *options, struct t
     toolbox->box = box;
     toolbox->options = *options;
     toolbox->logs = logs_folder(box);
-    toolbox->runner = (struct runner){.workspace = box_workspace(box),
-                                      .logs = toolbox->logs,
-                                      .answer_bytes = TOOLBOX_DEFAULT_ANSWER,
-                                      .cancel_fd = options->cancel_fd,
-                                      .deadline = options->deadline};
+    toolbox->runner =
+        (struct runner){.workspace = box_workspace(box),
+                        .retrieval = retrieval_new(box, options->policy, options->embedder),
+                        .logs = toolbox->logs,
+                        .answer_bytes = TOOLBOX_DEFAULT_ANSWER,
+                        .cancel_fd = options->cancel_fd,
+                        .deadline = options->deadline};
     if (load_definitions(toolbox, err) < 0 || failures_load(&toolbox->runner.rules, err) < 0 ||
         fs_make_folders(AT_FDCWD, toolbox->logs, 0700, err) < 0)
         return -1;
@@ -90,6 +94,7 @@ void toolbox_free(struct toolbox **pointer)
     struct toolbox *toolbox = TAKE(*pointer);
     if (!toolbox)
         return;
+    retrieval_free(&toolbox->runner.retrieval);
     sandbox_free(&toolbox->runner.sandbox);
     failures_free(toolbox->runner.rules);
     json_free(&toolbox->definitions);
@@ -248,6 +253,20 @@ static int roll_back(struct toolbox *toolbox, const char *name, const cJSON *arg
     return 0;
 }
 
+int toolbox_add_diagnostics(struct toolbox *toolbox, struct buf *out, struct error *err)
+{
+    AUTO_BUF text = {0};
+    if (!toolbox->options.diagnoses || !toolbox->has_edits)
+        return 0;
+    toolbox->has_edits = false;
+    if (toolbox_start(toolbox, err) < 0 ||
+        runner_tool(&toolbox->runner, "diagnostics", NULL, &text, err) < 0)
+        return -1;
+    if (text.len)
+        buf_printf(out, "%s[diagnostics]\n%s", out->len ? "\n" : "", text.data);
+    return 0;
+}
+
 char *toolbox_describe(const char *name, const cJSON *arguments)
 {
     const struct behaviour *behaviour = find_behaviour(name);
@@ -272,6 +291,7 @@ static int carry_out(struct toolbox *toolbox, const struct behaviour *behaviour,
     if (made > 0) {
         out->snapshot = box_head(toolbox->box);
         out->wrote = behaviour->effect == WRITES;
+        toolbox->has_edits |= out->wrote;
         buf_printf(text, "%s[snapshot %d]", text_ends_with(buf_str(text), "\n") ? "" : "\n",
                    out->snapshot);
     }

@@ -18,6 +18,8 @@ struct toolbox_options {
     const char *group; /* of the snapshots; see struct box_step */
     int cancel_fd;     /* these two as in struct runner */
     int64_t deadline;
+    struct retrieval_embedder *embedder; /* or NULL */
+    bool diagnoses;                      /* see toolbox_add_diagnostics() */
 };
 
 /* In bytes. The default holds until the caller, who may know the window, sets the runner's. */
@@ -49,6 +51,9 @@ void toolbox_translate(const struct toolbox *toolbox, char **name, cJSON *argume
  * jail or the box failed, or with ECANCELED. The caller frees the text. */
 int toolbox_call(struct toolbox *toolbox, const char *name, const cJSON *arguments,
                  struct tool_answer *out, struct error *err);
+
+/* With `diagnoses`, adds the new errors if a file tool has changed files since the last time. */
+int toolbox_add_diagnostics(struct toolbox *toolbox, struct buf *out, struct error *err);
 
 /* A call in one short line, such as "edit_file src/a.c". The caller frees it. */
 char *toolbox_describe(const char *name, const cJSON *arguments);

@@ -5,6 +5,7 @@ libcommon_a_SOURCES += \
 	%D%/helper.c %D%/helper.h \
 	%D%/json.c %D%/json.h \
 	%D%/plan.c %D%/plan.h \
+	%D%/retrieval.h \
 	%D%/setup.c %D%/setup.h \
 	%D%/step.h \
 	%D%/tool.h \

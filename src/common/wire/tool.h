@@ -4,8 +4,9 @@
 #define SANDBOX_TOOL "/run/cordon/cordon-tool"
 #define SANDBOX_TOOL_QUERIES "/run/cordon/queries"
 #define SANDBOX_TOOL_GRAMMARS "/run/cordon/grammars"
-/* Writable, kept for the workspace, and no part of any snapshot. */
+/* These are kept for the workspace, and are no part of any snapshot. */
 #define SANDBOX_TOOL_CACHE "/run/cordon/cache"
+#define SANDBOX_TOOL_VECTORS "/run/cordon/vectors"
 /* data/runners */
 #define SANDBOX_RUNNERS "/run/cordon/runners"
 

@@ -74,7 +74,7 @@ static void show_if_present(struct jail_plan *plan, const char *target, char *so
 }
 
 /* The cache quotes the files that it has seen, so jails share one only if they hide the same. */
-static char *tool_cache(const struct sandbox *sandbox)
+char *sandbox_cache(const struct sandbox *sandbox, const char *kind)
 {
     const struct jail_volume *workspace = &sandbox->plan.volumes[0];
     uint64_t hidden = 0;
@@ -82,7 +82,7 @@ static char *tool_cache(const struct sandbox *sandbox)
         if (workspace->generated[i].kind == JAIL_GENERATED_HIDE)
             hidden +=
                 hash_bytes(workspace->generated[i].path, strlen(workspace->generated[i].path));
-    return xasprintf("%s/cache/%" PRIx64, box_workspace_folder(sandbox->box), hidden);
+    return xasprintf("%s/cache/%s-%" PRIx64, box_workspace_folder(sandbox->box), kind, hidden);
 }
 
 static int add_tool(struct sandbox *sandbox, struct error *err)
@@ -97,14 +97,18 @@ static int add_tool(struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
-static int add_index(struct sandbox *sandbox, struct error *err)
+static int add_index(struct sandbox *sandbox, bool writes_cache, struct error *err)
 {
-    AUTO_FREE char *cache = tool_cache(sandbox);
-    if (fs_make_folders(AT_FDCWD, cache, 0700, err) < 0)
+    AUTO_FREE char *cache = sandbox_cache(sandbox, "records");
+    AUTO_FREE char *vectors = sandbox_cache(sandbox, "vectors");
+    if (fs_make_folders(AT_FDCWD, cache, 0700, err) < 0 ||
+        fs_make_folders(AT_FDCWD, vectors, 0700, err) < 0)
         return -1;
     show_if_present(&sandbox->plan, SANDBOX_TOOL_QUERIES, install_data("data/queries"));
     show_if_present(&sandbox->plan, SANDBOX_TOOL_GRAMMARS, install_grammars());
-    jail_plan_add(&sandbox->plan, JAIL_MOUNT_WRITABLE, SANDBOX_TOOL_CACHE, cache);
+    jail_plan_add(&sandbox->plan, writes_cache ? JAIL_MOUNT_WRITABLE : JAIL_MOUNT_READ_ONLY,
+                  SANDBOX_TOOL_CACHE, cache);
+    jail_plan_add(&sandbox->plan, JAIL_MOUNT_READ_ONLY, SANDBOX_TOOL_VECTORS, vectors);
     return 0;
 }
 
@@ -229,7 +233,7 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
     keep_step(sandbox, &options->step);
     if (make_plan(workspace, box_state_path(box), options->policy, &sandbox->plan, err) < 0 ||
         ((options->tools || options->checks) && add_tool(sandbox, err) < 0) ||
-        (options->tools && add_index(sandbox, err) < 0))
+        (options->tools && add_index(sandbox, options->writes_cache, err) < 0))
         return -1;
     if (options->logs)
         jail_plan_add(&sandbox->plan, JAIL_MOUNT_READ_ONLY, SANDBOX_LOGS, options->logs);

@@ -14,6 +14,7 @@ struct sandbox;
 struct sandbox_options {
     const struct policy *policy; /* must outlive the sandbox */
     bool tools;
+    bool writes_cache; /* with `tools`; only where nothing of a box can have a say in what runs */
     bool checks; /* only what checks need of `tools`, which leaves out the cache that jails share */
     bool as_stored;       /* do not bring the box in step with the host's repository first */
     const char *logs;     /* a host folder to show read-only, or NULL */
@@ -53,6 +54,9 @@ int sandbox_rebase(struct sandbox *sandbox, const struct box_view *from, const s
 
 /* Adds each HOST:PORT that the network rules refused since the last call. */
 void sandbox_take_refused(struct sandbox *sandbox, struct strv *hosts);
+
+/* The host's folder for the map's "records" or "vectors". The caller frees it. */
+char *sandbox_cache(const struct sandbox *sandbox, const char *kind);
 
 struct jail *sandbox_jail(struct sandbox *sandbox);
 const struct jail_plan *sandbox_plan(const struct sandbox *sandbox);

@@ -2,15 +2,15 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
-#include "common/base/text.h"
 #include "tool/files/document.h"
 
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { FILE_MAX = 2000 << 20, STALE_BYTES_ALLOWED = 1 << 20, PROBES_MAX = 64 };
+enum { FILE_MAX = 2000 << 20, STALE_BYTES_ALLOWED = 1 << 20 };
 
 static const char file_name[] = "index";
 
@@ -24,7 +24,7 @@ struct entry {
 struct index_cache {
     char *path;
     struct buf file;
-    bool damaged;
+    bool damaged, is_writable;
     const struct entry **stored;
     atomic_bool *used;
     size_t stored_count;
@@ -65,37 +65,30 @@ static uint64_t checksum(const struct entry *entry)
                       entry_size(entry->size) - sizeof(*entry));
 }
 
-/* The key's slot, or a free one; NULL if keys were chosen to collide. */
+/* The key's slot, or a free one. */
 static uint32_t *slot_of(const struct index_cache *cache, uint64_t key)
 {
-    for (size_t i = 0; i < PROBES_MAX; i++) {
-        uint32_t *slot = &cache->slots[(key + i) % cache->slot_count];
-        if (!*slot || cache->stored[*slot - 1]->key == key)
-            return slot;
-    }
-    return NULL;
+    size_t at = key % cache->slot_count;
+    while (cache->slots[at] && cache->stored[cache->slots[at] - 1]->key != key)
+        at = (at + 1) % cache->slot_count;
+    return &cache->slots[at];
 }
 
 static void fill_slots(struct index_cache *cache)
 {
     cache->slot_count = 4 * cache->stored_count + 1;
     cache->slots = xcalloc(cache->slot_count, sizeof(*cache->slots));
-    for (size_t i = 0; i < cache->stored_count; i++) {
-        uint32_t *slot = slot_of(cache, cache->stored[i]->key);
-        if (slot)
-            *slot = (uint32_t)i + 1;
-        else
-            cache->damaged = true;
-    }
+    for (size_t i = 0; i < cache->stored_count; i++)
+        *slot_of(cache, cache->stored[i]->key) = (uint32_t)i + 1;
 }
 
-struct index_cache *index_cache_open(const char *folder, uint64_t max)
+struct index_cache *index_cache_open(const char *folder)
 {
     struct index_cache *cache = xmalloc(sizeof(*cache));
     *cache = (struct index_cache){.lock = PTHREAD_MUTEX_INITIALIZER};
     cache->path = folder ? path_join(folder, file_name) : NULL;
-    max = max < FILE_MAX ? max : FILE_MAX;
-    cache->damaged = !folder || files_read_regular(cache->path, (size_t)max, &cache->file) < 0;
+    cache->is_writable = folder && access(folder, W_OK) == 0;
+    cache->damaged = !folder || files_read_regular(cache->path, FILE_MAX, &cache->file) < 0;
     for (size_t at = 0; at < cache->file.len && !cache->damaged;) {
         const struct entry *entry = (const void *)(cache->file.data + at);
         size_t left = cache->file.len - at;
@@ -113,8 +106,7 @@ struct index_cache *index_cache_open(const char *folder, uint64_t max)
 
 const char *index_cache_get(struct index_cache *cache, uint64_t key, size_t *size)
 {
-    const uint32_t *slot = slot_of(cache, key);
-    uint32_t number = slot ? *slot : 0;
+    uint32_t number = *slot_of(cache, key);
     if (!number)
         return NULL;
     cache->used[number - 1] = true;
@@ -135,23 +127,14 @@ const char *index_cache_put(struct index_cache *cache, uint64_t key, const void 
     return entry->block;
 }
 
-void index_cache_tidy(const char *folder)
+bool index_cache_is_writable(const struct index_cache *cache)
 {
-    AUTO_STRV names = {0};
-    chmod(folder, 0700);
-    fs_list(AT_FDCWD, folder, &names, NULL);
-    for (size_t i = 0; i < names.len; i++) {
-        AUTO_FREE char *path = path_join(folder, names.items[i]);
-        struct stat st;
-        if (lstat(path, &st) == 0 &&
-            !(streq(names.items[i], file_name) && st.st_mode == (S_IFREG | 0600)))
-            fs_remove_tree(AT_FDCWD, path, NULL);
-    }
+    return cache->is_writable;
 }
 
 void index_cache_save(struct index_cache *cache)
 {
-    if (!cache->path || (!cache->added_count && !cache->damaged))
+    if (!cache->is_writable || (!cache->added_count && !cache->damaged))
         return;
     size_t live = 0;
     for (size_t i = 0; i < cache->stored_count; i++)

@@ -1,7 +1,6 @@
 /* Blocks under 64-bit keys, in one file that grows at its end and is rewritten when most of it is
  * stale. Each block has a checksum, and whatever is damaged is simply absent. Any number of
- * processes may use the file at once; at worst one's additions are lost. Commands in a jail can
- * write to the folder, so no content may cost more than a cache of the same size should. */
+ * processes may use the file at once; at worst one's additions are lost. */
 #pragma once
 
 #include "common/base/buf.h"
@@ -12,8 +11,8 @@ struct index_cache;
 
 #define AUTO_CACHE CLEANUP(index_cache_free) struct index_cache
 
-/* With a NULL folder, nothing is kept. A file of more than `max` bytes counts as damaged. */
-struct index_cache *index_cache_open(const char *folder, uint64_t max);
+/* With a NULL folder, nothing is kept. */
+struct index_cache *index_cache_open(const char *folder);
 void index_cache_free(struct index_cache **cache);
 
 /* These two may be called from many threads. Blocks are aligned to 8 bytes, and live as long as the
@@ -26,8 +25,7 @@ const char *index_cache_put(struct index_cache *cache, uint64_t key, const void 
  * written only costs time, so there is no error. */
 void index_cache_save(struct index_cache *cache);
 
-/* Removes all else from a folder that is the cache's alone, and mends its mode. */
-void index_cache_tidy(const char *folder);
+bool index_cache_is_writable(const struct index_cache *cache);
 
 /* Several times as fast as hash_bytes(), and as little proof against a chosen collision. */
 uint64_t index_hash(uint64_t seed, const void *bytes, size_t len);

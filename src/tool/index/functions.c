@@ -95,7 +95,7 @@ static bool is_chosen(const struct index_choice *best, size_t count,
                       const struct index_symbol *symbol, const struct index_file *file)
 {
     for (size_t i = 0; i < count; i++)
-        if (best[i].symbol == symbol && best[i].file == file)
+        if (best[i].symbol == symbol && best[i].ranked->file == file)
             return true;
     return false;
 }
@@ -148,7 +148,8 @@ int index_functions(const struct files_context *context, const struct buf *input
                                                        ? settings->parsers
                                                        : NULL};
     for (size_t i = 0; i < count; i++)
-        json_add_int(add_function(&listing, best[i].file, best[i].symbol), "rank", (int64_t)i + 1);
+        json_add_int(add_function(&listing, best[i].ranked->file, best[i].symbol), "rank",
+                     (int64_t)i + 1);
     add_named(&index, request, best, count, &listing);
     json_print(out, listing.items);
     buf_add_char(out, '\n');

@@ -14,10 +14,10 @@
 #include <sys/stat.h>
 
 /* Goes up with any change to what a record holds or to how it is worked out. */
-enum { RECORD_VERSION = 4 };
+enum { RECORD_VERSION = 5 };
 
-/* The most that an honest cache holds, stale blocks included. A larger one is not read. */
-enum { CACHE_BASE = 16 << 20, CACHE_PER_FILE = 256, CACHE_PER_BYTE = 4 };
+/* So many files take about as long to parse as it takes the host to have the cache filled. */
+enum { UNPARSED_MAX = 50 };
 
 /* A second change within the clock's grain could leave a file's times as they are. */
 static const int64_t settling_ns = 2000000000;
@@ -55,20 +55,11 @@ static void take_state(void *data, size_t number, size_t worker)
     };
 }
 
-static uint64_t cache_limit(const struct lookup *lookup)
-{
-    uint64_t limit = CACHE_BASE;
-    for (size_t i = 0; i < lookup->index->count; i++)
-        limit += CACHE_PER_FILE + CACHE_PER_BYTE * (uint64_t)lookup->states[i].size;
-    return limit;
-}
-
-static bool take_cached(struct index_cache *cache, uint64_t key, size_t source_size,
-                        struct index_file *file)
+static bool take_cached(struct index_cache *cache, uint64_t key, struct index_file *file)
 {
     size_t size;
     const char *block = index_cache_get(cache, key, &size);
-    return block && (!size || index_record_open(block, size, source_size, &file->record));
+    return block && (!size || index_record_open(block, size, &file->record));
 }
 
 static void look_up(void *data, size_t number, size_t worker)
@@ -85,7 +76,7 @@ static void look_up(void *data, size_t number, size_t worker)
     const char *stored = index_cache_get(cache, state.stamp, &size);
     if (stored && size == sizeof(key)) {
         memcpy(&key, stored, size);
-        if (take_cached(cache, key, state.size, file))
+        if (take_cached(cache, key, file))
             return;
     }
 
@@ -95,7 +86,7 @@ static void look_up(void *data, size_t number, size_t worker)
     key = index_content_key(lookup->seed, file, &text);
     if (state.settled)
         index_cache_put(cache, state.stamp, &key, sizeof(key));
-    if (!take_cached(cache, key, state.size, file))
+    if (!take_cached(cache, key, file))
         lookup->unparsed[number] = file;
 }
 
@@ -118,12 +109,17 @@ void index_build(const char *root, const struct index_settings *settings, struct
     AUTO_FREE struct state *states = xcalloc(out->count + 1, sizeof(*states));
     struct lookup lookup = {out, seed, started_ns, states, unparsed};
     files_for_each(out->count, take_state, &lookup);
-    out->cache = index_cache_open(settings->cache, cache_limit(&lookup));
+    out->cache = index_cache_open(settings->cache);
     files_for_each(out->count, look_up, &lookup);
     size_t count = 0;
     for (size_t i = 0; i < out->count; i++)
         if (unparsed[i])
             unparsed[count++] = unparsed[i];
+    if (settings->asks_index && count > UNPARSED_MAX && !index_cache_is_writable(out->cache)) {
+        buf_add_str(settings->request, "{\"index\": true}");
+        out->count = 0;
+        return;
+    }
     index_parse_files(unparsed, count, settings->parsers, seed, out->cache);
     index_cache_save(out->cache);
 

@@ -14,6 +14,12 @@ struct index_settings {
     const char *cache; /* a folder, or NULL */
     size_t tokens;     /* these two are for a map */
     enum index_map_form form;
+    /* These two are set together: a file of vectors, and the query's as hex digits. */
+    const char *vectors, *query_vector;
+    /* What may be asked of the host; see common/wire/retrieval.h. Once the request is not empty,
+     * the answer does not count. */
+    bool asks_index, asks_texts;
+    struct buf *request;
 };
 
 struct index_file {

@@ -8,10 +8,12 @@ libtool_a_SOURCES += \
 	%D%/isolate.c %D%/isolate.h \
 	%D%/language.c %D%/language.h \
 	%D%/map.c \
+	%D%/meaning.c %D%/meaning.h \
 	%D%/outline.c %D%/outline.h \
 	%D%/parse.c %D%/parse.h \
 	%D%/parsers.c %D%/parsers.h \
 	%D%/passages.c \
+	%D%/place.h \
 	%D%/rank.c %D%/rank.h \
 	%D%/record.c %D%/record.h \
 	%D%/signals.c %D%/signals.h \

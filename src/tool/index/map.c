@@ -29,14 +29,16 @@ int index_map(const struct files_context *context, const struct buf *query, stru
               struct error *err)
 {
     const struct index_settings *settings = context->data;
-    if (query->len > INDEX_QUERY_MAX)
-        remark("only the first %d KiB of the query count", INDEX_QUERY_MAX >> 10);
     AUTO_INDEX index = {0};
     AUTO_RANKING ranking = {0};
     AUTO_BUF text = {0};
     index_build(context->root, settings, &index);
     if (index_rank(&index, settings, query, &ranking, err) < 0)
         return -1;
+    if (settings->request->len)
+        return 0;
+    if (query->len > INDEX_QUERY_MAX)
+        remark("only the first %d KiB of the query count", INDEX_QUERY_MAX >> 10);
     size_t tokens = index_skeleton(context, &ranking, settings->tokens, &text);
     if (settings->form == INDEX_MAP_TEXT) {
         text_add_printable(out, buf_str(&text), text.len);
@@ -48,6 +50,15 @@ int index_map(const struct files_context *context, const struct buf *query, stru
     json_add_int(report, "tokens", (int64_t)tokens);
     json_print(out, report);
     buf_add_char(out, '\n');
+    return 0;
+}
+
+int index_fill_cache(const struct files_context *context, const struct buf *input, struct buf *out,
+                     struct error *err)
+{
+    (void)input, (void)out, (void)err;
+    AUTO_INDEX index = {0};
+    index_build(context->root, context->data, &index);
     return 0;
 }
 

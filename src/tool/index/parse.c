@@ -142,7 +142,7 @@ static void take_results(const struct parsing *parsing, const struct buf *result
         if (result.index >= parsing->count || result.size > results->len - at)
             return;
         index_record_open(index_cache_put(cache, result.key, results->data + at, result.size),
-                          result.size, INDEX_SOURCE_MAX, &parsing->files[result.index]->record);
+                          result.size, &parsing->files[result.index]->record);
         parsing->progress->states[result.index] = DONE;
     }
 }

@@ -114,20 +114,26 @@ static void delete_query(void *query)
 
 #endif
 
+char *index_find_program(const char *name)
+{
+    const char *path = text_env("PATH") ?: "";
+    AUTO_STRV folders = {0};
+    strv_split(&folders, path, strlen(path), ':');
+    for (size_t i = 0; i < folders.len; i++) {
+        AUTO_FREE char *program = path_join(folders.items[i], name);
+        if (*program == '/' && access(program, X_OK) == 0)
+            return TAKE(program);
+    }
+    return NULL;
+}
+
 static char *find_ctags(void)
 {
     static const char *const names[] = {"ctags-universal", "universal-ctags", "uctags", "ctags"};
-    const char *path = text_env("PATH");
-    AUTO_STRV folders = {0};
-    strv_split(&folders, path ? path : "", path ? strlen(path) : 0, ':');
-    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
-        for (size_t j = 0; j < folders.len; j++) {
-            AUTO_FREE char *program = path_join(folders.items[j], names[i]);
-            if (*program == '/' && access(program, X_OK) == 0)
-                return TAKE(program);
-        }
-    }
-    return NULL;
+    char *program = NULL;
+    for (size_t i = 0; i < ARRAY_LEN(names) && !program; i++)
+        program = index_find_program(names[i]);
+    return program;
 }
 
 struct index_parsers *index_parsers_new(const char *queries, const char *grammars)

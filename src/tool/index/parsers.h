@@ -17,6 +17,8 @@ const void *index_grammar(struct index_parsers *parsers, const struct index_lang
 const void *index_query(struct index_parsers *parsers, const struct index_language *language);
 /* The path of a program that may be universal-ctags, or NULL. */
 const char *index_ctags_program(const struct index_parsers *parsers);
+/* Looks in PATH. The caller frees the result, which is NULL if there is none. */
+char *index_find_program(const char *name);
 /* Adds a file from the folder of queries. */
 int index_read_query_file(const struct index_parsers *parsers, const char *name, struct buf *out,
                           struct error *err);

@@ -1,5 +1,6 @@
 #include "tool/index/rank.h"
 
+#include "tool/index/meaning.h"
 #include "tool/index/signals.h"
 
 #include <math.h>
@@ -23,8 +24,8 @@ const struct index_weight index_weights[INDEX_SIGNAL_COUNT] = {
     [INDEX_BY_PATH] = {"path", 1.4},
     [INDEX_BY_FRAME] = {"frame", 1.8},
     [INDEX_BY_GRAPH] = {"graph", 1.5},
-    [INDEX_BY_TEST] = {"test", 0.8},
     [INDEX_BY_ROLE] = {"source", 2},
+    [INDEX_BY_MEANING] = {"meaning", 1.5},
     [INDEX_BY_SYMBOLS] = {"symbols", 1.5},
     [INDEX_BY_PASSAGE] = {"passage", 1.2},
     [INDEX_BY_PHRASE] = {"phrase", 1.8},
@@ -78,6 +79,19 @@ static void sort_first(struct index_ranking *ranking, size_t count)
     qsort(ranking->files, count, sizeof(*ranking->files), compare_ranked);
 }
 
+static void rank_best_again(struct index_ranking *ranking)
+{
+    size_t best = ranking->count < FILES_READ_AGAIN ? ranking->count : FILES_READ_AGAIN;
+    index_signal_passages(ranking, best);
+    scale_to_best(ranking, INDEX_BY_PASSAGE);
+    scale_to_best(ranking, INDEX_BY_SYMBOLS);
+    for (size_t i = 0; i < best; i++) {
+        double *phrases = &ranking->files[i].signals[INDEX_BY_PHRASE];
+        *phrases /= *phrases + phrases_for_half;
+    }
+    sort_first(ranking, best);
+}
+
 int index_rank(const struct index *index, const struct index_settings *settings,
                const struct buf *query, struct index_ranking *out, struct error *err)
 {
@@ -99,28 +113,22 @@ int index_rank(const struct index *index, const struct index_settings *settings,
     for (enum index_signal signal = 0; signal <= INDEX_BY_DEFINITION; signal++)
         scale_to_best(out, signal);
     signal_graph(out);
-    index_signal_tests(out);
-    scale_to_best(out, INDEX_BY_TEST);
+    size_t missing =
+        settings->query_vector && settings->vectors ? index_signal_meaning(out, settings) : 0;
     sort_first(out, out->count);
-    if (!out->clues.terms.count)
-        return 0;
-
-    size_t best = out->count < FILES_READ_AGAIN ? out->count : FILES_READ_AGAIN;
-    index_signal_passages(out, best);
-    scale_to_best(out, INDEX_BY_PASSAGE);
-    scale_to_best(out, INDEX_BY_SYMBOLS);
-    for (size_t i = 0; i < best; i++) {
-        double *phrases = &out->files[i].signals[INDEX_BY_PHRASE];
-        *phrases /= *phrases + phrases_for_half;
-    }
-    sort_first(out, best);
+    if (out->clues.terms.count)
+        rank_best_again(out);
+    if (missing && settings->asks_texts)
+        index_ask_for_texts(out, missing, settings->request);
     return 0;
 }
 
 void index_ranking_free(struct index_ranking *ranking)
 {
-    for (size_t i = 0; i < ranking->count; i++)
+    for (size_t i = 0; i < ranking->count; i++) {
         free(ranking->files[i].passages);
+        free(ranking->files[i].meanings);
+    }
     free(ranking->files);
     free(ranking->term_weights);
     index_clues_free(&ranking->clues);
@@ -137,6 +145,8 @@ double index_symbol_score(const struct index_ranking *ranking, const struct inde
     const struct index_name *name = index_graph_name(&ranking->graph, symbol->hash);
     double definers = name ? name->definers : 1, flow = name ? name->rank / definers : 0;
     double score = ranked->passages ? ranked->passages[index] : 0;
+    if (ranked->meanings && !isnan(ranked->meanings[index]))
+        score += (1 + score) * ranked->meanings[index];
     if (clue && clue->as_code)
         score = (1 + score) * (1 + 2 / sqrt(definers));
     return (score + flow) * (symbol->kind >= INDEX_CONSTANT && !clue ? 0.5 : 1);
@@ -152,8 +162,8 @@ static int compare_choices(const void *left, const void *right)
     const struct index_choice *a = left, *b = right;
     if (a->lateness != b->lateness)
         return a->lateness < b->lateness ? -1 : 1;
-    if (a->file != b->file)
-        return a->file < b->file ? -1 : 1;
+    if (a->ranked != b->ranked)
+        return a->ranked < b->ranked ? -1 : 1;
     return a->symbol < b->symbol ? -1 : 1;
 }
 
@@ -169,7 +179,7 @@ struct index_choice *index_best_symbols(const struct index_ranking *ranking,
         size_t first = found;
         for (uint32_t i = 0; i < record->symbol_count; i++)
             if (record->symbols[i].kind <= last_kind)
-                *PUSH(all, found) = (struct index_choice){ranked->file, &record->symbols[i],
+                *PUSH(all, found) = (struct index_choice){ranked, &record->symbols[i],
                                                           -index_symbol_score(ranking, ranked, i)};
         if (found == first)
             continue;

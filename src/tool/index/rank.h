@@ -16,8 +16,8 @@ enum index_signal {
     INDEX_BY_FRAME,
 
     INDEX_BY_GRAPH,
-    INDEX_BY_TEST,
     INDEX_BY_ROLE,
+    INDEX_BY_MEANING,
 
     /* Only for the files that are best by the rest. */
     INDEX_BY_SYMBOLS,
@@ -38,6 +38,7 @@ struct index_ranked {
     double signals[INDEX_SIGNAL_COUNT];
     double score;
     double *passages; /* for the best files, how well each symbol's own text matches; else NULL */
+    float *meanings;  /* given a query's vector, how near each symbol is, or NAN; else NULL */
 };
 
 struct index_ranking {
@@ -60,7 +61,7 @@ void index_ranking_free(struct index_ranking *ranking);
 double index_lateness(size_t file_rank, double place);
 
 struct index_choice {
-    const struct index_file *file;
+    const struct index_ranked *ranked;
     const struct index_symbol *symbol;
     double lateness;
 };

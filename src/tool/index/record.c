@@ -1,6 +1,8 @@
 #include "tool/index/record.h"
 
-#include "tool/files/lines.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
+#include "common/wire/retrieval.h"
 
 #include <string.h>
 
@@ -102,6 +104,42 @@ static void add_symbols(struct builder *builder, struct index_outline *outline)
     }
 }
 
+void index_add_embedded_text(struct buf *out, const struct index_record *record,
+                             const struct index_symbol *symbol, const struct files_lines *lines)
+{
+    AUTO_BUF flat = {0};
+    if (symbol->parent)
+        buf_printf(&flat, "%s: ", record->strings + record->symbols[symbol->parent - 1].name);
+    size_t start = flat.len;
+    for (size_t i = symbol->line - 1;
+         i < symbol->last_line && i < lines->count && flat.len < RETRIEVAL_TEXT_MAX; i++) {
+        struct files_line line = files_line_trim(lines->items[i]);
+        text_add_utf8(&flat, line.text, text_utf8_cut(line.text, line.len, RETRIEVAL_TEXT_MAX));
+        buf_add_str(&flat, line.len ? " " : "");
+    }
+    /* A docstring is in the text already, unlike a comment above it. */
+    const char *doc = record->strings + symbol->doc;
+    AUTO_BUF whole = {0};
+    if (*doc && !memmem(buf_str(&flat) + start, flat.len - start, doc, strlen(doc) / 2))
+        buf_printf(&whole, "%s. ", doc);
+    buf_add(&whole, buf_str(&flat), flat.len);
+    buf_add(out, buf_str(&whole), text_utf8_cut(buf_str(&whole), whole.len, RETRIEVAL_TEXT_MAX));
+}
+
+static void add_text_keys(struct builder *builder)
+{
+    struct index_record record = {.symbols = builder->symbols, .strings = builder->strings.data};
+    for (size_t i = 0; i < builder->count; i++) {
+        struct index_symbol *symbol = &builder->symbols[i];
+        if (symbol->kind > INDEX_CLASS)
+            continue;
+        AUTO_BUF text = {0};
+        index_add_embedded_text(&text, &record, symbol, &builder->lines);
+        uint64_t key = hash_bytes(buf_str(&text), text.len);
+        memcpy(symbol->text_key, &key, sizeof(key));
+    }
+}
+
 static uint32_t count_terms(const struct buf *text, struct index_outline *outline,
                             struct index_tally *terms)
 {
@@ -131,6 +169,7 @@ void index_record_build(const struct buf *text, const struct index_language *lan
     add_symbols(&builder, outline);
     while (end_string(&builder.strings) % 4)
         ;
+    add_text_keys(&builder);
     AUTO_TALLY terms = {0};
     uint32_t length = count_terms(text, outline, &terms);
     struct header header = {(uint32_t)builder.count, (uint32_t)terms.len,
@@ -166,15 +205,14 @@ static bool are_symbols(const struct index_record *record, size_t strings_size)
     return true;
 }
 
-bool index_record_open(const char *block, size_t size, size_t source_size, struct index_record *out)
+bool index_record_open(const char *block, size_t size, struct index_record *out)
 {
     if (size <= sizeof(struct header) || block[size - 1])
         return false;
     const struct header *header = (const void *)block;
     uint64_t fixed = sizeof(*header) + (uint64_t)header->symbol_count * sizeof(*out->symbols) +
                      ((uint64_t)header->term_count + header->reference_count) * sizeof(*out->terms);
-    if (fixed >= size || header->symbol_count > source_size || header->term_count > source_size ||
-        header->reference_count > source_size || header->length < header->term_count)
+    if (fixed >= size || header->length < header->term_count)
         return false;
     const struct index_symbol *symbols = (const void *)(header + 1);
     const struct index_count *terms = (const void *)(symbols + header->symbol_count);

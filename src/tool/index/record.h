@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "tool/files/lines.h"
 #include "tool/index/outline.h"
 
 /* A definition with a longer name is left out. */
@@ -14,6 +15,7 @@ struct index_symbol {
     uint32_t body_line; /* where the signature ends */
     uint32_t parent;    /* 1 + the index of the symbol that holds it, or 0 */
     uint32_t kind;
+    uint32_t text_key[2]; /* hash_bytes() of index_add_embedded_text(), or 0 if it gets no vector */
 };
 
 struct index_record {
@@ -28,7 +30,11 @@ struct index_record {
 /* Adds a block to `out`, whose size is a multiple of 4. `language` may be NULL. */
 void index_record_build(const struct buf *text, const struct index_language *language,
                         struct index_outline *outline, struct buf *out);
-/* Points `out` into a block that is aligned to 4 bytes. The block may be forged: false unless it is
- * well formed, and costs no more to use than the record of a file of `source_size` bytes could. */
-bool index_record_open(const char *block, size_t size, size_t source_size,
-                       struct index_record *out);
+/* What an embedding model reads of a function or a class: the name of what holds it, its line of
+ * documentation and the start of its text, as one line of UTF-8. */
+void index_add_embedded_text(struct buf *out, const struct index_record *record,
+                             const struct index_symbol *symbol, const struct files_lines *lines);
+
+/* Points `out` into a block that is aligned to 4 bytes. It comes from a process in which a parser
+ * may have run wild: false unless it is well formed. */
+bool index_record_open(const char *block, size_t size, struct index_record *out);

@@ -8,8 +8,6 @@ void index_signal_text(struct index_ranking *ranking);
 void index_signal_file_names(struct index_ranking *ranking);
 void index_signal_definitions(struct index_ranking *ranking);
 void index_signal_paths(struct index_ranking *ranking);
-/* Passes the text signals of each test on to the source file that it is named after. */
-void index_signal_tests(struct index_ranking *ranking);
 
 /* Reads the first `count` files again, for what the index is too coarse to hold. */
 void index_signal_passages(struct index_ranking *ranking, size_t count);

@@ -2,7 +2,9 @@
 #include "common/base/path.h"
 #include "common/base/strv.h"
 #include "common/base/text.h"
+#include "tool/files/document.h"
 #include "tool/files/search.h"
+#include "tool/index/place.h"
 #include "tool/index/tools.h"
 
 #include <dirent.h>
@@ -86,6 +88,21 @@ static void find_definitions(const struct index *index, const char *qualifier,
                     (!qualifier || is_qualified(file, &record->symbols[i], qualifier)))
                     *PUSH(lookup->found, lookup->count) = (struct found){file, &record->symbols[i]};
         }
+    }
+}
+
+/* Without a language server, the best guess is a definition in the file that uses the name. */
+static void prefer_file(const struct files_context *context, const char *given,
+                        struct lookup *lookup)
+{
+    AUTO_FREE char *path = path_absolute(context->cwd, given ?: "");
+    for (size_t i = 0, preferred = 0; i < lookup->count; i++) {
+        struct found found = lookup->found[i];
+        if (!streq(found.file->path, path))
+            continue;
+        memmove(&lookup->found[preferred + 1], &lookup->found[preferred],
+                (i - preferred) * sizeof(found));
+        lookup->found[preferred++] = found;
     }
 }
 
@@ -189,6 +206,7 @@ static int find_symbol(const struct files_context *context, const cJSON *args, s
     /* The method may be inherited. */
     if (!lookup.count && lookup.qualifier)
         find_definitions(&index, NULL, &lookup);
+    prefer_file(context, json_get_string(args, "path"), &lookup);
     if (lookup.count)
         add_definitions(context, &lookup, answer);
     else
@@ -198,6 +216,87 @@ static int find_symbol(const struct files_context *context, const cJSON *args, s
 
 const struct files_tool index_symbol_tool = {
     "find_symbol",
-    {{"name", FILES_STRING, true}},
+    {{"name", FILES_STRING, true}, {"path", FILES_STRING}, {"line", FILES_NUMBER}},
     find_symbol,
 };
+
+const char *index_find_name(const char *text, const char *at, const char *name)
+{
+    for (; (at = strstr(at, name)); at++)
+        if ((at == text || !index_is_word_byte(at[-1])) && !index_is_word_byte(at[strlen(name)]))
+            return at;
+    return NULL;
+}
+
+static bool follows_qualifier(struct files_line line, const char *at, const char *qualifier)
+{
+    while (at > line.text && strchr(".:->#?", at[-1]))
+        at--;
+    size_t len = strlen(qualifier);
+    return (size_t)(at - line.text) >= len && memcmp(at - len, qualifier, len) == 0;
+}
+
+/* Models miscount lines, so this takes the nearest that holds the name. */
+static bool find_nearest(const struct buf *text, const struct lookup *lookup, int64_t wanted,
+                         struct index_place *out)
+{
+    AUTO_LINES lines = {0};
+    const char *start = buf_str(text);
+    files_lines_split(start, text->len, &lines);
+    int64_t best = INT64_MAX;
+    for (const char *at = start; (at = index_find_name(start, at, lookup->name)); at++) {
+        size_t index = files_lines_index(&lines, at);
+        struct files_line line = lines.items[index];
+        bool qualified = lookup->qualifier && follows_qualifier(line, at, lookup->qualifier);
+        int64_t distance = (wanted > 0 ? 2 * llabs((int64_t)index + 1 - wanted) : 0) + !qualified;
+        if (distance >= best)
+            continue;
+        best = distance;
+        out->line = index + 1;
+        free(out->before);
+        out->before = xstrndup(line.text, (size_t)(at - line.text));
+    }
+    return best < INT64_MAX;
+}
+
+int index_find_place(const struct files_context *context, const cJSON *args,
+                     struct index_place *out, struct error *err)
+{
+    const char *given = json_get_string(args, "path");
+    CLEANUP(lookup_free) struct lookup lookup = {0};
+    parse_name(json_get_string(args, "name") ?: "", &lookup);
+    given = given && *given ? given : NULL;
+    if (!lookup.name || (!given && !lookup.qualifier))
+        return 0;
+    AUTO_INDEX index = {0};
+    index_build(context->root, context->data, &index);
+    find_definitions(&index, lookup.qualifier, &lookup);
+    size_t qualified = lookup.count;
+    find_definitions(&index, NULL, &lookup);
+    if (!given && (qualified != 1 || lookup.count - qualified == 1))
+        return 0;
+
+    AUTO_DOCUMENT file = {0};
+    if (files_document_load(context, given ?: lookup.found[0].file->path, &file, err) < 0)
+        return -1;
+    if (!file.exists)
+        return error_set(err, "there is no file %s", file.name);
+    int64_t line = given ? json_get_int(args, "line", 0) : 0;
+    for (size_t i = 0; i < qualified && line <= 0; i++)
+        if (streq(lookup.found[i].file->path, file.path))
+            line = lookup.found[i].symbol->line;
+    if (!find_nearest(&file.text, &lookup, line, out))
+        return error_set(err, "%s does not hold the name %s", file.name, lookup.name);
+    out->defines = is_definition(&lookup, file.path, out->line) &&
+                   !index_find_name(out->before, out->before, lookup.name);
+    out->name = TAKE(lookup.name);
+    out->path = TAKE(file.path);
+    return 0;
+}
+
+void index_place_free(struct index_place *place)
+{
+    free(place->name);
+    free(place->path);
+    free(place->before);
+}

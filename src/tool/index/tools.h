@@ -11,6 +11,10 @@ extern const struct files_tool index_map_tool, index_symbol_tool;
 int index_map(const struct files_context *context, const struct buf *query, struct buf *out,
               struct error *err);
 
+/* Only brings the cache up to date. */
+int index_fill_cache(const struct files_context *context, const struct buf *input, struct buf *out,
+                     struct error *err);
+
 /* Gives what works, as JSON, for `cordon doctor`. */
 int index_report_parsers(const struct files_context *context, const struct buf *input,
                          struct buf *out, struct error *err);

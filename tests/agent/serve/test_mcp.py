@@ -19,6 +19,7 @@ TOOLS = [
     "list_files",
     "find_symbol",
     "repo_map",
+    "diagnostics",
     "rollback",
     "snapshot",
     "diff",

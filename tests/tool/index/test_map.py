@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import struct
 
 import pytest
 from support.project import tree, wait_for
@@ -170,62 +169,6 @@ def test_the_cache_is_used_and_damage_is_repaired(folder):
     os.mkfifo(cache)
     assert tool_map(folder, "f1_2", flag) == expected
     assert cache.is_file()
-
-
-def cache_entry(key, block):
-    """An entry with the right checksum, as a command in the agent's jail could write it."""
-    size, block = len(block), block + bytes(-len(block) % 8)
-    checksum = 1
-    for word in (key ^ size, len(block), *struct.unpack(f"{len(block) // 8}Q", block), 0, 0):
-        checksum = (checksum ^ word) * 0x9E3779B97F4A7C15 % 2**64
-        checksum ^= checksum >> 29
-    return struct.pack("3Q", checksum, key, size) + block
-
-
-def forged_record(parents=(0,), text=b"forged", terms=0):
-    symbols = b"".join(struct.pack("9I", 1, 1, 0, 7, 1, 1, 1, parent, 0) for parent in parents)
-    header = struct.pack("4I", len(parents), terms, 0, 0)
-    return header + symbols + struct.pack("2I", 7, 1) * terms + b"\0" + text + b"\0"
-
-
-def test_a_forged_cache_gives_at_worst_a_wrong_map(folder):
-    folder.write({"a.py": "def honest(): pass\n" * 2})
-    cache, flag = folder.scratch / "index", f"--cache={folder.scratch}"
-    expected = tool_map(folder, "honest", flag)
-    whole = cache.read_bytes()
-    # The file's stamp comes first, if the file was old enough to get one.
-    key = struct.unpack_from("Q", whole, 40 if whole[16] == 8 else 8)[0]
-
-    cache.write_bytes(cache_entry(key, forged_record(text=b"forged\x1b[2J")))
-    assert call(folder, "repo_map", grammars(), flag) == "a.py\n1 forged\\x1b[2J\n"
-
-    for record in (
-        forged_record(parents=range(17)),
-        forged_record(parents=[1]),
-        forged_record(parents=[0] * 100),
-        forged_record(text=b"x" * 2000),
-        forged_record(terms=1),
-    ):
-        cache.write_bytes(cache_entry(key, record))
-        assert tool_map(folder, "honest", flag) == expected
-    colliding = b"".join(cache_entry(i * (4 * 999 + 1), b"") for i in range(999))
-    oversized = cache_entry(key, forged_record()) + bytes(17 << 20)
-    for costly in (colliding, oversized):
-        cache.write_bytes(costly)
-        assert tool_map(folder, "honest", flag) == expected
-        assert cache.stat().st_size < 1000
-
-
-def test_what_a_command_leaves_in_the_cache_is_cleared(project):
-    project.write(PROJECT)
-    expected = project.json("map")
-    [cache] = project.state.glob("**/cache/*/index")
-    project.write({"stray/file": "x"}, root=cache.parent)
-    for path in (cache, cache.parent / "stray", cache.parent):
-        path.chmod(0)
-    assert project.json("map") == expected
-    assert list(cache.parent.iterdir()) == [cache]
-    assert b"Wallet" in cache.read_bytes()
 
 
 def test_an_edit_that_keeps_size_and_time_is_seen(folder):

@@ -1,5 +1,7 @@
 /* Source files are untrusted, so cordon-tool parses them in a jail. That runs on a throwaway fork,
  * which works while the box is busy and adds nothing to it. */
+#include "agent/embedder.h"
+#include "agent/retrieval/retrieval.h"
 #include "common/base/fd.h"
 #include "common/base/json.h"
 #include "common/base/remark.h"
@@ -7,7 +9,6 @@
 #include "common/base/units.h"
 #include "host/options/jail_options.h"
 #include "host/options/open_box.h"
-#include "host/sandbox/sandbox.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,6 +20,8 @@ static const struct cli_option options[] = {
     {"file", 'f', "FILE", "read the query from FILE; '-' is standard input"},
     {"tokens", 0, "N", "print at most N tokens (default 2000)"},
     {"explain", 0, NULL, "as --json, with the signals behind each score"},
+    CLI_EMBED_OPTIONS,
+    {"embed-all", 0, NULL, "embed the whole project, not only the best candidates"},
     {0},
 };
 
@@ -45,9 +48,9 @@ static int read_query(const struct cli_args *args, struct buf *query, struct err
                        strerror(errno));
 }
 
-static int make_argv(const struct cli_args *args, struct strv *argv, struct error *err)
+static int make_options(const struct cli_args *args, struct strv *argv, struct error *err)
 {
-    strv_add_all(argv, (const char *const[]){SANDBOX_TOOL, "--root", ".", NULL});
+    strv_add(argv, "--root=.");
     const char *text = cli_value(args, "tokens");
     int64_t tokens;
     if (text && units_parse_int(text, 1, INT32_MAX, &tokens, err) < 0)
@@ -58,49 +61,18 @@ static int make_argv(const struct cli_args *args, struct strv *argv, struct erro
         strv_add(argv, cli_flag(args, "explain") ? "--explain" : "--json");
     if (remark_is_quiet())
         strv_add(argv, "--quiet");
-    strv_add(argv, "map");
     return 0;
 }
 
-/* The map has no use for a network, and must not take the ports that a run may hold. */
-static int load_policy(const struct cli_args *args, const struct workspace *workspace,
-                       struct policy *out, struct error *err)
+/* Leaves `*out` NULL if the map is that of the host's files. */
+static int open_box(const struct cli_args *args, struct box **out, struct error *err)
 {
-    if (cli_load_policy(args, workspace, "default", out, err) < 0)
-        return -1;
-    strv_free(&out->allow);
-    strv_free(&out->forward);
-    strv_free(&out->publish);
-    json_free(&out->relay);
-    json_free(&out->guest);
-    return 0;
-}
-
-static int open_fork(const struct cli_args *args, const struct workspace *workspace,
-                     struct box **out, struct error *err)
-{
-    AUTO_BOX *origin = NULL;
     AUTO_ERROR cause = {0};
-    if (cli_open_box(args, 0, &origin, &cause) == 0)
-        return box_fork(origin, BOX_PRESENT, NULL, out, err);
-    if (cause.code != ENOENT)
+    if (cli_open_box(args, 0, out, &cause) < 0 && cause.code != ENOENT)
         return error_move(err, &cause);
-    if (!streq(cli_box_name(args), "default"))
+    if (!*out && !streq(cli_box_name(args), "default"))
         remark("there is no box named %s here", cli_box_name(args));
-    return box_open_empty(workspace, out, err);
-}
-
-/* The map is collected, and remarks on progress are passed on as they come. */
-static void take_output(void *context, int stream, const char *bytes, size_t len)
-{
-    struct buf *map = context;
-    if (stream == STDOUT_FILENO) {
-        buf_add(map, bytes, map->len <= OUTPUT_MAX ? len : 0);
-        return;
-    }
-    AUTO_BUF text = {0};
-    text_add_printable(&text, bytes, len);
-    fd_write_all(STDERR_FILENO, text.data, text.len);
+    return 0;
 }
 
 /* JSON comes as one line in which only what might drive a terminal needs another escape. */
@@ -117,15 +89,8 @@ static void add_safe_json(struct buf *out, const struct buf *json)
     }
 }
 
-static int print_map(const struct cli_args *args, const struct buf *map,
-                     const struct jail_result *result, struct error *err)
+static int print_map(const struct cli_args *args, const struct buf *map, struct error *err)
 {
-    if (result->status)
-        return result->reason ? error_set(err, "cannot make the map: %s", result->reason)
-                              : error_set(err, "cannot make the map: cordon-tool gave status %d",
-                                          result->status);
-    if (map->len > OUTPUT_MAX)
-        return error_set(err, "the map is larger than %d GiB", OUTPUT_MAX >> 30);
     if (!map->len)
         remark("no source file %s", cli_value(args, "tokens") ? "fits" : "was found");
     AUTO_BUF text = {0};
@@ -144,30 +109,35 @@ static int run(const struct cli_args *args, struct error *err)
     AUTO_STRV argv = {0};
     AUTO_WORKSPACE workspace = {0};
     AUTO_POLICY policy = {0};
+    AUTO_EMBEDDER *embedder = NULL;
     AUTO_BOX *box = NULL;
-    AUTO_SANDBOX *sandbox = NULL;
-    struct sandbox_options how = {.policy = &policy, .tools = true, .step = {"command", "map"}};
-    if (make_argv(args, &argv, err) < 0 || read_query(args, &query, err) < 0 ||
-        cli_find_workspace(args, &workspace, err) < 0 ||
-        load_policy(args, &workspace, &policy, err) < 0 ||
-        open_fork(args, &workspace, &box, err) < 0 || sandbox_open(box, &how, &sandbox, err) < 0)
+    AUTO_RETRIEVAL_JAIL jail = {0};
+    if (read_query(args, &query, err) < 0 || cli_find_workspace(args, &workspace, err) < 0 ||
+        make_options(args, &argv, err) < 0 ||
+        cli_load_policy(args, &workspace, "default", &policy, err) < 0 ||
+        cli_read_embedder(args, &policy, &embedder, err) < 0 || open_box(args, &box, err) < 0 ||
+        retrieval_jail_open(&workspace, box, &policy, &jail, err) < 0)
         return -1;
 
+    AUTO_RETRIEVAL *retrieval = retrieval_new(jail.box, &policy, embedder);
+    AUTO_JSON *arguments = cJSON_CreateObject();
     AUTO_BUF map = {0};
-    struct jail_command command = {
-        .argv = (const char *const *)argv.items,
-        .cwd = workspace.root,
+    json_add_bytes(arguments, "query", buf_str(&query), query.len);
+    const struct retrieval_call call = {
+        .sandbox = jail.sandbox,
+        .name = "map",
+        .options = (const char *const *)argv.items,
+        .arguments = arguments,
         .input = &query,
-        .output = take_output,
-        .context = &map,
+        .cwd = workspace.root,
+        .max_bytes = OUTPUT_MAX,
+        .shows_progress = true,
         .timeout_ms = policy.limits.timeout_ms,
     };
-    struct jail_result result = {0};
-    int status = sandbox_run(sandbox, &command, &result, err);
-    if (status == 0)
-        status = print_map(args, &map, &result, err);
-    free(result.reason);
-    return status;
+    int status = retrieval_answer(retrieval, &call, &map, err);
+    if (status > 0)
+        return error_set(err, "cannot make the map: %s", map.len ? map.data : "cordon-tool failed");
+    return status < 0 ? -1 : print_map(args, &map, err);
 }
 
 const struct cli_command cli_map = {

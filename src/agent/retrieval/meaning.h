@@ -1,0 +1,39 @@
+/* Embeddings for one query: its own vector, and those of the definitions that the map asks for. Any
+ * failure is one remark, after which the embedder is not used again. */
+#pragma once
+
+#include "agent/retrieval/call.h"
+
+struct retrieval_embedder {
+    /* Adds one row of `*dimension` floats for each text. ETIMEDOUT is the code for the deadline. */
+    int (*embed)(const struct retrieval_embedder *embedder, const struct strv *texts,
+                 int64_t deadline, int cancel_fd, struct buf *values, size_t *dimension,
+                 struct error *err);
+    uint64_t identity; /* of the server and the model */
+    int64_t time_ms;   /* for one query; 0: no limit */
+    bool embeds_all;   /* the whole project, however long it takes within that time */
+    bool has_failed;
+};
+
+struct retrieval_meaning {
+    struct retrieval_embedder *embedder; /* NULL: the query does without */
+    int cancel_fd;
+    int fd; /* of the cache */
+    char *name;
+    struct buf query; /* a struct retrieval_vector */
+    size_t dimension;
+    int64_t began, deadline, next_remark;
+    size_t embedded;
+    bool takes_texts;
+};
+
+#define AUTO_MEANING CLEANUP(retrieval_meaning_free) struct retrieval_meaning
+
+/* Embeds the call's query, if it has one and the embedder is not NULL. */
+void retrieval_meaning_begin(struct retrieval_embedder *embedder, const struct retrieval_call *call,
+                             struct retrieval_meaning *out);
+/* Adds what cordon-tool needs to know. */
+void retrieval_meaning_options(const struct retrieval_meaning *meaning, struct strv *options);
+/* Embeds what cordon-tool has asked for, as far as the time allows. */
+void retrieval_meaning_embed(struct retrieval_meaning *meaning, const cJSON *asked);
+void retrieval_meaning_free(struct retrieval_meaning *meaning);

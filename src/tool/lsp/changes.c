@@ -1,0 +1,160 @@
+#include "tool/lsp/changes.h"
+
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
+#include "tool/files/document.h"
+#include "tool/files/walk.h"
+#include "tool/index/cache.h"
+#include "tool/index/tree.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+/* Past these, a new fork is quicker. */
+enum { FILES_MAX = 500, BYTES_MAX = 8 << 20 };
+enum { STAMP_DIGITS = 16 };
+
+static uint64_t stamp_of(uint64_t seed, const char *path)
+{
+    struct stat st = {0};
+    lstat(path, &st);
+    /* A folder gets a new ctime in each layer, though nothing in it may have changed. */
+    int64_t facts[] = {st.st_mode, clock_ns_of(st.st_mtim), S_ISDIR(st.st_mode) ? 0 : st.st_size,
+                       S_ISDIR(st.st_mode) ? 0 : clock_ns_of(st.st_ctim)};
+    return index_hash(seed, facts, sizeof(facts));
+}
+
+static char *stamp_setup(const char *root, const cJSON *table)
+{
+    uint64_t stamp = 0;
+    AUTO_BUF pattern = {0};
+    for (const char *at = root; *at; at++)
+        buf_printf(&pattern, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
+    size_t root_len = pattern.len;
+    const cJSON *item;
+    cJSON_ArrayForEach(item, json_get(table, "restart_on")) {
+        buf_truncate(&pattern, root_len);
+        buf_printf(&pattern, "/%s", cJSON_GetStringValue(item) ?: "");
+        glob_t found = {0};
+        glob(pattern.data, 0, NULL, &found);
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            stamp = stamp_of(stamp, found.gl_pathv[i]);
+        globfree(&found);
+    }
+    return xasprintf("%" PRIx64, stamp);
+}
+
+/* A text is escaped as a path is, so that every byte survives. */
+static void add_file(cJSON *files, const char *name, const char *text)
+{
+    cJSON *file = json_add(files, NULL, cJSON_CreateObject());
+    json_add_path(file, "path", name);
+    if (text)
+        json_add_path(file, "text", text);
+}
+
+/* Returns false if the changes cannot be sent as text. */
+static bool add_files(const char *root, const struct strv *names, cJSON *files)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < names->len; i++) {
+        AUTO_FREE char *path = path_join(root, names->items[i]);
+        AUTO_BUF text = {0};
+        struct stat st;
+        if (lstat(path, &st) < 0 || S_ISLNK(st.st_mode))
+            return false;
+        if (files_read_regular(path, INDEX_SOURCE_MAX, &text) == 0 &&
+            strlen(buf_str(&text)) == text.len)
+            add_file(files, names->items[i], buf_str(&text));
+        else if (index_is_code(path))
+            return false;
+        if ((bytes += text.len) > BYTES_MAX || i == FILES_MAX)
+            return false;
+    }
+    return true;
+}
+
+void lsp_find_changes(const char *root, const cJSON *table, const cJSON *old, cJSON *out)
+{
+    /* Each line is a stamp and a path. */
+    AUTO_TABLE known = {0};
+    const cJSON *item;
+    cJSON_ArrayForEach(item, json_get(old, "files"))
+        if (cJSON_IsString(item) && strlen(item->valuestring) > STAMP_DIGITS)
+            table_put(&known, item->valuestring + STAMP_DIGITS, item->valuestring);
+
+    AUTO_FREE char *setup = stamp_setup(root, table);
+    cJSON *stamps = json_add(out, "stamps", cJSON_CreateObject());
+    json_add_string(stamps, "setup", setup);
+    cJSON *lines = json_add(stamps, "files", cJSON_CreateArray());
+    AUTO_WALK walk = {0};
+    AUTO_STRV changed = {0};
+    files_walk(root, root, &walk);
+    for (const struct files_entry *at = walk.entries; at < walk.entries + walk.count; at++) {
+        AUTO_FREE char *name = text_escape_path(path_below(at->path, root));
+        AUTO_FREE char *line = xasprintf("%016" PRIx64 "%s", stamp_of(0, at->path), name);
+        struct table_slot *slot = table_find(&known, name, strlen(name));
+        if (!slot || !streq(slot->value, line))
+            strv_add(&changed, path_below(at->path, root));
+        if (slot)
+            slot->value = NULL;
+        json_add_string(lines, NULL, line);
+    }
+
+    AUTO_JSON *files = cJSON_CreateArray();
+    for (size_t i = 0; i < known.cap; i++) {
+        AUTO_FREE char *gone = known.slots[i].value ? text_unescape_path(known.slots[i].key) : NULL;
+        if (gone)
+            add_file(files, gone, NULL);
+    }
+    if (streq(setup, json_get_string(old, "setup") ?: "") && add_files(root, &changed, files))
+        json_add(out, "files", TAKE(files));
+    else
+        json_add_bool(out, "restart", true);
+}
+
+static int write_file(const char *path, const char *text, struct error *err)
+{
+    AUTO_FREE char *folder = path_parent(path);
+    struct stat st;
+    bool is_file = lstat(path, &st) == 0 && S_ISREG(st.st_mode);
+    if ((!is_file || !text) && fs_remove_tree(AT_FDCWD, path, err) < 0)
+        return -1;
+    if (!text)
+        return 0;
+    if (fs_make_folders(AT_FDCWD, folder, 0755, err) < 0)
+        return -1;
+    return fs_replace_file(AT_FDCWD, path, text, strlen(text), is_file ? st.st_mode & 0777 : 0644,
+                           false, err);
+}
+
+int lsp_write_files(const char *root, const cJSON *files, cJSON *undo,
+                    void (*changed)(void *data, const char *path, enum lsp_change how), void *data,
+                    struct error *err)
+{
+    const cJSON *file;
+    cJSON_ArrayForEach(file, files) {
+        const char *escaped = json_get_string(file, "text");
+        AUTO_FREE char *name = text_unescape_path(json_get_string(file, "path") ?: "");
+        AUTO_FREE char *text = escaped ? text_unescape_path(escaped) : NULL;
+        AUTO_FREE char *path = path_join(root, name);
+        AUTO_BUF before = {0};
+        bool existed = files_read_regular(path, FILES_DOCUMENT_MAX, &before) == 0;
+        if (!path_is_plain(name) || (text ? existed && streq(text, buf_str(&before)) : !existed))
+            continue;
+        if (undo && strlen(buf_str(&before)) != before.len)
+            return error_set(err, "%s is not UTF-8", name);
+        if (undo)
+            add_file(undo, name, existed ? buf_str(&before) : NULL);
+        if (write_file(path, text, err) < 0)
+            return -1;
+        changed(data, path, !text ? LSP_DELETED : existed ? LSP_CHANGED : LSP_CREATED);
+    }
+    return 0;
+}

@@ -1,0 +1,210 @@
+/* The errors that the box's changes have brought. The files are checked as they are; if there are
+ * errors, the originals are put back for a second check, and what it finds too is left out. */
+#include "common/base/text.h"
+#include "tool/files/lines.h"
+#include "tool/lsp/documents.h"
+#include "tool/lsp/servers.h"
+#include "tool/lsp/session.h"
+
+#include <unistd.h>
+
+enum {
+    TARGETS_MAX = 20,
+    SHOWN_MAX = 20,
+    ERRORS_MAX = 2000,
+    MESSAGE_BYTES = 300,
+    SEVERITY_ERROR = 1
+};
+
+struct finding {
+    char *message;
+    char *source; /* the text of its line */
+    size_t line;
+    bool is_old;
+};
+
+struct findings {
+    struct finding *items;
+    size_t count;
+};
+
+struct target {
+    char *path;
+    struct lsp_client *client;
+    struct findings now, before;
+    char *unknown; /* why there is no result, or NULL */
+};
+
+struct targets {
+    struct target items[TARGETS_MAX];
+    size_t count;
+};
+
+static void findings_free(struct findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++) {
+        free(findings->items[i].message);
+        free(findings->items[i].source);
+    }
+    free(findings->items);
+}
+
+static void targets_free(struct targets *targets)
+{
+    for (struct target *at = targets->items; at < targets->items + targets->count; at++) {
+        free(at->path);
+        free(at->unknown);
+        findings_free(&at->now);
+        findings_free(&at->before);
+    }
+}
+
+static void add_findings(const char *path, const cJSON *diagnostics, struct findings *out)
+{
+    AUTO_BUF text = {0};
+    AUTO_LINES lines = {0};
+    lsp_read(path, &text);
+    files_lines_split(buf_str(&text), text.len, &lines);
+    const cJSON *item;
+    cJSON_ArrayForEach(item, diagnostics) {
+        if (json_get_int(item, "severity", SEVERITY_ERROR) != SEVERITY_ERROR ||
+            out->count == ERRORS_MAX)
+            continue;
+        const char *message = json_get_string(item, "message") ?: "";
+        size_t number = lsp_line_of(json_get(item, "range"));
+        struct files_line line = number <= lines.count ? files_line_trim(lines.items[number - 1])
+                                                       : (struct files_line){""};
+        *PUSH(out->items, out->count) = (struct finding){
+            xstrndup(message, text_utf8_cut(message, strcspn(message, "\n"), MESSAGE_BYTES)),
+            xstrndup(line.text, text_utf8_cut(line.text, line.len, MESSAGE_BYTES)), number};
+    }
+}
+
+static bool is_pulled(const struct lsp_client *client)
+{
+    return cJSON_IsObject(json_get(client->capabilities, "diagnosticProvider"));
+}
+
+static int await_check(struct lsp_client *client, const struct strv *paths, struct error *err)
+{
+    if (lsp_open(client, paths, err) < 0)
+        return -1;
+    /* rust-analyzer runs the compiler only when a file is saved. */
+    for (size_t i = 0; i < paths->len; i++)
+        lsp_notify(client, "textDocument/didSave", lsp_about(paths->items[i]));
+    if (!is_pulled(client) && lsp_await_reports(client, 0, err) < 0)
+        return -1;
+    return lsp_settle(client, 0, err) < 0 ? -1 : 0;
+}
+
+static int collect(const struct target *target, struct findings *out, struct error *err)
+{
+    struct lsp_client *client = target->client;
+    AUTO_JSON *pulled = NULL;
+    if (is_pulled(client) &&
+        lsp_request(client, "textDocument/diagnostic", lsp_about(target->path), &pulled, err) < 0)
+        return -1;
+    const struct lsp_report *report = lsp_report_of(client, target->path);
+    if (!report->is_current && !cJSON_IsArray(json_get(pulled, "items")))
+        return error_set(err, "%s gave no report", client->name);
+    add_findings(target->path, json_get(pulled, "items"), out);
+    add_findings(target->path, report->diagnostics, out);
+    return 0;
+}
+
+static bool needs_check(const struct target *target, bool original)
+{
+    return !target->unknown && (!original || (target->now.count && !access(target->path, F_OK)));
+}
+
+static void check_with(struct lsp_client *client, struct targets *targets, bool original)
+{
+    struct target *end = targets->items + targets->count;
+    AUTO_STRV paths = {0};
+    AUTO_ERROR why = {0};
+    for (struct target *at = targets->items; at < end; at++)
+        if (at->client == client && needs_check(at, original))
+            strv_add(&paths, at->path);
+    if (!paths.len)
+        return;
+    bool reported = await_check(client, &paths, &why) == 0;
+    for (struct target *at = targets->items; at < end; at++)
+        if (strv_contains(&paths, at->path) &&
+            (!reported || collect(at, original ? &at->before : &at->now, &why) < 0))
+            at->unknown = xstrdup(why.message);
+    lsp_close_all(client);
+}
+
+/* Each old error accounts for one present error with its message, wherever that has moved. One on
+ * a line with the same text goes first. */
+static void mark_old(struct findings *now, struct findings *before)
+{
+    for (int same_source = 1; same_source >= 0; same_source--)
+        for (struct finding *old = before->items; old < before->items + before->count; old++)
+            for (struct finding *at = now->items; !old->is_old && at < now->items + now->count;
+                 at++)
+                if (!at->is_old && streq(at->message, old->message) &&
+                    (!same_source || streq(at->source, old->source)))
+                    at->is_old = old->is_old = true;
+}
+
+static void add_target(const struct files_context *context, struct target *target,
+                       struct buf *answer)
+{
+    AUTO_FREE char *name = files_shown_path(context, target->path);
+    if (!target->unknown && target->now.count == ERRORS_MAX)
+        target->unknown = xasprintf("it has %d errors or more", ERRORS_MAX);
+    if (target->unknown) {
+        buf_printf(answer, "%s: unknown, since %s\n", name, target->unknown);
+        return;
+    }
+    mark_old(&target->now, &target->before);
+    size_t count = 0;
+    for (const struct finding *at = target->now.items; at < target->now.items + target->now.count;
+         at++)
+        if (!at->is_old && count++ < SHOWN_MAX)
+            buf_printf(answer, "%s:%zu: error: %s\n", name, at->line, at->message);
+    if (count > SHOWN_MAX)
+        buf_printf(answer, "[%zu more in %s]\n", count - SHOWN_MAX, name);
+    if (!count)
+        buf_printf(answer, "%s: %s finds no new error\n", name, target->client->name);
+}
+
+static int check_originals(struct lsp_session *session, const cJSON *originals,
+                           struct targets *targets, struct error *err)
+{
+    AUTO_JSON *undo = cJSON_CreateArray();
+    int result = lsp_session_write(session, originals, undo, err);
+    for (size_t i = 0; result == 0 && i < session->client_count; i++)
+        check_with(session->clients[i], targets, true);
+    return lsp_session_write(session, undo, NULL, err) < 0 ? -1 : result;
+}
+
+int lsp_diagnostics(struct lsp_session *session, const cJSON *question, const cJSON *originals,
+                    struct buf *answer, struct error *err)
+{
+    CLEANUP(targets_free) struct targets targets = {0};
+    const cJSON *paths = json_get(question, "targets"), *item;
+    cJSON_ArrayForEach(item, paths) {
+        if (targets.count == TARGETS_MAX)
+            break;
+        struct target *target = &targets.items[targets.count++];
+        target->path = text_unescape_path(cJSON_GetStringValue(item) ?: "");
+        target->client = lsp_session_client(session, target->path);
+        target->unknown = target->client ? NULL : xstrdup("it has no language server");
+    }
+    for (size_t i = 0; i < session->client_count; i++)
+        check_with(session->clients[i], &targets, false);
+    bool has_errors = false;
+    for (size_t i = 0; i < targets.count; i++)
+        has_errors |= needs_check(&targets.items[i], true);
+    if (has_errors && check_originals(session, originals, &targets, err) < 0)
+        return -1;
+    if (cJSON_GetArraySize(paths) > TARGETS_MAX)
+        buf_printf(answer,
+                   "[only %d of the %d changed files were checked; give a path for others]\n",
+                   TARGETS_MAX, cJSON_GetArraySize(paths));
+    for (size_t i = 0; i < targets.count; i++)
+        add_target(&session->context, &targets.items[i], answer);
+    return 0;
+}
