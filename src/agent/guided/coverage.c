@@ -11,8 +11,9 @@
 
 enum { MAX_SINGLE_RUNS = 3, MAX_COUNTS = 4 << 20 };
 
-/* A condition shares in the blame of the branch that it opens. */
-static const double CONDITION_SHARE = 0.8;
+/* A condition shares in the blame of the branch that it opens. A statement that raises an error
+ * runs only in failing tests, but is seldom the cause. */
+static const double CONDITION_SHARE = 0.8, RAISE_SHARE = 0.2;
 
 struct probe {
     const struct code_file *file;
@@ -165,6 +166,12 @@ static double score_statement(const struct coverage *coverage, const struct code
     return reach * reach * sqrt(probe->in_failed / probe->in_all);
 }
 
+static bool is_raise(const char *line)
+{
+    line += edit_indent(line);
+    return text_after(line, "raise ") || text_after(line, "throw ") || text_after(line, "panic");
+}
+
 /* A line belongs to the last statement before it that is indented no deeper, as `elif` does to its
  * `if`. Returns the best score. */
 static double score_lines(const struct coverage *coverage, struct suspect *suspect)
@@ -183,6 +190,8 @@ static double score_lines(const struct coverage *coverage, struct suspect *suspe
         if (score > 0 && next < function->statement_count)
             score = fmax(score, CONDITION_SHARE * score_statement(coverage, function->file,
                                                                   function->statements[next]));
+        if (own && is_raise(lines[function->statements[own - 1]]))
+            score *= RAISE_SHARE;
         suspect->lines[i - function->first] = score;
         best = fmax(best, score);
     }

@@ -7,8 +7,8 @@ enum {
     TASK_BYTES = 600,
     WHOLE_FILE_BYTES = 1200,
     NEIGHBOUR_BYTES = 600,
-    LINE_TOKENS = 70,
-    SPARE_TOKENS = 60,
+    SPARE_LINE_TOKENS = 20,
+    SPARE_TOKENS = 50,
     PROSE_TOKENS = 300,
 };
 
@@ -99,8 +99,9 @@ int question_function(const struct question *question, bool blind, struct strv *
     const char *signature = file->lines.items[at], *last = file->lines.items[function->end - 1];
     size_t body = function->statement_count ? function->statements[0] : at + 1;
     AUTO_BUF text = {0};
-    code_add_lines(file, at, function->end, &text);
-    int64_t tokens = 2 * llm_estimate_tokens(text.data, text.len) + SPARE_TOKENS;
+    bool started = question->job->model->continues_replies && at < body && body < function->end;
+    code_add_lines(file, started ? body : function->first, function->end, &text);
+    int64_t tokens = llm_estimate_tokens(text.data, text.len) * 3 / 2 + SPARE_TOKENS;
     buf_truncate(&text, 0);
 
     /* A model that is not stopped goes on to other functions and to examples. */
@@ -109,10 +110,10 @@ int question_function(const struct question *question, bool blind, struct strv *
     AUTO_FREE char *next = xasprintf("\n\n%.*s", (int)edit_skip_token(signature, 0), signature);
     const char *stops[] = {"```", "\n\n\n", brace, next, NULL};
     struct llm_sample sample = {.reply_tokens = tokens + PROSE_TOKENS};
-    bool started = question->job->model->continues_replies && at < body && body < function->end;
     if (started) {
         start_reply(function, body, &text);
-        buf_truncate(&text, text.len - 1);
+        /* Left at the signature, a model first writes a docstring. */
+        buf_add(&text, file->lines.items[body], edit_skip_token(file->lines.items[body], 0));
         sample = (struct llm_sample){.start = text.data, .stops = stops, .reply_tokens = tokens};
     }
     AUTO_BUF reply = {0};
@@ -132,8 +133,12 @@ int question_line(const struct question *question, size_t line, size_t kept, str
     start_reply(question->function, line, &start);
     buf_add(&start, old, kept);
     buf_add(out, old, kept);
-    struct llm_sample sample = {
-        .start = start.data, .stops = (const char *[]){"\n", NULL}, .reply_tokens = LINE_TOKENS};
+    AUTO_FREE char *remark = xasprintf(" %s ", question->function->file->comment);
+    struct llm_sample sample = {.start = start.data,
+                                .stops = (const char *[]){"\n", remark, NULL},
+                                .reply_tokens =
+                                    2 * llm_estimate_tokens(old + kept, strlen(old + kept)) +
+                                    SPARE_LINE_TOKENS};
     int asked = ask(question, true, sample, out, err);
     buf_truncate(out, strcspn(out->data, "\r\n"));
     return asked;

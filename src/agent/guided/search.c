@@ -6,6 +6,8 @@
 #include "agent/guided/question.h"
 #include "common/base/text.h"
 
+#include <math.h>
+
 enum {
     LINES_PER_VISIT = 8,
     SAMPLES_PER_LINE = 3,
@@ -117,8 +119,8 @@ static int sample_line(struct search *search, const struct code_function *functi
             try_line(search, function, line, new.data, err) < 0)
             return -1;
         kept = edit_skip_token(old, at > kept ? at : kept);
-        if (!old[kept + strspn(old + kept, " ()[]{},;:")])
-            kept = least;
+        if (!old[kept + strspn(old + kept, " ()[]{},;:\"'")])
+            break;
     }
     return 0;
 }
@@ -183,15 +185,35 @@ static int visit(struct search *search, struct suspect *suspect, struct error *e
     const struct code_function *function = suspect->function;
     bool by_line = search->job->model->continues_replies;
     size_t body = function->statement_count ? function->statements[0] : function->first;
+    size_t samples = search->samples;
     if (by_line && walk_lines(search, suspect, err) < 0)
         return -1;
-    int rewrites = !by_line || function->end - body <= MAX_REWRITE_LINES ? 2 : 0;
-    size_t samples = search->samples;
-    for (int i = 0; i < rewrites && goes_on(search); i++)
-        if (sample_function(search, function, i == 0, err) < 0)
-            return -1;
+    /* A whole function costs as much as all its lines, so it waits for the second visit. */
+    bool whole = !by_line || (suspect->visits && function->end - body <= MAX_REWRITE_LINES);
+    suspect->visits++;
+    if (whole && goes_on(search) && sample_function(search, function, suspect->visits % 2, err) < 0)
+        return -1;
     search->idle += search->samples == samples;
     return 0;
+}
+
+/* The best odds for the price: a short function is settled in a few samples. */
+static struct suspect *choose(const struct suspects *suspects)
+{
+    struct suspect *best = NULL;
+    double best_odds = -1;
+    for (size_t i = 0; i < suspects->count; i++) {
+        struct suspect *suspect = &suspects->items[i];
+        const struct code_function *function = suspect->function;
+        double lines = (double)(function->statement_count ?: function->end - function->first);
+        double odds =
+            suspect->score / sqrt(fmin(lines, LINES_PER_VISIT) + 1) / pow(suspect->visits + 1, 1.5);
+        if (odds > best_odds) {
+            best = suspect;
+            best_odds = odds;
+        }
+    }
+    return best;
 }
 
 static void name_suspects(const struct search *search)
@@ -226,10 +248,8 @@ int guided_search(const struct guided_job *job, size_t turn, struct guided_repai
         return is_last ? GUIDED_NO_SUSPECT : GUIDED_PAUSED;
     name_suspects(&search);
     while (goes_on(&search)) {
-        if (visit(&search, &suspects->items[0], err) < 0)
+        if (visit(&search, choose(suspects), err) < 0)
             return -1;
-        suspects->items[0].score /= 2;
-        suspects_sort(suspects);
     }
     return search.idle >= IDLE_SAMPLES && is_last && !out->path ? GUIDED_EXHAUSTED : GUIDED_PAUSED;
 }

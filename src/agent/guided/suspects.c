@@ -296,7 +296,7 @@ static int list_suspects(struct ranking *ranking, struct suspects *out, struct e
             continue;
         size_t count = function->end - function->first;
         struct suspect *suspect = PUSH(out->items, out->count);
-        *suspect = (struct suspect){function, function->weight + IN_SAME_FILE,
+        *suspect = (struct suspect){function, function->weight + IN_SAME_FILE, 0,
                                     xcalloc(count, sizeof(double))};
         while (count)
             suspect->lines[--count] = 1;

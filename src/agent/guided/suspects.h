@@ -8,6 +8,7 @@
 struct suspect {
     struct code_function *function;
     double score;
+    int visits;
     double *lines; /* a score from 0 to 1 for each line of the function */
 };
 
