@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/base/text.h"
 #include "host/box/internal.h"
 
 #include <errno.h>
@@ -58,6 +59,14 @@ void box_upper_free(struct box_upper *upper)
     free(upper->paths);
     box_run_free(&upper->run);
     free(upper);
+}
+
+void box_upper_hide(struct box_upper *upper, const char *volume, const char *path)
+{
+    AUTO_FREE char *key = box_volume_key(volume);
+    for (size_t i = 0; i < upper->run.volume_count; i++)
+        if (streq(upper->run.volumes[i].key, key))
+            strv_add_unique(&upper->run.volumes[i].hidden, path);
 }
 
 const char *box_upper_store(const struct box_upper *upper)

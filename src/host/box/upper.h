@@ -27,6 +27,9 @@ struct box_upper *box_upper_new(struct box *box, const struct box_upper_volume *
                                 size_t count, const struct box_step *step);
 void box_upper_free(struct box_upper *upper);
 
+/* Adds to the hidden paths of a volume, for this mount and later ones. */
+void box_upper_hide(struct box_upper *upper, const char *volume, const char *path);
+
 const char *box_upper_store(const struct box_upper *upper);
 /* While a copy of this descriptor is open, the box stays owned. */
 int box_upper_lock_fd(const struct box_upper *upper);
