@@ -57,11 +57,12 @@ MAY_USE = {
     "proxy": "common/netrules common/wire",
     "init": "common/wire",
     "watch": "common/wire",
+    "tool/detach": "common/wire",
     "tool/files": "common/git",
     "tool/index": "tool/files common/wire",
     "tool/lsp": "tool/index",
     "tool/report": "common/pattern common/wire",
-    "tool": "tool/lsp tool/report",
+    "tool": "tool/detach tool/lsp tool/report",
 }
 PROGRAMS_MAY_USE = {
     "common": "",

@@ -1,3 +1,4 @@
+include src/tool/detach/local.mk
 include src/tool/files/local.mk
 include src/tool/index/local.mk
 include src/tool/lsp/local.mk

@@ -3,6 +3,7 @@
  *   cordon-tool TOOL     reads the tool's JSON arguments on stdin and prints its answer;
  *                        status 1 is an error for the model to read
  *   cordon-tool ACTION   does a job for cordon itself, from stdin to stdout
+ *   cordon-tool detach   see tool/detach/detach.h
  *   cordon-tool check    see tool/report/check.h
  */
 #include "common/base/fd.h"
@@ -13,6 +14,7 @@
 #include "common/base/units.h"
 #include "common/wire/retrieval.h"
 #include "common/wire/tool.h"
+#include "tool/detach/detach.h"
 #include "tool/files/search.h"
 #include "tool/index/tools.h"
 #include "tool/lsp/lsp.h"
@@ -203,8 +205,20 @@ static int run_check(char **operands)
     return status < 0 ? EXIT_CORDON_FAILED : status;
 }
 
+static int run_detach(char **operands)
+{
+    AUTO_ERROR err = {0};
+    int status = detach_run(operands + 2, strtoll(operands[0], NULL, 10),
+                            strtoll(operands[1], NULL, 10), &err);
+    if (status < 0)
+        error_print(&err);
+    return status < 0 ? EXIT_CORDON_FAILED : status;
+}
+
 int main(int argc, char **argv)
 {
+    if (argc > 4 && streq(argv[1], "detach"))
+        return run_detach(argv + 2);
     if (argc == 5 && streq(argv[1], "check"))
         return run_check(argv + 2);
     /* A limit on file sizes must fail the write, so that it can be undone. */

@@ -8,13 +8,14 @@ static const char TOOLS[] =
     "\"type\":"
     "\"string\"},\"line\":{\"type\":\"integer\"},\"all\":{\"type\":\"boolean\"}}}}]";
 
-static int call(void *tools, const cJSON *id, const char *name, const cJSON *arguments,
-                struct buf *answer)
+static int call(void *tools, const struct mcp_call *call, cJSON *content)
 {
-    assert(cJSON_IsString(id) || cJSON_IsNumber(id));
+    assert(cJSON_IsString(call->id) || cJSON_IsNumber(call->id));
     const cJSON *schema = json_get(((const cJSON *)tools)->child, "inputSchema");
-    AUTO_JSON *checked = arguments_check(name, schema, arguments, answer);
-    assert(checked ? json_get_string(checked, "path") != NULL : answer->len > 0);
+    AUTO_BUF answer = {0};
+    AUTO_JSON *checked = arguments_check(call->name, schema, call->arguments, &answer);
+    assert(checked ? json_get_string(checked, "path") != NULL : answer.len > 0);
+    json_add_string(content, NULL, answer.data);
     return !checked;
 }
 

@@ -182,6 +182,10 @@ SEEDS = {
         git_index(4, b"\0a/b\0", b"\1c\0")
         + struct.pack(">4sI20xIIQQ", b"link", 44, 64, 2, 1 << 33, 1),
     ],
+    "summary": [
+        *(path.read_bytes() for path in sorted(SOURCE.glob("tests/data/failures/*.txt"))),
+        b"\x1b[31ma\x1b]0;b\x07\rc\xff\0\n" * 9,
+    ],
     "mcp": [
         rpc("initialize", protocolVersion="2025-06-18"),
         rpc(

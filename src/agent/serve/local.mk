@@ -1,5 +1,6 @@
 libagent_a_SOURCES += \
 	%D%/mcp.c %D%/mcp.h \
+	%D%/mcp_environment.c %D%/mcp_environment.h \
 	%D%/mcp_inbox.c %D%/mcp_inbox.h \
 	%D%/mcp_tools.c %D%/mcp_tools.h
 

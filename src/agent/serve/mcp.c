@@ -16,8 +16,8 @@ enum {
 
 /* Newest first. */
 static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
-                                                 "2024-11-05"};
-static const char *const stateless_versions[] = {"2026-07-28"};
+                                                 "2024-11-05", NULL};
+static const char *const stateless_versions[] = {"2026-07-28", NULL};
 
 struct request {
     const struct mcp_server *server;
@@ -26,26 +26,61 @@ struct request {
     bool is_stateless;
 };
 
-static bool is_among(const char *version, const char *const *versions, size_t count)
+/* The next number at or after `at` in valid JSON. */
+static const char *next_number(const char *at, const char *end)
 {
-    for (size_t i = 0; version && i < count; i++)
-        if (streq(version, versions[i]))
-            return true;
-    return false;
+    for (bool quoted = false; at < end && (quoted || !strchr("-0123456789", *at)); at++) {
+        quoted ^= *at == '"';
+        at += *at == '\\';
+    }
+    return at < end ? at : end;
+}
+
+/* The numbers of the tree come in the order of the text's. */
+static void keep_digits(cJSON *item, const char **at, const char *end)
+{
+    static const char *const keys[] = {"id", "requestId", "progressToken", NULL};
+    if (cJSON_IsNumber(item)) {
+        const char *start = next_number(*at, end);
+        for (*at = start; *at < end && **at && strchr("+-.0123456789eE", **at);)
+            ++*at;
+        if (item->string && text_is_among(item->string, keys))
+            item->valuestring = xstrndup(start, (size_t)(*at - start));
+    }
+    for (cJSON *child = item->child; child; child = child->next)
+        keep_digits(child, at, end);
+}
+
+int mcp_parse(const char *text, size_t len, int flags, cJSON **out, struct error *err)
+{
+    if (json_parse(text, len, flags, out, err) < 0)
+        return -1;
+    keep_digits(*out, &text, text + len);
+    return 0;
+}
+
+void mcp_print_id(struct buf *out, const cJSON *id)
+{
+    if (id && cJSON_IsNumber(id) && id->valuestring)
+        buf_add_str(out, id->valuestring);
+    else if (id)
+        json_print(out, id);
 }
 
 static cJSON *new_reply(const cJSON *id)
 {
     cJSON *reply = cJSON_CreateObject();
     json_add_string(reply, "jsonrpc", "2.0");
-    json_add(reply, "id", id ? cJSON_Duplicate(id, false) : cJSON_CreateNull());
+    AUTO_BUF text = {0};
+    mcp_print_id(&text, id);
+    json_add(reply, "id", cJSON_CreateRaw(id ? text.data : "null"));
     return reply;
 }
 
 static cJSON *fail(const cJSON *id, int code, const char *message, cJSON *data)
 {
     cJSON *reply = new_reply(id);
-    cJSON *error = json_add(reply, "error", cJSON_CreateObject());
+    cJSON *error = json_add_object(reply, "error");
     json_add_int(error, "code", code);
     json_add_string(error, "message", message);
     if (data)
@@ -55,7 +90,7 @@ static cJSON *fail(const cJSON *id, int code, const char *message, cJSON *data)
 
 static void add_identity(cJSON *parent, const char *key)
 {
-    cJSON *identity = json_add(parent, key, cJSON_CreateObject());
+    cJSON *identity = json_add_object(parent, key);
     json_add_string(identity, "name", "cordon");
     json_add_string(identity, "version", PACKAGE_VERSION);
 }
@@ -64,7 +99,7 @@ static cJSON *succeed(const struct request *request, cJSON *result)
 {
     if (request->is_stateless) {
         json_add_string(result, "resultType", "complete");
-        add_identity(json_add(result, "_meta", cJSON_CreateObject()), META "serverInfo");
+        add_identity(json_add_object(result, "_meta"), META "serverInfo");
     }
     cJSON *reply = new_reply(request->id);
     json_add(reply, "result", result);
@@ -74,7 +109,7 @@ static cJSON *succeed(const struct request *request, cJSON *result)
 static cJSON *introduction(const struct request *request)
 {
     cJSON *result = cJSON_CreateObject();
-    json_add(json_add(result, "capabilities", cJSON_CreateObject()), "tools", cJSON_CreateObject());
+    json_add(json_add_object(result, "capabilities"), "tools", cJSON_CreateObject());
     json_add_string(result, "instructions", request->server->instructions);
     return result;
 }
@@ -87,13 +122,13 @@ static void add_caching(cJSON *result)
 
 static cJSON *list_stateless_versions(void)
 {
-    return cJSON_CreateStringArray(stateless_versions, ARRAY_LEN(stateless_versions));
+    return cJSON_CreateStringArray(stateless_versions, ARRAY_LEN(stateless_versions) - 1);
 }
 
 static cJSON *initialize(const struct request *request)
 {
     const char *asked = json_get_string(request->params, "protocolVersion");
-    bool is_known = is_among(asked, handshake_versions, ARRAY_LEN(handshake_versions));
+    bool is_known = asked && text_is_among(asked, handshake_versions);
     cJSON *result = introduction(request);
     json_add_string(result, "protocolVersion", is_known ? asked : handshake_versions[0]);
     add_identity(result, "serverInfo");
@@ -145,17 +180,15 @@ static cJSON *call_tool(const struct request *request)
         AUTO_FREE char *message = xasprintf("there is no tool '%.100s'", name);
         return fail(request->id, INVALID_PARAMS, message, NULL);
     }
-    AUTO_BUF answer = {0};
-    int failed = server->call(server->context, request->id, name, arguments, &answer);
+    const struct mcp_call call = {request->id,
+                                  json_get(json_get(request->params, "_meta"), "progressToken"),
+                                  name, arguments};
+    AUTO_JSON *result = cJSON_CreateObject();
+    int failed = server->call(server->context, &call, json_add_array(result, "content"));
     if (failed < 0)
         return NULL;
-    cJSON *result = cJSON_CreateObject();
-    cJSON *part =
-        json_add(json_add(result, "content", cJSON_CreateArray()), NULL, cJSON_CreateObject());
-    json_add_string(part, "type", "text");
-    json_add_bytes(part, "text", buf_str(&answer), answer.len);
     json_add_bool(result, "isError", failed);
-    return succeed(request, result);
+    return succeed(request, TAKE(result));
 }
 
 static const struct method {
@@ -176,7 +209,7 @@ static cJSON *check_envelope(const struct request *request, const cJSON *meta)
         return fail(request->id, INVALID_PARAMS,
                     "params._meta needs " META "protocolVersion and " META "clientCapabilities",
                     NULL);
-    if (is_among(version, stateless_versions, ARRAY_LEN(stateless_versions)))
+    if (text_is_among(version, stateless_versions))
         return NULL;
     cJSON *data = cJSON_CreateObject();
     json_add(data, "supported", list_stateless_versions());
@@ -229,7 +262,7 @@ cJSON *mcp_refusal(const char *why)
 static cJSON *refuse_unreadable(const char *text, size_t len, const char *why)
 {
     AUTO_JSON *message = NULL;
-    json_parse(text, len, JSON_LOSSY, &message, NULL);
+    mcp_parse(text, len, JSON_LOSSY, &message, NULL);
     const cJSON *id = json_get(message, "id");
     return cJSON_IsString(id) || cJSON_IsNumber(id) ? fail(id, INVALID_PARAMS, why, NULL)
                                                     : mcp_refusal(why);
@@ -239,7 +272,7 @@ cJSON *mcp_answer(const struct mcp_server *server, const char *text, size_t len)
 {
     AUTO_JSON *message = NULL;
     AUTO_ERROR why = {0};
-    if (json_parse(text, len, 0, &message, &why) < 0)
+    if (mcp_parse(text, len, 0, &message, &why) < 0)
         return refuse_unreadable(text, len, why.message);
     if (!cJSON_IsArray(message) || !message->child)
         return answer_one(server, message);

@@ -3,16 +3,27 @@
 
 #include "common/base/json.h"
 
+struct mcp_call {
+    const cJSON *id;
+    const cJSON *progress_token; /* or NULL */
+    const char *name;            /* of a listed tool */
+    const cJSON *arguments;      /* or NULL */
+};
+
 struct mcp_server {
     const cJSON *tools; /* as tools/list gives them */
     const char *instructions;
-    /* Adds the answer of a listed tool. Returns 0, 1 if it failed, or -1 if the client cancelled
-     * it. */
-    int (*call)(void *context, const cJSON *id, const char *name, const cJSON *arguments,
-                struct buf *answer);
+    /* Adds the parts of the answer to the array `content`. Returns 0, 1 if the tool failed, or -1
+     * if the client cancelled it. */
+    int (*call)(void *context, const struct mcp_call *call, cJSON *content);
     void (*cancelled)(void *context, const cJSON *id);
     void *context;
 };
+
+/* As json_parse(), but an id or token keeps its digits, which a double may not hold. */
+int mcp_parse(const char *text, size_t len, int flags, cJSON **out, struct error *err);
+/* Adds an id or token of such a message, as the client wrote it. */
+void mcp_print_id(struct buf *out, const cJSON *id);
 
 /* The reply, which the caller frees; or NULL if there is to be none. */
 cJSON *mcp_answer(const struct mcp_server *server, const char *text, size_t len);

@@ -9,8 +9,6 @@
 
 #include <errno.h>
 
-#define DEFINITIONS "data/prompts/mcp.json"
-
 enum { MAX_DIFF = 4 * TOOLBOX_DEFAULT_ANSWER, DIFF_TIMEOUT_MS = 120 * 1000 };
 
 static int take_snapshot(struct mcp_tools *tools, const cJSON *arguments, struct buf *answer,
@@ -92,6 +90,8 @@ static int take_box(struct mcp_tools *tools, struct error *err)
                                             .group = tools->group,
                                             .cancel_fd = tools->cancel_fd,
                                             .embedder = tools->embedder,
+                                            .sees = true,
+                                            .wait_ms = tools->wait_ms,
                                             .diagnoses = tools->diagnoses};
     if (tools->open_box(tools->context, &tools->box, err) < 0)
         return -1;
@@ -120,7 +120,7 @@ static struct tool define_extra(const struct mcp_tools *tools, const char *name)
 
 int mcp_tools_start(struct mcp_tools *tools, struct error *err)
 {
-    if (data_load(DEFINITIONS, &tools->definitions, err) < 0 || take_box(tools, err) < 0)
+    if (take_box(tools, err) < 0)
         return -1;
     tools->instructions = json_get_string(tools->definitions, "instructions");
     tools->list = cJSON_CreateArray();
@@ -131,7 +131,7 @@ int mcp_tools_start(struct mcp_tools *tools, struct error *err)
     for (size_t i = 0; i < ARRAY_LEN(extras); i++) {
         struct tool tool = define_extra(tools, extras[i].name);
         if (!tool.schema)
-            return error_set(err, DEFINITIONS " does not define %s", tool.name);
+            return error_set(err, MCP_DEFINITIONS " does not define %s", tool.name);
         list_tool(tools, &tool);
     }
     /* A machine that cannot make a jail should say so now, where the person is looking. */
@@ -139,7 +139,7 @@ int mcp_tools_start(struct mcp_tools *tools, struct error *err)
 }
 
 static int call(struct mcp_tools *tools, const char *name, const cJSON *arguments,
-                struct buf *answer, struct error *err)
+                struct buf *answer, cJSON *content, struct error *err)
 {
     for (size_t i = 0; i < ARRAY_LEN(extras); i++) {
         if (!streq(extras[i].name, name))
@@ -153,11 +153,18 @@ static int call(struct mcp_tools *tools, const char *name, const cJSON *argument
         return -1;
     buf_add_str(answer, result.text);
     free(result.text);
+    if (result.picture.type) {
+        cJSON *part = json_add_object(content, NULL);
+        json_add_string(part, "type", "image");
+        json_add_string(part, "mimeType", result.picture.type);
+        json_add_string(part, "data", result.picture.base64);
+        free(result.picture.base64);
+    }
     return toolbox_add_diagnostics(tools->toolbox, answer, err) < 0 ? -1 : result.failed;
 }
 
-int mcp_tools_call(struct mcp_tools *tools, const char *name, const cJSON *arguments,
-                   struct buf *answer)
+static int call_in_box(struct mcp_tools *tools, const char *name, const cJSON *arguments,
+                       struct buf *answer, cJSON *content)
 {
     AUTO_ERROR err = {0};
     int result = take_box(tools, &err);
@@ -167,7 +174,7 @@ int mcp_tools_call(struct mcp_tools *tools, const char *name, const cJSON *argum
         tools->lost_jail = false;
     }
     if (result == 0)
-        result = call(tools, name, arguments, answer, &err);
+        result = call(tools, name, arguments, answer, content, &err);
     if (result >= 0)
         return result;
     buf_printf(answer, "cordon: %s", err.message);
@@ -176,6 +183,17 @@ int mcp_tools_call(struct mcp_tools *tools, const char *name, const cJSON *argum
     error_print(&err);
     let_go(tools);
     return 1;
+}
+
+int mcp_tools_call(struct mcp_tools *tools, const char *name, const cJSON *arguments,
+                   cJSON *content)
+{
+    cJSON *part = json_add_object(content, NULL);
+    AUTO_BUF answer = {0};
+    int failed = call_in_box(tools, name, arguments, &answer, content);
+    json_add_string(part, "type", "text");
+    json_add_bytes(part, "text", buf_str(&answer), answer.len);
+    return failed;
 }
 
 void mcp_tools_idle(struct mcp_tools *tools)
@@ -191,6 +209,5 @@ void mcp_tools_free(struct mcp_tools *tools)
 {
     let_go(tools);
     json_free(&tools->list);
-    json_free(&tools->definitions);
     free(TAKE(tools->group));
 }

@@ -5,19 +5,22 @@
 
 #include "agent/tools/toolbox.h"
 
+#define MCP_DEFINITIONS "data/prompts/mcp.json"
+
 struct mcp_tools {
     const struct policy *policy;
     int cancel_fd;
     /* Opens the box and owns it. */
     int (*open_box)(const void *context, struct box **box, struct error *err);
     const void *context;
-    struct retrieval_embedder *embedder; /* these two as in struct toolbox_options */
+    struct retrieval_embedder *embedder; /* these three as in struct toolbox_options */
     bool diagnoses;
+    int64_t wait_ms;
+    const cJSON *definitions; /* the content of MCP_DEFINITIONS */
 
     cJSON *list; /* these two are set by mcp_tools_start() */
     const char *instructions;
 
-    cJSON *definitions;
     struct box *box; /* NULL while it is given up */
     struct toolbox *toolbox;
     char *group;
@@ -27,9 +30,10 @@ struct mcp_tools {
 #define AUTO_MCP_TOOLS CLEANUP(mcp_tools_free) struct mcp_tools
 
 int mcp_tools_start(struct mcp_tools *tools, struct error *err);
-/* Adds the answer. Returns 0, or 1 if it is a failure, be it cordon's own. */
+/* Adds the parts of the answer to `content`. Returns 0, or 1 if it is a failure, be it cordon's
+ * own. */
 int mcp_tools_call(struct mcp_tools *tools, const char *name, const cJSON *arguments,
-                   struct buf *answer);
+                   cJSON *content);
 /* Gives the box up if another command is waiting for it, and no process is running in the jail. */
 void mcp_tools_idle(struct mcp_tools *tools);
 void mcp_tools_free(struct mcp_tools *tools);

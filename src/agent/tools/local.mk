@@ -5,9 +5,11 @@ libagent_a_SOURCES += \
 	%D%/failures.c %D%/failures.h \
 	%D%/logs.c %D%/logs.h \
 	%D%/plain_command.c %D%/plain_command.h \
+	%D%/picture.c %D%/picture.h \
 	%D%/runner.c %D%/runner.h \
 	%D%/summary.c %D%/summary.h \
 	%D%/toolbox.c %D%/toolbox.h
 
 nobase_dist_pkgdata_DATA += data/failures.json data/prompts/tools.json data/tool-aliases.json
 UNIT_TESTS += tests/agent/tools/unit_text
+dist_man_MANS += man/cordon-tools.7

@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 
 #define DEFINITIONS "data/prompts/tools.json"
 
@@ -18,7 +19,7 @@ enum { DEFAULT_TIMEOUT_S = 120, MAX_TIMEOUT_S = 3600, LABEL_BYTES = 120 };
 typedef int tool_function(struct toolbox *toolbox, const char *name, const cJSON *arguments,
                           struct buf *answer, struct tool_answer *out, struct error *err);
 
-static tool_function use_file_tool, run_command, roll_back;
+static tool_function use_file_tool, view_file, run_command, roll_back;
 
 static const struct behaviour {
     const char *name;
@@ -26,7 +27,7 @@ static const struct behaviour {
     enum { READS, WRITES, RUNS } effect;
     const char *subject; /* the argument that says most about a call */
 } behaviours[] = {
-    {"view_file", use_file_tool, READS, "path"},   {"write_file", use_file_tool, WRITES, "path"},
+    {"view_file", view_file, READS, "path"},       {"write_file", use_file_tool, WRITES, "path"},
     {"edit_file", use_file_tool, WRITES, "path"},  {"apply_patch", use_file_tool, WRITES, NULL},
     {"run_command", run_command, RUNS, "command"}, {"grep_search", use_file_tool, READS, "pattern"},
     {"list_files", use_file_tool, READS, "path"},  {"find_symbol", use_file_tool, READS, "name"},
@@ -176,12 +177,41 @@ static int use_file_tool(struct toolbox *toolbox, const char *name, const cJSON 
     return runner_tool(&toolbox->runner, name, arguments, answer, err);
 }
 
+static int view_file(struct toolbox *toolbox, const char *name, const cJSON *arguments,
+                     struct buf *answer, struct tool_answer *out, struct error *err)
+{
+    int status = runner_tool(&toolbox->runner, name, arguments, answer, err);
+    if (status != 1 || !toolbox->options.sees || !strstr(buf_str(answer), " is a binary file"))
+        return status;
+    const char *path = json_get_string(arguments, "path");
+    if (picture_read(&toolbox->runner, path, &out->picture, answer, err) < 0)
+        return -1;
+    if (!out->picture.type)
+        return status;
+    buf_truncate(answer, 0);
+    buf_printf(answer, "%s is a picture, which follows.", path);
+    return 0;
+}
+
 /* Models that were trained with Codex expect apply_patch to be a command. */
 #define PATCH_FUNCTION                                                                             \
     "command -v apply_patch >/dev/null || { apply_patch() { "                                      \
     "if [ $# = 0 ]; then cat; else printf %s \"$1\"; fi | " SANDBOX_TOOL " apply_patch; }; "       \
     "applypatch() { apply_patch \"$@\"; }; "                                                       \
     "[ -z \"${BASH-}\" ] || export -f apply_patch applypatch; }; "
+
+static char *command_line(const char *command, int64_t wait_ms, int64_t timeout_ms)
+{
+    bool patches = strstr(command, "apply_patch") || strstr(command, "applypatch");
+    AUTO_FREE char *plain = xasprintf("%s%s", patches ? PATCH_FUNCTION : "", command);
+    if (!wait_ms || timeout_ms <= wait_ms)
+        return TAKE(plain);
+    struct buf line = {0};
+    buf_printf(&line, "exec " SANDBOX_TOOL " detach %" PRId64 " %" PRId64 " \"$0\" -c ", wait_ms,
+               timeout_ms);
+    text_add_shell_word(&line, plain);
+    return buf_take(&line);
+}
 
 static int run_command(struct toolbox *toolbox, const char *name, const cJSON *arguments,
                        struct buf *answer, struct tool_answer *out, struct error *err)
@@ -198,14 +228,18 @@ static int run_command(struct toolbox *toolbox, const char *name, const cJSON *a
         return 1;
     }
     int64_t timeout_ms = 1000 * (seconds < MAX_TIMEOUT_S ? seconds : MAX_TIMEOUT_S);
-    bool patches = strstr(command, "apply_patch") || strstr(command, "applypatch");
-    AUTO_FREE char *line = xasprintf("%s%s", patches ? PATCH_FUNCTION : "", command);
+    int64_t most_ms = toolbox->options.policy->limits.timeout_ms;
+    timeout_ms = most_ms && most_ms < timeout_ms ? most_ms : timeout_ms;
+    bool background = json_get_bool(arguments, "background", false);
+    AUTO_FREE char *line =
+        command_line(command, background ? 0 : toolbox->options.wait_ms, timeout_ms);
     AUTO_RUN run = {0};
-    if ((json_get_bool(arguments, "background", false)
-             ? runner_start(&toolbox->runner, line, &run, err)
-             : runner_run(&toolbox->runner, line, timeout_ms, &run, err)) < 0)
+    if ((background ? runner_start(&toolbox->runner, line, &run, err)
+                    : runner_run(&toolbox->runner, line, timeout_ms, &run, err)) < 0)
         return -1;
-    buf_add_str(answer, run.text);
+    /* The status of a command that goes on is not known yet. */
+    bool detached = text_ends_with(run.text, DETACHED_END "\n[exit status 0]");
+    buf_add(answer, run.text, strlen(run.text) - (detached ? strlen("\n[exit status 0]") : 0));
     out->failure = run.status != 0 && run.findings.errors ? run.findings.signature : 0;
     out->judges = out->failure || run.findings.counts.seen;
     if (run.status == 0)

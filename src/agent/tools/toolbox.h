@@ -2,6 +2,7 @@
  * agent and the MCP server share it. The definitions are in data/prompts/tools.json. */
 #pragma once
 
+#include "agent/tools/picture.h"
 #include "agent/tools/runner.h"
 
 struct toolbox;
@@ -19,7 +20,9 @@ struct toolbox_options {
     int cancel_fd;     /* these two as in struct runner */
     int64_t deadline;
     struct retrieval_embedder *embedder; /* or NULL */
-    bool diagnoses;                      /* see toolbox_add_diagnostics() */
+    bool sees;                           /* view_file may answer with a picture */
+    int64_t wait_ms; /* if set, a command that takes longer goes on in the background */
+    bool diagnoses;  /* see toolbox_add_diagnostics() */
 };
 
 /* In bytes. The default holds until the caller, who may know the window, sets the runner's. */
@@ -36,6 +39,7 @@ const struct tool *toolbox_tools(const struct toolbox *toolbox, size_t *count);
 
 struct tool_answer {
     char *text;
+    struct picture picture;
     bool failed;
     bool wrote;       /* a file tool changed files, as opposed to a command */
     int snapshot;     /* the one that this call made, or 0 */
@@ -48,7 +52,7 @@ struct tool_answer {
 void toolbox_translate(const struct toolbox *toolbox, char **name, cJSON *arguments);
 
 /* An unknown tool, wrong arguments and a tool's own failure are answers. Returns -1 only when the
- * jail or the box failed, or with ECANCELED. The caller frees the text. */
+ * jail or the box failed, or with ECANCELED. The caller frees the text and the picture. */
 int toolbox_call(struct toolbox *toolbox, const char *name, const cJSON *arguments,
                  struct tool_answer *out, struct error *err);
 

@@ -10,6 +10,9 @@
 /* data/runners */
 #define SANDBOX_RUNNERS "/run/cordon/runners"
 
+/* Ends the output of `cordon-tool detach` if the command goes on. */
+#define DETACHED_END " will have the rest, and the exit status]"
+
 /* In the results that `cordon-tool check` writes. An error is a file, class or package whose tests
  * could not be loaded or run. */
 enum test_status { TEST_ABSENT, TEST_SKIPPED, TEST_PASSED, TEST_FAILED, TEST_ERROR };

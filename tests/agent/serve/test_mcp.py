@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -140,6 +141,95 @@ def test_bad_messages_get_errors_and_the_server_goes_on(server):
     server.send("\r")
     server.send('[{"jsonrpc":"2.0","id":1,"method":"ping"},{"jsonrpc":"2.0","method":"x"}]\r')
     assert server.reply() == [{"jsonrpc": "2.0", "id": 1, "result": {}}]
+
+
+def test_the_timeout_option_ends_a_command(repo):
+    server = Server(repo, "--timeout", "300ms")
+    assert "timed out after 300ms" in server.call(
+        "run_command", True, command="sleep 99", timeout=99
+    )
+    server.close()
+
+
+@pytest.mark.parametrize("number", ["9007199254740991", "-123456789012345678901", "1.50"])
+def test_an_id_comes_back_as_it_was_written(server, number):
+    params = '"params":{"id":-1,"a\\"1":[2e3],"name":"list_files"}'
+    for method in ("ping", "tools/call"):
+        server.send(f'{{"jsonrpc":"2.0",{params},"method":"{method}","id": {number}}}')
+        assert f'"id":{number},' in server.process.stdout.readline()
+
+
+def test_a_running_call_holds_up_neither_other_requests_nor_the_end(repo):
+    server = Server(repo, "--wait", "1h")
+    command = {"name": "run_command", "arguments": {"command": "touch begun; sleep 3000"}}
+    server.send({"id": "slow", "method": "tools/call", "params": command})
+    wait_for(lambda: repo.json("status")["changes"], "the command to start")
+    assert server.ask("ping")["result"] == {} and server.ask("tools/list")["result"]["tools"]
+    server.process.stdin.close()
+    assert server.reply()["result"]["isError"]
+    server.close()
+    assert [change["path"] for change in repo.json("status")["changes"]] == ["begun"]
+
+
+def test_a_long_command_reports_progress_and_goes_on_in_the_background(repo):
+    server = Server(repo, "--wait", "1s")
+    command = "echo early; until [ -e /tmp/go ]; do sleep 0.02; done; echo late; exit 3"
+    call = {"name": "run_command", "arguments": {"command": command}}
+    notes = [server.ask("tools/call", **call, _meta={"progressToken": 2**53 - 1})]
+    while "id" not in notes[-1]:
+        notes.append(server.reply())
+    text = notes.pop()["result"]["content"][0]["text"]
+    assert {note["params"]["progressToken"] for note in notes} == {2**53 - 1}
+    assert "still running" in text and "[exit status" not in text
+    log = re.search(r"/tmp/\S+\.log", text)[0]
+    server.call("write_file", path="/tmp/go", content="")
+    wait_for(
+        lambda: "late\n" in (text := server.call("view_file", path=log)) and "status 3" in text
+    )
+    assert "early" in text + server.call("view_file", path=log)
+
+    text = server.call("run_command", command="sleep 999", timeout=2)
+    log = re.search(r"/tmp/\S+\.log", text)[0]
+    wait_for(lambda: "timed out after 2s" in server.call("view_file", path=log))
+    server.close()
+
+
+def test_a_quick_command_is_as_it_would_be_without_the_wait(server):
+    text = server.call("run_command", True, command='seq 100000; echo "it\'s $0" >&2; exit 7')
+    assert "100000\nit's bash\n" in text and text.endswith("[exit status 7]")
+    server.call("run_command", command="(while echo x; do echo >>/tmp/beat; sleep 0.01; done) &")
+    server.call(
+        "run_command", command="rm -f /tmp/beat; until [ -s /tmp/beat ]; do sleep 0.01; done"
+    )
+
+
+def test_a_picture_is_given_as_one(repo, server):
+    repo.write({"a.png": b"\x89PNG\r\n\x1a\n\0", "big": b"GIF89a" + bytes(4 << 20), "a.bin": b"\0"})
+    _, picture = server.ask("tools/call", name="view_file", arguments={"path": "a.png"})["result"][
+        "content"
+    ]
+    assert picture == {"type": "image", "mimeType": "image/png", "data": "iVBORw0KGgoA"}
+    assert "smaller copy" in server.call("view_file", True, path="big")
+    assert "binary file" in server.call("view_file", True, path="a.bin")
+
+
+def test_what_the_client_strips_from_the_environment_is_not_lost(repo):
+    repo.write({"settings/cordon/config.json": '{"hide": ["diary"]}'}, repo.scratch)
+    repo.write({"diary": "private"})
+    env = {"XDG_CONFIG_HOME": str(repo.scratch / "settings"), "API_KEY": "not for servers"}
+    env["CORDON_STATE_DIR"] = str(repo.scratch / "state")
+    call = {"name": "run_command", "arguments": {"command": "cat diary; touch new"}}
+    message = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
+    client = f'env -i HOME="$HOME" PATH="$PATH" {CORDON} mcp; true'
+    done = repo.host("sh", "-c", client, env=env, input=message)
+    assert "No such file" in done.stdout and "XDG_CONFIG_HOME" in done.stderr
+    assert "API_KEY" not in done.stderr
+    assert [change["path"] for change in repo.json("status", env=env)["changes"]] == ["new"]
+
+    printed = repo.cordon("mcp", "--print-config", "-b", "other", "-q", env=env).stdout
+    entry = json.loads(printed)["mcpServers"]["cordon"]
+    assert entry["args"] == ["mcp", "-C", str(repo.root), "--box=other", "--quiet"]
+    assert entry["env"].items() & env.items() == env.items() - {("API_KEY", env["API_KEY"])}
 
 
 CLIENT = """

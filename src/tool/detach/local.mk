@@ -1,0 +1,1 @@
+libtool_a_SOURCES += %D%/detach.c %D%/detach.h
