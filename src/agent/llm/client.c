@@ -160,6 +160,11 @@ const struct llm_info *llm_info(const struct llm *llm)
     return &llm->info;
 }
 
+bool llm_takes_tools(const struct llm *llm)
+{
+    return !(llm->quirks & LLM_QUIRK_NO_TOOLS);
+}
+
 void llm_close(struct llm *llm)
 {
     if (!llm)

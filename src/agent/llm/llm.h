@@ -50,6 +50,8 @@ int llm_open(const struct llm_settings *settings, struct llm **out, struct error
 /* Fails if nothing answers at the base URL. It costs no tokens. */
 int llm_check_reachable(struct llm *llm, struct error *err);
 const struct llm_info *llm_info(const struct llm *llm);
+/* False once it is known that tools must be described to this model in the prompt. */
+bool llm_takes_tools(const struct llm *llm);
 /* Adds the text with every provider's key from the environment blanked. */
 void llm_redact(const struct llm *llm, struct buf *out, const char *text, size_t len);
 void llm_close(struct llm *llm);
