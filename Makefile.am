@@ -50,7 +50,6 @@ dist_doc_DATA = \
 	docs/architecture.md \
 	docs/ci.md \
 	docs/format.md \
-	docs/guests.md \
 	docs/limits.md \
 	docs/map.md \
 	docs/network.md \
@@ -59,6 +58,7 @@ dist_doc_DATA = \
 	docs/providers.md \
 	docs/review.md \
 	docs/seccomp.md \
+	docs/secrets.md \
 	docs/security.md \
 	docs/tools.md
 EXTRA_DIST = LICENSE .clang-format .clang-tidy bootstrap build-aux/lint build-aux/run-demo

@@ -79,8 +79,6 @@ PROGRAMS_MAY_USE = {
 # Edges that have yet to be cut.
 EXCEPTIONS = {
     ("agent/verify", "agent/loop"),
-    ("host/secrets", "common/wire"),
-    ("host/secrets", "host/egress/config"),
 }
 
 

@@ -109,6 +109,13 @@ static void report(const struct cli_args *args, struct sandbox *sandbox,
     } else if (is_own_failure(result->status) && !remark_is_quiet()) {
         explain_failure(sandbox, policy, tail);
     }
+    bool may_lack_file = result->end == JAIL_END_NOT_STARTED || is_own_failure(result->status);
+    const char *const *argv = (const char *const *)args->operands.items;
+    AUTO_FREE char *missed = may_lack_file && argv && !args->command->guest && !remark_is_quiet()
+                                 ? sandbox_explain(sandbox, argv, buf_str(tail), true)
+                                 : NULL;
+    if (missed)
+        remark("%s", missed);
     if (cli_flag(args, "stats")) {
         AUTO_BUF stats = {0};
         jail_report(sandbox_jail(sandbox), &stats);

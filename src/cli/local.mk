@@ -7,6 +7,7 @@ cordon_SOURCES += \
 	%D%/foreground.c %D%/foreground.h \
 	%D%/fork.c \
 	%D%/gc.c \
+	%D%/guest.c %D%/guest.h \
 	%D%/list.c \
 	%D%/log.c \
 	%D%/log_network.c %D%/log_network.h \

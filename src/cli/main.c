@@ -1,5 +1,6 @@
 /* The user's one command. It holds what needs only a box and a jail, and hands the rest over to
  * programs whose libraries would slow every start. */
+#include "cli/guest.h"
 #include "common/base/install.h"
 #include "common/base/text.h"
 #include "host/options/cli.h"
@@ -45,7 +46,10 @@ static void print_help(FILE *out)
           out);
     for (size_t i = 0; i < ARRAY_LEN(subcommands); i++)
         fprintf(out, "  %-10s%s\n", subcommands[i].name, subcommands[i].purpose);
-    fputs("\nSee 'cordon COMMAND --help' and cordon(1).\n", out);
+    fputs("\nThe commands claude, codex, opencode, openclaude and aider start that agent in the "
+          "jail.\n"
+          "See 'cordon COMMAND --help' and cordon(1).\n",
+          out);
 }
 
 static int unknown_subcommand(const char *word)
@@ -87,7 +91,8 @@ static int dispatch(int argc, char **argv)
             return hand_over(found->program, argv);
         return cli_main((const struct cli_command *[]){found->command, NULL}, argc, argv);
     }
-    return unknown_subcommand(argv[1]);
+    int status = 0;
+    return cli_run_guest(argc, argv, &status) ? status : unknown_subcommand(argv[1]);
 }
 
 int main(int argc, char **argv)

@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "host/plan/make.h"
 
 #include <fnmatch.h>
 
@@ -33,6 +34,7 @@ struct entry {
     const char *kind;
     const char *source; /* a link's target, or where a bind comes from if that is elsewhere */
     uint64_t size;
+    const char *reason;
 };
 
 struct entries {
@@ -59,11 +61,12 @@ static void add_generated(struct entries *entries, const char *target,
 {
     for (size_t i = 0; i < volume->generated_count; i++) {
         const struct jail_generated *generated = &volume->generated[i];
-        if (generated->kind == JAIL_GENERATED_OWN)
+        if (generated->kind == JAIL_GENERATED_OWN || jail_plan_is_in_advance(generated))
             continue;
         *PUSH(entries->items, entries->count) = (struct entry){
             path_join(target, generated->path), GENERATED_KINDS[generated->kind],
-            generated->kind == JAIL_GENERATED_LINK ? buf_str(&generated->content) : NULL};
+            generated->kind == JAIL_GENERATED_LINK ? buf_str(&generated->content) : NULL,
+            .reason = generated->reason};
     }
 }
 
@@ -72,7 +75,8 @@ static struct entries list_entries(const struct jail_plan *plan)
     struct entries entries = {0};
     for (size_t i = 0; i < plan->mount_count; i++) {
         const struct jail_mount *mount = &plan->mounts[i];
-        struct entry entry = {xstrdup(mount->target), MOUNT_KINDS[mount->kind], NULL, mount->size};
+        struct entry entry = {xstrdup(mount->target), MOUNT_KINDS[mount->kind], NULL, mount->size,
+                              mount->reason};
         if (mount->source && !streq(mount->source, mount->target))
             entry.source = mount->source;
         if (mount->kind == JAIL_MOUNT_FILE && !mount->content.len)
@@ -86,6 +90,15 @@ static struct entries list_entries(const struct jail_plan *plan)
     if (entries.count)
         qsort(entries.items, entries.count, sizeof(*entries.items), compare_entries);
     return entries;
+}
+
+/* The names in the workspace that are hidden although the host does not have them yet. */
+static void list_reserved(const struct jail_plan *plan, struct strv *names)
+{
+    const struct jail_volume *workspace = &plan->volumes[0];
+    for (size_t i = 0; i < workspace->generated_count; i++)
+        if (jail_plan_is_in_advance(&workspace->generated[i]))
+            strv_add(names, workspace->generated[i].path);
 }
 
 /* NAME=VALUE, or any rule of `env`, as it may be printed. The caller frees it. */
@@ -119,9 +132,16 @@ static cJSON *plan_json(const struct policy *policy, const struct jail_plan *pla
         json_add_string(item, "kind", entry->kind);
         if (entry->source)
             json_add_path(item, "source", entry->source);
+        if (entry->reason)
+            json_add_string(item, "reason", entry->reason);
         if (entry->size)
             json_add_int(item, "size", (int64_t)entry->size);
     }
+    AUTO_STRV names = {0};
+    list_reserved(plan, &names);
+    cJSON *reserved = json_add(root, "reserved", cJSON_CreateArray());
+    for (size_t i = 0; i < names.len; i++)
+        json_add_path(reserved, NULL, names.items[i]);
     cJSON *env = json_add(root, "env", cJSON_CreateArray());
     AUTO_STRV variables = {0};
     list_variables(policy, &plan->env, &variables);
@@ -174,6 +194,8 @@ static void add_paths(struct buf *out, const struct jail_plan *plan)
             buf_printf(&text, streq(entry->kind, "link") ? " -> %s" : " (from %s)", entry->source);
         if (size)
             buf_printf(&text, " (up to %s)", size);
+        if (entry->reason)
+            buf_printf(&text, " (%s)", entry->reason);
         add_row(out, entry->kind, text.data);
     }
 }
@@ -220,6 +242,9 @@ void cli_policy_text(const struct policy *policy, const struct jail_plan *plan, 
 
     buf_add_str(out, "\npaths\n");
     add_paths(out, plan);
+    AUTO_STRV reserved = {0};
+    list_reserved(plan, &reserved);
+    add_wrapped(out, "hidden as soon as the host saves them", &reserved);
 
     buf_add_str(out, "\nenvironment\n");
     AUTO_STRV variables = {0};

@@ -186,6 +186,13 @@ SEEDS = {
         *(path.read_bytes() for path in sorted(SOURCE.glob("tests/data/failures/*.txt"))),
         b"\x1b[31ma\x1b]0;b\x07\rc\xff\0\n" * 9,
     ],
+    "scrub": [
+        '[a.headers]\nb = 1\n[c]\ntoken = [\n"x",\n]\nd = """\n--token\n"""\ne = https://u:p@h\n',
+        "a:\n  password: >-\n    hunter22\n- b\ndefine('A_SECRET', 'hunter22')\nAuth: Bearer x\n",
+        '{"args": ["--api-key", "x"], /* c */ "deny": ["eyJa.eyJb"], "k": "{env:K}",}',
+        "<a><!-- <token>x</token> --><password>hunter22</password></a>",
+        '[remote "a"]\nurl = u:p@h:x\n#\n-----BEGIN ' + "PRIVATE KEY-----\\nAKIA\n-----END",
+    ],
     "mcp": [
         rpc("initialize", protocolVersion="2025-06-18"),
         rpc(

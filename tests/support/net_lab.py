@@ -24,7 +24,8 @@ from .project import CORDON, PATIENCE, Project, need
 
 PUBLIC, OTHER_PUBLIC, OWN = "203.0.113.10", "203.0.113.11", "203.0.113.1"
 PRIVATE, LINK_LOCAL = "10.9.8.7", "169.254.77.7"
-NAMES = ["*.example.test", "api.anthropic.com", "api.openai.com"]
+NAMES = ["*.example.test", "api.anthropic.com", "api.openai.com", "api.deepseek.com"]
+NAMES += ["chatgpt.com", "opencode.ai"]
 
 
 def background(function, *arguments):

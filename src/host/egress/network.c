@@ -27,6 +27,7 @@ static const char *const variables_to_pass[] = {
 
 struct network {
     cJSON *config; /* until they are sent */
+    cJSON *logins;
     pid_t pid;
     int control;
     cJSON *refused;    /* all so far */
@@ -63,7 +64,7 @@ bool network_has_proxy(const struct policy *policy)
     return policy->allow.len || (policy->relay && policy->relay->child);
 }
 
-static int fill_builder(struct network_builder *builder, const char *keep_folder, struct error *err)
+static int fill_builder(struct network_builder *builder, struct error *err)
 {
     const struct policy *policy = builder->policy;
     if (network_has_proxy(policy))
@@ -77,22 +78,26 @@ static int fill_builder(struct network_builder *builder, const char *keep_folder
         if (*policy->allow.items[i] == '@' &&
             mirror_allow(builder, policy->allow.items[i] + 1, err) < 0)
             return -1;
-    return guest_prepare(builder, keep_folder, err);
+    return 0;
 }
 
-int network_prepare(const struct policy *policy, const char *workspace, const char *keep_folder,
+int network_prepare(const struct policy *policy, const char *keep_folder, bool throwaway,
                     struct jail_plan *plan, struct network **out, struct error *err)
 {
     AUTO_JSON *config = cJSON_CreateObject();
-    struct network_builder builder = {policy, workspace, plan, config};
-    int result = fill_builder(&builder, keep_folder, err);
+    AUTO_JSON *logins = cJSON_CreateArray();
+    struct network_builder builder = {policy, plan->volumes[0].source,   plan, config,
+                                      logins, .only_shown = !keep_folder};
+    int result =
+        fill_builder(&builder, err) ?: guest_prepare(&builder, keep_folder, throwaway, err);
     strv_free(&builder.secrets);
     strv_free(&builder.arguments);
     if (result < 0)
         return -1;
     *out = config->child ? xmalloc(sizeof(**out)) : NULL;
     if (*out)
-        **out = (struct network){TAKE(config), .control = -1, .refused = cJSON_CreateArray()};
+        **out = (struct network){TAKE(config), TAKE(logins), .control = -1,
+                                 .refused = cJSON_CreateArray()};
     return 0;
 }
 
@@ -130,9 +135,18 @@ int network_start(struct network *network, int user_ns, int net_ns, const char *
     return hint ? error_hint(err, "%s", hint) : -1;
 }
 
-int network_channel(const struct network *network)
+int network_control(const struct network *network)
 {
     return network ? network->control : -1;
+}
+
+void network_renew_logins(struct network *network, const struct jail_plan *plan)
+{
+    for (cJSON *login = network ? network->logins->child : NULL; login; login = login->next) {
+        AUTO_JSON *message = network_renew_login(plan, login);
+        if (message)
+            channel_send_json(network->control, message, NULL);
+    }
 }
 
 static void fetch_refused(struct network *network)
@@ -199,6 +213,7 @@ void network_stop(struct network **network)
         process_wait(ending->pid);
     report_refused(ending->refused);
     json_free(&ending->config);
+    json_free(&ending->logins);
     json_free(&ending->refused);
     strv_free(&ending->fresh);
 }

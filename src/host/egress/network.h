@@ -10,10 +10,10 @@ struct network;
 
 #define AUTO_NETWORK CLEANUP(network_stop) struct network
 
-/* Amends a finished plan. `keep_folder` is box_workspace_folder(), where a guest's folders are made
- * and kept. If it is NULL, the plan is only to be shown, and nothing is written. The policy must
- * outlive the network. */
-int network_prepare(const struct policy *policy, const char *workspace, const char *keep_folder,
+/* Amends a finished plan. `keep_folder` is box_workspace_folder(), where a guest's history is kept,
+ * unless the box is a `throwaway`. If it is NULL, the plan is only to be shown, and nothing is
+ * written. The policy must outlive the network. */
+int network_prepare(const struct policy *policy, const char *keep_folder, bool throwaway,
                     struct jail_plan *plan, struct network **out, struct error *err);
 
 /* Starts cordon-net on a jail's user and network namespaces, and returns once every port is
@@ -21,8 +21,11 @@ int network_prepare(const struct policy *policy, const char *workspace, const ch
 int network_start(struct network *network, int user_ns, int net_ns, const char *box_folder,
                   struct error *err);
 
-/* The channel to cordon-net, on which a helper may send a renewed login; or -1. Borrowed. */
-int network_channel(const struct network *network);
+/* Tells cordon-net of each login that the host has renewed. It awaits no answer, so a child process
+ * may call it, if that keeps network_control() open. */
+void network_renew_logins(struct network *network, const struct jail_plan *plan);
+/* -1 without a network. */
+int network_control(const struct network *network);
 
 /* Adds each HOST:PORT that was refused since the last call. */
 void network_take_refused(struct network *network, struct strv *hosts);

@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-static const struct cli_option common_options[] = {
+const struct cli_option cli_common_options[] = {
     {"directory", 'C', "DIR", "act as if started in DIR"},
     {"box", 'b', "NAME", "use this box instead of $CORDON_BOX or \"default\""},
     {"quiet", 'q', NULL, "drop cordon's own remarks"},
@@ -35,7 +35,7 @@ static void free_options(struct option_list *list)
 static struct option_list list_options(const struct cli_command *command)
 {
     const struct cli_option *tables[] = {command->options, command->json ? json_options : NULL,
-                                         command->jail_options, common_options};
+                                         command->jail_options, cli_common_options};
     struct option_list list = {0};
     for (size_t i = 0; i < ARRAY_LEN(tables); i++)
         for (const struct cli_option *option = tables[i]; option && option->name; option++)

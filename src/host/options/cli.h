@@ -34,6 +34,7 @@ struct cli_command {
     const char *summary;
     const struct cli_option *options;
     const struct cli_option *jail_options; /* cli_jail_options, if it starts a jail */
+    const char *guest;                     /* the policy that outranks all but --policy, or NULL */
     int min_operands;
     int max_operands;
     bool json;          /* takes --json */
@@ -44,7 +45,9 @@ struct cli_command {
     int (*run)(const struct cli_args *args, struct error *err);
 };
 
-/* The options that every subcommand has are named "directory", "box", "quiet" and "help". */
+/* Every subcommand has these: "directory", "box", "quiet" and "help". */
+extern const struct cli_option cli_common_options[];
+
 bool cli_flag(const struct cli_args *args, const char *name);
 /* The last value given, or NULL. */
 const char *cli_value(const struct cli_args *args, const char *name);

@@ -19,6 +19,7 @@ const struct cli_option cli_jail_options[] = {
     {"allow", 0, "HOST[:PORT]", "let the jail reach a host"},
     {"forward", 0, "PORT", "let the jail reach a port on the host's loopback"},
     {"publish", 0, "PORT", "show a port of the jail on the host's loopback"},
+    {"credential", 0, "key|login|none", "choose what a guest agent is billed to"},
     {"memory", 0, "SIZE", "limit memory"},
     {"cpus", 0, "N", "limit processor time to that of N CPUs"},
     {"pids", 0, "N", "limit the number of processes and threads"},
@@ -100,6 +101,11 @@ int cli_load_policy(const struct cli_args *args, const struct workspace *workspa
     int found = find_project(args, workspace, &request.name, &project, err);
     if (found < 0)
         return -1;
+    if (args->command->guest && !(request.name && cli_value(args, "policy")))
+        request.name = args->command->guest;
+    if (cli_value(args, "credential"))
+        json_add_string(json_add(flags, "guest", cJSON_CreateObject()), "credential",
+                        cli_value(args, "credential"));
     request.project = found ? &project : NULL;
     return policy_load(&request, out, err);
 }

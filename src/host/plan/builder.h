@@ -3,7 +3,9 @@
 #pragma once
 
 #include "common/base/table.h"
+#include "common/git/config.h"
 #include "host/plan/make.h"
+#include "host/secrets/rules.h"
 
 #include <sys/stat.h>
 
@@ -31,12 +33,16 @@ enum plan_secrecy {
 struct plan_secret {
     char *path; /* real */
     enum plan_secrecy secrecy;
+    char *why;
+    bool untracked; /* known to be, which saves reading the index */
 };
 
 struct plan_builder {
     const struct policy *policy;
     const struct jail_site *site;
     struct jail_plan *plan;
+    struct secret_rules rules;
+    const struct plan_listener *listener; /* NULL until the jail runs */
 
     char *host_home;         /* as the user spells it, or NULL */
     bool same_home;          /* the private home stands in its place */
@@ -44,13 +50,21 @@ struct plan_builder {
     struct table home_names; /* what the host's home holds; empty if that is not known */
     struct plan_grant *grants;
     size_t grant_count;
+    struct strv named;         /* real paths that the user named, and not the project's file */
+    struct strv toolchains;    /* real paths that are searched for credentials */
+    struct strv installations; /* real folders of which only the programs' parts are shown */
+    struct strv links;         /* real paths of the links that lead to what is shown */
+    struct table *not_links;   /* real paths that have been looked at, and are none */
+    struct git_settings git;   /* those of the user's that the jail gets */
+
+    /* These are found anew at each search for credentials. */
     struct plan_secret *secrets;
     size_t secret_count;
     struct strv shown;        /* real paths that the policy lifts from hiding */
-    struct strv repositories; /* git folders that the policy's globs found */
-    struct strv links;        /* real paths of the links that lead to what is shown */
-    struct table *not_links;  /* real paths that have been looked at, and are none */
-    struct table indexes;     /* from a work tree to its struct plan_index */
+    struct strv repositories; /* git folders */
+    struct strv scrubbed;     /* files that are needed, though they hold a credential */
+    struct strv projects;     /* folders where a credential is likely to be saved */
+    struct table indexes;     /* from a work tree to its struct tracked */
 };
 
 /* paths.c. Functions that return `char *` give it to the caller. */
@@ -92,19 +106,37 @@ void plan_glob_paths(const struct plan_builder *builder, const struct strv *glob
                      struct strv *paths);
 
 /* secrets.c */
-void plan_find_secrets(struct plan_builder *builder);
-void plan_add_secret(struct plan_builder *builder, const char *path, enum plan_secrecy secrecy);
+
+/* Those that the policy lists. They are needed before anything is granted. */
+void plan_find_listed_secrets(struct plan_builder *builder);
+/* Those in the project and in what has been granted. */
+void plan_scan_for_secrets(struct plan_builder *builder);
+void plan_forget_secrets(struct plan_builder *builder);
+struct plan_secret *plan_add_secret(struct plan_builder *builder, const char *path,
+                                    enum plan_secrecy secrecy, const char *why);
 /* Whether a real path is hidden for a reason at least as strong as `weakest`. */
 bool plan_is_secret(const struct plan_builder *builder, const char *path,
                     enum plan_secrecy weakest);
 bool plan_is_shown(const struct plan_builder *builder, const char *path);
+bool plan_covers(const struct plan_builder *builder, const struct plan_secret *secret,
+                 const char *path);
+/* Whether a "!GLOB" of `hide_untracked`, from the rule at `first` on, matches a real path. */
+bool plan_is_excepted(const struct plan_builder *builder, const char *path, size_t first);
+
+/* hide.c */
 int plan_hide_secrets(struct plan_builder *builder, struct error *err);
+/* Hides the usual names of credentials before they exist. */
+void plan_hide_expected(struct plan_builder *builder);
+/* Shows `content` in place of a file of the host, or hides it where an edit could be applied. */
+int plan_put_scrubbed(struct plan_builder *builder, const char *path, const struct buf *content,
+                      mode_t mode, struct error *err);
+/* The generated entry at a real path, or NULL. */
+struct jail_generated *plan_generated_at(const struct plan_builder *builder, const char *path);
 
 /* grants.c */
 void plan_add_grant(struct plan_builder *builder, const char *path, enum plan_rank rank,
                     bool writable, bool folder);
 int plan_grant_named(struct plan_builder *builder, struct error *err);
-bool plan_is_named(const struct plan_builder *builder, const char *path);
 int plan_mount_grants(struct plan_builder *builder, struct error *err);
 
 /* toolchains.c */
@@ -112,17 +144,12 @@ void plan_grant_implied(struct plan_builder *builder);
 
 /* settings.c */
 void plan_copy_dotfiles(struct plan_builder *builder);
-void plan_scrub_files(struct plan_builder *builder);
+int plan_scrub_files(struct plan_builder *builder, struct error *err);
 
 /* git.c */
 int plan_scrub_repositories(struct plan_builder *builder, struct error *err);
+void plan_read_git_settings(struct plan_builder *builder);
 void plan_add_git_settings(struct plan_builder *builder);
-
-/* tracked.c */
-
-/* Whether git would miss a real path of the workspace, or anything below it. */
-bool plan_is_tracked(struct plan_builder *builder, const char *path);
-void plan_close_indexes(struct plan_builder *builder);
 
 /* owners.c */
 void plan_own_project(struct plan_builder *builder);

@@ -12,7 +12,7 @@
 #include <fnmatch.h>
 
 /* Git's own limit on nested includes is 10. */
-enum { INCLUDE_DEPTH_MAX = 10, INCLUDES_MAX = 256, MODULE_DEPTH_MAX = 64 };
+enum { INCLUDE_DEPTH_MAX = 10, INCLUDES_MAX = 256 };
 
 static bool is_include(const struct git_setting *setting)
 {
@@ -32,14 +32,19 @@ static char *locate(const struct plan_builder *builder, const char *file, const 
 
 struct scrubber {
     struct plan_builder *builder;
-    struct table seen; /* real paths of files and folders */
+    const char *folder; /* the git folder at hand */
+    struct table seen;  /* real paths of files */
 };
 
-static bool is_first_visit(struct scrubber *scrubber, const char *real)
+/* The scan has hidden all that git does not read by default. */
+static void keep_included(struct plan_builder *builder, const char *real)
 {
-    size_t before = scrubber->seen.len;
-    table_put(&scrubber->seen, real, NULL);
-    return scrubber->seen.len > before;
+    for (size_t i = 0; i < builder->secret_count; i++)
+        if (builder->secrets[i].untracked && streq(builder->secrets[i].path, real)) {
+            free(builder->secrets[i].path);
+            free(builder->secrets[i].why);
+            builder->secrets[i--] = builder->secrets[--builder->secret_count];
+        }
 }
 
 static int scrub_config(struct scrubber *scrubber, const char *path, int depth, struct error *err)
@@ -47,28 +52,27 @@ static int scrub_config(struct scrubber *scrubber, const char *path, int depth, 
     struct plan_builder *builder = scrubber->builder;
     struct stat st;
     AUTO_FREE char *real = stat(path, &st) < 0 ? NULL : realpath(path, NULL);
+    bool in_git = real && path_below(real, scrubber->folder);
+    if (in_git && depth && S_ISREG(st.st_mode))
+        keep_included(builder, real);
     /* Only what the jail would see anyway is read, wherever a link or an include points. */
-    if (!real || !plan_in_project(builder, real) || !plan_host_mount(builder, real) ||
+    if (!real || !(in_git || plan_in_project(builder, real)) || !plan_host_mount(builder, real) ||
         plan_is_shown(builder, real) || plan_is_secret(builder, real, PLAN_CREDENTIAL) ||
-        !is_first_visit(scrubber, real))
+        table_has(&scrubber->seen, real))
         return 0;
+    table_put(&scrubber->seen, real, NULL);
     AUTO_BUF text = {0};
     AUTO_BUF clean = {0};
     if (fs_read_regular(real, &text, NULL) < 0) {
-        if (errno != EFBIG)
+        if (errno == ENOENT || errno == EACCES || !S_ISREG(st.st_mode))
             return 0;
-        error_set(err, "cannot take the credentials out of %s: it is larger than 4M", real);
+        error_sys(err, "cannot take the credentials out of %s", real);
         return error_hint(err, "name it with --show or --hide");
     }
-    scrub_git_config(builder->policy, &text, &clean);
-    if (!buf_equal(&text, &clean)) {
-        /* Only git folders are never applied, so only there can an edited copy do no harm. */
-        const char *common = builder->site->common_dir;
-        if (strstr(real, ".git/") || (common && path_below(real, common)))
-            jail_plan_put_file(builder->plan, real, &clean, (st.st_mode & 0777) | S_IRUSR);
-        else
-            plan_add_secret(builder, real, PLAN_CREDENTIAL);
-    }
+    buf_add(&clean, buf_str(&text), text.len);
+    scrub_git_config(&builder->rules, &clean);
+    if (!buf_equal(&text, &clean) && plan_put_scrubbed(builder, real, &clean, st.st_mode, err) < 0)
+        return -1;
     AUTO_GIT_SETTINGS settings = {0};
     git_settings_parse(&settings, buf_str(&text), text.len);
     for (size_t i = 0; depth < INCLUDE_DEPTH_MAX && i < settings.count; i++) {
@@ -80,56 +84,18 @@ static int scrub_config(struct scrubber *scrubber, const char *path, int depth, 
     return 0;
 }
 
-static int scrub_git_folder(struct scrubber *scrubber, const char *folder, int depth,
-                            struct error *err);
-
-/* A submodule's name may have slashes, so its git folder can lie at any depth. */
-static int scrub_below(struct scrubber *scrubber, const char *folder, int depth, struct error *err)
-{
-    AUTO_STRV names = {0};
-    struct stat st;
-    if (depth > MODULE_DEPTH_MAX || lstat(folder, &st) < 0 || !S_ISDIR(st.st_mode))
-        return 0;
-    AUTO_FREE char *head = path_join(folder, "HEAD");
-    if (lstat(head, &st) == 0 && !S_ISDIR(st.st_mode))
-        return scrub_git_folder(scrubber, folder, depth, err);
-    fs_list(AT_FDCWD, folder, &names, NULL);
-    for (size_t i = 0; i < names.len; i++) {
-        AUTO_FREE char *child = path_join(folder, names.items[i]);
-        if (scrub_below(scrubber, child, depth + 1, err) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-static int scrub_git_folder(struct scrubber *scrubber, const char *folder, int depth,
-                            struct error *err)
-{
-    if (!is_first_visit(scrubber, folder))
-        return 0;
-    const char *files[] = {"config", "config.worktree"}, *nests[] = {"modules", "worktrees"};
-    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
-        AUTO_FREE char *file = path_join(folder, files[i]);
-        AUTO_FREE char *nest = path_join(folder, nests[i]);
-        if (scrub_config(scrubber, file, 0, err) < 0 ||
-            scrub_below(scrubber, nest, depth + 1, err) < 0)
-            return -1;
-    }
-    return 0;
-}
-
 int plan_scrub_repositories(struct plan_builder *builder, struct error *err)
 {
-    /* The first counts even where it is too damaged to be a repository. */
-    strv_add_owned(&builder->repositories, path_join(builder->site->workspace, ".git"));
-    if (builder->site->git_dir) {
-        strv_add(&builder->repositories, builder->site->common_dir);
-        strv_add(&builder->repositories, builder->site->git_dir);
-    }
+    const char *files[] = {"config", "config.worktree"};
     struct scrubber scrubber = {builder};
     int result = 0;
-    for (size_t i = 0; result == 0 && i < builder->repositories.len; i++)
-        result = scrub_git_folder(&scrubber, builder->repositories.items[i], 0, err);
+    for (size_t i = 0; i < builder->repositories.len; i++) {
+        scrubber.folder = builder->repositories.items[i];
+        for (size_t j = 0; result == 0 && j < ARRAY_LEN(files); j++) {
+            AUTO_FREE char *file = path_join(scrubber.folder, files[j]);
+            result = scrub_config(&scrubber, file, 0, err);
+        }
+    }
     table_free(&scrubber.seen);
     return result;
 }
@@ -190,20 +156,20 @@ static void read_own_settings(const struct plan_builder *builder, const char *fi
             AUTO_FREE char *included = locate(builder, file, setting->value);
             read_own_settings(builder, included, depth + 1, budget, out);
         } else if (policy_list_matches(&builder->policy->git.keep, setting->key, FNM_CASEFOLD)) {
-            scrub_git_setting(builder->policy, setting, out);
+            scrub_git_setting(&builder->rules, setting, out);
         }
     }
 }
 
 /* The user's global list of ignored files or of attributes goes to a place of the jail's own. */
 static void carry_file(struct plan_builder *builder, struct git_settings *settings, const char *key,
-                       const char *name, const char *own_folder, const char *home)
+                       const char *name, const char *folder, const char *home)
 {
     const char *value = git_settings_get(settings, key);
     if (!policy_list_matches(&builder->policy->git.keep, key, FNM_CASEFOLD) ||
-        (value ? *value != '/' && *value != '~' : !own_folder))
+        (value ? *value != '/' && *value != '~' : !folder))
         return;
-    AUTO_FREE char *path = value ? locate(builder, "/", value) : path_join(own_folder, name);
+    AUTO_FREE char *path = value ? locate(builder, "/", value) : path_join(folder, name);
     AUTO_BUF text = {0};
     if (fs_read_regular(path, &text, NULL) < 0)
         return;
@@ -215,12 +181,18 @@ static void carry_file(struct plan_builder *builder, struct git_settings *settin
     }
 }
 
-void plan_add_git_settings(struct plan_builder *builder)
+static char *own_folder(const struct plan_builder *builder)
 {
-    const char *global = text_env("GIT_CONFIG_GLOBAL"), *xdg = text_env("XDG_CONFIG_HOME");
-    AUTO_FREE char *folder = xdg                  ? path_join(xdg, "git")
-                             : builder->host_home ? path_join(builder->host_home, ".config/git")
-                                                  : NULL;
+    const char *xdg = text_env("XDG_CONFIG_HOME");
+    if (xdg)
+        return path_join(xdg, "git");
+    return builder->host_home ? path_join(builder->host_home, ".config/git") : NULL;
+}
+
+void plan_read_git_settings(struct plan_builder *builder)
+{
+    const char *global = text_env("GIT_CONFIG_GLOBAL");
+    AUTO_FREE char *folder = own_folder(builder);
     AUTO_STRV files = {0};
     if (global)
         strv_add(&files, global);
@@ -228,22 +200,28 @@ void plan_add_git_settings(struct plan_builder *builder)
         strv_printf(&files, "%s/config", folder);
     if (!global && builder->host_home)
         strv_printf(&files, "%s/.gitconfig", builder->host_home);
-    AUTO_GIT_SETTINGS settings = {0};
     int budget = INCLUDES_MAX;
     for (size_t i = 0; i < files.len; i++)
-        read_own_settings(builder, files.items[i], 0, &budget, &settings);
-    carry_file(builder, &settings, "core.excludesfile", "ignore", folder, builder->home);
-    carry_file(builder, &settings, "core.attributesfile", "attributes", folder, builder->home);
+        read_own_settings(builder, files.items[i], 0, &budget, &builder->git);
+}
+
+void plan_add_git_settings(struct plan_builder *builder)
+{
+    AUTO_FREE char *folder = own_folder(builder);
+    struct git_settings *settings = &builder->git;
+    carry_file(builder, settings, "core.excludesfile", "ignore", folder, builder->home);
+    carry_file(builder, settings, "core.attributesfile", "attributes", folder, builder->home);
 
     const struct strv *fixed = &builder->policy->git.set;
     for (size_t i = 0; i < fixed->len; i++) {
         size_t len = strcspn(fixed->items[i], "=");
         AUTO_FREE char *key = xstrndup(fixed->items[i], len);
-        git_settings_add(&settings, key, fixed->items[i] + len + 1);
+        git_settings_add(settings, key, fixed->items[i] + len + 1);
     }
     AUTO_BUF text = {0};
-    git_settings_print(&settings, &text);
+    git_settings_print(settings, &text);
     AUTO_FREE char *place = path_join(builder->home, ".gitconfig");
-    if (text.len && !plan_is_secret(builder, place, PLAN_HIDE) && !plan_is_named(builder, place))
+    if (text.len && !plan_is_secret(builder, place, PLAN_HIDE) &&
+        !strv_contains(&builder->named, place))
         jail_plan_put_file(builder->plan, place, &text, 0644);
 }

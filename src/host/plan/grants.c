@@ -31,14 +31,6 @@ void plan_add_grant(struct plan_builder *builder, const char *path, enum plan_ra
     *place = grant;
 }
 
-bool plan_is_named(const struct plan_builder *builder, const char *path)
-{
-    for (size_t i = 0; i < builder->grant_count; i++)
-        if (builder->grants[i].rank == PLAN_NAMED && streq(builder->grants[i].path, path))
-            return true;
-    return false;
-}
-
 static int check_named(const struct plan_builder *builder, const char *real, bool writable,
                        struct error *err)
 {
@@ -73,6 +65,16 @@ static int grant_named(struct plan_builder *builder, const char *name, bool writ
         return error_usage(err, "it is neither a folder nor a regular file");
     if (check_named(builder, real, writable, err) < 0)
         return -1;
+    /* The project's own file hands out no credential. */
+    if (!strv_contains(&builder->policy->project_paths, name)) {
+        strv_add(&builder->named, real);
+    } else if (plan_is_secret(builder, real, PLAN_CREDENTIAL) ||
+               (writable && S_ISREG(st.st_mode))) {
+        error_usage(err, "a project's file cannot ask for it, since it may hold a credential");
+        return error_hint(err, "name it yourself, with --ro or --cow or in config.json");
+    } else if (!plan_in_project(builder, real)) {
+        strv_add_unique(&builder->toolchains, real);
+    }
     plan_add_grant(builder, real, PLAN_NAMED, writable, S_ISDIR(st.st_mode));
     return 0;
 }
@@ -142,6 +144,15 @@ static int mount_writable_file(struct plan_builder *builder, const struct plan_g
     return 0;
 }
 
+/* A bind would let the jail connect to a socket in the folder, which only the user may ask for. */
+static bool may_hold_server(const struct plan_builder *builder, const char *path)
+{
+    for (size_t i = 0; i < builder->named.len; i++)
+        if (path_below(path, builder->named.items[i]))
+            return false;
+    return !secret_is_listed(builder->rules.folders, "system", path);
+}
+
 static int mount_grant(struct plan_builder *builder, const struct plan_grant *grant,
                        struct strv *mount_points, struct error *err)
 {
@@ -158,7 +169,8 @@ static int mount_grant(struct plan_builder *builder, const struct plan_grant *gr
         return 0;
     if (!grant->writable) {
         if (!host || host->kind == JAIL_MOUNT_VOLUME)
-            jail_plan_add(builder->plan, JAIL_MOUNT_READ_ONLY, path, path);
+            jail_plan_add(builder->plan, JAIL_MOUNT_READ_ONLY, path, path)->no_sockets =
+                grant->folder && may_hold_server(builder, path);
         return 0;
     }
     if (!grant->folder)

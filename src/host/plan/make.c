@@ -11,21 +11,32 @@
 static const char SPARE_HOME[] = "/home/cordon";
 static const char *const TEMPORARY[] = {"/tmp", "/var/tmp", "/dev/shm"};
 
-static void free_builder(struct plan_builder *builder)
+/* The builder, with what it points to. */
+struct kept {
+    struct plan_builder builder;
+    struct jail_site site;
+    struct table not_links;
+};
+
+void plan_builder_free(struct plan_builder **pointer)
 {
+    AUTO_FREE struct plan_builder *builder = TAKE(*pointer);
+    if (!builder)
+        return;
+    secret_rules_free(&builder->rules);
     free(builder->host_home);
     free(builder->home);
     table_free(&builder->home_names);
     for (size_t i = 0; i < builder->grant_count; i++)
         free(builder->grants[i].path);
     free(builder->grants);
-    for (size_t i = 0; i < builder->secret_count; i++)
-        free(builder->secrets[i].path);
-    free(builder->secrets);
-    strv_free(&builder->shown);
-    strv_free(&builder->repositories);
+    strv_free(&builder->named);
+    strv_free(&builder->toolchains);
+    strv_free(&builder->installations);
     strv_free(&builder->links);
-    plan_close_indexes(builder);
+    table_free(builder->not_links);
+    git_settings_free(&builder->git);
+    plan_forget_secrets(builder);
 }
 
 /* Service accounts and containers have homes such as "/", "/tmp", "/usr/sbin" and "/dev/null". */
@@ -81,17 +92,6 @@ static void add_git_folders(struct plan_builder *builder)
     for (size_t i = 0; i < ARRAY_LEN(folders); i++)
         if (folders[i] && !plan_host_mount(builder, folders[i]))
             plan_add_volume(builder->plan, folders[i], folders[i], folders[i]);
-    /* A bare repository often holds its worktrees, and the others are no part of this project. */
-    const char *common = builder->site->common_dir;
-    AUTO_STRV names = {0};
-    if (common && path_below(builder->site->workspace, common))
-        fs_list(AT_FDCWD, common, &names, NULL);
-    for (size_t i = 0; i < names.len; i++) {
-        AUTO_FREE char *tree = path_join(common, names.items[i]);
-        AUTO_FREE char *mark = path_join(tree, ".git");
-        if (!path_below(builder->site->workspace, tree) && access(mark, F_OK) == 0)
-            plan_add_secret(builder, tree, PLAN_CREDENTIAL);
-    }
 }
 
 static void add_tmpfs(struct plan_builder *builder, const char *path, mode_t mode)
@@ -176,40 +176,70 @@ static void keep_spelling_of_cwd(struct plan_builder *builder)
         free(plan_resolve(builder, spelled, &builder->links));
 }
 
-int jail_plan_make(const struct policy *policy, const struct jail_site *site, struct jail_plan *out,
-                   struct error *err)
+static int conceal(struct plan_builder *builder, struct error *err)
+{
+    plan_scan_for_secrets(builder);
+    if (plan_scrub_repositories(builder, err) < 0 || plan_scrub_files(builder, err) < 0)
+        return -1;
+    return plan_hide_secrets(builder, err);
+}
+
+int jail_plan_build(const struct policy *policy, const struct jail_site *site,
+                    struct jail_plan *out, struct plan_builder **kept, struct error *err)
 {
     AUTO_JAIL_PLAN plan = {.cwd = xstrdup(site->cwd)};
-    AUTO_TABLE not_links = {0};
-    CLEANUP(free_builder)
-    struct plan_builder builder = {policy, site, &plan, .not_links = &not_links};
+    struct kept *whole = xmalloc(sizeof(*whole));
+    *whole = (struct kept){{policy, &whole->site, &plan, .not_links = &whole->not_links}, *site};
+    CLEANUP(plan_builder_free) struct plan_builder *builder = &whole->builder;
+    if (secret_rules_load(policy, &builder->rules, err) < 0)
+        return -1;
     plan_add_volume(&plan, "workspace", site->workspace, site->workspace);
-    add_home(&builder);
+    add_home(builder);
     add_environment(&plan, &policy->env);
-    plan_find_secrets(&builder);
-    add_git_folders(&builder);
-    add_fresh_folders(&builder);
+    plan_find_listed_secrets(builder);
+    add_git_folders(builder);
+    add_fresh_folders(builder);
 
-    if (plan_grant_named(&builder, err) < 0)
+    if (plan_grant_named(builder, err) < 0)
         return -1;
-    plan_grant_implied(&builder);
-    if (plan_mount_grants(&builder, err) < 0)
+    plan_read_git_settings(builder);
+    plan_grant_implied(builder);
+    if (plan_mount_grants(builder, err) < 0)
         return -1;
-    add_scratch(&builder);
+    add_scratch(builder);
 
-    plan_copy_dotfiles(&builder);
-    plan_scrub_files(&builder);
-    plan_add_git_settings(&builder);
-    if (plan_scrub_repositories(&builder, err) < 0)
+    plan_copy_dotfiles(builder);
+    plan_add_git_settings(builder);
+    plan_add_identity(builder);
+    if (conceal(builder, err) < 0)
         return -1;
-    plan_add_identity(&builder);
-    if (plan_hide_secrets(&builder, err) < 0)
-        return -1;
-    keep_spelling_of_cwd(&builder);
-    plan_place_links(&builder);
-    plan_own_project(&builder);
+    plan_hide_expected(builder);
+    keep_spelling_of_cwd(builder);
+    plan_place_links(builder);
+    plan_own_project(builder);
 
     *out = plan;
     plan = (struct jail_plan){0};
+    builder->plan = out;
+    if (kept)
+        *kept = TAKE(builder);
     return 0;
+}
+
+int jail_plan_make(const struct policy *policy, const struct jail_site *site, struct jail_plan *out,
+                   struct error *err)
+{
+    return jail_plan_build(policy, site, out, NULL, err);
+}
+
+int jail_plan_update(struct plan_builder *builder, const struct plan_listener *listener,
+                     struct error *err)
+{
+    builder->listener = listener;
+    table_free(&builder->home_names);
+    builder->home_names = (struct table){0};
+    plan_list_home(builder);
+    plan_forget_secrets(builder);
+    plan_find_listed_secrets(builder);
+    return conceal(builder, err);
 }

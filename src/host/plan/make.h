@@ -1,4 +1,4 @@
-/* From a policy to a plan. Making one reads the host and changes nothing. */
+/* From a policy to a plan. Making one changes nothing on the host but the cache of scans. */
 #pragma once
 
 #include "common/wire/plan.h"
@@ -15,6 +15,33 @@ struct jail_site {
 
 int jail_plan_make(const struct policy *policy, const struct jail_site *site, struct jail_plan *out,
                    struct error *err);
+
+struct plan_builder;
+
+/* The same for a jail that is to be watched. `kept` borrows the policy, the site's paths and `out`.
+ */
+int jail_plan_build(const struct policy *policy, const struct jail_site *site,
+                    struct jail_plan *out, struct plan_builder **kept, struct error *err);
+void plan_builder_free(struct plan_builder **builder);
+
+struct plan_listener {
+    /* `content` is to be shown in place of the host's file; NULL hides the path. */
+    void (*cover)(void *context, const char *path, const struct buf *content, mode_t mode);
+    void *context;
+};
+
+/* Searches for credentials again, adds the new ones to the plan, and tells the listener of each. */
+int jail_plan_update(struct plan_builder *builder, const struct plan_listener *listener,
+                     struct error *err);
+
+/* Whether an entry hides a name that the host did not have when the plan was made. */
+bool jail_plan_is_in_advance(const struct jail_generated *generated);
+
+/* For after a command has failed. Returns a remark that names what it may have missed and the
+ * option that shows it, for the caller to free; or NULL. Unless it is `for_user`, it tells of
+ * nothing but hidden files and the project's links, since it may go back into the jail. */
+char *jail_plan_explain(struct plan_builder *builder, const char *const *argv, const char *output,
+                        bool for_user);
 
 /* For after a command has failed. An overlay cannot change what belongs to another user or group,
  * and says only EOVERFLOW. Returns a remark that names such paths in the workspace and the fix, for

@@ -1,30 +1,52 @@
-/* What is hidden: finding it on the host, and covering it in whichever mount would show it. */
+/* Finding what is to be hidden: what the policy lists, and what a scan turns up. */
 #include "host/plan/builder.h"
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/secrets/scan.h"
+#include "host/secrets/tracked.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 enum { DEPTH_MAX = 64 };
 
-void plan_add_secret(struct plan_builder *builder, const char *path, enum plan_secrecy secrecy)
+static const char LISTED[] = "the policy lists it as a credential";
+
+struct plan_secret *plan_add_secret(struct plan_builder *builder, const char *path,
+                                    enum plan_secrecy secrecy, const char *why)
 {
-    *PUSH(builder->secrets, builder->secret_count) = (struct plan_secret){xstrdup(path), secrecy};
+    struct plan_secret *secret = PUSH(builder->secrets, builder->secret_count);
+    *secret = (struct plan_secret){xstrdup(path), secrecy, xstrdup(why)};
+    return secret;
 }
 
-/* Hides a name, and what it leads to. A project's link reaches only a file of the project. */
-static void add_with_target(struct plan_builder *builder, const char *path,
-                            enum plan_secrecy secrecy)
+void plan_forget_secrets(struct plan_builder *builder)
 {
-    AUTO_FREE char *parent = path_parent(path);
-    AUTO_FREE char *real_parent = plan_resolve(builder, parent, NULL);
-    if (!real_parent && !(real_parent = realpath(parent, NULL)))
-        return;
-    AUTO_FREE char *entry = path_join(real_parent, path_name(path));
-    plan_add_secret(builder, entry, secrecy);
+    for (size_t i = 0; i < builder->secret_count; i++) {
+        free(builder->secrets[i].path);
+        free(builder->secrets[i].why);
+    }
+    free(TAKE(builder->secrets));
+    builder->secret_count = 0;
+    strv_free(&builder->shown);
+    strv_free(&builder->repositories);
+    strv_free(&builder->scrubbed);
+    strv_free(&builder->projects);
+    for (size_t i = 0; i < builder->indexes.cap; i++)
+        if (builder->indexes.slots[i].key) {
+            tracked_free(builder->indexes.slots[i].value);
+            free(builder->indexes.slots[i].value);
+        }
+    table_free(&builder->indexes);
+    builder->indexes = (struct table){0};
+}
+
+/* A project's link reaches only a file of the project. */
+static void add_target(struct plan_builder *builder, const char *entry, enum plan_secrecy secrecy,
+                       const char *why)
+{
     struct stat st;
     if (lstat(entry, &st) < 0 || !S_ISLNK(st.st_mode))
         return;
@@ -33,7 +55,20 @@ static void add_with_target(struct plan_builder *builder, const char *path,
         return;
     if (!plan_in_project(builder, entry) ||
         (plan_in_project(builder, target) && S_ISREG(st.st_mode)))
-        plan_add_secret(builder, target, secrecy);
+        plan_add_secret(builder, target, secrecy, why);
+}
+
+/* Hides a name, and what it leads to. */
+static void add_with_target(struct plan_builder *builder, const char *path,
+                            enum plan_secrecy secrecy, const char *why)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *real_parent = plan_resolve(builder, parent, NULL);
+    if (!real_parent && !(real_parent = realpath(parent, NULL)))
+        return;
+    AUTO_FREE char *entry = path_join(real_parent, path_name(path));
+    plan_add_secret(builder, entry, secrecy, why);
+    add_target(builder, entry, secrecy, why);
 }
 
 /* The globs of three keys share one walk of the workspace; these are where each key's end. */
@@ -44,23 +79,26 @@ struct search {
     size_t hide_end;
 };
 
-/* Whether an exception after the rule at `index` matches. */
-static bool is_excepted(const struct search *search, const char *path, size_t index, bool for_all)
+bool plan_is_excepted(const struct plan_builder *builder, const char *path, size_t first)
 {
-    const struct strv *rules = &search->builder->policy->hide_untracked;
-    const char *rest = path_below(path, search->builder->site->workspace);
-    for (size_t i = index; rest && i < rules->len; i++) {
-        const char *rule = rules->items[i];
-        if (*rule == '!' && (!for_all || text_ends_with(rule, "/**")) &&
-            path_matches(rule + 1, rest, false))
+    const struct strv *rules = &builder->policy->hide_untracked;
+    const char *rest = path_below(path, builder->site->workspace);
+    for (size_t i = first; rest && i < rules->len; i++)
+        if (*rules->items[i] == '!' && path_matches(rules->items[i] + 1, rest, false))
             return true;
-    }
     return false;
 }
 
 static bool is_pruned(void *context, const char *path)
 {
-    return is_excepted(context, path, 0, true);
+    const struct search *search = context;
+    const struct strv *rules = &search->builder->policy->hide_untracked;
+    const char *rest = path_below(path, search->builder->site->workspace);
+    for (size_t i = 0; rest && i < rules->len; i++)
+        if (*rules->items[i] == '!' && text_ends_with(rules->items[i], "/**") &&
+            path_matches(rules->items[i] + 1, rest, false))
+            return true;
+    return false;
 }
 
 static void found(void *context, const char *path, size_t index, bool folder)
@@ -70,14 +108,14 @@ static void found(void *context, const char *path, size_t index, bool folder)
     if (index >= search->hide_end) {
         strv_add(&search->builder->repositories, path);
     } else if (index >= search->untracked_end) {
-        add_with_target(search->builder, path, PLAN_HIDE);
+        add_with_target(search->builder, path, PLAN_HIDE, "it matches \"hide\"");
     } else {
         /* ".env" is a common name for a Python environment, too. */
         struct stat st;
         folder = folder || (stat(path, &st) == 0 && S_ISDIR(st.st_mode));
         if ((!folder || text_ends_with(glob, "/") || text_ends_with(glob, "/**")) &&
-            !is_excepted(search, path, index, false))
-            add_with_target(search->builder, path, PLAN_CREDENTIAL);
+            !plan_is_excepted(search->builder, path, index))
+            add_with_target(search->builder, path, PLAN_CREDENTIAL, LISTED);
     }
 }
 
@@ -110,7 +148,7 @@ static void find_private(struct plan_builder *builder, const char *folder, int d
         if (lstat(path, &st) < 0 || plan_in_project(builder, path))
             continue;
         if (!(st.st_mode & S_IROTH) || depth == DEPTH_MAX)
-            plan_add_secret(builder, path, PLAN_CREDENTIAL);
+            plan_add_secret(builder, path, PLAN_CREDENTIAL, "only root may read it");
         else if (S_ISDIR(st.st_mode))
             find_private(builder, path, depth + 1);
     }
@@ -130,15 +168,15 @@ static void find_shown(struct plan_builder *builder)
     }
 }
 
-void plan_find_secrets(struct plan_builder *builder)
+void plan_find_listed_secrets(struct plan_builder *builder)
 {
     const struct policy_host *host = &builder->policy->host;
-    plan_add_secret(builder, builder->site->state_dir, PLAN_STATE);
+    plan_add_secret(builder, builder->site->state_dir, PLAN_STATE, "it is cordon's own state");
     search_workspace(builder);
     AUTO_STRV paths = {0};
     plan_glob_paths(builder, &host->credentials, &paths);
     for (size_t i = 0; i < paths.len; i++)
-        add_with_target(builder, paths.items[i], PLAN_CREDENTIAL);
+        add_with_target(builder, paths.items[i], PLAN_CREDENTIAL, LISTED);
     for (size_t i = 0; geteuid() == 0 && i < host->public_only.len; i++) {
         AUTO_FREE char *path = plan_expand(builder, host->public_only.items[i]);
         AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
@@ -146,6 +184,75 @@ void plan_find_secrets(struct plan_builder *builder)
             find_private(builder, real, 0);
     }
     find_shown(builder);
+}
+
+static void take_finding(void *context, enum scan_finding finding, const char *path,
+                         const char *why)
+{
+    struct plan_builder *builder = context;
+    if (finding == SCAN_REPOSITORY) {
+        strv_add(&builder->repositories, path);
+    } else if (finding == SCAN_PROJECT) {
+        strv_add(&builder->projects, path);
+    } else if (finding == SCAN_SCRUB) {
+        strv_add(&builder->scrubbed, path);
+    } else if (!plan_is_excepted(builder, path, 0)) {
+        plan_add_secret(builder, path, PLAN_CREDENTIAL, why)->untracked = true;
+        add_target(builder, path, PLAN_CREDENTIAL, why);
+    }
+}
+
+static void scan(struct plan_builder *builder, const char *root, enum scan_area area)
+{
+    const struct jail_site *site = builder->site;
+    if (plan_host_mount(builder, root) && !plan_is_shown(builder, root))
+        scan_tree(&(struct scan_request){
+            &builder->rules, site->state_dir, root, area, site->git_dir,
+            area == SCAN_SOURCE ? NULL : site->workspace, take_finding, builder});
+}
+
+/* Whether a part that programs need lies further down. */
+static bool leads_to_part(const struct plan_builder *builder, const char *rest)
+{
+    const cJSON *part = NULL;
+    cJSON_ArrayForEach(part, json_get(builder->rules.folders, "programs"))
+        if (path_below(part->valuestring, rest))
+            return true;
+    return false;
+}
+
+static void trim_installation(struct plan_builder *builder, const char *top, const char *folder)
+{
+    AUTO_STRV names = {0};
+    fs_list(AT_FDCWD, folder, &names, NULL);
+    for (size_t i = 0; i < names.len; i++) {
+        AUTO_FREE char *path = path_join(folder, names.items[i]);
+        const char *rest = path_below(path, top);
+        bool needed = secret_is_listed(builder->rules.folders, "programs", rest);
+        for (size_t j = 0; !needed && j < builder->grant_count; j++)
+            needed = path_below(builder->grants[j].path, path) != NULL;
+        struct stat st;
+        if (!needed && leads_to_part(builder, rest) && lstat(path, &st) == 0 && S_ISDIR(st.st_mode))
+            trim_installation(builder, top, path);
+        else if (!needed)
+            plan_add_secret(builder, path, PLAN_CREDENTIAL,
+                            "the programs beside it do not need it");
+    }
+}
+
+void plan_scan_for_secrets(struct plan_builder *builder)
+{
+    const struct jail_site *site = builder->site;
+    scan(builder, site->workspace, SCAN_SOURCE);
+    if (site->common_dir && !strv_contains(&builder->repositories, site->common_dir))
+        scan(builder, site->common_dir, SCAN_GIT);
+    if (site->git_dir && !strv_contains(&builder->repositories, site->git_dir))
+        scan(builder, site->git_dir, SCAN_GIT);
+    for (size_t i = 0; i < builder->toolchains.len; i++)
+        scan(builder, builder->toolchains.items[i], SCAN_TOOLCHAIN);
+    for (size_t i = 0; i < builder->installations.len; i++)
+        trim_installation(builder, builder->installations.items[i],
+                          builder->installations.items[i]);
 }
 
 bool plan_is_shown(const struct plan_builder *builder, const char *path)
@@ -162,17 +269,15 @@ static bool is_named_within(const struct plan_builder *builder, const char *path
 {
     if (plan_in_project(builder, path) && path_below(builder->site->workspace, secret))
         return true;
-    for (size_t i = 0; i < builder->grant_count; i++) {
-        const struct plan_grant *grant = &builder->grants[i];
-        if (grant->rank == PLAN_NAMED && path_below(grant->path, secret) &&
-            path_below(path, grant->path))
+    for (size_t i = 0; i < builder->named.len; i++)
+        if (path_below(builder->named.items[i], secret) &&
+            path_below(path, builder->named.items[i]))
             return true;
-    }
     return false;
 }
 
-static bool covers(const struct plan_builder *builder, const struct plan_secret *secret,
-                   const char *path)
+bool plan_covers(const struct plan_builder *builder, const struct plan_secret *secret,
+                 const char *path)
 {
     if (!path_below(path, secret->path))
         return false;
@@ -185,105 +290,8 @@ static bool covers(const struct plan_builder *builder, const struct plan_secret 
 bool plan_is_secret(const struct plan_builder *builder, const char *path, enum plan_secrecy weakest)
 {
     for (size_t i = 0; i < builder->secret_count; i++)
-        if (builder->secrets[i].secrecy <= weakest && covers(builder, &builder->secrets[i], path))
+        if (builder->secrets[i].secrecy <= weakest &&
+            plan_covers(builder, &builder->secrets[i], path))
             return true;
     return false;
-}
-
-/* Whether something below the folder stays, so that its entries must be hidden one by one. */
-static bool holds_what_stays(const struct plan_builder *builder, const struct plan_secret *secret,
-                             const char *folder)
-{
-    if (secret->secrecy == PLAN_STATE)
-        return false;
-    for (size_t i = 0; i < builder->shown.len; i++)
-        if (path_below(builder->shown.items[i], folder))
-            return true;
-    for (size_t i = 0; i < builder->grant_count; i++)
-        if (builder->grants[i].rank == PLAN_NAMED && path_below(builder->grants[i].path, folder))
-            return true;
-    const char *fixed[] = {builder->site->workspace, builder->site->common_dir};
-    for (size_t i = 0; i < ARRAY_LEN(fixed); i++) {
-        const char *rest = fixed[i] ? path_below(fixed[i], folder) : NULL;
-        if (rest && !path_below(folder, builder->site->workspace))
-            return true;
-    }
-    return false;
-}
-
-/* A bind has no layers, so a stand-in covers the path. That costs a mount, which is saved where the
- * jail could learn nothing. */
-static void cover_in_bind(struct jail_plan *plan, const char *path, const struct stat *st)
-{
-    bool folder = S_ISDIR(st->st_mode), own = st->st_uid == geteuid();
-    if (S_ISLNK(st->st_mode) ||
-        (!own && access(path, R_OK) < 0 && access(path, folder ? X_OK : W_OK) < 0))
-        return;
-    AUTO_STRV names = {0};
-    bool harmless = folder && !own && (st->st_mode & S_IROTH) &&
-                    fs_list(AT_FDCWD, path, &names, NULL) == 0 && !names.len;
-    if (!folder)
-        jail_plan_put_file(plan, path, &(struct buf){0}, 0444);
-    else if (!harmless)
-        jail_plan_add(plan, JAIL_MOUNT_MASK, path, NULL);
-}
-
-static int refuse_tracked(const struct plan_builder *builder, const char *path, struct error *err)
-{
-    const char *rest = path_below(path, builder->site->workspace);
-    error_usage(err, "cannot hide %s: git tracks it, so the repository would still show it", rest);
-    return error_hint(err, "hide .git as well, untrack it with 'git rm --cached', or leave it "
-                           "visible with --show");
-}
-
-/* Returns 1 if the path is now hidden whole. */
-static int hide(struct plan_builder *builder, const struct plan_secret *secret, const char *path,
-                struct error *err)
-{
-    const struct jail_mount *mount = plan_host_mount(builder, path);
-    struct stat st;
-    if (!mount || !covers(builder, secret, path) || lstat(path, &st) < 0)
-        return 0;
-    bool tracked = secret->secrecy != PLAN_STATE && plan_is_tracked(builder, path);
-    if (tracked && secret->secrecy == PLAN_HIDE && !S_ISDIR(st.st_mode))
-        return refuse_tracked(builder, path, err);
-    if (tracked || streq(mount->target, path) || holds_what_stays(builder, secret, path)) {
-        AUTO_STRV names = {0};
-        if (S_ISDIR(st.st_mode) && fs_list(AT_FDCWD, path, &names, err) < 0)
-            return -1;
-        for (size_t i = 0; i < names.len; i++) {
-            AUTO_FREE char *child = path_join(path, names.items[i]);
-            if (hide(builder, secret, child, err) < 0)
-                return -1;
-        }
-        return 0;
-    }
-    if (mount->kind == JAIL_MOUNT_VOLUME)
-        plan_add_generated(builder->plan, mount, path)->kind = JAIL_GENERATED_HIDE;
-    else
-        cover_in_bind(builder->plan, path, &st);
-    return 1;
-}
-
-static int compare_secrets(const void *a, const void *b)
-{
-    const struct plan_secret *left = a, *right = b;
-    int order = path_compare(left->path, right->path);
-    return order ? order : (int)left->secrecy - (int)right->secrecy;
-}
-
-int plan_hide_secrets(struct plan_builder *builder, struct error *err)
-{
-    qsort(builder->secrets, builder->secret_count, sizeof(*builder->secrets), compare_secrets);
-    const char *gone = NULL;
-    for (size_t i = 0; i < builder->secret_count; i++) {
-        const struct plan_secret *secret = &builder->secrets[i];
-        if (gone && path_below(secret->path, gone))
-            continue;
-        int whole = hide(builder, secret, secret->path, err);
-        if (whole < 0)
-            return -1;
-        gone = whole ? secret->path : gone;
-    }
-    return 0;
 }

@@ -2,7 +2,7 @@
 #include "host/plan/builder.h"
 
 #include "common/base/fs.h"
-
+#include "host/secrets/scan.h"
 #include "host/secrets/scrub.h"
 
 #include <errno.h>
@@ -21,10 +21,9 @@ static void copy_dotfile(struct plan_builder *builder, const char *name)
     if (!place || plan_host_mount(builder, place) ||
         plan_is_secret(builder, place, PLAN_CREDENTIAL))
         return;
-    AUTO_BUF clean = {0};
-    scrub_file(builder->policy, path, &text, &clean);
-    jail_plan_put_file(builder->plan, place, plan_is_shown(builder, place) ? &text : &clean,
-                       (st.st_mode & 0777) | S_IWUSR);
+    if (plan_is_shown(builder, place) ||
+        scrub_settings(&builder->rules, path, NULL, &text, NULL) == 0)
+        jail_plan_put_file(builder->plan, place, &text, (st.st_mode & 0777) | S_IWUSR);
 }
 
 void plan_copy_dotfiles(struct plan_builder *builder)
@@ -34,34 +33,38 @@ void plan_copy_dotfiles(struct plan_builder *builder)
         copy_dotfile(builder, dotfiles->items[i]);
 }
 
-static void scrub_in_place(struct plan_builder *builder, const char *path)
+static int scrub_in_place(struct plan_builder *builder, const char *path, bool is_settings,
+                          struct error *err)
 {
     AUTO_FREE char *real = plan_resolve(builder, path, NULL);
     if (!real || !plan_host_mount(builder, real) || plan_is_shown(builder, real) ||
-        plan_is_named(builder, real) || plan_is_secret(builder, real, PLAN_CREDENTIAL))
-        return;
+        strv_contains(&builder->named, real) || plan_is_secret(builder, real, PLAN_CREDENTIAL))
+        return 0;
     AUTO_BUF text = {0};
     AUTO_BUF clean = {0};
     struct stat st;
     if (fs_read_regular(real, &text, &st) < 0) {
         if (errno == EFBIG)
-            plan_add_secret(builder, real, PLAN_CREDENTIAL);
-        return;
+            plan_add_secret(builder, real, PLAN_CREDENTIAL, "it is too large to scrub");
+        return 0;
     }
-    scrub_file(builder->policy, path, &text, &clean);
-    if (buf_equal(&text, &clean))
-        return;
-    /* An edit of the copy, once applied, would cost the user their credentials. */
-    if (plan_in_project(builder, real))
-        plan_add_secret(builder, real, PLAN_CREDENTIAL);
-    else
-        jail_plan_put_file(builder->plan, real, &clean, (st.st_mode & 0777) | S_IRUSR);
+    json_decode_file(&text);
+    buf_add(&clean, buf_str(&text), text.len);
+    if (!is_settings)
+        scan_scrub(&builder->rules, real, &clean);
+    else if (scrub_settings(&builder->rules, path, NULL, &clean, NULL) < 0)
+        buf_truncate(&clean, 0);
+    return buf_equal(&text, &clean) ? 0 : plan_put_scrubbed(builder, real, &clean, st.st_mode, err);
 }
 
-void plan_scrub_files(struct plan_builder *builder)
+int plan_scrub_files(struct plan_builder *builder, struct error *err)
 {
     AUTO_STRV paths = {0};
     plan_glob_paths(builder, &builder->policy->host.scrub, &paths);
+    size_t listed = paths.len;
+    strv_extend(&paths, &builder->scrubbed);
     for (size_t i = 0; i < paths.len; i++)
-        scrub_in_place(builder, paths.items[i]);
+        if (scrub_in_place(builder, paths.items[i], i < listed, err) < 0)
+            return -1;
+    return 0;
 }

@@ -34,6 +34,7 @@ static bool is_too_wide(const struct plan_builder *builder, const char *path, st
 struct finder {
     struct plan_builder *builder;
     struct strv general; /* filled on first use */
+    struct strv whole;   /* real paths that the user or the policy asks for as they are */
 };
 
 /* What the user could not change on the host needs no overlay. */
@@ -81,6 +82,15 @@ static void grant_systems(struct finder *finder)
     }
 }
 
+/* Caches and stores of packages hold no settings, and far too many files. */
+static void add_searched(struct plan_builder *builder, const char *real)
+{
+    AUTO_FREE char *parent = path_parent(real);
+    if (!secret_is_listed(builder->rules.folders, "in_toolchains", path_name(real)) &&
+        !strstr(path_name(parent), "cache"))
+        strv_add_unique(&builder->toolchains, real);
+}
+
 static void grant_toolchain(struct finder *finder, const char *name)
 {
     AUTO_FREE char *path =
@@ -93,6 +103,9 @@ static void grant_toolchain(struct finder *finder, const char *name)
     bool is_system = strv_contains(&finder->builder->policy->host.system, real);
     plan_add_grant(finder->builder, real, PLAN_IMPLIED, !is_system && deserves_overlay(real, &st),
                    S_ISDIR(st.st_mode));
+    strv_add(&finder->whole, real);
+    if (!is_system)
+        add_searched(finder->builder, real);
 }
 
 static bool has_entry(const char *folder, const char *name)
@@ -111,11 +124,16 @@ static char *widen(struct finder *finder, const char *folder)
     if (streq(path_name(folder), "bin") || streq(path_name(folder), "sbin"))
         for (size_t i = 0; !marked && i < marks->len; i++)
             marked = has_entry(prefix, marks->items[i]);
-    if (marked && !has_entry(prefix, ".git") &&
-        !path_below(finder->builder->site->workspace, prefix) &&
-        !is_too_wide(finder->builder, prefix, &finder->general))
-        return TAKE(prefix);
-    return xstrdup(folder);
+    if (!marked || has_entry(prefix, ".git") ||
+        path_below(finder->builder->site->workspace, prefix) ||
+        is_too_wide(finder->builder, prefix, &finder->general))
+        return xstrdup(folder);
+    bool is_whole = false;
+    for (size_t i = 0; i < finder->whole.len; i++)
+        is_whole = is_whole || path_below(prefix, finder->whole.items[i]);
+    if (!is_whole)
+        strv_add_unique(&finder->builder->installations, prefix);
+    return TAKE(prefix);
 }
 
 static bool is_granted(const struct plan_builder *builder, const char *path, bool or_writable)
@@ -140,6 +158,7 @@ static void grant_link_target(struct finder *finder, const char *link)
     AUTO_FREE char *wide = widen(finder, folder);
     bool installation = !streq(wide, folder);
     plan_add_grant(finder->builder, installation ? wide : real, PLAN_IMPLIED, false, installation);
+    strv_add_unique(&finder->builder->toolchains, installation ? wide : real);
 }
 
 static void grant_link_targets(struct finder *finder, const char *folder)
@@ -176,6 +195,25 @@ static void list_path_roots(const struct plan_builder *builder, struct strv *roo
     }
 }
 
+/* A folder of programs, with the installation around it and what its links lead to. */
+static void grant_programs(struct finder *finder, const char *path, struct strv *folders)
+{
+    struct plan_builder *builder = finder->builder;
+    struct stat st;
+    AUTO_FREE char *real = look_up(builder, path, &st);
+    if (!real || !S_ISDIR(st.st_mode) || is_too_wide(builder, real, &finder->general))
+        return;
+    strv_add_unique(folders, real);
+    AUTO_FREE char *parent = path_parent(real);
+    /* A version manager's shims lead to all that lies beside them. */
+    if (streq(path_name(real), "shims") && !path_below(builder->site->workspace, parent))
+        grant_toolchain(finder, parent);
+    AUTO_FREE char *wide = widen(finder, real);
+    plan_add_grant(builder, wide, PLAN_IMPLIED, deserves_overlay(real, &st), true);
+    if (!streq(path_name(real), "bin") || !strv_contains(&builder->toolchains, parent))
+        strv_add_unique(&builder->toolchains, wide);
+}
+
 static void grant_path(struct finder *finder)
 {
     struct plan_builder *builder = finder->builder;
@@ -191,14 +229,13 @@ static void grant_path(struct finder *finder)
         bool rooted = false;
         for (size_t j = 0; entry && j < roots.len; j++)
             rooted = rooted || path_below(entry, roots.items[j]);
-        struct stat st;
-        AUTO_FREE char *real = rooted ? look_up(builder, entry, &st) : NULL;
-        if (!real || !S_ISDIR(st.st_mode) || is_too_wide(builder, real, &finder->general))
-            continue;
-        strv_add_unique(&folders, real);
-        AUTO_FREE char *wide = widen(finder, real);
-        plan_add_grant(builder, wide, PLAN_IMPLIED, deserves_overlay(real, &st), true);
+        if (rooted)
+            grant_programs(finder, entry, &folders);
     }
+    const char *hooks = git_settings_get(&builder->git, "core.hookspath");
+    AUTO_FREE char *hooks_folder =
+        hooks && strchr("/~", *hooks) ? plan_expand(builder, hooks) : NULL;
+    grant_programs(finder, hooks_folder, &folders);
     for (size_t i = 0; i < folders.len; i++)
         grant_link_targets(finder, folders.items[i]);
 }
@@ -206,10 +243,12 @@ static void grant_path(struct finder *finder)
 void plan_grant_implied(struct plan_builder *builder)
 {
     struct finder finder = {builder};
+    strv_extend(&finder.whole, &builder->named);
     grant_systems(&finder);
     const struct strv *toolchains = &builder->policy->host.toolchains;
     for (size_t i = 0; i < toolchains->len; i++)
         grant_toolchain(&finder, toolchains->items[i]);
     grant_path(&finder);
     strv_free(&finder.general);
+    strv_free(&finder.whole);
 }

@@ -44,11 +44,17 @@ static int check_path(const char *text, struct error *err)
     return error_usage(err, "'%s' does not start with /, ~/ or ${NAME:-DEFAULT}", text);
 }
 
+static int check_private(const char *text, struct error *err)
+{
+    return text_after(text, "./") ? check_name(text + 2, err) : check_path(text, err);
+}
+
 static bool is_source(const char *text)
 {
-    if (*text == '$' && check_variable(text + 1, NULL) == 0)
+    const char *rest = *text == '$' ? text + 1 + strspn(text + 1, WORD) : NULL;
+    if (rest && rest > text + 1 && (!*rest || streq(rest, "*")))
         return true;
-    return is_path(text) && strchr(text, '#');
+    return (is_path(text) || text_after(text, "./")) && strchr(text, '#');
 }
 
 /* The text is not quoted, since it may be a key that was pasted in. */
@@ -75,6 +81,18 @@ static int check_header(const char *text, struct error *err)
     return error_usage(err, "expected a header such as \"Authorization: Bearer {key}\"");
 }
 
+static int check_headers(const char *text, struct error *err)
+{
+    return streq(text, "{key}") ? 0 : check_header(text, err);
+}
+
+static int check_credential(const char *text, struct error *err)
+{
+    if (text_is_among(text, (const char *[]){"key", "login", "none", NULL}))
+        return 0;
+    return error_usage(err, "expected key, login or none");
+}
+
 static int check_environment(const cJSON *object, struct error *err)
 {
     for (const cJSON *item = object->child; item; item = item->next) {
@@ -94,10 +112,29 @@ static int check_plain_environment(const cJSON *object, struct error *err)
     return check_environment(object, err);
 }
 
+static const struct json_member HEADER[] = {
+    {"from", JSON_REQUIRED | JSON_LIST, check_key_source},
+    {"header", JSON_REQUIRED, check_headers},
+    {0},
+};
+
 static const struct json_member KEY[] = {
     {"from", JSON_REQUIRED | JSON_LIST, check_key_source},
-    {"header", JSON_REQUIRED, check_header},
-    {"variable", JSON_REQUIRED, check_variable},
+    {"header", 0, check_header},
+    {"variable", 0, check_variable},
+    {"unless", JSON_LIST},
+    {"login", JSON_BOOL},
+    {"outranks_login", JSON_BOOL},
+    {"expires", 0, check_key_source},
+    {"url", JSON_LIST, check_url_source},
+    {"headers", JSON_LIST, .members = HEADER},
+    {0},
+};
+
+static const struct json_member RULE[] = {
+    {"from", JSON_REQUIRED | JSON_LIST, check_key_source},
+    {"unless", JSON_LIST},
+    {"hint", JSON_REQUIRED},
     {0},
 };
 
@@ -110,6 +147,10 @@ static int check_request(const char *text, struct error *err)
 static const struct json_member RELAY[] = {
     {"url", JSON_REQUIRED | JSON_LIST, check_url_source},
     {"keys", JSON_REQUIRED | JSON_LIST, .members = KEY},
+    {"headers", JSON_LIST, .members = HEADER},
+    {"routes", JSON_MAP},
+    {"stop", JSON_LIST, .members = RULE},
+    {"skip", JSON_LIST, .members = RULE},
     {"env", JSON_OBJECT, .check = check_environment},
     {"arguments", JSON_LIST},
     {"requests", JSON_LIST, check_request},
@@ -124,10 +165,15 @@ static const struct json_member SEED[] = {
 
 static const struct json_member GUEST[] = {
     {"name", 0, check_name},
+    {"command", JSON_LIST},
+    {"credential", 0, check_credential},
     {"program", 0, check_name},
     {"arguments", JSON_LIST},
     {"env", JSON_OBJECT, .check = check_plain_environment},
+    {"carry", JSON_LIST, check_key_source},
+    {"private", JSON_LIST, check_private},
     {"keep", JSON_LIST, check_path},
+    {"keep_files", JSON_LIST, check_path},
     {"keep_in_workspace", JSON_LIST, check_name},
     {"seed", JSON_LIST, .members = SEED},
     {0},

@@ -1,4 +1,4 @@
-/* The checks behind a policy's network keys. docs/guests.md describes "relay" and "guest". */
+/* The checks behind a policy's network keys. cordon-guests(7) describes "relay" and "guest". */
 #pragma once
 
 #include "common/base/json.h"

@@ -219,6 +219,16 @@ int policy_load(const struct policy_request *request, struct policy *out, struct
     return 0;
 }
 
+bool policy_exists(const char *name)
+{
+    AUTO_POLICY unused = {0};
+    AUTO_LOADER loader = start_loading(&unused, NULL);
+    AUTO_STRV names = {0};
+    add_names(&names, loader.own);
+    add_names(&names, loader.shipped);
+    return strv_contains(&names, name);
+}
+
 int policy_load_alone(const char *name, const char *fallback, const char *cwd, struct policy *out,
                       struct error *err)
 {

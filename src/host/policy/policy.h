@@ -95,6 +95,8 @@ int policy_load(const struct policy_request *request, struct policy *out, struct
 /* One policy with those that it extends, and no settings, environment or flags. */
 int policy_load_alone(const char *name, const char *fallback, const char *cwd, struct policy *out,
                       struct error *err);
+/* Whether the user or cordon has a policy of this name. */
+bool policy_exists(const char *name);
 void policy_free(struct policy *policy);
 
 /* Adds a command-line option, such as "best-effort", to an object of flags. Returns false if no key

@@ -11,6 +11,7 @@
 #include "host/box/view.h"
 #include "host/egress/network.h"
 #include "host/sandbox/git_sync.h"
+#include "host/sandbox/watch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,6 +26,8 @@ enum { FRESH_FOR_MS = 1000 };
 struct sandbox {
     struct box *box;
     struct jail_plan plan;
+    struct plan_builder *builder;
+    struct host_watch *watch;
     struct box_upper *top;
     struct jail *jail;
     struct network *network;
@@ -38,7 +41,8 @@ struct sandbox {
 };
 
 static int make_plan(const struct workspace *workspace, const char *state,
-                     const struct policy *policy, struct jail_plan *out, struct error *err)
+                     const struct policy *policy, struct jail_plan *out, struct plan_builder **kept,
+                     struct error *err)
 {
     const struct jail_site site = {
         .workspace = workspace->root,
@@ -47,7 +51,7 @@ static int make_plan(const struct workspace *workspace, const char *state,
         .common_dir = workspace->common_dir,
         .state_dir = state,
     };
-    return jail_plan_make(policy, &site, out, err);
+    return jail_plan_build(policy, &site, out, kept, err);
 }
 
 int sandbox_make_plan(const struct workspace *workspace, const struct policy *policy,
@@ -57,8 +61,8 @@ int sandbox_make_plan(const struct workspace *workspace, const struct policy *po
     AUTO_JAIL_PLAN plan = {0};
     AUTO_NETWORK *network = NULL;
     if (box_state_folder(false, &state, err) < 0 ||
-        make_plan(workspace, state, policy, &plan, err) < 0 ||
-        network_prepare(policy, workspace->root, NULL, &plan, &network, err) < 0)
+        make_plan(workspace, state, policy, &plan, NULL, err) < 0 ||
+        network_prepare(policy, NULL, false, &plan, &network, err) < 0)
         return -1;
     *out = plan;
     plan = (struct jail_plan){0};
@@ -79,7 +83,8 @@ char *sandbox_cache(const struct sandbox *sandbox, const char *kind)
     const struct jail_volume *workspace = &sandbox->plan.volumes[0];
     uint64_t hidden = 0;
     for (size_t i = 0; i < workspace->generated_count; i++)
-        if (workspace->generated[i].kind == JAIL_GENERATED_HIDE)
+        if (workspace->generated[i].kind == JAIL_GENERATED_HIDE &&
+            !jail_plan_is_in_advance(&workspace->generated[i]))
             hidden +=
                 hash_bytes(workspace->generated[i].path, strlen(workspace->generated[i].path));
     return xasprintf("%s/cache/%s-%" PRIx64, box_workspace_folder(sandbox->box), kind, hidden);
@@ -183,6 +188,7 @@ static int prepare_stacks(struct sandbox *sandbox, struct error *err)
         if (git_layer)
             strv_add_owned(&stack->lowers, git_layer);
     }
+    host_watch_set_stacks(sandbox->watch, sandbox->stacks, sandbox->plan.volume_count);
     return 0;
 }
 
@@ -204,6 +210,30 @@ static int start_network(struct sandbox *sandbox, struct error *err)
     return network_start(sandbox->network, user_ns, net_ns, box_folder(sandbox->box), err);
 }
 
+static int start_watch(struct sandbox *sandbox, struct error *err)
+{
+    AUTO_FD covers = jail_open_covers(sandbox->jail, err);
+    const struct host_watch_config config = {sandbox->builder, &sandbox->plan, sandbox->network,
+                                             box_upper_store(sandbox->top), covers};
+    if (covers < 0 || host_watch_start(&config, &sandbox->watch, err) < 0)
+        return -1;
+    host_watch_set_stacks(sandbox->watch, sandbox->stacks, sandbox->plan.volume_count);
+    return 0;
+}
+
+/* The box must know what the jail no longer sees, or it would take that for a base. */
+static void take_covered(struct sandbox *sandbox)
+{
+    AUTO_STRV paths = {0};
+    host_watch_take_covered(sandbox->watch, &paths);
+    for (size_t i = 0; i < paths.len; i++) {
+        const struct jail_mount *mount = jail_plan_mount_at(&sandbox->plan, paths.items[i]);
+        if (mount && mount->kind == JAIL_MOUNT_VOLUME)
+            box_upper_hide(sandbox->top, sandbox->plan.volumes[mount->volume].name,
+                           path_below(paths.items[i], mount->target));
+    }
+}
+
 static int start_jail(struct sandbox *sandbox, const struct sandbox_options *options,
                       struct error *err)
 {
@@ -220,7 +250,7 @@ static int start_jail(struct sandbox *sandbox, const struct sandbox_options *opt
     };
     if (jail_start(&config, &sandbox->jail, err) < 0 || start_top(sandbox, err) < 0)
         return -1;
-    return sandbox->network ? start_network(sandbox, err) : 0;
+    return sandbox->network && start_network(sandbox, err) < 0 ? -1 : start_watch(sandbox, err);
 }
 
 int sandbox_open(struct box *box, const struct sandbox_options *options, struct sandbox **out,
@@ -231,14 +261,15 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
     sandbox->box = box;
     sandbox->follows = options->as_stored ? NULL : options->policy;
     keep_step(sandbox, &options->step);
-    if (make_plan(workspace, box_state_path(box), options->policy, &sandbox->plan, err) < 0 ||
+    if (make_plan(workspace, box_state_path(box), options->policy, &sandbox->plan,
+                  &sandbox->builder, err) < 0 ||
         ((options->tools || options->checks) && add_tool(sandbox, err) < 0) ||
         (options->tools && add_index(sandbox, options->writes_cache, err) < 0))
         return -1;
     if (options->logs)
         jail_plan_add(&sandbox->plan, JAIL_MOUNT_READ_ONLY, SANDBOX_LOGS, options->logs);
-    if (network_prepare(options->policy, workspace->root, box_workspace_folder(box), &sandbox->plan,
-                        &sandbox->network, err) < 0)
+    if (network_prepare(options->policy, box_workspace_folder(box), box_is_throwaway(box),
+                        &sandbox->plan, &sandbox->network, err) < 0)
         return -1;
     make_top(sandbox);
     if (start_jail(sandbox, options, err) < 0)
@@ -250,6 +281,7 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
 static int seal(struct sandbox *sandbox, const struct box_step *step, struct error *err)
 {
     sandbox->is_started = false;
+    take_covered(sandbox);
     return box_upper_seal(sandbox->top, step, err);
 }
 
@@ -342,6 +374,7 @@ int sandbox_snapshot(struct sandbox *sandbox, const struct box_step *step, struc
     if (!box_upper_is_touched(sandbox->top))
         return 0;
     struct box_step whole = complete_step(sandbox, step);
+    take_covered(sandbox);
     int processes = sandbox->is_running ? 1 : jail_count_processes(sandbox->jail, err);
     if (processes != 0)
         return processes < 0 ? -1 : box_upper_copy(sandbox->top, &whole, err);
@@ -386,6 +419,12 @@ void sandbox_take_refused(struct sandbox *sandbox, struct strv *hosts)
     network_take_refused(sandbox->network, hosts);
 }
 
+char *sandbox_explain(struct sandbox *sandbox, const char *const *argv, const char *output,
+                      bool for_user)
+{
+    return jail_plan_explain(sandbox->builder, argv, output, for_user);
+}
+
 struct jail *sandbox_jail(struct sandbox *sandbox)
 {
     return sandbox->jail;
@@ -399,6 +438,7 @@ const struct jail_plan *sandbox_plan(const struct sandbox *sandbox)
 static void stop(struct sandbox *sandbox)
 {
     jail_stop(TAKE(sandbox->jail));
+    host_watch_stop(&sandbox->watch);
     network_stop(&sandbox->network);
 }
 
@@ -424,6 +464,7 @@ void sandbox_free(struct sandbox **sandbox)
     box_upper_free(ending->top);
     for (size_t i = 0; ending->stacks && i < ending->plan.volume_count; i++)
         strv_free(&ending->stacks[i].lowers);
+    plan_builder_free(&ending->builder);
     jail_plan_free(&ending->plan);
     strv_free(&ending->step_text);
     free(ending->stacks);

@@ -58,6 +58,10 @@ void sandbox_take_refused(struct sandbox *sandbox, struct strv *hosts);
 /* The host's folder for the map's "records" or "vectors". The caller frees it. */
 char *sandbox_cache(const struct sandbox *sandbox, const char *kind);
 
+/* As jail_plan_explain(). */
+char *sandbox_explain(struct sandbox *sandbox, const char *const *argv, const char *output,
+                      bool for_user);
+
 struct jail *sandbox_jail(struct sandbox *sandbox);
 const struct jail_plan *sandbox_plan(const struct sandbox *sandbox);
 

@@ -1,34 +1,8 @@
 #include "host/secrets/settings.h"
 
-#include "common/base/fs.h"
-#include "common/base/path.h"
 #include "common/base/text.h"
 
-#include <fcntl.h>
-
-enum { FILE_MAX = 16 << 20 };
-
 static const char BLANKS[] = " \t\r\n";
-
-char *settings_path(const struct jail_plan *plan, const char *pattern)
-{
-    const char *close = text_after(pattern, "${") ? strchr(pattern, '}') : NULL;
-    AUTO_FREE char *path = NULL;
-    if (close) {
-        AUTO_FREE char *name = xstrndup(pattern + 2, (size_t)(close - pattern - 2));
-        char *fallback = strstr(name, ":-");
-        if (fallback)
-            *fallback = 0;
-        const char *value = plan ? jail_plan_get_env(plan, name) : getenv(name);
-        if (!value || *value != '/')
-            value = fallback ? fallback + 2 : "?";
-        pattern = path = xasprintf("%s%s", value, close + 1);
-    }
-    if (*pattern != '~')
-        return *pattern == '/' ? path_absolute("/", pattern) : NULL;
-    AUTO_FREE char *home = plan ? xstrdup(plan->home) : path_home();
-    return home ? path_absolute(home, pattern + 1 + strspn(pattern + 1, "/")) : NULL;
-}
 
 static const char *skip_string(const char *at)
 {
@@ -60,6 +34,15 @@ int settings_parse_json(const char *text, cJSON **out, struct error *err)
             comma = *at == ',' ? plain.len : 0;
     }
     return json_parse(buf_str(&plain), plain.len, JSON_LOSSY, out, err);
+}
+
+void settings_print_json(const cJSON *json, struct buf *text)
+{
+    AUTO_FREE char *printed = cJSON_Print(json);
+    if (!printed)
+        alloc_exhausted();
+    buf_truncate(text, 0);
+    buf_printf(text, "%s\n", printed);
 }
 
 void settings_merge(cJSON *to, const cJSON *from)
@@ -101,73 +84,4 @@ char *settings_split_line(const char *line, char **value)
         return NULL;
     *value = unquoted(mark + 1, strlen(mark + 1));
     return unquoted(line, (size_t)(mark - line));
-}
-
-static char *member_value(const cJSON *json, const char *setting)
-{
-    AUTO_STRV steps = {0};
-    strv_split(&steps, setting, strlen(setting), '.');
-    for (size_t i = 0; i < steps.len; i++)
-        json = json_get(json, steps.items[i]);
-    return json && cJSON_IsString(json) ? xstrdup(json->valuestring) : NULL;
-}
-
-static char *line_value(const struct buf *content, const char *setting)
-{
-    AUTO_STRV lines = {0};
-    strv_split(&lines, buf_str(content), content->len, '\n');
-    for (size_t i = 0; i < lines.len; i++) {
-        AUTO_FREE char *value = NULL;
-        AUTO_FREE char *name = settings_split_line(lines.items[i], &value);
-        if (name && streq(name, setting))
-            return TAKE(value);
-    }
-    return NULL;
-}
-
-static char *file_value(const char *source, const char *mark)
-{
-    AUTO_FREE char *pattern = xstrndup(source, (size_t)(mark - source));
-    AUTO_FREE char *path = settings_path(NULL, pattern);
-    AUTO_BUF content = {0};
-    AUTO_JSON *json = NULL;
-    if (!path || fs_read_file(AT_FDCWD, path, FILE_MAX, &content, NULL) < 0)
-        return NULL;
-    json_decode_file(&content);
-    if (settings_parse_json(buf_str(&content), &json, NULL) < 0)
-        return line_value(&content, mark + 1);
-    /* OpenCode's way to name a variable. */
-    AUTO_FREE char *value = member_value(json, mark + 1);
-    const char *name = value && text_ends_with(value, "}") ? text_after(value, "{env:") : NULL;
-    if (!name)
-        return TAKE(value);
-    value[strlen(value) - 1] = 0;
-    return text_env(name) ? xstrdup(text_env(name)) : NULL;
-}
-
-char *settings_look_up(const char *source)
-{
-    const char *mark = strrchr(source, '#');
-    AUTO_FREE char *value = NULL;
-    if (mark && strchr("/~$", *source))
-        value = file_value(source, mark);
-    else if (*source != '$' || (source = getenv(source + 1)))
-        value = xstrdup(source);
-    if (!value)
-        return NULL;
-    /* A key that was read from a file often comes with its newline. */
-    const char *start = value + strspn(value, BLANKS);
-    size_t len = strlen(start);
-    while (len && strchr(BLANKS, start[len - 1]))
-        len--;
-    return len ? xstrndup(start, len) : NULL;
-}
-
-char *settings_replace(const char *text, const char *from, const char *to)
-{
-    struct buf out = {0};
-    for (const char *found; (found = strstr(text, from)); text = found + strlen(from))
-        buf_printf(&out, "%.*s%s", (int)(found - text), text, to);
-    buf_add_str(&out, text);
-    return buf_take(&out);
 }

@@ -3,49 +3,93 @@
 import json
 
 import pytest
+from support.policy import write_program
 
 pytest_plugins = ["support.net_lab"]
 
 KEY = "sk-real-key-0123456789"
 SECRET = "hunter-two"
 RANDOM = "ghp_a1B2c3D4e5F6g7H8i9J0k1L2"
-# The folder that each guest keeps, the user's instructions for it, and where they turn up.
+# A file of each guest's history, one that would run or steer it later, the user's instructions for
+# it, and where those turn up.
 GUESTS = {
-    "claude": ("$CLAUDE_CONFIG_DIR", ".claude/CLAUDE.md", "$CLAUDE_CONFIG_DIR/CLAUDE.md"),
-    "codex": ("$CODEX_HOME", ".codex/AGENTS.md", "$CODEX_HOME/AGENTS.md"),
+    "claude": (
+        "~/.claude/projects/MEMORY.md",
+        "~/.claude/settings.json",
+        ".claude/CLAUDE.md",
+        "$CLAUDE_CONFIG_DIR/CLAUDE.md",
+    ),
+    "codex": (
+        "$CODEX_HOME/history.jsonl",
+        "$CODEX_HOME/hooks.json",
+        ".codex/AGENTS.md",
+        "$CODEX_HOME/AGENTS.md",
+    ),
     "opencode": (
-        "~/.local/share/opencode",
+        "~/.local/share/opencode/opencode.db",
+        "~/.local/share/opencode/auth.json",
         ".config/opencode/AGENTS.md",
         "~/.config/opencode/AGENTS.md",
     ),
-    "openclaude": ("$OPENCLAUDE_CONFIG_DIR", ".openclaude/CLAUDE.md", "~/.openclaude/CLAUDE.md"),
-    "aider": ("~/.aider", ".aider.conf.yml", "~/.aider.conf.yml"),
+    "openclaude": (
+        "$OPENCLAUDE_CONFIG_DIR/history.jsonl",
+        "~/.openclaude/settings.json",
+        ".openclaude/CLAUDE.md",
+        "~/.openclaude/CLAUDE.md",
+    ),
+    "aider": (
+        "$AIDER_CHAT_HISTORY_FILE",
+        "~/.aider/oauth-keys.env",
+        ".aider.conf.yml",
+        "~/.aider.conf.yml",
+    ),
 }
 
 
 @pytest.mark.parametrize("guest", GUESTS)
-def test_history_outlives_rollback_and_discard_and_is_no_change(user, guest):
-    kept, instructions, inside = GUESTS[guest]
+def test_only_history_outlives_a_box_and_nothing_outlives_rm(user, guest):
+    history, hook, instructions, inside = GUESTS[guest]
     policy = ("--policy", guest)
     user.write({instructions: "style: terse\n"}, user.home)
-    assert (
-        user.sh(f"cat {inside}; echo one >{kept}/history; echo a >edit", *policy)
-        == "style: terse\n"
-    )
+    script = f"cat {inside}; echo one >{history}; echo a | tee edit {hook} {inside} >/dev/null"
+    assert user.sh(script, *policy) == "style: terse\n"
     assert [change["path"] for change in user.json("status")["changes"]] == ["edit"]
+    assert user.sh(f"cat {hook}; echo lost >>{history}", *policy, "--rm") == "a\n"
     user.cordon("rollback", "base")
-    user.sh(f"test ! -e edit; echo two >>{kept}/history", *policy)
+    user.sh(f"test ! -e edit; echo two >>{history}; echo a >{hook}", *policy)
     user.cordon("discard")
     user.cordon("gc")
-    assert user.sh(f"cat {kept}/history", *policy, "-b", "another") == "one\ntwo\n"
-    assert not list(user.home.glob(".*/history"))
+    user.write({instructions: "style: plain\n"}, user.home)
+    script = f"test ! -e {hook}; cat {history} {inside}"
+    assert user.sh(script, *policy, "-b", "another") == "one\ntwo\nstyle: plain\n"
 
 
 def test_each_workspace_has_its_own_and_other_policies_have_none(user):
-    user.sh("echo one >~/.claude/history", "--policy", "claude")
+    user.sh("echo one >~/.claude/projects/a", "--policy", "claude")
     (user.home / "second").mkdir()
-    user.sh("test ! -e ~/.claude/history", "--policy", "claude", cwd=user.home / "second")
-    user.sh("test ! -e ~/.claude/history")
+    user.sh("test ! -e ~/.claude/projects/a", "--policy", "claude", cwd=user.home / "second")
+    user.sh("test ! -e ~/.claude/projects/a")
+    assert user.sh("cat ~/.claude/projects/a", "--policy", "claude", "--rm") == "one\n"
+
+
+def test_history_that_was_kept_with_the_whole_folder_is_still_there(user):
+    user.sh("true")
+    (workspace,) = (user.state / "workspaces").iterdir()
+    old = workspace / "guests/claude/claude"
+    user.write({"projects/a": "one\n", "history.jsonl": "two\n", "settings.json": "hook"}, old)
+    user.write({"precious/a": ""}, user.home)
+    (old / "plans").symlink_to(user.home / "precious")
+    script = "cd ~/.claude; test ! -e settings.json; ls plans; cat projects/a history.jsonl"
+    assert user.sh(script, "--policy", "claude") == "one\ntwo\n"
+
+
+@pytest.mark.parametrize("folder", ["skills/tidy", "projects/a/memory", "."])
+def test_a_guest_works_below_its_own_settings(user, folder):
+    user.write({".claude/CLAUDE.md": "all\n", f".claude/{folder}/a.md": "one\n"}, user.home)
+    options = {"cwd": user.home / ".claude" / folder}
+    script = "echo two >>a.md; cat a.md ~/.claude/CLAUDE.md"
+    assert user.sh(script, "--policy", "claude", **options) == "one\ntwo\nall\n"
+    assert [change["path"] for change in user.json("status", **options)["changes"]] == ["a.md"]
 
 
 def test_showing_the_policy_writes_nothing(user):
@@ -78,6 +122,7 @@ def test_claude_starts_from_settings_without_credentials(lab, user):
         ".claude/settings.json": json.dumps({"env": env, "permissions": rules}),
         ".claude/.credentials.json": json.dumps({"claudeAiOauth": {"accessToken": SECRET}}),
         ".claude/skills/a/SKILL.md": f"Use {KEY}.",
+        ".claude/hooks/notify.sh": f"curl -H 'X: {RANDOM}'\nexport A_TOKEN={SECRET}\n",
         ".claude/skills/a/.env": SECRET,
         ".claude/history.jsonl": SECRET,
         ".claude.json": json.dumps(state),
@@ -86,7 +131,9 @@ def test_claude_starts_from_settings_without_credentials(lab, user):
     policy = ("--policy", "claude")
     assert (
         user.find_in_jail(
-            [KEY, SECRET, RANDOM], *policy, first="curl -so /dev/null $ANTHROPIC_BASE_URL"
+            [KEY, SECRET, RANDOM],
+            *policy,
+            first="curl -sd {} -o /dev/null $ANTHROPIC_BASE_URL/v1/messages",
         )
         == []
     )
@@ -100,18 +147,6 @@ def test_claude_starts_from_settings_without_credentials(lab, user):
         "a": {"args": ["--api-key", "-v"]}
     }
     assert user.sh("cat ~/.claude/skills/a/*", *policy) == "Use cordon-placeholder."
-
-
-def test_claudes_login_is_relayed(lab, user):
-    provider = lab.site("api.anthropic.com", tls=True)
-    login = json.dumps({"claudeAiOauth": {"accessToken": KEY, "refreshToken": SECRET}})
-    user.write({"elsewhere/.credentials.json": login}, user.home)
-    script = "curl -s $ANTHROPIC_BASE_URL/v1/messages; echo $CLAUDE_CODE_OAUTH_TOKEN"
-    output = user.sh(
-        script, "--policy", "claude", env={"CLAUDE_CONFIG_DIR": f"{user.home}/elsewhere"}
-    )
-    assert output == "hello\ncordon-placeholder\n"
-    assert provider.requests[0].headers["Authorization"] == f"Bearer {KEY}"
 
 
 def test_opencode_starts_from_settings_with_comments(user):
@@ -172,6 +207,23 @@ def test_yaml_loses_only_the_items_with_credentials(user, newline):
     assert user.sh("cat ~/.aider.model.settings.yml", "--policy", "aider") == kept
 
 
+def test_one_word_starts_a_guest_and_shows_what_changed(user):
+    write_program(user.home / "bin/claude", 'printf "%s\\n" "$@" "$A"; echo x >made; exit 3')
+    user.env["PATH"] = f"{user.home}/bin:/usr/bin:/bin"
+    result = user.cordon("claude", "-b", "one", "--env=A=a", "-p", "a b", "--rm", status=3)
+    assert result.stdout == "--dangerously-skip-permissions\n-p\na b\n--rm\na\n"
+    assert "made" in result.stderr and "cordon apply --box=one" in result.stderr
+    assert user.cordon("claude", "--rm", "--", "--help", status=3).stdout.split()[1:] == ["--help"]
+    assert "--credential" in user.cordon("claude", "--help").stdout
+
+
+def test_a_users_policy_is_a_command_too(user):
+    policy = {"extends": "guest", "guest": {"command": ["echo", "mine"]}}
+    user.write({".config/cordon/policies/mine.json": json.dumps(policy)}, user.home)
+    assert user.cordon("mine", "too").stdout == "mine too\n"
+    assert "unknown command" in user.cordon("strict", status=2).stderr
+
+
 def test_a_program_gets_the_policys_arguments_first(user):
     user.write({"bin/codex": '#!/bin/sh\nprintf "%s\\n" "$@"\n'}, user.home)
     (user.home / "bin/codex").chmod(0o755)
@@ -216,9 +268,9 @@ def test_a_guest_is_found_where_its_installer_puts_it(user, guest, installed, on
 
 
 def test_a_link_in_a_kept_folder_leads_no_later_mount_to_the_host(user):
-    user.write({".claude/local/deep/claude": "", "precious/a": ""}, user.home)
-    user.sh(f"ln -s {user.home}/precious ~/.claude/local", "--policy", "claude")
-    flags = ["--policy", "claude", "--ro", user.home / ".claude/local/deep"]
+    user.write({".claude/plans/a/deep/claude": "", "precious/a": ""}, user.home)
+    user.sh(f"ln -s {user.home}/precious ~/.claude/plans/a", "--policy", "claude")
+    flags = ["--policy", "claude", "--ro", user.home / ".claude/plans/a/deep"]
     user.cordon("run", *flags, "--", "true", status=None)
     assert [path.name for path in (user.home / "precious").iterdir()] == ["a"]
 
@@ -230,8 +282,8 @@ def test_showing_the_hosts_folder_too_shows_no_login(user):
 
 def test_the_disk_limit_covers_what_a_guest_keeps_but_not_what_it_had(user):
     policy = ["--policy", "claude"]
-    user.sh("head -c 16M /dev/zero >~/.claude/old", *policy)
-    user.sh("echo small >~/.claude/new", *policy, "--disk", "8M")
-    fill = ["sh", "-c", "head -c 16M /dev/zero >~/.claude/new"]
+    user.sh("head -c 16M /dev/zero >~/.claude/projects/old", *policy)
+    user.sh("echo small >~/.claude/projects/new", *policy, "--disk", "8M")
+    fill = ["sh", "-c", "head -c 16M /dev/zero >~/.claude/projects/new"]
     said = user.cordon("run", *policy, "--disk", "8M", "--", *fill, status=None).stderr
     assert "wrote too much to disk: limit 8M" in said

@@ -21,10 +21,10 @@ def test_untracked_env_files_do_not_exist(repo):
     repo.commit("Track one")
     names = [".env", ".env.local", ".env.test", ".env.example", "src/.env"]
     repo.write({name: TOKEN for name in names if name != ".env.test"})
-    assert readable(repo, names) == {".env.test", ".env.example", "src/.env"}
+    assert readable(repo, names) == {".env.test", ".env.example"}
     assert repo.sh("ls -A").split() == [".env.example", ".env.test", ".git", "README", "src"]
-    assert repo.sh("git status --short") == "?? .env.example\n?? src/.env\n"
-    assert readable(repo, names, "--show", ".env*") == set(names)
+    assert repo.sh("git status --short") == "?? .env.example\n"
+    assert readable(repo, names, "--show", "**/.env*") == set(names)
     assert repo.json("status")["changes"] == []
 
 
@@ -96,7 +96,8 @@ def test_starting_a_jail_runs_no_git(repo):
     assert (repo.scratch / "ran").exists()
 
 
-def test_the_agent_policy_hides_at_any_depth(repo):
+@pytest.mark.parametrize("policy", ["default", "strict", "agent"])
+def test_every_policy_hides_at_any_depth(repo, policy):
     inner = repo.root / "vendor/lib"
     repo.write({".env": "tracked"}, inner)
     for command in (["init", "-q"], ["add", "."], ["remote", "add", "o", f"https://{TOKEN}@h/x"]):
@@ -104,28 +105,27 @@ def test_the_agent_policy_hides_at_any_depth(repo):
     secret = {"a/b/.env", "a/id_rsa", "vendor/lib/.env.local"}
     repo.write(dict.fromkeys([*secret, "a/.env.example", "a/node_modules/p/.env"], TOKEN))
     (repo.root / "loop").symlink_to(".")
-    assert hidden(repo) == set()
-    assert hidden(repo, "--policy", "agent") == secret
-    assert TOKEN not in repo.sh("cat vendor/lib/.git/config", "--policy", "agent")
+    assert hidden(repo, "--policy", policy) == secret
+    assert TOKEN not in repo.sh("cat vendor/lib/.git/config", "--policy", policy)
     assert "a/node_modules/p/.env" in hidden(
-        repo, "--policy", "agent", "--hide", "**/.env", "--show", "vendor"
+        repo, "--policy", policy, "--hide", "**/.env", "--show", "vendor"
     )
 
 
 def test_hide_and_show(project):
-    names = ["a.pem", "d/b.pem", "d/e/c.pem", "keys/private", "keys/public", "[id].js", "other"]
+    names = ["a.csv", "d/b.csv", "d/e/c.csv", "keys/private", "keys/public", "[id].js", "other"]
     project.write(dict.fromkeys(names, "x"))
     for flags, gone in [
-        (["--hide", "*.pem"], {"a.pem"}),
-        (["--hide", "**/*.pem"], {"a.pem", "d/b.pem", "d/e/c.pem"}),
+        (["--hide", "*.csv"], {"a.csv"}),
+        (["--hide", "**/*.csv"], {"a.csv", "d/b.csv", "d/e/c.csv"}),
         (["--hide", "./d/", "--hide", "keys/**"], {"d", "keys"}),
         (["--hide", "keys", "--show", "keys/public"], {"keys/private"}),
         (["--hide", f"{project.root}/other", "--hide", "~/project/[id].js"], {"other", "[id].js"}),
-        (["-C", "d", "--hide", "../other", "--hide", "b.pem"], {"d/b.pem"}),
+        (["-C", "d", "--hide", "../other", "--hide", "b.csv"], {"d/b.csv"}),
     ]:
         assert hidden(project, *flags) == gone, flags
     assert readable(project, names, "--hide", "d", "--hide", "keys", "--show", "keys/public") == {
-        "a.pem",
+        "a.csv",
         "keys/public",
         "[id].js",
         "other",

@@ -1,6 +1,7 @@
 #include "host/egress/config/builder.h"
 
 #include "common/base/text.h"
+#include "host/egress/config/sources.h"
 
 cJSON *network_builder_list(struct network_builder *builder, const char *name)
 {
@@ -18,7 +19,7 @@ char *network_builder_relay(struct network_builder *builder, const struct url *u
     AUTO_FREE char *served = xasprintf("%s%s", origin, whole_server ? "" : url->path);
     json_add_int(order, "port", port);
     json_add_string(order, "url", served);
-    json_add_string(order, "placeholder", NETWORK_PLACEHOLDER);
+    json_add_string(order, "placeholder", SECRET_PLACEHOLDER);
     json_add(relays, NULL, order);
     if (json_get_string(order, "secret"))
         strv_add(&builder->secrets, json_get_string(order, "secret"));
@@ -49,4 +50,14 @@ void network_builder_env(struct network_builder *builder, const char *name, cons
     }
     if (value)
         jail_plan_set_env(builder->plan, name, value);
+}
+
+char *network_builder_fill_workspace(const struct network_builder *builder, const char *text)
+{
+    AUTO_JSON *list = cJSON_CreateArray();
+    AUTO_BUF quoted = {0};
+    json_add_string(list, NULL, builder->workspace);
+    json_print(&quoted, list->child);
+    buf_truncate(&quoted, quoted.len - 1);
+    return source_fill(text, "{workspace}", quoted.data + 1);
 }

@@ -3,12 +3,10 @@
 
 #include "common/netrules/url.h"
 #include "common/wire/plan.h"
-#include "host/policy/policy.h"
+#include "host/secrets/rules.h"
 
 /* Where generated files appear in the jail. */
 #define NETWORK_FILES "/run/cordon/net"
-/* What the jail holds in place of a key. */
-#define NETWORK_PLACEHOLDER "cordon-placeholder"
 
 enum {
     /* Above the ports that the kernel hands out. Relays take the ones that follow. */
@@ -20,7 +18,9 @@ struct network_builder {
     const struct policy *policy;
     const char *workspace;
     struct jail_plan *plan;
-    cJSON *config;         /* see netrules/protocol.h */
+    cJSON *config;   /* see netrules/protocol.h */
+    cJSON *logins;   /* {"relay", "source", "header", "secret"} of each that the host may renew */
+    bool only_shown; /* no jail is going to start */
     struct strv secrets;   /* the keys that relays hold */
     struct strv arguments; /* that relays add to the guest's command line */
 };
@@ -40,6 +40,10 @@ bool network_builder_shows(const struct network_builder *builder, const char *pa
 /* Sets a variable, unless the policy gives it a value of its own or `value` is NULL. */
 void network_builder_env(struct network_builder *builder, const char *name, const char *value);
 
+/* Replaces "{workspace}" with its path, escaped as within a JSON or TOML string. The caller frees
+ * the result. */
+char *network_builder_fill_workspace(const struct network_builder *builder, const char *text);
+
 /* Offers the jail and the relay a file of certificates that the user trusts, under a variable. */
 void network_trust_file(struct network_builder *builder, const char *variable, const char *path);
 /* The same for each of the usual variables that is set. */
@@ -47,3 +51,5 @@ void network_trust_environment(struct network_builder *builder);
 
 /* Orders each of the policy's relays for which the user has a key or a server. */
 int network_add_relays(struct network_builder *builder, struct error *err);
+/* If the host has renewed one of `logins`, notes that and returns the message for cordon-net. */
+cJSON *network_renew_login(const struct jail_plan *plan, cJSON *login);

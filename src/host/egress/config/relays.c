@@ -2,24 +2,21 @@
 
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "host/egress/config/credential.h"
+#include "host/egress/config/sources.h"
 #include "host/secrets/settings.h"
 
-/* The first of the sources that has a value, which is put in `value`; or NULL. */
-static const char *first_source(const cJSON *sources, char **value)
-{
-    for (const cJSON *source = sources->child; source; source = source->next)
-        if ((*value = settings_look_up(source->valuestring)))
-            return source->valuestring;
-    return NULL;
-}
+#include <fnmatch.h>
+
+enum { HEADER_SECRET_MIN = 16 };
 
 /* SDKs differ on whether a base URL includes the version, so "{url}/v1" adds it only if need be. */
 static char *fill_url(const char *text, const char *url)
 {
     const char *last = strrchr(url, '/');
     AUTO_FREE char *doubled = xasprintf("{url}%s", last);
-    AUTO_FREE char *single = settings_replace(text, doubled, "{url}");
-    return settings_replace(single, "{url}", url);
+    AUTO_FREE char *single = source_fill(text, doubled, "{url}");
+    return source_fill(single, "{url}", url);
 }
 
 /* An object is joined with what other relays, or the user, put into the same variable. */
@@ -48,8 +45,8 @@ static void tell_jail(struct network_builder *builder, const cJSON *relay, const
         cJSON_ArrayForEach(source, json_get(item, "from"))
             if (*source->valuestring == '$')
                 jail_plan_set_env(builder->plan, source->valuestring + 1, NULL);
-    if (key)
-        jail_plan_set_env(builder->plan, json_get_string(key, "variable"), NETWORK_PLACEHOLDER);
+    if (json_get_string(key, "variable"))
+        jail_plan_set_env(builder->plan, json_get_string(key, "variable"), SECRET_PLACEHOLDER);
     cJSON_ArrayForEach(item, json_get(relay, "env"))
         set_variable(builder->plan, item, url);
     cJSON_ArrayForEach(item, json_get(relay, "arguments"))
@@ -74,51 +71,182 @@ static bool is_header_text(const char *text)
     return true;
 }
 
-/* Returns 1 if it ordered the relay, and 0 if the user has no use for it. */
+/* Returns the first of the rules that a setting of the user's meets, and that setting's name. A
+ * setting that names the relay's own server meets none. */
+static const cJSON *find_rule(const struct network_builder *builder, const cJSON *rules,
+                              const char *server, char **name)
+{
+    const cJSON *rule = NULL, *source = NULL, *glob = NULL;
+    cJSON_ArrayForEach(rule, rules)
+        cJSON_ArrayForEach(source, json_get(rule, "from")) {
+            AUTO_STRV found = {0};
+            source_list(builder->plan, source->valuestring, &found);
+            for (size_t i = 0; i < found.len; i++) {
+                const char *entry = found.items[i], *value = strchr(entry, '=') + 1;
+                bool harmless = server && streq(value, server);
+                cJSON_ArrayForEach(glob, json_get(rule, "unless"))
+                    harmless = harmless || fnmatch(glob->valuestring, entry, FNM_CASEFOLD) == 0;
+                if (harmless)
+                    continue;
+                const char *mark = strrchr(source->valuestring, '#') ?: source->valuestring;
+                AUTO_FREE char *exact =
+                    xasprintf("%.*s%.*s", (int)(mark + 1 - source->valuestring),
+                              source->valuestring, (int)(value - 1 - entry), entry);
+                *name = credential_describe(exact);
+                return rule;
+            }
+        }
+    return NULL;
+}
+
+/* The value of a "header" that is only "{key}" may hold several, one a line. */
+static int add_headers(struct network_builder *builder, const cJSON *list, cJSON *order,
+                       struct error *err)
+{
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, list) {
+        AUTO_FREE char *value = NULL;
+        const char *source = credential_first_source(builder, json_get(item, "from"), &value);
+        AUTO_FREE char *text =
+            source ? source_fill(json_get_string(item, "header"), "{key}", value) : xstrdup("");
+        AUTO_STRV each = {0};
+        strv_split(&each, text, strlen(text), '\n');
+        for (size_t i = 0; i < each.len; i++) {
+            char *line = each.items[i];
+            line[strcspn(line, "\r")] = '\0';
+            size_t name = strcspn(line, ": ");
+            if (*line && (!is_header_text(line) || !name || line[name] != ':'))
+                return error_usage(err, "%s does not give headers as NAME: VALUE", source);
+            if (!*line)
+                continue;
+            json_add_string(cJSON_GetObjectItem(order, "headers"), NULL, line);
+            /* Replies lose these, so a word such as "production" must not be among them. */
+            const char *last = line + name + 1;
+            last = strrchr(last, ' ') ? strrchr(last, ' ') + 1 : last;
+            if (strlen(last) >= HEADER_SECRET_MIN)
+                json_add_string(cJSON_GetObjectItem(order, "header_secrets"), NULL, last);
+        }
+    }
+    return 0;
+}
+
+static void add_secret(cJSON *order, const char *pattern, const char *secret)
+{
+    AUTO_FREE char *header = source_fill(pattern, "{key}", secret);
+    json_add_string(order, "header", header);
+    json_add_string(order, "secret", secret);
+}
+
+cJSON *network_renew_login(const struct jail_plan *plan, cJSON *login)
+{
+    AUTO_FREE char *secret = source_value(plan, json_get_string(login, "source"));
+    if (!secret || !is_header_text(secret) || streq(secret, json_get_string(login, "secret")))
+        return NULL;
+    cJSON_DeleteItemFromObjectCaseSensitive(login, "secret");
+    json_add_string(login, "secret", secret);
+    cJSON *message = cJSON_CreateObject();
+    json_add_int(message, "relay", json_get_int(login, "relay", 0));
+    add_secret(message, json_get_string(login, "header"), secret);
+    return message;
+}
+
+static void announce(struct network_builder *builder, const struct credential *credential,
+                     const struct url *url, const cJSON *order)
+{
+    bool is_login = json_get_bool(credential->key, "login", false);
+    AUTO_FREE char *origin = url_origin(url);
+    AUTO_FREE char *name = credential->key ? credential_describe(credential->source) : NULL;
+    if (name && !builder->only_shown)
+        remark("%s gets your %s (%s)", origin, is_login ? "login" : "API key", name);
+    if (!is_login)
+        return;
+    cJSON *login = json_add(builder->logins, NULL, cJSON_CreateObject());
+    json_add_int(login, "relay", json_get_int(order, "port", 0));
+    json_add_string(login, "source", credential->source);
+    json_add_string(login, "header", json_get_string(credential->key, "header"));
+    json_add_string(login, "secret", credential->secret);
+}
+
+static int order_relay(struct network_builder *builder, const cJSON *relay,
+                       const struct credential *credential, const struct url *url,
+                       struct error *err)
+{
+    if (credential->key && !is_header_text(credential->secret))
+        return error_usage(err, "%s holds a character that no key has", credential->source);
+    AUTO_JSON *order = cJSON_CreateObject();
+    json_add(order, "headers", cJSON_CreateArray());
+    json_add(order, "header_secrets", cJSON_CreateArray());
+    if (add_headers(builder, json_get(credential->key, "headers") ?: json_get(relay, "headers"),
+                    order, err) < 0)
+        return -1;
+    if (credential->key)
+        add_secret(order, json_get_string(credential->key, "header"), credential->secret);
+    const char *passed[] = {"routes", "requests"};
+    for (size_t i = 0; i < ARRAY_LEN(passed); i++)
+        if (cJSON_GetArraySize(json_get(relay, passed[i])))
+            json_add(order, passed[i], cJSON_Duplicate(json_get(relay, passed[i]), true));
+    const cJSON *placed = order;
+    AUTO_FREE char *inside = network_builder_relay(builder, url, TAKE(order));
+    tell_jail(builder, relay, credential->key ?: json_get(relay, "keys")->child, inside);
+    announce(builder, credential, url, placed);
+    return 0;
+}
+
+/* Returns 1 if the user has what the relay needs or wants none, and else 0. */
 static int add_relay(struct network_builder *builder, const cJSON *relay, struct error *err)
 {
     AUTO_FREE char *server = NULL;
-    AUTO_FREE char *secret = NULL;
-    const char *server_source = first_source(json_get(relay, "url"), &server);
-    const char *secret_source = NULL;
-    const cJSON *keys = json_get(relay, "keys"), *key = keys->child;
-    while (key && !(secret_source = first_source(json_get(key, "from"), &secret)))
-        key = key->next;
-    /* A server of the user's own may need no key, though the guest insists on having one. */
-    if (!server || (!secret && keys->child && streq(server, server_source)))
-        return 0;
-
-    AUTO_URL url = {0};
-    if (parse_server(server_source, server, &url, err) < 0)
-        return -1;
-    if (secret && !is_header_text(secret))
-        return error_usage(err, "%s holds a character that no key has", secret_source);
-    cJSON *order = cJSON_CreateObject();
-    if (secret) {
-        AUTO_FREE char *header = settings_replace(json_get_string(key, "header"), "{key}", secret);
-        json_add_string(order, "header", header);
-        json_add_string(order, "secret", secret);
+    AUTO_FREE char *setting = NULL;
+    const char *source = credential_first_source(builder, json_get(relay, "url"), &server);
+    const cJSON *rule = find_rule(builder, json_get(relay, "stop"), server, &setting);
+    if (rule) {
+        error_usage(err, "%s is set, so the agent would use another server outside the jail",
+                    setting);
+        return error_hint(err, "%s", json_get_string(rule, "hint"));
     }
-    AUTO_FREE char *inside = network_builder_relay(builder, &url, order);
-    tell_jail(builder, relay, key ? key : keys->child, inside);
-    return 1;
+    if ((rule = find_rule(builder, json_get(relay, "skip"), server, &setting))) {
+        remark("%s is not relayed, since %s is set\nhint: %s", relay->string, setting,
+               json_get_string(rule, "hint"));
+        return 1;
+    }
+    AUTO_CREDENTIAL credential = {0};
+    if (credential_choose(builder, relay, &credential, err) < 0)
+        return -1;
+    if (json_get(credential.key, "url")) {
+        free(TAKE(server));
+        source = credential_first_source(builder, json_get(credential.key, "url"), &server);
+    }
+    /* A server of the user's own may need no key, though the guest insists on having one. */
+    if (!server || (!credential.key && json_get(relay, "keys")->child && streq(server, source)))
+        return 0;
+    AUTO_URL url = {0};
+    if (parse_server(source, server, &url, err) < 0)
+        return -1;
+    return order_relay(builder, relay, &credential, &url, err) < 0 ? -1 : 1;
 }
 
 int network_add_relays(struct network_builder *builder, struct error *err)
 {
+    if (streq(json_get_string(builder->policy->guest, "credential") ?: "", "none"))
+        return 0;
     AUTO_STRV wanted = {0};
-    int added = 0;
+    int served = 0;
     const cJSON *relay = NULL, *key = NULL;
     cJSON_ArrayForEach(relay, builder->policy->relay) {
         int result = add_relay(builder, relay, err);
-        if (result < 0)
+        if (result < 0 && !builder->only_shown)
             return error_wrap(err, "relay %s", relay->string);
-        added += result;
+        if (result < 0) {
+            remark("relay %s: %s", relay->string, err->message);
+            error_clear(err);
+        }
+        served += result != 0;
         cJSON_ArrayForEach(key, json_get(relay, "keys"))
-            strv_add_unique(&wanted, json_get_string(key, "variable"));
+            if (json_get_string(key, "variable"))
+                strv_add_unique(&wanted, json_get_string(key, "variable"));
     }
     AUTO_FREE char *names = strv_join(&wanted, ", ");
-    if (!added && wanted.len)
+    if (!served && wanted.len)
         remark("found no key to relay; set one of %s", names);
     return 0;
 }

@@ -3,8 +3,9 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/egress/config/sources.h"
 #include "host/egress/guests/seed.h"
-#include "host/secrets/settings.h"
+#include "host/secrets/scrub.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,40 +14,11 @@
 
 #define WRAPPERS NETWORK_FILES "/bin"
 
-static int fill(struct network_builder *builder, const char *folder, const char *target,
-                struct error *err)
-{
-    if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0)
-        return -1;
-    /* git in the jail would otherwise offer to commit what the guest keeps there. */
-    AUTO_FREE char *ignore = path_join(folder, ".gitignore");
-    if (path_below(target, builder->workspace))
-        return fs_replace_file(AT_FDCWD, ignore, "*\n", 2, 0600, false, err);
-    const cJSON *seed = NULL;
-    cJSON_ArrayForEach(seed, json_get(builder->policy->guest, "seed")) {
-        AUTO_FREE char *to = settings_path(builder->plan, json_get_string(seed, "to"));
-        const char *rest = to ? path_below(to, target) : NULL;
-        AUTO_FREE char *path = rest ? path_join(folder, rest) : NULL;
-        if (path && guest_seed_copy(builder, seed, path, err) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-/* A folder is filled aside and then renamed, so cordon never writes where a guest has been. */
-static int make_kept(struct network_builder *builder, const char *folder, const char *target,
-                     struct error *err)
-{
-    if (access(folder, F_OK) == 0)
-        return 0;
-    AUTO_FREE char *suffix = fs_random_name(8);
-    AUTO_FREE char *aside = xasprintf("%s.new-%s", folder, suffix);
-    int result = fill(builder, aside, target, err);
-    if (result == 0 && rename(aside, folder) < 0 && errno != ENOTEMPTY && errno != EEXIST)
-        result = error_sys(err, "cannot make %s", folder);
-    fs_remove_tree(AT_FDCWD, aside, NULL);
-    return result;
-}
+struct guest {
+    struct network_builder *builder;
+    char *store; /* where the history lies */
+    bool throwaway;
+};
 
 /* "${XDG_DATA_HOME:-~/.local/share}/tool" is stored as "local-share-tool", whatever that holds. */
 static char *stored_name(const char *pattern)
@@ -61,53 +33,106 @@ static char *stored_name(const char *pattern)
     return buf_take(&name);
 }
 
-static int keep(struct network_builder *builder, const char *home, const char *pattern,
-                const char *target, bool make, struct error *err)
+/* Format 1 kept a guest's whole folder. What is still kept moves out of that, through no link. */
+static void take_over(int store, const char *pattern, const char *name)
 {
-    AUTO_FREE char *name = stored_name(pattern);
-    if (!target || !*name || path_below(builder->workspace, target))
-        return error_usage(err,
-                           "a guest cannot keep %s: it must be a folder of its own, which "
-                           "does not hold the workspace",
-                           pattern);
-    AUTO_FREE char *folder = path_join(home, name);
-    if (make && make_kept(builder, folder, target, err) < 0)
+    AUTO_FREE char *parent = path_parent(pattern);
+    AUTO_FREE char *whole = stored_name(parent);
+    AUTO_FREE char *old = path_join(whole, path_name(pattern));
+    AUTO_FD folder = *whole ? fs_open_parent(store, old) : -1;
+    struct stat st;
+    if (folder >= 0 && fstatat(folder, path_name(old), &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+        (S_ISDIR(st.st_mode) || S_ISREG(st.st_mode)))
+        (void)!renameat(folder, path_name(old), store, name);
+}
+
+static int make_kept(const struct guest *guest, const char *pattern, const char *name, bool is_file,
+                     struct error *err)
+{
+    if (fs_make_folders(AT_FDCWD, guest->store, 0700, err) < 0)
         return -1;
-    jail_plan_add(builder->plan, JAIL_MOUNT_WRITABLE, target, folder);
+    AUTO_FD store = open(guest->store, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (faccessat(store, name, F_OK, 0) < 0)
+        take_over(store, pattern, name);
+    int made = is_file ? mknodat(store, name, S_IFREG | 0600, 0) : mkdirat(store, name, 0700);
+    return made < 0 && errno != EEXIST ? error_sys(err, "cannot make %s/%s", guest->store, name)
+                                       : 0;
+}
+
+/* git in the jail would otherwise offer to commit what the guest puts there. */
+static void ignore_in_git(struct network_builder *builder, const char *target)
+{
+    AUTO_FREE char *file = path_join(target, ".gitignore");
+    if (path_below(target, builder->workspace))
+        network_builder_file(builder, file, "*\n", 0644);
+}
+
+static int keep(const struct guest *guest, const char *pattern, const char *target, bool is_file,
+                struct error *err)
+{
+    struct network_builder *builder = guest->builder;
+    AUTO_FREE char *name = stored_name(pattern);
+    if (!target || !*name)
+        return error_usage(err, "a guest cannot keep %s: it must be a folder of its own", pattern);
+    /* There the files are the project's. */
+    if (path_below(builder->workspace, target) || (is_file && guest->throwaway))
+        return 0;
+    AUTO_FREE char *stored = path_join(guest->store, name);
+    if (!builder->only_shown && make_kept(guest, pattern, name, is_file, err) < 0)
+        return -1;
+    if (guest->throwaway)
+        plan_add_volume(builder->plan, target, target, stored);
+    else
+        jail_plan_add(builder->plan, JAIL_MOUNT_WRITABLE, target, stored);
+    if (!is_file)
+        ignore_in_git(builder, target);
     return 0;
 }
 
-static bool is_kept(const struct jail_plan *plan, const char *path)
+static void add_private(struct network_builder *builder, const char *pattern)
 {
-    const struct jail_mount *mount = jail_plan_mount_at(plan, path);
-    return mount && mount->kind == JAIL_MOUNT_WRITABLE;
+    AUTO_FREE char *target = *pattern == '.' ? path_absolute(builder->workspace, pattern)
+                                             : source_path(builder->plan, pattern);
+    const struct jail_mount *around = target ? jail_plan_mount_at(builder->plan, target) : NULL;
+    if (!target || (around && streq(around->target, target) && around->kind == JAIL_MOUNT_VOLUME))
+        return;
+    plan_add_volume(builder->plan, target, target, NULL);
+    ignore_in_git(builder, target);
 }
 
-static int add_folders(struct network_builder *builder, const char *keep_folder, struct error *err)
+static int add_folders(const struct guest *guest, struct error *err)
 {
-    const cJSON *guest = builder->policy->guest, *item = NULL;
-    const char *name = json_get_string(guest, "name");
-    if (!name)
-        return error_usage(err, "the policy's \"guest\" has no \"name\"");
-    AUTO_FREE char *home = xasprintf("%s/guests/%s", keep_folder ? keep_folder : "(state)", name);
-    cJSON_ArrayForEach(item, json_get(guest, "keep")) {
-        AUTO_FREE char *target = settings_path(builder->plan, item->valuestring);
-        if (keep(builder, home, item->valuestring, target, keep_folder, err) < 0)
-            return -1;
-    }
-    cJSON_ArrayForEach(item, json_get(guest, "keep_in_workspace")) {
-        AUTO_FREE char *target = path_join(builder->workspace, item->valuestring);
-        if (keep(builder, home, item->valuestring, target, keep_folder, err) < 0)
-            return -1;
-    }
-    cJSON_ArrayForEach(item, json_get(guest, "seed")) {
-        AUTO_FREE char *to = settings_path(builder->plan, json_get_string(item, "to"));
-        AUTO_FREE char *text =
-            to && !is_kept(builder->plan, to) ? guest_seed_text(builder, item) : NULL;
-        if (text)
-            network_builder_file(builder, to, text, 0444);
-    }
+    struct network_builder *builder = guest->builder;
+    const cJSON *settings = builder->policy->guest, *item = NULL;
+    cJSON_ArrayForEach(item, json_get(settings, "private"))
+        add_private(builder, item->valuestring);
+    const char *lists[] = {"keep", "keep_files", "keep_in_workspace"};
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        cJSON_ArrayForEach(item, json_get(settings, lists[i])) {
+            if (!json_get_string(settings, "name"))
+                return error_usage(err, "the policy's \"guest\" has no \"name\"");
+            AUTO_FREE char *target = streq(lists[i], "keep_in_workspace")
+                                         ? path_join(builder->workspace, item->valuestring)
+                                         : source_path(builder->plan, item->valuestring);
+            if (keep(guest, item->valuestring, target, streq(lists[i], "keep_files"), err) < 0)
+                return -1;
+        }
     return 0;
+}
+
+/* Variables of the host or of a .env that the jail may not see, unless they hold a credential. */
+static void carry(struct network_builder *builder, const struct secret_rules *rules,
+                  const char *source)
+{
+    AUTO_STRV found = {0};
+    source_list(builder->plan, source, &found);
+    for (size_t i = 0; i < found.len; i++) {
+        bool goes = scrub_looks_secret(rules, found.items[i]);
+        char *name = found.items[i], *value = strchr(name, '=');
+        *value++ = '\0';
+        if (!goes)
+            network_builder_env(builder, name, value);
+    }
 }
 
 /* Some guests take settings only as arguments. The script drops its own folder from PATH and goes
@@ -118,7 +143,8 @@ static void add_wrapper(struct network_builder *builder)
     const char *program = json_get_string(guest, "program");
     const char *path = jail_plan_get_env(builder->plan, "PATH");
     cJSON_ArrayForEach(item, json_get(guest, "arguments"))
-        strv_add(&builder->arguments, item->valuestring);
+        strv_add_owned(&builder->arguments,
+                       network_builder_fill_workspace(builder, item->valuestring));
     if (!program || !path || !builder->arguments.len)
         return;
     AUTO_BUF script = {0};
@@ -137,15 +163,30 @@ static void add_wrapper(struct network_builder *builder)
     jail_plan_set_env(builder->plan, "PATH", longer);
 }
 
-int guest_prepare(struct network_builder *builder, const char *keep_folder, struct error *err)
+int guest_prepare(struct network_builder *builder, const char *keep_folder, bool throwaway,
+                  struct error *err)
 {
-    const cJSON *guest = builder->policy->guest, *item = NULL;
-    if (!guest || !guest->child)
+    const cJSON *settings = builder->policy->guest, *item = NULL;
+    AUTO_SECRET_RULES rules = {0};
+    if (!settings || !settings->child)
         return 0;
-    cJSON_ArrayForEach(item, json_get(guest, "env")) {
-        AUTO_FREE char *path = settings_path(builder->plan, item->valuestring);
-        network_builder_env(builder, item->string, path ? path : item->valuestring);
+    if (secret_rules_load(builder->policy, &rules, err) < 0)
+        return -1;
+    cJSON_ArrayForEach(item, json_get(settings, "carry"))
+        carry(builder, &rules, item->valuestring);
+    cJSON_ArrayForEach(item, json_get(settings, "env")) {
+        const char *text = item->valuestring;
+        bool is_source = strchr(text, '#') && strchr("$/~.", *text);
+        AUTO_FREE char *value =
+            is_source ? source_value(builder->plan, text) : source_path(builder->plan, text);
+        if (!is_source || !jail_plan_get_env(builder->plan, item->string))
+            network_builder_env(builder, item->string, value || is_source ? value : text);
     }
     add_wrapper(builder);
-    return add_folders(builder, keep_folder, err);
+    AUTO_FREE char *store = xasprintf("%s/guests/%s", keep_folder ?: "(state)",
+                                      json_get_string(settings, "name") ?: "");
+    if (add_folders(&(struct guest){builder, store, throwaway}, err) < 0)
+        return -1;
+    guest_add_seeds(builder, &rules);
+    return 0;
 }

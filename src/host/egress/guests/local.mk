@@ -9,3 +9,5 @@ nobase_dist_pkgdata_DATA += \
 	policy/guest.json \
 	policy/openclaude.json \
 	policy/opencode.json
+
+dist_man_MANS += man/cordon-guests.7

@@ -1,7 +1,7 @@
 #include "host/egress/mirrors/mirror.h"
 
 #include "common/base/text.h"
-#include "host/secrets/settings.h"
+#include "host/egress/config/sources.h"
 
 #include <ctype.h>
 #include <unistd.h>
@@ -22,7 +22,7 @@ struct cargo {
 static int ask_settings(struct cargo *cargo, struct error *err)
 {
     static const char *const env[] = {"RUSTC_BOOTSTRAP=1", "RUSTUP_AUTO_INSTALL=0", NULL};
-    AUTO_FREE char *tokens = settings_path(NULL, "${CARGO_HOME:-~/.cargo}/credentials.toml");
+    AUTO_FREE char *tokens = source_path(NULL, "${CARGO_HOME:-~/.cargo}/credentials.toml");
     const char *argv[] = {"cargo",         "-Zunstable-options", "config", "get",
                           "--format=json", "--config",           tokens,   NULL};
     if (!tokens || access(tokens, R_OK) < 0)
@@ -128,7 +128,7 @@ static void allow_registry(struct cargo *cargo, const char *name)
     AUTO_FREE char *token_variable = registry_variable(alias, "token");
     AUTO_FREE char *provider_variable = registry_variable(alias, "credential-provider");
     network_builder_env(cargo->builder, index_variable, inside);
-    network_builder_env(cargo->builder, token_variable, NETWORK_PLACEHOLDER);
+    network_builder_env(cargo->builder, token_variable, SECRET_PLACEHOLDER);
     network_builder_env(cargo->builder, provider_variable, "cargo:token");
 }
 

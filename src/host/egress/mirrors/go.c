@@ -11,7 +11,8 @@ static char *allow_proxies(struct network_builder *builder, const char *list)
         AUTO_FREE char *entry = xstrndup(at, (size_t)len);
         bool bare = strchr(entry, '.') && !strstr(entry, ":/") && *entry != '/';
         AUTO_FREE char *url = xasprintf("%s%s", bare ? "https://" : "", entry);
-        AUTO_FREE char *mapped = mirror_add(builder, &(struct mirror){url, .netrc = true}, NULL);
+        AUTO_FREE char *mapped =
+            mirror_add(builder, &(struct mirror){url, .netrc = true, .redirects = true}, NULL);
         buf_printf(&inside, "%s%.1s", mapped, at + len);
         at += len + (at[len] != 0);
     }

@@ -5,7 +5,7 @@
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/netrules/rule.h"
-#include "host/secrets/settings.h"
+#include "host/egress/config/sources.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,10 +20,8 @@ int mirror_allow(struct network_builder *builder, const char *tool, struct error
         const char *name;
         int (*allow)(struct network_builder *builder, struct error *err);
     } tools[] = {
-        {"pip", mirror_allow_pip},
-        {"npm", mirror_allow_npm},
-        {"cargo", mirror_allow_cargo},
-        {"go", mirror_allow_go},
+        {"pip", mirror_allow_pip}, {"uv", mirror_allow_uv},       {"yarn", mirror_allow_yarn},
+        {"npm", mirror_allow_npm}, {"cargo", mirror_allow_cargo}, {"go", mirror_allow_go},
     };
     for (size_t i = 0; i < ARRAY_LEN(tools); i++) {
         if (streq(tools[i].name, tool) && tools[i].allow(builder, err) < 0) {
@@ -174,7 +172,7 @@ char *mirror_netrc_login(const char *text, const char *host)
 
 static char *netrc_login(const struct url *url)
 {
-    AUTO_FREE char *path = settings_path(NULL, "${NETRC:-~/.netrc}");
+    AUTO_FREE char *path = source_path(NULL, "${NETRC:-~/.netrc}");
     AUTO_BUF content = {0};
     if (!path || fs_read_file(AT_FDCWD, path, NETWORK_SETTINGS_MAX, &content, NULL) < 0)
         return NULL;
@@ -214,14 +212,17 @@ char *mirror_add(struct network_builder *builder, const struct mirror *mirror, b
         json_add_string(index, "url", plain);
         json_add_string(index, "header", header);
     }
-    if (!header)
+    if (!header && !mirror->redirects)
         return TAKE(plain);
     if (relayed)
         *relayed = true;
-    const char *scheme_end = strrchr(authorization, ' ');
     cJSON *order = cJSON_CreateObject();
-    json_add_string(order, "header", header);
-    json_add_string(order, "secret", scheme_end ? scheme_end + 1 : authorization);
+    if (authorization) {
+        const char *scheme_end = strrchr(authorization, ' ');
+        json_add_string(order, "header", header);
+        json_add_string(order, "secret", scheme_end ? scheme_end + 1 : authorization);
+    }
+    json_add_bool(order, "follow", mirror->redirects);
     /* Indexes of these kinds keep their files beside themselves. */
     AUTO_FREE char *index = path_absolute("/", *url.path ? url.path : "/");
     AUTO_FREE char *scope = mirror->kind ? path_parent(index) : xstrdup(index);

@@ -9,6 +9,8 @@ int mirror_allow(struct network_builder *builder, const char *tool, struct error
 /* The rest is for the tools' own files. */
 
 int mirror_allow_pip(struct network_builder *builder, struct error *err);
+int mirror_allow_uv(struct network_builder *builder, struct error *err);
+int mirror_allow_yarn(struct network_builder *builder, struct error *err);
 int mirror_allow_npm(struct network_builder *builder, struct error *err);
 int mirror_allow_cargo(struct network_builder *builder, struct error *err);
 int mirror_allow_go(struct network_builder *builder, struct error *err);
@@ -27,7 +29,8 @@ struct mirror {
     const char *authorization; /* the header's value, or NULL; a login in the URL comes first */
     bool netrc;                /* the tool also takes logins from ~/.netrc */
     bool rewrite;              /* it follows links in the mirror's pages */
-    const char *kind;          /* for net/indexes.c, or NULL */
+    const char *kind;          /* for proxy/indexes.c, or NULL */
+    bool redirects;            /* to a shared host, which the relay then asks in the jail's place */
 };
 
 /* Allows a mirror, and returns its URL for the jail, which is a relay's if it needs a login.

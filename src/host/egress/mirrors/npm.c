@@ -2,6 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/text.h"
+#include "host/egress/config/sources.h"
 #include "host/secrets/settings.h"
 
 #include <fcntl.h>
@@ -133,7 +134,8 @@ static void allow_registry(struct network_builder *builder, const cJSON *setting
         buf_printf(npmrc, "replace-registry-host=%s\n", url.host);
 }
 
-int mirror_allow_npm(struct network_builder *builder, struct error *err)
+/* `settings` gets those of npm, with their logins. */
+static int allow_npm(struct network_builder *builder, cJSON *settings, struct error *err)
 {
     static const char *const argv[] = {"npm", "config", "list", "--json", NULL};
     static const char *const env[] = {"npm_config_update_notifier=false", "npm_config_logs_max=0",
@@ -143,7 +145,6 @@ int mirror_allow_npm(struct network_builder *builder, struct error *err)
         return -1;
 
     /* npm leaves logins out of its report, and with them any URL that holds one. */
-    AUTO_JSON *settings = cJSON_CreateObject();
     AUTO_BUF npmrc = {0};
     read_file(builder->policy, json_get_string(reported, "globalconfig"), settings, &npmrc);
     read_file(builder->policy, json_get_string(reported, "userconfig"), settings, &npmrc);
@@ -162,5 +163,45 @@ int mirror_allow_npm(struct network_builder *builder, struct error *err)
     network_builder_file(builder, NPMRC, buf_str(&npmrc), 0444);
     network_builder_env(builder, "npm_config_userconfig", NPMRC);
     network_trust_file(builder, "npm_config_cafile", json_get_string(reported, "cafile"));
+    return 0;
+}
+
+int mirror_allow_npm(struct network_builder *builder, struct error *err)
+{
+    AUTO_JSON *settings = cJSON_CreateObject();
+    return allow_npm(builder, settings, err);
+}
+
+/* Yarn 1 and its successors name the setting differently, and a project may pin either. Their lock
+ * files also hold URLs of npm's registry. */
+int mirror_allow_yarn(struct network_builder *builder, struct error *err)
+{
+    static const char *const names[] = {"npmRegistryServer", "registry"};
+    static const char *const env[] = {"COREPACK_ENABLE_NETWORK=0", NULL};
+    AUTO_JSON *settings = cJSON_CreateObject();
+    if (allow_npm(builder, settings, err) < 0)
+        return -1;
+    AUTO_FREE char *location = source_value(builder->plan, "~/.yarnrc.yml#npmRegistryServer");
+    for (size_t i = 0; i < ARRAY_LEN(names) && !(location && text_after(location, "http")); i++) {
+        AUTO_BUF answer = {0};
+        const char *argv[] = {"yarn", "config", "get", names[i], NULL};
+        if (mirror_ask(builder, argv, env, &answer, NULL, err) < 0)
+            return -1;
+        free(location);
+        location = xstrndup(buf_str(&answer), strcspn(buf_str(&answer), "\r\n"));
+    }
+    AUTO_URL url = {0};
+    if (!url_parse(location, &url))
+        return error_set(err, "yarn does not say which registry it uses");
+    AUTO_FREE char *token = source_value(builder->plan, "~/.yarnrc.yml#npmAuthToken");
+    AUTO_FREE char *filled = token ? with_variables(token) : NULL;
+    AUTO_FREE char *authorization =
+        filled ? xasprintf("Bearer %s", filled) : find_authorization(settings, &url);
+    bool relayed = false;
+    AUTO_FREE char *inside =
+        mirror_add(builder, &(struct mirror){location, authorization, .rewrite = true}, &relayed);
+    network_builder_env(builder, "YARN_REGISTRY", inside);
+    network_builder_env(builder, "YARN_NPM_REGISTRY_SERVER", inside);
+    network_builder_env(builder, "YARN_UNSAFE_HTTP_WHITELIST", relayed ? "127.0.0.1" : NULL);
     return 0;
 }

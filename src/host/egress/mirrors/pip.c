@@ -1,7 +1,7 @@
 #include "host/egress/mirrors/mirror.h"
 
 #include "common/base/text.h"
-#include "host/secrets/settings.h"
+#include "host/egress/config/sources.h"
 
 #include <errno.h>
 
@@ -35,22 +35,20 @@ static char *setting(const struct buf *listing, const char *name)
         size_t len = line ? strcspn(line + strlen(start), "\n") : 0;
         if (len > 2) {
             AUTO_FREE char *value = xstrndup(line + strlen(start) + 1, len - 2);
-            return settings_replace(value, "\\n", " ");
+            return source_fill(value, "\\n", " ");
         }
     }
     return NULL;
 }
 
-static char *default_index(struct network_builder *builder, struct error *err)
+/* The first URL that a tool's help gives for an option. */
+static char *url_in_help(const struct buf *help, const char *name, struct error *err)
 {
-    AUTO_BUF help = {0};
-    if (ask_pip(builder, "download", "--help", &help, err) < 0)
-        return NULL;
-    const char *option = strstr(buf_str(&help), "--index-url <");
+    const char *option = strstr(buf_str(help), name);
     const char *url = option ? strstr(option, "http") : NULL;
     if (url)
-        return xstrndup(url, strcspn(url, ") \n"));
-    error_set(err, "pip does not say which index it uses");
+        return xstrndup(url, strcspn(url, ")> \n"));
+    error_set(err, "the tool does not say which index it uses");
     return NULL;
 }
 
@@ -62,8 +60,12 @@ static void allow_each(struct network_builder *builder, const char *variable, co
     if (urls)
         strv_split(&outside, urls, strlen(urls), ' ');
     for (size_t i = 0; i < outside.len; i++) {
-        struct mirror mirror = {outside.items[i], .netrc = true, .rewrite = true, .kind = kind};
-        strv_add_owned(&inside, mirror_add(builder, &mirror, NULL));
+        /* uv takes NAME=URL too. */
+        const char *url = outside.items[i];
+        int name = url[strcspn(url, "=:")] == '=' ? (int)strcspn(url, "=") + 1 : 0;
+        struct mirror mirror = {url + name, .netrc = true, .rewrite = true, .kind = kind};
+        AUTO_FREE char *mapped = mirror_add(builder, &mirror, NULL);
+        strv_printf(&inside, "%.*s%s", name, url, mapped);
     }
     AUTO_FREE char *joined = inside.len ? strv_join(&inside, " ") : NULL;
     network_builder_env(builder, variable, joined);
@@ -81,14 +83,52 @@ int mirror_allow_pip(struct network_builder *builder, struct error *err)
     AUTO_FREE char *trusted = setting(&listing, "trusted-host");
     AUTO_FREE char *cert = setting(&listing, "cert");
     AUTO_FREE char *proxy = setting(&listing, "proxy");
-    if (!index && !(index = default_index(builder, err)))
+    AUTO_BUF help = {0};
+    if (!index && (ask_pip(builder, "download", "--help", &help, err) < 0 ||
+                   !(index = url_in_help(&help, "--index-url <", err))))
         return -1;
     allow_each(builder, "PIP_INDEX_URL", index, "pip");
+    /* uv reads none of pip's settings, and would go past a mirror. */
+    if (!help.len && !strv_contains(&builder->policy->allow, "@uv"))
+        network_builder_env(builder, "UV_DEFAULT_INDEX",
+                            jail_plan_get_env(builder->plan, "PIP_INDEX_URL"));
     allow_each(builder, "PIP_EXTRA_INDEX_URL", extra, "pip");
     allow_each(builder, "PIP_FIND_LINKS", links, NULL);
     network_builder_env(builder, "PIP_TRUSTED_HOST", trusted);
     network_trust_file(builder, "PIP_CERT", cert);
     /* The jail cannot reach that proxy, and no variable can unset it. */
     network_builder_env(builder, "PIP_CONFIG_FILE", proxy ? "/dev/null" : NULL);
+    return 0;
+}
+
+#define UV_TOML "${XDG_CONFIG_HOME:-~/.config}/uv/uv.toml#"
+
+int mirror_allow_uv(struct network_builder *builder, struct error *err)
+{
+    const char *defaults[] = {"$UV_DEFAULT_INDEX", "$UV_INDEX_URL", UV_TOML "index-url",
+                              UV_TOML "pip.index-url"};
+    AUTO_FREE char *index = NULL;
+    for (size_t i = 0; !index && i < ARRAY_LEN(defaults); i++)
+        index = source_value(builder->plan, defaults[i]);
+    allow_each(builder, "UV_DEFAULT_INDEX", index, "pip");
+    allow_each(builder, "UV_EXTRA_INDEX_URL", text_env("UV_EXTRA_INDEX_URL"), "pip");
+
+    AUTO_STRV listed = {0};
+    AUTO_BUF more = {0};
+    buf_add_str(&more, text_env("UV_INDEX") ?: "");
+    source_list(builder->plan, UV_TOML "index.url", &listed);
+    for (size_t i = 0; i < listed.len; i++)
+        buf_printf(&more, " %s", strchr(listed.items[i], '=') + 1);
+    allow_each(builder, "UV_INDEX", more.data, "pip");
+
+    AUTO_FREE char *replaced = source_value(builder->plan, UV_TOML "index.default");
+    if (index || (replaced && streq(replaced, "true")))
+        return 0;
+    AUTO_BUF help = {0};
+    if (mirror_ask(builder, (const char *[]){"uv", "sync", "--help", NULL},
+                   (const char *[]){"COLUMNS=4000", NULL}, &help, NULL, err) < 0 ||
+        !(index = url_in_help(&help, "--default-index <", err)))
+        return -1;
+    free(mirror_add(builder, &(struct mirror){index, .kind = "pip"}, NULL));
     return 0;
 }

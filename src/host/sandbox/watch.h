@@ -1,0 +1,26 @@
+/* A child of cordon that looks at the host while a jail runs, also between its commands. It has
+ * init cover each new credential, and tells cordon-net of a renewed login. It reads nothing that
+ * comes from the jail. If it ends, so does the jail. */
+#pragma once
+
+#include "host/egress/network.h"
+#include "host/plan/make.h"
+
+struct host_watch;
+
+struct host_watch_config {
+    struct plan_builder *builder;
+    const struct jail_plan *plan;
+    struct network *network;
+    const char *store; /* the folder in which the stacks' paths start */
+    int covers;        /* from jail_open_covers(); it stays the caller's to close */
+};
+
+int host_watch_start(const struct host_watch_config *config, struct host_watch **out,
+                     struct error *err);
+/* Tells it the layers of each volume, whenever they are to be mounted. */
+void host_watch_set_stacks(struct host_watch *watch, const struct jail_stack *stacks, size_t count);
+/* Adds the paths that it has covered since the last call. */
+void host_watch_take_covered(struct host_watch *watch, struct strv *paths);
+/* Takes NULL, as do the two above. */
+void host_watch_stop(struct host_watch **watch);

@@ -1,0 +1,255 @@
+#include "host/secrets/find.h"
+
+#include "common/base/text.h"
+
+#include <ctype.h>
+
+enum {
+    RANDOM_RUN = 20,
+    VALUE_MIN = 6,
+    RANDOM_VALUE_MIN = 16,
+    NAME_MAX_LEN = 80,
+    VALUE_MAX = 8192,
+    KEY_MAX = 16384,
+};
+
+#define DIGITS "0123456789"
+#define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define LOWER "abcdefghijklmnopqrstuvwxyz"
+
+/* The text ends in a NUL, which no character class holds, so no step needs the length. */
+struct search {
+    const struct secret_rules *rules;
+    enum secret_syntax syntax;
+    const char *text;
+    struct secret_match *match;
+};
+
+static bool found(const struct search *search, const char *start, size_t len, const char *what)
+{
+    size_t offset = (size_t)(start - search->text);
+    *search->match = (struct secret_match){offset, offset + len, what};
+    return true;
+}
+
+static bool is_one_of(char c, const char *set)
+{
+    return c && strchr(set, c);
+}
+
+/* As strcspn(), but gives up at VALUE_MAX. */
+static size_t span_until(const char *at, const char *stops)
+{
+    size_t len = 0;
+    while (len < VALUE_MAX && !strchr(stops, at[len]))
+        len++;
+    return len;
+}
+
+static bool holds_any(const char *text, size_t len, const char *set)
+{
+    for (size_t i = 0; i < len; i++)
+        if (is_one_of(text[i], set))
+            return true;
+    return false;
+}
+
+static size_t longest_run(const char *text, size_t len, bool mixed)
+{
+    size_t longest = 0, run = 0, digits = 0;
+    for (size_t i = 0; i < len; i++) {
+        run = isalnum((unsigned char)text[i]) ? run + 1 : 0;
+        digits = run ? digits + !!isdigit((unsigned char)text[i]) : 0;
+        if (run > longest && (!mixed || (digits && digits < run)))
+            longest = run;
+    }
+    return longest;
+}
+
+bool secret_has_random_run(const char *text, size_t len)
+{
+    return longest_run(text, len, true) >= RANDOM_RUN;
+}
+
+static bool is_token(const struct search *search, const char *at)
+{
+    const unsigned char *bytes = (const unsigned char *)at;
+    if (!(search->rules->token_starts[bytes[0]][bytes[1] / 8] & 1 << bytes[1] % 8))
+        return false;
+    const cJSON *token = NULL, *prefix = NULL;
+    cJSON_ArrayForEach(token, json_get(search->rules->values, "tokens"))
+        cJSON_ArrayForEach(prefix, json_get(token, "prefixes")) {
+            const char *body = text_after(at, prefix->valuestring);
+            if (!body)
+                continue;
+            const char *holds = json_get_string(token, "holds");
+            const char *marks = body[-1] == '/' ? "_-/" : holds || body[-1] == '.' ? "_-." : "_-";
+            size_t len = 0;
+            while (len < VALUE_MAX &&
+                   (isalnum((unsigned char)body[len]) || is_one_of(body[len], marks)))
+                len++;
+            if ((int64_t)len >= json_get_int(token, "length", 0) &&
+                (int64_t)longest_run(body, len, false) >= json_get_int(token, "run", 0) &&
+                (!holds || memmem(body, len, holds, strlen(holds))))
+                return found(search, at, (size_t)(body - at) + len, json_get_string(token, "name"));
+        }
+    return false;
+}
+
+/* Code that only names the header has no line after it. */
+static bool is_private_key(const struct search *search, const char *at)
+{
+    const char *label = text_after(at, "-----BEGIN ");
+    size_t len = label ? strspn(label, UPPER DIGITS " ") : 0;
+    const char *body = label ? text_after(label + len, "-----") : NULL;
+    if (!body || !memmem(label, len, "PRIVATE KEY", strlen("PRIVATE KEY")))
+        return false;
+    const char *first = body;
+    while (is_one_of(*first, " \t\r\n") || text_after(first, "\\n") || text_after(first, "\\r"))
+        first += *first == '\\' ? 2 : 1;
+    if (!isalnum((unsigned char)*first) ||
+        (first - body <= 1 && *body != '\n' && strspn(first, UPPER LOWER DIGITS "+/") < RANDOM_RUN))
+        return false;
+    size_t most = strnlen(body, KEY_MAX);
+    const char *end = memmem(body, most, "-----END", strlen("-----END"));
+    end = end ? end + strspn(end, UPPER DIGITS " -") : body + most;
+    return found(search, at, (size_t)(end - at), "a private key");
+}
+
+/* Not a variable, a template's field, a path or a word that stands in for a credential. */
+static bool is_literal(const struct search *search, const char *value, size_t len)
+{
+    if (!len || is_one_of(*value, "$%<{[(*@&!^~/.\\#`"))
+        return false;
+    AUTO_FREE char *copy = xstrndup(value, len);
+    return !strstr(copy, "${") && !strstr(copy, "$(") && !strstr(copy, "{{") &&
+           !strstr(copy, "://") && !secret_is_listed(search->rules->values, "stand_ins", copy);
+}
+
+/* `at` is at "://". */
+static bool is_url_password(const struct search *search, const char *at)
+{
+    const char *user = at + 3;
+    const char *end = memrchr(user, '@', span_until(user, "/ \t\r\n\"'<>"));
+    if (!end)
+        return false;
+    const char *colon = memchr(user, ':', (size_t)(end - user));
+    const char *value = colon ? colon + 1 : user;
+    size_t len = (size_t)(end - value);
+    bool repeats_user = colon && len == (size_t)(colon - user) && memcmp(user, value, len) == 0;
+    bool counts = colon && search->syntax != SECRET_CODE
+                      ? !repeats_user
+                      : len >= (colon ? VALUE_MIN : RANDOM_RUN) && holds_any(value, len, DIGITS);
+    return counts && is_literal(search, value, len) &&
+           found(search, value, len, "a password in a URL");
+}
+
+/* A value may be a list, or stand on the next lines. Returns its first item that is long enough,
+ * or NULL if a setting follows instead. */
+static const char *find_item(const char *mark)
+{
+    enum { ITEMS_MAX = 16 };
+    const char *at = mark + is_one_of(*mark, "[|>");
+    for (int i = 0; i < ITEMS_MAX; i++) {
+        const char *item = at + strspn(at, "-, \t\r\n");
+        size_t len = span_until(item, ",] \t\r\n");
+        if (!len || item[len - 1] == ':' || (item[-1] == '\n' && *mark != '['))
+            return NULL;
+        if (len >= VALUE_MIN)
+            return item;
+        at = item + len;
+    }
+    return NULL;
+}
+
+/* Where the value of the name between `name` and `end` starts, or NULL if it is given none. */
+static const char *find_value(const struct search *search, const char *name, const char *end)
+{
+    char before = name > search->text ? name[-1] : '\n';
+    bool quoted = is_one_of(*end, "\"'");
+    const char *mark = end + quoted;
+    mark += quoted && *mark == ']';
+    mark += strspn(mark, " \t");
+    if (before == '<' && *end == '>')
+        return end + 1 + strspn(end + 1, " \t\r\n");
+    if (*mark == '=' || *mark == ':') {
+        const char *value = mark + 1 + (text_after(mark, "=>") || text_after(mark, ":="));
+        value += strspn(value, " \t");
+        value = is_one_of(*value, "[|>\r\n") ? find_item(value) : value;
+        /* In "${TOKEN:-x}", "a::token", "token == x" and "//token:x@host", nothing is set. */
+        bool sets = !is_one_of(mark[1], "-:=+?/") || text_after(mark, ":= ");
+        return !sets || before == '/' ? NULL : value;
+    }
+    if (quoted && *mark == ',' && name - search->text >= 2 && name[-2] == '(')
+        return mark + 1 + strspn(mark + 1, " ");
+    bool is_argument = text_after(name, "--") || (is_one_of(*mark, "\"'") && isspace(before));
+    return !quoted && mark > end && is_argument ? mark : NULL;
+}
+
+/* A version, a count, or a word of a user interface. */
+static bool is_ordinary(const char *value, size_t len)
+{
+    size_t number = strspn(value, DIGITS ".");
+    bool is_word = isupper((unsigned char)*value) && strspn(value + 1, LOWER ":") + 1 >= len;
+    for (size_t i = 0; i < len; i++)
+        is_word = is_word || (value[i] & 0x80);
+    return is_word || holds_any(value, number < len ? number : len, ".") ||
+           (number >= len && len < RANDOM_VALUE_MIN);
+}
+
+static bool is_assignment(const struct search *search, const char *name, const char *end)
+{
+    size_t name_len = (size_t)(end - name);
+    const char *value = name_len <= NAME_MAX_LEN ? find_value(search, name, end) : NULL;
+    if (!value || !secret_names_credential(search->rules, name, name_len))
+        return false;
+    bool as_in_shell = *end == '=' && value == end + 1 && !holds_any(name, name_len, LOWER);
+    bool quoted = is_one_of(*value, "\"'");
+    value += strspn(value, "\"'") == 3 ? 3 + strspn(value + 3, "\r\n") : quoted;
+    const char *const schemes[] = {"Bearer ", "Basic ", "token "};
+    for (size_t i = 0; i < ARRAY_LEN(schemes); i++)
+        if (text_after(value, schemes[i])) {
+            value += strlen(schemes[i]);
+            as_in_shell = true;
+        }
+    size_t len = span_until(value, quoted ? " \t\r\n\"'\\" : " \t\r\n\"'\\<,;&`");
+    bool is_prose = value[len] == ' ' && (quoted || isalpha((unsigned char)value[len + 1])) &&
+                    !holds_any(value, len, DIGITS) && !as_in_shell;
+    if (len < VALUE_MIN || is_prose || is_ordinary(value, len) || !is_literal(search, value, len) ||
+        holds_any(value, len, quoted ? "{" : "([{"))
+        return false;
+    bool random = len >= RANDOM_VALUE_MIN &&
+                  longest_run(value, len, true) >= RANDOM_VALUE_MIN / 2 &&
+                  (quoted || !holds_any(value, len, "."));
+    bool counts = search->syntax == SECRET_SETTINGS || random || as_in_shell ||
+                  (quoted && search->syntax == SECRET_SETTINGS_IN_CODE);
+    return counts && found(search, value, len, "a password or token");
+}
+
+static bool is_name_char(char c)
+{
+    return isalnum((unsigned char)c) || c == '_' || c == '-';
+}
+
+bool secret_find(const struct secret_rules *rules, enum secret_syntax syntax,
+                 const struct buf *text, struct secret_match *match)
+{
+    const struct search search = {rules, syntax, buf_str(text), match};
+    const char *name = NULL;
+    for (const char *at = search.text + match->end; at < search.text + text->len; at++) {
+        if (!is_name_char(*at)) {
+            if (name && is_assignment(&search, name, at))
+                return true;
+            if (*at == ':' && text_after(at, "://") && is_url_password(&search, at))
+                return true;
+            name = NULL;
+            continue;
+        }
+        /* Base64 holds any prefix sooner or later. */
+        bool starts = name ? at[-1] == '-' : at == search.text || at[-1] != '+';
+        if ((starts && is_token(&search, at)) || (*at == '-' && is_private_key(&search, at)))
+            return true;
+        name = name ? name : at;
+    }
+    return false;
+}
