@@ -7,6 +7,7 @@ struct guide {
     struct session *session;
     struct budget *budget;
     const struct llm_listener *listener;
+    bool reasons; /* the model thinks before it writes, so a short reply would hold nothing */
     struct strv repaired; /* "FUNCTION in PATH" */
 };
 
@@ -22,7 +23,11 @@ static int ask(void *data, const struct llm_sample *sample, struct llm_reply *re
     struct session *session = guide->session;
     if (budget_is_spent(guide->budget))
         return 0;
-    int sent = llm_sample(session->llm, sample, guide->listener, reply, err);
+    struct llm_sample asked = *sample;
+    if (guide->reasons)
+        asked.reply_tokens = 0;
+    int sent = llm_sample(session->llm, &asked, guide->listener, reply, err);
+    guide->reasons |= !sample->start && reply->end == LLM_CUT_OFF && !*reply->text;
     budget_charge(guide->budget, reply, sent);
     return sent < 0 || session_save(session, err) < 0 ? -1 : 1;
 }
@@ -30,8 +35,11 @@ static int ask(void *data, const struct llm_sample *sample, struct llm_reply *re
 static int test(void *data, const struct runner *runner, const struct strv *ids, int64_t timeout_ms,
                 struct guided_tests *out, struct error *err)
 {
+    struct session *session = ((struct guide *)data)->session;
+    if (timeout_ms > session->options.check_timeout_ms)
+        timeout_ms = 0;
     AUTO_RETEST retest = {0};
-    if (session_retest(((struct guide *)data)->session, runner, ids, timeout_ms, &retest, err) < 0)
+    if (session_retest(session, runner, ids, timeout_ms, &retest, err) < 0)
         return -1;
     *out = (struct guided_tests){retest.passed, retest.failed, xstrdup(retest.run.text ?: "")};
     retest.failed = (struct strv){0};
@@ -72,12 +80,14 @@ static int submit(struct guide *guide, const struct guided_repair *repair, struc
     return 1;
 }
 
-/* A partial repair that stayed has the verdict of any other patch. */
+/* Whatever has mended a test, now or before the search, gets the verdict of any other patch. */
 static int conclude(struct guide *guide, int end, struct error *err)
 {
     struct session *session = guide->session;
-    if (guide->repaired.len && session->outcome != OUTCOME_INTERRUPTED) {
-        if (!session->verdict.given && session_verify(session, err) < 0)
+    bool mended_before =
+        end == GUIDED_NO_FAILURE && criteria_failed_before(&session->task.criteria);
+    if ((guide->repaired.len || mended_before) && session->outcome != OUTCOME_INTERRUPTED) {
+        if ((mended_before || !session->verdict.given) && session_verify(session, err) < 0)
             return -1;
         session_end(session, session->verdict.outcome, "%s", session->verdict.reason);
     } else if (end == GUIDED_NO_FAILURE) {

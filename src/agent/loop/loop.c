@@ -27,7 +27,7 @@ struct loop {
     struct budget budget;
 
     bool has_called; /* a call of the model's has worked */
-    int fumbles;     /* a reply counts as one, or as two if it has no call at all */
+    int fumbles;     /* replies since then; one without any call counts twice */
     int useless_replies;
     int overflows;
     bool fresh;        /* the conversation has had no reply yet */
@@ -61,13 +61,6 @@ static void tell(struct loop *loop, const char *text)
         return;
     llm_chat_add_user(loop->session->chat, text);
     buf_printf(&loop->unread, "%s\n", text);
-}
-
-static bool needs_guiding(const struct loop *loop)
-{
-    const struct session *session = loop->session;
-    return session->options.mode == AGENT_MODE_AUTO && !loop->has_called &&
-           loop->fumbles >= MAX_FUMBLES && criteria_failed_before(&session->task.criteria);
 }
 
 static int compact(struct loop *loop, struct error *err)
@@ -176,7 +169,10 @@ static int make_call(struct loop *loop, const struct llm_call *call, struct stal
         answer.text = xstrdup(call->problem);
     else if (toolbox_call(session->tools, call->name, call->arguments, &answer, err) < 0)
         return -1;
-    loop->has_called |= !answer.failed || answer.judges;
+    if (!answer.failed || answer.judges) {
+        loop->has_called = true;
+        loop->fumbles = 0;
+    }
     if (answer.wrote)
         session_note_written(session, call->arguments);
     answer_call(loop, call, summary, &answer);
@@ -355,7 +351,38 @@ static int resume(struct loop *loop, const char *opening, struct error *err)
     return 0;
 }
 
-/* Returns with the session ended, unless the model needs guiding. */
+/* A call that works clears a model that was trained for tools. Another must keep it up. */
+static bool needs_guiding(const struct loop *loop)
+{
+    const struct session *session = loop->session;
+    bool trained = llm_takes_tools(session->llm);
+    if (session->options.mode != AGENT_MODE_AUTO || (trained && loop->has_called) ||
+        !criteria_failed_before(&session->task.criteria))
+        return false;
+    if (!session->ended)
+        return loop->fumbles >= MAX_FUMBLES;
+    return !trained && (session->outcome == OUTCOME_STUCK ||
+                        (session->outcome == OUTCOME_BLOCKED && !loop->has_called));
+}
+
+/* Guided mode starts from the best state that the model has reached. */
+static int hand_over(struct loop *loop, struct error *err)
+{
+    struct session *session = loop->session;
+    AUTO_BUF unsent = {0};
+    if (!session->ended && box_head(session->box) != session->task.ready &&
+        recovery_stall(session, "the model's replies keep failing", true, &unsent, err) < 0)
+        return -1;
+    session->ended = false;
+    loop->budget.guided = true;
+    report_remark(session->report,
+                  "the model cannot drive the tools, so cordon goes on in guided mode, for up to "
+                  "%" PRId64 " steps",
+                  budget_max_steps(&loop->budget));
+    return 0;
+}
+
+/* Returns with the session ended, or handed over to guided mode. */
 static int converse(struct loop *loop, const char *opening, struct error *err)
 {
     struct session *session = loop->session;
@@ -371,6 +398,8 @@ static int converse(struct loop *loop, const char *opening, struct error *err)
     while (!budget_is_spent(&loop->budget) && !needs_guiding(loop))
         if (take_step(loop, err) < 0 || session_save(session, err) < 0)
             return -1;
+    if (needs_guiding(loop))
+        return hand_over(loop, err);
     if (session->options.mode == AGENT_MODE_AUTO && session->outcome == OUTCOME_NO_CHANGE &&
         !loop->has_called)
         report_remark(session->report,
@@ -389,13 +418,6 @@ int loop_run(struct session *session, const char *opening, struct error *err)
         return -1;
     if (session->ended)
         return 0;
-    if (!loop.budget.guided) {
-        loop.budget.guided = true;
-        report_remark(session->report,
-                      "the model cannot call tools, so cordon goes on in guided mode, for up to "
-                      "%" PRId64 " steps",
-                      budget_max_steps(&loop.budget));
-    }
     struct llm_listener listener = quiet_listener(session);
     return guide_run(&loop.budget, &listener, err);
 }

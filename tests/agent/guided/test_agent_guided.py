@@ -1,6 +1,7 @@
 """Guided mode: cordon finds the suspects, and the model only writes lines and functions."""
 
 import itertools
+import json
 import os
 import re
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.agent import DONE, UNITTEST, changed, run_agent
-from support.model_server import call, cut_off
+from support.model_server import call, cut_off, say
 from support.project import SOURCE, need
 
 TOOLS = Path(os.environ.get("CORDON_TEST_TOOLS", "/opt/cordon-ci"), "toolchains")
@@ -115,6 +116,16 @@ def test_an_answer_that_never_ends_is_bounded_and_the_search_goes_on(demo):
     assert all(request.body["max_tokens"] < 600 for request in run.requests)
 
 
+def test_a_model_that_reasons_first_gets_room_for_it(demo):
+    chat = leap_year(f"return {RIGHT}")
+
+    def step(request):
+        short = request.body["max_tokens"] < 600
+        return say(reasoning="Let me think.", stop="length") if short else chat(request)
+
+    assert run_agent(demo, step, *GUIDED, "--verify", UNITTEST).outcome == "verified"
+
+
 def test_a_model_with_nothing_new_is_stopped_and_the_cap_on_steps_holds(demo):
     run = run_agent(demo, itertools.repeat(cut_off("def")), *GUIDED, "--verify", UNITTEST)
     assert (run.outcome, run.result["files_changed"]) == ("stuck", 0)
@@ -144,6 +155,19 @@ def test_auto_moves_to_guided_mode_when_the_model_cannot_call_tools(demo, fumble
     run = run_agent(demo, lambda r: fumble if r.tools else guided(r), "--verify", UNITTEST)
     assert run.outcome == "verified"
     assert sum(bool(request.tools) for request in run.requests) == count
+    assert "goes on in guided mode" in run.remarks
+
+
+@pytest.mark.parametrize("content, samples", [("garbled(", 1), (DATES.replace(WRONG, RIGHT), 0)])
+def test_a_model_without_tools_of_its_own_is_guided_from_its_best_state(demo, content, samples):
+    models = {"models": {"*": {"printed_calls": True}}}
+    demo.write({".config/cordon/models.json": json.dumps(models)}, demo.home)
+    arguments = json.dumps({"path": "dates.py", "content": content})
+    misses = [f'<tool_call>view_file {{"path": "absent{n}"}}</tool_call>' for n in range(4)]
+    fix = f"def is_leap_year(year):\n    return {RIGHT}"
+    script = [f"<tool_call>write_file {arguments}</tool_call>", *misses, *[fix] * 9]
+    run = run_agent(demo, script, "--verify", UNITTEST)
+    assert (run.outcome, len(run.of("sample"))) == ("verified", samples)
     assert "goes on in guided mode" in run.remarks
 
 
