@@ -24,10 +24,22 @@ static bool is_cancelled(void *data)
     return llm_is_cancelled(attempt->listener);
 }
 
-static void show_reasoning(const struct llm_listener *listener, const char *text, size_t len)
+static void show_reasoning(struct llm_attempt *attempt, const char *text, size_t len)
 {
-    if (len && listener->reasoning)
+    const struct llm_listener *listener = attempt->listener;
+    if (len && listener->reasoning) {
         listener->reasoning(listener->data, text, len);
+        attempt->reasons = true;
+    }
+}
+
+static void show_text(struct llm_attempt *attempt, const char *text, size_t len)
+{
+    const struct llm_listener *listener = attempt->listener;
+    if (attempt->reasons)
+        listener->reasoning(listener->data, "", 0);
+    attempt->reasons = false;
+    listener->text(listener->data, text, len);
 }
 
 /* Gives a leading <think> block to the listener as reasoning. Returns whether it is over. */
@@ -50,7 +62,7 @@ static bool pass_think_block(struct llm_attempt *attempt)
         size_t len = end                                  ? (size_t)(end - at)
                      : tag && text_after("</think>", tag) ? (size_t)(tag - at)
                                                           : strlen(at);
-        show_reasoning(attempt->listener, at, len);
+        show_reasoning(attempt, at, len);
         at = end ? end + strlen("</think>") : at + len;
         attempt->phase = end ? LLM_IN_PROSE : LLM_IN_THINK;
     }
@@ -62,7 +74,7 @@ static void show(struct llm_attempt *attempt)
 {
     const struct llm_listener *listener = attempt->listener;
     const struct llm_turn *turn = &attempt->turn;
-    show_reasoning(listener, buf_str(&turn->reasoning) + attempt->reasoning_at,
+    show_reasoning(attempt, buf_str(&turn->reasoning) + attempt->reasoning_at,
                    turn->reasoning.len - attempt->reasoning_at);
     attempt->reasoning_at = turn->reasoning.len;
     if (!pass_think_block(attempt) || !listener->text)
@@ -75,11 +87,11 @@ static void show(struct llm_attempt *attempt)
     if (!len)
         return;
     buf_add(&attempt->shown, text + attempt->text_at, len);
-    listener->text(listener->data, text + attempt->text_at, len);
+    show_text(attempt, text + attempt->text_at, len);
     attempt->text_at += len;
 }
 
-void llm_attempt_show_rest(const struct llm_attempt *attempt, const char *prose)
+void llm_attempt_show_rest(struct llm_attempt *attempt, const char *prose)
 {
     const struct llm_listener *listener = attempt->listener;
     if (!listener->text)
@@ -87,10 +99,10 @@ void llm_attempt_show_rest(const struct llm_attempt *attempt, const char *prose)
     const char *rest = text_after(prose, buf_str(&attempt->shown));
     /* What was shown has turned out to be reasoning. */
     if (!rest && *prose)
-        listener->text(listener->data, "\n", 1);
+        show_text(attempt, "\n", 1);
     rest = rest ? rest : prose;
     if (*rest)
-        listener->text(listener->data, rest, strlen(rest));
+        show_text(attempt, rest, strlen(rest));
 }
 
 static int64_t receive(void *data, const char *bytes, size_t len)

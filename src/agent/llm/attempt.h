@@ -14,6 +14,7 @@ struct llm_attempt {
     struct buf shown; /* the prose that the listener has had */
     size_t text_at;   /* how far the turn's text has been dealt with */
     size_t reasoning_at;
+    bool reasons; /* the last that the listener had was reasoning */
     enum { LLM_AT_START, LLM_IN_THINK, LLM_IN_PROSE } phase;
 };
 
@@ -22,7 +23,7 @@ struct llm_attempt {
 void llm_attempt_run(struct llm_attempt *attempt, const struct llm_chat *chat,
                      const struct llm_listener *listener, const struct buf *body);
 /* Shows what was held back of the reply's prose. */
-void llm_attempt_show_rest(const struct llm_attempt *attempt, const char *prose);
+void llm_attempt_show_rest(struct llm_attempt *attempt, const char *prose);
 void llm_attempt_free(struct llm_attempt *attempt);
 
 bool llm_is_cancelled(const struct llm_listener *listener);

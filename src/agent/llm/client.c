@@ -112,8 +112,20 @@ static void take_facts(struct llm *llm)
     llm->info.base_url = llm->endpoint.shown;
     llm->info.reason = llm->reason;
     llm->info.priced = facts->price;
-    llm->info.may_report_cost = !llm->own_server && format != &llm_ollama && format != &llm_gemini;
+    llm->lacks_cost =
+        !facts->price && (llm->own_server || format == &llm_ollama || format == &llm_gemini);
     llm->info.sees_pictures = facts->pictures;
+}
+
+int llm_check_cost(const struct llm *llm, struct error *err)
+{
+    if (!llm->needs_cost || !llm->lacks_cost)
+        return 0;
+    error_usage(
+        err,
+        "cannot keep to --max-cost: the price of %s is not known, and the server reports no cost",
+        llm->model);
+    return error_hint(err, "add it to models.json (see cordon-models(5)), or use --max-tokens");
 }
 
 static int set_up(struct llm *llm, const struct llm_settings *settings, struct error *err)
@@ -141,7 +153,8 @@ static int set_up(struct llm *llm, const struct llm_settings *settings, struct e
         return choice.reason || llm->reached ? -1 : no_model(llm, err);
     take_facts(llm);
     set_sizes(llm, settings, largest);
-    return 0;
+    llm->needs_cost = settings->needs_cost;
+    return llm_check_cost(llm, err);
 }
 
 int llm_open(const struct llm_settings *settings, struct llm **out, struct error *err)

@@ -30,10 +30,13 @@ struct llm {
     struct strv headers;
     struct strv secrets;
     struct llm_http *http;
-    int uncached; /* long prompts in a row of which nothing came from the cache */
-    bool reached; /* the server has answered at least once */
+    bool needs_cost;
+    bool lacks_cost; /* the model has no price, and the server reports none */
+    int uncached;    /* long prompts in a row of which nothing came from the cache */
+    bool reached;    /* the server has answered at least once */
 };
 
+int llm_check_cost(const struct llm *llm, struct error *err);
 /* A server's words, fit for one line of a message: short, and without the key. The caller frees
  * it. */
 char *llm_quote(const struct llm *llm, const char *words);

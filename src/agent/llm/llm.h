@@ -25,6 +25,7 @@ struct llm_settings {
     int64_t reply_tokens;    /* the cap on one reply */
     int64_t idle_timeout_ms; /* how long a server may send nothing */
     int64_t tries;           /* for one request, the first included */
+    bool needs_cost;         /* fail rather than go on with replies whose cost is not known */
     const cJSON *headers;    /* an object of strings; only in `fallback` */
     const struct llm_settings *fallback; /* from the user's configuration file */
 };
@@ -39,7 +40,6 @@ struct llm_info {
     int64_t reply_tokens;   /* always set; a prompt may take the rest of the window */
     bool context_guessed;   /* neither the settings, the server nor models.json gave the window */
     bool priced;            /* replies will have a known cost */
-    bool may_report_cost;   /* it is a gateway, which may say what a reply cost */
     bool sees_pictures;
     bool continues_replies; /* the server takes the `start` of a `struct llm_sample` */
 };
@@ -117,6 +117,7 @@ void llm_usage_add(struct llm_usage *sum, const struct llm_usage *more);
 struct llm_listener {
     /* Prose as it arrives. What may be a call printed as text is held back. */
     void (*text)(void *data, const char *text, size_t len);
+    /* A length of 0 ends it. */
     void (*reasoning)(void *data, const char *text, size_t len);
     /* The reply so far is dropped, and the request is sent again after the wait. */
     void (*retry)(void *data, const char *why, int64_t wait_ms);
@@ -140,6 +141,7 @@ enum llm_end {
 struct llm_reply {
     enum llm_end end;
     char *text;             /* never NULL; without reasoning and without calls printed as text */
+    char *reasoning;        /* what the server showed of it, or NULL */
     char *detail;           /* the server's words on any other end, or NULL */
     struct llm_call *calls; /* only when complete */
     size_t call_count;

@@ -38,6 +38,7 @@ struct sending {
 void llm_reply_free(struct llm_reply *reply)
 {
     free(reply->text);
+    free(reply->reasoning);
     free(reply->detail);
     llm_calls_free(reply->calls, reply->call_count);
     *reply = (struct llm_reply){0};
@@ -67,6 +68,7 @@ static void add_usage(struct sending *sending, const struct llm_turn *turn)
         .cost_usd = counts->cost >= 0 ? counts->cost : llm_models_cost(price, counts),
     };
     llm_usage_add(&sending->reply->usage, &usage);
+    sending->chat->llm->lacks_cost |= turn->stop && !price && counts->cost < 0;
     if (!turn->events)
         return;
     struct llm_counts estimate = {.input = llm_chat_tokens(sending->chat)};
@@ -189,6 +191,8 @@ static void take_turn(struct sending *sending, struct llm_attempt *attempt)
     llm_redact(chat->llm, &text, buf_str(&printed.prose), printed.prose.len);
     free(reply->text);
     reply->text = buf_take(&text);
+    llm_redact(chat->llm, &text, buf_str(&turn->reasoning), turn->reasoning.len);
+    reply->reasoning = text.len ? buf_take(&text) : NULL;
     if (end != LLM_COMPLETE) {
         end_with(sending, end, turn->stop_name);
         return;
@@ -377,6 +381,8 @@ int llm_chat_send(struct llm_chat *chat, const struct llm_listener *listener,
     *reply = (struct llm_reply){.end = LLM_EMPTY, .text = xstrdup(""), .usage = LLM_NO_USAGE};
     reply->estimated_cost_usd = chat->llm->facts.price ? 0 : -1;
     struct sending sending = {chat, listener ? listener : &nobody, reply};
+    if (llm_check_cost(chat->llm, err) < 0)
+        return -1;
     llm_chat_close_calls(chat);
     if (llm_chat_is_answered(chat))
         return error_set(err, "the conversation has nothing for the model to answer");

@@ -90,12 +90,13 @@ static int take_box(struct mcp_tools *tools, struct error *err)
                                             .group = tools->group,
                                             .cancel_fd = tools->cancel_fd,
                                             .embedder = tools->embedder,
-                                            .sees = true,
                                             .wait_ms = tools->wait_ms,
                                             .diagnoses = tools->diagnoses};
-    if (tools->open_box(tools->context, &tools->box, err) < 0)
+    if (tools->open_box(tools->context, &tools->box, err) < 0 ||
+        toolbox_new(tools->box, &options, &tools->toolbox, err) < 0)
         return -1;
-    return toolbox_new(tools->box, &options, &tools->toolbox, err);
+    toolbox_set_sees(tools->toolbox, true);
+    return 0;
 }
 
 static void list_tool(struct mcp_tools *tools, const struct tool *tool)

@@ -4,9 +4,9 @@ libagent_a_SOURCES += \
 	%D%/excerpts.c %D%/excerpts.h \
 	%D%/failures.c %D%/failures.h \
 	%D%/logs.c %D%/logs.h \
-	%D%/plain_command.c %D%/plain_command.h \
 	%D%/picture.c %D%/picture.h \
 	%D%/runner.c %D%/runner.h \
+	%D%/servers.c %D%/servers.h \
 	%D%/summary.c %D%/summary.h \
 	%D%/toolbox.c %D%/toolbox.h
 

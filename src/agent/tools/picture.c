@@ -20,6 +20,24 @@ static const struct {
     {"UklGR??????XRUJQ*", "image/webp"},
 };
 
+static const char *type_of(const char *base64)
+{
+    AUTO_FREE char *start = xstrndup(base64, strnlen(base64, 32));
+    for (size_t i = 0; i < ARRAY_LEN(FORMATS); i++)
+        if (fnmatch(FORMATS[i].start, start, 0) == 0)
+            return FORMATS[i].type;
+    return NULL;
+}
+
+bool picture_take(const char *base64, struct picture *out)
+{
+    size_t len = strspn(base64, BASE64);
+    if (base64[len] || len > MAX_BASE64 || !type_of(base64))
+        return false;
+    *out = (struct picture){type_of(base64), xstrdup(base64)};
+    return true;
+}
+
 int picture_read(const struct runner *runner, const char *path, struct picture *out,
                  struct buf *problem, struct error *err)
 {
@@ -32,15 +50,7 @@ int picture_read(const struct runner *runner, const char *path, struct picture *
     };
     if (runner_script(runner, &script, err) < 0)
         return -1;
-    AUTO_FREE char *start = xstrndup(buf_str(&text), text.len < 32 ? text.len : 32);
-    for (size_t i = 0; i < ARRAY_LEN(FORMATS); i++) {
-        if (fnmatch(FORMATS[i].start, start, 0) != 0 || strspn(text.data, BASE64) != text.len)
-            continue;
-        if (text.len > MAX_BASE64)
-            buf_add_str(problem, "This picture is over 3.75 MiB. View a smaller copy of it.");
-        else
-            *out = (struct picture){FORMATS[i].type, buf_take(&text)};
-        break;
-    }
+    if (!picture_take(buf_str(&text), out) && type_of(buf_str(&text)))
+        buf_add_str(problem, "This picture is over 3.75 MiB. View a smaller copy of it.");
     return 0;
 }

@@ -9,7 +9,11 @@ struct picture {
     char *base64;     /* the caller frees it */
 };
 
-/* Leaves `out` empty unless the file is a PNG, JPEG, GIF or WebP that every provider takes by its
- * size. If only the size is wrong, says so in `problem`. */
+/* Copies it, and returns true, if it is a PNG, JPEG, GIF or WebP of a size that every provider
+ * takes.
+ */
+bool picture_take(const char *base64, struct picture *out);
+/* Leaves `out` empty unless the file is such a picture. If it is too large, says so in `problem`.
+ */
 int picture_read(const struct runner *runner, const char *path, struct picture *out,
                  struct buf *problem, struct error *err);

@@ -4,6 +4,7 @@
 #include "agent/tools/arguments.h"
 #include "agent/tools/excerpts.h"
 #include "agent/tools/logs.h"
+#include "agent/tools/servers.h"
 #include "common/base/data.h"
 #include "common/base/fs.h"
 #include "common/base/text.h"
@@ -44,10 +45,13 @@ struct toolbox {
     struct toolbox_options options;
     cJSON *definitions;
     cJSON *aliases;
-    struct tool tools[ARRAY_LEN(behaviours)];
+    struct tool *tools; /* those of `behaviours`, then those of MCP servers */
+    size_t tool_count;
+    struct strv problems;
     char *logs;
     struct runner runner;
     bool has_edits; /* that toolbox_add_diagnostics() has not seen */
+    bool sees;
     int earliest;
     struct move *moves; /* the parent of each snapshot that was made here */
     size_t move_count;
@@ -60,7 +64,7 @@ static int load_definitions(struct toolbox *toolbox, struct error *err)
         return -1;
     for (size_t i = 0; i < ARRAY_LEN(behaviours); i++) {
         const cJSON *definition = json_get(toolbox->definitions, behaviours[i].name);
-        struct tool *tool = &toolbox->tools[i];
+        struct tool *tool = PUSH(toolbox->tools, toolbox->tool_count);
         *tool = (struct tool){behaviours[i].name, json_get_string(definition, "description"),
                               json_get(definition, "parameters")};
         if (!tool->description || !cJSON_IsObject(json_get(tool->schema, "properties")))
@@ -100,6 +104,8 @@ void toolbox_free(struct toolbox **pointer)
     failures_free(toolbox->runner.rules);
     json_free(&toolbox->definitions);
     json_free(&toolbox->aliases);
+    free(toolbox->tools);
+    strv_free(&toolbox->problems);
     free(toolbox->logs);
     free(toolbox->moves);
     free(toolbox);
@@ -107,7 +113,7 @@ void toolbox_free(struct toolbox **pointer)
 
 const struct tool *toolbox_tools(const struct toolbox *toolbox, size_t *count)
 {
-    *count = ARRAY_LEN(toolbox->tools);
+    *count = toolbox->tool_count;
     return toolbox->tools;
 }
 
@@ -124,6 +130,11 @@ struct runner *toolbox_runner(struct toolbox *toolbox)
     return &toolbox->runner;
 }
 
+void toolbox_set_sees(struct toolbox *toolbox, bool sees)
+{
+    toolbox->sees = sees;
+}
+
 void toolbox_set_earliest(struct toolbox *toolbox, int snapshot)
 {
     toolbox->earliest = snapshot;
@@ -138,6 +149,26 @@ int toolbox_start(struct toolbox *toolbox, struct error *err)
                                       .logs = toolbox->logs,
                                       .step = {"agent", "unfinished step", toolbox->options.group}};
     return sandbox_open(toolbox->box, &options, &toolbox->runner.sandbox, err);
+}
+
+int toolbox_add_servers(struct toolbox *toolbox, struct error *err)
+{
+    const cJSON *servers = json_get(toolbox->options.policy->agent, "mcp_servers"), *each;
+    cJSON_ArrayForEach(each, servers)
+        if (toolbox_start(toolbox, err) < 0 ||
+            servers_list(&toolbox->runner, each, toolbox->definitions, &toolbox->problems, err) < 0)
+            return -1;
+    cJSON_ArrayForEach(each, toolbox->definitions)
+        if (json_get(each, "server"))
+            *PUSH(toolbox->tools, toolbox->tool_count) = (struct tool){
+                each->string, json_get_string(each, "description"), json_get(each, "parameters")};
+    return 0;
+}
+
+void toolbox_take_problems(struct toolbox *toolbox, struct strv *out)
+{
+    strv_extend(out, &toolbox->problems);
+    strv_free(&toolbox->problems);
 }
 
 int toolbox_stop(struct toolbox *toolbox, struct error *err)
@@ -181,7 +212,7 @@ static int view_file(struct toolbox *toolbox, const char *name, const cJSON *arg
                      struct buf *answer, struct tool_answer *out, struct error *err)
 {
     int status = runner_tool(&toolbox->runner, name, arguments, answer, err);
-    if (status != 1 || !toolbox->options.sees || !strstr(buf_str(answer), " is a binary file"))
+    if (status != 1 || !toolbox->sees || !strstr(buf_str(answer), " is a binary file"))
         return status;
     const char *path = json_get_string(arguments, "path");
     if (picture_read(&toolbox->runner, path, &out->picture, answer, err) < 0)
@@ -245,6 +276,14 @@ static int run_command(struct toolbox *toolbox, const char *name, const cJSON *a
     if (run.status == 0)
         return 0;
     return excerpts_add_failures(&toolbox->runner, &run, NULL, answer, err) < 0 ? -1 : 1;
+}
+
+static int use_server(struct toolbox *toolbox, const char *name, const cJSON *arguments,
+                      struct buf *answer, struct tool_answer *out, struct error *err)
+{
+    return servers_call(&toolbox->runner, json_get(toolbox->options.policy->agent, "mcp_servers"),
+                        json_get(toolbox->definitions, name), arguments, answer,
+                        toolbox->sees ? &out->picture : NULL, &toolbox->problems, err);
 }
 
 /* -1 if there is none. */
@@ -334,7 +373,8 @@ static int carry_out(struct toolbox *toolbox, const struct behaviour *behaviour,
 
 void toolbox_translate(const struct toolbox *toolbox, char **name, cJSON *arguments)
 {
-    aliases_translate(toolbox->aliases, toolbox->definitions, name, arguments);
+    if (!json_get(json_get(toolbox->definitions, *name), "server"))
+        aliases_translate(toolbox->aliases, toolbox->definitions, name, arguments);
 }
 
 /* Names in `ignored` the arguments that the tool lacks. Returns NULL, as arguments_check() does, if
@@ -370,13 +410,16 @@ int toolbox_call(struct toolbox *toolbox, const char *given_name, const cJSON *g
     AUTO_BUF text = {0};
     AUTO_BUF ignored = {0};
     AUTO_JSON *checked = NULL;
-    const struct behaviour *behaviour = find_behaviour(name);
+    const struct behaviour served = {name, use_server, RUNS}, *behaviour = find_behaviour(name);
     if (behaviour) {
         checked = check_call(toolbox, behaviour, arguments, &ignored, &text);
+    } else if (json_get(toolbox->definitions, name)) {
+        behaviour = &served;
+        checked = TAKE(arguments) ?: cJSON_CreateObject();
     } else {
         buf_printf(&text, "There is no tool \"%.60s\". The tools are", name);
-        for (size_t i = 0; i < ARRAY_LEN(behaviours); i++)
-            buf_printf(&text, "%s %s", i ? "," : "", behaviours[i].name);
+        for (size_t i = 0; i < toolbox->tool_count; i++)
+            buf_printf(&text, "%s %s", i ? "," : "", toolbox->tools[i].name);
         buf_add_char(&text, '.');
     }
     int status = checked ? carry_out(toolbox, behaviour, checked, &text, out, err) : 1;

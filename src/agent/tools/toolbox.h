@@ -20,7 +20,6 @@ struct toolbox_options {
     int cancel_fd;     /* these two as in struct runner */
     int64_t deadline;
     struct retrieval_embedder *embedder; /* or NULL */
-    bool sees;                           /* view_file may answer with a picture */
     int64_t wait_ms; /* if set, a command that takes longer goes on in the background */
     bool diagnoses;  /* see toolbox_add_diagnostics() */
 };
@@ -34,6 +33,12 @@ enum { TOOLBOX_MIN_ANSWER = 1500, TOOLBOX_DEFAULT_ANSWER = 16000, TOOLBOX_MAX_AN
 int toolbox_new(struct box *box, const struct toolbox_options *options, struct toolbox **out,
                 struct error *err);
 void toolbox_free(struct toolbox **toolbox);
+
+/* Starts the MCP servers of the policy's settings, and adds their tools. Call it once at most. */
+int toolbox_add_servers(struct toolbox *toolbox, struct error *err);
+/* Moves to `out` what has gone wrong with those servers since the last time, worded for the user.
+ */
+void toolbox_take_problems(struct toolbox *toolbox, struct strv *out);
 
 const struct tool *toolbox_tools(const struct toolbox *toolbox, size_t *count);
 
@@ -74,5 +79,7 @@ struct runner *toolbox_runner(struct toolbox *toolbox);
 int toolbox_snapshot(struct toolbox *toolbox, const char *label, struct error *err);
 int toolbox_rollback(struct toolbox *toolbox, int snapshot, struct error *err);
 
+/* Lets answers come with pictures. */
+void toolbox_set_sees(struct toolbox *toolbox, bool sees);
 /* Keeps the rollback tool from going further back than this snapshot. */
 void toolbox_set_earliest(struct toolbox *toolbox, int snapshot);
