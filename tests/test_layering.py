@@ -61,8 +61,9 @@ MAY_USE = {
     "tool/files": "common/git",
     "tool/index": "tool/files common/wire",
     "tool/lsp": "tool/index",
+    "tool/mcp": "tool/files",
     "tool/report": "common/pattern common/wire",
-    "tool": "tool/detach tool/lsp tool/report",
+    "tool": "tool/detach tool/mcp tool/lsp tool/report",
 }
 PROGRAMS_MAY_USE = {
     "common": "",

@@ -97,6 +97,7 @@ static int read_caps(const struct cli_args *args, const cJSON *settings,
     if (cli_flag(args, "max-cost") &&
         units_parse_decimal(cli_value(args, "max-cost"), &options->max_cost, err) < 0)
         return error_wrap(err, "--max-cost");
+    options->llm.needs_cost = options->max_cost > 0;
     if (read_count(args, "max-steps", 1, INT32_MAX, &options->max_steps, err) < 0 ||
         read_count(args, "max-tokens", 1, INT64_C(1) << 48, &options->max_tokens, err) < 0 ||
         read_count(args, "attempts", 1, TASK_MAX_ATTEMPTS, &options->attempts, err) < 0)

@@ -18,6 +18,7 @@
 #include "tool/files/search.h"
 #include "tool/index/tools.h"
 #include "tool/lsp/lsp.h"
+#include "tool/mcp/client.h"
 #include "tool/report/check.h"
 
 #include <getopt.h>
@@ -42,6 +43,7 @@ static const struct action {
     {"lsp-question", lsp_question},
     {"lsp-answer", lsp_answer},
     {"lsp-servers", lsp_report_servers},
+    {"mcp", mcp_request},
 };
 
 static const char usage[] = "cordon-tool [--root DIR] [--max-bytes N] [--tokens N] [--cache DIR]\n"

@@ -89,6 +89,7 @@ static const struct policy_key keys[] = {
     {AGENT, "embed_model", &policy_kind_text_member, AT(agent)},
     {AGENT, "embed_time", &policy_kind_text_member, AT(agent)},
     {AGENT, "diagnostics", &policy_kind_switch_member, AT(agent)},
+    {AGENT, "mcp_servers", &policy_kind_servers_member, AT(agent)},
     {AGENT, "verify", &policy_kind_commands_member, AT(agent)},
     {AGENT, "setup", &policy_kind_commands_member, AT(agent)},
     {AGENT, "setup_allow", &policy_kind_commands_member, AT(agent)},

@@ -41,7 +41,7 @@ extern const struct policy_kind policy_kind_text, policy_kind_file, policy_kind_
 /* These are kept under their name in an object. */
 extern const struct policy_kind policy_kind_text_member, policy_kind_count_member,
     policy_kind_number_member, policy_kind_amount_member, policy_kind_switch_member,
-    policy_kind_commands_member, policy_kind_headers_member;
+    policy_kind_commands_member, policy_kind_headers_member, policy_kind_servers_member;
 
 /* Merges an object of keys into the policy. Members named in `foreign`, which ends in NULL, are the
  * caller's to read. */

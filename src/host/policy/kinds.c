@@ -2,6 +2,7 @@
  * and a file read the same. */
 #include "host/policy/keys.h"
 
+#include "common/base/json_check.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
@@ -317,6 +318,37 @@ static int read_number(const struct policy_kind *kind, const cJSON *value, cJSON
     return 0;
 }
 
+static int check_server_timeout(const cJSON *value, struct error *err)
+{
+    return value->valuedouble >= 1 && value->valuedouble <= 110 &&
+                   value->valuedouble == value->valueint
+               ? 0
+               : error_usage(err, "expected whole seconds from 1 to 110");
+}
+
+static int check_server_type(const char *type, struct error *err)
+{
+    return streq(type, "stdio") ? 0 : error_usage(err, "only \"stdio\" is supported");
+}
+
+static int read_servers(const cJSON *value, cJSON **out, struct error *err)
+{
+    static const struct json_member members[] = {
+        {"type", .check_text = check_server_type},
+        {"command", JSON_REQUIRED},
+        {"args", JSON_LIST},
+        {"env", JSON_MAP},
+        {"timeout", JSON_NUMBER, .check = check_server_timeout},
+        {0}};
+    if (!cJSON_IsObject(value))
+        return error_usage(err, "expected an object");
+    for (const cJSON *server = value->child; server; server = server->next)
+        if (json_check(server, members, err) < 0)
+            return error_wrap(err, "%s", server->string);
+    *out = cJSON_Duplicate(value, true);
+    return 0;
+}
+
 static int read_member(const struct policy_kind *kind, const cJSON *value, cJSON **out,
                        struct error *err)
 {
@@ -324,6 +356,8 @@ static int read_member(const struct policy_kind *kind, const cJSON *value, cJSON
     if (kind == &policy_kind_count_member || kind == &policy_kind_amount_member ||
         kind == &policy_kind_number_member)
         return read_number(kind, value, out, err);
+    if (kind == &policy_kind_servers_member)
+        return read_servers(value, out, err);
     if (kind == &policy_kind_switch_member) {
         if (read_switch(value, &on, err) < 0)
             return -1;
@@ -372,6 +406,7 @@ static cJSON *describe_headers(const struct policy_key *key, const void *field)
 
 const struct policy_kind policy_kind_headers_member = {merge_member, describe_headers,
                                                        clear_object};
+const struct policy_kind policy_kind_servers_member = {merge_member, describe_member, clear_object};
 const struct policy_kind policy_kind_text_member = {merge_member, describe_member, clear_object};
 const struct policy_kind policy_kind_count_member = {merge_member, describe_member, clear_object};
 const struct policy_kind policy_kind_number_member = {merge_member, describe_member, clear_object};

@@ -1,0 +1,1 @@
+libtool_a_SOURCES += %D%/client.c %D%/client.h
