@@ -109,6 +109,14 @@ static int handle_useless(struct loop *loop, const char *nudge, const char *what
     return 0;
 }
 
+static void report_problems(struct session *session)
+{
+    AUTO_STRV problems = {0};
+    toolbox_take_problems(session->tools, &problems);
+    for (size_t i = 0; i < problems.len; i++)
+        report_remark(session->report, "%s", problems.items[i]);
+}
+
 static void answer_call(struct loop *loop, const struct llm_call *call, const char *summary,
                         const struct tool_answer *answer)
 {
@@ -116,6 +124,9 @@ static void answer_call(struct loop *loop, const struct llm_call *call, const ch
     AUTO_BUF text = {0};
     llm_redact(session->llm, &text, answer->text, strlen(answer->text));
     llm_chat_add_result(session->chat, buf_str(&text), answer->failed);
+    if (answer->picture.type)
+        llm_chat_add_picture(session->chat, summary, answer->picture.type, answer->picture.base64);
+    report_problems(session);
     buf_printf(&loop->unread, "%s:\n%s\n", summary, buf_str(&text));
     AUTO_FREE char *line = xasprintf("%s%s", summary, answer->failed ? FAILED_MARK : "");
     task_remember(&session->task.recent, MAX_RECENT, line);
@@ -179,6 +190,7 @@ static int make_call(struct loop *loop, const struct llm_call *call, struct stal
     int refreshed = refresh_state(loop, err);
     *stall = watch_call(loop, call, &answer);
     free(answer.text);
+    free(answer.picture.base64);
     return refreshed;
 }
 
@@ -244,6 +256,8 @@ static int handle_complete(struct loop *loop, const struct llm_reply *reply, str
     loop->fresh = false;
     buf_truncate(&loop->unread, 0);
     keep_words(&session->task, reply->text);
+    for (size_t i = 0; i < reply->call_count; i++)
+        toolbox_translate(session->tools, &reply->calls[i].name, reply->calls[i].arguments);
     AUTO_BUF message = {0};
     if (session_save(session, err) < 0 || refresh_state(loop, err) < 0 ||
         (reply->call_count ? make_calls(loop, reply, &message, err)
@@ -259,6 +273,12 @@ static int handle_complete(struct loop *loop, const struct llm_reply *reply, str
 static void on_text(void *data, const char *text, size_t len)
 {
     report_text(((struct session *)data)->report, text, len);
+}
+
+static void on_reasoning(void *data, const char *text, size_t len)
+{
+    struct report *report = ((struct session *)data)->report;
+    report_text(report, len ? text : "\n", len ?: report->mid_line);
 }
 
 static void on_retry(void *data, const char *why, int64_t wait_ms)
@@ -297,12 +317,14 @@ static int ask(struct loop *loop, struct llm_reply *reply, struct error *err)
 
     struct llm_listener listener = quiet_listener(session);
     listener.text = on_text;
+    listener.reasoning = on_reasoning;
     int sent = llm_chat_send(session->chat, &listener, reply, err);
     if (!budget_charge(&loop->budget, reply, sent))
         return sent;
     event = report_new("reply");
     json_add_int(event, "step", task->steps);
     json_add_string(event, "text", reply->text);
+    json_add_string(event, "reasoning", reply->reasoning);
     session_add_usage(event, &reply->usage);
     report_send(session->report, event);
     return 0;
@@ -387,6 +409,10 @@ static int converse(struct loop *loop, const char *opening, struct error *err)
 {
     struct session *session = loop->session;
     toolbox_set_earliest(session->tools, (int)session->task.ready);
+    toolbox_set_sees(session->tools, llm_info(session->llm)->sees_pictures);
+    if (toolbox_add_servers(session->tools, err) < 0)
+        return -1;
+    report_problems(session);
     if (transcript_open(&session->transcript, session->folder, session->llm, &session->chat, err) <
         0)
         return -1;

@@ -42,6 +42,7 @@ def test_other_agents_words_and_stray_markers_are_understood(project):
     assert not [event["text"] for event in run.of("answer") if event["failed"]]
     assert project.cordon("run", "--", "cat", *names).stdout == "new\n" * len(names)
     assert "[ignored: explanation]" in run.answers[5]
+    assert run.of("call")[4]["summary"] == "edit_file file4"
     assert run.requests[1].messages[1]["calls"][0]["name"] == "edit_file"
 
 
