@@ -13,13 +13,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rows import agent, box, start, work
+from rows import agent, box, scan, start, work
 from rows.setting import Bench, Missing
 from timing import HEADER, Failure, print_row
 
 FAST = {
     "start": start.start,
     "toolchains": start.toolchains,
+    "scan": scan.cached,
     "dirty": start.dirty,
     "status": box.status,
     "command": agent.command,
@@ -32,6 +33,7 @@ ROWS = FAST | {
     "grep": work.grep,
     "agent": agent.loop,
     "scale": start.scale,
+    "scan-scale": scan.growth,
     "suite": work.suite,
     "build": work.build,
     "crowd": start.crowd,
