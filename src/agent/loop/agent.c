@@ -214,11 +214,6 @@ static int open_session(struct session *session, struct box *box,
                          : begin_task(session, box, err)) < 0 ||
         open_model(session, err) < 0)
         return -1;
-    if (options->max_cost > 0 && !llm_info(session->llm)->priced) {
-        error_usage(err, "cannot keep to --max-cost: the price of %s is not known",
-                    llm_info(session->llm)->model);
-        return error_hint(err, "add it to models.json (see cordon-agent(1)), or use --max-tokens");
-    }
     take_instructions(session);
     AUTO_FREE char *folder = task_folder(box, session->task.id);
     if (session_enter(session, box, folder, err) < 0 || toolbox_start(session->tools, err) < 0)

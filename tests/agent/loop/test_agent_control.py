@@ -234,7 +234,7 @@ def test_the_task_may_come_from_a_file_or_standard_input(wrong):
         (["x", "--verify", ""], "--verify needs a command"),
         (["x", "--max-steps", "0"], "--max-steps"),
         (["x", "--max-cost", "free"], "--max-cost"),
-        (["x", "--max-cost", "1"], "the price of scripted is not known"),
+        (["x", "--max-cost", "1", "--provider", "ollama"], "the price of scripted is not known"),
         (["x", "--attempts", "99"], "--attempts"),
         (["x", "--setup-allow", "a b"], "--setup-allow"),
         (["x", "--provider", "opneai"], "openai"),
