@@ -1,7 +1,7 @@
 #include "agent/guided/coverage.h"
 
 #include "agent/guided/edit.h"
-#include "agent/guided/trial.h"
+#include "agent/guided/test_fork.h"
 #include "common/base/text.h"
 
 #include <math.h>
@@ -24,7 +24,7 @@ struct probe {
 };
 
 struct coverage {
-    struct trial trial;
+    struct test_fork fork;
     int64_t timeout_ms;
     struct probe *probes; /* by file, then by line */
     size_t count;
@@ -33,7 +33,7 @@ struct coverage {
 
 static void free_coverage(struct coverage *coverage)
 {
-    trial_close(&coverage->trial);
+    test_fork_close(&coverage->fork);
     free(coverage->probes);
 }
 
@@ -93,13 +93,13 @@ static int write_probed(struct coverage *coverage, size_t *next, struct error *e
         }
         buf_printf(&text, "%s\n", line);
     }
-    return code_write(&coverage->trial.runner, file->path, &text, err);
+    return code_write(&coverage->fork.runner, file->path, &text, err);
 }
 
 /* Sets each probe's `last_run`. Returns whether any fired. */
 static int run_probed(struct coverage *coverage, const struct strv *ids, struct error *err)
 {
-    const struct runner *runner = &coverage->trial.runner;
+    const struct runner *runner = &coverage->fork.runner;
     AUTO_TESTS tests = {0};
     AUTO_BUF counts = {0};
     struct runner_script count = {
@@ -107,7 +107,7 @@ static int run_probed(struct coverage *coverage, const struct strv *ids, struct 
         .output = &counts,
         .max = MAX_COUNTS};
     if (runner_script(runner, &(struct runner_script){": >" LOG}, err) < 0 ||
-        trial_test(&coverage->trial, ids, coverage->timeout_ms, &tests, err) < 0 ||
+        test_fork_run(&coverage->fork, ids, coverage->timeout_ms, &tests, err) < 0 ||
         runner_script(runner, &count, err) < 0)
         return -1;
     for (size_t i = 0; i < coverage->count; i++)
@@ -146,7 +146,8 @@ static int measure(struct coverage *coverage, const struct strv *failed, struct 
     for (size_t i = 0; failed->len > singles && i < coverage->count; i++)
         coverage->probes[i].in_failed =
             fmax(coverage->probes[i].in_failed, coverage->probes[i].last_run);
-    if (!trial_is_whole(&coverage->trial, failed->items[0]) && run_probed(coverage, NULL, err) < 0)
+    if (!test_fork_is_whole(&coverage->fork, failed->items[0]) &&
+        run_probed(coverage, NULL, err) < 0)
         return -1;
     for (size_t i = 0; i < coverage->count; i++)
         coverage->probes[i].in_all =
@@ -207,7 +208,7 @@ int coverage_refine(const struct guided_job *job, struct box *from, const struct
     place_probes(&coverage, suspects);
     if (!coverage.count)
         return 0;
-    if (trial_open(job, from, &coverage.trial, err) < 0)
+    if (test_fork_open(job, from, &coverage.fork, err) < 0)
         return -1;
     for (size_t next = 0; next < coverage.count;)
         if (write_probed(&coverage, &next, err) < 0)

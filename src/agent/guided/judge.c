@@ -11,7 +11,7 @@ static int run_timed(const struct judge *judge, const struct strv *ids, int64_t 
                      struct guided_tests *out, struct error *err)
 {
     int64_t began = clock_ms();
-    int ran = trial_test(&judge->warm, ids, 0, out, err);
+    int ran = test_fork_run(&judge->warm, ids, 0, out, err);
     *timeout_ms = SLOWDOWN * (clock_ms() - began) + SPARE_MS;
     return ran;
 }
@@ -42,7 +42,7 @@ static void choose_goals(struct judge *judge, size_t turn)
 int judge_open(struct judge *judge, size_t turn, struct error *err)
 {
     AUTO_TESTS tests = {0};
-    if (trial_open(judge->job, judge->job->box, &judge->warm, err) < 0 ||
+    if (test_fork_open(judge->job, judge->job->box, &judge->warm, err) < 0 ||
         run_timed(judge, NULL, &judge->all_ms, &tests, err) < 0)
         return -1;
     strv_extend(&judge->failed_before, &tests.failed);
@@ -52,20 +52,20 @@ int judge_open(struct judge *judge, size_t turn, struct error *err)
     judge->output = TAKE(tests.output);
     struct strv first = {.items = judge->goals.items, .len = 1};
     judge->one_ms = judge->all_ms;
-    if (trial_is_whole(&judge->warm, first.items[0]))
-        return trial_seal(&judge->warm, err);
+    if (test_fork_is_whole(&judge->warm, first.items[0]))
+        return test_fork_seal(&judge->warm, err);
     if (run_timed(judge, &first, &judge->one_ms, &tests, err) < 0)
         return -1;
     if (!tests.passed) {
         free(judge->output);
         judge->output = TAKE(tests.output);
     }
-    return trial_seal(&judge->warm, err);
+    return test_fork_seal(&judge->warm, err);
 }
 
 void judge_free(struct judge *judge)
 {
-    trial_close(&judge->warm);
+    test_fork_close(&judge->warm);
     strv_free(&judge->failed_before);
     strv_free(&judge->goals);
     free(judge->output);
@@ -97,18 +97,18 @@ static bool is_worth_testing(const struct judge *judge, const struct code_functi
 static const char *run_tests(struct judge *judge, const char *path, const struct buf *bytes,
                              size_t *left, struct error *err)
 {
-    AUTO_TRIAL trial = {0};
+    AUTO_TEST_FORK fork = {0};
     AUTO_TESTS tests = {0};
     struct strv first = {.items = judge->goals.items, .len = 1};
     *left = judge->goals.len;
-    if (trial_open(judge->job, judge->warm.fork, &trial, err) < 0 ||
-        code_write(&trial.runner, path, bytes, err) < 0 ||
-        trial_test(&trial, &first, judge->one_ms, &tests, err) < 0)
+    if (test_fork_open(judge->job, judge->warm.box, &fork, err) < 0 ||
+        code_write(&fork.runner, path, bytes, err) < 0 ||
+        test_fork_run(&fork, &first, judge->one_ms, &tests, err) < 0)
         return NULL;
     if (strv_contains(&tests.failed, first.items[0]))
         return "fails";
-    if (!trial_is_whole(&trial, first.items[0]) &&
-        trial_test(&trial, NULL, judge->all_ms + judge->one_ms, &tests, err) < 0)
+    if (!test_fork_is_whole(&fork, first.items[0]) &&
+        test_fork_run(&fork, NULL, judge->all_ms + judge->one_ms, &tests, err) < 0)
         return NULL;
     size_t failing = 0;
     for (size_t i = 0; i < tests.failed.len; i++) {

@@ -1,12 +1,12 @@
-/* Tests edits, each in a trial of its own, and keeps the best. */
+/* Tests edits, each in a fork of its own, and keeps the best. */
 #pragma once
 
 #include "agent/guided/code.h"
-#include "agent/guided/trial.h"
+#include "agent/guided/test_fork.h"
 
 struct judge {
     const struct guided_job *job;
-    struct trial warm;          /* sealed, with all that one run of the tests builds */
+    struct test_fork warm;      /* sealed, with all that one run of the tests builds */
     struct strv failed_before;  /* every test that fails without an edit */
     struct strv goals;          /* those that an edit should mend; the first is steered by */
     char *output;               /* of that one */

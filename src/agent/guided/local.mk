@@ -7,6 +7,6 @@ libagent_a_SOURCES += \
 	%D%/question.c %D%/question.h \
 	%D%/search.c %D%/search.h \
 	%D%/suspects.c %D%/suspects.h \
-	%D%/trial.c %D%/trial.h
+	%D%/test_fork.c %D%/test_fork.h
 
 nobase_dist_pkgdata_DATA += data/guided.json

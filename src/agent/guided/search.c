@@ -240,7 +240,7 @@ int guided_search(const struct guided_job *job, size_t turn, struct guided_repai
     if (!judge->goals.len)
         return GUIDED_NO_FAILURE;
     if (suspects_find(job, &search.code, judge->goals.items[0], judge->output, suspects, err) < 0 ||
-        coverage_refine(job, judge->warm.fork, &judge->goals, PROBE_SLOWDOWN * judge->all_ms,
+        coverage_refine(job, judge->warm.box, &judge->goals, PROBE_SLOWDOWN * judge->all_ms,
                         suspects, err) < 0)
         return -1;
     bool is_last = turn + 1 >= judge->goals.len || turn + 1 >= FRUITLESS_TURNS;
