@@ -1,77 +1,115 @@
-#include "common/base/install.h"
-#include "common/base/json.h"
-#include "common/base/process.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "host/box/history.h"
+#include "host/box/project.h"
 #include "host/options/open_box.h"
+#include "host/options/print.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
 static const struct cli_option options[] = {
-    {"force", 'f', NULL, "do not ask, even on a terminal"},
+    {"force", 'f', NULL, "do not ask, and pass over a box that does not exist"},
     {0},
 };
 
-/* Anything short of a clear "nothing there" is worth the question. */
-static bool holds_work(const struct box *box)
+/* The present state does not show the work of a snapshot that it has left by a rollback. */
+static bool has_named_branch(struct box *box)
 {
-    if (box_head(box) == BOX_BASE)
-        return false;
-    AUTO_FREE char *program = install_program("cordon-review");
-    AUTO_BUF output = {0};
-    AUTO_JSON *status = NULL;
-    const struct process_call call = {
-        .argv = (const char *[]){program, "status", "--json", "-C", box_workspace(box)->root, "-b",
-                                 box_name(box), NULL},
-        .output = &output,
-    };
-    if (process_run(&call, NULL) != 0 ||
-        json_parse(buf_str(&output), output.len, 0, &status, NULL) < 0)
+    AUTO_BOX_HISTORY history = {0};
+    if (box_history_read(box, &history, NULL) < 0)
         return true;
-    static const char *const lists[] = {"changes", "held", "commits"};
-    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
-        if (cJSON_GetArraySize(json_get(status, lists[i])))
+    int ancestor = history.head;
+    for (size_t i = history.count; i-- > 1;) {
+        if (history.snapshots[i].id == ancestor)
+            ancestor = history.snapshots[i].parent;
+        else if (history.snapshots[i].names.len)
             return true;
+    }
     return false;
 }
 
-static bool user_agrees(const struct box *box)
+/* Anything short of a clear "nothing there" is worth the question. */
+static bool may_go(struct box *box)
 {
-    fprintf(stderr, "Box '%s' holds changes that were not applied. Delete it? [y/N] ",
-            box_name(box));
-    int answer = getchar();
-    for (int rest = answer; rest != '\n' && rest != EOF;)
-        rest = getchar();
-    return answer == 'y' || answer == 'Y';
+    AUTO_JSON *status = box_head(box) == BOX_BASE ? NULL : cli_box_status(box);
+    const char *work = box_head(box) == BOX_BASE ? NULL
+                       : status                  ? json_get_string(status, "unapplied")
+                                                 : "work that could not be listed";
+    if (!work && has_named_branch(box))
+        work = "a named snapshot that was rolled back";
+    if (!work)
+        return true;
+    AUTO_FREE char *question =
+        xasprintf("Box '%s' holds the only copy of %s. Delete it?", box_name(box), work);
+    return cli_confirm(question);
+}
+
+/* Leaves NULL for a box that need not exist: scripts start by cleaning up. */
+static int open_doomed(const struct cli_args *args, const struct workspace *workspace,
+                       const char *name, struct box **out, struct error *err)
+{
+    AUTO_ERROR cause = {0};
+    if (box_project_claim(workspace, false, &cause) == 0 &&
+        box_open(workspace, name, BOX_OWN, out, &cause) == 0)
+        return 0;
+    if ((cause.code != ENOENT && cause.code != ESTALE) ||
+        !(cli_flag(args, "force") || streq(name, "default")))
+        return error_move(err, &cause);
+    remark("%s", cause.message);
+    return 0;
+}
+
+struct boxes {
+    struct box **items;
+    size_t count;
+};
+
+static void close_boxes(struct boxes *boxes)
+{
+    for (size_t i = 0; i < boxes->count; i++)
+        box_close(&boxes->items[i]);
+    free(boxes->items);
 }
 
 static int run(const struct cli_args *args, struct error *err)
 {
-    AUTO_BOX *box = NULL;
     AUTO_WORKSPACE workspace = {0};
+    AUTO_STRV names = {0};
     if (cli_find_workspace(args, &workspace, err) < 0)
         return -1;
-    if (cli_open_box(args, BOX_OWN, &box, err) < 0) {
-        /* What was asked for already holds, and scripts start by cleaning up. */
-        if (err->code != ENOENT)
+    if (!args->operands.len || cli_flag(args, "box"))
+        strv_add(&names, cli_box_name(args));
+    for (size_t i = 0; i < args->operands.len; i++)
+        strv_add_unique(&names, args->operands.items[i]);
+    /* An apply that is stuck on a full disk must not bar the way to free some. */
+    cli_settle_apply(workspace.root, NULL);
+    CLEANUP(close_boxes) struct boxes boxes = {xcalloc(names.len, sizeof(struct box *)), names.len};
+    for (size_t i = 0; i < names.len; i++)
+        if (open_doomed(args, &workspace, names.items[i], &boxes.items[i], err) < 0)
             return -1;
-        remark("%s", err->message);
-        return 0;
-    }
     bool asks = !cli_flag(args, "force") && isatty(STDIN_FILENO);
-    if (asks && holds_work(box) && !user_agrees(box))
-        return error_set(err, "kept box '%s'", box_name(box));
-    if (box_discard(box, err) < 0)
-        return -1;
-    remark("deleted box '%s'", box_name(box));
-    return 0;
+    int result = 0;
+    for (size_t i = 0; i < names.len; i++) {
+        if (!boxes.items[i])
+            continue;
+        if (asks && !may_go(boxes.items[i])) {
+            remark("kept box '%s'", names.items[i]);
+            result = EXIT_FAILURE;
+        } else if (box_discard(boxes.items[i], err) < 0) {
+            return -1;
+        } else {
+            remark("deleted box '%s'", names.items[i]);
+        }
+    }
+    return result;
 }
 
 const struct cli_command cli_discard = {
     .name = "discard",
-    .summary = "Delete the box with all its snapshots. The host's files are not touched.",
+    .operands = "[BOX...]",
+    .summary = "Delete boxes with all their snapshots. The host's files are not touched.",
     .options = options,
+    .max_operands = CLI_ANY_NUMBER,
     .run = run,
 };

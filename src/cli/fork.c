@@ -15,7 +15,7 @@ static int run(const struct cli_args *args, struct error *err)
     int snapshot = BOX_PRESENT;
     if (cli_open_box(args, 0, &box, err) < 0 ||
         (from && box_find_snapshot(box, from, &snapshot, err) < 0) ||
-        box_fork(box, snapshot, name, &fork, err) < 0)
+        box_fork(box, snapshot, name, &fork, err) < 0 || box_flush(fork, err) < 0)
         return -1;
     remark("made box '%s'; use it with -b %s", name, name);
     if (cli_flag(args, "json")) {

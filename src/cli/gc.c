@@ -4,13 +4,16 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "host/box/history.h"
+#include "host/box/project.h"
 #include "host/box/sweep.h"
 #include "host/options/open_box.h"
 #include "host/options/print.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 static const struct cli_option options[] = {
@@ -29,53 +32,71 @@ struct collection {
 };
 
 static int collect_box(struct collection *collection, const char *root, const char *name,
-                       bool deletes, struct error *err)
+                       struct error *err)
 {
     const struct workspace workspace = {.root = (char *)root, .cwd = (char *)root};
     AUTO_BOX *box = NULL;
-    if (box_open(&workspace, name, BOX_OWN, &box, err) < 0) {
-        remark("left alone: %s", err->message);
+    AUTO_ERROR cause = {0};
+    if (box_open(&workspace, name, BOX_OWN, &box, &cause) < 0) {
+        if (collection->before)
+            remark("left alone: %s", cause.message);
         return 0;
     }
-    if (deletes)
-        return box_discard(box, err);
-    int forgotten = box_history_prune(box, collection->before, err);
-    collection->forgotten += forgotten;
-    return forgotten < 0 ? -1 : 0;
+    int pruned = collection->before ? box_history_prune(box, collection->before, err) : 0;
+    int thinned = pruned < 0 ? -1 : box_history_thin(box, err);
+    collection->forgotten += pruned + thinned;
+    return thinned < 0 ? -1 : 0;
 }
 
-static int collect_boxes(struct collection *collection, const struct box_store *store,
-                         const char *root, struct error *err)
+static int collect_store(struct collection *collection, const struct box_store *store,
+                         const char *root, bool is_gone, struct error *err)
 {
     AUTO_STRV names = {0};
     if (box_list(store, &names, err) < 0)
         return -1;
-    bool is_gone = access(root, F_OK) < 0 && errno == ENOENT;
-    bool deletes = is_gone && collection->deletes_gone;
-    if (is_gone && !deletes && names.len)
+    if (is_gone && names.len)
         remark("%s no longer exists; --gone deletes its boxes", root);
     /* An interrupted apply needs the snapshots that it started from. */
-    if (!deletes && (!collection->before || faccessat(store->fd, CLI_APPLY_MARKER, F_OK, 0) == 0))
-        return 0;
-    for (size_t i = 0; i < names.len; i++)
+    bool is_applying = box_store_has(root, CLI_APPLY_MARKER);
+    for (size_t i = 0; !is_applying && i < names.len; i++)
         if ((!collection->only_box || streq(collection->only_box, names.items[i])) &&
-            collect_box(collection, root, names.items[i], deletes, err) < 0)
+            collect_box(collection, root, names.items[i], err) < 0)
             return -1;
+    if (box_sweep(store, err) < 0 || (!names.len && fs_remove_tree(store->fd, "cache", err) < 0))
+        return -1;
+    /* A damaged box must not keep the rest from being collected. */
+    AUTO_ERROR cause = {0};
+    if (box_free_hidden_files(store, 1, &cause) < 0)
+        remark("warning: %s", cause.message);
+    if (is_gone || is_applying || !box_store_has(root, CLI_APPLY_RECORDS))
+        return 0;
+    cli_tend_applies(root, "--prune", NULL);
     return 0;
+}
+
+static int delete_store(const struct box_store *store, const char *root, struct error *err)
+{
+    int is_busy = box_any_is_busy(store, err);
+    if (is_busy == 1)
+        remark("left alone: a box of %s is running", root);
+    return is_busy ? MIN(is_busy, 0) : fs_remove_tree(AT_FDCWD, store->folder, err);
 }
 
 static int collect_workspace(struct collection *collection, const char *root, struct error *err)
 {
     AUTO_BOX_STORE store = BOX_STORE_CLOSED;
-    if (cli_settle_apply(root, err) < 0)
-        return -1;
+    bool is_gone = access(root, F_OK) < 0 && errno == ENOENT;
+    int has_moved = is_gone ? box_project_follow(root, err) : 0;
+    if (has_moved)
+        return MIN(has_moved, 0);
+    /* An apply that is stuck on a full disk must not bar the way to free some. */
+    cli_settle_apply(root, NULL);
     if (box_store_open(root, false, &store, err) < 0)
         return err->code == ENOENT ? 0 : -1;
     uint64_t before = fs_measure_tree(store.fd, "", 0);
-    AUTO_STRV names = {0};
-    if (collect_boxes(collection, &store, root, err) < 0 || box_sweep(&store, err) < 0 ||
-        fs_list(store.fd, "boxes", &names, err) < 0 ||
-        (!names.len && fs_remove_tree(store.fd, "cache", err) < 0))
+    if ((is_gone && collection->deletes_gone
+             ? delete_store(&store, root, err)
+             : collect_store(collection, &store, root, is_gone, err)) < 0)
         return -1;
     uint64_t after = fs_measure_tree(store.fd, "", 0);
     collection->freed += before > after ? before - after : 0;
@@ -98,6 +119,9 @@ static int run(const struct cli_args *args, struct error *err)
         return -1;
     if (collection.deletes_gone && age && !cli_flag(args, "all"))
         return error_usage(err, "--gone works on every workspace, so --older-than needs --all too");
+    AUTO_BOX *named = NULL;
+    if (collection.only_box && !cli_flag(args, "all") && cli_open_box(args, 0, &named, err) < 0)
+        return -1;
     for (size_t i = 0; i < roots.len; i++)
         if (collect_workspace(&collection, roots.items[i], err) < 0)
             return -1;
@@ -109,7 +133,7 @@ static int run(const struct cli_args *args, struct error *err)
         return 0;
     }
     AUTO_FREE char *size = units_format_size(collection.freed);
-    if (age)
+    if (age || collection.forgotten)
         printf("forgot %" PRId64 " snapshot%s, ", collection.forgotten,
                text_plural((uint64_t)collection.forgotten));
     printf("freed %s\n", size);
@@ -118,7 +142,7 @@ static int run(const struct cli_args *args, struct error *err)
 
 const struct cli_command cli_gc = {
     .name = "gc",
-    .summary = "Remove stored data that no box uses.",
+    .summary = "Remove stored data that no kept snapshot needs.",
     .options = options,
     .json = true,
     .run = run,

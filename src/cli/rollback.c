@@ -36,7 +36,7 @@ static int run(const struct cli_args *args, struct error *err)
                             : find_last_step(box, &target, err)) < 0)
         return -1;
     int left = box_head(box);
-    if (box_rollback(box, target, err) < 0)
+    if (box_rollback(box, target, err) < 0 || box_flush(box, err) < 0)
         return -1;
     AUTO_FREE char *place = target == BOX_BASE ? xstrdup("base") : xasprintf("snapshot %d", target);
     if (left == target)

@@ -1,10 +1,10 @@
 #include "review/apply/apply.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "host/box/project.h"
 #include "host/box/store.h"
 #include "host/options/open_box.h"
 #include "host/options/print.h"
-#include "review/apply/uncommitted.h"
 #include "review/commits/branch.h"
 #include "review/commits/commits.h"
 #include "review/options.h"
@@ -13,14 +13,14 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { MAX_NAMED_PATHS = 20 };
-
 /* Returns 1, or 0 if the workspace has never had a box. */
 static int open_journal(const struct cli_review *state, struct box *owned,
                         struct review_journal *journal, struct error *err)
 {
     AUTO_BOX_STORE store = BOX_STORE_CLOSED;
     AUTO_ERROR failure = {0};
+    if (box_project_claim(&state->workspace, false, err) < 0)
+        return -1;
     if (box_store_open(state->workspace.root, false, &store, &failure) < 0)
         return failure.code == ENOENT ? 0 : error_move(err, &failure);
     if (review_journal_open(&state->workspace, store.folder, CLI_APPLY_MARKER, owned, journal,
@@ -29,29 +29,9 @@ static int open_journal(const struct cli_review *state, struct box *owned,
     return 1;
 }
 
-/* A failure here only costs the warning, and says so. */
-static void warn_of_undone_work(const struct cli_review *state, struct strv *paths)
-{
-    AUTO_ERROR failure = {0};
-    if (review_find_undone_work(&state->review, &state->policy, paths, &failure) < 0)
-        remark("warning: cannot check for uncommitted work that this undoes: %s", failure.message);
-    if (!paths->len)
-        return;
-    remark(
-        "warning: this undoes uncommitted work in %zu file%s, as a 'git stash' in the jail would:",
-        paths->len, text_plural(paths->len));
-    for (size_t i = 0; i < paths->len && i < MAX_NAMED_PATHS; i++) {
-        AUTO_FREE char *name = text_printable_name(paths->items[i]);
-        remark("  %s", name);
-    }
-    if (paths->len > MAX_NAMED_PATHS)
-        remark("  and %zu more", paths->len - MAX_NAMED_PATHS);
-}
-
 /* What a report tells of besides the list of changes. */
 struct outcome {
     int result; /* -1 if conflicts stopped it */
-    struct strv undone_work;
     cJSON *commits;
     struct review_branch branch;
 };
@@ -60,7 +40,6 @@ struct outcome {
 
 static void free_outcome(struct outcome *outcome)
 {
-    strv_free(&outcome->undone_work);
     json_free(&outcome->commits);
     review_branch_free(&outcome->branch);
 }
@@ -73,8 +52,10 @@ static int report_json(const struct cli_args *args, const struct cli_review *sta
     if (review_summary_json(&state->review, false, SIZE_MAX, object, err) < 0)
         return -1;
     cJSON *list = json_add(object, "undoes_uncommitted", cJSON_CreateArray());
-    for (size_t i = 0; i < outcome->undone_work.len; i++)
-        json_add_path(list, NULL, outcome->undone_work.items[i]);
+    for (size_t i = 0; i < state->review.count; i++)
+        if (state->review.changes[i].conflict == REVIEW_UNCOMMITTED &&
+            !state->review.changes[i].dropped)
+            json_add_path(list, NULL, state->review.changes[i].path);
     if (outcome->branch.name) {
         json_add_path(object, "branch", outcome->branch.name);
         json_add_string(object, "commit", outcome->branch.commit);
@@ -122,7 +103,6 @@ static int apply(const struct cli_args *args, struct cli_review *state, struct e
         return -1;
     AUTO_OUTCOME outcome = {review_check_conflicts(&state->review, err)};
     if (outcome.result == 0 && state->box) {
-        warn_of_undone_work(state, &outcome.undone_work);
         if (review_commits_prepare(state->commits, cli_flag(args, "sign"), dry, &outcome.commits,
                                    err) < 0 ||
             (!dry && review_apply(&journal, &state->review, outcome.commits, err) < 0))
@@ -142,7 +122,9 @@ static int make_branch(const struct cli_args *args, struct cli_review *state, st
     const struct review_branch_request wish = {cli_value(args, "branch"),
                                                cli_value(args, "message"), cli_flag(args, "sign"),
                                                cli_flag(args, "dry-run")};
-    if (review_branch_make(&state->review, &state->request, &wish, &outcome.branch, err) < 0)
+    if (review_check_conflicts(&state->review, err) < 0 ||
+        review_check_content(&state->review, err) < 0 ||
+        review_branch_make(&state->review, &state->request, &wish, &outcome.branch, err) < 0)
         return -1;
     if (cli_flag(args, "json"))
         return report_json(args, state, &outcome, err);
@@ -169,6 +151,9 @@ static int undo(const struct cli_args *args, struct cli_review *state, struct er
     int found = open_journal(state, NULL, &journal, err);
     if (found <= 0)
         return found < 0 ? -1 : error_set(err, "there is no apply to undo");
+    /* This is a retry, and must not take back the apply before that one too. */
+    if (journal.finished_undo)
+        return cli_flag(args, "json") ? report_json(args, state, &(struct outcome){0}, err) : 0;
     if (review_undo_find(&journal, named ? cli_box_name(args) : NULL, &applied, err) < 0)
         return -1;
     if (box_open(&state->workspace, applied.box, dry ? 0 : BOX_OWN, &state->box, &failure) < 0 &&
@@ -195,9 +180,13 @@ static int run(const struct cli_args *args, struct error *err)
         return error_usage(err, "--branch does not go with --undo or --markers");
     if (cli_review_parse(args, &state, err) < 0)
         return -1;
-    if (cli_flag(args, "recover")) {
+    if (cli_flag(args, "recover") || cli_flag(args, "prune")) {
         AUTO_REVIEW_JOURNAL journal = REVIEW_JOURNAL_INIT;
-        return open_journal(&state, NULL, &journal, err) < 0 ? -1 : 0;
+        int found = open_journal(&state, NULL, &journal, err);
+        return found < 0 ||
+                       (found && cli_flag(args, "prune") && review_journal_prune(&journal, err) < 0)
+                   ? -1
+                   : 0;
     }
     return (branch ? make_branch : cli_flag(args, "undo") ? undo : apply)(args, &state, err);
 }
@@ -216,6 +205,7 @@ const struct cli_command cli_apply = {
             CLI_SELECTION_OPTIONS,
             CLI_CONFLICT_OPTIONS,
             {"recover", 0, NULL, NULL},
+            {"prune", 0, NULL, NULL},
             {0},
         },
     .max_operands = CLI_ANY_NUMBER,

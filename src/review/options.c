@@ -75,11 +75,7 @@ int cli_review_open_box(const struct cli_args *args, int flags, struct cli_revie
     out->owns_box = flags & BOX_OWN;
     if (cli_open_box(args, flags, &out->box, &failure) == 0)
         return 0;
-    if (failure.code != ENOENT)
-        return error_move(err, &failure);
-    if (!streq(cli_box_name(args), "default"))
-        remark("there is no box named %s here", cli_box_name(args));
-    return 0;
+    return failure.code == ENOENT && cli_box_is_default(args) ? 0 : error_move(err, &failure);
 }
 
 static int find_snapshot(const struct cli_args *args, const char *option, struct box *box, int *id,
@@ -96,15 +92,10 @@ static int find_snapshot(const struct cli_args *args, const char *option, struct
 int cli_review_check_paths(const struct cli_args *args, const struct cli_review *state,
                            struct error *err)
 {
-    const struct review *review = &state->review;
     for (size_t i = 0; i < state->request.paths.len; i++) {
-        struct strv one = {&state->request.paths.items[i], 1};
-        AUTO_FREE char *path = path_join(state->workspace.root, one.items[0]);
-        struct stat st;
-        bool found = lstat(path, &st) == 0 || box_view_find(&review->view, one.items[0]);
-        for (size_t j = 0; !found && j < review->count; j++)
-            found = review_is_named(&one, review->changes[j].path);
-        if (found)
+        const char *name = state->request.paths.items[i];
+        AUTO_FREE char *path = path_join(state->workspace.root, name);
+        if (lstat(path, &(struct stat){0}) == 0 || review_has_match(&state->review, name))
             continue;
         error_set(err, "%s matches nothing on the host or in the box", args->operands.items[i]);
         const char *branch = cli_value(args, "branch");

@@ -39,7 +39,7 @@ struct cli_review {
 
 /* Finds the workspace, and fills in as much of the request as needs no box. */
 int cli_review_parse(const struct cli_args *args, struct cli_review *out, struct error *err);
-/* Then opens the box, if there is one. */
+/* Then opens the box, which need not exist if it is the default one. */
 int cli_review_open_box(const struct cli_args *args, int flags, struct cli_review *out,
                         struct error *err);
 /* Then makes the list. */

@@ -1,12 +1,58 @@
+#include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "host/box/sweep.h"
+#include "host/options/open_box.h"
 #include "host/options/print.h"
+#include "review/changes/held.h"
+#include "review/changes/outside.h"
 #include "review/commits/commits.h"
 #include "review/options.h"
 #include "review/show/summary.h"
 
 #include <unistd.h>
+
+/* Remarks only, so a box that cannot be read is left for `list` to report. */
+static bool holds_changes(const struct workspace *workspace, const char *name,
+                          const struct strv *outputs)
+{
+    AUTO_BOX *box = NULL;
+    AUTO_REVIEW review = REVIEW_INIT;
+    if (box_open(workspace, name, 0, &box, NULL) < 0 ||
+        review_list(box, REVIEW_HOST, BOX_PRESENT, &review, NULL) < 0)
+        return false;
+    const char *skipped = NULL;
+    for (size_t i = 0; i < review.count; i++) {
+        const struct review_change *change = &review.changes[i];
+        if (skipped && path_below(change->path, skipped))
+            continue;
+        if (review_glob_covers(outputs, change->path))
+            skipped = change->path;
+        else if (!change->implied)
+            return true;
+    }
+    return false;
+}
+
+static void mention_other_boxes(const struct workspace *workspace, const char *own)
+{
+    AUTO_BOX_STORE store = BOX_STORE_CLOSED;
+    AUTO_STRV names = {0};
+    AUTO_STRV outputs = {0};
+    AUTO_STRV holders = {0};
+    if (remark_is_quiet() || box_store_open(workspace->root, false, &store, NULL) < 0 ||
+        box_list(&store, &names, NULL) < 0)
+        return;
+    for (size_t i = 0; i < names.len; i++)
+        if (!streq(names.items[i], own) &&
+            (outputs.len || review_load_build_outputs(&outputs, NULL) == 0) &&
+            holds_changes(workspace, names.items[i], &outputs))
+            strv_add(&holders, names.items[i]);
+    AUTO_FREE char *list = strv_join(&holders, ", ");
+    if (holders.len)
+        remark("other boxes hold changes: %s; see 'cordon list'", list);
+}
 
 static int run(const struct cli_args *args, struct error *err)
 {
@@ -23,12 +69,23 @@ static int run(const struct cli_args *args, struct error *err)
         return error_wrap(err, "--max-ignored");
     if (cli_review_read(args, &state, err) < 0)
         return -1;
+    bool has_git_work = review_commits_any(state.commits);
+    bool is_present = !cli_flag(args, "from") && !cli_flag(args, "to");
+    AUTO_STRV outside = {0};
+    if (state.box && is_present && !args->operands.len &&
+        review_list_outside(state.box, &outside, err) < 0)
+        return -1;
     if (cli_flag(args, "json")) {
         AUTO_JSON *report = cli_review_report(args, &state);
         if (review_summary_json(&state.review, cli_flag(args, "lines"), (size_t)max_ignored, report,
                                 err) < 0)
             return -1;
         review_commits_json(state.commits, report);
+        cJSON *list = json_add(report, "outside", cJSON_CreateArray());
+        for (size_t i = 0; i < outside.len; i++)
+            json_add_path(list, NULL, outside.items[i]);
+        AUTO_FREE char *unapplied = review_summary_unapplied(&state.review, &outside, has_git_work);
+        json_add_string(report, "unapplied", unapplied);
         cli_print_json(report);
         return 0;
     }
@@ -36,16 +93,20 @@ static int run(const struct cli_args *args, struct error *err)
                          stdout);
     struct review_tally tally = review_tally(&state.review);
     bool any = tally.selected || tally.held || tally.ignored || state.review.skipped.len;
-    if (any && review_commits_any(state.commits))
+    if (any && has_git_work)
         putchar('\n');
     review_commits_write(state.commits, stdout);
+    if ((any || has_git_work) && outside.len)
+        putchar('\n');
+    review_summary_write_outside(&outside, cli_flag(args, "all"), stdout);
     fflush(stdout);
     if (tally.stuck)
         remark(
             "apply will stop at %zu conflict%s unless given --keep-host, --take-box or --markers",
             tally.stuck, text_plural(tally.stuck));
-    else if (!any && !review_commits_any(state.commits))
+    else if (!any && !has_git_work && !outside.len)
         remark("no changes");
+    mention_other_boxes(&state.workspace, cli_box_name(args));
     return 0;
 }
 

@@ -2,7 +2,9 @@
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/base/remark.h"
 #include "common/base/text.h"
+#include "host/box/history.h"
 #include "host/box/internal.h"
 #include "host/box/sweep.h"
 
@@ -11,11 +13,16 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static char *read_boot_id(void)
+/* Some containers have none. */
+static int read_boot_id(char **out, struct error *err)
 {
     AUTO_BUF id = {0};
-    fs_read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 4096, &id, NULL);
-    return xstrndup(buf_str(&id), 8);
+    AUTO_ERROR cause = {0};
+    if (fs_read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 4096, &id, &cause) < 0 &&
+        cause.code != ENOENT && cause.code != EACCES)
+        return error_move(err, &cause);
+    *out = xstrndup(buf_str(&id), 8);
+    return 0;
 }
 
 static void set_name(struct box *box, const char *name)
@@ -33,11 +40,12 @@ static int new_box(const struct workspace *workspace, bool create, struct box **
     *box = (struct box){
         .workspace = workspace_copy(workspace),
         .store = BOX_STORE_CLOSED,
-        .boot = read_boot_id(),
         .fd = -1,
         .lock_fd = -1,
         .maker = getpid(),
     };
+    if (read_boot_id(&box->boot, err) < 0)
+        return -1;
     return box_store_open(workspace->root, create, &box->store, err);
 }
 
@@ -141,6 +149,8 @@ static int try_open(struct box *box, const char *name, int flags, struct error *
         error_move(err, &cause);
         return raced ? 1 : -1;
     }
+    if (flags & BOX_NEW)
+        return error_code(err, EEXIST, "there is already a box '%s'", name);
     if (read_state(box, err) < 0)
         return -1;
     if (flags & BOX_OWN) {
@@ -184,6 +194,13 @@ int box_open(const struct workspace *workspace, const char *name, int flags, str
         (box && box->lock_fd >= 0 && box->state.upper && is_still_in_place(box)))
         return error_move(err, &cause);
     error_code(err, ENOENT, "%s has no box '%s'", workspace->root, name);
+    AUTO_STRV names = {0};
+    const char *nearest =
+        box && box->store.fd >= 0 && box_list(&box->store, &names, NULL) == 0 && names.len
+            ? text_nearest(name, (const char *const *)names.items)
+            : NULL;
+    if (nearest)
+        return error_hint(err, "did you mean '%s'?", nearest);
     return error_hint(err, "'cordon list' shows the boxes; 'cordon run' makes one");
 }
 
@@ -242,6 +259,18 @@ int box_discard(struct box *box, struct error *err)
     return box_sweep(&box->store, err);
 }
 
+/* A failure costs only space, which `gc` can still free. */
+static void thin_out(struct box *box)
+{
+    int forgotten = box_history_thin(box, NULL);
+    if (forgotten <= 0)
+        return;
+    remark("forgot %d old snapshot%s with large files; 'cordon snapshot NAME' keeps one for good",
+           forgotten, text_plural((uint64_t)forgotten));
+    if (box_sweep(&box->store, NULL) == 0)
+        box_free_hidden_files(&box->store, BOX_LARGE_FILE, NULL);
+}
+
 void box_close(struct box **box)
 {
     struct box *closing = TAKE(*box);
@@ -250,6 +279,9 @@ void box_close(struct box **box)
     /* What cannot be removed now is left for the next sweep. */
     if (closing->is_throwaway && closing->maker == getpid())
         box_discard(closing, NULL);
+    else if (closing->gained_large_file && closing->is_owned && closing->maker == getpid() &&
+             *closing->name != '.')
+        thin_out(closing);
     fd_close(&closing->lock_fd);
     fd_close(&closing->fd);
     box_state_free(&closing->state);

@@ -22,6 +22,7 @@ enum {
 enum box_flags {
     BOX_CREATE = 1, /* without it, a missing box is an error with code ENOENT */
     BOX_OWN = 2,    /* a box that another process owns is an error with code EBUSY */
+    BOX_NEW = 4,    /* a box that exists is an error with code EEXIST */
 };
 
 /* What led to a snapshot. */
@@ -61,9 +62,9 @@ bool box_is_torn(const struct box *box);
 
 /* A text that says what on the host the head's content was made against, or NULL. Snapshots keep
  * it, and a rollback or a fork brings theirs along. Setting it needs the box owned. */
-const char *box_note(const struct box *box);
-int box_set_note(struct box *box, const char *note, struct error *err);
-/* Whether any of the head's layers holds the path, where "" is the volume's root. It reads no
+const char *box_git_state(const struct box *box);
+int box_set_git_state(struct box *box, const char *text, struct error *err);
+/* Whether any of the head's layers may hold the path, where "" is the volume's root. It reads no
  * index. */
 bool box_has_path(const struct box *box, const char *volume, const char *path);
 
@@ -73,6 +74,9 @@ int box_find_snapshot(struct box *box, const char *name, int *id, struct error *
 /* Gives the number of the present state, first copying a busy box's unsealed work, and names it
  * unless `name` is NULL. */
 int box_snapshot(struct box *box, const char *name, int *id, struct error *err);
+
+/* Brings the head to the disk. Call it before telling the user that work is done. */
+int box_flush(struct box *box, struct error *err);
 
 /* Makes and owns a box that starts from a snapshot and shares its layers. With a NULL name it is a
  * throwaway: `list` does not show it, and other processes can open it by box_name(). */

@@ -3,8 +3,12 @@
 #include "common/base/fs.h"
 #include "common/base/text.h"
 #include "host/box/internal.h"
+#include "host/box/layers/usage.h"
 
 #include <limits.h>
+
+/* Earlier versions of large files may always take this much. */
+enum { LEAST_ALLOWANCE = 48 << 20 };
 
 static int get_id(const cJSON *line, const char *key)
 {
@@ -46,14 +50,16 @@ static void add_snapshot(struct box_history *history, const cJSON *line)
         .modified = json_get_int(line, "modified", 0),
         .deleted = json_get_int(line, "deleted", 0),
         .paths = json_get(line, "paths"),
+        .line = line,
     };
 }
 
 static int read_locked(struct box *box, struct box_history *out, struct error *err)
 {
-    struct box_history history = {.head = box->state.head};
-    if (box_journal_lines(box->fd, &history.lines, err) < 0)
+    AUTO_BUF text = {0};
+    if (box_journal_read(box->fd, &text, err) < 0)
         return -1;
+    struct box_history history = {.head = box->state.head, .lines = box_journal_parse(&text)};
     *PUSH(history.snapshots, history.count) = (struct box_snapshot){
         .parent = -1,
         .time = json_get_int(history.lines->child, "time", 0),
@@ -147,6 +153,27 @@ static void add_kept_line(const struct box_history *history, const bool *kept, c
     buf_add_char(text, '\n');
 }
 
+/* Returns how many snapshots are gone. The earlier states that they held are a way back from a
+ * power cut, so the head is flushed first. */
+static int forget(struct box *box, const struct box_history *history, const bool *kept,
+                  struct error *err)
+{
+    int dropped = 0;
+    for (size_t i = 0; i < history->count; i++)
+        dropped += !kept[i];
+    if (!dropped)
+        return 0;
+    AUTO_BUF text = {0};
+    cJSON *line = NULL;
+    cJSON_ArrayForEach(line, history->lines)
+        add_kept_line(history, kept, line, box->state.upper, &text);
+    if (box_flush_layers(box, &box->state, err) < 0)
+        return -1;
+    if (fs_replace_file(box->fd, "journal", text.data, text.len, 0600, true, err) < 0)
+        return error_wrap(err, "box '%s'", box->name);
+    return dropped;
+}
+
 int box_history_prune(struct box *box, int64_t before, struct error *err)
 {
     AUTO_BOX_LOCK lock = {0};
@@ -154,16 +181,87 @@ int box_history_prune(struct box *box, int64_t before, struct error *err)
     if (box_lock_journal(box, &lock, err) < 0 || read_locked(box, &history, err) < 0)
         return -1;
     AUTO_FREE bool *kept = choose_kept(&history, before);
-    int dropped = 0;
+    return forget(box, &history, kept, err);
+}
+
+static void keep(const struct box_history *history, int id, bool *kept)
+{
+    const struct box_snapshot *snapshot = find(history, id);
+    if (snapshot)
+        kept[snapshot - history->snapshots] = true;
+}
+
+/* Resuming the latest task needs the states before it, after its set-up, and at its end. */
+static void keep_task(const struct box_history *history, bool *kept)
+{
+    const struct box_snapshot *first = NULL;
+    for (size_t i = history->count; i-- > 0;) {
+        const struct box_snapshot *snapshot = &history->snapshots[i];
+        if (!is_kind(snapshot, "agent") || !snapshot->step.group ||
+            (first && !streq(first->step.group, snapshot->step.group)))
+            continue;
+        kept[i] = kept[i] || !first || streq(snapshot->step.label, "set-up");
+        first = snapshot;
+    }
+    if (first) {
+        keep(history, first->id, kept);
+        keep(history, first->parent, kept);
+    }
+}
+
+static int add_cost(struct box_usage_map *map, const cJSON *line, bool keeps, struct box_cost *cost,
+                    struct error *err)
+{
+    AUTO_BOX_STATE state = {0};
+    if (box_state_parse(line, &state, err) < 0)
+        return -1;
+    for (size_t i = 0; i < state.stack_count; i++)
+        if (box_usage_add(map, state.stacks[i].key, &state.stacks[i].layers, keeps, cost, err) < 0)
+            return -1;
+    return 0;
+}
+
+/* Keeps, newest first, each snapshot whose large files still fit in the allowance. */
+static int keep_affordable(const struct box *box, const struct box_history *history, bool *kept,
+                           struct error *err)
+{
+    AUTO_BOX_USAGE_MAP map = {box->store.layers_fd, BOX_LARGE_FILE};
+    struct box_cost present = {0}, named = {0}, earlier = {0};
+    const struct box_snapshot *head = find(history, history->head);
+    if (head && head->line && add_cost(&map, head->line, true, &present, err) < 0)
+        return -1;
+    for (size_t i = 1; i < history->count; i++) {
+        const struct box_snapshot *snapshot = &history->snapshots[i];
+        if (kept[i] &&
+            add_cost(&map, snapshot->line, true, snapshot->names.len ? &named : &earlier, err) < 0)
+            return -1;
+    }
+    uint64_t allowance = present.files > LEAST_ALLOWANCE ? present.files : LEAST_ALLOWANCE;
+    for (size_t i = history->count; i-- > 1;) {
+        struct box_cost more = {0};
+        if (add_cost(&map, history->snapshots[i].line, false, &more, err) < 0)
+            return -1;
+        uint64_t added = more.files + more.bases;
+        kept[i] = kept[i] || !added || earlier.files + earlier.bases + added <= allowance;
+        if (kept[i] && add_cost(&map, history->snapshots[i].line, true, &earlier, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int box_history_thin(struct box *box, struct error *err)
+{
+    AUTO_BOX_LOCK lock = {0};
+    AUTO_BOX_HISTORY history = {0};
+    if (box_lock_journal(box, &lock, err) < 0 || read_locked(box, &history, err) < 0)
+        return -1;
+    AUTO_FREE bool *kept = xcalloc(history.count, sizeof(*kept));
     for (size_t i = 0; i < history.count; i++)
-        dropped += !kept[i];
-    if (!dropped)
-        return 0;
-    AUTO_BUF text = {0};
-    cJSON *line = NULL;
-    cJSON_ArrayForEach(line, history.lines)
-        add_kept_line(&history, kept, line, box->state.upper, &text);
-    if (fs_replace_file(box->fd, "journal", text.data, text.len, 0600, true, err) < 0)
-        return error_wrap(err, "box '%s'", box->name);
-    return dropped;
+        kept[i] = i == 0 || history.snapshots[i].names.len;
+    const struct box_snapshot *undone = NULL;
+    keep(&history, history.head, kept);
+    keep(&history, box->state.mounted, kept);
+    keep(&history, box_history_undo(&history, &undone), kept);
+    keep_task(&history, kept);
+    return keep_affordable(box, &history, kept, err) < 0 ? -1 : forget(box, &history, kept, err);
 }

@@ -18,6 +18,7 @@ struct box_snapshot {
     int64_t modified;
     int64_t deleted;
     const cJSON *paths; /* the first few, in the JSON form of paths; NULL if nothing was counted */
+    const cJSON *line;  /* of the journal; NULL for the base */
 };
 
 /* So many of a workspace's applies and undos can be taken back. */
@@ -43,3 +44,7 @@ void box_history_free(struct box_history *history);
 /* Forgets the snapshots taken before `before`, in seconds since the epoch, except the head, named
  * ones, and what undoing the applies on record needs. The box must be owned. Returns how many. */
 int box_history_prune(struct box *box, int64_t before, struct error *err);
+
+/* Forgets the oldest snapshots that hold earlier versions of large files, by the rule in
+ * cordon-gc(1). The box must be owned. Returns how many. */
+int box_history_thin(struct box *box, struct error *err);

@@ -4,6 +4,7 @@
 #include "host/box/box.h"
 #include "host/box/journal.h"
 #include "host/box/layers/flatten.h"
+#include "host/box/layers/flush.h"
 #include "host/box/layers/merged_index.h"
 #include "host/box/layers/scan.h"
 #include "host/box/run.h"
@@ -23,6 +24,8 @@ struct box {
     bool is_throwaway; /* and made here, not only opened */
     pid_t maker;       /* a forked child must not delete it */
     int last_at_birth;
+    uint64_t copied_bytes;  /* by this process, for live snapshots */
+    bool gained_large_file; /* so it is thinned out when it is closed */
     struct box_state state;
 };
 
@@ -52,6 +55,10 @@ int box_record_snapshot(struct box *box, struct box_state *next, const struct bo
                         const struct box_tally *tally, bool durable, struct error *err);
 /* Gives an error with code ENOENT its words, and leaves any other as it is. */
 int box_no_such_snapshot(const struct box *box, const char *name, struct error *err);
+/* Brings the layers of a state that hold the workspace and its repository to the disk. */
+int box_flush_layers(const struct box *box, const struct box_state *state, struct error *err);
+/* Marks the state as torn if a layer is not as its index says. */
+int box_check_layers(const struct box *box, struct box_state *state, struct error *err);
 int box_check_name(const char *what, const char *name, struct error *err);
 
 /* seal.c; the journal is locked, and no jail is writing */
@@ -71,5 +78,3 @@ int box_live_snapshot(struct box *box, const struct box_run *run, const struct b
 
 /* recover.c */
 int box_recover(struct box *box, struct error *err);
-/* Marks the state as torn if a layer is not as its index says, and makes a lost index anew. */
-int box_check_layers(struct box *box, struct box_state *state, struct error *err);

@@ -201,21 +201,17 @@ int box_journal_name(int box_fd, const char *name, struct box_state *out, struct
     return find_line(box_fd, start, out, err);
 }
 
-int box_journal_lines(int box_fd, cJSON **out, struct error *err)
+cJSON *box_journal_parse(const struct buf *text)
 {
-    AUTO_BUF text = {0};
-    if (box_journal_read(box_fd, &text, err) < 0)
-        return -1;
     cJSON *lines = cJSON_CreateArray();
-    const char *at = buf_str(&text);
-    for (const char *end; (end = memchr(at, '\n', text.len - (size_t)(at - buf_str(&text))));
+    const char *at = buf_str(text);
+    for (const char *end; (end = memchr(at, '\n', text->len - (size_t)(at - buf_str(text))));
          at = end + 1) {
         cJSON *line = NULL;
         if (json_parse(at, (size_t)(end - at), 0, &line, NULL) == 0)
             json_add(lines, NULL, line);
     }
-    *out = lines;
-    return 0;
+    return lines;
 }
 
 static void add_state(cJSON *line, const struct box_state *state)

@@ -19,7 +19,7 @@ struct box_state {
     char *upper; /* the layer that a jail writes to; it need not exist yet */
     char *boot;  /* the boot in which the line was written */
     char *live;  /* if the head was taken live, the upper layer's fingerprint then; else NULL */
-    char *git_state; /* see box_note(); or NULL */
+    char *git_state; /* see box_git_state(); or NULL */
     bool torn;
     struct box_stack *stacks; /* the head's */
     size_t stack_count;
@@ -45,8 +45,8 @@ int box_journal_last(int box_fd, struct box_state *out, struct error *err);
 int box_journal_snapshot(int box_fd, int id, struct box_state *out, struct error *err);
 int box_journal_name(int box_fd, const char *name, struct box_state *out, struct error *err);
 int box_journal_read(int box_fd, struct buf *out, struct error *err);
-/* Every whole line, as an array. */
-int box_journal_lines(int box_fd, cJSON **out, struct error *err);
+/* Every whole line, as an array that the caller frees. */
+cJSON *box_journal_parse(const struct buf *text);
 
 /* Appends `facts`, whose first key tells the kind of line, with the state added to them. */
 int box_journal_append(int box_fd, cJSON *facts, const struct box_state *state, bool durable,

@@ -67,6 +67,7 @@ static int take_fingerprint(struct box *box, const struct box_run *run, uint64_t
 struct copy {
     char *id;
     int64_t began_ns;
+    uint64_t bytes;
     struct box_state state;
     struct box_tally tally;
 };
@@ -104,7 +105,7 @@ static int copy_volume(struct box *box, const struct box_run *run, const char *k
     AUTO_BOX_MERGED_INDEX merged = {0};
     AUTO_VIEW view = {0};
     if (box_live_index(box, run, key, box_state_layers(&copy->state, key), &merged,
-                       streq(key, "w") ? &copy->tally : NULL, err) < 0)
+                       streq(key, BOX_WORKSPACE_KEY) ? &copy->tally : NULL, err) < 0)
         return -1;
     if (!merged.layers.count)
         return 0;
@@ -112,7 +113,8 @@ static int copy_volume(struct box *box, const struct box_run *run, const char *k
     int layers_fd = box->store.layers_fd;
     struct earlier earlier = earlier_copy(&box->state);
     AUTO_FD tree = earlier.id ? box_layer_open_tree(layers_fd, earlier.id, key) : -1;
-    struct box_build build = {layers_fd, copy->id, key, 0, tree, earlier.began_ns};
+    struct box_build build = {layers_fd,   copy->id, key, 0, tree, tree < 0 ? 0 : earlier.began_ns,
+                              &copy->bytes};
     if (box_build_view(build, &view, err) < 0)
         return -1;
     strv_add(box_state_edit_layers(&copy->state, key), copy->id);
@@ -126,6 +128,7 @@ static int copy_upper(struct box *box, const struct box_run *run, struct copy *c
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
     copy->began_ns = clock_ns_of(now);
+    copy->bytes = 0;
     copy->id = fs_random_name(BOX_ID_DIGITS);
     if (box_state_at(box, box->state.mounted, &copy->state, err) < 0)
         return -1;
@@ -179,6 +182,7 @@ int box_live_snapshot(struct box *box, const struct box_run *run, const struct b
     CLEANUP(free_copy) struct copy copy = {0};
     if ((run->cgroup ? copy_frozen : copy_until_still)(box, run, &copy, &fingerprint, err) < 0)
         return error_wrap(err, "cannot take a snapshot of box '%s'", box->name);
+    box->copied_bytes += copy.bytes;
     AUTO_BOX_STATE next = box_state_copy(&box->state);
     box_state_take_content(&next, &copy.state);
     free(next.git_state);

@@ -1,10 +1,13 @@
 libhost_a_SOURCES += \
 	%D%/box.c %D%/box.h \
+	%D%/commits.c %D%/commits.h \
+	%D%/copy.c %D%/copy.h \
 	%D%/history.c %D%/history.h \
 	%D%/internal.h \
 	%D%/journal.c %D%/journal.h \
 	%D%/live.c \
 	%D%/lock.c \
+	%D%/project.c %D%/project.h \
 	%D%/record.c \
 	%D%/recover.c \
 	%D%/run.c %D%/run.h \

@@ -66,7 +66,8 @@ static int wait_for_owner_lock(struct box *box, struct error *err)
         if (errno != EAGAIN && errno != EACCES)
             return error_sys(err, "cannot lock %s/lock", box->folder);
         AUTO_BOX_RUN run = {0};
-        bool was_killed = box_run_read(box, &run) && kill(run.pid, 0) < 0 && errno == ESRCH;
+        bool was_killed =
+            box_run_read(box, &run, NULL) == 1 && kill(run.pid, 0) < 0 && errno == ESRCH;
         if (clock_ms() - start > (was_killed ? TEARDOWN_WAIT_MS : BRIEF_WAIT_MS))
             return refuse_busy(box, &run, err);
     }

@@ -2,6 +2,7 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "host/box/internal.h"
+#include "host/box/layers/repair.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -28,6 +29,46 @@ int box_no_such_snapshot(const struct box *box, const char *name, struct error *
     return error_hint(err, "'cordon log' lists them");
 }
 
+int box_flush_layers(const struct box *box, const struct box_state *state, struct error *err)
+{
+    const char *const volumes[] = {BOX_WORKSPACE, box->workspace.common_dir};
+    for (size_t i = 0; i < ARRAY_LEN(volumes) && volumes[i]; i++) {
+        AUTO_FREE char *key = box_volume_key(volumes[i]);
+        const struct strv *ids = box_state_layers(state, key);
+        for (size_t j = 0; j < ids->len; j++)
+            if (box_layer_flush(box->store.layers_fd, ids->items[j], key, err) < 0)
+                return error_wrap(err, "box '%s'", box->name);
+    }
+    return 0;
+}
+
+int box_check_layers(const struct box *box, struct box_state *state, struct error *err)
+{
+    for (size_t i = 0; i < state->stack_count; i++) {
+        const struct box_stack *stack = &state->stacks[i];
+        bool is_workspace = streq(stack->key, BOX_WORKSPACE_KEY);
+        for (size_t j = 0; j < stack->layers.len; j++) {
+            /* If the index is lost, a start at 0 makes every base unknown. */
+            const struct box_scan scan = {
+                .layers_fd = box->store.layers_fd,
+                .id = stack->layers.items[j],
+                .key = stack->key,
+                .lowers = &(struct strv){stack->layers.items, j, 0},
+                .source = is_workspace ? box->workspace.root : NULL,
+                .hidden = &(struct strv){0},
+                .records_bases = is_workspace,
+                .was_cut_short = true,
+                .is_live = true,
+            };
+            int is_torn = box_layer_repair(&scan, err);
+            if (is_torn < 0)
+                return error_wrap(err, "cannot check box '%s' after a restart", box->name);
+            state->torn = state->torn || is_torn;
+        }
+    }
+    return 0;
+}
+
 int box_state_at(struct box *box, int snapshot, struct box_state *out, struct error *err)
 {
     if (snapshot == BOX_PRESENT || snapshot == box->state.head) {
@@ -37,6 +78,8 @@ int box_state_at(struct box *box, int snapshot, struct box_state *out, struct er
     } else if (box_journal_snapshot(box->fd, snapshot, out, err) < 0) {
         AUTO_FREE char *number = xasprintf("%d", snapshot);
         return box_no_such_snapshot(box, number, err);
+    } else if (!streq(out->boot, box->boot)) {
+        return box_check_layers(box, out, err);
     }
     return 0;
 }

@@ -18,9 +18,11 @@ static char *get_text(const cJSON *object, const char *key)
 
 static void parse_volume(const cJSON *item, struct box_run_volume *volume)
 {
+    const char *inode = json_get_string(item, "inode");
     *volume = (struct box_run_volume){
         .key = xstrdup(item->string),
         .source = get_text(item, "source"),
+        .source_inode = inode ? strtoull(inode, NULL, 10) : 0,
         .records_bases = json_get_bool(item, "bases", false),
         .root_mode = (mode_t)json_get_int(item, "mode", 0700),
     };
@@ -30,19 +32,20 @@ static void parse_volume(const cJSON *item, struct box_run_volume *volume)
             strv_add_owned(&volume->hidden, text_unescape_path(hidden->valuestring));
 }
 
-bool box_run_read(const struct box *box, struct box_run *out)
+int box_run_read(const struct box *box, struct box_run *out, struct error *err)
 {
     AUTO_BUF text = {0};
     AUTO_JSON *record = NULL;
-    if (lseek(box->lock_fd, 0, SEEK_SET) < 0 || fd_read_all(box->lock_fd, &text, RECORD_MAX) < 0 ||
-        json_parse(buf_str(&text), strcspn(buf_str(&text), "\n"), 0, &record, NULL) < 0)
-        return false;
+    if (lseek(box->lock_fd, 0, SEEK_SET) < 0 || fd_read_all(box->lock_fd, &text, RECORD_MAX) < 0)
+        return error_sys(err, "cannot read %s/lock", box->folder);
+    if (json_parse(buf_str(&text), strcspn(buf_str(&text), "\n"), 0, &record, NULL) < 0)
+        return 0;
     const char *upper = json_get_string(record, "top");
     const char *started = json_get_string(record, "started");
     const cJSON *volumes = json_get(record, "volumes");
     if (!upper || !box->state.upper || !streq(upper, box->state.upper) || !started ||
         !cJSON_IsObject(volumes))
-        return false;
+        return 0;
     *out = (struct box_run){
         .pid = (pid_t)json_get_int(record, "pid", 0),
         .upper = xstrdup(upper),
@@ -55,7 +58,8 @@ bool box_run_read(const struct box *box, struct box_run *out)
     const cJSON *volume = NULL;
     cJSON_ArrayForEach(volume, volumes)
         parse_volume(volume, PUSH(out->volumes, out->volume_count));
-    return true;
+    out->listing = box_listing_recover(box->workspace.git_dir, out->started_ns);
+    return 1;
 }
 
 int box_run_write(const struct box *box, const struct box_run *run, struct error *err)
@@ -74,6 +78,8 @@ int box_run_write(const struct box *box, const struct box_run *run, struct error
         const struct box_run_volume *volume = &run->volumes[i];
         cJSON *item = json_add(volumes, volume->key, cJSON_CreateObject());
         json_add_path(item, "source", volume->source);
+        AUTO_FREE char *inode = xasprintf("%" PRIu64, volume->source_inode);
+        json_add_string(item, "inode", inode);
         json_add_bool(item, "bases", volume->records_bases);
         json_add_int(item, "mode", volume->root_mode);
         cJSON *hidden = json_add(item, "hidden", cJSON_CreateArray());
@@ -100,6 +106,7 @@ void box_run_free(struct box_run *run)
         free(run->volumes[i].source);
         strv_free(&run->volumes[i].hidden);
     }
+    box_listing_free(run->listing);
     free(run->volumes);
     free(run->upper);
     free(run->cgroup);

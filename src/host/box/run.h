@@ -4,12 +4,14 @@
 
 #include "common/base/strv.h"
 #include "host/box/box.h"
+#include "host/box/layers/listing.h"
 
 #include <sys/types.h>
 
 struct box_run_volume {
     char *key;
-    char *source; /* or NULL */
+    char *source;          /* or NULL */
+    uint64_t source_inode; /* or 0 */
     bool records_bases;
     mode_t root_mode; /* as the jail was given it */
     struct strv hidden;
@@ -25,12 +27,16 @@ struct box_run {
     char *group;
     struct box_run_volume *volumes;
     size_t volume_count;
+
+    /* These are not stored. */
+    struct box_listing *listing; /* of the workspace, or NULL */
+    bool was_cut_short;          /* by a power cut */
 };
 
 #define AUTO_BOX_RUN CLEANUP(box_run_free) struct box_run
 
-/* False if there is no record for the present upper layer. */
-bool box_run_read(const struct box *box, struct box_run *out);
+/* Returns 1, or 0 if there is no record for the present upper layer. */
+int box_run_read(const struct box *box, struct box_run *out, struct error *err);
 int box_run_write(const struct box *box, const struct box_run *run, struct error *err);
 void box_run_clear(const struct box *box);
 void box_run_free(struct box_run *run);

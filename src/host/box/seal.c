@@ -14,7 +14,7 @@ static bool has_new_mode(const struct box *box, const struct box_run_volume *vol
 {
     AUTO_FREE char *tree = path_join(box->state.upper, volume->key);
     struct stat st;
-    return fstatat(box->store.layers_fd, tree, &st, 0) == 0 &&
+    return fstatat(box->store.layers_fd, tree, &st, 0) < 0 ||
            (st.st_mode & 07777) != volume->root_mode;
 }
 
@@ -30,15 +30,19 @@ bool box_seal_is_touched(const struct box *box, const struct box_run_volume *vol
 struct box_scan box_seal_scan(const struct box *box, const struct box_run *run,
                               const struct box_run_volume *volume, const struct strv *lowers)
 {
+    bool is_workspace = streq(volume->key, BOX_WORKSPACE_KEY);
     return (struct box_scan){
         .layers_fd = box->store.layers_fd,
         .id = box->state.upper,
         .key = volume->key,
         .lowers = lowers,
-        .source = volume->source,
+        .source = is_workspace && volume->source ? box->workspace.root : volume->source,
+        .source_inode = volume->source_inode,
+        .listing = is_workspace ? run->listing : NULL,
         .hidden = &volume->hidden,
         .started_ns = run->started_ns,
         .records_bases = volume->records_bases,
+        .was_cut_short = run->was_cut_short,
     };
 }
 
@@ -60,7 +64,10 @@ static int seal_volume(struct box *box, const struct box_run *run,
     if (box_index_write(scan.layers_fd, scan.id, scan.key, &found.index, err) < 0)
         return -1;
     strv_add(box_state_edit_layers(next, volume->key), scan.id);
-    if (streq(volume->key, "w")) {
+    for (size_t i = 0; i < found.index.count; i++)
+        if (found.index.entries[i].now.size >= BOX_LARGE_FILE)
+            box->gained_large_file = true;
+    if (streq(volume->key, BOX_WORKSPACE_KEY)) {
         *tally = found.tally;
         found.tally = (struct box_tally){0};
     }

@@ -42,7 +42,10 @@ static int check_snapshot_name(struct box *box, const char *name, struct error *
         return error_usage(err, "'%s' cannot be given as a name: it already means a snapshot",
                            name);
     AUTO_BOX_STATE named = {0};
-    if (box_journal_name(box->fd, name, &named, NULL) < 0 || named.head == box->state.head)
+    AUTO_ERROR cause = {0};
+    if (box_journal_name(box->fd, name, &named, &cause) < 0)
+        return cause.code == ENOENT ? 0 : error_move(err, &cause);
+    if (named.head == box->state.head)
         return 0;
     error_set(err, "'%s' already names snapshot %d", name, named.head);
     return error_hint(err, "choose another name");
@@ -54,11 +57,10 @@ int box_snapshot(struct box *box, const char *name, int *id, struct error *err)
     AUTO_BOX_RUN run = {0};
     if (box_lock_journal(box, &lock, err) < 0)
         return -1;
-    if (box_run_read(box, &run)) {
-        const struct box_step step = {"snapshot", run.label, run.group};
-        if (box_live_snapshot(box, &run, &step, err) < 0)
-            return -1;
-    }
+    int is_live = box_run_read(box, &run, err);
+    const struct box_step step = {"snapshot", run.label, run.group};
+    if (is_live < 0 || (is_live && box_live_snapshot(box, &run, &step, err) < 0))
+        return -1;
     if (name) {
         AUTO_JSON *facts = cJSON_CreateObject();
         AUTO_BOX_STATE next = box_state_copy(&box->state);
@@ -71,12 +73,30 @@ int box_snapshot(struct box *box, const char *name, int *id, struct error *err)
     return 0;
 }
 
+int box_flush(struct box *box, struct error *err)
+{
+    AUTO_BOX_LOCK lock = {0};
+    if (box_lock_journal(box, &lock, err) < 0 || box_flush_layers(box, &box->state, err) < 0)
+        return -1;
+    /* The journal, and the way to it from the state folder. */
+    static const char *const paths[] = {"journal", ".",        "..",         "../../path",
+                                        "../..",   "../../..", "../../../.."};
+    AUTO_BOX_FLUSHER flusher = {0};
+    for (size_t i = 0; i < ARRAY_LEN(paths); i++) {
+        AUTO_FD fd = openat(box->fd, paths[i], O_RDONLY | O_CLOEXEC);
+        if (fd < 0 || box_flusher_add(&flusher, fd) < 0)
+            return error_sys(err, "cannot flush box '%s' to disk", box->name);
+    }
+    return box_flusher_wait(&flusher) < 0
+               ? error_sys(err, "cannot flush box '%s' to disk", box->name)
+               : 0;
+}
+
 int box_rollback(struct box *box, int snapshot, struct error *err)
 {
     AUTO_BOX_LOCK lock = {0};
     AUTO_BOX_STATE target = {0};
-    if (box_lock_journal(box, &lock, err) < 0 || box_state_at(box, snapshot, &target, err) < 0 ||
-        (!streq(target.boot, box->boot) && box_check_layers(box, &target, err) < 0))
+    if (box_lock_journal(box, &lock, err) < 0 || box_state_at(box, snapshot, &target, err) < 0)
         return -1;
     if (target.head == box->state.head)
         return 0;
@@ -100,12 +120,12 @@ int box_adopt(struct box *box, struct box *other, const struct box_step *step, s
     return box_record_snapshot(box, &next, step, NULL, false, err);
 }
 
-const char *box_note(const struct box *box)
+const char *box_git_state(const struct box *box)
 {
     return box->state.git_state;
 }
 
-int box_set_note(struct box *box, const char *note, struct error *err)
+int box_set_git_state(struct box *box, const char *text, struct error *err)
 {
     AUTO_BOX_LOCK lock = {0};
     if (box_lock_journal(box, &lock, err) < 0)
@@ -113,7 +133,7 @@ int box_set_note(struct box *box, const char *note, struct error *err)
     AUTO_JSON *facts = cJSON_CreateObject();
     AUTO_BOX_STATE next = box_state_copy(&box->state);
     free(next.git_state);
-    next.git_state = xstrdup(note);
+    next.git_state = xstrdup(text);
     return box_record(box, facts, &next, false, err);
 }
 
@@ -124,7 +144,7 @@ bool box_has_path(const struct box *box, const char *volume, const char *path)
     for (size_t i = 0; i < ids->len; i++) {
         AUTO_FD tree = box_layer_open_tree(box->store.layers_fd, ids->items[i], key);
         AUTO_FD found = tree < 0 ? -1 : box_access_open(tree, path, O_PATH);
-        if (found >= 0)
+        if (found >= 0 || !box_access_found_nothing())
             return true;
     }
     return false;

@@ -5,11 +5,13 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "host/box/box.h"
+#include "host/box/layers/layer.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -100,7 +102,7 @@ int box_state_folder(bool create, char **out, struct error *err)
     return 0;
 }
 
-static char *store_folder(const char *state, const char *root)
+char *box_store_folder(const char *state, const char *root)
 {
     AUTO_FREE char *name = xstrndup(path_name(root), 24);
     for (char *at = name; *at; at++)
@@ -112,9 +114,9 @@ static char *store_folder(const char *state, const char *root)
 bool box_store_has(const char *workspace_root, const char *name)
 {
     AUTO_FREE char *state = choose_state_folder();
-    AUTO_FREE char *folder = store_folder(state, workspace_root);
+    AUTO_FREE char *folder = box_store_folder(state, workspace_root);
     AUTO_FREE char *path = path_join(folder, name);
-    return access(path, F_OK) == 0;
+    return access(path, F_OK) == 0 || errno != ENOENT;
 }
 
 /* The layers come last, because their folder says that the store is whole. */
@@ -143,7 +145,7 @@ int box_store_open(const char *workspace_root, bool create, struct box_store *ou
     if (box_state_folder(false, &store.state, err) < 0 ||
         check_apart(store.state, workspace_root, err) < 0)
         return -1;
-    store.folder = store_folder(store.state, workspace_root);
+    store.folder = box_store_folder(store.state, workspace_root);
     store.layers = path_join(store.folder, "layers");
     store.layers_fd = open(store.layers, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (store.layers_fd < 0 && errno == ENOENT && create) {
@@ -171,6 +173,15 @@ void box_store_close(struct box_store *store)
     *store = BOX_STORE_CLOSED;
 }
 
+int box_store_move(const struct box_store *store, const char *workspace_root, struct error *err)
+{
+    AUTO_FREE char *folder = box_store_folder(store->state, workspace_root);
+    if (rename(store->folder, folder) < 0)
+        return error_sys(err, "cannot move %s to %s", store->folder, folder);
+    return fs_replace_file(store->fd, "path", workspace_root, strlen(workspace_root), 0600, true,
+                           err);
+}
+
 int box_store_list(struct strv *roots, struct error *err)
 {
     AUTO_FREE char *state = NULL;
@@ -178,12 +189,16 @@ int box_store_list(struct strv *roots, struct error *err)
         return -1;
     AUTO_FREE char *folder = path_join(state, "workspaces");
     AUTO_STRV names = {0};
-    if (access(folder, F_OK) == 0 && fs_list(AT_FDCWD, folder, &names, err) < 0)
-        return -1;
+    AUTO_ERROR cause = {0};
+    if (fs_list(AT_FDCWD, folder, &names, &cause) < 0 && cause.code != ENOENT)
+        return error_move(err, &cause);
     for (size_t i = 0; i < names.len; i++) {
         AUTO_FREE char *record = xasprintf("%s/%s/path", folder, names.items[i]);
         AUTO_BUF root = {0};
-        if (fs_read_file(AT_FDCWD, record, 1 << 16, &root, NULL) == 0 && root.len)
+        if (fs_read_file(AT_FDCWD, record, 1 << 16, &root, &cause) < 0 && cause.code != ENOENT &&
+            cause.code != ENOTDIR)
+            return error_move(err, &cause);
+        if (root.len)
             strv_add(roots, root.data);
     }
     strv_sort(roots);
@@ -201,7 +216,7 @@ int box_store_hold(const struct box_store *store, bool alone, struct error *err)
 char *box_volume_key(const char *volume)
 {
     if (streq(volume, BOX_WORKSPACE))
-        return xstrdup("w");
+        return xstrdup(BOX_WORKSPACE_KEY);
     if (streq(volume, BOX_HOME))
         return xstrdup("h");
     return xasprintf("v%016" PRIx64, hash_bytes(volume, strlen(volume)));

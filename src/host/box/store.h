@@ -29,6 +29,12 @@ void box_store_close(struct box_store *store);
 /* Whether the workspace's store holds this name. It is far cheaper than opening the store. */
 bool box_store_has(const char *workspace_root, const char *name);
 
+/* Where a workspace's store is, or would be. The caller frees it. */
+char *box_store_folder(const char *state, const char *root);
+/* Makes it the store of another root. Nobody may be using it, and its paths are stale afterwards.
+ */
+int box_store_move(const struct box_store *store, const char *workspace_root, struct error *err);
+
 /* Adds the root of each workspace that has a store. */
 int box_store_list(struct strv *roots, struct error *err);
 

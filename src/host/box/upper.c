@@ -99,6 +99,9 @@ static int prepare_volume(const struct box *box, struct box_run_volume *volume,
     for (size_t i = ids->len; i-- > 0;)
         strv_add_owned(&paths->lowers, path_join(ids->items[i], volume->key));
 
+    struct stat source;
+    volume->source_inode = volume->source && stat(volume->source, &source) == 0 ? source.st_ino : 0;
+
     /* The root of an overlay has the mode of its upper layer, so that is handed up. */
     const char *beneath = ids->len ? paths->lowers.items[0] : volume->source;
     struct stat st = {.st_mode = 0700};
@@ -141,6 +144,7 @@ int box_upper_prepare(struct box_upper *upper, const struct box_upper_paths **pa
 
 int box_upper_start(struct box_upper *upper, const char *cgroup, struct error *err)
 {
+    const struct workspace *workspace = &upper->box->workspace;
     /* An edit made just before cordon started must not share a tick with one made during the
      * command. From Linux 6.13 on, a time that has been read is not given twice, and nothing waits
      * here. */
@@ -148,6 +152,8 @@ int box_upper_start(struct box_upper *upper, const char *cgroup, struct error *e
     while ((upper->run.started_ns = file_time(upper->box)) <= upper->prepared_ns &&
            clock_left(deadline))
         nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    box_listing_free(upper->run.listing);
+    upper->run.listing = box_listing_take(workspace->root, workspace->git_dir);
     free(upper->run.cgroup);
     upper->run.cgroup = xstrdup_or_null(cgroup);
     return box_run_write(upper->box, &upper->run, err);
@@ -175,4 +181,9 @@ int box_upper_seal(struct box_upper *upper, const struct box_step *step, struct 
     if (box_lock_journal(upper->box, &lock, err) < 0)
         return -1;
     return box_seal(upper->box, &upper->run, step, err);
+}
+
+uint64_t box_upper_copied_bytes(const struct box_upper *upper)
+{
+    return upper->box->copied_bytes;
 }

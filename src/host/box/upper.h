@@ -47,3 +47,5 @@ bool box_upper_is_touched(const struct box_upper *upper);
  */
 int box_upper_copy(struct box_upper *upper, const struct box_step *step, struct error *err);
 int box_upper_seal(struct box_upper *upper, const struct box_step *step, struct error *err);
+/* The space that all such copies have taken so far. */
+uint64_t box_upper_copied_bytes(const struct box_upper *upper);

@@ -13,7 +13,9 @@ int box_view_open(struct box *box, int snapshot, const char *volume, struct box_
     AUTO_BOX_STATE state = {0};
     if (box_lock_journal(box, &lock, err) < 0)
         return -1;
-    bool is_live = snapshot == BOX_PRESENT && box_run_read(box, &run);
+    int is_live = snapshot == BOX_PRESENT ? box_run_read(box, &run, err) : 0;
+    if (is_live < 0)
+        return -1;
     if (is_live)
         snapshot = box->state.mounted;
     if (box_state_at(box, snapshot, &state, err) < 0)
@@ -47,10 +49,14 @@ int box_rewrite_and_rebase(struct box *box, const char *volume, const struct box
     const struct box_rewrite job = {box->store.layers_fd, key, source, from, paths, rebased};
     AUTO_BOX_STATE next = box_state_copy(&box->state);
     struct strv *layers = box_state_edit_layers(&next, key);
+    bool was_flushed =
+        layers->len && box_layer_is_flushed(job.layers_fd, layers->items[layers->len - 1], key);
     if (box_rewrite_stack(&job, layers, err) < 0)
         return error_wrap(err, "cannot update box '%s'", box->name);
     if (is_workspace && !layers->len)
         next.torn = false;
     box_flatten(job.layers_fd, key, layers);
+    if (was_flushed && !box->is_throwaway && box_flush_layers(box, &next, err) < 0)
+        return -1;
     return box_record_snapshot(box, &next, step, NULL, !box->is_throwaway, err);
 }

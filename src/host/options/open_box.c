@@ -5,6 +5,7 @@
 #include "common/base/process.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "host/box/project.h"
 #include "host/box/store.h"
 
 #include <unistd.h>
@@ -19,7 +20,8 @@ int cli_find_roots(const struct cli_args *args, struct strv *roots, struct error
     if (cli_flag(args, "all"))
         return box_store_list(roots, err);
     AUTO_WORKSPACE workspace = {0};
-    if (cli_find_workspace(args, &workspace, err) < 0)
+    if (cli_find_workspace(args, &workspace, err) < 0 ||
+        box_project_claim(&workspace, false, err) < 0)
         return -1;
     strv_add(roots, workspace.root);
     return 0;
@@ -33,19 +35,25 @@ const char *cli_box_name(const struct cli_args *args)
     return name ? name : "default";
 }
 
-static int recover_apply(const char *root, struct error *err)
+bool cli_box_is_default(const struct cli_args *args)
+{
+    return streq(cli_box_name(args), "default");
+}
+
+int cli_tend_applies(const char *root, const char *option, struct error *err)
 {
     AUTO_FREE char *program = install_program("cordon-review");
     AUTO_BUF said = {0};
     const struct process_call call = {
-        .argv = (const char *[]){program, "apply", "--recover", "-C", root, NULL},
+        .argv = (const char *[]){program, "apply", option, "-C", root, NULL},
         .errors = &said,
     };
     int status = process_run(&call, err);
     if (status > 0 || !remark_is_quiet())
         fd_write_all(STDERR_FILENO, said.data, said.len);
     if (status > 0)
-        return error_set(err, "an interrupted apply in %s has to be settled first", root);
+        return error_set(err, "an interrupted apply in %s has to be finished or reverted first",
+                         root);
     return status;
 }
 
@@ -56,13 +64,14 @@ int cli_settle_apply(const char *root, struct error *err)
     if (!box_store_has(root, CLI_APPLY_MARKER) || box_store_open(root, false, &store, NULL) < 0 ||
         access(root, F_OK) < 0)
         return 0;
-    return recover_apply(root, err);
+    return cli_tend_applies(root, "--recover", err);
 }
 
 int cli_open_box_of(const struct cli_args *args, const struct workspace *workspace, int flags,
                     struct box **out, struct error *err)
 {
-    if (cli_settle_apply(workspace->root, err) < 0)
+    if (box_project_claim(workspace, flags & BOX_CREATE, err) < 0 ||
+        cli_settle_apply(workspace->root, err) < 0)
         return -1;
     return box_open(workspace, cli_box_name(args), flags, out, err);
 }
@@ -73,4 +82,19 @@ int cli_open_box(const struct cli_args *args, int flags, struct box **out, struc
     if (cli_find_workspace(args, &workspace, err) < 0)
         return -1;
     return cli_open_box_of(args, &workspace, flags, out, err);
+}
+
+cJSON *cli_box_status(const struct box *box)
+{
+    AUTO_FREE char *program = install_program("cordon-review");
+    AUTO_BUF output = {0};
+    cJSON *status = NULL;
+    const struct process_call call = {
+        .argv = (const char *[]){program, "status", "--json", "--max-ignored=0", "-C",
+                                 box_workspace(box)->root, "-b", box_name(box), NULL},
+        .output = &output,
+    };
+    if (process_run(&call, NULL) == 0)
+        json_parse(buf_str(&output), output.len, 0, &status, NULL);
+    return status;
 }

@@ -12,7 +12,7 @@ enum { POINTER_MAX = 8192 };
 /* NULL for the text of format 1, which is no JSON. */
 static cJSON *parse(const struct box *box)
 {
-    const char *text = box_note(box);
+    const char *text = box_git_state(box);
     cJSON *root = NULL;
     if (text && *text == '{')
         json_parse(text, strlen(text), 0, &root, NULL);
@@ -71,8 +71,8 @@ int git_state_write(const struct git_state *state, struct box *box, struct error
         json_add_bool(root, "due", true);
     AUTO_BUF text = {0};
     json_print(&text, root);
-    const char *stored = box_note(box);
-    return stored && streq(stored, text.data) ? 0 : box_set_note(box, text.data, err);
+    const char *stored = box_git_state(box);
+    return stored && streq(stored, text.data) ? 0 : box_set_git_state(box, text.data, err);
 }
 
 void git_state_free(struct git_state *state)
@@ -155,7 +155,7 @@ void git_state_recall(const struct box *box, const struct box_repo *repo, char *
 {
     AUTO_FREE char *key =
         xasprintf("%08" PRIx32 " ", (uint32_t)hash_bytes(repo->folder, strlen(repo->folder)));
-    const char *text = box_note(box), *line = text && *text != '{' ? strstr(text, key) : NULL;
+    const char *text = box_git_state(box), *line = text && *text != '{' ? strstr(text, key) : NULL;
     AUTO_STRV words = {0};
     strv_split(&words, line, line ? strcspn(line, "\n") : 0, ' ');
     bool is_known = words.len == 4 && git_is_object_id(words.items[2], strlen(words.items[2]));

@@ -319,7 +319,7 @@ static bool has_stake(const struct git_state *state, const struct box_view *git,
     git_layer_list_written(git, repo, &written);
     if (written.len || git_state_is_behind(state, repo))
         return true;
-    if (!box_has_path(state->box, BOX_WORKSPACE, repo->folder) || !box_note(state->box))
+    if (!box_has_path(state->box, BOX_WORKSPACE, repo->folder) || !box_git_state(state->box))
         return false;
     AUTO_GIT_REFS seen = {0};
     AUTO_GIT_REFS host = {0};

@@ -28,11 +28,23 @@ int review_check_conflicts(const struct review *review, struct error *err)
                       review->box ? "the box's" : "the one from before the apply");
 }
 
-/* Folders that are only there for the sake of other entries are no reason for a snapshot. */
-static bool has_settled_content(const struct review *review)
+int review_check_content(const struct review *review, struct error *err)
 {
-    for (size_t i = 0; i < review->settled.len; i++) {
-        const struct box_entry *entry = box_view_find(&review->view, review->settled.items[i]);
+    for (size_t i = 0; i < review->count; i++) {
+        const struct review_change *change = &review->changes[i];
+        const struct box_entry *entry =
+            review_is_written(change) ? box_view_find(&review->view, change->path) : NULL;
+        if (entry && box_view_check(&review->view, entry, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Folders that are only there for the sake of other entries are no reason for a snapshot. */
+static bool has_unchanged_content(const struct review *review)
+{
+    for (size_t i = 0; i < review->unchanged.len; i++) {
+        const struct box_entry *entry = box_view_find(&review->view, review->unchanged.items[i]);
         if (entry && (entry->now.type != BOX_FOLDER || !review->count))
             return true;
     }
@@ -42,20 +54,20 @@ static bool has_settled_content(const struct review *review)
 int review_apply(struct review_journal *journal, const struct review *review, const cJSON *commits,
                  struct error *err)
 {
-    if (review_check_conflicts(review, err) < 0)
+    if (review_check_conflicts(review, err) < 0 || review_check_content(review, err) < 0)
         return -1;
     AUTO_REVIEW_RECORD record = REVIEW_RECORD_INIT;
     for (size_t i = 0; i < review->count; i++)
         if (review->changes[i].selected)
-            strv_add(&record.graft, review->changes[i].path);
+            strv_add(&record.box_paths, review->changes[i].path);
     record.commits = cJSON_Duplicate(commits, true);
-    bool anything = record.graft.len || commits;
-    strv_extend(&record.graft, &review->settled);
+    bool anything = record.box_paths.len || commits;
+    strv_extend(&record.box_paths, &review->unchanged);
     if (!anything) {
         struct box_step step = {"apply", "apply"};
-        return has_settled_content(review)
-                   ? box_rewrite_paths(review->box, BOX_WORKSPACE, NULL, &record.graft, &step, err)
-                   : 0;
+        return has_unchanged_content(review) ? box_rewrite_paths(review->box, BOX_WORKSPACE, NULL,
+                                                                 &record.box_paths, &step, err)
+                                             : 0;
     }
     if (review_journal_plan(review, &record, err) < 0 ||
         review_journal_bind(review->box, &record, err) < 0)

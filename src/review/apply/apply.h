@@ -6,7 +6,10 @@
 /* Fails, naming the paths and the ways out, if a selected change is stuck in a conflict. */
 int review_check_conflicts(const struct review *review, struct error *err);
 
-/* Writes the selected changes, and drops them and the settled paths from the box, which must be
+/* Fails if a file that would be written is no longer as the box sealed it. */
+int review_check_content(const struct review *review, struct error *err);
+
+/* Writes the selected changes, and drops them and the unchanged paths from the box, which must be
  * owned. The review must have been made with the journal open. `commits` is the plan of
  * review_commits_prepare(), or NULL. */
 int review_apply(struct review_journal *journal, const struct review *review, const cJSON *commits,
@@ -19,7 +22,8 @@ int review_undo_find(struct review_journal *journal, const char *name, struct re
  * review, which has no box. */
 int review_undo_list(const struct review_journal *journal, const struct review_record *applied,
                      const struct review_request *request, struct review *out, struct error *err);
-/* Writes that list, and returns the work to the box, which is owned, or NULL if it is gone. */
+/* Writes that list, and returns the work to the box, which is owned. If that is NULL or cannot take
+ * it, the work goes to a new box. */
 int review_undo(struct review_journal *journal, const struct review_record *applied,
                 const struct review_request *request, const struct review *review, struct box *box,
                 struct error *err);

@@ -15,6 +15,6 @@ struct review_attributes {
 
 /* Starts the child. Call it before any box is opened. */
 void review_attributes_start(struct review_attributes *attributes);
-/* Both are regular files. */
+/* Both are regular files, or both are folders. */
 void review_attributes_copy(const struct review_attributes *attributes, int from, int to);
 void review_attributes_stop(struct review_attributes *attributes);

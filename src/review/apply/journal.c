@@ -68,21 +68,26 @@ int review_journal_plan(const struct review *review, struct review_record *recor
     return 0;
 }
 
-static char *read_token(const struct box *box)
+/* Leaves the token empty if the box has none. */
+static int read_token(const struct box *box, struct buf *token, struct error *err)
 {
     AUTO_FREE char *path = path_join(box_folder(box), TOKEN);
-    AUTO_BUF token = {0};
-    return fs_read_file(AT_FDCWD, path, TOKEN_DIGITS, &token, NULL) < 0 ? NULL : buf_take(&token);
+    AUTO_ERROR cause = {0};
+    if (fs_read_file(AT_FDCWD, path, TOKEN_DIGITS, token, &cause) < 0 && cause.code != ENOENT)
+        return error_move(err, &cause);
+    return 0;
 }
 
 int review_journal_bind(struct box *box, struct review_record *record, struct error *err)
 {
     record->box = xstrdup(box_name(box));
     record->head = box_head(box);
-    record->box_token = read_token(box);
-    if (record->box_token)
+    AUTO_BUF token = {0};
+    if (read_token(box, &token, err) < 0)
+        return -1;
+    record->box_token = token.len ? xstrdup(token.data) : fs_random_name(TOKEN_DIGITS);
+    if (token.len)
         return 0;
-    record->box_token = fs_random_name(TOKEN_DIGITS);
     AUTO_FREE char *path = path_join(box_folder(box), TOKEN);
     AUTO_FREE char *folder = path_parent(path);
     if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0)
@@ -90,10 +95,13 @@ int review_journal_bind(struct box *box, struct review_record *record, struct er
     return fs_replace_file(AT_FDCWD, path, record->box_token, TOKEN_DIGITS, 0600, true, err);
 }
 
-bool review_journal_is_bound(const struct box *box, const struct review_record *record)
+int review_journal_is_bound(const struct box *box, const struct review_record *record,
+                            struct error *err)
 {
-    AUTO_FREE char *token = read_token(box);
-    return token && streq(token, record->box_token);
+    AUTO_BUF token = {0};
+    if (box && read_token(box, &token, err) < 0)
+        return -1;
+    return token.len && streq(token.data, record->box_token);
 }
 
 /* Where the box has built on what an undo takes back, its version stays, and now counts from before
@@ -115,14 +123,17 @@ static int list_built_upon(const struct review_record *record, struct box *box,
             continue;
         struct review_version written = review_version_in_box(then, applied);
         struct review_version base = review_version_in_base(&now, newer);
-        if (review_version_equal(&written, &base, NULL) == 1)
+        int is_same = review_version_equal(&written, &base, err);
+        if (is_same < 0)
+            return -1;
+        if (is_same)
             strv_add(paths, newer->path);
     }
     return 0;
 }
 
 /* The head has moved on if this was done before a crash. */
-static int graft(const struct review_record *record, struct box *box, struct error *err)
+static int update_box(const struct review_record *record, struct box *box, struct error *err)
 {
     if (box_head(box) != record->head)
         return 0;
@@ -131,21 +142,22 @@ static int graft(const struct review_record *record, struct box *box, struct err
     if (record->is_undo && (box_view_open(box, record->source, BOX_WORKSPACE, &source, err) < 0 ||
                             list_built_upon(record, box, &source, &rebased, err) < 0))
         return -1;
-    if (!record->graft.len && !rebased.len)
+    if (!record->box_paths.len && !rebased.len)
         return 0;
     struct box_step step = {"apply", record->is_undo ? "apply --undo" : "apply"};
     return box_rewrite_and_rebase(box, BOX_WORKSPACE, record->is_undo ? &source : NULL,
-                                  &record->graft, &rebased, &step, err);
+                                  &record->box_paths, &rebased, &step, err);
 }
 
 /* What follows the files: the box lets go of them or takes them back, and the refs move. */
 static int follow_up(const struct review_journal *journal, const struct review_record *record,
                      struct box *box, struct error *err)
 {
-    if (box && !review_journal_is_bound(box, record))
-        box = NULL;
-    if (box && graft(record, box, err) < 0)
+    int is_bound = review_journal_is_bound(box, record, err);
+    if (is_bound < 0 || (is_bound && update_box(record, box, err) < 0))
         return -1;
+    if (!is_bound)
+        box = NULL;
     if (!record->commits)
         return 0;
     return (record->is_undo ? review_commits_undo : review_commits_finish)(journal->workspace, box,
@@ -156,10 +168,17 @@ static int close_record(struct review_journal *journal, struct review_record *re
                         struct error *err)
 {
     AUTO_REVIEW_RECORD undone = REVIEW_RECORD_INIT;
-    if (record->undoes && review_record_open(journal->folder, record->undoes, &undone, NULL) == 1 &&
-        undone.phase == REVIEW_DONE && review_record_enter(&undone, REVIEW_UNDONE, err) < 0)
+    AUTO_ERROR cause = {0};
+    int found =
+        record->undoes ? review_record_open(journal->folder, record->undoes, &undone, &cause) : 0;
+    if (found < 0 && cause.code != ENOENT)
+        return error_move(err, &cause);
+    if (found == 1 && undone.phase == REVIEW_DONE &&
+        review_record_enter(&undone, REVIEW_UNDONE, err) < 0)
         return -1;
-    return review_record_enter(record, REVIEW_DONE, err);
+    /* If the new phase is lost in a power cut, the record is only finished again. */
+    return review_record_enter(record, REVIEW_DONE, err) < 0 && record->phase != REVIEW_DONE ? -1
+                                                                                             : 0;
 }
 
 static int revert(struct review_journal *journal, struct review_record *record, struct error *err)
@@ -173,37 +192,36 @@ static int revert(struct review_journal *journal, struct review_record *record, 
     return review_record_remove(journal->folder, record, err);
 }
 
-static int open_bound_box(const struct review_journal *journal, const struct review_record *record,
-                          struct box **out, struct error *err)
+/* Leaves NULL if it is gone. */
+static int open_box_of(const struct review_journal *journal, const struct review_record *record,
+                       int flags, struct box **out, struct error *err)
 {
     AUTO_ERROR failure = {0};
-    if (box_open(journal->workspace, record->box, BOX_OWN, out, &failure) < 0 &&
+    if (box_open(journal->workspace, record->box, flags, out, &failure) < 0 &&
         failure.code != ENOENT)
         return error_move(err, &failure);
     return 0;
 }
 
-/* The host has the changes for good by now. What is left is tidying, and a failure in it must not
- * bar every later command, among them those that would free the disk. */
+/* The host has the changes for good by now. A temporary name that will not go must not bar every
+ * later command. */
 static int finish_late(struct review_journal *journal, struct review_record *record,
                        struct box *owned, struct error *err)
 {
     AUTO_REVIEW_WORK work = {journal->root, record};
     AUTO_ERROR untidy = {0};
-    if (review_work_clear(&work, true, &untidy) < 0)
+    if (review_work_clear(&work, true, &untidy) < 0 && untidy.code == EIO)
+        return error_move(err, &untidy);
+    if (untidy.message)
         remark("warning: %s", untidy.message);
     AUTO_BOX *opened = NULL;
-    AUTO_ERROR stale = {0};
     bool have = owned && streq(box_name(owned), record->box);
-    if ((!have && open_bound_box(journal, record, &opened, &stale) < 0) ||
-        follow_up(journal, record, have ? owned : opened, &stale) < 0) {
-        /* The refs must match the files, with the box or without. */
-        follow_up(journal, record, NULL, NULL);
-        remark("warning: the box %s was not brought up to date: %s", record->box, stale.message);
-        if (record->is_undo)
-            remark("the work that was undone is in its snapshot %d", record->source);
-    }
-    return close_record(journal, record, err);
+    if ((!have && open_box_of(journal, record, BOX_OWN, &opened, err) < 0) ||
+        follow_up(journal, record, have ? owned : opened, err) < 0 ||
+        close_record(journal, record, err) < 0)
+        return -1;
+    journal->finished_undo = record->is_undo;
+    return 0;
 }
 
 static int recover_record(struct review_journal *journal, int id, struct box *owned,
@@ -266,7 +284,8 @@ int review_journal_open(const struct workspace *workspace, const char *home, con
         (out->folder = fs_open_beneath(out->home, JOURNAL, O_RDONLY | O_DIRECTORY, 0)) < 0 ||
         lock(out->folder) < 0)
         return error_sys(err, "cannot open the journal in %s", home);
-    if (faccessat(out->home, marker, F_OK, 0) < 0 || recover(out, owned, err) == 0)
+    if ((faccessat(out->home, marker, F_OK, 0) < 0 && errno == ENOENT) ||
+        recover(out, owned, err) == 0)
         return 0;
     error_wrap(err, "cannot recover from an apply that broke off");
     return error_hint(
@@ -303,7 +322,7 @@ static int commit(struct review_journal *journal, struct review_work *work, stru
 }
 
 /* A record that cannot be removed now will be tried again after the next apply. */
-static void prune(const struct review_journal *journal)
+static void drop_old_records(const struct review_journal *journal)
 {
     AUTO_FREE int *ids = NULL;
     size_t count = 0, kept = 0;
@@ -331,11 +350,11 @@ static int run_record(struct review_journal *journal, struct review_record *reco
         return err->hint ? -1 : error_hint(err, "nothing was changed");
     }
     if (result < 0 || review_work_clear(&work, true, err) < 0 ||
-        follow_up(journal, record, box, err) < 0 || close_record(journal, record, err) < 0 ||
-        clear_marker(journal, err) < 0)
+        follow_up(journal, record, box, err) < 0 || close_record(journal, record, err) < 0)
         return error_hint(err,
                           "the files are in place; the next cordon command here will finish up");
-    prune(journal);
+    clear_marker(journal, NULL);
+    drop_old_records(journal);
     return 0;
 }
 
@@ -355,4 +374,25 @@ int review_journal_run(struct review_journal *journal, struct review_record *rec
     int result = run_record(journal, record, box, err);
     sigprocmask(SIG_SETMASK, &old, NULL);
     return result;
+}
+
+int review_journal_prune(struct review_journal *journal, struct error *err)
+{
+    AUTO_FREE int *ids = NULL;
+    size_t count = 0;
+    if (review_record_list(journal->folder, &ids, &count, err) < 0)
+        return -1;
+    for (size_t i = 0; i < count; i++) {
+        AUTO_REVIEW_RECORD record = REVIEW_RECORD_INIT;
+        AUTO_BOX *box = NULL;
+        int stays = review_record_open(journal->folder, ids[i], &record, err);
+        if (stays == 1)
+            stays = review_record_read(&record, err) < 0 ||
+                            open_box_of(journal, &record, 0, &box, err) < 0
+                        ? -1
+                        : review_journal_is_bound(box, &record, err);
+        if (stays < 0 || (!stays && review_record_remove(journal->folder, &record, err) < 0))
+            return -1;
+    }
+    return 0;
 }

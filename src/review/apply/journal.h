@@ -11,6 +11,7 @@ struct review_journal {
     int folder; /* locked */
     int home;   /* the folder that holds the journal and the marker */
     int root;
+    bool finished_undo;                  /* opening it has finished an undo that broke off */
     struct review_attributes attributes; /* for the caller to start; closing stops it */
 };
 
@@ -32,9 +33,13 @@ int review_journal_plan(const struct review *review, struct review_record *recor
                         struct error *err);
 /* Names the box, which must be owned, as the one that the record changes. */
 int review_journal_bind(struct box *box, struct review_record *record, struct error *err);
-/* Whether this is the very box that the record was bound to. */
-bool review_journal_is_bound(const struct box *box, const struct review_record *record);
+/* 1 if this is the very box that the record was bound to, else 0. `box` may be NULL. */
+int review_journal_is_bound(const struct box *box, const struct review_record *record,
+                            struct error *err);
 
 /* Carries out a record. `box` is the one bound to it, or NULL if that is gone. */
 int review_journal_run(struct review_journal *journal, struct review_record *record,
                        struct box *box, struct error *err);
+
+/* Removes the records of boxes that have been discarded. */
+int review_journal_prune(struct review_journal *journal, struct error *err);

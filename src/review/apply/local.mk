@@ -5,6 +5,5 @@ libreview_a_SOURCES += \
 	%D%/record.c %D%/record.h \
 	%D%/stage.c \
 	%D%/swap.c \
-	%D%/uncommitted.c %D%/uncommitted.h \
 	%D%/undo.c \
 	%D%/work.c %D%/work.h

@@ -127,9 +127,9 @@ int review_record_write(const struct review_record *record, struct error *err)
     json_add_int(root, "source", record->source);
     if (record->commits)
         json_add(root, "commits", cJSON_Duplicate(record->commits, true));
-    cJSON *graft = json_add(root, "graft", cJSON_CreateArray());
-    for (size_t i = 0; i < record->graft.len; i++)
-        json_add_path(graft, NULL, record->graft.items[i]);
+    cJSON *box_paths = json_add(root, "graft", cJSON_CreateArray());
+    for (size_t i = 0; i < record->box_paths.len; i++)
+        json_add_path(box_paths, NULL, record->box_paths.items[i]);
     cJSON *steps = json_add(root, "steps", cJSON_CreateArray());
     for (size_t i = 0; i < record->count; i++) {
         cJSON *step = json_add(steps, NULL, cJSON_CreateObject());
@@ -153,7 +153,7 @@ static bool read_lists(const cJSON *root, struct review_record *record)
     cJSON_ArrayForEach(item, json_get(root, "graft")) {
         if (!cJSON_IsString(item))
             return false;
-        strv_add_owned(&record->graft, text_unescape_path(item->valuestring));
+        strv_add_owned(&record->box_paths, text_unescape_path(item->valuestring));
     }
     cJSON_ArrayForEach(item, json_get(root, "steps")) {
         struct review_step *step = PUSH(record->steps, record->count);
@@ -221,7 +221,7 @@ void review_record_free(struct review_record *record)
     free(record->tag);
     free(record->box);
     free(record->box_token);
-    strv_free(&record->graft);
+    strv_free(&record->box_paths);
     json_free(&record->commits);
     fd_close(&record->folder);
     *record = (struct review_record)REVIEW_RECORD_INIT;

@@ -36,13 +36,14 @@ struct review_record {
     bool is_undo;
     int undoes; /* the record that this one undoes in full, or 0 */
 
-    /* Once committed, the box gets `graft` as snapshot `source` has them, if it is still at `head`.
+    /* Once committed, the box gets `box_paths` as snapshot `source` has them, if it is still at
+     * `head`.
      */
     char *box;
     char *box_token; /* tells it from a later box of the same name */
     int head;
     int source;
-    struct strv graft;
+    struct strv box_paths;
     cJSON *commits; /* the plan of review_commits_prepare(), or NULL */
 
     struct review_step *steps; /* in the order of path_compare() */

@@ -4,6 +4,7 @@
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "host/box/layers/access.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,6 +14,25 @@
 /* An undo knows a larger file by its inode and time instead of its hash. */
 enum { HASH_LIMIT = 256 * 1024 * 1024 };
 
+/* A file that the user cannot read gives none. */
+static int copy_attributes(const struct review_work *work, int dir, const char *path, int to)
+{
+    AUTO_FD from = fs_open_beneath(dir, path, O_RDONLY, 0);
+    if (from >= 0)
+        review_attributes_copy(work->attributes, from, to);
+    return from < 0 && errno != EACCES && !box_access_found_nothing() ? -1 : 0;
+}
+
+/* An undo brings back what an apply deleted with the attributes that its record has kept. */
+static int restore_attributes(const struct review_work *work, const struct review_step *step,
+                              int to)
+{
+    const struct review_version *kept = &step->change->after;
+    return work->record->is_undo && kept->origin == REVIEW_ON_DISK
+               ? copy_attributes(work, kept->dir, kept->text, to)
+               : 0;
+}
+
 static int keep_copy(struct review_work *work, size_t step, bool old,
                      const struct review_version *version, struct error *err)
 {
@@ -20,7 +40,8 @@ static int keep_copy(struct review_work *work, size_t step, bool old,
     AUTO_FD fd = fs_open_beneath(work->record->folder, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
     if (fd >= 0 && review_version_copy(version, fd, err) < 0)
         return error_wrap(err, "cannot keep a copy of %s", work->record->steps[step].path);
-    if (fd < 0 || review_work_keep(work, fd) < 0)
+    if (fd < 0 || (old && copy_attributes(work, version->dir, version->text, fd) < 0) ||
+        box_flusher_add(&work->flusher, fd) < 0)
         return error_sys(err, "cannot keep a copy of %s", work->record->steps[step].path);
     return 0;
 }
@@ -36,10 +57,9 @@ static int stage_file(struct review_work *work, size_t index, int parent, const 
     if (review_version_copy(content, fd, err) < 0)
         return error_wrap(err, "cannot write %s", step->path);
     bool replaces_file = step->old.node.type == BOX_FILE;
-    AUTO_FD replaced = replaces_file ? fs_open_beneath(work->root, step->path, O_RDONLY, 0) : -1;
-    if (replaced >= 0)
-        review_attributes_copy(work->attributes, replaced, fd);
-    if (fchmod(fd, step->new.node.mode) < 0 || review_work_keep(work, fd) < 0)
+    if ((replaces_file ? copy_attributes(work, work->root, step->path, fd)
+                       : restore_attributes(work, step, fd)) < 0 ||
+        fchmod(fd, step->new.node.mode) < 0 || box_flusher_add(&work->flusher, fd) < 0)
         return error_sys(err, "cannot write %s", step->path);
 
     /* An undo merges against what was written, so that is kept wherever a merge is possible. */
@@ -52,6 +72,17 @@ static int stage_file(struct review_work *work, size_t index, int parent, const 
         return 0;
     step->new.text = review_version_name(content, REVIEW_SHA1, err);
     return step->new.text ? 0 : -1;
+}
+
+static int stage_folder(const struct review_work *work, const struct review_step *step, int parent,
+                        const char *path)
+{
+    AUTO_FD fd = mkdirat(parent, path_name(path), 0700) < 0
+                     ? -1
+                     : fs_open_beneath(parent, path_name(path), O_RDONLY | O_DIRECTORY, 0);
+    if (fd < 0 || restore_attributes(work, step, fd) < 0)
+        return -1;
+    return review_work_chmod(work, path, step->new.node.mode | S_IRWXU);
 }
 
 static char *target_of(const struct review_version *link, struct error *err)
@@ -80,9 +111,7 @@ static int stage_step(struct review_work *work, const struct review_group *group
         return -1;
     struct stat st;
     if (parent < 0 || (type == BOX_LINK && symlinkat(step->new.text, parent, name) < 0) ||
-        (type == BOX_FOLDER &&
-         (mkdirat(parent, name, 0700) < 0 ||
-          review_work_chmod(work, path, step->new.node.mode | S_IRWXU) < 0)) ||
+        (type == BOX_FOLDER && stage_folder(work, step, parent, path) < 0) ||
         fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return error_sys(err, "cannot write %s", step->path);
     step->new.node.size = (uint64_t)st.st_size;
@@ -98,7 +127,7 @@ static int keep_folders(struct review_work *work, const struct review_group *gro
             continue;
         AUTO_FREE char *path = review_work_path(work, group, i, REVIEW_STAGED);
         AUTO_FD fd = fs_open_beneath(work->root, path, O_RDONLY | O_DIRECTORY, 0);
-        if (fd < 0 || review_work_keep(work, fd) < 0)
+        if (fd < 0 || box_flusher_add(&work->flusher, fd) < 0)
             return error_sys(err, "cannot flush %s to disk", work->record->steps[i].path);
     }
     return 0;
@@ -151,14 +180,28 @@ static int back_up(struct review_work *work, size_t step, const char *path, stru
     return 0;
 }
 
+static int back_up_folder(struct review_work *work, size_t step, const char *path,
+                          struct error *err)
+{
+    AUTO_FREE char *name = review_record_copy_name(step, true);
+    int record = work->record->folder;
+    AUTO_FD fd = mkdirat(record, name, 0700) < 0
+                     ? -1
+                     : fs_open_beneath(record, name, O_RDONLY | O_DIRECTORY, 0);
+    if (fd < 0 || copy_attributes(work, work->root, path, fd) < 0 || fchmod(fd, 0700) < 0)
+        return error_sys(err, "cannot keep a copy of %s", work->record->steps[step].path);
+    return 0;
+}
+
 int review_work_back_up(struct review_work *work, struct error *err)
 {
     for (struct review_group group = {0}; review_work_next(work, &group);) {
         for (size_t i = group.top; i < group.end; i++) {
-            if (work->record->steps[i].old.node.type != BOX_FILE)
+            enum box_type type = work->record->steps[i].old.node.type;
+            if (type != BOX_FILE && type != BOX_FOLDER)
                 continue;
             AUTO_FREE char *path = review_work_path(work, &group, i, REVIEW_DISPLACED);
-            if (back_up(work, i, path, err) < 0)
+            if ((type == BOX_FILE ? back_up : back_up_folder)(work, i, path, err) < 0)
                 return -1;
         }
     }

@@ -5,6 +5,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/remark.h"
+#include "host/box/layers/access.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,14 +42,15 @@ static void close_site(struct site *site)
     free(site->paths[1]);
 }
 
-static bool exists(int dir, const char *name, struct stat *st)
+/* Like the next, this returns 1, 0, or -1 with errno set. */
+static int exists(int dir, const char *name, struct stat *st)
 {
-    return fstatat(dir, name, st, AT_SYMLINK_NOFOLLOW) == 0;
+    return fstatat(dir, name, st, AT_SYMLINK_NOFOLLOW) == 0 ? 1 : errno == ENOENT ? 0 : -1;
 }
 
 /* Whether a group's old or new content, and nothing more, is at a place. */
-static bool is_at(const struct review_work *work, const struct review_group *group, bool old,
-                  enum review_place place)
+static int is_at(const struct review_work *work, const struct review_group *group, bool old,
+                 enum review_place place)
 {
     size_t listed = 0, expected = 0;
     for (size_t i = group->top; i < group->end; i++) {
@@ -59,15 +61,16 @@ static bool is_at(const struct review_work *work, const struct review_group *gro
         AUTO_FREE char *path = review_work_path(work, group, i, place);
         struct review_version found;
         struct stat st;
-        if (review_version_on_disk(work->root, path, &found, &st, NULL) < 0 ||
-            found.node.type != side->node.type)
-            return false;
+        if (review_version_on_disk(work->root, path, &found, &st, NULL) < 0)
+            return -1;
+        if (found.node.type != side->node.type)
+            return 0;
         expected += i != group->top;
         if (side->node.type == BOX_FOLDER) {
             AUTO_STRV names = {0};
             AUTO_FD fd = fs_open_beneath(work->root, path, O_PATH | O_DIRECTORY, 0);
-            if (fs_list(fd, "", &names, NULL) < 0)
-                return false;
+            if (fd < 0 || fs_list(fd, "", &names, NULL) < 0)
+                return -1;
             listed += names.len;
         } else if (side->node.type != BOX_ABSENT) {
             /* Our own rename moves the ctime, and on OverlayFS may change the inode. */
@@ -76,7 +79,7 @@ static bool is_at(const struct review_work *work, const struct review_group *gro
                 found.node.mode != side->node.mode ||
                 clock_ns_of(st.st_mtim) != side->stamp.mtime_ns ||
                 (!moved && side->stamp.ctime_ns && clock_ns_of(st.st_ctim) != side->stamp.ctime_ns))
-                return false;
+                return 0;
         }
     }
     return listed == expected;
@@ -95,8 +98,9 @@ static int rename_to_free(int from_dir, const char *from, int to_dir, const char
     struct stat st;
     if (!is_unsupported(errno))
         return -1;
-    if (!exists(to_dir, to, &st))
-        return renameat(from_dir, from, to_dir, to);
+    int is_taken = exists(to_dir, to, &st);
+    if (is_taken <= 0)
+        return is_taken < 0 ? -1 : renameat(from_dir, from, to_dir, to);
     errno = EEXIST;
     return -1;
 }
@@ -109,8 +113,12 @@ static int move(int from_dir, const char *from, int to_dir, const char *to)
         return 0;
     int code = errno;
     struct stat st, other;
-    if ((code != EXDEV && code != EEXIST) || !exists(from_dir, from, &st) || !S_ISDIR(st.st_mode) ||
-        (exists(to_dir, to, &other) && !S_ISDIR(other.st_mode))) {
+    if ((code != EXDEV && code != EEXIST) || exists(from_dir, from, &st) != 1)
+        return -1;
+    int is_taken = exists(to_dir, to, &other);
+    if (is_taken < 0)
+        return -1;
+    if (!S_ISDIR(st.st_mode) || (is_taken && !S_ISDIR(other.st_mode))) {
         errno = code;
         return -1;
     }
@@ -150,12 +158,24 @@ static int changed_meanwhile(const char *path, struct error *err)
     return error_hint(err, "run the command again");
 }
 
+static int check_old_content(const struct review_work *work, enum review_place place,
+                             struct error *err)
+{
+    for (struct review_group group = {0}; review_work_next(work, &group);) {
+        const char *path = work->record->steps[group.top].path;
+        int is_there = is_at(work, &group, true, place);
+        if (is_there <= 0)
+            return is_there < 0 ? error_sys(err, "cannot look at %s", path)
+                                : changed_meanwhile(path, err);
+    }
+    return 0;
+}
+
 int review_work_swap(struct review_work *work, struct error *err)
 {
     const struct review_step *steps = work->record->steps;
-    for (struct review_group group = {0}; review_work_next(work, &group);)
-        if (!is_at(work, &group, true, REVIEW_IN_PLACE))
-            return changed_meanwhile(steps[group.top].path, err);
+    if (check_old_content(work, REVIEW_IN_PLACE, err) < 0)
+        return -1;
     for (struct review_group group = {0}; review_work_next(work, &group);) {
         const struct review_step *top = &steps[group.top];
         AUTO_SITE site = open_site(work, &group);
@@ -167,10 +187,7 @@ int review_work_swap(struct review_work *work, struct error *err)
     }
     /* Only now that no name leads to the old content can an edit no longer slip in after the look.
      */
-    for (struct review_group group = {0}; review_work_next(work, &group);)
-        if (!is_at(work, &group, true, REVIEW_DISPLACED))
-            return changed_meanwhile(steps[group.top].path, err);
-    return 0;
+    return check_old_content(work, REVIEW_DISPLACED, err);
 }
 
 /* The user has worked on the path since the crash, so both versions must stay. */
@@ -190,16 +207,26 @@ static int unswap_group(const struct review_work *work, const struct review_grou
     AUTO_SITE site = open_site(work, group);
     int dir = site.parent;
     if (dir < 0)
-        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? 0 : -1;
+        return box_access_found_nothing() ? 0 : -1;
     struct stat st;
-    bool exchanged = exists(dir, site.staged, &st) && st.st_ino != top->new.stamp.inode;
-    if (exchanged && rename_to_free(dir, site.staged, dir, site.displaced) < 0)
+    int is_staged = exists(dir, site.staged, &st);
+    if (is_staged < 0)
         return -1;
-    if (top->new.node.type != BOX_ABSENT && !exists(dir, site.staged, &st) &&
-        is_at(work, group, false, REVIEW_IN_PLACE) &&
-        rename_to_free(dir, site.name, dir, site.staged) < 0)
+    /* After an exchange, the staged name holds the old content. */
+    if (is_staged && st.st_ino != top->new.stamp.inode) {
+        if (rename_to_free(dir, site.staged, dir, site.displaced) < 0)
+            return -1;
+        is_staged = 0;
+    }
+    int is_placed = top->new.node.type != BOX_ABSENT && !is_staged
+                        ? is_at(work, group, false, REVIEW_IN_PLACE)
+                        : 0;
+    if (is_placed < 0 || (is_placed && rename_to_free(dir, site.name, dir, site.staged) < 0))
         return -1;
-    if (!exists(dir, site.displaced, &st) || move(dir, site.displaced, dir, site.name) == 0)
+    int is_displaced = exists(dir, site.displaced, &st);
+    if (is_displaced <= 0)
+        return is_displaced;
+    if (move(dir, site.displaced, dir, site.name) == 0)
         return 0;
     return errno == EEXIST ? set_aside(work, &site, top->path) : -1;
 }
@@ -219,8 +246,11 @@ int review_work_clear(struct review_work *work, bool committed, struct error *er
         AUTO_SITE site = open_site(work, &group);
         const char *name = committed ? site.displaced : site.staged;
         struct stat st;
-        if (site.parent >= 0 && exists(site.parent, name, &st) &&
-            fs_remove_tree(site.parent, name, NULL) < 0 && result == 0)
+        int found = site.parent >= 0 ? exists(site.parent, name, &st) : -1;
+        /* A folder that shuts its owner out got its mode after an earlier try had cleared it. */
+        if (found < 0 && (box_access_found_nothing() || errno == EACCES))
+            continue;
+        if (found && (found < 0 || fs_remove_tree(site.parent, name, NULL) < 0) && result == 0)
             result = error_sys(err, "cannot remove %s", site.paths[committed]);
     }
     /* Innermost first, since a mode may shut the way to what is below. */
@@ -230,8 +260,8 @@ int review_work_clear(struct review_work *work, bool committed, struct error *er
         bool stays = step->old.node.type == step->new.node.type;
         bool due = (node->mode & S_IRWXU) != S_IRWXU || (committed && stays);
         if (node->type == BOX_FOLDER && (committed || stays) && due &&
-            review_work_chmod(work, step->path, node->mode) < 0 && errno != ENOENT &&
-            errno != ENOTDIR && errno != ELOOP && errno != EACCES)
+            review_work_chmod(work, step->path, node->mode) < 0 && !box_access_found_nothing() &&
+            errno != EACCES)
             result = error_sys(err, "cannot set the mode of %s", step->path);
     }
     return result < 0 ? -1 : review_work_flush(work, err);

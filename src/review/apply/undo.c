@@ -8,7 +8,10 @@
 #include "common/base/remark.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "host/box/copy.h"
 #include "review/changes/merge.h"
+
+#include <errno.h>
 
 int review_undo_find(struct review_journal *journal, const char *name, struct review_record *out,
                      struct error *err)
@@ -46,6 +49,9 @@ static struct review_version version_of(const struct review_record *record, size
         /* A program that had the old file open may have gone on writing to it. */
         if (fs_stat_beneath(record->folder, *name, &st) == 0)
             version.node.size = (uint64_t)st.st_size;
+    } else if (side->node.type == BOX_FOLDER && old) {
+        version.origin = REVIEW_ON_DISK;
+        version.text = *name = review_record_copy_name(step, old);
     } else if (side->text) {
         version.origin = side->node.type == BOX_LINK ? REVIEW_IN_MEMORY : REVIEW_DIGESTED;
     }
@@ -152,35 +158,81 @@ static bool has_newer(const struct box_view *view, const struct box_entry *appli
     return entry && entry->now.type != BOX_FOLDER;
 }
 
-static int plan_return(const struct review_record *applied, const struct review_request *request,
+/* Returns 1, or 0 if the box no longer has the snapshot that was applied. */
+static int plan_return(const struct review_record *applied, const struct review *review,
                        struct box *box, struct review_record *record, struct error *err)
 {
     AUTO_VIEW now = {0};
     AUTO_VIEW then = {0};
     AUTO_ERROR gone = {0};
-    if (review_journal_bind(box, record, err) < 0 ||
-        box_view_open(box, BOX_PRESENT, BOX_WORKSPACE, &now, err) < 0)
+    if (box_view_open(box, BOX_PRESENT, BOX_WORKSPACE, &now, err) < 0)
         return -1;
-    if (box_view_open(box, applied->head, BOX_WORKSPACE, &then, &gone) < 0) {
-        remark("warning: the work cannot go back into the box: %s", gone.message);
-        return 0;
-    }
+    if (box_view_open(box, applied->head, BOX_WORKSPACE, &then, &gone) < 0)
+        return gone.code == ENOENT ? 0 : error_move(err, &gone);
+    if (review_journal_bind(box, record, err) < 0)
+        return -1;
     record->source = applied->head;
     size_t newer = 0;
-    for (size_t i = 0; i < applied->graft.len; i++) {
-        const char *path = applied->graft.items[i];
+    for (size_t i = 0; i < applied->box_paths.len; i++) {
+        const char *path = applied->box_paths.items[i];
         const struct box_entry *entry = box_view_find(&then, path);
-        if (!entry || !review_is_named(&request->paths, path))
+        if (!entry || !review_is_named(review, path))
             continue;
         if (!has_newer(&now, entry))
-            strv_add(&record->graft, path);
+            strv_add(&record->box_paths, path);
         else
             newer += entry->now.type != BOX_FOLDER && box_head(box) != applied->head;
     }
     if (newer)
         remark("the box keeps its newer version of %zu path%s; snapshot %d has what was applied",
                newer, text_plural(newer), applied->head);
-    return 0;
+    return 1;
+}
+
+static int make_box(const struct workspace *workspace, const char *old_name, struct box **out,
+                    struct error *err)
+{
+    for (int number = 0;; number++) {
+        AUTO_FREE char *name =
+            number ? xasprintf("%.80s-undone-%d", old_name, number) : xstrdup(old_name);
+        AUTO_ERROR cause = {0};
+        if (box_open(workspace, name, BOX_CREATE | BOX_NEW | BOX_OWN, out, &cause) == 0)
+            return 0;
+        if (cause.code != EEXIST)
+            return error_move(err, &cause);
+    }
+}
+
+/* The host has the only copy of the work, so a new box gets that before it is taken away. */
+static int undo_into_new_box(struct review_journal *journal, const struct review_record *applied,
+                             struct review_record *record, struct error *err)
+{
+    record->box = xstrdup(applied->box);
+    record->box_token = xstrdup("");
+    AUTO_STRV paths = {0};
+    for (size_t i = 0; i < record->count; i++)
+        if (*record->steps[i].path)
+            strv_add(&paths, record->steps[i].path);
+    if (!paths.len)
+        return review_journal_run(journal, record, NULL, err);
+    AUTO_BOX *box = NULL;
+    const struct box_step step = {"command", "the work of an apply that was undone"};
+    if (make_box(journal->workspace, applied->box, &box, err) < 0)
+        return -1;
+    int result = box_copy_from_host(box, &paths, &step, err) < 0
+                     ? -1
+                     : review_journal_run(journal, record, NULL, err);
+    if (result < 0 && record->phase < REVIEW_COMMITTED) {
+        box_discard(box, NULL);
+        return -1;
+    }
+    remark("what was applied has been discarded from its box; the work is now in box '%s'",
+           box_name(box));
+    /* If this fails, the next command on the box seals the copy, with conflicts for bases. */
+    AUTO_ERROR cause = {0};
+    if (box_seal_copy(box, &cause) < 0)
+        remark("warning: %s", cause.message);
+    return result;
 }
 
 int review_undo(struct review_journal *journal, const struct review_record *applied,
@@ -195,13 +247,11 @@ int review_undo(struct review_journal *journal, const struct review_record *appl
     }
     if (review_check_conflicts(review, err) < 0 || review_journal_plan(review, &record, err) < 0)
         return -1;
-    if (box && review_journal_is_bound(box, applied)) {
-        if (plan_return(applied, request, box, &record, err) < 0)
-            return -1;
-    } else {
-        remark("the box %s has been discarded, so the work does not go back into it", applied->box);
-        record.box = xstrdup(applied->box);
-        record.box_token = xstrdup(applied->box_token);
-    }
-    return review_journal_run(journal, &record, box, err);
+    int returns = review_journal_is_bound(box, applied, err);
+    if (returns == 1)
+        returns = plan_return(applied, review, box, &record, err);
+    if (returns < 0)
+        return -1;
+    return returns ? review_journal_run(journal, &record, box, err)
+                   : undo_into_new_box(journal, applied, &record, err);
 }

@@ -3,14 +3,12 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/table.h"
+#include "host/box/layers/access.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
-
-/* Beyond this many steps, flushing whole file systems costs less than flushing each file. */
-enum { FLUSH_EACH_LIMIT = 200 };
 
 bool review_work_next(const struct review_work *work, struct review_group *group)
 {
@@ -49,23 +47,6 @@ int review_work_chmod(const struct review_work *work, const char *path, mode_t m
     return (st.st_mode & 07777) == mode ? 0 : chmod(self, mode);
 }
 
-int review_work_keep(struct review_work *work, int fd)
-{
-    if (work->record->count <= FLUSH_EACH_LIMIT)
-        return fsync(fd) < 0 && errno != EINVAL ? -1 : 0;
-    struct stat st, other;
-    if (fstat(fd, &st) < 0)
-        return -1;
-    for (size_t i = 0; i < work->unflushed_count; i++)
-        if (fstat(work->unflushed[i], &other) == 0 && other.st_dev == st.st_dev)
-            return 0;
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    if (copy < 0)
-        return -1;
-    *PUSH(work->unflushed, work->unflushed_count) = copy;
-    return 0;
-}
-
 int review_work_flush(struct review_work *work, struct error *err)
 {
     AUTO_TABLE seen = {0};
@@ -75,22 +56,18 @@ int review_work_flush(struct review_work *work, struct error *err)
             continue;
         table_put(&seen, parent, NULL);
         AUTO_FD fd = fs_open_beneath(work->root, parent, O_RDONLY | O_DIRECTORY, 0);
-        if (fd >= 0 && review_work_keep(work, fd) < 0)
+        if (fd < 0 ? !box_access_found_nothing() && errno != EACCES
+                   : box_flusher_add(&work->flusher, fd) < 0)
             return error_sys(err, "cannot flush %s to disk", *parent ? parent : "the workspace");
     }
-    if (review_work_keep(work, work->record->folder) < 0)
+    if (box_flusher_add(&work->flusher, work->record->folder) < 0)
         return error_sys(err, "cannot flush the record of this apply to disk");
-    for (size_t i = 0; i < work->unflushed_count; i++)
-        if (syncfs(work->unflushed[i]) < 0)
-            return error_sys(err, "cannot flush the changes to disk");
-    review_work_free(work);
+    if (box_flusher_wait(&work->flusher) < 0)
+        return error_sys(err, "cannot flush the changes to disk");
     return 0;
 }
 
 void review_work_free(struct review_work *work)
 {
-    for (size_t i = 0; i < work->unflushed_count; i++)
-        fd_close(&work->unflushed[i]);
-    free(TAKE(work->unflushed));
-    work->unflushed_count = 0;
+    box_flusher_free(&work->flusher);
 }

@@ -6,15 +6,15 @@
  * A step from folder to folder is in no group, and only sets a mode. */
 #pragma once
 
+#include "host/box/layers/flush.h"
 #include "review/apply/attributes.h"
 #include "review/apply/record.h"
 
 struct review_work {
     int root; /* the workspace */
     struct review_record *record;
-    const struct review_attributes *attributes; /* only for review_work_stage() */
-    int *unflushed; /* a descriptor on each file system that awaits review_work_flush() */
-    size_t unflushed_count;
+    const struct review_attributes *attributes; /* only for staging and backing up */
+    struct box_flusher flusher;
 };
 
 #define AUTO_REVIEW_WORK CLEANUP(review_work_free) struct review_work
@@ -35,9 +35,7 @@ char *review_work_path(const struct review_work *work, const struct review_group
 /* Gives a folder a mode, following no link. Returns -1 and sets errno. */
 int review_work_chmod(const struct review_work *work, const char *path, mode_t mode);
 
-/* Makes a file, or a folder's entries, durable by the next review_work_flush(). Sets errno. */
-int review_work_keep(struct review_work *work, int fd);
-/* Also takes in the folder around each group. */
+/* Brings to the disk what the flusher has been given, and the folder around each group. */
 int review_work_flush(struct review_work *work, struct error *err);
 void review_work_free(struct review_work *work);
 
@@ -46,7 +44,8 @@ void review_work_free(struct review_work *work);
 /* Builds each group's new content, and notes in the steps what it built. A request to end that is
  * blocked and pending stops it. */
 int review_work_stage(struct review_work *work, struct error *err);
-/* After the swap, gives the record its copy of each displaced file. */
+/* After the swap, gives the record its copy of each displaced file, and of each folder's
+ * attributes. */
 int review_work_back_up(struct review_work *work, struct error *err);
 /* Fails if the host's side of any group is no longer what the steps say. */
 int review_work_swap(struct review_work *work, struct error *err);

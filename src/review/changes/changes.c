@@ -21,6 +21,9 @@ static const struct {
     [REVIEW_CHANGED_DURING] = {"changed_during", "the host changed it while the command ran"},
     [REVIEW_WAS_HIDDEN] = {"hidden", "the host's version was hidden from the jail"},
     [REVIEW_CONFLICT_BELOW] = {"conflict_below", "it replaces a folder with a conflict in it"},
+    [REVIEW_UNCOMMITTED] = {"uncommitted", "your uncommitted work in it would be lost"},
+    [REVIEW_UNCHECKED] = {"unchecked", "the machine went down while it was written"},
+    [REVIEW_TORN] = {"torn", "a power cut damaged it in the box"},
 };
 
 const char *review_conflict_name(enum review_conflict conflict)
@@ -116,8 +119,8 @@ static bool removes_host_folder(const struct review_change *change)
     if (change->before.node.type != BOX_FOLDER)
         return false;
     if (change->after.node.type == BOX_FOLDER)
-        return change->covers && change->base.node.type == BOX_FOLDER;
-    return !change->settled;
+        return change->covers;
+    return !change->unchanged;
 }
 
 /* The list grows as it is walked, which takes in the newcomers' own content. */
@@ -136,13 +139,13 @@ static int add_newcomers(struct review *review, struct error *err)
         for (size_t j = 0; j < names.len; j++) {
             AUTO_FREE char *path = path_join(folder, names.items[j]);
             struct review_change *change = find_among(review, known, path);
-            if (change && (!change->settled || change->after.node.type != BOX_ABSENT))
+            if (change && (!change->unchanged || change->after.node.type != BOX_ABSENT))
                 continue;
             struct stat st;
             if (!change && !(change = review_add(review, path, &st, err)))
                 return -1;
             change->conflict = REVIEW_HOST_ADDED;
-            change->settled = change->before.node.type == BOX_ABSENT;
+            change->unchanged = change->before.node.type == BOX_ABSENT;
         }
     }
     return 0;
@@ -154,8 +157,8 @@ static void judge_folders(struct review *review)
     link_parents(review);
     for (size_t i = review->count; i-- > 0;) {
         struct review_change *change = &review->changes[i], *parent = change->parent;
-        change->settled = change->settled || change->only_parent;
-        if (!parent || change->settled)
+        change->unchanged = change->unchanged || change->only_parent;
+        if (!parent || change->unchanged)
             continue;
         if (change->after.node.type != BOX_ABSENT)
             parent->only_parent = false;
@@ -169,13 +172,13 @@ static void judge_folders(struct review *review)
     }
 }
 
-static void set_settled_apart(struct review *review)
+static void set_unchanged_apart(struct review *review)
 {
     size_t kept = 0;
     for (size_t i = 0; i < review->count; i++) {
         struct review_change *change = &review->changes[i];
-        if (change->settled) {
-            strv_add_owned(&review->settled, TAKE(change->path));
+        if (change->unchanged) {
+            strv_add_owned(&review->unchanged, TAKE(change->path));
             free_change(change);
             continue;
         }
@@ -198,7 +201,19 @@ int review_finish(struct review *review, struct error *err)
     if (review->count > known)
         sort_changes(review);
     judge_folders(review);
-    set_settled_apart(review);
+    set_unchanged_apart(review);
+    return 0;
+}
+
+static int judge(struct review_change *change, enum box_base_state state, bool untouched,
+                 struct error *err)
+{
+    enum box_content_state content =
+        change->after.origin == REVIEW_IN_BOX ? change->after.entry->content.state : BOX_INTACT;
+    if (content != BOX_TORN && review_merge(change, state, untouched, err) < 0)
+        return -1;
+    if (content == BOX_TORN || (content == BOX_UNCHECKED && !change->conflict))
+        change->conflict = content == BOX_TORN ? REVIEW_TORN : REVIEW_UNCHECKED;
     return 0;
 }
 
@@ -214,14 +229,15 @@ static int list_against_host(struct review *review, struct error *err)
             return -1;
         change->after = review_version_in_box(&review->view, entry);
         change->base = review_version_in_base(&review->view, entry);
-        change->covers = entry->covers;
+        change->covers = entry->covers && (entry->base.node.type == BOX_FOLDER ||
+                                           entry->base.state == BOX_BASE_UNKNOWN);
         bool untouched = st.st_mode && box_base_is_current(&entry->base, &st);
         if (untouched && change->base.origin == REVIEW_LOST) {
             change->base.origin = REVIEW_ON_DISK;
             change->base.dir = review->root;
             change->base.text = change->path;
         }
-        if (review_merge(change, entry->base.state, untouched, err) < 0)
+        if (judge(change, entry->base.state, untouched, err) < 0)
             return -1;
     }
     return 0;
@@ -269,7 +285,7 @@ static int add_between(struct review *review, const char *path, struct error *er
     change->after = version_in(&review->view, &review->from_view, change, false);
     change->base = version_in(&review->from_view, &review->view, change, true);
     change->before = change->base;
-    return review_merge(change, BOX_BASE_KNOWN, true, err);
+    return judge(change, BOX_BASE_KNOWN, true, err);
 }
 
 static int list_between(struct review *review, struct error *err)
@@ -292,7 +308,7 @@ static void set_special_apart(struct review *review)
     size_t kept = 0;
     for (size_t i = 0; i < review->count; i++) {
         struct review_change *change = &review->changes[i];
-        if (change->after.node.type != BOX_SPECIAL || change->settled) {
+        if (change->after.node.type != BOX_SPECIAL || change->unchanged) {
             review->changes[kept++] = *change;
             continue;
         }
@@ -321,8 +337,10 @@ void review_close(struct review *review)
     for (size_t i = 0; i < review->count; i++)
         free_change(&review->changes[i]);
     free(review->changes);
-    strv_free(&review->settled);
+    strv_free(&review->unchanged);
     strv_free(&review->skipped);
+    strv_free(&review->paths);
+    strv_free(&review->globs);
     strv_free(&review->strings);
     box_view_close(&review->view);
     box_view_close(&review->from_view);

@@ -19,6 +19,9 @@ enum review_conflict {
     REVIEW_CHANGED_DURING,
     REVIEW_WAS_HIDDEN,
     REVIEW_CONFLICT_BELOW,
+    REVIEW_UNCOMMITTED, /* the user's uncommitted work would be gone */
+    REVIEW_UNCHECKED,   /* as BOX_UNCHECKED */
+    REVIEW_TORN,
 };
 
 enum review_choice { REVIEW_STOP, REVIEW_KEEP_HOST, REVIEW_TAKE_BOX, REVIEW_MARKERS };
@@ -44,7 +47,8 @@ struct review_change {
     bool held;
     bool noted;
     bool ignored;
-    char *ignored_by; /* the .gitignore in which the box itself wrote the rule, or NULL */
+    bool is_build_output; /* only known for ignored paths */
+    char *ignored_by;     /* the .gitignore in which the box itself wrote the rule, or NULL */
 
     bool named;    /* it is among the paths that were asked for */
     bool selected; /* diff shows it and apply deals with it */
@@ -53,9 +57,10 @@ struct review_change {
 
     /* Private to the making of the list. */
     char *text;
-    bool settled;
+    bool unchanged;
     bool only_parent;
-    bool covers;
+    bool covers; /* the box hides a host folder that it may have seen */
+    bool completes_move;
 };
 
 struct review {
@@ -67,8 +72,10 @@ struct review {
     struct box_view from_view;
     struct review_change *changes; /* in the order of path_compare() */
     size_t count;
-    struct strv settled; /* paths that the box has, but that differ in nothing worth applying */
-    struct strv skipped; /* FIFOs, sockets and devices, which never leave the box */
+    struct strv unchanged; /* paths that the box has, but that differ in nothing worth applying */
+    struct strv skipped;   /* FIFOs, sockets and devices, which never leave the box */
+    struct strv paths;     /* of the request, and those of them that are globs */
+    struct strv globs;
     struct strv strings; /* whatever else the versions borrow */
     enum review_hash hash;
 };
@@ -101,8 +108,10 @@ void review_close(struct review *review);
 
 /* NULL if the path has no change. */
 struct review_change *review_find(const struct review *review, const char *path);
-/* Whether `path` is, or lies below, one of a request's paths. */
-bool review_is_named(const struct strv *paths, const char *path);
+/* Whether `path` is, or lies below, one of the paths that were asked for. */
+bool review_is_named(const struct review *review, const char *path);
+/* Whether one path of a request exists on either side, or as a glob matches a change. */
+bool review_has_match(const struct review *review, const char *name);
 
 /* Whether it is selected, and has a conflict that stops an apply. */
 bool review_is_stuck(const struct review_change *change);
@@ -121,5 +130,6 @@ int review_start(const char *root, struct review *out, struct error *err);
  * result is valid until the next addition; NULL on failure. */
 struct review_change *review_add(struct review *review, const char *path, struct stat *st,
                                  struct error *err);
-/* Sorts, adds what the host has put in folders that are to go, and sets the settled paths apart. */
+/* Sorts, adds what the host has put in folders that are to go, and sets the unchanged paths apart.
+ */
 int review_finish(struct review *review, struct error *err);

@@ -1,16 +1,15 @@
 /* The two hashes by which git names content. They identify files here, and guard nothing. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include <sha1.h>
+#include <sha2.h>
 
 enum review_hash { REVIEW_SHA1, REVIEW_SHA256 };
 
 struct review_digest {
     enum review_hash hash;
-    uint32_t state[8];
-    uint64_t len;
-    unsigned char block[64];
+    SHA1_CTX sha1;
+    SHA2_CTX sha256;
 };
 
 /* The hash that made an object id. */

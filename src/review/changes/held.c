@@ -1,20 +1,24 @@
 #include "review/changes/held.h"
 
+#include "common/base/data.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "review/changes/scripts.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <strings.h>
 
-enum { MAX_LINKS = 40 };
+enum {
+    MAX_LINKS = 40,
+    /* In a larger folder, only dot files are looked at for the scripts that they start. */
+    MOST_NAMES = 200,
+};
 
 /* Globs cut down for matching one path at a time: what lies below a match is the caller's to add.
  */
 struct matcher {
-    struct strv tails; /* match the end of a path, at any depth */
-    struct strv whole;
+    struct strv globs;
     struct strv exact; /* paths, not globs */
 };
 
@@ -22,8 +26,7 @@ struct matcher {
 
 static void free_matcher(struct matcher *matcher)
 {
-    strv_free(&matcher->tails);
-    strv_free(&matcher->whole);
+    strv_free(&matcher->globs);
     strv_free(&matcher->exact);
 }
 
@@ -33,11 +36,7 @@ static void add_glob(struct matcher *matcher, const char *glob)
     bool anywhere = !strchr(text, '/');
     if (text_ends_with(text, "/**") || text_ends_with(text, "/"))
         *strrchr(text, '/') = '\0';
-    const char *tail = anywhere ? text : text_after(text, "**/");
-    if (tail && !strstr(tail, "**"))
-        strv_add_unique(&matcher->tails, tail);
-    else
-        strv_add_unique(&matcher->whole, text + (*text == '/'));
+    strv_printf(&matcher->globs, "%s%s", anywhere ? "**/" : "", text + (*text == '/'));
 }
 
 static void add_globs(struct matcher *matcher, const struct strv *globs)
@@ -46,25 +45,10 @@ static void add_globs(struct matcher *matcher, const struct strv *globs)
         add_glob(matcher, globs->items[i]);
 }
 
-static bool matches_tail(const char *glob, const char *path)
-{
-    const char *start = path_name(path);
-    for (const char *slash = glob; (slash = strchr(slash, '/')); slash++) {
-        if (start == path)
-            return false;
-        for (start--; start > path && start[-1] != '/';)
-            start--;
-    }
-    return fnmatch(glob, start, FNM_PATHNAME | FNM_CASEFOLD) == 0;
-}
-
 static bool matches(const struct matcher *matcher, const char *path)
 {
-    for (size_t i = 0; i < matcher->tails.len; i++)
-        if (matches_tail(matcher->tails.items[i], path))
-            return true;
-    for (size_t i = 0; i < matcher->whole.len; i++)
-        if (path_matches(matcher->whole.items[i], path, true))
+    for (size_t i = 0; i < matcher->globs.len; i++)
+        if (path_matches(matcher->globs.items[i], path, true))
             return true;
     for (size_t i = 0; i < matcher->exact.len; i++)
         if (strcasecmp(matcher->exact.items[i], path) == 0)
@@ -154,15 +138,13 @@ static const char *const hook_globs[] = {
 static void hold_what_host_runs(struct matcher *held, const struct review_scan *scan,
                                 const char *root)
 {
-    const struct strv *lists[] = {&held->tails, &held->whole};
-    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
-        for (size_t j = 0; j < lists[i]->len; j++) {
-            const char *glob = lists[i]->items[j];
-            AUTO_FREE char *first = xasprintf("%s/%.*s", root, (int)strcspn(glob, "/"), glob);
-            AUTO_FREE char *path = path_join(root, glob);
-            if (lstat(first, &(struct stat){0}) == 0)
-                hold_with_targets(held, root, path);
-        }
+    for (size_t i = 0; i < held->globs.len; i++) {
+        const char *tail = text_after(held->globs.items[i], "**/");
+        const char *glob = tail ? tail : held->globs.items[i];
+        AUTO_FREE char *first = xasprintf("%s/%.*s", root, (int)strcspn(glob, "/"), glob);
+        AUTO_FREE char *path = path_join(root, glob);
+        if (lstat(first, &(struct stat){0}) == 0)
+            hold_with_targets(held, root, path);
     }
     for (size_t i = 0; i < scan->repository_count; i++) {
         const struct strv *runs = &scan->repositories[i]->runs;
@@ -170,8 +152,55 @@ static void hold_what_host_runs(struct matcher *held, const struct review_scan *
             hold_path(held, root, runs->items[j]);
             hold_with_targets(held, root, runs->items[j]);
             for (size_t k = 0; streq(runs->items[j], root) && k < ARRAY_LEN(hook_globs); k++)
-                strv_add(&held->whole, hook_globs[k]);
+                strv_add(&held->globs, hook_globs[k]);
         }
+    }
+}
+
+/* Reads the host's held files in a folder, and in those below it that lead to held files. */
+static void read_held_files(struct review_scripts *scripts, const struct matcher *held,
+                            const struct matcher *above_held, const char *folder, const char *cwd)
+{
+    const char *root = box_workspace(scripts->review->box)->root;
+    AUTO_FD fd = fs_open_beneath(scripts->review->root, folder, O_PATH | O_DIRECTORY, 0);
+    AUTO_STRV names = {0};
+    if (fd >= 0)
+        fs_list(fd, "", &names, NULL);
+    for (size_t i = 0; i < names.len; i++) {
+        if (names.len > MOST_NAMES && *names.items[i] != '.')
+            continue;
+        AUTO_FREE char *path = path_join(folder, names.items[i]);
+        AUTO_FREE char *absolute = path_join(root, path);
+        if (matches(held, path))
+            review_scripts_of_file(scripts, absolute, cwd);
+        else if (matches(above_held, path))
+            read_held_files(scripts, held, above_held, path, cwd);
+    }
+}
+
+static void hold_scripts(const struct review *review, const struct review_scan *scan,
+                         struct matcher *held)
+{
+    const char *root = box_workspace(review->box)->root;
+    AUTO_REVIEW_SCRIPTS scripts = {review};
+    for (size_t i = 0; i < scan->repository_count; i++) {
+        const struct review_repository *repository = scan->repositories[i];
+        AUTO_FREE char *cwd = path_absolute(root, repository->path);
+        for (size_t j = 0; j < repository->commands.len; j++)
+            review_scripts_of_command(&scripts, repository->commands.items[j], cwd);
+        for (size_t j = 0; j < repository->runs.len; j++)
+            if (!streq(repository->runs.items[j], root))
+                review_scripts_of_file(&scripts, repository->runs.items[j], cwd);
+    }
+    AUTO_MATCHER above_held = {0};
+    add_parents(&above_held.globs, &held->globs);
+    for (size_t i = 0; i < scan->folder_count; i++) {
+        AUTO_FREE char *cwd = path_absolute(root, scan->folders[i]->path);
+        read_held_files(&scripts, held, &above_held, scan->folders[i]->path, cwd);
+    }
+    for (size_t i = 0; i < scripts.found.len; i++) {
+        hold_path(held, root, scripts.found.items[i]);
+        hold_target(held, root, scripts.found.items[i]);
     }
 }
 
@@ -206,14 +235,14 @@ void review_mark_held(struct review *review, const struct review_scan *scan,
     add_globs(&held, &policy->held);
     add_globs(&noted, &policy->noted);
     hold_what_host_runs(&held, scan, box_workspace(review->box)->root);
+    hold_scripts(review, scan, &held);
     add_glob(&held, ".git");
     if (scan->folders[0]->is_git_folder)
         strv_add_all(&held.exact, git_folder_names);
 
     /* A link named .vscode puts any folder's tasks.json where the editor looks for it. */
     AUTO_MATCHER held_links = {0};
-    add_parents(&held_links.tails, &held.tails);
-    add_parents(&held_links.whole, &held.whole);
+    add_parents(&held_links.globs, &held.globs);
     add_parents(&held_links.exact, &held.exact);
 
     AUTO_TABLE held_folders = {0};
@@ -226,6 +255,37 @@ void review_mark_held(struct review *review, const struct review_scan *scan,
                        (change->after.node.type == BOX_LINK && matches(&held_links, change->path));
         change->noted = covers(&noted, &noted_folders, scan, change->path);
     }
+}
+
+int review_load_build_outputs(struct strv *globs, struct error *err)
+{
+    AUTO_JSON *data = NULL;
+    if (data_load("data/build-outputs.json", &data, err) < 0)
+        return -1;
+    const cJSON *glob = NULL;
+    cJSON_ArrayForEach(glob, json_get(data, "globs"))
+        if (cJSON_IsString(glob))
+            strv_add(globs, glob->valuestring);
+    return 0;
+}
+
+int review_mark_build_outputs(struct review *review, const struct review_scan *scan,
+                              struct error *err)
+{
+    AUTO_STRV globs = {0};
+    AUTO_MATCHER outputs = {0};
+    AUTO_TABLE folders = {0};
+    for (size_t i = 0; i < review->count; i++) {
+        struct review_change *change = &review->changes[i];
+        if (change->ignored && !globs.len) {
+            if (review_load_build_outputs(&globs, err) < 0)
+                return -1;
+            add_globs(&outputs, &globs);
+            match_folders(&outputs, scan, false, &folders);
+        }
+        change->is_build_output = change->ignored && covers(&outputs, &folders, scan, change->path);
+    }
+    return 0;
 }
 
 static bool touches_git_settings(const struct review *review)

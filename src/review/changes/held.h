@@ -1,4 +1,5 @@
-/* Finding the changes that the host would run without being asked, and those to point out. */
+/* Finding the changes that the host would run without being asked, those to point out, and
+ * build outputs. */
 #pragma once
 
 #include "review/changes/scan.h"
@@ -6,6 +7,12 @@
 /* Sets `held` and `noted` on the changes. */
 void review_mark_held(struct review *review, const struct review_scan *scan,
                       const struct policy *policy);
+
+/* Adds the globs of what a build or an install makes again. */
+int review_load_build_outputs(struct strv *globs, struct error *err);
+/* Sets `is_build_output` on the ignored changes. */
+int review_mark_build_outputs(struct review *review, const struct review_scan *scan,
+                              struct error *err);
 
 /* Whether a glob from the policy's lists takes in `path` or a folder above it, in any letter case.
  */

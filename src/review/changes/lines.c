@@ -96,6 +96,7 @@ int review_lines_merge(const struct buf *base, const struct buf *ours, const str
     git_merge_file_options options = GIT_MERGE_FILE_OPTIONS_INIT;
     options.our_label = "host";
     options.their_label = label;
+    options.favor = label ? GIT_MERGE_FILE_FAVOR_NORMAL : GIT_MERGE_FILE_FAVOR_THEIRS;
     git_merge_file_result result = {0};
     if (git_merge_file(&result, &inputs[0], &inputs[1], &inputs[2], &options) < 0)
         return library_error(err);

@@ -14,6 +14,7 @@ int review_lines_diff(const struct buf *before, const struct buf *after, unsigne
                       review_line_taker *take, void *context, struct error *err);
 
 /* Adds the merged text to `out`. Returns 1 if it is clean, or 0 if it holds conflict markers, on
- * which `ours` is called "host" and `theirs` is called `label`. */
+ * which `ours` is called "host" and `theirs` is called `label`. With a NULL label, `theirs` wins
+ * each conflict. */
 int review_lines_merge(const struct buf *base, const struct buf *ours, const struct buf *theirs,
                        const char *label, struct buf *out, struct error *err);

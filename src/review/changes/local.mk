@@ -6,7 +6,12 @@ libreview_a_SOURCES += \
 	%D%/ignored.c %D%/ignored.h \
 	%D%/lines.c %D%/lines.h \
 	%D%/merge.c %D%/merge.h \
+	%D%/outside.c %D%/outside.h \
 	%D%/pairs.c %D%/pairs.h \
 	%D%/scan.c %D%/scan.h \
+	%D%/scripts.c %D%/scripts.h \
 	%D%/select.c \
+	%D%/uncommitted.c %D%/uncommitted.h \
 	%D%/version.c %D%/version.h
+
+nobase_dist_pkgdata_DATA += data/build-outputs.json

@@ -36,9 +36,9 @@ static int conclude(struct review_change *change, enum review_conflict conflict)
     return 0;
 }
 
-static int settle(struct review_change *change, bool settled)
+static int set_unchanged(struct review_change *change, bool unchanged)
 {
-    change->settled = settled;
+    change->unchanged = unchanged;
     return 0;
 }
 
@@ -69,6 +69,7 @@ static int merge_text(struct review_change *change, bool with_base, const char *
     if (!clean && !marker_label)
         return 0;
     struct box_node node = {BOX_FILE, change->after.node.mode, merged.len};
+    free(change->text);
     change->text = buf_take(&merged);
     change->after = (struct review_version){node, REVIEW_IN_MEMORY, .text = change->text};
     change->merged = true;
@@ -92,7 +93,7 @@ static int merge_files(struct review_change *change, bool box_edited, bool host_
     if (mode != change->before.node.mode || (box_edited && !host_edited))
         return 0;
     int same = equals_host(change, &change->after, err);
-    return same < 0 ? -1 : settle(change, same);
+    return same < 0 ? -1 : set_unchanged(change, same);
 }
 
 /* The box has a folder here. A folder's times move with its content, so they prove nothing. */
@@ -102,8 +103,8 @@ static bool merge_folder(struct review_change *change, enum box_base_state state
     bool was_folder = change->base.node.type == BOX_FOLDER && state != BOX_BASE_HIDDEN;
     if (host == BOX_FOLDER) {
         change->after.node.mode = was_folder ? merge_modes(change) : change->before.node.mode;
-        change->settled = same_mode(&change->before, &change->after);
-        if (!change->settled && state == BOX_BASE_UNKNOWN)
+        change->unchanged = same_mode(&change->before, &change->after);
+        if (!change->unchanged && state == BOX_BASE_UNKNOWN)
             change->conflict = REVIEW_CHANGED_DURING;
     } else if (was_folder) {
         change->only_parent = same_mode(&change->base, &change->after);
@@ -141,7 +142,7 @@ int review_merge(struct review_change *change, enum box_base_state state, bool u
     } else if (state == BOX_BASE_KNOWN) {
         int box_same = review_version_equal(box, base, err);
         if (box_same < 0 || (box_same && same_mode(box, base)))
-            return box_same < 0 ? -1 : settle(change, true);
+            return box_same < 0 ? -1 : set_unchanged(change, true);
         int host_same = untouched ? 1 : equals_host(change, base, err);
         if (host_same < 0)
             return -1;
@@ -156,15 +157,16 @@ int review_merge(struct review_change *change, enum box_base_state state, bool u
     int same = equals_host(change, box, err);
     if (same < 0)
         return -1;
-    return same && same_mode(host, box) ? settle(change, true) : conclude(change, conflict);
+    return same && same_mode(host, box) ? set_unchanged(change, true) : conclude(change, conflict);
 }
 
 int review_merge_resolve(struct review_change *change, enum review_choice choice, const char *label,
                          struct error *err)
 {
     change->dropped = choice == REVIEW_KEEP_HOST;
-    change->resolved = choice == REVIEW_KEEP_HOST || choice == REVIEW_TAKE_BOX;
-    if (choice != REVIEW_MARKERS)
+    change->resolved = choice == REVIEW_KEEP_HOST ||
+                       (choice == REVIEW_TAKE_BOX && change->conflict != REVIEW_TORN);
+    if (choice != REVIEW_MARKERS || change->conflict == REVIEW_TORN)
         return 0;
     bool with_base = change->conflict == REVIEW_BOTH_CHANGED && review_version_fits(&change->base);
     int merged = merge_text(change, with_base, label, err);

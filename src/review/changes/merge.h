@@ -3,7 +3,7 @@
 
 #include "review/changes/changes.h"
 
-/* Takes a change with `before`, `after` and `base` set, and finds it settled, in conflict, or fit
+/* Takes a change with `before`, `after` and `base` set, and finds it unchanged, in conflict, or fit
  * to write, perhaps with a merged `after`. `untouched` says that `before` is known to be `base`. */
 int review_merge(struct review_change *change, enum box_base_state state, bool untouched,
                  struct error *err);

@@ -16,7 +16,7 @@ enum {
 struct review_pair review_pair_of(const struct review_change *change)
 {
     struct review_pair pair = {change, change->path, change->before, change->after};
-    if (!change->conflict || change->resolved)
+    if (!change->conflict || change->resolved || change->conflict == REVIEW_UNCOMMITTED)
         return pair;
     if (change->conflict == REVIEW_WAS_HIDDEN)
         pair.old = (struct review_version){0};
@@ -235,7 +235,7 @@ static int join_similar(struct candidates *gone, struct candidates *come, struct
     return 0;
 }
 
-static int find_renames(struct review_pairs *pairs, struct error *err)
+int review_pairs_find_renames(struct review_pairs *pairs, struct error *err)
 {
     CLEANUP(free_candidates) struct candidates gone = {0};
     CLEANUP(free_candidates) struct candidates come = {0};
@@ -270,7 +270,7 @@ int review_pairs_make(const struct review *review, bool renames, struct review_p
             (review_version_is_blob(&pair.old) || review_version_is_blob(&pair.new)))
             *PUSH(out->items, out->count) = pair;
     }
-    return renames ? find_renames(out, err) : 0;
+    return renames ? review_pairs_find_renames(out, err) : 0;
 }
 
 void review_pairs_free(struct review_pairs *pairs)

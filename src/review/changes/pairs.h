@@ -25,6 +25,8 @@ struct review_pair review_pair_of(const struct review_change *change);
 /* The pairs borrow from the review. */
 int review_pairs_make(const struct review *review, bool renames, struct review_pairs *out,
                       struct error *err);
+/* Joins the deletions and additions among them that are renames. */
+int review_pairs_find_renames(struct review_pairs *pairs, struct error *err);
 void review_pairs_free(struct review_pairs *pairs);
 
 /* Reads both sides and returns 1; or 0 if one is binary or too large to be taken as text. */

@@ -25,7 +25,7 @@ static int add_rules(struct review_repository *repository, const char *path, str
     AUTO_BUF rules = {0};
     AUTO_ERROR failure = {0};
     if (fs_read_file(AT_FDCWD, path, MAX_SETTINGS, &rules, &failure) < 0)
-        return failure.code == EFBIG ? error_move(err, &failure) : 0;
+        return failure.code == EFBIG || failure.code == EIO ? error_move(err, &failure) : 0;
     buf_printf(&repository->excludes, "%s\n", buf_str(&rules));
     return 0;
 }
@@ -85,7 +85,11 @@ static int read_settings(struct review_repository *repository, const struct work
         } else if (text_after(key, "include") && text_ends_with(key, ".path")) {
             strv_add_owned(&repository->runs, expand(site->common_dir, value));
         }
+        /* An alias runs only when it is asked for. */
+        if (!text_after(key, "alias."))
+            strv_add(&repository->commands, value);
     }
+    repository->git_dir = xstrdup(site->git_dir);
     repository->common_dir = xstrdup(site->common_dir);
     strv_add_owned(&repository->runs, path_join(site->common_dir, "hooks"));
     AUTO_FREE char *local = path_join(site->common_dir, "info/exclude");
@@ -214,7 +218,9 @@ void review_scan_free(struct review_scan *scan)
     for (size_t i = 0; i < scan->repository_count; i++) {
         struct review_repository *repository = scan->repositories[i];
         free(repository->path);
+        free(repository->git_dir);
         free(repository->common_dir);
+        strv_free(&repository->commands);
         buf_free(&repository->excludes);
         strv_free(&repository->runs);
         free(repository);

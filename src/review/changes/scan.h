@@ -7,12 +7,14 @@
 
 /* The first stands for the workspace, even where that is no repository. */
 struct review_repository {
-    char *path;       /* its work tree, relative to the workspace */
-    char *common_dir; /* absolute, or NULL if there is none */
+    char *path;    /* its work tree, relative to the workspace */
+    char *git_dir; /* absolute like the next, or NULL if there is none */
+    char *common_dir;
     enum review_hash hash;
     bool ignore_case;
-    struct buf excludes; /* the user's global rules, then info/exclude */
-    struct strv runs;    /* absolute: files and folders from which git takes hooks or settings */
+    struct buf excludes;  /* the user's global rules, then info/exclude */
+    struct strv runs;     /* absolute: files and folders from which git takes hooks or settings */
+    struct strv commands; /* the settings that may start a program */
 };
 
 struct review_folder {

@@ -1,11 +1,14 @@
 /* Choosing which changes to show and write, such that the choice can be carried out. */
 #include "review/changes/changes.h"
 
+#include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "review/changes/held.h"
 #include "review/changes/ignored.h"
 #include "review/changes/merge.h"
+#include "review/changes/pairs.h"
+#include "review/changes/uncommitted.h"
 
 bool review_is_stuck(const struct review_change *change)
 {
@@ -17,19 +20,50 @@ bool review_is_written(const struct review_change *change)
     return change->selected && !change->dropped && !review_is_stuck(change);
 }
 
-bool review_is_named(const struct strv *paths, const char *path)
+static bool glob_takes(const char *glob, const char *path)
 {
-    for (size_t i = 0; i < paths->len; i++) {
-        const char *name = paths->items[i];
-        if (path_below(path, name))
+    AUTO_FREE char *with_content = path_join(glob, "**");
+    return path_matches(with_content, path, false);
+}
+
+bool review_is_named(const struct review *review, const char *path)
+{
+    for (size_t i = 0; i < review->paths.len; i++)
+        if (path_below(path, review->paths.items[i]))
             return true;
-        if (!strpbrk(name, "*?["))
-            continue;
-        AUTO_FREE char *glob = path_join(name, "**");
-        if (path_matches(glob, path, false))
+    for (size_t i = 0; i < review->globs.len; i++)
+        if (glob_takes(review->globs.items[i], path))
             return true;
-    }
-    return !paths->len;
+    return !review->paths.len;
+}
+
+static bool exists(const struct review *review, const char *name)
+{
+    struct stat st;
+    bool found =
+        fs_stat_beneath(review->root, name, &st) == 0 || box_view_find(&review->view, name);
+    for (size_t i = 0; !found && i < review->count; i++)
+        found = path_below(review->changes[i].path, name);
+    return found;
+}
+
+bool review_has_match(const struct review *review, const char *name)
+{
+    bool found = exists(review, name);
+    for (size_t i = 0; !found && i < review->count; i++)
+        found = glob_takes(name, review->changes[i].path);
+    return found;
+}
+
+/* A name that exists means only itself, even if it has brackets in it. */
+static void take_names(struct review *review, const struct strv *names)
+{
+    strv_free(&review->paths);
+    strv_free(&review->globs);
+    strv_extend(&review->paths, names);
+    for (size_t i = 0; i < names->len; i++)
+        if (strpbrk(names->items[i], "*?[") && !exists(review, names->items[i]))
+            strv_add(&review->globs, names->items[i]);
 }
 
 static bool loses_folder(const struct review_change *change)
@@ -59,9 +93,10 @@ static void fit_folders(struct review *review)
 
 int review_select(struct review *review, const struct review_request *request, struct error *err)
 {
+    take_names(review, &request->paths);
     for (size_t i = 0; i < review->count; i++) {
         struct review_change *change = &review->changes[i];
-        change->named = review_is_named(&request->paths, change->path);
+        change->named = change->completes_move || review_is_named(review, change->path);
         if (change->implied)
             change->selected = change->named && loses_folder(change);
         else
@@ -83,27 +118,92 @@ int review_select(struct review *review, const struct review_request *request, s
     return 0;
 }
 
-static int classify(struct review *review, const struct review_request *request, struct error *err)
+static bool may_be_half_of_move(const struct review_change *change)
 {
-    AUTO_REVIEW_SCAN scan = {0};
-    if (review_scan_take(review, &scan, err) < 0)
-        return -1;
-    review->hash = scan.repositories[0]->hash;
-    review_mark_held(review, &scan, request->policy);
-    AUTO_ERROR failure = {0};
-    /* With --ignored the answer decides nothing, which gives a way round a failure here. */
-    if (review_mark_ignored(review, &scan, request->policy, &failure) == 0 || request->ignored)
+    return !change->selected && !change->is_build_output &&
+           review_version_is_blob(&change->before) != review_version_is_blob(&change->after);
+}
+
+/* Both halves go, unless one is held. Naming only the new path makes a copy, which loses nothing.
+ */
+static void keep_together(struct review_change *gone, struct review_change *come,
+                          const struct review_request *request)
+{
+    if (gone->selected == come->selected || !gone->named)
+        return;
+    come->completes_move = true;
+    gone->ignored = come->ignored = false;
+    free(TAKE(gone->ignored_by));
+    free(TAKE(come->ignored_by));
+    if (!request->held && come->held)
+        gone->held = true;
+    come->held = come->held || (!request->held && gone->held);
+}
+
+static int keep_moves_whole(struct review *review, const struct review_request *request,
+                            struct error *err)
+{
+    AUTO_REVIEW_PAIRS loose = {0};
+    AUTO_REVIEW_PAIRS selected = {0};
+    for (size_t i = 0; i < review->count; i++)
+        if (may_be_half_of_move(&review->changes[i]))
+            *PUSH(loose.items, loose.count) = review_pair_of(&review->changes[i]);
+    if (!loose.count)
         return 0;
+    if (review_pairs_make(review, true, &selected, err) < 0)
+        return -1;
+    for (size_t i = 0; i < selected.count; i++)
+        if (!selected.items[i].similarity)
+            *PUSH(loose.items, loose.count) = selected.items[i];
+    if (review_pairs_find_renames(&loose, err) < 0)
+        return -1;
+    for (size_t i = 0; i < loose.count; i++)
+        if (loose.items[i].similarity)
+            keep_together(review_find(review, loose.items[i].old_path),
+                          review_find(review, loose.items[i].change->path), request);
+    return review_select(review, request, err);
+}
+
+/* An option under which the answer decides nothing gives a way round a failure. */
+static int find_ignored(struct review *review, const struct review_scan *scan,
+                        const struct review_request *request, struct error *err)
+{
+    AUTO_ERROR failure = {0};
+    if (review_mark_ignored(review, scan, request->policy, &failure) == 0 || request->ignored)
+        return review_mark_build_outputs(review, scan, err);
     error_wrap(&failure, "cannot tell which paths git ignores");
     error_hint(&failure, "with --ignored, every path is taken and git is not needed");
+    return error_move(err, &failure);
+}
+
+static int find_uncommitted(struct review *review, const struct review_scan *scan,
+                            const struct review_request *request, struct error *err)
+{
+    AUTO_ERROR failure = {0};
+    if (review_mark_uncommitted(review, scan, request->policy, &failure) == 0 ||
+        request->choice == REVIEW_TAKE_BOX)
+        return review_select(review, request, err);
+    error_wrap(&failure, "cannot tell whether uncommitted work would be lost");
+    error_hint(&failure, "with --take-box, the box's versions are taken whatever they replace");
     return error_move(err, &failure);
 }
 
 int review_open(struct box *box, const struct review_request *request, struct review *out,
                 struct error *err)
 {
-    if (review_list(box, request->from, request->to, out, err) < 0 ||
-        (out->count && classify(out, request, err) < 0))
+    if (review_list(box, request->from, request->to, out, err) < 0)
         return -1;
-    return review_select(out, request, err);
+    if (!out->count)
+        return review_select(out, request, err);
+    AUTO_REVIEW_SCAN scan = {0};
+    if (review_scan_take(out, &scan, err) < 0)
+        return -1;
+    out->hash = scan.repositories[0]->hash;
+    review_mark_held(out, &scan, request->policy);
+    if (find_ignored(out, &scan, request, err) < 0 || review_select(out, request, err) < 0)
+        return -1;
+    if (request->from != REVIEW_HOST)
+        return 0;
+    return keep_moves_whole(out, request, err) < 0 ? -1
+                                                   : find_uncommitted(out, &scan, request, err);
 }

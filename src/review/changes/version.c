@@ -42,7 +42,7 @@ int review_version_on_disk(int dir, const char *path, struct review_version *out
         return 0;
     }
     *st = (struct stat){0};
-    if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)
+    if (box_access_found_nothing())
         return 0;
     return error_sys(err, "cannot look at %s", path);
 }

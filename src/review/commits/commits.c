@@ -206,7 +206,7 @@ static void keep_files(const struct review_commits *commits, const struct review
 {
     struct review *review = commits->review;
     if (repo->keeps_files || git_state_commit(&commits->state, repo->host))
-        strv_free(&review->settled);
+        strv_free(&review->unchanged);
     for (size_t i = 0; repo->keeps_files && i < review->count; i++)
         if (path_below(review->changes[i].path, repo->host->folder))
             review->changes[i].selected = review->changes[i].named = false;

@@ -221,7 +221,7 @@ static int give_back(struct box *box, const cJSON *plan, struct error *err)
     }
     for (size_t i = 0; i < repos.count; i++)
         git_layer_list_written(&then, &repos.items[i], &paths);
-    if (box_set_note(box, "", err) < 0)
+    if (box_set_git_state(box, "", err) < 0)
         return -1;
     return box_rewrite_paths(box, volume, &then, &paths, &step, err);
 }

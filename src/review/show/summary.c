@@ -225,6 +225,52 @@ void review_summary_remark(const struct review *review)
         remark("%s", lines.items[i]);
 }
 
+void review_summary_write_outside(const struct strv *paths, bool all, FILE *out)
+{
+    if (paths->len)
+        fputs("written outside the project, where only 'cordon run' sees them; never applied:\n",
+              out);
+    size_t shown = all || paths->len <= BULK ? paths->len : MAX_EXAMPLES;
+    for (size_t i = 0; i < shown; i++) {
+        AUTO_FREE char *name = text_printable_name(paths->items[i]);
+        fprintf(out, "%-10s%s\n", "outside", name);
+    }
+    if (shown < paths->len)
+        fprintf(out, "and %zu more; --all lists them\n", paths->len - shown);
+}
+
+static void add_count(struct strv *parts, const char *kind, const char *where,
+                      const struct strv *paths)
+{
+    AUTO_FREE char *first = paths->len ? text_printable_name(paths->items[0]) : NULL;
+    if (first)
+        strv_printf(parts, "%zu %s%s%s (%s%s)", paths->len, kind, text_plural(paths->len), where,
+                    first, paths->len > 1 ? ", ..." : "");
+}
+
+char *review_summary_unapplied(const struct review *review, const struct strv *outside,
+                               bool has_commits)
+{
+    AUTO_STRV changed = {0};
+    AUTO_STRV ignored = {0};
+    for (size_t i = 0; i < review->count; i++) {
+        const struct review_change *change = &review->changes[i];
+        enum section section = section_of(change);
+        if (section == SELECTED || section == HELD)
+            strv_add(&changed, change->path);
+        else if (section == IGNORED && !change->is_build_output &&
+                 review_version_is_blob(&change->after))
+            strv_add(&ignored, change->path);
+    }
+    AUTO_STRV parts = {0};
+    add_count(&parts, "change", "", &changed);
+    add_count(&parts, "ignored file", "", &ignored);
+    add_count(&parts, "file", " outside the project", outside);
+    if (has_commits)
+        strv_add(&parts, "work in git");
+    return parts.len ? strv_join(&parts, ", ") : NULL;
+}
+
 static cJSON *add_change(cJSON *list, const struct review_change *change)
 {
     static const char *const types[] = {[BOX_FILE] = "file",

@@ -23,6 +23,13 @@ void review_summary_write(const struct review *review, bool all, bool colour, FI
 /* Says in remarks what is left out, for a command whose output is something else. */
 void review_summary_remark(const struct review *review);
 
+/* Lists the paths of review_list_outside(); unless `all`, only the first few. */
+void review_summary_write_outside(const struct strv *paths, bool all, FILE *out);
+/* In a few words, what a discard would destroy; or NULL if that is nothing but build outputs. The
+ * caller frees it. */
+char *review_summary_unapplied(const struct review *review, const struct strv *outside,
+                               bool has_commits);
+
 /* Adds "changes", "held", "ignored", "ignored_count" and "skipped" to an object. */
 int review_summary_json(const struct review *review, bool lines, size_t max_ignored, cJSON *object,
                         struct error *err);

@@ -2,12 +2,13 @@
 
 import json
 import os
-import pty
+import re
 import shutil
 import stat
 
 import pytest
-from support.project import tree
+from support.project import CORDON, need, tree
+from support.review import conflicts
 
 BIG = "head -c 3000000 /dev/urandom >big"
 
@@ -96,17 +97,6 @@ def test_a_very_deep_tree_can_be_sealed_and_discarded(project):
     assert not list(store(project).glob("layers/*"))
 
 
-@pytest.mark.parametrize(("answer", "status"), [(b"n\n", 1), (b"\n", 1), (b"y\n", 0)])
-def test_discard_asks_on_a_terminal(project, answer, status):
-    project.sh("echo 1 >f")
-    controller, terminal = pty.openpty()
-    os.write(controller, answer)
-    assert "Delete it?" in project.cordon("discard", stdin=terminal, status=status).stderr
-    os.close(controller)
-    os.close(terminal)
-    assert project.sh("ls") == ("f\n" if status else "")
-
-
 def test_gc_forgets_old_snapshots_only_when_asked(project):
     for name in ("", "kept", "", ""):
         project.sh(BIG)
@@ -177,6 +167,55 @@ def test_a_torn_layer_is_reported_and_overwrites_nothing_unasked(project, lost):
     assert project.read("g") == "fine\n"
 
 
+@pytest.mark.parametrize("damage", ["emptied", "zeroed", "lost"])
+def test_a_torn_file_is_never_applied(repo, damage):
+    repo.sh("mkdir d; echo content >d/new; echo more >>README")
+    path = pretend_reboot(repo) / "w/d/new"
+    if damage == "lost":
+        shutil.rmtree(path.parent)
+    else:
+        path.write_bytes(b"" if damage == "emptied" else bytes(8))
+    assert conflicts(repo) == {"d/new": "torn"}
+    for flags in ([], ["--take-box"], ["--markers"], ["--branch"]):
+        assert "d/new" in repo.cordon("apply", *flags, status=1).stderr
+    repo.cordon("apply", "README")
+    assert conflicts(repo) == {"d/new": "torn"}
+    repo.sh("echo again >d/new")
+    repo.cordon("apply")
+    assert repo.read("d/new") == "again\n" and repo.read("README") == "hello\nmore\n"
+
+
+def test_a_file_that_was_damaged_with_no_restart_is_not_applied(project):
+    project.sh("echo content >new")
+    (path,) = store(project).glob("layers/*/w/new")
+    path.write_text("CONTENT\n")
+    assert "new is damaged" in project.cordon("apply", status=1).stderr
+
+
+def flushes(project, *args):
+    """The paths that a command flushes. It must not flush a whole file system."""
+    need("strace")
+    log = project.scratch / "flushes"
+    trace = ["strace", "-qqy", "-o", log, "-e", "trace=fsync,fdatasync,sync,syncfs"]
+    project.host(*trace, CORDON, *args, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert not re.search(r"^sync", log.read_text(), re.M)
+    return re.findall(r"<(.*)>", log.read_text())
+
+
+@pytest.mark.parametrize("command", [["snapshot", "name"], ["fork", "other"]])
+def test_what_is_reported_as_kept_is_flushed_once(project, command):
+    project.sh("mkdir d; echo 1 >d/f")
+    flushed = flushes(project, *command)
+    for ending in ("/w/d/f", "/w/d", "/w.index", "/layers", "/journal", "/boxes"):
+        assert any(path.endswith(ending) for path in flushed), ending
+    assert not any("/w/" in path for path in flushes(project, "snapshot"))
+
+
+def test_a_large_apply_flushes_its_own_files(project):
+    project.sh("for i in $(seq 210); do echo $i >f$i; done")
+    assert len([path for path in flushes(project, "apply") if ".cordon-" in path]) == 210
+
+
 @pytest.mark.parametrize("cut", [1, 40])
 def test_work_whose_journal_line_was_torn_is_sealed_again(project, cut):
     project.sh("echo 1 >f")
@@ -187,3 +226,6 @@ def test_work_whose_journal_line_was_torn_is_sealed_again(project, cut):
     assert project.sh("cat f g") == "1\n2\n"
     assert [s["id"] for s in project.json("log")["snapshots"]] == [1, 2]
     assert project.json("list")["boxes"][0]["state"] == "torn"
+    assert conflicts(project) == {"g": "unchecked"}
+    project.cordon("apply", "--take-box")
+    assert project.read("g") == "2\n"

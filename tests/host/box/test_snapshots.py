@@ -1,19 +1,14 @@
 """Snapshots, rollback and forks, on idle boxes and busy ones."""
 
 import json
-import os
-import re
 import signal
-import sys
 
 import pytest
-from support.project import CORDON, PATIENCE, need, wait_for
+from support.project import CORDON, PATIENCE, wait_for
 
 LISTING = """
 find . -path ./.git -prune -o -printf '%p %y %m %l\n' | sort
 find . -path ./.git -prune -o -type f -print | sort | xargs cat"""
-
-KERNEL = tuple(int(part) for part in re.findall(r"\d+", os.uname().release)[:2])
 
 
 def snapshots(project, *flags):
@@ -205,53 +200,21 @@ def test_a_host_edit_just_before_a_command_is_no_conflict(project):
         assert project.read("f") == f"host {round_}\nbox\n"
 
 
-@pytest.mark.parametrize("edit", ["write", "delete", "swap-folder"])
-def test_a_host_edit_during_the_command_is_a_conflict(project, edit):
-    project.write({"d/f": "1\n2\n3\n4\n5\n6\n7\n8\n9\n", "other/f": "other\n"})
-    process, send = busy(project, "echo box >>d/f")
-    if edit == "write":
-        project.write({"d/f": "host\n2\n3\n4\n5\n6\n7\n8\n9\n"})
-    elif edit == "delete":
-        os.unlink(project.root / "d/f")
-    else:
-        os.rename(project.root / "d", project.root / "old")
-        os.rename(project.root / "other", project.root / "d")
+def test_a_live_snapshot_sees_two_folders_swap_names(project):
+    make = "mkdir a b; echo A >a/f; echo B >b/f; touch -r a/f b/f; sleep 0.05"
+    process, send = busy(project, make)
+    project.cordon("snapshot")
+    send("mv a t; mv b a; mv t b")
+    project.cordon("fork", "copy")
     finish(process)
-    assert "d/f" in project.cordon("apply", status=1).stderr
-
-
-@pytest.mark.parametrize(
-    "deed",
-    [
-        "os.setxattr('.', 'user.left', b'1')",
-        *(["os.setxattr('.', 'user.overlay.left', b'1')"] if KERNEL >= (6, 7) else []),
-        "os.utime('.', (1, 1))",
-        "os.chmod('.', 0o500)",
-        "os.mkdir('left')",
-    ],
-)
-def test_one_throwaway_shows_nothing_of_the_last(project, deed):
-    look = "s = os.stat('.'); print(s.st_mode, s.st_mtime > 1, os.listdir(), os.listxattr('.'))"
-
-    def run(code):
-        return project.cordon("run", "--rm", sys.executable, "-Sc", f"import os; {code}").stdout
-
-    fresh = run(look)
-    assert run(f"{deed}; {look}") != fresh
-    assert run(look) == fresh
+    assert project.sh("cat a/f b/f", "-b", "copy") == "B\nA\n"
 
 
 def test_throwaway_runs_leave_nothing(project):
     project.sh("echo 1 >f")
     before = sorted(project.state.glob("workspaces/*/*/*"))
     assert project.sh("cat f; echo 2 >f; mkdir -p a/b; chmod 0 a/b a", "--rm") == "1\n"
-    (spare,) = project.state.glob("workspaces/*/spare-work")
-    assert sorted(set(project.state.glob("workspaces/*/*/*")) - set(spare.iterdir())) == before
-    inode = spare.stat().st_ino
-    assert project.sh("cat f; ls", "--rm") == "1\nf\n"
-    assert spare.stat().st_ino == inode
-    project.cordon("gc")
-    assert not spare.exists()
+    assert sorted(project.state.glob("workspaces/*/*/*")) == before
     assert project.sh("cat f") == "1\n"
     process = project.start("run", "--rm", "sh", "-c", "echo 2 >f; echo ready; read -r _")
     process.stdout.readline()
@@ -265,10 +228,3 @@ def test_throwaway_runs_leave_nothing(project):
         return sorted(project.state.glob("workspaces/*/*/*")) == before
 
     wait_for(swept, "gc to remove the killed run's box")
-
-
-def test_one_throwaway_shows_no_inode_flag_of_the_last(project):
-    need("lsattr", "chattr")
-    fresh = project.sh("lsattr -d", "--rm")
-    assert project.sh("chattr +d .; lsattr -d", "--rm") != fresh
-    assert project.sh("lsattr -d", "--rm") == fresh

@@ -236,6 +236,54 @@ def test_undo_of_some_paths_and_of_a_discarded_box(project):
     project.sh("echo 1 >c", "-b", "first")
     assert "discarded" in project.cordon("apply", "--undo").stderr
     assert host_tree(project) == {} and kinds(project, "-b", "first") == {"c": "added"}
+    assert kinds(project, "-b", "first-undone-1") == {"b": "added"}
+
+
+def test_an_undo_after_a_discard_returns_the_work_to_a_new_box(project):
+    project.write({"a": numbered(), "d/e/gone": "1", "swap/f": "1", "mode": "1"})
+    before = host_tree(project)
+    project.sh(
+        "sed -i 2s/.*/box/ a; rm -r d swap; echo 2 >swap; chmod +x mode;"
+        "mkdir -p new/empty; echo 1 >new/x; ln -s a link"
+    )
+    project.cordon("apply")
+    project.cordon("discard")
+    project.write({"a": numbered(line2="box", line20="later")})
+    applied = host_tree(project)
+    assert "now in box 'default'" in project.cordon("apply", "--undo").stderr
+    assert host_tree(project) == before | {
+        "a": (*before["a"][:2], numbered(line20="later").encode())
+    }
+    assert jail_tree(project) == applied
+    project.cordon("apply")
+    assert host_tree(project) == applied
+
+
+def test_an_undo_brings_back_extended_attributes(project):
+    project.write({"file": "1", "linked": "2", "d/inner": "3"})
+    os.link(project.root / "linked", project.home / "twin")
+    names = ["file", "linked", "d", "d/inner"]
+    for name in names:
+        os.setxattr(project.root / name, "user.tag", name.encode())
+    project.sh("rm -r file linked d")
+    project.cordon("apply")
+    project.cordon("apply", "--undo")
+    assert [os.getxattr(project.root / name, "user.tag").decode() for name in names] == names
+
+
+def test_a_name_that_exists_is_no_glob(project):
+    project.sh("mkdir -p 'app/[id]' app/i app/d; echo 1 | tee 'app/[id]/f' app/i/f app/d/f")
+    project.cordon("apply", "app/[id]")
+    assert set(kinds(project)) == {"app/i/f", "app/d/f"}
+    project.cordon("apply", "app/[ix]")
+    assert set(kinds(project)) == {"app/d/f"}
+
+
+@pytest.mark.parametrize("command", ["status", "diff", "apply", "discard", "log", "gc"])
+def test_a_mistyped_box_is_an_error(project, command):
+    project.sh("echo 1 >f", "-b", "feature")
+    assert "did you mean 'feature'" in project.cordon(command, "-b", "featrue", status=1).stderr
+    project.cordon(command, "-b", "feature")
 
 
 def test_undo_leaves_the_boxs_newer_work_alone(project):
@@ -319,21 +367,6 @@ def test_an_apply_of_nothing_does_not_use_up_the_undo(project):
     assert "no file to apply" in project.cordon("apply").stderr
     project.cordon("apply", "--undo")
     assert host_tree(project) == {}
-
-
-def test_a_stash_inside_is_warned_of(repo):
-    repo.write({"long": numbered(), "kept": numbered(), "clean": "1\n", "deleted": "2\n"})
-    repo.commit("More")
-    repo.write({"README": "mine\n", "long": numbered(line2="mine"), "untracked": "mine\n"})
-    (repo.root / "deleted").unlink()
-    repo.sh("git stash -qu; sed -i 20s/.*/box/ long; rm clean")
-    repo.write({"kept": numbered(line2="mine"), "moved": "mine too\n"})
-    repo.sh("sed -i 20s/.*/box/ kept; mv moved moved2")
-    expected = ["README", "deleted", "long", "untracked"]
-    assert repo.json("apply", "--dry-run")["undoes_uncommitted"] == expected
-    assert "uncommitted work in 4 files" in repo.cordon("apply").stderr
-    repo.cordon("apply", "--undo")
-    assert repo.read("README") == repo.read("untracked") == "mine\n"
 
 
 def test_applies_to_one_workspace_take_turns(project):

@@ -1,20 +1,32 @@
-"""Kills cordon at, or fails with ENOSPC, each system call by which it changes a file."""
+"""Kills cordon at, or fails, the system calls by which it reads or changes a file: once, and from
+that call on. CORDON_TEST_ALL_FAULTS=1 tries every call, where the suite tries a share of them."""
 
 import collections
+import os
 import re
 import subprocess
 
 import pytest
-from support.project import CORDON, need
+from support.project import CORDON, SANITIZED, need
 from support.review import host_tree, jail_tree, kinds, start_busy
-
-pytestmark = pytest.mark.heavy
 
 MUTATING = """open openat openat2 creat write writev pwrite64 copy_file_range sendfile fallocate
     ftruncate truncate fsync fdatasync syncfs rename renameat renameat2 mkdir mkdirat rmdir unlink
     unlinkat link linkat symlink symlinkat mknod mknodat chmod fchmod fchmodat fchown fchownat
     utimensat setxattr fsetxattr lsetxattr fremovexattr"""
-FAULTS = {"kill": "signal=KILL", "full": "error=ENOSPC"}
+READING = """open openat openat2 read pread64 getdents64 stat lstat fstat newfstatat fstatat64 statx
+    access faccessat faccessat2 readlinkat fgetxattr flistxattr"""
+
+Fault = collections.namedtuple("Fault", "calls effect lasts message every")
+KINDS = {
+    "kill": Fault(MUTATING, "signal=KILL", False, "", 1),
+    "full": Fault(MUTATING, "error=ENOSPC", False, "No space left", 3 if SANITIZED else 1),
+    "stays full": Fault(MUTATING, "error=ENOSPC", True, "", 11),
+    "unreadable": Fault(READING, "error=EIO", False, "", 23),
+    "stays unreadable": Fault(READING, "error=EIO", True, "", 29),
+}
+# A killed process gives the sanitizers nothing to look at.
+FAULTS = [pytest.param(name, marks=[pytest.mark.heavy] * (name == "kill")) for name in KINDS]
 
 WORK = "echo new >edited; rm -r gone; mkdir made; ln -s x made/link; echo f >made/f"
 
@@ -36,35 +48,45 @@ class Bench:
 
     def trace(self, *options):
         self.copy(self.saved, self.folder)
-        command = ["strace", "-qq", "-o", self.log, *options, CORDON, *self.args]
+        command = ["strace", "-qqy", "-o", self.log, *options, CORDON, *self.args]
         return self.project.host(*command, status=None, env={"ASAN_OPTIONS": "detect_leaks=0"})
 
-    def points(self):
-        """Each mutating call, as its name and which call of that name it is."""
-        names = ",".join(f"?{name}" for name in MUTATING.split())
+    def points(self, calls):
+        """Each such call on the project or its state, as its name and its number among those."""
+        names = ",".join(f"?{name}" for name in calls.split())
         assert self.trace("-e", f"trace={names}").returncode == 0
         seen, points = collections.Counter(), []
         for name, rest in re.findall(r"^(\w+)\((.*)", self.log.read_text(), re.M):
             seen[name] += 1
-            is_output = name == "write" and rest[:2] in ("1,", "2,")
-            failed = re.search(r"= -1 E\w+ \(.*\)$", rest)
-            if not is_output and not failed and (not name.startswith("open") or "O_CREAT" in rest):
+            if calls == READING:
+                counts = str(self.project.home) in re.sub(r"AT_FDCWD<.*?>", "", rest)
+            else:
+                is_output = name == "write" and rest[:2] in ("1<", "2<")
+                failed = re.search(r"= -1 E\w+ \(.*\)$", rest)
+                creates = not name.startswith("open") or "O_CREAT" in rest
+                counts = creates and not is_output and not failed
+            if counts:
                 points.append((name, seen[name]))
         assert points
         return points
 
-    def faults(self, fault, only=None):
-        for name, number in self.points():
+    def faults(self, kind, only=None):
+        """Yields whether the command succeeded. The last call is always among those tried."""
+        fault = KINDS[kind]
+        every = 1 if os.environ.get("CORDON_TEST_ALL_FAULTS") else fault.every
+        for name, number in self.points(fault.calls)[::-every]:
             if only and name not in only:
                 continue
-            print(f"{fault} at {name} #{number}")
-            inject = f"inject={name}:{FAULTS[fault]}:when={number}"
+            print(f"{kind} at {name} #{number}")
+            inject = f"inject={name}:{fault.effect}:when={number}{'+' * fault.lasts}"
             result = self.trace("-e", f"trace={name}", "-e", inject)
-            if fault == "kill":
+            print(result.stderr)
+            if kind == "kill":
                 assert result.returncode == -9
             else:
                 assert "(INJECTED)" in self.log.read_text()
-                assert result.returncode == 0 or "No space left" in result.stderr, result.stderr
+                assert result.returncode >= 0, result.stderr
+                assert result.returncode == 0 or fault.message in result.stderr, result.stderr
             yield result.returncode == 0
 
 
@@ -88,6 +110,7 @@ def test_apply(worked, fault):
     args = ["apply", "edited", "gone", "made"]
     for succeeded in Bench(worked, args, worked.home).faults(fault):
         assert_nothing_half_written(host_tree(worked), before, after)
+        assert not succeeded or host_tree(worked) == after
         assert jail_tree(worked) == view
         applied = host_tree(worked) == after
         outcomes.add(applied)
@@ -100,7 +123,7 @@ def test_apply(worked, fault):
             assert not succeeded and host_tree(worked) == before
             worked.cordon(*args)
             assert host_tree(worked) == after
-    assert outcomes == {True, False}
+    assert outcomes == {True, False} or KINDS[fault].every > 1
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -115,7 +138,32 @@ def test_undo(worked, fault):
         assert undone or (not succeeded and host_tree(worked) == view)
         worked.cordon("apply", "--undo", status=int(undone))
         assert host_tree(worked) == before
-    assert outcomes == {True, False}
+    assert outcomes == {True, False} or KINDS[fault].every > 1
+
+
+@pytest.mark.parametrize("fault", FAULTS[2:])
+def test_a_retried_undo_takes_back_one_apply(worked, fault):
+    worked.cordon("apply")
+    first = host_tree(worked)
+    worked.sh("echo 2 >rest; echo 3 >made/f")
+    worked.cordon("apply")
+    worked.cordon("discard")
+    second = host_tree(worked)
+    for succeeded in Bench(worked, ["apply", "--undo"], worked.home).faults(fault):
+        if not succeeded:
+            worked.cordon("apply", "--undo")
+        assert host_tree(worked) == first
+        boxes = [box["name"] for box in worked.json("list")["boxes"]]
+        assert second in [jail_tree(worked, "-b", name) for name in boxes]
+
+
+def kill_after(project, script):
+    process = start_busy(project, script)
+    process.kill()
+    process.communicate()
+    # The lock outlives cordon until the jail's last process is gone.
+    for lock in project.state.glob("**/boxes/default/*"):
+        subprocess.run(["flock", lock, "true"], check=True)
 
 
 @pytest.fixture
@@ -123,12 +171,7 @@ def unsealed(worked):
     """A box whose jail was killed, so that the next command has a layer to seal as well."""
     worked.cordon("snapshot", "first")
     first = jail_tree(worked)
-    process = start_busy(worked, "echo 2 >rest; rm made/f")
-    process.kill()
-    process.communicate()
-    # The lock outlives cordon until the jail's last process is gone.
-    for lock in worked.state.glob("**/boxes/default/*"):
-        subprocess.run(["flock", lock, "true"], check=True)
+    kill_after(worked, "echo 2 >rest; rm made/f")
     view = {**first, "rest": ("file", first["rest"][1], b"2\n")}
     del view["made/f"]
     return worked, first, view
@@ -143,6 +186,14 @@ def test_snapshot(unsealed, fault):
         if not named:
             project.cordon("snapshot", "second")
         assert jail_tree(project) == view
+
+
+@pytest.mark.parametrize("fault", FAULTS[3:])
+def test_sealing_drops_no_deletion(project, fault):
+    project.write({"gone": "1", "d/old": "2", "edited": "3"})
+    kill_after(project, "rm -r gone d; mkdir d; echo 4 >edited")
+    for _ in Bench(project, ["snapshot"], project.state).faults(fault):
+        assert {"gone", "d/old", "edited"} <= set(kinds(project))
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -166,6 +217,7 @@ def test_fork(unsealed, fault):
         assert jail_tree(project) == view
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("undo", [False, True])
 def test_files_and_commits_move_together(repo, undo):
     repo.sh("echo more >>README; git commit -qam Inside")

@@ -174,3 +174,34 @@ def test_a_new_repository_is_not_passed_over_in_silence(project):
     project.sh("git init -q; touch a")
     assert "its .git cannot" in project.cordon("apply", "--held").stderr
     assert files(project) == {"a"} and not (project.root / ".git").exists()
+
+
+def test_scripts_that_the_host_starts_unasked_are_held(repo):
+    hook = (
+        '#!/bin/sh\n# sh docs/example.sh\n"$(git rev-parse --show-toplevel)/tools/lint" README\n'
+        "python3 -m checks.style\nnpm run lint:staged\nsh 'my tools/a b.sh'\nmake check\n"
+    )
+    settings = {
+        "permissions": {"allow": ["Bash(python src/app.py)"]},
+        "hooks": {"Stop": [{"command": "node", "args": ["$CLAUDE_PROJECT_DIR/tools/stop.js"]}]},
+    }
+    scripts = {
+        "tools/lint": '. "$(dirname "$0")/common.sh"\n',
+        "checks/style.py": "import rules\n",
+        **dict.fromkeys(["tools/common.sh", "checks/rules.py", "tools/clean.py", "Makefile"], ""),
+        **dict.fromkeys(["tools/stop.js", "tools/staged.js", "my tools/a b.sh", "env/dev.sh"], ""),
+    }
+    plain = dict.fromkeys(["README", "docs/example.sh", "src/app.py", "tools/other.sh"], "")
+    package = {"scripts": {"lint:staged": "node tools/staged.js", "start": "node src/app.py"}}
+    repo.write(scripts | plain | {"package.json": json.dumps(package)})
+    repo.write({".git/hooks/pre-push": hook, ".envrc": "source env/dev.sh\n"})
+    repo.write({".claude/settings.json": json.dumps(settings, indent=2)})
+    (repo.root / "tools/lint").chmod(0o755)
+    repo.git("config", "filter.strip.clean", "python3 -u tools/clean.py %f")
+    repo.git("config", "diff.x.textconv", "./tools/to-come")
+    edit = 'for f; do echo >>"$f"; done; echo >tools/to-come; chmod +x tools/to-come'
+    repo.cordon("run", "sh", "-ec", edit, "-", *scripts, *plain, "package.json")
+    assert set(kinds(repo, key="held")) == {*scripts, "tools/to-come"}
+    assert set(kinds(repo)) == {*plain, "package.json"}
+    repo.sh("sed -i 's/node tools/evil; &/' package.json")
+    assert "package.json" in kinds(repo, key="held")

@@ -11,7 +11,7 @@ def test_a_missing_box_has_no_changes(folder):
     assert folder.json("status")["changes"] == []
     for command in ("status", "diff", "apply"):
         assert folder.cordon(command).stdout == ""
-    assert "no box named typo" in folder.cordon("status", "-b", "typo").stderr
+    assert "no box 'typo'" in folder.cordon("status", "-b", "typo", status=1).stderr
     assert "no apply to undo" in folder.cordon("apply", "--undo", status=1).stderr
     assert not folder.state.exists()
 

@@ -40,3 +40,8 @@ int box_access_stat(int dir, const char *name, struct stat *st)
     int result = fstatat(dir, name, st, AT_SYMLINK_NOFOLLOW);
     return result < 0 && box_access_gained() ? fstatat(dir, name, st, AT_SYMLINK_NOFOLLOW) : result;
 }
+
+bool box_access_found_nothing(void)
+{
+    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+}

@@ -13,3 +13,6 @@ bool box_access_gained(void);
 int box_access_open(int dir, const char *path, int flags);
 /* lstat of one name in a folder. */
 int box_access_stat(int dir, const char *name, struct stat *st);
+
+/* After a call has failed: whether that was only because nothing is at the path. */
+bool box_access_found_nothing(void);

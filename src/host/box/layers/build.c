@@ -23,6 +23,8 @@ struct builder {
     int bases;
     struct box_index index;
     struct table linked; /* from a source's inode to the path of its copy */
+    /* The outermost folder around the present piece that has changed since the earlier copy. */
+    const char *changed_folder;
 };
 
 /* One piece on its way: where it goes and where it comes from. */
@@ -48,7 +50,9 @@ static int copy_attributes(int from, int to)
 {
     ssize_t len = flistxattr(from, NULL, 0);
     AUTO_FREE char *names = xmalloc(len > 0 ? (size_t)len : 0);
-    len = len > 0 ? flistxattr(from, names, (size_t)len) : 0;
+    len = len > 0 ? flistxattr(from, names, (size_t)len) : len;
+    if (len < 0 && errno != ENOTSUP && errno != ERANGE)
+        return -1;
     for (ssize_t at = 0; at < len; at += (ssize_t)strlen(names + at) + 1) {
         ssize_t size = is_carried(names + at) ? fgetxattr(from, names + at, NULL, 0) : -1;
         AUTO_FREE char *value = xmalloc(size > 0 ? (size_t)size : 0);
@@ -72,15 +76,24 @@ static bool link_from(int tree, const char *path, const struct move *move)
     return parent >= 0 && linkat(parent, path_name(path), move->to, move->name, 0) == 0;
 }
 
+/* Renaming a folder leaves no trace on its files, so below one that has changed, a file that looks
+ * the same may be another. */
 static bool share_earlier_copy(const struct builder *builder, const struct move *move)
 {
     const struct box_build *build = builder->build;
     struct stat st;
-    return build->earlier_copy >= 0 && clock_ns_of(move->st.st_ctim) < build->copied_ns &&
-           fs_stat_beneath(build->earlier_copy, move->path, &st) == 0 &&
-           st.st_mode == move->st.st_mode && st.st_size == move->st.st_size &&
-           clock_ns_of(st.st_mtim) == clock_ns_of(move->st.st_mtim) &&
-           link_from(build->earlier_copy, move->path, move);
+    if (clock_ns_of(move->st.st_ctim) >= build->copied_ns ||
+        fs_stat_beneath(build->earlier_copy, move->path, &st) < 0 ||
+        st.st_mode != move->st.st_mode || st.st_size != move->st.st_size ||
+        clock_ns_of(st.st_mtim) != clock_ns_of(move->st.st_mtim))
+        return false;
+    if (builder->changed_folder) {
+        AUTO_FD earlier = fs_open_beneath(build->earlier_copy, move->path, O_RDONLY, 0);
+        AUTO_FD present = fs_open_beneath(move->from, move->name, O_RDONLY, 0);
+        if (earlier < 0 || present < 0 || fd_same_content(earlier, present) != 1)
+            return false;
+    }
+    return link_from(build->earlier_copy, move->path, move);
 }
 
 static bool share_file(struct builder *builder, const struct move *move)
@@ -108,6 +121,8 @@ static int copy_file(struct builder *builder, const struct move *move)
     if (to < 0 || fd_copy(from, to) < 0 || copy_attributes(from, to) < 0 ||
         fchmod(to, move->st.st_mode & 07777) < 0)
         return -1;
+    if (builder->build->bytes)
+        *builder->build->bytes += (uint64_t)move->st.st_blocks * S_BLKSIZE;
     return copy_times(move);
 }
 
@@ -172,8 +187,8 @@ static int write_content(struct builder *builder, const struct box_piece *piece,
     if (S_ISDIR(move->st.st_mode) && !move->is_live)
         return copy_other(move);
     /* A running command has removed or replaced it since the scan. */
-    bool is_gone = errno == ENOENT || errno == ENOTDIR || errno == ELOOP ||
-                   S_ISDIR(move->st.st_mode) || S_ISCHR(move->st.st_mode);
+    bool is_gone =
+        box_access_found_nothing() || S_ISDIR(move->st.st_mode) || S_ISCHR(move->st.st_mode);
     if (!move->is_live || !is_gone)
         return -1;
     written->now = (struct box_node){0};
@@ -190,9 +205,15 @@ static int write_node(struct builder *builder, const struct box_piece *piece,
         return -1;
     if (written->now.type == BOX_ABSENT)
         return make_whiteout(&move);
-    if (written->now.type == BOX_FOLDER)
-        return make_folder(&move, written->covers);
-    int result = write_content(builder, piece, &move, written);
+    if (builder->changed_folder && !path_below(written->path, builder->changed_folder))
+        builder->changed_folder = NULL;
+    bool is_folder = written->now.type == BOX_FOLDER;
+    if (is_folder && builder->build->copied_ns && !builder->changed_folder &&
+        (open_source(piece, &move) < 0 ||
+         clock_ns_of(move.st.st_ctim) >= builder->build->copied_ns))
+        builder->changed_folder = written->path;
+    int result = is_folder ? make_folder(&move, written->covers)
+                           : write_content(builder, piece, &move, written);
     fd_close(&move.from);
     return result;
 }

@@ -20,6 +20,7 @@ struct box_build {
      * is none if that time is 0. */
     int earlier_copy;
     int64_t copied_ns;
+    uint64_t *bytes; /* the space that copied files take is added to this, unless it is NULL */
 };
 
 /* The pieces are in the order of path_compare(), and each one's parent is among them. */

@@ -3,7 +3,9 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/box/layers/access.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -28,11 +30,12 @@ enum field {
     FIELD_COUNT,
 };
 
-enum { IN_TREE = 1, COVERS = 2, KEPT = 4 };
+/* The flags also hold the state of the content, and its checksum. */
+enum { IN_TREE = 1, COVERS = 2, KEPT = 4, HAS_CHECKSUM = 8, STATE_SHIFT = 4, CHECKSUM_SHIFT = 32 };
 
 static const char DIGITS[] = "0123456789abcdef";
 
-static char *file_name(const char *id, const char *key, const char *suffix)
+char *box_layer_file(const char *id, const char *key, const char *suffix)
 {
     return xasprintf("%s/%s%s", id, key, suffix);
 }
@@ -66,7 +69,9 @@ static void add_entry(struct buf *out, const struct box_entry *entry)
     const struct box_base *base = &entry->base;
     const uint64_t fields[FIELD_COUNT] = {
         [FLAGS] = (entry->layer != BOX_NO_LAYER ? IN_TREE : 0U) | (entry->covers ? COVERS : 0U) |
-                  (base->kept ? KEPT : 0U),
+                  (base->kept ? KEPT : 0U) | (entry->content.has_checksum ? HAS_CHECKSUM : 0U) |
+                  (uint64_t)entry->content.state << STATE_SHIFT |
+                  (uint64_t)entry->content.checksum << CHECKSUM_SHIFT,
         [NOW_TYPE] = entry->now.type,
         [NOW_MODE] = entry->now.mode,
         [NOW_SIZE] = entry->now.size,
@@ -95,6 +100,8 @@ static bool parse_entry(const char *text, int position, struct box_index *index)
     *PUSH(index->entries, index->count) = (struct box_entry){
         .path = xstrdup(path),
         .now = {(enum box_type)fields[NOW_TYPE], fields[NOW_MODE] & 07777, fields[NOW_SIZE]},
+        .content = {(enum box_content_state)(fields[FLAGS] >> STATE_SHIFT & 3),
+                    fields[FLAGS] & HAS_CHECKSUM, (uint32_t)(fields[FLAGS] >> CHECKSUM_SHIFT)},
         .covers = fields[FLAGS] & COVERS,
         .layer = fields[FLAGS] & IN_TREE ? position : BOX_NO_LAYER,
         .base.node = {(enum box_type)fields[BASE_TYPE], fields[BASE_MODE] & 07777,
@@ -125,42 +132,108 @@ int box_index_parse(const char *text, size_t len, int position, struct box_index
 int box_index_read(int layers_fd, const char *id, const char *key, int position,
                    struct box_index *index, struct error *err)
 {
-    AUTO_FREE char *name = file_name(id, key, ".index");
+    AUTO_FREE char *name = box_layer_file(id, key, ".index");
     AUTO_BUF text = {0};
     AUTO_ERROR cause = {0};
     if (fs_read_file(layers_fd, name, INDEX_MAX, &text, &cause) == 0 &&
         box_index_parse(text.data, text.len, position, index, &cause) == 0)
         return 0;
-    error_set(err, "cannot read layer %s: %s", id, cause.message);
+    error_code(err, cause.code, "cannot read layer %s: %s", id, cause.message);
     return error_hint(err, "'cordon log' lists the snapshots that 'cordon rollback' can return to");
 }
 
-int box_index_write(int layers_fd, const char *id, const char *key, const struct box_index *index,
-                    struct error *err)
+static void print_index(const struct box_index *index, struct buf *text)
 {
     uint64_t weight = 0;
     for (size_t i = 0; i < index->count; i++) {
         const struct box_entry *entry = &index->entries[i];
         weight += ENTRY_WEIGHT + entry->now.size + (entry->base.kept ? entry->base.node.size : 0);
     }
-    AUTO_BUF text = {0};
-    add_number(&text, index->count);
-    add_number(&text, weight);
-    buf_add_char(&text, '\0');
+    add_number(text, index->count);
+    add_number(text, weight);
+    buf_add_char(text, '\0');
     for (size_t i = 0; i < index->count; i++)
-        add_entry(&text, &index->entries[i]);
+        add_entry(text, &index->entries[i]);
+}
 
+/* It detects accidents, not forgery. Zeros add nothing, so holes need not be read. */
+static int take_checksum(int fd, uint64_t size, uint32_t *out)
+{
+    const uint64_t odd = 0x9e3779b97f4a7c15U;
+    AUTO_FREE uint64_t *words = xmalloc(BLOCK + sizeof(*words));
+    uint64_t sum = 0;
+    for (off_t at = 0; (uint64_t)at < size; at += BLOCK) {
+        off_t data = at ? lseek(fd, at, SEEK_DATA) : 0;
+        if (data < 0 && errno == ENXIO)
+            break;
+        at = data > at ? data - data % BLOCK : at;
+        ssize_t got = TEMP_FAILURE_RETRY(pread(fd, words, BLOCK, at));
+        if (got < 0)
+            return -1;
+        memset((char *)words + got, 0, sizeof(*words));
+        for (size_t i = 0; i * sizeof(*words) < (size_t)got; i++) {
+            uint64_t mixed = le64toh(words[i]) * ((uint64_t)at + 2 * i + 1) * odd;
+            sum += (mixed ^ mixed >> 32) * odd;
+        }
+    }
+    *out = (uint32_t)(sum >> 32);
+    return 0;
+}
+
+/* Only what an apply may write needs one. A file that cannot be read goes by its size. */
+static void add_checksums(int layers_fd, const char *id, const char *key, struct box_index *index)
+{
+    AUTO_FD tree = streq(key, BOX_WORKSPACE_KEY) ? box_layer_open_tree(layers_fd, id, key) : -1;
+    for (size_t i = 0; tree >= 0 && i < index->count; i++) {
+        struct box_entry *entry = &index->entries[i];
+        if (entry->now.type != BOX_FILE || !entry->now.size || entry->content.has_checksum ||
+            path_below(entry->path, ".git"))
+            continue;
+        AUTO_FD fd = fs_open_beneath(tree, entry->path, O_RDONLY | O_NOATIME, 0);
+        entry->content.has_checksum =
+            fd >= 0 && take_checksum(fd, entry->now.size, &entry->content.checksum) == 0;
+    }
+}
+
+int box_layer_holds(int tree, const struct box_entry *entry, bool reads_content)
+{
+    reads_content = reads_content && entry->content.has_checksum;
+    AUTO_FD fd = box_access_open(tree, entry->path, reads_content ? O_RDONLY : O_PATH);
+    struct stat st;
+    uint32_t checksum = 0;
+    if (fd < 0 || fstat(fd, &st) < 0 ||
+        (reads_content && take_checksum(fd, entry->now.size, &checksum) < 0))
+        return -1;
+    return box_node_of(&st).size == entry->now.size &&
+           (!reads_content || checksum == entry->content.checksum);
+}
+
+int box_index_write(int layers_fd, const char *id, const char *key, struct box_index *index,
+                    struct error *err)
+{
+    AUTO_BUF text = {0};
+    add_checksums(layers_fd, id, key, index);
+    print_index(index, &text);
     /* No snapshot names the layer yet, so nobody can see this file half-written. */
-    AUTO_FREE char *name = file_name(id, key, ".index");
+    AUTO_FREE char *name = box_layer_file(id, key, ".index");
     AUTO_FD fd = openat(layers_fd, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0 || fd_write_all(fd, text.data, text.len) < 0)
         return error_sys(err, "cannot write the index of layer %s", id);
     return 0;
 }
 
+int box_index_replace(int layers_fd, const char *id, const char *key, const struct box_index *index,
+                      struct error *err)
+{
+    AUTO_BUF text = {0};
+    AUTO_FREE char *name = box_layer_file(id, key, ".index");
+    print_index(index, &text);
+    return fs_replace_file(layers_fd, name, text.data, text.len, 0600, true, err);
+}
+
 uint64_t box_index_weight(int layers_fd, const char *id, const char *key)
 {
-    AUTO_FREE char *name = file_name(id, key, ".index");
+    AUTO_FREE char *name = box_layer_file(id, key, ".index");
     AUTO_FD fd = openat(layers_fd, name, O_RDONLY | O_CLOEXEC);
     AUTO_BUF start = {0};
     uint64_t header[2];
@@ -180,24 +253,25 @@ void box_index_free(struct box_index *index)
 
 int box_layer_open_tree(int layers_fd, const char *id, const char *key)
 {
-    AUTO_FREE char *name = file_name(id, key, "");
+    AUTO_FREE char *name = box_layer_file(id, key, "");
     return fs_open_beneath(layers_fd, name, O_PATH | O_DIRECTORY, 0);
 }
 
 int box_layer_open(int layers_fd, const char *id, const char *key, struct box_layer *out,
                    struct error *err)
 {
-    int tree = box_layer_open_tree(layers_fd, id, key);
-    if (tree < 0)
+    AUTO_FREE char *name = box_layer_file(id, key, ".bases");
+    AUTO_FD tree = box_layer_open_tree(layers_fd, id, key);
+    int bases = tree < 0 ? -1 : openat(layers_fd, name, O_RDONLY | O_CLOEXEC);
+    if (tree < 0 || (bases < 0 && errno != ENOENT))
         return error_set(err, "cannot open layer %s: %s", id, strerror(errno));
-    AUTO_FREE char *name = file_name(id, key, ".bases");
-    *out = (struct box_layer){.tree = tree, .bases = openat(layers_fd, name, O_RDONLY | O_CLOEXEC)};
+    *out = (struct box_layer){.tree = fd_take(&tree), .bases = bases};
     return 0;
 }
 
 int box_layer_create_bases(int layers_fd, const char *id, const char *key)
 {
-    AUTO_FREE char *name = file_name(id, key, ".bases");
+    AUTO_FREE char *name = box_layer_file(id, key, ".bases");
     return openat(layers_fd, name, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 }
 
@@ -212,14 +286,29 @@ int64_t box_layer_append(int from, uint64_t offset, uint64_t len, int to)
     size_t size = len < BLOCK ? (size_t)len : BLOCK;
     AUTO_FREE char *block = xmalloc(size);
     uint64_t done = 0;
+    off_t end = 0; /* after a hole, else 0 */
     while (done < len) {
         size_t want = len - done < size ? (size_t)(len - done) : size;
         ssize_t got = TEMP_FAILURE_RETRY(pread(from, block, want, (off_t)(offset + done)));
         if (got == 0)
             break;
-        if (got < 0 || fd_write_all(to, block, (size_t)got) < 0)
+        if (got < 0)
+            return -1;
+        bool is_zeros = !block[0] && memcmp(block, block + 1, (size_t)got - 1) == 0;
+        end = is_zeros ? lseek(to, got, SEEK_CUR) : fd_write_all(to, block, (size_t)got);
+        if (end < 0)
             return -1;
         done += (uint64_t)got;
     }
-    return (int64_t)done;
+    return end && ftruncate(to, end) < 0 ? -1 : (int64_t)done;
+}
+
+struct box_node box_node_of(const struct stat *st)
+{
+    enum box_type type = S_ISREG(st->st_mode)   ? BOX_FILE
+                         : S_ISDIR(st->st_mode) ? BOX_FOLDER
+                         : S_ISLNK(st->st_mode) ? BOX_LINK
+                                                : BOX_SPECIAL;
+    bool has_content = type == BOX_FILE || type == BOX_LINK;
+    return (struct box_node){type, st->st_mode & 07777, has_content ? (uint64_t)st->st_size : 0};
 }

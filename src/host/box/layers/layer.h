@@ -12,7 +12,10 @@ enum {
     BOX_MADE_UP = -2,  /* a folder that is in no layer yet */
 };
 
-enum { BOX_ID_DIGITS = 12 };
+enum { BOX_ID_DIGITS = 12, BOX_LARGE_FILE = 8 << 20 };
+
+/* The name under which a layer holds the workspace. */
+#define BOX_WORKSPACE_KEY "w"
 
 #define BOX_XATTR_OPAQUE "user.overlay.opaque"
 #define BOX_XATTR_ORIGIN "user.overlay.origin"
@@ -39,11 +42,17 @@ int box_index_parse(const char *text, size_t len, int position, struct box_index
                     struct error *err);
 int box_index_read(int layers_fd, const char *id, const char *key, int position,
                    struct box_index *index, struct error *err);
-int box_index_write(int layers_fd, const char *id, const char *key, const struct box_index *index,
+/* The first is for a new layer, and adds its files' checksums. The second is for a sealed one. */
+int box_index_write(int layers_fd, const char *id, const char *key, struct box_index *index,
                     struct error *err);
+int box_index_replace(int layers_fd, const char *id, const char *key, const struct box_index *index,
+                      struct error *err);
 /* Roughly what copying the layer costs, in bytes; 0 if its index cannot be read. */
 uint64_t box_index_weight(int layers_fd, const char *id, const char *key);
 void box_index_free(struct box_index *index);
+
+/* "ID/KEY" and the suffix, which the caller frees. */
+char *box_layer_file(const char *id, const char *key, const char *suffix);
 
 int box_layer_open(int layers_fd, const char *id, const char *key, struct box_layer *out,
                    struct error *err);
@@ -53,5 +62,10 @@ int box_layer_open_tree(int layers_fd, const char *id, const char *key);
 int box_layer_create_bases(int layers_fd, const char *id, const char *key);
 void box_layer_close(struct box_layer *layer);
 
-/* Appends up to `len` bytes of one file, from `offset`, to another. Returns how many, or -1. */
+/* 1 if the tree has the entry at its size, and with `reads_content` its checksum; else 0. Returns
+ * -1 and sets errno. */
+int box_layer_holds(int tree, const struct box_entry *entry, bool reads_content);
+
+/* Appends up to `len` bytes of one file, from `offset`, to another, with holes in place of zeros.
+ * Returns how many, or -1. */
 int64_t box_layer_append(int from, uint64_t offset, uint64_t len, int to);

@@ -2,8 +2,12 @@ libhost_a_SOURCES += \
 	%D%/access.c %D%/access.h \
 	%D%/build.c %D%/build.h \
 	%D%/flatten.c %D%/flatten.h \
+	%D%/flush.c %D%/flush.h \
 	%D%/layer.c %D%/layer.h \
+	%D%/listing.c %D%/listing.h \
 	%D%/merged_index.c %D%/merged_index.h \
+	%D%/repair.c %D%/repair.h \
 	%D%/rewrite.c %D%/rewrite.h \
 	%D%/scan.c %D%/scan.h \
+	%D%/usage.c %D%/usage.h \
 	%D%/view.c %D%/view.h

@@ -70,6 +70,7 @@ static bool merge_path(const struct box_entry *records, size_t count, struct cov
         }
         if (record->layer >= above.last) {
             out->now = record->now;
+            out->content = record->content;
             out->layer = record->layer;
         }
     }

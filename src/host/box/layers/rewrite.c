@@ -4,8 +4,10 @@
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "host/box/layers/access.h"
 #include "host/box/layers/build.h"
 
+#include <errno.h>
 #include <fcntl.h>
 
 struct rewriter {
@@ -16,6 +18,7 @@ struct rewriter {
     struct table pieces;          /* from a path to its struct box_piece, or to NULL once dropped */
     size_t first;                 /* the position of the oldest layer that is written anew */
     int host;
+    int host_error; /* of a look at the host that failed */
 };
 
 static const struct box_entry *find_in(const struct box_view *view, const char *path)
@@ -76,9 +79,15 @@ static void drop(struct rewriter *rewriter, const char *path)
         free(TAKE(slot->value));
 }
 
-static bool host_has(const struct rewriter *rewriter, const char *path, struct stat *st)
+static bool host_has(struct rewriter *rewriter, const char *path, struct stat *st)
 {
-    return rewriter->host >= 0 && fs_stat_beneath(rewriter->host, path, st) == 0;
+    if (rewriter->host < 0)
+        return false;
+    if (fs_stat_beneath(rewriter->host, path, st) == 0)
+        return true;
+    if (!box_access_found_nothing() && errno != EACCES)
+        rewriter->host_error = errno;
+    return false;
 }
 
 /* Makes the path a folder that merges with the host's, for the sake of something below it. */
@@ -144,7 +153,7 @@ static void uncover(struct rewriter *rewriter, const char *path)
 
 /* A deletion means something only over a layer that stays, or in a folder: the box's, or the host's
  * where the box has no say. */
-static bool deletion_has_place(const struct rewriter *rewriter, const struct box_entry *entry)
+static bool deletion_has_place(struct rewriter *rewriter, const struct box_entry *entry)
 {
     AUTO_FREE char *parent = path_parent(entry->path);
     const struct box_entry *known = box_view_find(rewriter->whole, entry->path);
@@ -227,14 +236,6 @@ static void free_rewriter(struct rewriter *rewriter)
     fd_close(&rewriter->host);
 }
 
-static mode_t root_mode(const struct box_view *whole, int host)
-{
-    size_t count = whole->layers->count;
-    struct stat st;
-    return fstat(count ? whole->layers->items[count - 1].tree : host, &st) == 0 ? st.st_mode & 07777
-                                                                                : 0700;
-}
-
 static int build_layer(const struct box_rewrite *job, const struct rewriter *rewriter,
                        struct strv *layers, struct error *err)
 {
@@ -242,9 +243,13 @@ static int build_layer(const struct box_rewrite *job, const struct rewriter *rew
     AUTO_FREE struct box_piece *pieces = list_pieces(rewriter, &count);
     if (!count)
         return 0;
+    const struct box_view_layers *old = rewriter->whole->layers;
+    int beneath = old->count ? old->items[old->count - 1].tree : rewriter->host;
+    struct stat root = {.st_mode = 0700};
+    if (beneath >= 0 && fstat(beneath, &root) < 0)
+        return error_sys(err, "cannot read a layer");
     AUTO_FREE char *id = fs_random_name(BOX_ID_DIGITS);
-    const struct box_build build = {job->layers_fd, id, job->key,
-                                    root_mode(rewriter->whole, rewriter->host)};
+    const struct box_build build = {job->layers_fd, id, job->key, root.st_mode & 07777};
     if (box_build(&build, pieces, count, err) < 0) {
         fs_remove_tree(build.layers_fd, id, NULL);
         return -1;
@@ -260,6 +265,8 @@ int box_rewrite_stack(const struct box_rewrite *job, struct strv *layers, struct
         .from = job->from,
         .host = job->source ? open(job->source, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1,
     };
+    if (job->source && rewriter.host < 0 && !box_access_found_nothing())
+        return error_sys(err, "cannot open %s", job->source);
     for (size_t i = 0; i < job->paths->len; i++)
         table_put(&rewriter.chosen, job->paths->items[i], NULL);
     for (size_t i = 0; i < job->rebased->len; i++)
@@ -275,6 +282,9 @@ int box_rewrite_stack(const struct box_rewrite *job, struct strv *layers, struct
     gather_pieces(&rewriter, job->paths);
     for (size_t i = 0; i < job->rebased->len; i++)
         rebase(&rewriter, job->rebased->items[i]);
+    errno = rewriter.host_error;
+    if (errno)
+        return error_sys(err, "cannot read %s", job->source);
     while (layers->len > rewriter.first)
         strv_remove(layers, layers->len - 1);
     return build_layer(job, &rewriter, layers, err);

@@ -28,11 +28,14 @@ enum {
 struct visit {
     char *path;
     bool in_upper;
-    bool lists_host; /* the upper layer newly covers it, so all that the host has is a base */
-    bool sees_host;  /* no older layer covers it */
-    bool is_fresh;   /* the upper layer covers it, so all that it holds is new */
-    enum box_base_state base_state; /* what holds for every base below it */
-    bool *in_lower;                 /* for each lower layer, whether its folder takes part */
+    bool lists_host;    /* the upper layer newly covers it, so all that the host has is a base */
+    bool sees_host;     /* no older layer covers it */
+    bool is_fresh;      /* the upper layer covers it, so all that it holds is new */
+    bool is_hidden;     /* the jail was not shown the host's */
+    bool has_changed;   /* on the host since the mount: its entries, or its place */
+    bool has_moved;     /* the host's folder at this path may not be the one that the jail saw */
+    bool is_unreadable; /* on the host */
+    bool *in_lower;     /* for each lower layer, whether its folder takes part */
 };
 
 struct walk {
@@ -45,6 +48,7 @@ struct walk {
     struct visit *visits;
     size_t visit_count;
     uint64_t kept_deletions;
+    struct table hidden;
 };
 
 /* The folder being visited, in each place; -1 where it is not. */
@@ -53,8 +57,7 @@ struct folder {
     int upper;
     int host;
     int *lowers;
-    bool host_changed;
-    bool host_unreadable;
+    bool is_unreadable; /* on the host */
 };
 
 /* One name in that folder. */
@@ -73,18 +76,16 @@ static bool is_whiteout(const struct stat *st)
     return S_ISCHR(st->st_mode) && st->st_rdev == 0;
 }
 
-static bool is_gone(void)
-{
-    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
-}
-
 static int is_opaque(int dir, const char *name)
 {
     AUTO_FD fd = box_access_open(dir, name, O_RDONLY | O_DIRECTORY);
     char value = 0;
     if (fd < 0)
-        return is_gone() ? 0 : -1;
-    return fgetxattr(fd, BOX_XATTR_OPAQUE, &value, 1) == 1 && value == 'y';
+        return box_access_found_nothing() ? 0 : -1;
+    ssize_t len = fgetxattr(fd, BOX_XATTR_OPAQUE, &value, 1);
+    if (len < 0 && errno != ENODATA && errno != ERANGE && errno != ENOTSUP)
+        return -1;
+    return len == 1 && value == 'y';
 }
 
 static bool changed_since_start(const struct walk *walk, const struct stat *st)
@@ -122,6 +123,23 @@ static int look_below(const struct walk *walk, const struct folder *folder, stru
     return 0;
 }
 
+/* Git's own files change at every turn, and git checks them itself. */
+static bool is_in_work_tree(const struct walk *walk, const char *path)
+{
+    return streq(walk->scan->key, BOX_WORKSPACE_KEY) && !path_below(path, ".git");
+}
+
+/* A rename changes the ctime of the folder and of its parent, and leaves no trace on what it holds.
+ * Saving a file in each does the same, and only the listing can tell the two apart. */
+static bool may_have_moved(const struct walk *walk, const struct visit *parent, const char *path,
+                           const struct stat *host)
+{
+    return is_in_work_tree(walk, path) &&
+           (parent->has_moved || (parent->has_changed && changed_since_start(walk, host))) &&
+           !box_listing_is_same_folder(walk->scan->listing, walk->host, path,
+                                       walk->scan->started_ns);
+}
+
 static int look(const struct walk *walk, const struct folder *folder, const char *path,
                 struct lookup *seen)
 {
@@ -130,21 +148,23 @@ static int look(const struct walk *walk, const struct folder *folder, const char
         return -1;
     if (look_below(walk, folder, seen) < 0)
         return -1;
-    seen->below.base_state = folder->host_unreadable ? BOX_BASE_UNKNOWN : folder->visit->base_state;
-    if (folder->host >= 0 &&
-        fstatat(folder->host, seen->name, &seen->host, AT_SYMLINK_NOFOLLOW) < 0 && errno != ENOENT)
-        seen->below.base_state = BOX_BASE_UNKNOWN;
-    if (seen->host.st_mode && strv_contains(walk->scan->hidden, path))
-        seen->below.base_state = BOX_BASE_HIDDEN;
-    if (!seen->in_lowers && seen->below.base_state != BOX_BASE_HIDDEN) {
+    struct visit *below = &seen->below;
+    below->is_unreadable = folder->is_unreadable || (folder->host >= 0 &&
+                                                     fstatat(folder->host, seen->name, &seen->host,
+                                                             AT_SYMLINK_NOFOLLOW) < 0 &&
+                                                     errno != ENOENT);
+    below->is_hidden =
+        folder->visit->is_hidden || (seen->host.st_mode && table_has(&walk->hidden, path));
+    if (!seen->in_lowers && !below->is_hidden) {
         seen->before = seen->host;
         seen->before_in = folder->host;
     }
-    /* A rename changes a folder's ctime alone, and leaves no trace on what it holds. */
-    if (S_ISDIR(seen->host.st_mode) && seen->below.base_state == BOX_BASE_KNOWN &&
-        changed_since_start(walk, &seen->host) &&
-        clock_ns_of(seen->host.st_ctim) != clock_ns_of(seen->host.st_mtim))
-        seen->below.base_state = BOX_BASE_UNKNOWN;
+    if (S_ISDIR(seen->host.st_mode)) {
+        below->has_moved = may_have_moved(walk, folder->visit, path, &seen->host);
+        below->has_changed = below->has_moved || changed_since_start(walk, &seen->host);
+    } else {
+        below->has_changed = folder->visit->has_changed;
+    }
     return 0;
 }
 
@@ -152,7 +172,9 @@ static bool has_own_attributes(int fd)
 {
     ssize_t len = flistxattr(fd, NULL, 0);
     AUTO_FREE char *names = xmalloc(len > 0 ? (size_t)len : 0);
-    len = len > 0 ? flistxattr(fd, names, (size_t)len) : 0;
+    len = len > 0 ? flistxattr(fd, names, (size_t)len) : len;
+    if (len < 0)
+        return errno != ENOTSUP;
     for (ssize_t at = 0; at < len; at += (ssize_t)strlen(names + at) + 1)
         if (!streq(names + at, BOX_XATTR_ORIGIN) && !text_after(names + at, "security."))
             return true;
@@ -161,7 +183,7 @@ static bool has_own_attributes(int fd)
 
 static bool is_git_object(const struct walk *walk, const char *path)
 {
-    bool in_repository = !streq(walk->scan->key, "w") || text_after(path, ".git/");
+    bool in_repository = !streq(walk->scan->key, BOX_WORKSPACE_KEY) || text_after(path, ".git/");
     return walk->scan->records_bases && in_repository &&
            (text_after(path, "objects/") || strstr(path, "/objects/"));
 }
@@ -250,13 +272,19 @@ static int keep_content(struct walk *walk, int host, const char *name, struct bo
     return 0;
 }
 
-/* Whether the jail copied up a file that the host has since removed. */
-static bool lost_its_original(const struct folder *folder, const struct lookup *seen)
+/* Whether the jail saw something where the host now has nothing. */
+static bool host_removed(const struct walk *walk, const struct folder *folder, const char *path,
+                         const struct lookup *seen)
 {
-    if (!folder->host_changed || !S_ISREG(seen->upper.st_mode))
+    if (!folder->visit->has_changed || !is_in_work_tree(walk, path))
+        return false;
+    if (is_whiteout(&seen->upper) || box_listing_had(walk->scan->listing, path))
+        return true;
+    /* OverlayFS marks what it copied up, but the mark stays on a file that is then renamed. */
+    if (!S_ISREG(seen->upper.st_mode) || folder->visit->is_fresh)
         return false;
     AUTO_FD fd = box_access_open(folder->upper, seen->name, O_RDONLY);
-    return fd >= 0 && fgetxattr(fd, BOX_XATTR_ORIGIN, NULL, 0) >= 0;
+    return fd < 0 || fgetxattr(fd, BOX_XATTR_ORIGIN, NULL, 0) >= 0 || errno != ENODATA;
 }
 
 static int record_base(struct walk *walk, const struct folder *folder, const struct lookup *seen,
@@ -264,7 +292,7 @@ static int record_base(struct walk *walk, const struct folder *folder, const str
 {
     struct box_base *base = &entry->base;
     if (!seen->host.st_mode) {
-        if (folder->host_unreadable || lost_its_original(folder, seen))
+        if (seen->below.is_unreadable || host_removed(walk, folder, entry->path, seen))
             base->state = BOX_BASE_UNKNOWN;
         return 0;
     }
@@ -272,12 +300,11 @@ static int record_base(struct walk *walk, const struct folder *folder, const str
     base->inode = seen->host.st_ino;
     base->mtime_ns = clock_ns_of(seen->host.st_mtim);
     base->ctime_ns = clock_ns_of(seen->host.st_ctim);
-    base->state = seen->below.base_state;
     /* A folder's times move with whatever is made in it, and that has entries of its own. */
-    if (base->node.type == BOX_FOLDER && base->state == BOX_BASE_UNKNOWN)
-        base->state = BOX_BASE_KNOWN;
-    else if (base->node.type != BOX_FOLDER && base->state == BOX_BASE_KNOWN &&
-             changed_since_start(walk, &seen->host))
+    if (seen->below.is_hidden)
+        base->state = BOX_BASE_HIDDEN;
+    else if (base->node.type != BOX_FOLDER &&
+             (folder->visit->has_moved || changed_since_start(walk, &seen->host)))
         base->state = BOX_BASE_UNKNOWN;
     if (base->state != BOX_BASE_KNOWN || !is_worth_keeping(walk, entry))
         return 0;
@@ -359,6 +386,8 @@ static int scan_lookup(struct walk *walk, const struct folder *folder, char **pa
     if (seen->upper.st_mode) {
         if (describe_upper(folder, seen, entry) < 0)
             return -1;
+        if (walk->scan->was_cut_short && entry->now.type == BOX_FILE)
+            entry->content.state = BOX_UNCHECKED;
         count_change(walk, folder, seen, entry);
     }
     if (walk->scan->records_bases && folder->visit->sees_host && !seen->in_lowers &&
@@ -384,13 +413,13 @@ static int scan_name(struct walk *walk, const struct folder *folder, const char 
 
 static void open_host_folder(const struct walk *walk, struct folder *folder)
 {
-    if (walk->host < 0 || !folder->visit->sees_host)
+    if (!folder->visit->sees_host)
         return;
-    struct stat st;
+    folder->is_unreadable = folder->visit->is_unreadable;
+    if (walk->host < 0 || folder->is_unreadable)
+        return;
     folder->host = fs_open_beneath(walk->host, folder->visit->path, O_PATH | O_DIRECTORY, 0);
-    folder->host_unreadable = folder->host < 0 && !is_gone();
-    folder->host_changed =
-        folder->host >= 0 && fstat(folder->host, &st) == 0 && changed_since_start(walk, &st);
+    folder->is_unreadable = folder->host < 0 && !box_access_found_nothing();
 }
 
 static int open_folder(const struct walk *walk, struct folder *folder, struct error *err)
@@ -408,7 +437,7 @@ static int open_folder(const struct walk *walk, struct folder *folder, struct er
         /* Through ".", so that a folder which can be read but not searched fails here. */
         AUTO_FREE char *inside = path_join(visit->path, ".");
         folder->upper = box_access_open(walk->upper, inside, O_RDONLY | O_DIRECTORY);
-        if (folder->upper < 0 && !(walk->scan->is_live && is_gone()))
+        if (folder->upper < 0 && !(walk->scan->is_live && box_access_found_nothing()))
             return error_sys(err, "cannot open '%s' in the upper layer", visit->path);
     }
     return 0;
@@ -458,9 +487,24 @@ static int open_roots(struct walk *walk, struct error *err)
     walk->upper = box_layer_open_tree(scan->layers_fd, scan->id, scan->key);
     if (walk->upper < 0)
         return error_sys(err, "cannot open layer %s", scan->id);
-    if (scan->source)
-        walk->host = open(scan->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return 0;
+}
+
+/* The jail keeps the folder that it was mounted on, whatever takes that folder's path. */
+static void open_host(struct walk *walk, struct visit *root)
+{
+    const struct box_scan *scan = walk->scan;
+    if (!scan->source)
+        return;
+    int listed = box_listing_root(scan->listing);
+    walk->host = listed >= 0 ? fcntl(listed, F_DUPFD_CLOEXEC, 0)
+                             : open(scan->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct stat st;
+    root->is_unreadable = walk->host < 0 || fstat(walk->host, &st) < 0 ||
+                          (scan->source_inode && st.st_ino != scan->source_inode);
+    root->has_changed = root->is_unreadable || changed_since_start(walk, &st);
+    for (size_t i = 0; i < scan->hidden->len; i++)
+        table_put(&walk->hidden, scan->hidden->items[i], NULL);
 }
 
 static void free_walk(struct walk *walk)
@@ -471,6 +515,7 @@ static void free_walk(struct walk *walk)
     }
     for (size_t i = 0; i < walk->lower_count; i++)
         fd_close(&walk->lowers[i]);
+    table_free(&walk->hidden);
     free(walk->visits);
     free(walk->lowers);
     fd_close(&walk->upper);
@@ -486,6 +531,7 @@ int box_scan(const struct box_scan *scan, struct box_scan_result *out, struct er
         return -1;
     struct visit *root = PUSH(walk.visits, walk.visit_count);
     *root = (struct visit){.path = xstrdup(""), .in_upper = true, .sees_host = true};
+    open_host(&walk, root);
     root->in_lower = xcalloc(walk.lower_count, sizeof(bool));
     for (size_t i = 0; i < walk.lower_count; i++)
         root->in_lower[i] = true;

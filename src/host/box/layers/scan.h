@@ -3,6 +3,7 @@
 #pragma once
 
 #include "host/box/layers/layer.h"
+#include "host/box/layers/listing.h"
 
 /* What a step changed in the workspace, outside .git, for `cordon log`. */
 struct box_tally {
@@ -16,11 +17,14 @@ struct box_scan {
     int layers_fd;
     const char *id;
     const char *key;
-    const struct strv *lowers; /* layer ids, oldest first */
-    const char *source;        /* the host's folder, or NULL if there is none */
-    const struct strv *hidden; /* paths of the host that the jail was not shown */
-    int64_t started_ns;        /* when the jail first could read the host */
+    const struct strv *lowers;   /* layer ids, oldest first */
+    const char *source;          /* the host's folder, or NULL if there is none */
+    uint64_t source_inode;       /* what that had at the mount, or 0 */
+    struct box_listing *listing; /* or NULL */
+    const struct strv *hidden;   /* paths of the host that the jail was not shown */
+    int64_t started_ns;          /* when the jail first could read the host */
     bool records_bases;
+    bool was_cut_short; /* by a power cut, so that no file is known to be whole */
     /* A jail is writing to the layer. Nothing in it is changed, and base content goes to memory. */
     bool is_live;
 };

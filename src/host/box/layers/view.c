@@ -56,6 +56,19 @@ int box_view_open_file(const struct box_view *view, const struct box_entry *entr
     return open_entry(view, entry, O_RDONLY, BOX_FILE, err);
 }
 
+int box_view_check(const struct box_view *view, const struct box_entry *entry, struct error *err)
+{
+    if (entry->now.type != BOX_FILE || view->layers->items[entry->layer].is_live)
+        return 0;
+    int is_whole = box_layer_holds(view->layers->items[entry->layer].tree, entry, true);
+    if (is_whole < 0)
+        return error_sys(err, "cannot read %s in the box", entry->path);
+    if (is_whole)
+        return 0;
+    error_set(err, "%s is damaged in the box", entry->path);
+    return error_hint(err, "write it again in the jail, or name the other paths");
+}
+
 int box_view_read(const struct box_view *view, const struct box_entry *entry, struct buf *out,
                   struct error *err)
 {
@@ -158,16 +171,6 @@ int box_view_same_as_base(const struct box_view *view, const struct box_entry *e
         box_view_read_base(view, entry, &base, err) < 0)
         return -1;
     return buf_equal(&now, &base);
-}
-
-struct box_node box_node_of(const struct stat *st)
-{
-    enum box_type type = S_ISREG(st->st_mode)   ? BOX_FILE
-                         : S_ISDIR(st->st_mode) ? BOX_FOLDER
-                         : S_ISLNK(st->st_mode) ? BOX_LINK
-                                                : BOX_SPECIAL;
-    bool has_content = type == BOX_FILE || type == BOX_LINK;
-    return (struct box_node){type, st->st_mode & 07777, has_content ? (uint64_t)st->st_size : 0};
 }
 
 bool box_base_is_current(const struct box_base *base, const struct stat *st)

@@ -37,11 +37,25 @@ struct box_base {
     int layer;       /* private */
 };
 
+enum box_content_state {
+    BOX_INTACT,
+    BOX_UNCHECKED, /* a power cut came before there was anything to compare it with */
+    BOX_TORN,      /* a power cut damaged it */
+    BOX_FREED,     /* a later layer hides it in every snapshot, so it has been removed */
+};
+
+struct box_content {
+    enum box_content_state state;
+    bool has_checksum;
+    uint32_t checksum;
+};
+
 /* Not every entry is a change: parents of changes and files that were only touched are here too.
  * Each host path below a deleted or replaced folder has an entry of its own, with `now` absent. */
 struct box_entry {
     char *path; /* relative to the volume; every parent has an entry, and the root has none */
     struct box_node now;
+    struct box_content content; /* of `now` */
     bool covers; /* the jail sees nothing of the host below this path, whatever is there today */
     struct box_base base;
     int layer; /* private */
@@ -63,6 +77,8 @@ const struct box_entry *box_view_find(const struct box_view *view, const char *p
 /* Opens the box's version of a regular file for reading. */
 int box_view_open_file(const struct box_view *view, const struct box_entry *entry,
                        struct error *err);
+/* Fails if a sealed file is no longer as it was sealed. */
+int box_view_check(const struct box_view *view, const struct box_entry *entry, struct error *err);
 /* These add a file's content or a link's target to `out`; the second needs `base.kept`. */
 int box_view_read(const struct box_view *view, const struct box_entry *entry, struct buf *out,
                   struct error *err);

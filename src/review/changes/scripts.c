@@ -1,0 +1,245 @@
+#include "review/changes/scripts.h"
+
+#include "common/base/fs.h"
+#include "common/base/json.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+
+enum {
+    LONGEST_SCRIPT = 256 * 1024,
+    DEEPEST = 8,
+    /* So many words after an interpreter may be its script. In JSON they are on other lines. */
+    REACH = 8,
+};
+
+#define SEPARATORS " \t\r\n\"'`;|&<>()[]{},:=!\\"
+
+/* A file that follows one of these is run, whatever its mode. */
+static const char *const interpreters[] = {
+    "sh",          "bash",    "dash",     "zsh",    "fish", "pwsh",    ".",   "source",
+    "source_env*", "python*", "uv",       "node",   "deno", "bun",     "tsx", "ts-node",
+    "ruby",        "perl",    "php",      "lua*",   "awk",  "gawk",    "sed", "Rscript",
+    "java",        "go",      "require*", "import", "from", "include", NULL};
+/* What may be left off the name of a module. */
+static const char *const endings[] = {"",     ".py", "/__main__.py", ".js", ".mjs",
+                                      ".cjs", ".ts", ".rb",          NULL};
+static const char *const package_managers[] = {"npm", "yarn", "pnpm", "bun", NULL};
+static const struct {
+    const char *program;
+    const char *file;
+} task_runners[] = {{"make", "Makefile"}, {"make", "GNUmakefile"}, {"make", "makefile"},
+                    {"just", "justfile"}, {"just", "Justfile"},    {"task", "Taskfile.yml"},
+                    {"rake", "Rakefile"}};
+/* These name files without running them. */
+static const char *const passive_files[] = {
+    "*.sample",  "*.md",    "*.mdc", "*.txt", "*.xml", "*.iml", "launch.json",
+    "worktrees", ".direnv", ".hg",   ".jj",   ".sl",   ".git",  NULL};
+
+/* A text that is being read. */
+struct source {
+    struct review_scripts *scripts;
+    const char *cwd;
+    const char *own_folder;
+    char *entered; /* the folder after the latest `cd`, or NULL */
+    const char *previous;
+    int interpreter_reach;
+};
+
+static bool is_like(const char *name, const char *const *globs)
+{
+    for (; *globs; globs++)
+        if (fnmatch(*globs, name, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool is_new(struct review_scripts *scripts, const char *key)
+{
+    bool was_seen = table_has(&scripts->seen, key);
+    table_put(&scripts->seen, key, NULL);
+    return !was_seen;
+}
+
+static const struct review_change *change_at(const struct review_scripts *scripts, const char *path)
+{
+    const char *inside = path_below(path, box_workspace(scripts->review->box)->root);
+    return inside ? review_find(scripts->review, inside) : NULL;
+}
+
+/* Takes the file if it is there, and is run either by an interpreter or by its own mode. */
+static bool take(struct source *source, const char *path, bool is_interpreted)
+{
+    struct review_scripts *scripts = source->scripts;
+    const struct review_change *change = change_at(scripts, path);
+    struct stat st;
+    mode_t mode = stat(path, &st) == 0 && S_ISREG(st.st_mode) ? st.st_mode : 0;
+    if (change && review_version_is_blob(&change->after))
+        mode |= S_IFREG | change->after.node.mode;
+    if (!mode || !(is_interpreted || mode & S_IXUSR))
+        return false;
+    strv_add_unique(&scripts->found, path);
+    if (path_below(path, box_workspace(scripts->review->box)->root))
+        review_scripts_of_file(scripts, path, source->cwd);
+    return true;
+}
+
+static bool take_name(struct source *source, const char *name, bool is_interpreted)
+{
+    const char *const folders[] = {source->cwd, source->own_folder, source->entered};
+    bool any = false;
+    for (size_t i = 0; i < ARRAY_LEN(folders) && folders[i]; i++) {
+        AUTO_FREE char *start = path_absolute(folders[i], name);
+        for (size_t j = 0; endings[j] && (j == 0 || is_interpreted); j++) {
+            AUTO_FREE char *path = xasprintf("%s%s", start, endings[j]);
+            any = take(source, path, is_interpreted) || any;
+        }
+    }
+    return any;
+}
+
+/* A variable or a command's output at the start of a path stands for one of the known folders. */
+static bool take_word(struct source *source, const char *word)
+{
+    bool is_interpreted = source->interpreter_reach > 0;
+    const char *slash = strchr(word, '/');
+    if (slash && (*word == '$' || *word == '/') &&
+        take_name(source, slash + strspn(slash, "/"), is_interpreted))
+        return true;
+    if (text_is_among(source->previous, (const char *[]){"-m", "import", "from", NULL}) && !slash) {
+        AUTO_FREE char *module = xstrdup(word);
+        for (char *dot = module; (dot = strchr(dot, '.'));)
+            *dot = '/';
+        return take_name(source, module + strspn(module, "/"), true);
+    }
+    return (slash || is_interpreted) && take_name(source, word, is_interpreted);
+}
+
+static char *package_script(const struct buf *text, const char *name)
+{
+    AUTO_JSON *package = NULL;
+    json_parse(buf_str(text), text->len, JSON_LOSSY, &package, NULL);
+    return xstrdup_or_null(json_get_string(json_get(package, "scripts"), name));
+}
+
+/* Most changes to package.json run nothing, so it counts only if this very script has changed. */
+static void take_package_script(struct source *source, const char *name)
+{
+    const char *cwd = source->entered ? source->entered : source->cwd;
+    AUTO_FREE char *path = path_join(cwd, "package.json");
+    const struct review_change *change = change_at(source->scripts, path);
+    AUTO_BUF host = {0};
+    AUTO_BUF box = {0};
+    fs_read_regular(path, &host, NULL);
+    if (change && review_version_fits(&change->after))
+        review_version_read(&change->after, &box, NULL);
+    for (const char *const *prefix = (const char *[]){"pre", "", "post", NULL}; *prefix; prefix++) {
+        AUTO_FREE char *key = xasprintf("%s%s", *prefix, name);
+        AUTO_FREE char *before = package_script(&host, key);
+        AUTO_FREE char *after = package_script(&box, key);
+        if (after && !(before && streq(before, after)))
+            strv_add_unique(&source->scripts->found, path);
+        if (before)
+            review_scripts_of_command(source->scripts, before, cwd);
+    }
+}
+
+static void read_word(struct source *source, const char *word)
+{
+    const char *name = path_name(word);
+    if (streq(source->previous, "cd")) {
+        free(source->entered);
+        source->entered = path_absolute(source->cwd, word);
+    }
+    source->interpreter_reach = take_word(source, word) ? 0 : source->interpreter_reach - 1;
+    if (is_like(name, interpreters))
+        source->interpreter_reach = REACH;
+    for (size_t i = 0; i < ARRAY_LEN(task_runners); i++) {
+        if (!streq(name, task_runners[i].program))
+            continue;
+        AUTO_FREE char *path = path_join(source->cwd, task_runners[i].file);
+        strv_add_unique(&source->scripts->found, path);
+    }
+    source->previous = word;
+}
+
+/* A script's name may hold a colon, so this goes by spaces. */
+static void read_package_call(struct source *source, const char *rest)
+{
+    AUTO_STRV words = {0};
+    strv_split(&words, rest, strcspn(rest, "\r\n\"'`;|&<>)"), ' ');
+    for (size_t i = 0; i < words.len && i < REACH; i++)
+        take_package_script(source, words.items[i]);
+}
+
+static void read_line(struct source *source, const char *line, struct strv *words)
+{
+    /* A comment, or a rule of what an agent may run. */
+    if (line[strspn(line, " \t")] == '#' || strstr(line, "\"Bash("))
+        return;
+    for (const char *at = line; *at;) {
+        const char *end = strchr("\"'", *at) ? strchr(at + 1, *at) : NULL;
+        AUTO_FREE char *quoted = end ? xstrndup(at + 1, (size_t)(end - at - 1)) : NULL;
+        if (quoted && strchr(quoted, ' '))
+            take_word(source, quoted);
+        size_t len = strcspn(at, SEPARATORS);
+        if (len) {
+            strv_add_owned(words, xstrndup(at, len));
+            read_word(source, words->items[words->len - 1]);
+            if (text_is_among(source->previous, package_managers))
+                read_package_call(source, at + len);
+        }
+        at += len ? len : 1;
+    }
+}
+
+static void read_text(struct review_scripts *scripts, const char *text, const char *own_folder,
+                      const char *cwd)
+{
+    struct source source = {scripts, cwd, own_folder, .previous = ""};
+    AUTO_STRV lines = {0};
+    AUTO_STRV words = {0};
+    strv_split(&lines, text, strlen(text), '\n');
+    for (size_t i = 0; i < lines.len; i++) {
+        read_line(&source, lines.items[i], &words);
+        if (!strpbrk(lines.items[i] + strlen(lines.items[i]) - 1, "\\,["))
+            source.interpreter_reach = 0;
+    }
+    free(source.entered);
+}
+
+void review_scripts_of_command(struct review_scripts *scripts, const char *command, const char *cwd)
+{
+    AUTO_FREE char *key = xasprintf("%s\n%s", cwd, command);
+    if (is_new(scripts, key))
+        read_text(scripts, command, cwd, cwd);
+}
+
+void review_scripts_of_file(struct review_scripts *scripts, const char *path, const char *cwd)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    if (!real || scripts->depth == DEEPEST || is_like(path_name(path), passive_files) ||
+        !is_new(scripts, real))
+        return;
+    scripts->depth++;
+    AUTO_BUF text = {0};
+    AUTO_STRV names = {0};
+    AUTO_FREE char *folder = path_parent(real);
+    if (fs_read_regular(real, &text, NULL) < 0)
+        fs_list(AT_FDCWD, real, &names, NULL);
+    else if (text.len <= LONGEST_SCRIPT)
+        read_text(scripts, buf_str(&text), folder, cwd);
+    for (size_t i = 0; i < names.len; i++) {
+        AUTO_FREE char *child = path_join(real, names.items[i]);
+        review_scripts_of_file(scripts, child, cwd);
+    }
+    scripts->depth--;
+}
+
+void review_scripts_free(struct review_scripts *scripts)
+{
+    strv_free(&scripts->found);
+    table_free(&scripts->seen);
+}

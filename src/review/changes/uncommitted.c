@@ -1,0 +1,231 @@
+#include "review/changes/uncommitted.h"
+
+#include "common/base/clock.h"
+#include "common/base/fd.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "common/git/index.h"
+#include "review/changes/git.h"
+#include "review/changes/lines.h"
+#include "review/changes/pairs.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+
+/* Replacing fewer of the user's lines than this is how an edit looks too. */
+enum { FEWEST_OVERWRITTEN = 3 };
+
+/* A path whose content an apply would change. */
+struct candidate {
+    struct review_change *change;
+    struct review_pair *pair;
+    const char *path; /* in its repository */
+    bool is_clean;
+};
+
+/* Those of one repository. */
+struct candidates {
+    const struct review_repository *repository;
+    struct candidate *items;
+    size_t count;
+    struct table by_path;
+    int64_t index_time;
+};
+
+static void free_candidates(struct candidates *list)
+{
+    free(list->items);
+    table_free(&list->by_path);
+}
+
+static void compare_with_index(void *context, const struct git_index_entry *entry)
+{
+    const struct candidates *list = context;
+    struct candidate *candidate = table_get(&list->by_path, entry->path);
+    if (candidate)
+        candidate->is_clean = candidate->change->stamp.ctime_ns == entry->ctime_ns &&
+                              candidate->change->stamp.mtime_ns == entry->mtime_ns &&
+                              entry->ctime_ns < list->index_time;
+}
+
+/* What git's index holds is not the only copy, unless the box has an index of its own to bring.
+ * This spares most reviews a jail. */
+static void skip_indexed(const struct review *review, struct candidates *list)
+{
+    AUTO_FREE char *path = path_join(list->repository->git_dir, "index");
+    const char *inside = path_below(path, box_workspace(review->box)->root);
+    if (!inside || box_view_find(&review->view, inside))
+        return;
+    AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat st;
+    if (fd < 0 || fstat(fd, &st) < 0)
+        return;
+    list->index_time = clock_ns_of(st.st_mtim);
+    for (size_t i = 0; i < list->count; i++)
+        list->items[i].is_clean = !review_version_is_blob(&list->items[i].pair->old);
+    git_index_visit(fd, compare_with_index, list);
+}
+
+/* Asks git about the candidates that may be dirty, and leaves only those that are. */
+static int skip_clean(struct review_git *git, struct candidates *list, const struct strv *paths,
+                      struct error *err)
+{
+    AUTO_STRV args = {0};
+    strv_add_all(&args, GIT_ARGS("--literal-pathspecs", "-c", "core.checkStat=minimal", "status",
+                                 "--porcelain", "-z", "--no-renames", "--untracked-files=all",
+                                 "--ignore-submodules"));
+    review_git_limit(&args, paths);
+    AUTO_BUF output = {0};
+    const struct review_git_call call = {(const char *const *)args.items,
+                                         .folder = list->repository->path, .output = &output};
+    if (review_git_run(git, &call, err) < 0)
+        return -1;
+    AUTO_TABLE dirty = {0};
+    for (size_t at = 0, len; at < output.len; at += len + 1)
+        if ((len = strlen(output.data + at)) > strlen("XY "))
+            table_put(&dirty, output.data + at + strlen("XY "), NULL);
+    for (size_t i = 0; i < list->count; i++)
+        list->items[i].is_clean =
+            list->items[i].is_clean || !table_has(&dirty, list->items[i].path);
+    return 0;
+}
+
+enum version { COMMITTED, HOST, RESULT, VERSIONS };
+
+struct line_count {
+    size_t in[VERSIONS];
+};
+
+/* White space does not count, so that a formatter loses nothing. */
+static void count_lines(const struct buf *text, enum version version, struct table *counts)
+{
+    AUTO_BUF line = {0};
+    for (size_t i = 0; i <= text->len; i++) {
+        if (i < text->len && text->data[i] != '\n') {
+            if (!isspace((unsigned char)text->data[i]))
+                buf_add_char(&line, text->data[i]);
+        } else if (line.len) {
+            struct table_slot *slot = table_slot(counts, line.data, line.len);
+            if (!slot->value)
+                slot->value = xcalloc(1, sizeof(struct line_count));
+            ((struct line_count *)slot->value)->in[version]++;
+            buf_truncate(&line, 0);
+        }
+    }
+}
+
+/* Whether none of the lines that the user wrote is left, and that does not look like an edit. */
+static bool is_overwritten(const struct buf *const texts[VERSIONS])
+{
+    AUTO_TABLE counts = {0};
+    for (enum version version = COMMITTED; version < VERSIONS; version++)
+        count_lines(texts[version], version, &counts);
+    size_t written = 0, left = 0, restored = 0;
+    for (size_t i = 0; i < counts.cap; i++) {
+        AUTO_FREE struct line_count *count = counts.slots[i].value;
+        if (count && count->in[HOST] > count->in[COMMITTED]) {
+            written += count->in[HOST] - count->in[COMMITTED];
+            left += count->in[RESULT] > count->in[COMMITTED];
+        } else if (count && count->in[HOST] < count->in[COMMITTED]) {
+            restored += count->in[RESULT] > count->in[HOST];
+        }
+    }
+    return written && !left && (restored || written >= FEWEST_OVERWRITTEN);
+}
+
+/* `committed` is NULL for a file that HEAD lacks. */
+static int lacks_edits(const struct review_pair *pair, const struct buf *committed,
+                       struct error *err)
+{
+    AUTO_BUF host = {0};
+    AUTO_BUF result = {0};
+    int is_text = review_pair_read(pair, &host, &result, err);
+    if (is_text < 0 || buf_equal(&host, &result) || (committed && buf_equal(&host, committed)))
+        return is_text < 0 ? -1 : 0;
+    if (committed && buf_equal(&result, committed))
+        return 1;
+    if (!is_text || (committed && review_lines_is_binary(committed)))
+        return 0;
+    if (is_overwritten(
+            (const struct buf *[]){committed ? committed : &(struct buf){0}, &host, &result}))
+        return 1;
+    /* If merging the user's edits into the result would change it, then it lacks some of them. */
+    AUTO_BUF merged = {0};
+    if (!committed || review_lines_merge(committed, &host, &result, NULL, &merged, err) < 0)
+        return committed ? -1 : 0;
+    return !buf_equal(&merged, &result);
+}
+
+static int judge(struct review_git *git, const struct candidates *list,
+                 const struct candidate *candidate, struct error *err)
+{
+    const struct review_pair *pair = candidate->pair;
+    if (review_version_is_blob(&pair->old) && !pair->old.node.size)
+        return 0;
+    if (!review_version_is_blob(&pair->new) || !pair->new.node.size)
+        return review_version_is_blob(&pair->old);
+    AUTO_BUF committed = {0};
+    AUTO_FREE char *name = xasprintf("HEAD:%s", candidate->path);
+    const struct review_git_call call = {GIT_ARGS("cat-file", "blob", name),
+                                         .folder = list->repository->path, .output = &committed,
+                                         .may_fail = true};
+    int status = review_git_run(git, &call, err);
+    return status < 0 ? -1 : lacks_edits(pair, status ? NULL : &committed, err);
+}
+
+static void gather(const struct review *review, const struct review_scan *scan,
+                   const struct review_pairs *pairs, struct candidates *list)
+{
+    for (size_t i = 0; i < pairs->count; i++) {
+        struct review_pair *pair = &pairs->items[i];
+        struct review_change *change = review_find(review, pair->old_path);
+        if (pair->similarity != 100 && !change->conflict && !change->ignored &&
+            review_scan_parent(scan, change->path)->repository == list->repository)
+            *PUSH(list->items, list->count) =
+                (struct candidate){change, pair, path_below(change->path, list->repository->path)};
+    }
+    for (size_t i = 0; i < list->count; i++)
+        table_put(&list->by_path, list->items[i].path, &list->items[i]);
+}
+
+static int mark_repository(const struct review *review, struct candidates *list,
+                           const struct policy *policy, struct review_git **git, struct error *err)
+{
+    skip_indexed(review, list);
+    AUTO_STRV paths = {0};
+    for (size_t i = 0; i < list->count; i++)
+        if (!list->items[i].is_clean)
+            strv_add(&paths, list->items[i].path);
+    if (!paths.len)
+        return 0;
+    if ((!*git && review_git_open(review->box, BOX_BASE, policy, git, err) < 0) ||
+        skip_clean(*git, list, &paths, err) < 0)
+        return -1;
+    for (size_t i = 0; i < list->count; i++) {
+        int is_lost = list->items[i].is_clean ? 0 : judge(*git, list, &list->items[i], err);
+        if (is_lost < 0)
+            return -1;
+        if (is_lost)
+            list->items[i].change->conflict = REVIEW_UNCOMMITTED;
+    }
+    return 0;
+}
+
+int review_mark_uncommitted(struct review *review, const struct review_scan *scan,
+                            const struct policy *policy, struct error *err)
+{
+    AUTO_FREE char *program = host_git_program(box_workspace(review->box)->root);
+    AUTO_REVIEW_PAIRS pairs = {0};
+    AUTO_REVIEW_GIT *git = NULL;
+    for (size_t i = 0; program && i < scan->repository_count; i++) {
+        CLEANUP(free_candidates) struct candidates list = {scan->repositories[i]};
+        if (!list.repository->git_dir)
+            continue;
+        if (!pairs.count && review_pairs_make(review, true, &pairs, err) < 0)
+            return -1;
+        gather(review, scan, &pairs, &list);
+        if (list.count && mark_repository(review, &list, policy, &git, err) < 0)
+            return -1;
+    }
+    return 0;
+}
