@@ -12,7 +12,7 @@ static void fuzz(const char *bytes, size_t len)
     AUTO_BUF text = {0};
     text_add_utf8(&text, bytes, len);
     AUTO_PRINTED printed = {0};
-    llm_printed_read(buf_str(&text), tools, &printed);
+    llm_printed_read(buf_str(&text), &(struct llm_callable){tools}, &printed);
     assert(llm_printed_safe_length(buf_str(&text), tools) <= text.len);
     for (size_t i = 0; i < printed.count; i++) {
         const struct llm_call *call = &printed.calls[i];

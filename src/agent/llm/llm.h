@@ -123,6 +123,8 @@ struct llm_listener {
     void (*retry)(void *data, const char *why, int64_t wait_ms);
     /* For the user, such as that the server seems to have cut the prompt. */
     void (*warning)(void *data, const char *text);
+    /* Whether the name in a call printed as bare JSON means a tool, though none has it. */
+    bool (*means_tool)(void *data, const char *name);
     /* Asked after every signal and at least ten times a second. */
     bool (*cancelled)(void *data);
     int64_t deadline; /* passing it cancels too */

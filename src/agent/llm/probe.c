@@ -269,9 +269,10 @@ static int probe_compatible(struct llm *llm, struct error *err)
     /* Ollama's copy of this API cannot be told the window, and cuts a prompt without a word. */
     if (json_is(entry, "owned_by", "library"))
         state_tokens(llm, "context_tokens", ask_ollama_window(llm, "/../api/ps"));
-    if (!stated_window(llm))
+    bool is_known = llm_find_service(llm->known, &llm->endpoint, "key");
+    if (!is_known && !stated_window(llm))
         ask_lm_studio(llm);
-    if (!stated_window(llm))
+    if (!is_known && !stated_window(llm))
         ask_litellm(llm);
     return 0;
 }

@@ -179,7 +179,9 @@ static void take_turn(struct sending *sending, struct llm_attempt *attempt)
     struct llm_reply *reply = sending->reply;
     struct llm_turn *turn = &attempt->turn;
     AUTO_PRINTED printed = {0};
-    llm_printed_read(buf_str(&turn->text), turn->call_count ? NULL : chat->tools, &printed);
+    const struct llm_callable callable = {turn->call_count ? NULL : chat->tools,
+                                          sending->listener->means_tool, sending->listener->data};
+    llm_printed_read(buf_str(&turn->text), &callable, &printed);
     enum llm_end end = printed.count > LLM_CALLS_MAX ? LLM_CUT_OFF : end_of(chat->llm, turn);
     if (end == LLM_COMPLETE && !printed.prose.len && !printed.count && !turn->call_count) {
         llm_failure_set(&turn->failure, LLM_FAILURE_EMPTY, "the reply was empty");

@@ -281,6 +281,12 @@ static void on_reasoning(void *data, const char *text, size_t len)
     report_text(report, len ? text : "\n", len ?: report->mid_line);
 }
 
+static bool means_tool(void *data, const char *name)
+{
+    AUTO_FREE char *copy = xstrdup(name);
+    return toolbox_translate(((struct session *)data)->tools, &copy, NULL);
+}
+
 static void on_retry(void *data, const char *why, int64_t wait_ms)
 {
     AUTO_FREE char *wait = units_format_duration(wait_ms);
@@ -318,6 +324,7 @@ static int ask(struct loop *loop, struct llm_reply *reply, struct error *err)
     struct llm_listener listener = quiet_listener(session);
     listener.text = on_text;
     listener.reasoning = on_reasoning;
+    listener.means_tool = means_tool;
     int sent = llm_chat_send(session->chat, &listener, reply, err);
     if (!budget_charge(&loop->budget, reply, sent))
         return sent;

@@ -109,7 +109,7 @@ static void rename_arguments(const cJSON *aliases, const cJSON *properties, cJSO
     given->child = TAKE(arguments->child);
     const cJSON *argument;
     cJSON_ArrayForEach(argument, given) {
-        AUTO_FREE char *word = folded(argument->string, strlen(argument->string));
+        AUTO_FREE char *word = folded(argument->string, strcspn(argument->string, "<"));
         const cJSON *property = json_get(properties, argument->string)
                                     ?: look_up(properties, json_get(aliases, "arguments"), word);
         /* "regex" may be the pattern, or a switch beside it. */

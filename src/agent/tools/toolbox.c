@@ -371,10 +371,11 @@ static int carry_out(struct toolbox *toolbox, const struct behaviour *behaviour,
     return made < 0 ? -1 : status;
 }
 
-void toolbox_translate(const struct toolbox *toolbox, char **name, cJSON *arguments)
+bool toolbox_translate(const struct toolbox *toolbox, char **name, cJSON *arguments)
 {
     if (!json_get(json_get(toolbox->definitions, *name), "server"))
         aliases_translate(toolbox->aliases, toolbox->definitions, name, arguments);
+    return json_get(toolbox->definitions, *name);
 }
 
 /* Names in `ignored` the arguments that the tool lacks. Returns NULL, as arguments_check() does, if

@@ -53,8 +53,9 @@ struct tool_answer {
 };
 
 /* Rewrites a call that is in another agent's words in cordon's own. toolbox_call() does so too;
- * this is for a caller that wants to show or remember the call. `arguments` may be NULL. */
-void toolbox_translate(const struct toolbox *toolbox, char **name, cJSON *arguments);
+ * this is for a caller that wants to show or remember the call. `arguments` may be NULL.
+ * Returns whether it is a call of any tool. */
+bool toolbox_translate(const struct toolbox *toolbox, char **name, cJSON *arguments);
 
 /* An unknown tool, wrong arguments and a tool's own failure are answers. Returns -1 only when the
  * jail or the box failed, or with ECANCELED. The caller frees the text and the picture. */

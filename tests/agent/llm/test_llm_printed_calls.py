@@ -72,6 +72,11 @@ CALLS = {
         f"[TOOL_CALLS]view_file[ARGS]{ARGUMENTS}[TOOL_CALLS]list_files[ARGS]{{}}",
         [VIEW, LIST],
     ),
+    "gpt-oss": (
+        "<|start|>assistant<|channel|>commentary to=functions.view_file <|constrain|>json"
+        f"<|message|>{ARGUMENTS}<|call|>",
+        [VIEW],
+    ),
     "an imagined result": (f"{V}\n<tool_response>ok</tool_response>\n{W}", [VIEW]),
 }
 

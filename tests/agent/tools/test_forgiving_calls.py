@@ -94,6 +94,12 @@ def test_a_call_printed_as_text_gets_its_types(project):
     assert "[lines 2-2 of 2]" in text
 
 
+def test_a_bare_call_in_other_words_is_not_taken_for_the_last_word(project):
+    project.write({"a": "one\n"})
+    (text,) = carry_out(project, ['{"name": "Read", "arguments": {"file_path": "a"}}']).answers
+    assert text == "1\tone\n"
+
+
 @pytest.mark.parametrize(("window", "whole"), [(16000, False), (200000, True)])
 def test_the_size_of_an_answer_follows_the_window(project, window, whole):
     project.write({"big": "".join(f"this is line {number}\n" for number in range(3000))})

@@ -5,7 +5,7 @@
 
 #include <ctype.h>
 
-enum { OPENERS_MAX = 4, LONGEST_NAME = 64 };
+enum { OPENERS_MAX = 4, LONGEST_NAME = 64, HEADER_MAX = 200 };
 
 static const char SPACE[] = " \t\r\n";
 
@@ -25,7 +25,7 @@ static const char *const ARGUMENT_KEYS[] = {"arguments", "parameters", "args", "
 static const char *const OTHER_KEYS[] = {"type", "id"};
 
 struct reader {
-    const cJSON *tools;
+    const struct llm_callable *callable;
     struct llm_printed *out;
     bool certain;      /* what is being read is marked as a call */
     const char *plain; /* text up to here is known to hold no call */
@@ -51,7 +51,7 @@ static size_t name_length(const char *at)
 
 static bool is_wanted(const struct reader *reader, const char *name, size_t len)
 {
-    return len && (reader->certain || llm_tool_find(reader->tools, name, len));
+    return len && (reader->certain || llm_tool_find(reader->callable->tools, name, len));
 }
 
 static struct llm_call *add_call(struct reader *reader, const char *name, size_t len)
@@ -111,8 +111,11 @@ static bool add_json_call(struct reader *reader, cJSON *object, bool has_nul)
     cJSON *name = any_member(object, NAME_KEYS, ARRAY_LEN(NAME_KEYS));
     cJSON *arguments = any_member(object, ARGUMENT_KEYS, ARRAY_LEN(ARGUMENT_KEYS));
     const char *text = cJSON_GetStringValue(name);
+    const struct llm_callable *callable = reader->callable;
+    bool in_other_words = text && cJSON_IsObject(arguments) && cJSON_GetArraySize(object) == 2 &&
+                          callable->means_tool && callable->means_tool(callable->data, text);
     /* A tool's definition, quoted back, has the same two keys as a call. */
-    if (!text || !is_wanted(reader, text, strlen(text)) ||
+    if (!text || !(in_other_words || is_wanted(reader, text, strlen(text))) ||
         (json_get(object, "description") && json_get(arguments, "properties")))
         return false;
 
@@ -202,6 +205,21 @@ static const char *read_named(struct reader *reader, const char *at)
     return opens && is_wanted(reader, at, len) ? read_json_arguments(reader, at, len, rest) : NULL;
 }
 
+/* <|channel|>commentary to=functions.NAME <|constrain|>json<|message|>{...}<|call|> */
+static const char *read_harmony(struct reader *reader, const char *at)
+{
+    if (!text_after(at, "<|channel|>") && !text_after(at, "<|start|>"))
+        return NULL;
+    AUTO_FREE char *header = xstrndup(at, strnlen(at, HEADER_MAX));
+    const char *name = strstr(header, "to=functions."), *body = strstr(header, "<|message|>");
+    if (!name || !body || body < name)
+        return NULL;
+    name += strlen("to=functions.");
+    at = skip_space(at + (body - header) + strlen("<|message|>"));
+    at = read_json_arguments(reader, name, name_length(name), at);
+    return text_after(at, "<|call|>") ?: at;
+}
+
 static bool ends_parameter(const char *at)
 {
     at = skip_space(at);
@@ -276,8 +294,8 @@ static const char *read_python(struct reader *reader, const char *at)
 
 static const char *read_body(struct reader *reader, const char *at)
 {
-    static const char *(*const forms[])(struct reader *, const char *) = {read_json, read_function,
-                                                                          read_python, read_named};
+    static const char *(*const forms[])(struct reader *, const char *) = {
+        read_json, read_function, read_python, read_named, read_harmony};
     const char *end = NULL;
     for (size_t i = 0; i < ARRAY_LEN(forms) && !end; i++)
         end = forms[i](reader, at);
@@ -333,12 +351,14 @@ static const char *read_calls(struct reader *reader, const char *at, bool starts
     return end;
 }
 
-void llm_printed_read(const char *text, const cJSON *tools, struct llm_printed *out)
+void llm_printed_read(const char *text, const struct llm_callable *callable,
+                      struct llm_printed *out)
 {
+    const cJSON *tools = callable->tools;
     const char *at = skip_space(text);
     if (text_after(at, "<think>"))
         at = strstr(at, "</think>") ? strstr(at, "</think>") + strlen("</think>") : "";
-    struct reader reader = {.tools = tools, .out = out, .plain = at};
+    struct reader reader = {.callable = callable, .out = out, .plain = at};
 
     for (bool starts_line = true; *at && out->count <= LLM_CALLS_MAX;) {
         /* Where the chat template opens the block, the model prints only its end. */
@@ -405,7 +425,8 @@ static bool may_begin_call(const char *at)
     if (*at == '{')
         return strchr("\"'", *skip_space(at + 1));
     return may_start_with(at, "<function=") || may_start_with(at, "</think>") ||
-           may_start_with(at, "<tool_response>");
+           may_start_with(at, "<tool_response>") || may_start_with(at, "<|channel|>") ||
+           may_start_with(at, "<|start|>");
 }
 
 static const char *before_space(const char *text, const char *at)
