@@ -99,7 +99,8 @@ static int mount_overlay(struct build *build, const struct jail_mount *volume, c
 /* The kernel makes these with mode 000, which would stop `rm -rf` and `du` in the state folder. */
 static void open_work_folders(const char *work)
 {
-    static const char *const folders[] = {"work", "work/incompat", "work/incompat/volatile"};
+    static const char *const folders[] = {"work", "work/incompat", "work/incompat/volatile",
+                                          "work/incompat/volatile/dirty"};
     for (size_t i = 0; i < ARRAY_LEN(folders); i++) {
         AUTO_FREE char *path = path_join(work, folders[i]);
         (void)!chmod(path, S_IRWXU);
