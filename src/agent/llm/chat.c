@@ -133,7 +133,7 @@ static int take_picture(struct llm_chat *chat, const cJSON *entry)
     } else if (chat->llm->info.sees_pictures) {
         *PUSH(chat->pictures, chat->picture_count) =
             (struct llm_picture){xstrdup(type), xstrdup(data)};
-        chat->estimate += TOKENS_PER_PICTURE;
+        chat->offset += TOKENS_PER_PICTURE; /* too rough a guess to hold a count against */
     }
     return 0;
 }
