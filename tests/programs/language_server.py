@@ -48,6 +48,8 @@ def main() -> None:
         method, params = message["method"].split("/")[-1], message["params"]
         if method == "didOpen":
             opened(params["textDocument"])
+        elif method == "references" and message["id"] < 7:
+            send(id=message["id"], error={"code": -32801, "message": "content modified"})
         elif method in ("definition", "references"):
             place = {"uri": params["textDocument"]["uri"], "range": {"start": params["position"]}}
             send(id=message["id"], result=[place])

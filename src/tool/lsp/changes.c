@@ -18,16 +18,33 @@
 
 /* Past these, a new fork is quicker. */
 enum { FILES_MAX = 500, BYTES_MAX = 8 << 20 };
-enum { STAMP_DIGITS = 16 };
+/* A stamp is the hash of a file's status, the hash of its content, and its path. */
+enum { DIGITS = 16 };
 
-static uint64_t stamp_of(uint64_t seed, const char *path)
+static uint64_t hash_status(const char *path, bool with_ctime)
 {
     struct stat st = {0};
     lstat(path, &st);
-    /* A folder gets a new ctime in each layer, though nothing in it may have changed. */
     int64_t facts[] = {st.st_mode, clock_ns_of(st.st_mtim), S_ISDIR(st.st_mode) ? 0 : st.st_size,
-                       S_ISDIR(st.st_mode) ? 0 : clock_ns_of(st.st_ctim)};
-    return index_hash(seed, facts, sizeof(facts));
+                       with_ctime ? clock_ns_of(st.st_ctim) : 0};
+    return index_hash(0, facts, sizeof(facts));
+}
+
+/* A ctime alone says little: it changes with each mount for a file that the jail gets a copy of. */
+static uint64_t hash_content(const char *path)
+{
+    AUTO_BUF bytes = {0};
+    if (files_read_regular(path, INDEX_SOURCE_MAX, &bytes) < 0)
+        return hash_status(path, false);
+    return index_hash(0, buf_str(&bytes), bytes.len);
+}
+
+static char *stamp_file(const char *path, const char *name, const char *old)
+{
+    AUTO_FREE char *status = xasprintf("%016" PRIx64, hash_status(path, true));
+    if (old && text_after(old, status))
+        return xstrdup(old);
+    return xasprintf("%s%016" PRIx64 "%s", status, hash_content(path), name);
 }
 
 static char *stamp_setup(const char *root, const cJSON *table)
@@ -44,7 +61,7 @@ static char *stamp_setup(const char *root, const cJSON *table)
         glob_t found = {0};
         glob(pattern.data, 0, NULL, &found);
         for (size_t i = 0; i < found.gl_pathc; i++)
-            stamp = stamp_of(stamp, found.gl_pathv[i]);
+            stamp = index_hash(stamp, &(uint64_t){hash_content(found.gl_pathv[i])}, sizeof(stamp));
         globfree(&found);
     }
     return xasprintf("%" PRIx64, stamp);
@@ -82,12 +99,11 @@ static bool add_files(const char *root, const struct strv *names, cJSON *files)
 
 void lsp_find_changes(const char *root, const cJSON *table, const cJSON *old, cJSON *out)
 {
-    /* Each line is a stamp and a path. */
     AUTO_TABLE known = {0};
     const cJSON *item;
     cJSON_ArrayForEach(item, json_get(old, "files"))
-        if (cJSON_IsString(item) && strlen(item->valuestring) > STAMP_DIGITS)
-            table_put(&known, item->valuestring + STAMP_DIGITS, item->valuestring);
+        if (cJSON_IsString(item) && strlen(item->valuestring) > 2 * (size_t)DIGITS)
+            table_put(&known, item->valuestring + 2 * (size_t)DIGITS, item->valuestring);
 
     AUTO_FREE char *setup = stamp_setup(root, table);
     cJSON *stamps = json_add(out, "stamps", cJSON_CreateObject());
@@ -98,9 +114,10 @@ void lsp_find_changes(const char *root, const cJSON *table, const cJSON *old, cJ
     files_walk(root, root, &walk);
     for (const struct files_entry *at = walk.entries; at < walk.entries + walk.count; at++) {
         AUTO_FREE char *name = text_escape_path(path_below(at->path, root));
-        AUTO_FREE char *line = xasprintf("%016" PRIx64 "%s", stamp_of(0, at->path), name);
         struct table_slot *slot = table_find(&known, name, strlen(name));
-        if (!slot || !streq(slot->value, line))
+        const char *before = slot ? slot->value : NULL;
+        AUTO_FREE char *line = stamp_file(at->path, name, before);
+        if (!before || !streq(before + DIGITS, line + DIGITS))
             strv_add(&changed, path_below(at->path, root));
         if (slot)
             slot->value = NULL;

@@ -19,7 +19,10 @@ enum {
     RECEIVED_MAX = 64 << 20,
     TOKENS_MAX = 100,
     READ_SIZE = 64 << 10,
+    RETRY_MS = 100,
 };
+
+enum { CONTENT_MODIFIED = -32801, SERVER_CANCELLED = -32802 };
 
 static const char capabilities[] =
     "{\"general\": {\"positionEncodings\": [\"utf-8\", \"utf-16\"]},"
@@ -223,16 +226,27 @@ int lsp_exchange(struct lsp_client *client, int64_t until, struct error *err)
     return client->failure ? error_set(err, "%s %s", client->name, client->failure) : 0;
 }
 
+/* A server that has learnt something new meanwhile drops a request, for it to be sent again. */
+static bool is_dropped(const cJSON *response)
+{
+    int64_t code = json_get_int(json_get(response, "error"), "code", 0);
+    return code == CONTENT_MODIFIED || code == SERVER_CANCELLED;
+}
+
 int lsp_request(struct lsp_client *client, const char *method, cJSON *params, cJSON **result,
                 struct error *err)
 {
-    cJSON *message = new_call(method, params);
-    json_add_int(message, "id", ++client->last_id);
-    json_free(&client->response);
-    send_message(client, message);
-    while (!client->response)
-        if (lsp_exchange(client, client->deadline, err) < 0)
-            return -1;
+    AUTO_JSON *call = new_call(method, params);
+    do {
+        cJSON *message = cJSON_Duplicate(call, true);
+        json_add_int(message, "id", ++client->last_id);
+        json_free(&client->response);
+        send_message(client, message);
+        int64_t retry_at = clock_deadline(RETRY_MS);
+        while (!client->response || (is_dropped(client->response) && clock_left(retry_at)))
+            if (lsp_exchange(client, client->response ? retry_at : client->deadline, err) < 0)
+                return -1;
+    } while (is_dropped(client->response));
     if (result)
         *result = cJSON_DetachItemFromObjectCaseSensitive(client->response, "result");
     return 0;
@@ -250,6 +264,8 @@ static void spawn(struct lsp_client *client, const char *root)
     client->fd = pair[0];
     client->pid = fork();
     if (client->pid == 0) {
+        cJSON_ArrayForEach(word, json_get(client->server, "env"))
+            setenv(word->string, cJSON_GetStringValue(word) ?: "", 1);
         if (setpgid(0, 0) == 0 && chdir(root) == 0 && dup2(pair[1], STDIN_FILENO) >= 0 &&
             dup2(pair[1], STDOUT_FILENO) >= 0)
             execvp(argv.items[0], argv.items);

@@ -4,6 +4,7 @@
  *   restart_on     globs of what tells how the project is built; git may ignore these
  *   servers        in the order of preference, each with a name, what it is "for", a command, and
  *     languages       from extensions to the protocol's language ids
+ *     env             variables, such as those that keep it from waiting for a network
  *     options         its initializationOptions
  *     project_files   without one of these, it knows only the files that were opened
  *     max_files       it looks for references in no more files than this

@@ -161,6 +161,7 @@ def test_an_unfinished_index_is_named_and_an_idle_server_stops(project):
 
 def test_the_server_is_kept_until_the_set_up_changes(project):
     fake(project)
+    project.write(dict.fromkeys(["go.mod", *map(str, range(1, 601))], ""))
     with Tools(project) as tools:
 
         def look(name):
@@ -171,7 +172,7 @@ def test_the_server_is_kept_until_the_set_up_changes(project):
         assert look("f") == first
         project.write({"b.py": "def by_the_user(): pass\n"})
         wait_for(lambda: "by pyright" in tools("find_symbol", name="by_the_user", path="b.py"))
-        tools("run_command", command="printf crash >fault")
+        tools("run_command", command="printf crash >fault; touch go.mod $(seq 600)")
         assert look("f") == first
         tools("run_command", command="mkdir node_modules")
         assert "pyright ended" in look("f")
