@@ -13,7 +13,9 @@
 #include <math.h>
 
 enum {
-    BATCH = 32,
+    /* Batches grow, so that even a slow server finishes some in time. */
+    FIRST_BATCH = 4,
+    BATCH_MAX = 32,
     /* Past the candidates, a query goes on embedding only until it has taken this long. */
     SPARE_MS = 2000,
     PROGRESS_MS = 2000,
@@ -32,6 +34,20 @@ static void give_up(struct retrieval_meaning *meaning, const struct error *why)
     }
     meaning->embedder = NULL;
     meaning->takes_texts = false;
+}
+
+static int embed(struct retrieval_meaning *meaning, const struct strv *texts, struct buf *values,
+                 size_t *dimension, struct error *err)
+{
+    const struct retrieval_embedder *embedder = meaning->embedder;
+    int64_t start = clock_ms();
+    int64_t deadline = embedder->time_ms ? start + embedder->time_ms - meaning->waited_ms : 0;
+    if (meaning->deadline && (!deadline || meaning->deadline < deadline))
+        deadline = meaning->deadline;
+    int result =
+        embedder->embed(embedder, texts, deadline, meaning->cancel_fd, values, dimension, err);
+    meaning->waited_ms += clock_ms() - start;
+    return result;
 }
 
 /* The first line, which says most, and then the start of the text in pieces. */
@@ -76,8 +92,7 @@ static int embed_query(struct retrieval_meaning *meaning, const char *query, con
     split_query(query, &texts);
     size_t pieces = texts.len;
     strv_add(&texts, probe_text);
-    if (meaning->embedder->embed(meaning->embedder, &texts, meaning->deadline, meaning->cancel_fd,
-                                 &values, &meaning->dimension, err) < 0)
+    if (embed(meaning, &texts, &values, &meaning->dimension, err) < 0)
         return -1;
     const float *rows = (const void *)values.data;
     add_mean(rows, pieces, meaning->dimension, &meaning->query);
@@ -98,11 +113,7 @@ void retrieval_meaning_begin(struct retrieval_embedder *embedder, const struct r
         return;
     out->embedder = embedder;
     out->cancel_fd = call->cancel_fd;
-    out->began = clock_ms();
-    out->next_remark = out->began + PROGRESS_MS;
-    out->deadline = clock_deadline(embedder->time_ms);
-    if (call->deadline && (!out->deadline || call->deadline < out->deadline))
-        out->deadline = call->deadline;
+    out->deadline = call->deadline;
     out->takes_texts = true;
     AUTO_FREE char *folder = sandbox_cache(call->sandbox, "vectors");
     AUTO_ERROR why = {0};
@@ -129,8 +140,7 @@ static int embed_batch(struct retrieval_meaning *meaning, const struct strv *tex
     AUTO_BUF values = {0};
     AUTO_BUF vectors = {0};
     size_t dimension = 0;
-    if (meaning->embedder->embed(meaning->embedder, texts, meaning->deadline, meaning->cancel_fd,
-                                 &values, &dimension, err) < 0)
+    if (embed(meaning, texts, &values, &dimension, err) < 0)
         return -1;
     if (dimension != meaning->dimension)
         return error_set(err, "the server gave vectors of dimension %zu after some of %zu",
@@ -154,10 +164,15 @@ void retrieval_meaning_embed(struct retrieval_meaning *meaning, const cJSON *ask
     size_t candidates = (size_t)json_get_int(asked, "candidates", 0), done = 0;
     size_t before = meaning->embedded, missing = (size_t)json_get_int(asked, "missing", 0);
     AUTO_ERROR why = {0};
+    if (!meaning->began) {
+        meaning->began = clock_ms();
+        meaning->next_remark = meaning->began + PROGRESS_MS;
+    }
     while (item && done < RETRIEVAL_TEXTS_MAX &&
            (done < candidates || goes_past_candidates(meaning))) {
         AUTO_STRV batch = {0};
-        for (; item && batch.len < BATCH; item = item->next, done++) {
+        for (; item && batch.len < BATCH_MAX && batch.len < FIRST_BATCH + meaning->embedded;
+             item = item->next, done++) {
             const char *text = cJSON_GetStringValue(item) ?: "";
             strv_add_owned(&batch,
                            xstrndup(text, text_utf8_cut(text, strlen(text), RETRIEVAL_TEXT_MAX)));

@@ -10,8 +10,8 @@ struct retrieval_embedder {
                  int64_t deadline, int cancel_fd, struct buf *values, size_t *dimension,
                  struct error *err);
     uint64_t identity; /* of the server and the model */
-    int64_t time_ms;   /* for one query; 0: no limit */
-    bool embeds_all;   /* the whole project, however long it takes within that time */
+    int64_t time_ms;   /* that one query may wait for it; 0: no limit */
+    bool embeds_all;   /* the whole project, and not only the candidates */
     bool has_failed;
 };
 
@@ -22,7 +22,9 @@ struct retrieval_meaning {
     char *name;
     struct buf query; /* a struct retrieval_vector */
     size_t dimension;
-    int64_t began, deadline, next_remark;
+    int64_t deadline;           /* of the call */
+    int64_t waited_ms;          /* for the server */
+    int64_t began, next_remark; /* from the first definition on */
     size_t embedded;
     bool takes_texts;
 };

@@ -61,8 +61,7 @@ int retrieval_vectors_open(const char *path, const struct retrieval_vector *prob
         retrieval_similarity(probe, stored) >= same_model)
         return fd_take(&fd);
     unlink(path);
-    return error_set(err,
-                     "the embedding model has changed, so the next query embeds the code anew");
+    return error_set(err, "the embedding model has changed, so its vectors were dropped");
 }
 
 int retrieval_vectors_append(int fd, size_t dimension, const struct buf *vectors, struct error *err)

@@ -7,8 +7,8 @@
 
 /* With this status, cordon-tool prints a JSON object in place of its answer:
  *   {"index": true}                    with --ask-index: many files have no record in the cache
- *   {"texts": [...], "candidates": N}  with --ask-texts: these have no vector; best first, and the
- *                                      first N are candidates for this query */
+ *   {"texts": [...], "candidates": N,  with --ask-texts: the best of M texts that have no vector,
+ *    "missing": M}                     of which the first N are candidates for this query */
 enum { RETRIEVAL_ASKS = 75, RETRIEVAL_TEXT_MAX = 400, RETRIEVAL_TEXTS_MAX = 2000 };
 
 /* A file of vectors is a row of these, all of one length. The first is the vector of a fixed text,

@@ -3,7 +3,7 @@
 #include "common/base/text.h"
 #include "tool/files/document.h"
 #include "tool/index/isolate.h"
-#include "tool/index/rank.h"
+#include "tool/index/order.h"
 #include "tool/index/tools.h"
 #include "tool/index/tree.h"
 

@@ -9,6 +9,7 @@ libtool_a_SOURCES += \
 	%D%/language.c %D%/language.h \
 	%D%/map.c \
 	%D%/meaning.c %D%/meaning.h \
+	%D%/order.c %D%/order.h \
 	%D%/outline.c %D%/outline.h \
 	%D%/parse.c %D%/parse.h \
 	%D%/parsers.c %D%/parsers.h \

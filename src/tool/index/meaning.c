@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "common/wire/retrieval.h"
 #include "tool/files/document.h"
+#include "tool/index/order.h"
 #include "tool/index/tree.h"
 
 #include <fcntl.h>

@@ -1,6 +1,7 @@
 #include "tool/index/skeleton.h"
 
 #include "common/base/text.h"
+#include "tool/index/order.h"
 
 #include <ctype.h>
 #include <string.h>

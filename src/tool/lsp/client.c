@@ -209,7 +209,7 @@ int lsp_exchange(struct lsp_client *client, int64_t until, struct error *err)
     if (clock_left(client->deadline) == 0) {
         /* One that is at work gets another chance with the next question. */
         if (!client->failure && lsp_is_busy(client) && client->received)
-            return error_set(err, "%s is still indexing", client->name);
+            return error_set(err, "%s is still at work", client->name);
         stop(client, "did not answer in time");
     }
     struct pollfd watch = {client->fd, POLLIN | (client->output.len ? POLLOUT : 0)};
@@ -233,6 +233,14 @@ static bool is_dropped(const cJSON *response)
     return code == CONTENT_MODIFIED || code == SERVER_CANCELLED;
 }
 
+static int cancel_request(struct lsp_client *client)
+{
+    cJSON *params = cJSON_CreateObject();
+    json_add_int(params, "id", client->last_id);
+    lsp_notify(client, "$/cancelRequest", params);
+    return -1;
+}
+
 int lsp_request(struct lsp_client *client, const char *method, cJSON *params, cJSON **result,
                 struct error *err)
 {
@@ -245,7 +253,7 @@ int lsp_request(struct lsp_client *client, const char *method, cJSON *params, cJ
         int64_t retry_at = clock_deadline(RETRY_MS);
         while (!client->response || (is_dropped(client->response) && clock_left(retry_at)))
             if (lsp_exchange(client, client->response ? retry_at : client->deadline, err) < 0)
-                return -1;
+                return cancel_request(client);
     } while (is_dropped(client->response));
     if (result)
         *result = cJSON_DetachItemFromObjectCaseSensitive(client->response, "result");

@@ -147,7 +147,7 @@ def test_without_a_report_in_time_the_errors_are_unknown(project, fault):
     fake(project, fault)
     times = {"timeout_ms": 1500, "idle_ms": 1}
     assert re.fullmatch(
-        "a.py: unknown, since pyright (did not answer in time|is still indexing)\n",
+        "a.py: unknown, since pyright (did not answer in time|is still at work)\n",
         ask_directly(project, "diagnostics", times, path="a.py"),
     )
 
