@@ -68,10 +68,9 @@ static int make_options(const struct cli_args *args, struct strv *argv, struct e
 static int open_box(const struct cli_args *args, struct box **out, struct error *err)
 {
     AUTO_ERROR cause = {0};
-    if (cli_open_box(args, 0, out, &cause) < 0 && cause.code != ENOENT)
+    if (cli_open_box(args, 0, out, &cause) < 0 &&
+        (cause.code != ENOENT || !cli_box_is_default(args)))
         return error_move(err, &cause);
-    if (!*out && !streq(cli_box_name(args), "default"))
-        remark("there is no box named %s here", cli_box_name(args));
     return 0;
 }
 

@@ -244,7 +244,7 @@ def test_the_command_follows_the_box(project):
     report = project.json("map", "parse_iso", cwd=project.root / "app")
     assert set(report["files"][0]) == {"path", "score"}
     assert order(report)[0] == "app/dates.py"
-    assert "no box named typo" in project.cordon("map", "-b", "typo").stderr
+    assert "typo" in project.cordon("map", "-b", "typo", status=1).stderr
     assert project.json("list")["boxes"] == []
 
     project.sh("rm app/dates.py; echo 'def parse_iso(): pass' > app/new.py")
