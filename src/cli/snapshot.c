@@ -8,8 +8,8 @@ static int run(const struct cli_args *args, struct error *err)
     const char *name = args->operands.len ? args->operands.items[0] : NULL;
     AUTO_BOX *box = NULL;
     int id = 0;
-    if (cli_open_box(args, BOX_CREATE, &box, err) < 0 || box_snapshot(box, name, &id, err) < 0 ||
-        box_flush(box, err) < 0)
+    if (cli_open_box(args, cli_box_is_default(args) ? BOX_CREATE : 0, &box, err) < 0 ||
+        box_snapshot(box, name, &id, err) < 0 || box_flush(box, err) < 0)
         return -1;
     if (cli_flag(args, "json")) {
         AUTO_JSON *report = cJSON_CreateObject();

@@ -19,10 +19,11 @@ enum {
 
 /* A file that follows one of these is run, whatever its mode. */
 static const char *const interpreters[] = {
-    "sh",          "bash",    "dash",     "zsh",    "fish", "pwsh",    ".",   "source",
-    "source_env*", "python*", "uv",       "node",   "deno", "bun",     "tsx", "ts-node",
-    "ruby",        "perl",    "php",      "lua*",   "awk",  "gawk",    "sed", "Rscript",
-    "java",        "go",      "require*", "import", "from", "include", NULL};
+    "sh",          "bash",    "dash",         "zsh", "fish", "pwsh",      ".",   "source",
+    "source_env*", "python",  "python[0-9]*", "uv",  "node", "deno",      "bun", "tsx",
+    "ts-node",     "ruby",    "perl",         "php", "lua",  "lua[0-9]*", "awk", "gawk",
+    "sed",         "Rscript", "java",         "go",  NULL};
+static const char *const importers[] = {"import", "from", "require", "require_relative", NULL};
 /* What may be left off the name of a module. */
 static const char *const endings[] = {"",     ".py", "/__main__.py", ".js", ".mjs",
                                       ".cjs", ".ts", ".rb",          NULL};
@@ -86,18 +87,43 @@ static bool take(struct source *source, const char *path, bool is_interpreted)
     return true;
 }
 
+static bool take_in(struct source *source, const char *folder, const char *name,
+                    bool is_interpreted)
+{
+    AUTO_FREE char *start = path_absolute(folder, name);
+    bool any = false;
+    for (size_t i = 0; endings[i] && (i == 0 || is_interpreted); i++) {
+        AUTO_FREE char *path = xasprintf("%s%s", start, endings[i]);
+        any = take(source, path, is_interpreted) || any;
+    }
+    return any;
+}
+
 static bool take_name(struct source *source, const char *name, bool is_interpreted)
 {
     const char *const folders[] = {source->cwd, source->own_folder, source->entered};
     bool any = false;
-    for (size_t i = 0; i < ARRAY_LEN(folders) && folders[i]; i++) {
-        AUTO_FREE char *start = path_absolute(folders[i], name);
-        for (size_t j = 0; endings[j] && (j == 0 || is_interpreted); j++) {
-            AUTO_FREE char *path = xasprintf("%s%s", start, endings[j]);
-            any = take(source, path, is_interpreted) || any;
-        }
-    }
+    for (size_t i = 0; i < ARRAY_LEN(folders) && folders[i]; i++)
+        any = take_in(source, folders[i], name, is_interpreted) || any;
     return any;
+}
+
+/* The caller frees it. */
+static char *module_path(const char *module)
+{
+    char *path = xstrdup(module + (strchr(module, '/') ? 0 : strspn(module, ".")));
+    for (char *dot = path; !strchr(module, '/') && (dot = strchr(dot, '.'));)
+        *dot = '/';
+    return path;
+}
+
+/* A script's helpers lie in its own folder. What it imports from elsewhere is the project itself.
+ */
+static bool take_import(struct source *source, const char *module)
+{
+    AUTO_FREE char *path = module_path(module);
+    return !streq(source->own_folder, source->cwd) && !text_after(path, "..") &&
+           take_in(source, source->own_folder, path, true);
 }
 
 /* A variable or a command's output at the start of a path stands for one of the known folders. */
@@ -108,12 +134,12 @@ static bool take_word(struct source *source, const char *word)
     if (slash && (*word == '$' || *word == '/') &&
         take_name(source, slash + strspn(slash, "/"), is_interpreted))
         return true;
-    if (text_is_among(source->previous, (const char *[]){"-m", "import", "from", NULL}) && !slash) {
-        AUTO_FREE char *module = xstrdup(word);
-        for (char *dot = module; (dot = strchr(dot, '.'));)
-            *dot = '/';
-        return take_name(source, module + strspn(module, "/"), true);
+    if (streq(source->previous, "-m")) {
+        AUTO_FREE char *path = module_path(word);
+        return take_name(source, path, true);
     }
+    if (text_is_among(source->previous, importers))
+        return take_import(source, word);
     return (slash || is_interpreted) && take_name(source, word, is_interpreted);
 }
 
@@ -201,9 +227,14 @@ static void read_text(struct review_scripts *scripts, const char *text, const ch
     struct source source = {scripts, cwd, own_folder, .previous = ""};
     AUTO_STRV lines = {0};
     AUTO_STRV words = {0};
+    bool is_task = false;
     strv_split(&lines, text, strlen(text), '\n');
     for (size_t i = 0; i < lines.len; i++) {
-        read_line(&source, lines.items[i], &words);
+        /* The tasks of mise run only when they are asked for. */
+        if (*lines.items[i] == '[' && !strchr(lines.items[i], ' '))
+            is_task = text_after(lines.items[i], "[tasks");
+        if (!is_task)
+            read_line(&source, lines.items[i], &words);
         if (!strpbrk(lines.items[i] + strlen(lines.items[i]) - 1, "\\,["))
             source.interpreter_reach = 0;
     }
@@ -215,6 +246,11 @@ void review_scripts_of_command(struct review_scripts *scripts, const char *comma
     AUTO_FREE char *key = xasprintf("%s\n%s", cwd, command);
     if (is_new(scripts, key))
         read_text(scripts, command, cwd, cwd);
+}
+
+static bool is_run_on_demand(const char *path, const struct buf *text)
+{
+    return streq(path_name(path), "tasks.json") && !strstr(buf_str(text), "folderOpen");
 }
 
 void review_scripts_of_file(struct review_scripts *scripts, const char *path, const char *cwd)
@@ -229,7 +265,7 @@ void review_scripts_of_file(struct review_scripts *scripts, const char *path, co
     AUTO_FREE char *folder = path_parent(real);
     if (fs_read_regular(real, &text, NULL) < 0)
         fs_list(AT_FDCWD, real, &names, NULL);
-    else if (text.len <= LONGEST_SCRIPT)
+    else if (text.len <= LONGEST_SCRIPT && !is_run_on_demand(real, &text))
         read_text(scripts, buf_str(&text), folder, cwd);
     for (size_t i = 0; i < names.len; i++) {
         AUTO_FREE char *child = path_join(real, names.items[i]);

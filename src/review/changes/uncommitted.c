@@ -66,27 +66,44 @@ static void skip_indexed(const struct review *review, struct candidates *list)
     git_index_visit(fd, compare_with_index, list);
 }
 
-/* Asks git about the candidates that may be dirty, and leaves only those that are. */
-static int skip_clean(struct review_git *git, struct candidates *list, const struct strv *paths,
-                      struct error *err)
+/* Adds the paths that git prints, each after `skipped` bytes. */
+static int ask_git(struct review_git *git, const struct candidates *list,
+                   const char *const *command, const struct strv *paths, size_t skipped,
+                   struct table *out, struct error *err)
 {
     AUTO_STRV args = {0};
-    strv_add_all(&args, GIT_ARGS("--literal-pathspecs", "-c", "core.checkStat=minimal", "status",
-                                 "--porcelain", "-z", "--no-renames", "--untracked-files=all",
-                                 "--ignore-submodules"));
+    strv_add_all(&args, GIT_ARGS("--literal-pathspecs", "-c", "core.checkStat=minimal"));
+    strv_add_all(&args, command);
     review_git_limit(&args, paths);
     AUTO_BUF output = {0};
     const struct review_git_call call = {(const char *const *)args.items,
                                          .folder = list->repository->path, .output = &output};
     if (review_git_run(git, &call, err) < 0)
         return -1;
-    AUTO_TABLE dirty = {0};
     for (size_t at = 0, len; at < output.len; at += len + 1)
-        if ((len = strlen(output.data + at)) > strlen("XY "))
-            table_put(&dirty, output.data + at + strlen("XY "), NULL);
-    for (size_t i = 0; i < list->count; i++)
-        list->items[i].is_clean =
-            list->items[i].is_clean || !table_has(&dirty, list->items[i].path);
+        if ((len = strlen(output.data + at)) > skipped)
+            table_put(out, output.data + at + skipped, NULL);
+    return 0;
+}
+
+static int skip_clean(struct review_git *git, struct candidates *list, const struct strv *paths,
+                      struct error *err)
+{
+    AUTO_TABLE dirty = {0};
+    AUTO_TABLE tracked = {0};
+    if (ask_git(
+            git, list,
+            GIT_ARGS("status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules"),
+            paths, strlen("XY "), &dirty, err) < 0 ||
+        ask_git(git, list, GIT_ARGS("ls-files", "-z"), paths, 0, &tracked, err) < 0)
+        return -1;
+    for (size_t i = 0; i < list->count; i++) {
+        struct candidate *candidate = &list->items[i];
+        bool is_untracked =
+            review_version_is_blob(&candidate->pair->old) && !table_has(&tracked, candidate->path);
+        candidate->is_clean =
+            candidate->is_clean || (!is_untracked && !table_has(&dirty, candidate->path));
+    }
     return 0;
 }
 
@@ -179,7 +196,10 @@ static void gather(const struct review *review, const struct review_scan *scan,
     for (size_t i = 0; i < pairs->count; i++) {
         struct review_pair *pair = &pairs->items[i];
         struct review_change *change = review_find(review, pair->old_path);
-        if (pair->similarity != 100 && !change->conflict && !change->ignored &&
+        /* Rewriting an ignored file is what the program that makes it does. */
+        bool is_output =
+            change->is_build_output || (change->ignored && review_version_is_blob(&pair->new));
+        if (pair->similarity != 100 && !change->conflict && !is_output &&
             review_scan_parent(scan, change->path)->repository == list->repository)
             *PUSH(list->items, list->count) =
                 (struct candidate){change, pair, path_below(change->path, list->repository->path)};

@@ -279,7 +279,7 @@ def test_a_name_that_exists_is_no_glob(project):
     assert set(kinds(project)) == {"app/d/f"}
 
 
-@pytest.mark.parametrize("command", ["status", "diff", "apply", "discard", "log", "gc"])
+@pytest.mark.parametrize("command", ["status", "diff", "apply", "discard", "log", "gc", "snapshot"])
 def test_a_mistyped_box_is_an_error(project, command):
     project.sh("echo 1 >f", "-b", "feature")
     assert "did you mean 'feature'" in project.cordon(command, "-b", "featrue", status=1).stderr

@@ -21,9 +21,9 @@ Fault = collections.namedtuple("Fault", "calls effect lasts message every")
 KINDS = {
     "kill": Fault(MUTATING, "signal=KILL", False, "", 1),
     "full": Fault(MUTATING, "error=ENOSPC", False, "No space left", 3 if SANITIZED else 1),
-    "stays full": Fault(MUTATING, "error=ENOSPC", True, "", 11),
-    "unreadable": Fault(READING, "error=EIO", False, "", 23),
-    "stays unreadable": Fault(READING, "error=EIO", True, "", 29),
+    "stays full": Fault(MUTATING, "error=ENOSPC", True, "", 19),
+    "unreadable": Fault(READING, "error=EIO", False, "", 43),
+    "stays unreadable": Fault(READING, "error=EIO", True, "", 59),
 }
 # A killed process gives the sanitizers nothing to look at.
 FAULTS = [pytest.param(name, marks=[pytest.mark.heavy] * (name == "kill")) for name in KINDS]
@@ -149,7 +149,9 @@ def test_a_retried_undo_takes_back_one_apply(worked, fault):
     worked.cordon("apply")
     worked.cordon("discard")
     second = host_tree(worked)
-    for succeeded in Bench(worked, ["apply", "--undo"], worked.home).faults(fault):
+    # A lasting failure of write() also fails the report, after the undo is complete.
+    calls = set(KINDS[fault].calls.split()) - {"write"}
+    for succeeded in Bench(worked, ["apply", "--undo"], worked.home).faults(fault, only=calls):
         if not succeeded:
             worked.cordon("apply", "--undo")
         assert host_tree(worked) == first

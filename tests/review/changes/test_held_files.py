@@ -154,7 +154,6 @@ def test_the_host_runs_nothing_that_the_box_configured(repo):
 def test_a_worktrees_pointers_can_be_rewritten_to_no_effect(repo):
     other = repo.home / "other"
     repo.git("init", "-q", other)
-    repo.write({".git/secret": "key\n"}, root=other)
     linked = repo.home / "linked"
     repo.git("worktree", "add", "-q", linked)
     before = tree(repo.root / ".git"), tree(linked)
@@ -162,11 +161,11 @@ def test_a_worktrees_pointers_can_be_rewritten_to_no_effect(repo):
         f"echo {other}/.git >$(git rev-parse --git-dir)/commondir; echo gitdir: {other}/.git >.git",
         cwd=linked,
     )
-    look = ["run", "--", "cat", other / ".git/secret"]
+    look = ["run", "--", "cat", other / ".git/HEAD"]
     repo.cordon(*look, cwd=linked, status=1)
     repo.cordon("apply", "--held", "--ignored", cwd=linked)
     assert (tree(repo.root / ".git"), tree(linked)) == before
-    assert repo.cordon(*look, cwd=other).stdout == "key\n"
+    assert repo.cordon(*look, cwd=other).stdout.startswith("ref: ")
 
 
 def test_a_new_repository_is_not_passed_over_in_silence(project):
@@ -196,6 +195,8 @@ def test_scripts_that_the_host_starts_unasked_are_held(repo):
     repo.write(scripts | plain | {"package.json": json.dumps(package)})
     repo.write({".git/hooks/pre-push": hook, ".envrc": "source env/dev.sh\n"})
     repo.write({".claude/settings.json": json.dumps(settings, indent=2)})
+    repo.write({".vscode/tasks.json": '{"tasks": [{"command": "python src/app.py"}]}'})
+    repo.write({"mise.toml": '[tasks.serve]\nrun = "python src/app.py"\n'})
     (repo.root / "tools/lint").chmod(0o755)
     repo.git("config", "filter.strip.clean", "python3 -u tools/clean.py %f")
     repo.git("config", "diff.x.textconv", "./tools/to-come")

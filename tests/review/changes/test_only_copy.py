@@ -39,6 +39,14 @@ def test_an_untracked_file_is_not_destroyed_without_git_either(repo, deed):
     assert conflicts(repo) == {"notes": "uncommitted"}
 
 
+def test_cleaning_out_ignored_files_counts_unless_a_build_makes_them(repo):
+    repo.write({".gitignore": "*.db\n*.o\n"})
+    repo.commit("Ignore")
+    repo.write({"local.db": "rows\n", "main.o": "code\n"})
+    repo.sh("git clean -qxf")
+    assert conflicts(repo, "--ignored") == {"local.db": "uncommitted"}
+
+
 def test_uncommitted_work_in_a_submodule_counts(repo):
     repo.write({"README": "mine\n"}, root=add_submodule(repo))
     repo.sh("echo hello >lib/README")
