@@ -4,6 +4,7 @@ EXTRA_DIST += \
 	bench/map_commits.py \
 	bench/map_fit.py \
 	bench/map_localise.py \
+	bench/map_meaning.py \
 	bench/map_size.py \
 	bench/map_speed.py \
 	bench/mini_agent.py \
