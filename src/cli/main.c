@@ -23,6 +23,7 @@ static const struct subcommand {
     {"status", "list the changed paths", NULL, "cordon-review"},
     {"diff", "show the changes as a patch", NULL, "cordon-review"},
     {"apply", "write the changes to the host", NULL, "cordon-review"},
+    {"restore", "drop the changes to some paths", NULL, "cordon-review"},
     {"discard", "delete the box", &cli_discard, NULL},
     {"snapshot", "name the present state", &cli_snapshot, NULL},
     {"log", "list the snapshots", &cli_log, NULL},

@@ -8,6 +8,7 @@
 #include "review/commits/branch.h"
 #include "review/commits/commits.h"
 #include "review/options.h"
+#include "review/show/choose.h"
 #include "review/show/summary.h"
 
 #include <errno.h>
@@ -80,7 +81,8 @@ static int report(const struct cli_args *args, const struct cli_review *state,
     if (result < 0)
         return -1;
     if (!tally.selected)
-        remark("no file to %s", undo ? "put back" : "apply");
+        remark("no file to %s%s", undo ? "put back" : "apply",
+               outcome->commits && !dry ? "; 'cordon apply --undo' takes back the rest" : "");
     else if (dry)
         remark("nothing was written");
     else if (undo)
@@ -103,6 +105,9 @@ static int apply(const struct cli_args *args, struct cli_review *state, struct e
         return -1;
     AUTO_OUTCOME outcome = {review_check_conflicts(&state->review, err)};
     if (outcome.result == 0 && state->box) {
+        if (cli_flag(args, "patch") && (review_choose(&state->review, err) < 0 ||
+                                        review_select(&state->review, &state->request, err) < 0))
+            return -1;
         if (review_commits_prepare(state->commits, cli_flag(args, "sign"), dry, &outcome.commits,
                                    err) < 0 ||
             (!dry && review_apply(&journal, &state->review, outcome.commits, err) < 0))
@@ -178,6 +183,8 @@ static int run(const struct cli_args *args, struct error *err)
         return error_usage(err, "-m goes with --branch");
     if (branch && (cli_flag(args, "undo") || cli_flag(args, "markers")))
         return error_usage(err, "--branch does not go with --undo or --markers");
+    if (cli_flag(args, "patch") && (branch || cli_flag(args, "undo") || cli_flag(args, "json")))
+        return error_usage(err, "--patch does not go with --branch, --undo or --json");
     if (cli_review_parse(args, &state, err) < 0)
         return -1;
     if (cli_flag(args, "recover") || cli_flag(args, "prune")) {
@@ -198,6 +205,7 @@ const struct cli_command cli_apply = {
     .options =
         (const struct cli_option[]){
             {"dry-run", 'n', NULL, "say what would be written, and write nothing"},
+            {"patch", 'p', NULL, "ask about each hunk, and leave the others in the box"},
             {"undo", 0, NULL, "take back the latest apply, keeping newer edits"},
             {"branch", 0, "[NAME]", "put the box's commits and own hunks on a new branch instead"},
             {"message", 'm', "MESSAGE", "with --branch, the commit's message"},

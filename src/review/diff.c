@@ -1,7 +1,9 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "host/options/print.h"
+#include "review/changes/pairs.h"
 #include "review/options.h"
+#include "review/show/difftool.h"
 #include "review/show/pager.h"
 #include "review/show/patch.h"
 #include "review/show/summary.h"
@@ -53,29 +55,65 @@ static int print_json(const struct cli_args *args, const struct cli_review *stat
     return 0;
 }
 
-static int run(const struct cli_args *args, struct error *err)
+static int print_patch(const struct cli_args *args, const struct cli_review *state,
+                       const struct review_patch_style *style, struct error *err)
 {
+    AUTO_BUF commits = {0};
+    if (!cli_flag(args, "stat") && review_commits_add_patch(state->commits, &commits, err) < 0)
+        return -1;
+    bool paged =
+        !cli_flag(args, "no-pager") && (review_tally(&state->review).selected || commits.len);
+    AUTO_REVIEW_PAGER pager = review_pager_start(paged);
+    fputs(buf_str(&commits), pager.out);
+    if ((cli_flag(args, "stat") ? review_patch_write_stat
+                                : review_patch_write)(&state->review, style, pager.out, err) < 0)
+        return -1;
+    review_pager_finish(&pager);
+    fflush(stdout);
+    review_summary_remark(&state->review);
+    return 0;
+}
+
+static int print_names(const struct review *review, const struct review_patch_style *style,
+                       struct error *err)
+{
+    AUTO_REVIEW_PAIRS pairs = {0};
+    if (review_pairs_make(review, style->renames, &pairs, err) < 0)
+        return -1;
+    for (size_t i = 0; i < pairs.count; i++) {
+        AUTO_FREE char *name = text_printable_name(pairs.items[i].change->path);
+        puts(name);
+    }
+    return 0;
+}
+
+/* Returns whether there are changes. */
+static int show(const struct cli_args *args, struct error *err)
+{
+    bool json = cli_flag(args, "json"), names = cli_flag(args, "name-only"),
+         tool = cli_flag(args, "tool");
+    if (names + tool + (json || cli_flag(args, "stat")) > 1)
+        return error_usage(err, "--name-only and --tool go with no other form of output");
     struct review_patch_style style;
     AUTO_CLI_REVIEW state = CLI_REVIEW_INIT;
     if (parse_style(args, &style, err) < 0 || cli_review_read(args, &state, err) < 0)
         return -1;
-    if (cli_flag(args, "json"))
-        return print_json(args, &state, &style, err);
+    bool differs = review_tally(&state.review).selected;
+    int result = json              ? print_json(args, &state, &style, err)
+                 : names           ? print_names(&state.review, &style, err)
+                 : tool && differs ? review_difftool_run(&state.review, err)
+                                   : print_patch(args, &state, &style, err);
+    return result < 0 ? -1 : differs;
+}
 
-    AUTO_BUF commits = {0};
-    if (!cli_flag(args, "stat") && review_commits_add_patch(state.commits, &commits, err) < 0)
-        return -1;
-    bool paged =
-        !cli_flag(args, "no-pager") && (review_tally(&state.review).selected || commits.len);
-    AUTO_REVIEW_PAGER pager = review_pager_start(paged);
-    fputs(buf_str(&commits), pager.out);
-    if ((cli_flag(args, "stat") ? review_patch_write_stat
-                                : review_patch_write)(&state.review, &style, pager.out, err) < 0)
-        return -1;
-    review_pager_finish(&pager);
-    fflush(stdout);
-    review_summary_remark(&state.review);
-    return 0;
+static int run(const struct cli_args *args, struct error *err)
+{
+    int differs = show(args, err);
+    if (!cli_flag(args, "exit-code"))
+        return differs < 0 ? -1 : 0;
+    /* A failure must not pass for a difference, so it gets status 2 as in diff(1). */
+    err->usage = differs < 0;
+    return differs;
 }
 
 const struct cli_command cli_diff = {
@@ -85,6 +123,10 @@ const struct cli_command cli_diff = {
     .options =
         (const struct cli_option[]){
             {"stat", 0, NULL, "count the changed lines of each file instead"},
+            {"name-only", 0, NULL, "print only the name of each file"},
+            {"tool", 0, NULL, "show each file with 'git difftool'"},
+            {"exit-code", 0, NULL, "exit with 1 if there are changes, and with 2 on failure"},
+            {"against", 0, "BOX", "start from another box instead of the host"},
             CLI_SNAPSHOT_OPTIONS,
             CLI_SELECTION_OPTIONS,
             CLI_CONFLICT_OPTIONS,

@@ -65,6 +65,20 @@ int cli_review_parse(const struct cli_args *args, struct cli_review *out, struct
     for (size_t i = 0; i < args->operands.len; i++)
         if (add_path(&out->workspace, args->operands.items[i], &request->paths, err) < 0)
             return -1;
+    AUTO_STRV excluded = {0};
+    cli_values(args, "exclude", &excluded);
+    for (size_t i = 0; i < excluded.len; i++) {
+        /* As in a .gitignore, a bare name matches at any depth. */
+        const char *glob = excluded.items[i];
+        size_t len = strcspn(glob, "/");
+        if (len && (!glob[len] || !glob[len + 1]) && strspn(glob, ".") != len)
+            strv_printf(&request->excluded, "**/%.*s", (int)len, glob);
+        else if (add_path(&out->workspace, glob, &request->excluded, err) < 0)
+            return -1;
+    }
+    /* A commit cannot be taken in part, and naming paths leaves the commits in the box. */
+    if (!request->paths.len && (excluded.len || cli_flag(args, "patch")))
+        strv_add(&request->paths, "");
     return 0;
 }
 
@@ -92,7 +106,7 @@ static int find_snapshot(const struct cli_args *args, const char *option, struct
 int cli_review_check_paths(const struct cli_args *args, const struct cli_review *state,
                            struct error *err)
 {
-    for (size_t i = 0; i < state->request.paths.len; i++) {
+    for (size_t i = 0; i < args->operands.len; i++) {
         const char *name = state->request.paths.items[i];
         AUTO_FREE char *path = path_join(state->workspace.root, name);
         if (lstat(path, &(struct stat){0}) == 0 || review_has_match(&state->review, name))
@@ -106,7 +120,16 @@ int cli_review_check_paths(const struct cli_args *args, const struct cli_review 
 
 int cli_review_list(const struct cli_args *args, struct cli_review *out, struct error *err)
 {
-    if (find_snapshot(args, "from", out->box, &out->request.from, err) < 0 ||
+    const char *other = cli_value(args, "against");
+    if (other && !out->box)
+        return error_set(err, "nothing has run in this box yet");
+    if (other) {
+        out->request.from = BOX_PRESENT;
+        if (box_open(&out->workspace, other, 0, &out->request.from_box, err) < 0)
+            return -1;
+    }
+    if (find_snapshot(args, "from", other ? out->request.from_box : out->box, &out->request.from,
+                      err) < 0 ||
         find_snapshot(args, "to", out->box, &out->request.to, err) < 0)
         return -1;
     if (!out->box)
@@ -135,7 +158,9 @@ void cli_review_free(struct cli_review *state)
     review_close(&state->review);
     review_commits_close(&state->commits);
     box_close(&state->box);
+    box_close(&state->request.from_box);
     strv_free(&state->request.paths);
+    strv_free(&state->request.excluded);
     policy_free(&state->policy);
     workspace_free(&state->workspace);
 }

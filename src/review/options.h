@@ -4,10 +4,14 @@
 #include "host/options/cli.h"
 #include "review/commits/commits.h"
 
-extern const struct cli_command cli_status, cli_diff, cli_apply;
+extern const struct cli_command cli_status, cli_diff, cli_apply, cli_restore;
 
 /* clang-format off */
+#define CLI_EXCLUDE_OPTION \
+    {"exclude", 0, "GLOB", "leave out the paths that match; may be repeated"}
+
 #define CLI_SELECTION_OPTIONS \
+    CLI_EXCLUDE_OPTION, \
     {"ignored", 0, NULL, "take in the paths that git ignores"}, \
     {"held", 0, NULL, "take in the files that the host would run unasked"}
 

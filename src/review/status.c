@@ -20,7 +20,7 @@ static bool holds_changes(const struct workspace *workspace, const char *name,
     AUTO_BOX *box = NULL;
     AUTO_REVIEW review = REVIEW_INIT;
     if (box_open(workspace, name, 0, &box, NULL) < 0 ||
-        review_list(box, REVIEW_HOST, BOX_PRESENT, &review, NULL) < 0)
+        review_list(box, NULL, REVIEW_HOST, BOX_PRESENT, &review, NULL) < 0)
         return false;
     const char *skipped = NULL;
     for (size_t i = 0; i < review.count; i++) {

@@ -58,10 +58,12 @@ int review_apply(struct review_journal *journal, const struct review *review, co
         return -1;
     AUTO_REVIEW_RECORD record = REVIEW_RECORD_INIT;
     for (size_t i = 0; i < review->count; i++)
-        if (review->changes[i].selected)
+        if (review->changes[i].selected && !review->changes[i].is_partial)
             strv_add(&record.box_paths, review->changes[i].path);
     record.commits = cJSON_Duplicate(commits, true);
-    bool anything = record.box_paths.len || commits;
+    if (review_journal_plan(review, &record, err) < 0)
+        return -1;
+    bool anything = record.box_paths.len || record.count || commits;
     strv_extend(&record.box_paths, &review->unchanged);
     if (!anything) {
         struct box_step step = {"apply", "apply"};
@@ -69,8 +71,7 @@ int review_apply(struct review_journal *journal, const struct review *review, co
                                                                  &record.box_paths, &step, err)
                                              : 0;
     }
-    if (review_journal_plan(review, &record, err) < 0 ||
-        review_journal_bind(review->box, &record, err) < 0)
+    if (review_journal_bind(review->box, &record, err) < 0)
         return -1;
     return review_journal_run(journal, &record, review->box, err);
 }

@@ -288,9 +288,9 @@ static int add_between(struct review *review, const char *path, struct error *er
     return judge(change, BOX_BASE_KNOWN, true, err);
 }
 
-static int list_between(struct review *review, struct error *err)
+static int list_between(struct review *review, struct box *from_box, struct error *err)
 {
-    if (box_view_open(review->box, review->from, BOX_WORKSPACE, &review->from_view, err) < 0)
+    if (box_view_open(from_box, review->from, BOX_WORKSPACE, &review->from_view, err) < 0)
         return -1;
     for (size_t i = 0; i < review->view.count; i++)
         if (add_between(review, review->view.entries[i].path, err) < 0)
@@ -318,7 +318,8 @@ static void set_special_apart(struct review *review)
     review->count = kept;
 }
 
-int review_list(struct box *box, int from, int to, struct review *out, struct error *err)
+int review_list(struct box *box, struct box *from_box, int from, int to, struct review *out,
+                struct error *err)
 {
     if (review_start(box_workspace(box)->root, out, err) < 0)
         return -1;
@@ -326,7 +327,8 @@ int review_list(struct box *box, int from, int to, struct review *out, struct er
     out->from = from;
     out->to = to;
     if (box_view_open(box, to, BOX_WORKSPACE, &out->view, err) < 0 ||
-        (from == REVIEW_HOST ? list_against_host(out, err) : list_between(out, err)) < 0)
+        (from == REVIEW_HOST ? list_against_host(out, err)
+                             : list_between(out, from_box ? from_box : box, err)) < 0)
         return -1;
     set_special_apart(out);
     return review_finish(out, err);
@@ -341,6 +343,7 @@ void review_close(struct review *review)
     strv_free(&review->skipped);
     strv_free(&review->paths);
     strv_free(&review->globs);
+    strv_free(&review->excluded);
     strv_free(&review->strings);
     box_view_close(&review->view);
     box_view_close(&review->from_view);

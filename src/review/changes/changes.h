@@ -50,10 +50,12 @@ struct review_change {
     bool is_build_output; /* only known for ignored paths */
     char *ignored_by;     /* the .gitignore in which the box itself wrote the rule, or NULL */
 
-    bool named;    /* it is among the paths that were asked for */
-    bool selected; /* diff shows it and apply deals with it */
-    bool resolved; /* a way out of its conflict was chosen */
-    bool dropped;  /* that way is to leave the host alone */
+    bool named;       /* it is among the paths that were asked for */
+    bool is_left_out; /* whatever the paths say */
+    bool is_partial;  /* `after` holds only some of the box's hunks, so the box keeps the path */
+    bool selected;    /* diff shows it and apply deals with it */
+    bool resolved;    /* a way out of its conflict was chosen */
+    bool dropped;     /* that way is to leave the host alone */
 
     /* Private to the making of the list. */
     char *text;
@@ -76,6 +78,7 @@ struct review {
     struct strv skipped;   /* FIFOs, sockets and devices, which never leave the box */
     struct strv paths;     /* of the request, and those of them that are globs */
     struct strv globs;
+    struct strv excluded;
     struct strv strings; /* whatever else the versions borrow */
     enum review_hash hash;
 };
@@ -83,7 +86,9 @@ struct review {
 struct review_request {
     int from; /* REVIEW_HOST or a snapshot; BOX_BASE gives the box's own hunks */
     int to;
-    struct strv paths; /* paths or globs below the root, where "" is all; empty for all */
+    struct strv paths;    /* paths or globs below the root, where "" is all; empty for all */
+    struct strv excluded; /* likewise */
+    struct box *from_box; /* if `from` is a snapshot of another box */
     bool ignored;
     bool held;
     enum review_choice choice;
@@ -101,14 +106,15 @@ struct review_request {
 int review_open(struct box *box, const struct review_request *request, struct review *out,
                 struct error *err);
 /* Only the first of those steps, which runs no program. */
-int review_list(struct box *box, int from, int to, struct review *out, struct error *err);
+int review_list(struct box *box, struct box *from_box, int from, int to, struct review *out,
+                struct error *err);
 /* Only the last. */
 int review_select(struct review *review, const struct review_request *request, struct error *err);
 void review_close(struct review *review);
 
 /* NULL if the path has no change. */
 struct review_change *review_find(const struct review *review, const char *path);
-/* Whether `path` is, or lies below, one of the paths that were asked for. */
+/* Whether `path` is, or lies below, one of the paths that were asked for, and is not excluded. */
 bool review_is_named(const struct review *review, const char *path);
 /* Whether one path of a request exists on either side, or as a glob matches a change. */
 bool review_has_match(const struct review *review, const char *name);

@@ -26,8 +26,19 @@ static bool glob_takes(const char *glob, const char *path)
     return path_matches(with_content, path, false);
 }
 
+static bool is_excluded(const struct review *review, const char *path)
+{
+    for (size_t i = 0; i < review->excluded.len; i++)
+        if (path_below(path, review->excluded.items[i]) ||
+            glob_takes(review->excluded.items[i], path))
+            return true;
+    return false;
+}
+
 bool review_is_named(const struct review *review, const char *path)
 {
+    if (is_excluded(review, path))
+        return false;
     for (size_t i = 0; i < review->paths.len; i++)
         if (path_below(path, review->paths.items[i]))
             return true;
@@ -56,8 +67,11 @@ bool review_has_match(const struct review *review, const char *name)
 }
 
 /* A name that exists means only itself, even if it has brackets in it. */
-static void take_names(struct review *review, const struct strv *names)
+static void take_names(struct review *review, const struct review_request *request)
 {
+    const struct strv *names = &request->paths;
+    strv_free(&review->excluded);
+    strv_extend(&review->excluded, &request->excluded);
     strv_free(&review->paths);
     strv_free(&review->globs);
     strv_extend(&review->paths, names);
@@ -93,10 +107,12 @@ static void fit_folders(struct review *review)
 
 int review_select(struct review *review, const struct review_request *request, struct error *err)
 {
-    take_names(review, &request->paths);
+    take_names(review, request);
     for (size_t i = 0; i < review->count; i++) {
         struct review_change *change = &review->changes[i];
-        change->named = change->completes_move || review_is_named(review, change->path);
+        change->is_left_out = change->is_left_out || is_excluded(review, change->path);
+        change->named = !change->is_left_out &&
+                        (change->completes_move || review_is_named(review, change->path));
         if (change->implied)
             change->selected = change->named && loses_folder(change);
         else
@@ -124,13 +140,15 @@ static bool may_be_half_of_move(const struct review_change *change)
            review_version_is_blob(&change->before) != review_version_is_blob(&change->after);
 }
 
-/* Both halves go, unless one is held. Naming only the new path makes a copy, which loses nothing.
+/* Both halves go, unless one is held or the new path is excluded. Naming only the new path makes a
+ * copy, which loses nothing.
  */
 static void keep_together(struct review_change *gone, struct review_change *come,
                           const struct review_request *request)
 {
     if (gone->selected == come->selected || !gone->named)
         return;
+    gone->is_left_out = come->is_left_out;
     come->completes_move = true;
     gone->ignored = come->ignored = false;
     free(TAKE(gone->ignored_by));
@@ -191,7 +209,7 @@ static int find_uncommitted(struct review *review, const struct review_scan *sca
 int review_open(struct box *box, const struct review_request *request, struct review *out,
                 struct error *err)
 {
-    if (review_list(box, request->from, request->to, out, err) < 0)
+    if (review_list(box, request->from_box, request->from, request->to, out, err) < 0)
         return -1;
     if (!out->count)
         return review_select(out, request, err);
