@@ -132,6 +132,16 @@ static void check_steps(struct doctor *doctor, const char *state)
     }
 }
 
+static void check_listener(struct doctor *doctor)
+{
+    AUTO_ERROR problem = {0};
+    if (diagnose_listener(&problem) < 0)
+        doctor_note(doctor, "listener", DOCTOR_WARNING, problem.hint, "%s", problem.message);
+    else if (!doctor->failed)
+        doctor_note(doctor, "listener", DOCTOR_OK, NULL,
+                    "folders can be renamed, and refused calls named");
+}
+
 static bool check_policy(struct doctor *doctor, const struct cli_args *args,
                          const struct workspace *workspace, struct policy *policy)
 {
@@ -255,6 +265,7 @@ static int examine(struct doctor *doctor, const struct cli_args *args, struct er
     AUTO_FREE char *state = check_state(doctor);
     int hold = state ? doctor_sweep_trials(state) : -1;
     check_steps(doctor, state);
+    check_listener(doctor);
     if (check_policy(doctor, args, &workspace, &policy))
         check_limits(doctor, &policy.limits);
     check_jail(doctor, &policy, &workspace, state);

@@ -5,11 +5,13 @@
 #include "common/base/remark.h"
 #include "common/base/units.h"
 #include "host/egress/network.h"
+#include "host/jail/diagnose/diagnose.h"
 #include "host/options/jail_options.h"
 #include "host/options/open_box.h"
 #include "host/sandbox/sandbox.h"
 
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 const struct cli_option cli_foreground_options[] = {
@@ -89,6 +91,11 @@ static void explain_failure(struct sandbox *sandbox, const struct policy *policy
     AUTO_FREE char *owners = jail_plan_explain_owners(sandbox_plan(sandbox), overflow);
     if (owners)
         remark("%s", owners);
+    AUTO_ERROR listener = {0};
+    if (tail->len &&
+        memmem(tail->data, tail->len, "ross-device link", strlen("ross-device link")) &&
+        diagnose_listener(&listener) < 0)
+        remark("%s\nhint: %s", listener.message, listener.hint);
     /* A proxy tells what it refused by itself. */
     if (!network_has_proxy(policy) && jail_sought_network(sandbox_jail(sandbox)))
         remark("the command seems to want the network, which a jail does not have\n"

@@ -1,4 +1,5 @@
 cordon_init_SOURCES += \
+	%D%/btrfs.c %D%/btrfs.h \
 	%D%/build.h \
 	%D%/cover.c %D%/cover.h \
 	%D%/init.h \

@@ -3,11 +3,13 @@
 #include "common/base/mounts.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "init/btrfs.h"
 #include "init/build.h"
 #include "init/layer.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mount.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
@@ -56,7 +58,8 @@ static void add_lower(struct buf *options, const char *path)
 }
 
 /* The kernel will not take a folder as a layer if that would uncover what a mount in it hides. */
-static int explain_failure(struct build *build, const struct jail_mount *mount, struct error *err)
+static int explain_failure(struct build *build, const struct jail_mount *mount, const char *path,
+                           struct error *err)
 {
     const char *source = build->plan->volumes[mount->volume].source;
     int code = errno;
@@ -74,6 +77,16 @@ static int explain_failure(struct build *build, const struct jail_mount *mount, 
                                    "show it to the jail with --ro or --cow");
         }
     }
+    struct statfs fs;
+    if (code == EINVAL && source && statfs(source, &fs) == 0 &&
+        (fs.f_type == EXT4_SUPER_MAGIC || fs.f_type == F2FS_SUPER_MAGIC) &&
+        build_read_only_overlay(source, path) < 0 && errno == EINVAL) {
+        error_code(err, code,
+                   "cannot put a box over %s: it is on a file system made with "
+                   "casefold, which this kernel's overlays refuse",
+                   source);
+        return error_hint(err, "move it to a file system without casefold");
+    }
     errno = code;
     return error_sys(err, "cannot mount an overlay on %s", mount->target);
 }
@@ -87,7 +100,7 @@ static int mount_overlay(struct build *build, const struct jail_mount *volume, c
                           volume->target);
     build->step = DIAGNOSE_OVERLAY;
     if (mount("overlay", path, "overlay", MS_NOSUID | MS_NODEV, buf_str(options)) < 0)
-        return explain_failure(build, volume, err);
+        return explain_failure(build, volume, path, err);
     struct statfs fs;
     if (statfs(path, &fs) == 0 && fs.f_flags & ST_RDONLY) {
         error_code(err, EROFS, "the overlay on %s came up read-only", volume->target);
@@ -116,6 +129,11 @@ int build_volume(struct build *build, const struct jail_mount *mount, const char
     AUTO_FD host = volume->source ? open(volume->source, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (volume->source && host < 0)
         return error_sys(err, "cannot open %s", volume->source);
+
+    if (host >= 0 && mount->volume == 0 && btrfs_refuse_subvolumes(host, volume->source, err) < 0)
+        return -1;
+    if (host >= 0 && btrfs_set_apart(&host, stack->work, err) < 0)
+        return error_wrap(err, "%s", volume->source);
 
     AUTO_LAYER under = {xasprintf(BUILD_STAGE "/under%zu", mount->volume), -1, host};
     AUTO_LAYER over = {xasprintf(BUILD_STAGE "/over%zu", mount->volume), -1, host};

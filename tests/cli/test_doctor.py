@@ -86,6 +86,27 @@ def test_an_outer_filter_that_hides_only_newer_calls_is_no_obstacle(project):
     assert project.host(*filtered("clone3"), CORDON, "run", "echo", "ran").stdout == "ran\n"
 
 
+HOLD_LISTENER = """
+import os, sys, ctypes
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+context = ctypes.c_void_p(seccomp.seccomp_init(0x7FFF0000))
+seccomp.seccomp_rule_add(context, 0x7FC00000, seccomp.seccomp_syscall_resolve_name(b"acct"), 0)
+assert seccomp.seccomp_load(context) == 0
+sys.exit(os.spawnv(os.P_WAIT, sys.argv[1], sys.argv[1:]))
+"""
+
+
+def test_an_outer_listener_as_wsl_has_with_mirrored_networking(repo):
+    assert examine(repo, status=0)["listener"]["status"] == "ok"
+    wsl = ["env", "WSL_DISTRO_NAME=Debian", sys.executable, "-Sc", HOLD_LISTENER]
+    finding = examine(repo, wsl, status=0)["listener"]
+    assert finding["status"] == "warning" and "networkingMode" in finding["fix"]
+    for argv, status in (["git", "mv", "src", "lib"], 128), (["--log-refused", "true"], 125):
+        assert "networkingMode" in repo.host(*wsl, CORDON, "run", *argv, status=status).stderr
+    assert repo.host(*wsl, CORDON, "run", "sh", "-ec", "mv src lib; ls lib").stdout == "main.c\n"
+
+
 def test_a_masked_proc(project):
     assert_diagnosis(
         project, after(MASK_PROC), "proc", "/proc/keys is masked", "systempaths=unconfined"

@@ -84,9 +84,13 @@ def test_a_busy_loop_is_held(project):
     assert process.wait() == 128 + signal.SIGTERM
 
 
-def test_commands_cannot_see_or_change_their_cgroup(project):
+def test_commands_see_only_their_own_cgroup_and_cannot_change_it(project):
     script = "cat /proc/self/cgroup; find /sys/fs/cgroup -writable 2>/dev/null || true"
     assert project.sh(script) == "0::/\n"
+    script = """cd /sys/fs/cgroup; cat memory.max cpu.max; ! echo max >memory.max
+        grep ' cgroup2 ' /proc/self/mountinfo | cut -d' ' -f4,5"""
+    seen = project.sh(script, "--memory", "256M", "--cpus", "1.5")
+    assert seen == f"{256 << 20}\n150000 100000\n/ /sys/fs/cgroup\n"
 
 
 # "a" is never behind "z", but a copy that takes them in turn while this runs finds it so.

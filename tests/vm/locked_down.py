@@ -72,6 +72,44 @@ def test_a_state_folder_on_an_old_tmpfs(project):
         assert_diagnosis(project, USER, "overlay", "is on tmpfs", "CORDON_STATE_DIR")
 
 
+@contextlib.contextmanager
+def project_on(mkfs):
+    """A project whose home and state lie on a new file system."""
+    place = Path(tempfile.mkdtemp(dir="/var/tmp"))
+    make = f"truncate -s 200M {place}.img; {mkfs} {place}.img; mount -o loop {place}.img {place}"
+    with changed(make, f"umount {place}; rm {place}.img"):
+        project = Project(place)
+        root(f"chown -R {UID}:{UID} {place}")
+        yield project
+
+
+def test_files_of_btrfs_subvolumes_stay_distinct():
+    with project_on("mkfs.btrfs -q") as project:
+        project.root.rmdir()
+        project.host(*USER, "btrfs", "subvolume", "create", project.root, cwd=project.home)
+        project.host(*USER, "sh", "-c", "mkdir old; for i in $(seq 150); do echo $i >old/$i; done")
+        script = """for i in $(seq 60); do echo new >$i; done; mv old/1 moved; echo more >>old/2
+            find . -printf '%D %i\\n' | sort | uniq -d; find . -printf '%D\\n' | sort -u | wc -l"""
+        assert project.host(*USER, CORDON, "run", "sh", "-ec", script).stdout == "1\n"
+        project.host(*USER, CORDON, "apply")
+        assert project.read("moved") + project.read("old/2") == "1\n2\nmore\n"
+
+        project.host(*USER, "btrfs", "subvolume", "create", "old/inner")
+        result = project.host(*USER, CORDON, "run", "true", status=125)
+        assert "old/inner is a Btrfs subvolume" in result.stderr
+        project.host(*USER, "mkdir", "plain")
+        project.host(*USER, CORDON, "run", "-C", "plain", "true")
+
+
+def test_casefold_is_named(project):
+    with project_on("mkfs.ext4 -q -O casefold") as folded:
+        state = {"CORDON_STATE_DIR": str(folded.state)}
+        assert_diagnosis(project, USER, "overlay", "casefold", "CORDON_STATE_DIR", env=state)
+        state = {"CORDON_STATE_DIR": str(project.state)}
+        result = folded.host(*USER, CORDON, "run", "true", env=state, status=125)
+        assert f"{folded.root}: it is on a file system made with casefold" in result.stderr
+
+
 def test_a_state_folder_on_nfs(project):
     serve = f"""
     mkdir {project.scratch}/export

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import loads, processes
-from support.project import BUILD, CORDON, PATIENCE, wait_for
+from support.project import BUILD, CORDON, PATIENCE, need, wait_for
 
 # Naming a cgroup that cannot be had gives the fallbacks on every machine.
 FALLBACK = ["--cgroup", "/no/such/cgroup", "--best-effort"]
@@ -131,6 +131,14 @@ def test_the_default_policy_has_limits(project):
     found = stats(project.cordon("run", "--stats", "true"))
     assert found["pids limit"].startswith("4096, ")
     assert re.match(r"[\d.]+[MGT], (enforced|held) by", found["memory limit"])
+
+
+@pytest.mark.heavy
+def test_node_sizes_its_heap_by_a_watched_limit(project):
+    need("node", path=project.env["PATH"])
+    heap = "node -p 'v8.getHeapStatistics().heap_size_limit / 2 ** 20 | 0'"
+    assert int(project.sh(heap, *FALLBACK, "--memory", "256M")) < 512
+    assert int(project.sh(heap, *FALLBACK, "--memory", "4G")) > 512
 
 
 def test_a_cpu_limit_falls_back_to_affinity(project):

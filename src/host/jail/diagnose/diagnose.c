@@ -169,6 +169,33 @@ static bool bad_store(const struct failure *failure, struct error *err)
     return found(err, cause, fs->fix);
 }
 
+static bool casefold(const struct failure *failure, struct error *err)
+{
+    if (failure->code != EINVAL || !failure->facts->store_has_casefold)
+        return false;
+    AUTO_FREE char *cause = xasprintf("%s is on a file system made with casefold, which this "
+                                      "kernel's overlays refuse",
+                                      failure->store);
+    return found(err, cause, "set CORDON_STATE_DIR to a folder on a file system without it");
+}
+
+static bool old_kernel_for_selinux(const struct failure *failure, struct error *err)
+{
+    return failure->facts->selinux_enforces && failure->facts->kernel < KERNEL_VERSION_OF(5, 13) &&
+           found(err, "under SELinux, this kernel is too old to mount an overlay without root",
+                 "use Linux 5.13 or later");
+}
+
+static bool listener_taken(const struct failure *failure, struct error *err)
+{
+    if (failure->code != EBUSY)
+        return false;
+    if (failure->facts->in_wsl)
+        return found(err, "WSL's mirrored networking holds the one seccomp listener",
+                     "set networkingMode=nat in .wslconfig, then run 'wsl --shutdown'");
+    return found(err, "an outer sandbox holds the one seccomp listener", "start cordon outside it");
+}
+
 static bool selinux(const struct failure *failure, struct error *err)
 {
     return is_denial(failure) && failure->facts->selinux_confines &&
@@ -209,10 +236,13 @@ static const struct {
     {STEP(PIVOT), on_initramfs},
     {STEP(OVERLAY), no_overlay},
     {STEP(OVERLAY), bad_store},
+    {STEP(OVERLAY), casefold},
+    {STEP(OVERLAY), old_kernel_for_selinux},
     {PRIVILEGED_STEPS, apparmor_profile},
     {PRIVILEGED_STEPS & ~(STEP(OVERLAY) | STEP(PROC) | STEP(PIVOT)), apparmor_restriction},
     {PRIVILEGED_STEPS, selinux},
     {STEP(FILTER), no_seccomp},
+    {STEP(FILTER), listener_taken},
 };
 
 bool diagnose_with_facts(enum diagnose_step step, const char *store,

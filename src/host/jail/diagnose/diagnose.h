@@ -19,6 +19,10 @@ int diagnose_store(const char *store, struct error *err);
  * through layers kept there, and checks what a second mount shows. */
 int diagnose_try(enum diagnose_step step, const char *store, struct error *err);
 
+/* Fails, with cause and fix, if something outside holds the one seccomp listener that a process can
+ * have. A jail then starts, but cannot rename the host's folders. */
+int diagnose_listener(struct error *err);
+
 /* For a step that cannot be tried because an earlier one failed: fails if it plainly would too. */
 int diagnose_foresee(enum diagnose_step step, const char *store, struct error *err);
 /* The step that must work before this one can be tried, or DIAGNOSE_OTHER. */

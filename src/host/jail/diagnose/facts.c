@@ -1,5 +1,6 @@
 #include "host/jail/diagnose/facts.h"
 
+#include "common/base/fd.h"
 #include "common/base/kernel.h"
 #include "common/base/path.h"
 #include "common/base/process.h"
@@ -9,8 +10,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/fs.h>
 #include <linux/magic.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -188,19 +191,34 @@ static void read_security_modules(struct diagnose_facts *out)
         kernel_read_number(AT_FDCWD, "/proc/sys/kernel/apparmor_restrict_unprivileged_userns") >
             0 &&
         !(label && text_ends_with(label, " (unconfined)"));
+    out->selinux_enforces = kernel_read_number(AT_FDCWD, "/sys/fs/selinux/enforce") > 0;
     if (!label)
         return;
     if (text_ends_with(label, " (enforce)") && !text_after(label, "unprivileged_userns"))
         out->apparmor_profile = xstrndup(label, strlen(label) - strlen(" (enforce)"));
-    out->selinux_confines = strstr(label, ":container_t:") ||
-                            (kernel_read_number(AT_FDCWD, "/sys/fs/selinux/enforce") > 0 &&
-                             !strstr(label, "unconfined_t"));
+    out->selinux_confines =
+        strstr(label, ":container_t:") || (out->selinux_enforces && !strstr(label, "unconfined_t"));
 }
 
 bool diagnose_in_jail(void)
 {
     AUTO_FREE char *init = kernel_read(AT_FDCWD, "/proc/1/comm");
     return init && streq(init, "cordon-init");
+}
+
+/* Only root can read the file system's features, but anyone may ask for one in a new folder. */
+static bool has_casefold(const char *store)
+{
+    AUTO_FREE char *trial = xasprintf("%s/.cordon-trial-XXXXXX", store);
+    if (!mkdtemp(trial))
+        return false;
+    AUTO_FD folder = open(trial, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int flags = 0;
+    bool has = ioctl(folder, FS_IOC_GETFLAGS, &flags) == 0 &&
+               ioctl(folder, FS_IOC_SETFLAGS, &(int){flags | FS_CASEFOLD_FL}) == 0 &&
+               ioctl(folder, FS_IOC_GETFLAGS, &flags) == 0 && flags & FS_CASEFOLD_FL;
+    rmdir(trial);
+    return has;
 }
 
 void diagnose_gather(enum diagnose_step step, const char *store, struct diagnose_facts *out)
@@ -215,7 +233,9 @@ void diagnose_gather(enum diagnose_step step, const char *store, struct diagnose
         .in_container = access("/.dockerenv", F_OK) == 0 ||
                         access("/run/.containerenv", F_OK) == 0 || text_env("container") ||
                         text_env("KUBERNETES_SERVICE_HOST"),
+        .in_wsl = access("/run/WSL", F_OK) == 0 || text_env("WSL_DISTRO_NAME"),
         .store = diagnose_filesystem_of(store),
+        .store_has_casefold = step == DIAGNOSE_OVERLAY && store && has_casefold(store),
     };
     read_roots(out);
     read_security_modules(out);

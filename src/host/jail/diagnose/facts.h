@@ -25,13 +25,16 @@ struct diagnose_facts {
     const char *filtered_call; /* a call of this step that an outer seccomp filter refuses */
     bool apparmor_restricts;
     char *apparmor_profile; /* one that confines cordon, or NULL */
+    bool selinux_enforces;
     bool selinux_confines;
+    bool in_wsl;
     char *masked_proc; /* a mount that covers part of /proc, or NULL */
     bool in_container;
     bool in_jail;
     bool in_chroot;
     bool on_initramfs;
     const struct diagnose_filesystem *store;
+    bool store_has_casefold;
 };
 
 #define AUTO_DIAGNOSE_FACTS CLEANUP(diagnose_facts_free) struct diagnose_facts

@@ -131,13 +131,29 @@ static int try_network(struct trial *trial)
     return 0;
 }
 
-static int try_filter(struct trial *trial)
+static bool install_filter(unsigned long flags)
 {
     struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-    ATTEMPT("install a seccomp filter", prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-                                            syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
-                                                    &(struct sock_fprog){1, &allow}) == 0);
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &(struct sock_fprog){1, &allow}) >=
+               0;
+}
+
+static int try_filter(struct trial *trial)
+{
+    ATTEMPT("install a seccomp filter", install_filter(0));
     return 0;
+}
+
+int diagnose_listener(struct error *err)
+{
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(install_filter(SECCOMP_FILTER_FLAG_NEW_LISTENER) ? 0 : errno);
+    if (pid < 0 || process_wait(pid) != EBUSY)
+        return 0;
+    error_code(err, EBUSY, "folders of the host cannot be renamed in a jail, only copied");
+    return diagnose_failure(DIAGNOSE_FILTER, NULL, err);
 }
 
 static const struct {

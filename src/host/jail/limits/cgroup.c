@@ -13,7 +13,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define ROOT "/sys/fs/cgroup"
 /* cordon's own processes stay out of the commands' leaf, so that no limit there touches them. */
 #define HOST_LEAF "cordon-host"
 #define JAIL_LEAF "cordon-jail-"
@@ -28,7 +27,7 @@ static bool is_cgroup2(const char *path)
 
 static bool cgroup_is_mounted(void)
 {
-    return is_cgroup2(ROOT);
+    return is_cgroup2(CGROUP_ROOT);
 }
 
 static void read_words(int dir, const char *name, char separator, struct strv *out)
@@ -46,7 +45,7 @@ static char *own_cgroup(void)
     for (size_t i = 0; i < lines.len; i++) {
         const char *path = text_after(lines.items[i], "0::/");
         if (path && (!*path || path_is_plain(path)))
-            return path_join(ROOT, path);
+            return path_join(CGROUP_ROOT, path);
     }
     return NULL;
 }
@@ -62,7 +61,7 @@ uint64_t cgroup_memory_ceiling(void)
 {
     uint64_t ceiling = UINT64_MAX;
     AUTO_FREE char *path = cgroup_is_mounted() ? own_cgroup() : NULL;
-    while (path && path_below(path, ROOT)) {
+    while (path && path_below(path, CGROUP_ROOT)) {
         AUTO_FREE char *folder = path;
         AUTO_FREE char *file = path_join(folder, "memory.max");
         int64_t most = kernel_read_number(AT_FDCWD, file);
@@ -181,7 +180,7 @@ static int create_below(const char *path, const char *origin, struct cgroup *out
 static int check_reachable(const char *path, struct error *err)
 {
     AUTO_FREE char *meeting = own_cgroup();
-    if (!meeting || !path_below(path, ROOT))
+    if (!meeting || !path_below(path, CGROUP_ROOT))
         return 0;
     while (!path_below(path, meeting)) {
         AUTO_FREE char *below = meeting;
@@ -198,12 +197,12 @@ static int check_reachable(const char *path, struct error *err)
 static int create_named(const char *named, struct cgroup *out, struct error *err)
 {
     /* As /proc/self/cgroup shows it, or as a folder. */
-    AUTO_FREE char *in_tree = xasprintf(ROOT "/%s", named);
+    AUTO_FREE char *in_tree = xasprintf(CGROUP_ROOT "/%s", named);
     AUTO_FREE char *path =
         streq(named, "self") ? home_cgroup() : realpath(is_cgroup2(named) ? named : in_tree, NULL);
     if (!path || !is_cgroup2(path)) {
         error_set(err, "%s is not a cgroup v2 folder", named);
-        return error_hint(err, "name a folder below " ROOT " that is delegated to you");
+        return error_hint(err, "name a folder below " CGROUP_ROOT " that is delegated to you");
     }
     if (access(path, W_OK) < 0) {
         error_sys(err, "the cgroup %s is not delegated to you", path);
@@ -217,11 +216,11 @@ static int create_named(const char *named, struct cgroup *out, struct error *err
 
 static int no_cgroup2(struct error *err)
 {
-    if (access(ROOT "/memory", F_OK) == 0) {
+    if (access(CGROUP_ROOT "/memory", F_OK) == 0) {
         error_set(err, "this machine keeps its controllers in cgroup v1");
         return error_hint(err, "boot with systemd.unified_cgroup_hierarchy=1 to get cgroup v2");
     }
-    error_set(err, "no cgroup v2 is mounted on " ROOT);
+    error_set(err, "no cgroup v2 is mounted on " CGROUP_ROOT);
     return error_hint(err, "mount it there, or name a delegated cgroup with --cgroup");
 }
 
@@ -249,7 +248,8 @@ int cgroup_create(const char *named, struct cgroup *out, struct error *err)
     }
     AUTO_FREE char *scope = own_cgroup();
     if (!scope || !text_ends_with(scope, ".scope"))
-        return error_set(err, "the scope from the user's systemd is not visible below " ROOT);
+        return error_set(err,
+                         "the scope from the user's systemd is not visible below " CGROUP_ROOT);
     return create_below(scope, "a scope from the user's systemd", out, err);
 }
 

@@ -6,6 +6,8 @@
 
 #include <stdint.h>
 
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
 struct cgroup {
     char *path;         /* NULL: there is none */
     int fd;             /* the folder, locked for as long as it is in use */

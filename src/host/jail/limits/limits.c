@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "common/base/kernel.h"
+#include "common/base/path.h"
 #include "common/base/process.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
@@ -286,6 +287,25 @@ struct limits_entry limits_entry(const struct limits *limits)
         .processes = pids ? pids + own : 0,
         .cpus = (held_by(limits, CPUS, BY_AFFINITY) + 999) / 1000,
     };
+}
+
+void limits_add_mounts(const struct limits *limits, struct jail_plan *plan)
+{
+    uint64_t watched = held_by(limits, MEMORY, BY_WATCH);
+    if (limits->cgroup.path && !watched) {
+        jail_plan_add(plan, JAIL_MOUNT_READ_ONLY, CGROUP_ROOT, limits->cgroup.path);
+    } else if (watched) {
+        AUTO_BUF max = {0};
+        buf_printf(&max, "%" PRIu64 "\n", watched);
+        /* Under the names of both versions, since /proc/self/cgroup may show either. */
+        static const char *const files[] = {"memory.max", "memory.high",
+                                            "memory/memory.limit_in_bytes",
+                                            "memory/memory.soft_limit_in_bytes"};
+        for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+            AUTO_FREE char *path = path_join(CGROUP_ROOT, files[i]);
+            jail_plan_put_file(plan, path, &max, 0444);
+        }
+    }
 }
 
 int limits_start_watcher(struct limits *limits, struct error *err)

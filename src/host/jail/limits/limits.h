@@ -22,6 +22,9 @@ const char *limits_cgroup(const struct limits *limits);
 
 struct limits_entry limits_entry(const struct limits *limits);
 
+/* Adds the mounts through which runtimes such as Node and the JVM learn how much they may use. */
+void limits_add_mounts(const struct limits *limits, struct jail_plan *plan);
+
 /* Starts cordon-watch if a limit needs it. Returns 1 if so, and it then waits for limits_watch().
  */
 int limits_start_watcher(struct limits *limits, struct error *err);

@@ -64,6 +64,15 @@ static int set_up(struct jail *jail, const struct jail_config *config, struct er
         .host = self,
         .lock = config->lock_fd,
     };
+    /* The plan is the caller's, so these go into a copy of its list. */
+    AUTO_JAIL_PLAN more = {0};
+    limits_add_mounts(jail->limits, &more);
+    size_t own = setup.plan.mount_count;
+    AUTO_FREE struct jail_mount *mounts = xcalloc(own + more.mount_count, sizeof(*mounts));
+    for (size_t i = 0; i < own + more.mount_count; i++)
+        mounts[i] = i < own ? setup.plan.mounts[i] : more.mounts[i - own];
+    setup.plan.mounts = mounts;
+    setup.plan.mount_count += more.mount_count;
     AUTO_BUF body = {0};
     int fds[CHANNEL_MAX_FDS];
     size_t fd_count = setup_put(&body, &setup, fds);
