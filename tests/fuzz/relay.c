@@ -2,6 +2,7 @@
  * The provider is a thread on the loopback. */
 #include "proxy/relay.h"
 #include "common/base/fs.h"
+#include "common/base/path.h"
 #include "fuzz.h"
 #include "proxy/http.h"
 #include "proxy/thread.h"
@@ -56,8 +57,9 @@ static void start(void)
     AUTO_FREE char *log = xasprintf("%s/log", mkdtemp(folder));
     assert(net_server_init(&server, NULL) == 0 && net_log_open(log, &server.log, NULL) == 0);
     fs_remove_tree(AT_FDCWD, folder, NULL);
-    assert(json_read_file(AT_FDCWD, ".source/data/relay.json", 1 << 20, &server.inference, NULL) ==
-           0);
+    AUTO_FREE char *here = path_parent(__FILE__);
+    AUTO_FREE char *rules = path_join(here, "../../data/relay.json");
+    assert(json_read_file(AT_FDCWD, rules, 1 << 20, &server.inference, NULL) == 0);
     AUTO_FREE char *url = xasprintf("http://127.0.0.1:%d/v1", ntohs(address.sin_port));
     assert(url_parse(url, &relay.url));
     relay.inference = server.inference;
