@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <search.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 
@@ -32,7 +33,7 @@ static size_t raise_connection_limit(void)
 int net_server_init(struct net_server *server, struct error *err)
 {
     pthread_mutex_init(&server->lock, NULL);
-    TAILQ_INIT(&server->idle);
+    server->idle = (struct net_link){&server->idle, &server->idle};
     server->max_connections = raise_connection_limit();
     server->epoll = epoll_create1(EPOLL_CLOEXEC);
     return server->epoll < 0 ? error_sys(err, "cannot make an epoll instance") : 0;
@@ -62,9 +63,9 @@ int net_server_listen(struct net_server *server, struct net_inside *inside,
 static void mark_idle(struct net_connection *connection, bool idle)
 {
     if (idle && !connection->idle)
-        TAILQ_INSERT_TAIL(&connection->server->idle, connection, link);
+        insque(&connection->link, connection->server->idle.previous);
     else if (!idle && connection->idle)
-        TAILQ_REMOVE(&connection->server->idle, connection, link);
+        remque(&connection->link);
     connection->idle = idle;
 }
 
@@ -79,8 +80,8 @@ static bool take_place(struct net_server *server)
 {
     pthread_mutex_lock(&server->lock);
     bool room = server->connections < server->max_connections;
-    struct net_connection *oldest = TAILQ_FIRST(&server->idle);
-    if (!room && oldest) {
+    if (!room && server->idle.next != &server->idle) {
+        struct net_connection *oldest = (struct net_connection *)server->idle.next;
         shutdown(oldest->client.fd, SHUT_RDWR);
         mark_idle(oldest, false);
         room = true;

@@ -10,8 +10,6 @@
 #include "proxy/stream.h"
 #include "proxy/upstream.h"
 
-#include <sys/queue.h>
-
 enum { NET_CONNECTIONS_MAX = 2048 };
 
 struct net_connection;
@@ -23,12 +21,18 @@ struct net_service {
     struct net_relay *relay;
 };
 
+/* A ring, for insque() and remque(). */
+struct net_link {
+    struct net_link *next;
+    struct net_link *previous;
+};
+
 struct net_connection {
+    struct net_link link; /* first, so that a link is its connection */
     struct net_server *server;
     const struct net_service *service;
     struct net_stream client;
     bool idle;
-    TAILQ_ENTRY(net_connection) link;
 };
 
 struct net_server {
@@ -46,7 +50,7 @@ struct net_server {
     struct net_listener *listeners;
     size_t connections;
     size_t max_connections;
-    TAILQ_HEAD(, net_connection) idle; /* oldest first */
+    struct net_link idle; /* oldest first */
     struct table unresolved;           /* names that only the user's proxy knows */
 };
 
