@@ -48,6 +48,7 @@ static int add_relay(struct net_server *server, const cJSON *order, struct error
         .requests = json_get(order, "requests"),
         .inference = server->inference,
         .mirror = json_get_string(order, "mirror"),
+        .follow = json_get_bool(order, "follow", false),
         .rewrite = json_get_bool(order, "rewrite", false),
     };
     server->relays = relay;

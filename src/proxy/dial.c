@@ -204,6 +204,25 @@ int net_dial(struct net_server *server, struct net_target *target, struct error 
     return dial_any(server, NULL, target, &list, err);
 }
 
+int net_check_redirect(struct net_server *server, const struct net_target *target, struct buf *pin,
+                       struct error *err)
+{
+    struct addresses list = {0};
+    if (net_upstream_choose(&server->upstream, target->host, target->port, target->plain_http)) {
+        look_up_if_known(server, target->host, &list);
+        return check_addresses(server, target, true, &list, err);
+    }
+    if (look_up(target->host, &list, err) < 0 ||
+        check_addresses(server, target, false, &list, err) < 0)
+        return -1;
+    buf_printf(pin, "%s:%d:", target->host, target->port);
+    for (size_t i = 0; i < list.count; i++) {
+        AUTO_FREE char *address = policy_format_address(&list.items[i]);
+        buf_printf(pin, strchr(address, ':') ? "%s[%s]" : "%s%s", i ? "," : "", address);
+    }
+    return 0;
+}
+
 int net_dial_loopback(struct net_server *server, struct net_inside *inside,
                       const struct net_target *target)
 {

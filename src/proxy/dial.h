@@ -18,6 +18,12 @@ struct net_target {
  * A refusal is an error with code EACCES. */
 int net_dial(struct net_server *server, struct net_target *target, struct error *err);
 
+/* For a host that a mirror redirects to, which needs no rule but must pass the address guard. Sets
+ * `pin` to the checked addresses in the form of CURLOPT_RESOLVE, unless the user's proxy will look
+ * the name up. */
+int net_check_redirect(struct net_server *server, const struct net_target *target, struct buf *pin,
+                       struct error *err);
+
 /* Dials a port that the user named, on the loopback of the jail or, with NULL, of the host. `host`
  * is one loopback address, or "localhost" for both. */
 int net_dial_loopback(struct net_server *server, struct net_inside *inside,

@@ -12,7 +12,7 @@
 #include <strings.h>
 
 /* A shorter secret could be part of an honest reply, and is a stand-in anyway. */
-enum { SECRET_MIN = 8, PATH_SHOWN = 100 };
+enum { SECRET_MIN = 8, PATH_SHOWN = 100, REDIRECTS_MAX = 5 };
 
 struct exchange {
     struct net_connection *connection;
@@ -26,6 +26,8 @@ struct exchange {
     size_t secret_swaps;
     size_t all_swaps;
     struct net_rewrite rewrite;
+    struct url next; /* with a host: where the reply redirects to, so it is not passed on */
+    int redirects;
     bool answered; /* the reply's head has gone to the client */
     bool chunked;
     bool last; /* the connection ends with this reply */
@@ -43,12 +45,17 @@ static bool is_package_file(const char *target)
     return false;
 }
 
+static bool only_reads(const struct net_head *request)
+{
+    return streq(request->method, "GET") || streq(request->method, "HEAD");
+}
+
 /* A mirror's login often opens a whole forge as well, and may publish. */
 static bool deserves_key(const struct net_relay *relay, const struct net_head *request)
 {
-    bool reads = streq(request->method, "GET") || streq(request->method, "HEAD");
-    return !relay->mirror || (reads && (net_relay_covers(relay->mirror, request->target) ||
-                                        is_package_file(request->target)));
+    return !relay->mirror ||
+           (only_reads(request) &&
+            (net_relay_covers(relay->mirror, request->target) || is_package_file(request->target)));
 }
 
 /* When npm before version 11 sends a download to the relay, it puts the registry's path in front of
@@ -146,7 +153,7 @@ static struct curl_slist *request_headers(const struct exchange *exchange)
     if (!net_head_get(request, "Accept"))
         add_header(&list, "Accept:");
     add_header(&list, "Accept-Encoding: identity");
-    if (deserves_key(exchange->relay, request))
+    if (!exchange->redirects && deserves_key(exchange->relay, request))
         add_credentials(exchange, &list);
     return list;
 }
@@ -203,6 +210,24 @@ static int send_reply_head(struct exchange *exchange, const struct net_head *rep
     return net_send(exchange->connection->client.fd, out.data, out.len);
 }
 
+/* Never from HTTPS to plain HTTP. A redirect to the mirror itself goes back to the client. */
+static bool takes_redirect(struct exchange *exchange, const struct net_head *reply)
+{
+    const struct url *own = &exchange->relay->url;
+    const char *location = net_head_get(reply, "Location");
+    AUTO_URL url = {0};
+    if (!exchange->relay->follow || reply->status / 100 != 3 || !only_reads(exchange->request) ||
+        exchange->body.chunked || exchange->body.sized || exchange->redirects == REDIRECTS_MAX ||
+        !location || !url_parse(location, &url) ||
+        !(streq(url.scheme, "https") || streq(url.scheme, own->scheme)) ||
+        (streq(url.host, own->host) && url.port == own->port))
+        return false;
+    url_free(&exchange->next);
+    exchange->next = url;
+    url = (struct url){0};
+    return true;
+}
+
 static size_t on_reply_line(char *line, size_t size, size_t count, void *context)
 {
     struct exchange *exchange = context;
@@ -216,6 +241,9 @@ static size_t on_reply_line(char *line, size_t size, size_t count, void *context
         return len;
     AUTO_HEAD reply = {0};
     if (net_head_read(&exchange->reply_head, NET_REPLY, 0, &reply, NULL) < 0)
+        return 0;
+    /* Failing the transfer spares reading the body. */
+    if (takes_redirect(exchange, &reply))
         return 0;
     return reply.status < 200 || send_reply_head(exchange, &reply) == 0 ? len : 0;
 }
@@ -248,12 +276,15 @@ static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, 
     return poll(&client, 1, 0) > 0 || clock_left(exchange->stall_deadline) == 0;
 }
 
-static CURLcode transfer(struct exchange *exchange, CURL *curl)
+static CURLcode transfer(struct exchange *exchange, CURL *curl, const struct url *server,
+                         const char *target, const char *pin)
 {
     const struct net_head *request = exchange->request;
-    struct curl_slist *headers = request_headers(exchange);
-    AUTO_FREE char *target = route(exchange->relay, request->target);
-    net_upstream_aim(&exchange->connection->server->upstream, curl, &exchange->relay->url, target);
+    struct curl_slist *headers = request_headers(exchange), *pins = NULL;
+    net_upstream_aim(&exchange->connection->server->upstream, curl, server, target);
+    if (pin)
+        add_header(&pins, pin);
+    curl_easy_setopt(curl, CURLOPT_RESOLVE, pins);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     if (exchange->body.chunked || exchange->body.sized) {
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
@@ -275,6 +306,26 @@ static CURLcode transfer(struct exchange *exchange, CURL *curl)
     exchange->stall_deadline = clock_deadline(NET_STALL_MS);
     CURLcode code = curl_easy_perform(curl);
     curl_slist_free_all(headers);
+    curl_slist_free_all(pins);
+    return code;
+}
+
+static CURLcode transfer_and_follow(struct exchange *exchange, CURL *curl)
+{
+    struct net_server *server = exchange->connection->server;
+    AUTO_FREE char *target = route(exchange->relay, exchange->request->target);
+    CURLcode code = transfer(exchange, curl, &exchange->relay->url, target, NULL);
+    while (exchange->next.host) {
+        AUTO_URL url = exchange->next;
+        AUTO_BUF pin = {0};
+        exchange->next = (struct url){0};
+        exchange->redirects++;
+        const struct net_target next = {"relay", url.host, url.port, streq(url.scheme, "http")};
+        if (net_check_redirect(server, &next, &pin, NULL) < 0)
+            return CURLE_COULDNT_CONNECT;
+        net_log_add(server->log, &(struct net_decision){"relay", url.host, url.port});
+        code = transfer(exchange, curl, &url, url.path, pin.data);
+    }
     return code;
 }
 
@@ -309,7 +360,7 @@ static bool pass_on(struct exchange *exchange, CURL *curl)
 
     struct net_decision decision = decision_on(relay);
     net_log_add(log, &decision);
-    CURLcode code = transfer(exchange, curl);
+    CURLcode code = transfer_and_follow(exchange, curl);
     /* A reply that broke off gets no last chunk, so that the client knows. */
     bool whole = code == CURLE_OK && exchange->answered && !send_reply_body(exchange, "", 0, true);
     if (!exchange->answered) {

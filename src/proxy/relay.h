@@ -20,6 +20,7 @@ struct net_relay {
      * package's file. The mirror's redirects to itself lead back here. */
     const char *mirror;
     bool rewrite; /* so do the links in its pages */
+    bool follow;  /* its redirects to other servers are followed here, without the key */
     struct net_relay *next;
 };
 

@@ -11,7 +11,7 @@
  *   indexes   {"kind", "url", "header"}: an index that says itself where its files are
  *   forward, publish
  *   relays    {"port", "url", "header", "secret", "placeholder", "routes", "headers",
- *             "header_secrets", "requests", "mirror", "rewrite"}: see struct net_relay
+ *             "header_secrets", "requests", "mirror", "rewrite", "follow"}: see struct net_relay
  *   trust     files of certificates, on top of the system's
  *
  * Later, {"relay": PORT, "header", "secret"} gives a relay a renewed login, and is not answered.
