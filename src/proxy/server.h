@@ -50,8 +50,8 @@ struct net_server {
     struct net_listener *listeners;
     size_t connections;
     size_t max_connections;
-    struct net_link idle; /* oldest first */
-    struct table unresolved;           /* names that only the user's proxy knows */
+    struct net_link idle;    /* oldest first */
+    struct table unresolved; /* names that only the user's proxy knows */
 };
 
 int net_server_init(struct net_server *server, struct error *err);

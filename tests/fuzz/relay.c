@@ -101,7 +101,8 @@ static void fuzz(const char *bytes, size_t len)
     struct jail_end jail = {ends[1]};
     pthread_t receiver;
     assert(pthread_create(&receiver, NULL, receive, &jail) == 0);
-    struct net_connection connection = {.server = &server, .service = &(struct net_service){.relay = &relay}, .client.fd = ends[0]};
+    struct net_connection connection = {
+        .server = &server, .service = &(struct net_service){.relay = &relay}, .client.fd = ends[0]};
     buf_add(&connection.client.pending, bytes, request_len);
     net_serve_relay(&connection);
     net_connection_set_idle(&connection, false);
