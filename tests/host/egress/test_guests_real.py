@@ -37,8 +37,8 @@ def run_guest(lab, user, guest, host, calls, *arguments):
     user.commit("Start")
     with ModelServer(scripted(*calls), strict=False) as model:
         lab.front(host, model.port)
-        result = user.cordon("run", "--policy", guest, "--", guest, *arguments, "Greet the world.")
-    assert "Done." in result.stdout
+        result = user.cordon(guest, *arguments, "Greet the world.")
+    assert "Done." in result.stdout and "greeting.txt" in result.stderr
     assert any(INSTRUCTION in request.text for request in model.requests)
     assert set(lab.lookups) == {host}
     passed = [each for each in user.decisions() if each["decision"] != "refused"]
@@ -77,9 +77,7 @@ def test_claude(lab, user):
         call("Edit", file_path=path, old_string="hello", new_string="hello, world"),
         call("Bash", command=LOOK),
     ]
-    run_guest(
-        lab, user, "claude", "api.anthropic.com", calls, "--dangerously-skip-permissions", "-p"
-    )
+    run_guest(lab, user, "claude", "api.anthropic.com", calls, "-p")
 
 
 def test_codex(lab, user):
