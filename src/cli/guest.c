@@ -55,14 +55,19 @@ static void show_changes(const struct cli_args *args)
         text_add_shell_word(&place, argv.items[argv.len - 1]);
     }
     AUTO_BUF output = {0};
-    process_run(&(struct process_call){(const char *const *)argv.items, .output = &output}, NULL);
+    AUTO_BUF remarks = {0};
+    process_run(&(struct process_call){(const char *const *)argv.items, .output = &output,
+                                       .errors = &remarks},
+                NULL);
     const char *end = buf_str(&output);
     for (int lines = 0; lines < STATUS_LINES_MAX && strchr(end, '\n'); lines++)
         end = strchr(end, '\n') + 1;
     fprintf(stderr, "%.*s%s", (int)(end - buf_str(&output)), buf_str(&output), *end ? "...\n" : "");
+    fputs(buf_str(&remarks), stderr);
     const char *where = buf_str(&place);
-    remark("review with 'cordon diff%s', then 'cordon apply%s' or 'cordon discard%s'", where, where,
-           where);
+    if (output.len)
+        remark("review with 'cordon diff%s', then 'cordon apply%s' or 'cordon discard%s'", where,
+               where, where);
 }
 
 static int run(const struct cli_args *args, struct error *err)

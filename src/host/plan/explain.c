@@ -16,6 +16,7 @@ static const char *const STATE_FOLDERS[] = {"~/.local/state/", "~/.local/share/"
 
 struct explainer {
     struct plan_builder *builder;
+    bool for_user;
     struct strv words;
     struct strv hints;
 };
@@ -34,7 +35,8 @@ static void add_hint(struct explainer *explainer, const char *fact, const char *
                      const char *path)
 {
     AUTO_BUF hint = {0};
-    buf_printf(&hint, "%s\nhint: if the command needs it, add %s ", fact, option);
+    buf_printf(&hint, "%s\nhint: if the command needs it, %s %s ", fact,
+               explainer->for_user ? "add" : "only the user can add", option);
     text_add_shell_word(&hint, path);
     if (explainer->hints.len < HINTS_MAX)
         strv_add_unique(&explainer->hints, hint.data);
@@ -173,7 +175,7 @@ static void explain_program(struct explainer *explainer, const char *const *argv
 char *jail_plan_explain(struct plan_builder *builder, const char *const *argv, const char *output,
                         bool for_user)
 {
-    struct explainer explainer = {builder};
+    struct explainer explainer = {builder, for_user};
     for (size_t i = 0; argv[i]; i++)
         add_words(&explainer.words, argv[i]);
     add_words(&explainer.words, output);

@@ -231,6 +231,11 @@ static void grant_path(struct finder *finder)
             rooted = rooted || path_below(entry, roots.items[j]);
         if (rooted)
             grant_programs(finder, entry, &folders);
+        /* The jail may see it all the same, as in /opt. */
+        AUTO_FREE char *real = entry && !rooted ? realpath(entry, NULL) : NULL;
+        if (real && !secret_is_listed(builder->rules.folders, "system", real) &&
+            !plan_in_project(builder, real) && !is_too_wide(builder, real, &finder->general))
+            strv_add_unique(&builder->toolchains, real);
     }
     const char *hooks = git_settings_get(&builder->git, "core.hookspath");
     AUTO_FREE char *hooks_folder =

@@ -203,14 +203,16 @@ static bool is_assignment(const struct search *search, const char *name, const c
     const char *value = name_len <= NAME_MAX_LEN ? find_value(search, name, end) : NULL;
     if (!value || !secret_names_credential(search->rules, name, name_len))
         return false;
-    bool as_in_shell = *end == '=' && value == end + 1 && !holds_any(name, name_len, LOWER);
+    bool as_in_shell = *end == '=' && value == end + 1 && !holds_any(name, name_len, LOWER) &&
+                       (name == search->text || isspace((unsigned char)name[-1]));
     bool quoted = is_one_of(*value, "\"'");
     value += strspn(value, "\"'") == 3 ? 3 + strspn(value + 3, "\r\n") : quoted;
     const char *const schemes[] = {"Bearer ", "Basic ", "token "};
     for (size_t i = 0; i < ARRAY_LEN(schemes); i++)
         if (text_after(value, schemes[i])) {
             value += strlen(schemes[i]);
-            as_in_shell = true;
+            size_t len = span_until(value, " \t\r\n\"'");
+            as_in_shell = len >= RANDOM_VALUE_MIN || holds_any(value, len, DIGITS);
         }
     size_t len = span_until(value, quoted ? " \t\r\n\"'\\" : " \t\r\n\"'\\<,;&`");
     bool is_prose = value[len] == ' ' && (quoted || isalpha((unsigned char)value[len + 1])) &&

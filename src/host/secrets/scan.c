@@ -266,7 +266,7 @@ static const char *choose(const struct scan *scan, const struct folder *folder, 
         return choose_folder(scan, folder, name, entry);
     /* A build may copy the project's own .env. */
     if (folder->area == SCAN_BUILT)
-        return secret_is_listed(scan->rules->files, "expected", name) ? NAMED : NULL;
+        return secret_is_listed(scan->rules->files, "in_builds", name) ? NAMED : NULL;
     if (is_tracked(scan, folder) || secret_is_binary_name(scan->rules, name))
         return NULL;
     if (entry->type == TYPE_FILE)

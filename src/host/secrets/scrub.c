@@ -282,6 +282,17 @@ static bool is_secret_table(const struct secret_rules *rules, const char *header
     return is_secret_name(rules, start, end);
 }
 
+/* As Yarn and Gradle have it, with only a blank between the name and the value. */
+static bool starts_with_secret_name(const struct secret_rules *rules, const char *line)
+{
+    const char *end = line + strcspn(line, " \t\r\n="), *value = end + strspn(end, " \t");
+    end -= end > line && end[-1] == '"';
+    const char *start = end;
+    while (start > line && is_name_char(start[-1]))
+        start--;
+    return start < end && !strchr("={[\r\n", *value) && is_secret_name(rules, start, end);
+}
+
 /* In YAML, all that hangs below a top-level name or item is one setting. */
 static void scrub_lines(const struct secret_rules *rules, const cJSON *omit, bool yaml,
                         struct buf *text)
@@ -297,7 +308,8 @@ static void scrub_lines(const struct secret_rules *rules, const cJSON *omit, boo
         AUTO_FREE char *setting = xstrndup(line, (size_t)(end - line));
         AUTO_FREE char *value = NULL;
         AUTO_FREE char *name = settings_split_line(setting, &value);
-        bool goes = is_omitted(omit, name) || scrub_looks_secret(rules, setting);
+        bool goes = is_omitted(omit, name) || scrub_looks_secret(rules, setting) ||
+                    starts_with_secret_name(rules, start);
         if (!yaml && *start == '[')
             in_secret_table = goes || is_secret_table(rules, start);
         else if (goes && is_setting)

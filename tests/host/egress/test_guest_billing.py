@@ -4,7 +4,7 @@ import base64
 import json
 
 import pytest
-from support.policy import configure
+from support.policy import configure, effective
 from support.project import wait_for
 
 pytest_plugins = ["support.net_lab"]
@@ -167,3 +167,12 @@ def test_each_model_of_opencodes_service_keeps_its_path(lab, user):
         "/inference/go/openai/v1/chat/completions",
     ]
     assert provider.requests[0].headers["x-api-key"] == KEY
+
+
+def test_a_policy_can_let_further_requests_through(lab, user):
+    lab.site("api.anthropic.com", tls=True)
+    script = "curl -fs $ANTHROPIC_BASE_URL/projects/a || echo refused"
+    assert user.sh(script, "--policy", "guest", env=API_KEY) == "refused\n"
+    relay = effective(user, "--policy", "guest")["relay"]["anthropic"]
+    configure(user, {"relay": {"anthropic": relay | {"requests": ["GET /projects/**"]}}})
+    assert user.sh(script, "--policy", "guest", env=API_KEY) == "hello\n"

@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from support.policy import write_program
+from support.policy import effective, write_policy, write_program
 
 
 @pytest.fixture
@@ -44,6 +44,20 @@ def test_other_failures_get_no_hint_and_no_key_is_offered(host):
     host.write({".ssh/id_rsa": "x"}, host.home)
     for script in ("false", "cat missing README /etc/hosts /tmp ~", "cat ~/.ssh/id_rsa"):
         assert "hint" not in host.cordon("run", "sh", "-c", script, status=1).stderr
+
+
+def test_links_from_the_system_to_elsewhere_are_followed(project):
+    """As /etc/ssl on openSUSE leads into /var/lib."""
+    project.write(
+        {"var/certs/a.crt": "trusted", "var/other": "x", "etc/ssl/x": ""}, project.scratch
+    )
+    (project.scratch / "etc/ssl/certs").symlink_to("../../var/certs")
+    system = effective(project)["host"]["system"]
+    assert {"/etc/ssl/*", "/usr/local"} <= set(system)
+    moved = [f"{project.scratch}{path}" for path in system if path.startswith("/etc")]
+    policy = write_policy(project, "p.json", {"host": {"system": moved}})
+    script = f"cd {project.scratch}; test ! -e var/other; cat etc/ssl/certs/a.crt"
+    assert project.sh(script, "--policy", policy) == "trusted"
 
 
 def test_version_managers_work_by_their_shims(project):

@@ -32,6 +32,7 @@ static const struct {
     {"rc", "a = { \"token\" = \"x\" }\n[token]\nb = 1\n[c]\ntoken: x\n", "[c]\n"},
     {"rc", "token=[\n\"x\",\n\"]\"]\na=[\n1]\n", "a=[\n1]\n"},
     {"rc", "a:\n  token:\n    x\n\n    y\n  b: 1\ntoken:\n- x\nc: 1\n", "a:\n  b: 1\nc: 1\n"},
+    {".yarnrc", "\"//h/:_authToken\" x\nregistry \"https://h\"\n", "registry \"https://h\"\n"},
     {"rc", "password = x\n  y\nb = 1\n", "b = 1\n"},
     {"a.yml", "token: |\r\n  x\r\nmax_token: 8192\r\n", "max_token: 8192\r\n"},
     {"rc", "githubPat=x\ncompat=1\nother=" RANDOM "\njdk=/nix/store/" RANDOM "\n",
@@ -93,6 +94,7 @@ static const struct {
     {"test_login.py", "password = \"hunter22\"\ntoken = self.token2_of_the_parser"},
     {"local_settings.py", "PASSWORD = \"hunter22\"", "hunter22"},
     {"wp-config.php", "define('DB_PASSWORD', 'hunter22');", "hunter22"},
+    {"config_test.go", "env := \"API_KEY=ollama\"\nToken: \"Bearer some-token\""},
     {"a.go", "apiKey := \"" RANDOM "\"", RANDOM},
     {".env.example", "A_PASSWORD=changeme\nTOKEN=\n"},
 };

@@ -3,10 +3,10 @@
 #include "common/base/fs.h"
 #include "common/base/text.h"
 #include "host/egress/config/sources.h"
+#include "host/secrets/scrub.h"
 #include "host/secrets/settings.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -32,14 +32,15 @@ static char *with_variables(const char *text)
 }
 
 /* Whether a line may stand in the jail as it is. */
-static bool is_harmless(const struct policy *policy, const char *name, const char *value)
+static bool is_harmless(const struct secret_rules *rules, const char *line, const char *name,
+                        const char *value)
 {
     return !strchr("/_@", *name) && !strstr(name, "proxy") && !streq(name, "registry") &&
            !strchr(value, '@') && !strstr(value, "${") && !strstr(name, "cert") &&
-           !policy_list_matches(&policy->host.secret_names, name, FNM_CASEFOLD);
+           !scrub_looks_secret(rules, line);
 }
 
-static void read_file(const struct policy *policy, const char *path, cJSON *settings,
+static void read_file(const struct secret_rules *rules, const char *path, cJSON *settings,
                       struct buf *harmless)
 {
     AUTO_BUF content = {0};
@@ -55,7 +56,7 @@ static void read_file(const struct policy *policy, const char *path, cJSON *sett
             continue;
         AUTO_FREE char *value = with_variables(raw);
         put(settings, name, value);
-        if (is_harmless(policy, name, raw))
+        if (is_harmless(rules, lines.items[i], name, raw))
             buf_printf(harmless, "%s\n", lines.items[i]);
     }
 }
@@ -120,10 +121,11 @@ static void allow_registry(struct network_builder *builder, const cJSON *setting
         return;
     AUTO_FREE char *authorization = find_authorization(settings, &url);
     /* For its main registry npm can redirect the links itself, which keeps the relay's address out
-     * of lock files. */
+     * of lock files. Yarn cannot. */
     bool scoped = *name == '@', relayed = false;
-    AUTO_FREE char *inside =
-        mirror_add(builder, &(struct mirror){location, authorization, .rewrite = scoped}, &relayed);
+    bool rewrite = scoped || strv_contains(&builder->policy->allow, "@yarn");
+    AUTO_FREE char *inside = mirror_add(
+        builder, &(struct mirror){location, authorization, .rewrite = rewrite}, &relayed);
     buf_printf(npmrc, "%s=%s\n", name, inside);
     if (!relayed)
         return;
@@ -141,13 +143,15 @@ static int allow_npm(struct network_builder *builder, cJSON *settings, struct er
     static const char *const env[] = {"npm_config_update_notifier=false", "npm_config_logs_max=0",
                                       NULL};
     AUTO_JSON *reported = NULL;
-    if (mirror_ask_json(builder, argv, env, &reported, err) < 0)
+    AUTO_SECRET_RULES rules = {0};
+    if (secret_rules_load(builder->policy, &rules, err) < 0 ||
+        mirror_ask_json(builder, argv, env, &reported, err) < 0)
         return -1;
 
     /* npm leaves logins out of its report, and with them any URL that holds one. */
     AUTO_BUF npmrc = {0};
-    read_file(builder->policy, json_get_string(reported, "globalconfig"), settings, &npmrc);
-    read_file(builder->policy, json_get_string(reported, "userconfig"), settings, &npmrc);
+    read_file(&rules, json_get_string(reported, "globalconfig"), settings, &npmrc);
+    read_file(&rules, json_get_string(reported, "userconfig"), settings, &npmrc);
     read_environment(settings);
     const cJSON *item = NULL;
     cJSON_ArrayForEach(item, reported)
