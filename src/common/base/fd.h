@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/buf.h"
+#include "common/base/compat.h"
 
 #include <sys/types.h>
 

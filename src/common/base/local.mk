@@ -2,6 +2,7 @@ libcommon_a_SOURCES += \
 	%D%/alloc.c %D%/alloc.h \
 	%D%/buf.c %D%/buf.h \
 	%D%/clock.c %D%/clock.h \
+	%D%/compat.h \
 	%D%/data.c %D%/data.h \
 	%D%/error.c %D%/error.h \
 	%D%/fd.c %D%/fd.h \
