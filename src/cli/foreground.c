@@ -71,7 +71,8 @@ static int open_box(const struct cli_args *args, const struct workspace *workspa
     if (!cli_flag(args, "rm"))
         return cli_open_box_of(args, workspace, BOX_CREATE | BOX_OWN, out, err);
     AUTO_BOX *origin = NULL;
-    if (cli_open_box_of(args, workspace, BOX_CREATE, &origin, err) < 0)
+    if (cli_open_box_of(args, workspace, cli_box_is_default(args) ? BOX_CREATE : 0, &origin, err) <
+        0)
         return -1;
     return box_fork(origin, BOX_PRESENT, NULL, out, err);
 }
