@@ -367,6 +367,14 @@ int sandbox_capture(struct sandbox *sandbox, const struct jail_command *command,
     return result.status;
 }
 
+static int copy_live(struct sandbox *sandbox, const struct box_step *step, struct error *err)
+{
+    uint64_t before = box_upper_copied_bytes(sandbox->top);
+    int made = box_upper_copy(sandbox->top, step, err);
+    jail_add_disk_use(sandbox->jail, (int64_t)(box_upper_copied_bytes(sandbox->top) - before));
+    return made;
+}
+
 int sandbox_snapshot(struct sandbox *sandbox, const struct box_step *step, struct error *err)
 {
     if (check_usable(sandbox, err) < 0)
@@ -377,7 +385,7 @@ int sandbox_snapshot(struct sandbox *sandbox, const struct box_step *step, struc
     take_covered(sandbox);
     int processes = sandbox->is_running ? 1 : jail_count_processes(sandbox->jail, err);
     if (processes != 0)
-        return processes < 0 ? -1 : box_upper_copy(sandbox->top, &whole, err);
+        return processes < 0 ? -1 : copy_live(sandbox, &whole, err);
     int made = unmount_and_seal(sandbox, &whole, err);
     return made < 0 || mount_again(sandbox, err) < 0 ? -1 : made;
 }

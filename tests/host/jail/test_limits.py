@@ -190,6 +190,14 @@ def test_the_disk_limit_does_not_move_up_with_each_command(project):
     assert project.sh("ls").split() == ["file0", "file1", "file2", "file3"]
 
 
+def test_the_disk_limit_counts_snapshots_of_a_busy_jail(project):
+    step = ["run", "head -c 1M /dev/urandom >same", "snapshot"]
+    argv = [BUILD / "jail-driver", "run", "sleep 900 &", *step * 5]
+    project.host(*argv, env={"CORDON_DISK": "16M"})
+    result = project.host(*argv, "run", "true", env={"CORDON_DISK": "2500K"}, status=None)
+    assert "wrote too much to disk" in result.stdout + result.stderr
+
+
 def test_a_command_too_quick_to_stop_is_still_reported(project):
     result = project.cordon("run", "--disk", "64K", "fallocate", "-l", "1M", "big", status=None)
     assert "wrote too much to disk: limit 64K" in result.stderr
