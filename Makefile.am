@@ -50,14 +50,12 @@ dist_doc_DATA = \
 	docs/architecture.md \
 	docs/ci.md \
 	docs/format.md \
-	docs/limits.md \
 	docs/map.md \
 	docs/network.md \
 	docs/packaging.md \
 	docs/performance.md \
 	docs/providers.md \
 	docs/review.md \
-	docs/seccomp.md \
 	docs/secrets.md \
 	docs/security.md \
 	docs/tools.md

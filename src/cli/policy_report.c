@@ -17,6 +17,7 @@ static const char *const MOUNT_KINDS[] = {
     [JAIL_MOUNT_MASK] = "hidden",
     [JAIL_MOUNT_FILE] = "generated",
     [JAIL_MOUNT_LINK] = "link",
+    [JAIL_MOUNT_DEVICE] = "device",
     [JAIL_MOUNT_PROC] = "proc",
     [JAIL_MOUNT_DEV] = "devices",
 };

@@ -36,6 +36,9 @@ int build_volume(struct build *build, const struct jail_mount *mount, const char
  * Returns -1 and sets errno. */
 int build_read_only_overlay(const char *source, const char *path);
 
+int build_device(struct build *build, const struct jail_mount *device, const char *path,
+                 struct error *err);
+
 /* These two are in every plan. */
 int build_proc(enum diagnose_step *step, struct error *err);
 int build_dev(struct error *err);

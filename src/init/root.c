@@ -37,7 +37,7 @@ const struct jail_mount *build_holder(const struct jail_plan *plan, size_t index
 int build_needs_folder(const struct jail_mount *mount)
 {
     if (mount->kind != JAIL_MOUNT_READ_ONLY && mount->kind != JAIL_MOUNT_WRITABLE)
-        return mount->kind != JAIL_MOUNT_FILE;
+        return mount->kind != JAIL_MOUNT_FILE && mount->kind != JAIL_MOUNT_DEVICE;
     struct stat st;
     if (stat(mount->source, &st) == 0)
         return S_ISDIR(st.st_mode);
@@ -107,6 +107,7 @@ static int (*const builders[])(struct build *, const struct jail_mount *, const 
     [JAIL_MOUNT_READ_ONLY] = build_bind, [JAIL_MOUNT_WRITABLE] = build_bind,
     [JAIL_MOUNT_VOLUME] = build_volume,  [JAIL_MOUNT_TMPFS] = build_tmpfs,
     [JAIL_MOUNT_MASK] = build_cover,     [JAIL_MOUNT_FILE] = build_cover,
+    [JAIL_MOUNT_DEVICE] = build_device,
 };
 
 /* Opens a folder, making it and its parents. In a tmpfs that was kept, a command may have left a

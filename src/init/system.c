@@ -36,6 +36,13 @@ static int bind_read_only(const char *source, const char *path, struct error *er
     return 0;
 }
 
+int build_device(struct build *build, const struct jail_mount *device, const char *path,
+                 struct error *err)
+{
+    build->step = DIAGNOSE_OTHER;
+    return bind_read_only(device->source, path, err);
+}
+
 static int cover(const char *proc, const char *const *names, struct error *err)
 {
     for (; *names; names++) {

@@ -110,6 +110,24 @@ def test_casefold_is_named(project):
         assert f"{folded.root}: it is on a file system made with casefold" in result.stderr
 
 
+def test_a_granted_device_works_through_a_group_and_has_its_part_of_sysfs(project):
+    """The disk's controller, which is on the PCI bus, stands in for a GPU."""
+    number = Path("/sys/class/nvme/nvme0/dev").read_text().strip()
+    make = f"""mkdir /dev/dri; mknod -m 660 /dev/dri/renderD128 c {number.replace(":", " ")}
+        mknod -m 660 /dev/nvidia0 c 1 5; chgrp users /dev/nvidia0 /dev/dri/renderD128"""
+    member = [*USER[:-1], "--groups", "users", CORDON, "run"]
+    script = f"""exec 3<>/dev/dri/renderD128 4<>/dev/nvidia0; ! chmod 666 /dev/nvidia0
+        cat /sys/dev/char/{number}/device/vendor /sys/bus/pci/devices/*/vendor; ls /sys/class"""
+    with changed(make, "rm -r /dev/dri /dev/nvidia0"):
+        assert (
+            project.host(*member, "--gpu", "sh", "-ec", script).stdout
+            == "0x1b36\n0x1b36\nmem\nnvme\n"
+        )
+        project.host(*member, "test", "-e", "/dev/nvidia0", status=1)
+        refused = project.host(*USER, CORDON, "run", "--gpu", "true", status=125)
+        assert "you may not use /dev/nvidia0" in refused.stderr
+
+
 def test_a_state_folder_on_nfs(project):
     serve = f"""
     mkdir {project.scratch}/export

@@ -38,10 +38,11 @@ enum jail_mount_kind {
     JAIL_MOUNT_READ_ONLY, /* binds `source`, a file or a folder with all mounts below it */
     JAIL_MOUNT_WRITABLE,  /* binds `source`, which lies in cordon's state folder */
     JAIL_MOUNT_VOLUME,
-    JAIL_MOUNT_TMPFS, /* empty and writable, with `mode` and `size` */
-    JAIL_MOUNT_MASK,  /* covers a folder inside a read-only bind with an empty one */
-    JAIL_MOUNT_FILE,  /* a read-only file holding `content`; it may cover one inside a bind */
-    JAIL_MOUNT_LINK,  /* a symbolic link to `source` */
+    JAIL_MOUNT_TMPFS,  /* empty and writable, with `mode` and `size` */
+    JAIL_MOUNT_MASK,   /* covers a folder inside a read-only bind with an empty one */
+    JAIL_MOUNT_FILE,   /* a read-only file holding `content`; it may cover one inside a bind */
+    JAIL_MOUNT_LINK,   /* a symbolic link to `source` */
+    JAIL_MOUNT_DEVICE, /* binds `source`, a device node that the user granted */
     JAIL_MOUNT_PROC,
     JAIL_MOUNT_DEV, /* the harmless devices and a private /dev/pts */
 };

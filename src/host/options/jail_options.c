@@ -13,6 +13,8 @@ const struct cli_option cli_jail_options[] = {
     {"policy", 0, "NAME|FILE", "use this policy"},
     {"ro", 0, "PATH", "show a path of the host, read-only"},
     {"cow", 0, "PATH", "show a path of the host, with its changes kept in the box"},
+    {"device", 0, "PATH", "let the jail use a device"},
+    {"gpu", 0, NULL, "let the jail compute and render on the GPUs"},
     {"hide", 0, "GLOB", "hide the matching paths"},
     {"show", 0, "GLOB", "show the matching paths that the policy hides"},
     {"env", 0, "NAME[=VALUE]", "pass or set an environment variable"},

@@ -1,5 +1,6 @@
 libhost_a_SOURCES += \
 	%D%/builder.h \
+	%D%/devices.c %D%/devices.h \
 	%D%/explain.c \
 	%D%/git.c \
 	%D%/glob.c \
@@ -12,3 +13,5 @@ libhost_a_SOURCES += \
 	%D%/secrets.c \
 	%D%/settings.c \
 	%D%/toolchains.c
+
+nobase_dist_pkgdata_DATA += data/gpu.json

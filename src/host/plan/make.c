@@ -4,6 +4,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/plan/devices.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -200,7 +201,7 @@ int jail_plan_build(const struct policy *policy, const struct jail_site *site,
     add_git_folders(builder);
     add_fresh_folders(builder);
 
-    if (plan_grant_named(builder, err) < 0)
+    if (plan_grant_named(builder, err) < 0 || plan_grant_devices(builder, err) < 0)
         return -1;
     plan_read_git_settings(builder);
     plan_grant_implied(builder);

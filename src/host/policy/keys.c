@@ -37,6 +37,8 @@ static const struct policy_key keys[] = {
     {"", "description", &policy_kind_text, AT(description)},
     {"", "ro", &policy_kind_paths, AT(ro)},
     {"", "cow", &policy_kind_paths, AT(cow)},
+    {"", "device", &policy_kind_paths, AT(device), .is_personal = true},
+    {"", "gpu", &policy_kind_switch, AT(gpu), .is_personal = true},
     {"", "hide", &policy_kind_globs, AT(hide)},
     {"", "hide_untracked", &policy_kind_rules, AT(hide_untracked), .check = check_relative},
     {"", "show", &policy_kind_globs, AT(show)},

@@ -58,6 +58,8 @@ struct policy {
     struct strv ro;
     struct strv cow;
     struct strv project_paths; /* those of the two that the project's file named, not the user */
+    struct strv device;
+    bool gpu;
     struct strv hide;
     struct strv hide_untracked; /* "!GLOB" is an exception; see policy_list_matches() */
     struct strv show;
