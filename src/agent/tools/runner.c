@@ -91,17 +91,24 @@ static void add_refusals(const struct runner *runner, bool failed, struct buf *t
     buf_add_str(text, failed ? "; only the user can allow a host, so do not retry]" : "]");
 }
 
-/* An overlay gives this for a file whose owner the jail cannot map, which no model could guess. */
-static void explain_overflow(const struct runner *runner, struct buf *text)
+static void add_note(struct buf *text, const char *note)
 {
-    if (!jail_tells_of_overflow(buf_str(text), text->len))
-        return;
-    AUTO_FREE char *why = jail_plan_explain_owners(sandbox_plan(runner->sandbox), true);
-    if (!why)
+    if (!note)
         return;
     buf_add_str(text, "\n[");
-    text_add_printable(text, why, strlen(why));
+    text_add_printable(text, note, strlen(note));
     buf_add_char(text, ']');
+}
+
+/* No model could guess that a file is hidden, or that the jail cannot map its owner. */
+static void explain_failure(const struct runner *runner, const char *const *argv, struct buf *text)
+{
+    AUTO_FREE char *missed = sandbox_explain(runner->sandbox, argv, buf_str(text), false);
+    AUTO_FREE char *owners = jail_tells_of_overflow(buf_str(text), text->len)
+                                 ? jail_plan_explain_owners(sandbox_plan(runner->sandbox), true)
+                                 : NULL;
+    add_note(text, missed);
+    add_note(text, owners);
 }
 
 static int run_and_summarise(const struct runner *runner, const char *const *argv,
@@ -132,7 +139,7 @@ static int run_and_summarise(const struct runner *runner, const char *const *arg
         out->findings.headline = xstrndup(text.data + ending + 1, text.len - ending - 2);
     }
     if (result.status != 0)
-        explain_overflow(runner, &text);
+        explain_failure(runner, argv, &text);
     add_refusals(runner, result.status != 0, &text);
     out->text = buf_take(&text);
     free(result.reason);

@@ -5,7 +5,8 @@ import socket
 import time
 
 import pytest
-from support.policy import readable, shown, write_program
+from support.agent import run_agent, sh
+from support.policy import readable, shown, write_policy, write_program
 from support.project import wait_for
 
 WORD = "hunter22"
@@ -101,6 +102,14 @@ def test_a_hidden_file_is_no_change_is_not_overwritten_and_is_not_mapped(repo):
     assert repo.read("src/deploy.py") == content
 
 
+def test_a_model_gets_no_credential_and_learns_who_can_show_it(repo):
+    repo.write({"config/master.key": WORD, "config/app.yml": "name: hunter"})
+    run = run_agent(repo, [sh("grep -r hunter ."), sh("cat config/master.key"), "Done."])
+    found, failed = run.answers[:2]
+    assert "name: hunter" in found and WORD not in found
+    assert "only the user can add --show config/master.key" in failed
+
+
 class Shell:
     """A jail that stays up while the host saves files."""
 
@@ -170,6 +179,14 @@ def test_toolchains_lose_their_credentials_and_go_on_working(project):
     assert len(project.sh(f"{SEARCH} ~", "--show", "~/**", env=env).split()) == len(files) + 2
     script = f"{SEARCH} ~ || deploy; linked; . ~/{activate}; echo $KEPT; cat ~/.gradle/*"
     assert project.sh(script, env=env).split() == ["deployed", "linked", "yes", "kept=1"]
+
+
+def test_a_folder_on_path_among_the_systems_is_searched_too(project):
+    project.write({"opt/bin/.env": WORD, "opt/bin/plain": "x"}, project.scratch)
+    files = [project.scratch / "opt/bin" / name for name in (".env", "plain")]
+    policy = write_policy(project, "p.json", {"host": {"system": [f"{project.scratch}/opt"]}})
+    env = with_path(files[0].parent)
+    assert readable(project, files, "--policy", policy, env=env) == {str(files[1])}
 
 
 @pytest.mark.parametrize("linked", [True, False])
