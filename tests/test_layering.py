@@ -47,7 +47,8 @@ MAY_USE = {
     "agent/events": "",
     "agent/retrieval": "host/sandbox",
     "agent/tools": "agent/retrieval common/pattern",
-    "agent/verify": "agent/tools agent/events",
+    "agent/checks": "agent/tools",
+    "agent/verify": "agent/checks agent/events",
     "agent/prompts": "",
     "agent/guided": "agent/llm agent/prompts agent/tools agent/events",
     "agent/loop": "agent/guided agent/verify",
@@ -78,9 +79,7 @@ PROGRAMS_MAY_USE = {
 }
 
 # Edges that have yet to be cut.
-EXCEPTIONS = {
-    ("agent/verify", "agent/loop"),
-}
+EXCEPTIONS = set()
 
 
 def sources(module):

@@ -4,7 +4,8 @@ libagent_a_SOURCES += \
 	%D%/embedder.c %D%/embedder.h \
 	%D%/map.c \
 	%D%/mcp.c \
-	%D%/options.c %D%/options.h
+	%D%/options.c %D%/options.h \
+	%D%/verify.c
 
 dist_man_MANS += man/cordon-agent.1 man/cordon-batch.1 man/cordon-map.1 man/cordon-mcp.1
 

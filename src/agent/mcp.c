@@ -1,5 +1,6 @@
 #include "agent/serve/mcp.h"
 #include "agent/embedder.h"
+#include "agent/options.h"
 #include "agent/serve/mcp_environment.h"
 #include "agent/serve/mcp_inbox.h"
 #include "agent/serve/mcp_tools.h"
@@ -27,6 +28,7 @@ static const struct cli_option options[] = {
     {"wait", 0, "DURATION", "let a command go on in the background after this long (50s)"},
     {"diagnostics", 0, NULL, "add a language server's new errors to each edit's answer"},
     CLI_EMBED_OPTIONS,
+    CLI_CHECK_OPTIONS,
     {0},
 };
 
@@ -106,6 +108,23 @@ static int print_config(const struct cli_args *args, const struct workspace *wor
                                                       : 0;
 }
 
+static bool is_in(const struct cli_option *table, const char *name)
+{
+    while (table->name && !streq(table->name, name))
+        table++;
+    return table->name;
+}
+
+static void list_verify_options(const struct cli_args *args, struct strv *out)
+{
+    static const struct cli_option checks[] = {CLI_CHECK_OPTIONS, {0}};
+    for (const struct cli_given *given = args->given; given < args->given + args->given_count;
+         given++)
+        if (is_in(checks, given->option->name) || is_in(cli_jail_options, given->option->name))
+            strv_printf(out, "--%s%s%s", given->option->name, given->option->value ? "=" : "",
+                        given->value);
+}
+
 static int run(const struct cli_args *args, struct error *err)
 {
     AUTO_JSON *definitions = NULL;
@@ -129,6 +148,8 @@ static int run(const struct cli_args *args, struct error *err)
         return print_config(args, &workspace, wanted, err);
     if (cli_read_embedder(args, &policy, &embedder, err) < 0 || mcp_inbox_open(&inbox, err) < 0)
         return -1;
+    AUTO_STRV verify_options = {0};
+    list_verify_options(args, &verify_options);
     AUTO_MCP_TOOLS tools = {
         .policy = &policy,
         .cancel_fd = mcp_inbox_cancel_fd(inbox),
@@ -139,13 +160,15 @@ static int run(const struct cli_args *args, struct error *err)
             cli_flag(args, "diagnostics") || json_get_bool(policy.agent, "diagnostics", false),
         .wait_ms = wait_ms,
         .definitions = definitions,
+        .verify_options = &verify_options,
     };
     return mcp_tools_start(&tools, err) < 0 ? -1 : serve(&(struct service){inbox, &tools}, err);
 }
 
 const struct cli_command cli_mcp = {
     .name = "mcp",
-    .summary = "Serve the agent's tools, and snapshot and diff, to an MCP client on standard input "
+    .summary = "Serve the agent's tools, with snapshot, diff and verify, to an MCP client on "
+               "standard input "
                "and output.",
     .options = options,
     .jail_options = cli_jail_options,

@@ -104,8 +104,42 @@ static int read_caps(const struct cli_args *args, const cJSON *settings,
         return -1;
     if (options->resume && options->attempts > 1)
         return error_usage(err, "--resume goes on as the task began, so it takes no --attempts");
+    return 0;
+}
+
+static bool read_flag(const struct cli_args *args, const char *flag, const cJSON *settings,
+                      const char *key)
+{
+    return cli_flag(args, flag) || json_get_bool(settings, key, false);
+}
+
+int cli_read_check_options(const struct cli_args *args, const cJSON *settings, bool with_commands,
+                           struct criteria_options *out, struct error *err)
+{
+    out->allow_test_edits = read_flag(args, "allow-test-edits", settings, "allow_test_edits");
+    out->allow_unproven = read_flag(args, "allow-unproven", settings, "allow_unproven");
+    out->allow_old_failures = read_flag(args, "allow-old-failures", settings, "allow_old_failures");
+    read_list(args, "protect", json_get(settings, "protect"), &out->protect);
+    read_list(args, "setup-allow", json_get(settings, "setup_allow"), &out->setup_allow);
+    for (size_t i = 0; i < out->setup_allow.len; i++) {
+        AUTO_POLICY_RULE rule = {0};
+        if (policy_parse_rule(out->setup_allow.items[i], &rule, err) < 0)
+            return error_wrap(err, "--setup-allow");
+    }
+    const cJSON *commands = with_commands ? settings : NULL;
+    if (read_commands(args, commands, "verify", &out->verify, err) < 0 ||
+        read_commands(args, commands, "setup", &out->setup, err) < 0)
+        return -1;
     return read_duration(args, "check-timeout", json_get_string(settings, "check_timeout"),
-                         &options->check_timeout_ms, err);
+                         &out->timeout_ms, err);
+}
+
+void cli_free_check_options(struct criteria_options *options)
+{
+    strv_free(&options->verify);
+    strv_free(&options->setup);
+    strv_free(&options->setup_allow);
+    strv_free(&options->protect);
 }
 
 static int read_mode(const struct cli_args *args, const cJSON *settings, enum agent_mode *out,
@@ -129,21 +163,9 @@ int cli_read_agent_options(const struct cli_args *args, const struct policy *pol
     options->resume = cli_flag(args, "resume");
     options->keeps_caps = cli_flag(args, "keep-caps");
     options->keep_changes = cli_flag(args, "continue");
-    options->allow_test_edits =
-        cli_flag(args, "allow-test-edits") || json_get_bool(settings, "allow_test_edits", false);
-    options->diagnoses =
-        cli_flag(args, "diagnostics") || json_get_bool(settings, "diagnostics", false);
-    read_list(args, "protect", json_get(settings, "protect"), &options->protect);
-    read_list(args, "setup-allow", json_get(settings, "setup_allow"), &options->setup_allow);
-    for (size_t i = 0; i < options->setup_allow.len; i++) {
-        AUTO_POLICY_RULE rule = {0};
-        if (policy_parse_rule(options->setup_allow.items[i], &rule, err) < 0)
-            return error_wrap(err, "--setup-allow");
-    }
+    options->diagnoses = read_flag(args, "diagnostics", settings, "diagnostics");
     /* A resumed task keeps its own commands unless flags give others. */
-    const cJSON *commands = options->resume ? NULL : settings;
-    if (read_commands(args, commands, "verify", &options->verify, err) < 0 ||
-        read_commands(args, commands, "setup", &options->setup, err) < 0 ||
+    if (cli_read_check_options(args, settings, !options->resume, &options->criteria, err) < 0 ||
         read_mode(args, settings, &options->mode, err) < 0 ||
         read_model(args, settings, out, err) < 0 ||
         cli_read_embedder(args, policy, &options->embedder, err) < 0)
@@ -153,10 +175,7 @@ int cli_read_agent_options(const struct cli_args *args, const struct policy *pol
 
 void cli_free_agent_options(struct cli_agent_options *options)
 {
-    strv_free(&options->options.verify);
-    strv_free(&options->options.setup);
-    strv_free(&options->options.setup_allow);
-    strv_free(&options->options.protect);
+    cli_free_check_options(&options->options.criteria);
     cli_free_embedder(&options->options.embedder);
     free(options->temperature);
 }

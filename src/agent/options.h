@@ -6,13 +6,18 @@
 #include "host/options/cli.h"
 
 /* clang-format off */
-#define CLI_AGENT_OPTIONS \
+#define CLI_CHECK_OPTIONS \
     {"verify", 0, "CMD", "a check that must pass; repeatable (default: from the manifest)"}, \
     {"setup", 0, "CMD", "run this first, to install dependencies; repeatable"}, \
     {"setup-allow", 0, "HOST[:PORT]", "let only the set-up reach this host; repeatable"}, \
     {"allow-test-edits", 0, NULL, "accept changes to tests and to how they are run"}, \
+    {"allow-unproven", 0, NULL, "accept a patch that no test tells from no patch"}, \
+    {"allow-old-failures", 0, NULL, "accept tests that failed before and still fail"}, \
     {"protect", 0, "GLOB", "count these files as tests too; repeatable"}, \
-    {"check-timeout", 0, "DURATION", "the time for one check or set-up command (default 10m)"}, \
+    {"check-timeout", 0, "DURATION", "the time for one check or set-up command (default 10m)"}
+
+#define CLI_AGENT_OPTIONS \
+    CLI_CHECK_OPTIONS, \
     {"diagnostics", 0, NULL, "tell the model of a language server's new errors after its edits"}, \
     CLI_EMBED_OPTIONS, \
     {"attempts", 0, "N", "make N attempts at once and keep the best"}, \
@@ -30,6 +35,11 @@
     {"idle-timeout", 0, "DURATION", "how long the server may send nothing"}, \
     {"tries", 0, "N", "how often to send a request that fails"}
 /* clang-format on */
+
+/* Without `with_commands`, only flags give checks and set-up commands, and not the settings. */
+int cli_read_check_options(const struct cli_args *args, const cJSON *settings, bool with_commands,
+                           struct criteria_options *out, struct error *err);
+void cli_free_check_options(struct criteria_options *options);
 
 /* It borrows from the arguments and the policy, and must not move. */
 struct cli_agent_options {

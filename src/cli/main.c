@@ -20,6 +20,7 @@ static const struct subcommand {
     {"run", "run a command in the jail", &cli_run, NULL},
     {"shell", "start your shell in the jail", &cli_shell, NULL},
     {"agent", "run the coding agent on a task", NULL, "cordon-agent"},
+    {"verify", "check the changes, with no model", NULL, "cordon-agent"},
     {"status", "list the changed paths", NULL, "cordon-review"},
     {"diff", "show the changes as a patch", NULL, "cordon-review"},
     {"apply", "write the changes to the host", NULL, "cordon-review"},

@@ -1,6 +1,8 @@
 """A small broken project, and the agent run on it against a scripted model."""
 
+import io
 import json
+import tarfile
 from dataclasses import dataclass
 
 from .model_server import ModelServer, call
@@ -27,6 +29,8 @@ DONE = "All done, and every test passes."
 
 STATUS = {
     "verified": 0,
+    "answered": 0,
+    **dict.fromkeys(["unproven", "old_failures", "blocked"], 3),
     **dict.fromkeys(["failed", "stuck", "budget"], 1),
     **dict.fromkeys(["unchecked", "tests_changed", "env_changed", "no_change", "blocked"], 3),
     "error": 125,
@@ -81,6 +85,21 @@ def run_agent(project, script, *flags, task="Fix it.", server=None, **options):
     run = Run(events, model.requests, done.stderr)
     assert run.result["type"] == "result", done.stderr
     assert done.returncode == STATUS[run.outcome], done.stderr
+    return run
+
+
+def verify(project, files, *flags):
+    """Writes files in the box, and gives the verdict on it."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name, text in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(text.encode())
+            archive.addfile(entry, io.BytesIO(text.encode()))
+    project.cordon("run", "--", "tar", "xm", input=packed.getvalue(), text=False)
+    done = project.cordon("verify", "--json", *flags, status=None)
+    run = Run([json.loads(line) for line in done.stdout.splitlines()], [], done.stderr)
+    assert run.events and done.returncode == STATUS[run.outcome], done.stderr
     return run
 
 

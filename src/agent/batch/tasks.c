@@ -1,7 +1,7 @@
 #include "agent/batch/tasks.h"
 
+#include "agent/checks/criteria.h"
 #include "agent/tools/runner.h"
-#include "agent/verify/criteria.h"
 #include "common/base/json_check.h"
 #include "common/base/path.h"
 #include "common/base/table.h"

@@ -13,7 +13,7 @@
 #define YELLOW "\033[33m"
 #define RESET "\033[0m"
 
-enum { LINE_BYTES = 160, DIFF_LINES = 16, OUTPUT_LINES = 6, FAILURE_LINES = 12 };
+enum { LINE_BYTES = 160, DIFF_LINES = 16, OUTPUT_LINES = 6, FAILURE_LINES = 12, LISTED = 5 };
 
 struct screen {
     struct report *report;
@@ -126,23 +126,52 @@ static void show_checks(const struct screen *screen)
         remark("checks, from %s: %s", text_of(screen, "manifest"), list);
 }
 
-static void show_check(const struct screen *screen)
+static char *name_check(const struct screen *screen)
 {
     static const char *const stages[][2] = {
         {"setup", "set-up"},
         {"baseline", "before any change"},
-        {"present", "check"},
-        {"patch", "on the patch alone"},
-        {"original_tests", "with the original tests"},
+        {"patch", "with the patch"},
+        {"new_tests", "the new tests on the old code"},
+        {"original_tests", "the old tests on the new code"},
+        {"present", "with all that the box holds"},
     };
     const char *stage = "";
     for (size_t i = 0; i < ARRAY_LEN(stages); i++)
         if (streq(stages[i][0], text_of(screen, "stage")))
             stage = stages[i][1];
+    return xasprintf("%s%s: %s", stage,
+                     json_get_bool(screen->event, "again", false) ? ", again" : "",
+                     text_of(screen, "command"));
+}
+
+static void show_progress(const struct screen *screen)
+{
+    AUTO_FREE char *name = name_check(screen);
+    int64_t seconds = number_of(screen, "elapsed_ms") / 1000;
+    if (seconds > 1)
+        put(screen, DIM, "%s: running for %" PRId64 " s", name, seconds);
+    else
+        put(screen, DIM, "%s: running", name);
+}
+
+static void show_check(const struct screen *screen)
+{
+    AUTO_FREE char *name = name_check(screen);
+    int64_t ran = number_of(screen, "ran"), failed = number_of(screen, "failed");
     bool passed = number_of(screen, "status") == 0;
-    put(screen, passed ? GREEN : RED, "%s: %s: %s", stage, text_of(screen, "command"),
-        passed ? "passed" : "failed");
-    if (!passed)
+    /* A failure is what these are run for, or has been shown. */
+    bool brief = json_get_bool(screen->event, "again", false) ||
+                 streq(text_of(screen, "stage"), "new_tests") ||
+                 streq(text_of(screen, "stage"), "present");
+    const char *style = brief ? DIM : passed ? GREEN : RED;
+    if (failed > 0)
+        put(screen, style, "%s: %" PRId64 " of %" PRId64 " failed", name, failed, ran);
+    else if (passed && ran > 0)
+        put(screen, style, "%s: %" PRId64 " passed", name, ran);
+    else
+        put(screen, style, "%s: %s", name, passed ? "passed" : "failed");
+    if (!passed && !brief)
         put_lines(screen, text_of(screen, "output"), TAIL, FAILURE_LINES);
 }
 
@@ -239,18 +268,41 @@ static void show_compaction(const struct screen *screen)
         number_of(screen, "from_tokens"), number_of(screen, "to_tokens"));
 }
 
+static void show_list(const struct screen *screen, const char *label, const cJSON *items)
+{
+    int count = cJSON_GetArraySize(items), shown = 0;
+    for (const cJSON *item = items ? items->child : NULL; item && shown < LISTED; item = item->next)
+        put(screen, NULL, "  %-24s%.*s", shown++ ? "" : label,
+            (int)text_utf8_cut(item->valuestring, strlen(item->valuestring), LINE_BYTES),
+            item->valuestring);
+    if (count > shown)
+        put(screen, NULL, "  %-24sand %d more", "", count - shown);
+}
+
 static void show_outcome(const struct screen *screen)
 {
+    static const char *const lists[][2] = {{"fixed", "proved by:"},
+                                           {"broken", "broken:"},
+                                           {"still_failing", "failed before too:"},
+                                           {"missing", "no longer run:"},
+                                           {"flaky", "flaky:"}};
     const char *outcome = text_of(screen, "outcome");
     AUTO_FREE char *spent = spending(screen);
     int64_t files = number_of(screen, "files_changed"), steps = number_of(screen, "steps");
-    put(screen, streq(outcome, "verified") ? BOLD GREEN : BOLD YELLOW, "%s: %s", outcome,
-        text_of(screen, "reason"));
-    if (files >= 0)
-        put(screen, NULL,
-            "%" PRId64 " file%s changed (+%" PRId64 " -%" PRId64 ") in %" PRId64 " step%s%s", files,
+    bool good = streq(outcome, "verified") || streq(outcome, "answered");
+    /* An error is printed on stderr, with its hint, unless it is an attempt's. */
+    if (!streq(outcome, "error") || number_of(screen, "attempt") > 0)
+        put(screen, good ? BOLD GREEN : BOLD YELLOW, "%s: %s", outcome, text_of(screen, "reason"));
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        show_list(screen, lists[i][1], json_get(json_get(screen->event, "tests"), lists[i][0]));
+    show_list(screen, "expectation changed:", json_get(screen->event, "expectations_changed"));
+    show_list(screen, "held, not in the patch:", json_get(screen->event, "held"));
+    AUTO_FREE char *work =
+        steps ? xasprintf(" in %" PRId64 " step%s%s", steps, text_plural(steps), spent) : NULL;
+    if (files > 0 || (files == 0 && steps))
+        put(screen, NULL, "%" PRId64 " file%s changed (+%" PRId64 " -%" PRId64 ")%s", files,
             text_plural(files), number_of(screen, "lines_added"),
-            number_of(screen, "lines_removed"), steps, text_plural(steps), spent);
+            number_of(screen, "lines_removed"), work ?: "");
 }
 
 static void show_result(const struct screen *screen)
@@ -269,11 +321,21 @@ void display_event(struct report *report, const cJSON *event, struct buf *out)
         const char *type;
         void (*show)(const struct screen *screen);
     } views[] = {
-        {"start", show_start},     {"remark", show_remark},     {"checks", show_checks},
-        {"check", show_check},     {"step", show_step},         {"reply", show_reply},
-        {"call", show_call},       {"answer", show_answer},     {"sample", show_sample},
-        {"verdict", show_verdict}, {"recovery", show_recovery}, {"compaction", show_compaction},
-        {"attempt", show_outcome}, {"result", show_result},
+        {"start", show_start},
+        {"remark", show_remark},
+        {"checks", show_checks},
+        {"check", show_check},
+        {"step", show_step},
+        {"reply", show_reply},
+        {"call", show_call},
+        {"answer", show_answer},
+        {"sample", show_sample},
+        {"progress", show_progress},
+        {"verdict", show_verdict},
+        {"recovery", show_recovery},
+        {"compaction", show_compaction},
+        {"attempt", show_outcome},
+        {"result", show_result},
     };
     struct screen screen = {report, event, out};
     for (size_t i = 0; i < ARRAY_LEN(views); i++)

@@ -22,6 +22,13 @@ void report_add_count(cJSON *event, const char *key, int64_t count)
     json_add(event, key, count < 0 ? cJSON_CreateNull() : cJSON_CreateNumber((double)count));
 }
 
+void report_replace(cJSON *event, const cJSON *values)
+{
+    const cJSON *value;
+    cJSON_ArrayForEach(value, values)
+        cJSON_ReplaceItemInObjectCaseSensitive(event, value->string, cJSON_Duplicate(value, true));
+}
+
 static void deliver(const struct report *report, struct buf *out)
 {
     if (fd_write_all(report->fd, buf_str(out), out->len) < 0)

@@ -20,6 +20,8 @@ struct report report_open(int fd, bool json);
 cJSON *report_new(const char *type);
 /* A negative count is one that is not known, and becomes null. */
 void report_add_count(cJSON *event, const char *key, int64_t count);
+/* Gives members of an event the values that they have in `values`. */
+void report_replace(cJSON *event, const cJSON *values);
 /* Takes the event over. When nobody reads the output any more, it interrupts the task. */
 void report_send(struct report *report, cJSON *event);
 void report_remark(struct report *report, const char *format, ...) PRINTF(2, 3);

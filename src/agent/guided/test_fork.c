@@ -7,7 +7,8 @@ int test_fork_open(const struct guided_job *job, struct box *from, struct test_f
 {
     *out = (struct test_fork){.job = job, .runner = *job->runner};
     out->runner.sandbox = NULL;
-    struct sandbox_options options = {.policy = job->policy, .step = {"agent", "test an edit"}};
+    struct sandbox_options options = {
+        .policy = job->policy, .checks = true, .step = {"agent", "test an edit"}};
     if (box_fork(from, box_head(from), NULL, &out->box, err) < 0)
         return -1;
     return sandbox_open(out->box, &options, &out->runner.sandbox, err);

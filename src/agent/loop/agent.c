@@ -17,7 +17,6 @@ enum {
     DEFAULT_TOKENS = 5000000,
     DEFAULT_COST_USD = 5,
     DEFAULT_TIME_MS = 60 * 60 * 1000,
-    DEFAULT_CHECK_MS = 10 * 60 * 1000,
 };
 
 static void apply_options(struct session *session, const struct agent_options *given)
@@ -26,25 +25,10 @@ static void apply_options(struct session *session, const struct agent_options *g
     *options = *given;
     options->max_tokens = given->max_tokens ?: DEFAULT_TOKENS;
     options->max_cost = given->max_cost > 0 ? given->max_cost : DEFAULT_COST_USD;
-    options->check_timeout_ms = given->check_timeout_ms ?: DEFAULT_CHECK_MS;
     session->deadline = clock_deadline(given->policy->limits.timeout_ms ?: DEFAULT_TIME_MS);
 
     session->work_policy = *given->policy;
     session->work_policy.limits.timeout_ms = 0;
-    /* The host's port is taken by the model's jail. */
-    session->check_policy = session->work_policy;
-    session->check_policy.publish = (struct strv){0};
-    session->setup_policy = session->check_policy;
-    session->setup_policy.allow = (struct strv){0};
-    strv_extend(&session->setup_policy.allow, &given->policy->allow);
-    strv_extend(&session->setup_policy.allow, &given->setup_allow);
-}
-
-static bool has_snapshot(struct box *box, int64_t snapshot)
-{
-    AUTO_FREE char *name = xasprintf("%d", (int)snapshot);
-    int id;
-    return snapshot == BOX_BASE || box_find_snapshot(box, name, &id, NULL) == 0;
 }
 
 static const char *working_folder(const struct box *box)
@@ -56,11 +40,11 @@ static const char *working_folder(const struct box *box)
  * state of the task that comes straight after it. */
 static void inherit(struct task *task, const struct task *last, struct box *box)
 {
-    if (!last->prepared || outcome_find(last->outcome) == OUTCOME_VERIFIED)
+    if (!last->prepared || outcome_find(last->outcome) >= OUTCOME_UNPROVEN)
         return;
     bool follows = last->outcome ? box_head(box) == last->head : box_head(box) >= last->head;
     int64_t origin = last->inherited ? last->origin : last->ready;
-    if (!follows || origin == box_head(box) || !has_snapshot(box, origin))
+    if (!follows || origin == box_head(box) || !task_has_snapshots(last, box))
         return;
     task->inherited = true;
     task->origin = origin;
@@ -70,7 +54,7 @@ static void inherit(struct task *task, const struct task *last, struct box *box)
     /* Detecting them again would go by manifests that the last task may have changed. */
     if (!last->criteria.checks_given && !last->criteria.began_empty && streq(last->cwd, task->cwd))
         for (size_t i = 0; i < last->criteria.check_count; i++)
-            task_add_check(task, last->criteria.checks[i].kind, last->criteria.checks[i].command);
+            criteria_copy_check(&task->criteria, &last->criteria.checks[i]);
 }
 
 static int begin_task(struct session *session, struct box *box, struct error *err)
@@ -115,7 +99,7 @@ static int resume_task(struct session *session, struct box *box, struct buf *ope
         error_usage(err, "the task began in %s", folder);
         return error_hint(err, "resume it from there, or name that folder with -C");
     }
-    if (!has_snapshot(box, task->origin) || !has_snapshot(box, task->ready)) {
+    if (!task_has_snapshots(task, box)) {
         error_usage(err, "the snapshot that the task began from is gone");
         return error_hint(err, "start a new task on these changes with --continue");
     }
@@ -123,7 +107,7 @@ static int resume_task(struct session *session, struct box *box, struct buf *ope
         prompts_add(&session->prompts, opening, "follow-up", "text", options->task, NULL);
     else
         prompts_add(&session->prompts, opening, "resumed", NULL);
-    if (options->allow_test_edits && !task->criteria.allow_test_edits)
+    if (options->criteria.allow_test_edits && !task->criteria.allow_test_edits)
         prompts_add(&session->prompts, opening, "test edits allowed", NULL);
     if (box_head(box) != task->head && task->attempts && task->prepared)
         report_remark(session->report,
@@ -173,17 +157,7 @@ static void take_instructions(struct session *session)
         llm_redact(session->llm, &text, options->task, strlen(options->task));
         strv_add(&task->instructions, buf_str(&text));
     }
-    task->criteria.allow_test_edits |= options->allow_test_edits;
-    strv_extend(&task->criteria.protect, &options->protect);
-    if (options->setup.len) {
-        strv_free(&task->criteria.setup);
-        strv_extend(&task->criteria.setup, &options->setup);
-    }
-    while (options->verify.len && task->criteria.check_count)
-        task_remove_check(task, 0);
-    for (size_t i = 0; i < options->verify.len; i++)
-        task_add_check(task, "test", options->verify.items[i]);
-    task->criteria.checks_given |= options->verify.len > 0;
+    criteria_take_options(&task->criteria, &options->criteria);
 }
 
 static void report_start(const struct session *session)
@@ -209,7 +183,11 @@ static int open_session(struct session *session, struct box *box,
                         const struct agent_options *options, struct buf *opening, struct error *err)
 {
     apply_options(session, options);
-    if (prompts_load(&session->prompts, err) < 0 || roles_load(&session->roles, err) < 0 ||
+    struct verifier *verifier = &session->verifier;
+    verifier->criteria = &session->task.criteria;
+    verifier->instructions = &session->task.instructions;
+    if (prompts_load(&session->prompts, err) < 0 ||
+        verifier_init(verifier, options->policy, &options->criteria, err) < 0 ||
         (options->resume ? resume_task(session, box, opening, err)
                          : begin_task(session, box, err)) < 0 ||
         open_model(session, err) < 0)
@@ -221,7 +199,7 @@ static int open_session(struct session *session, struct box *box,
     /* Starting a jail may bring the box's repository up to date with the host's. */
     if (!options->resume && !session->task.inherited)
         session->task.origin = session->task.ready = box_head(box);
-    if (patch_open_origin(box, (int)session->task.origin, &session->origin, err) < 0 ||
+    if (patch_open_origin(box, (int)session->task.origin, &verifier->origin, err) < 0 ||
         session_save(session, err) < 0)
         return -1;
     return task_publish(&session->task, box, err);
@@ -235,7 +213,8 @@ int agent_run(struct box *box, const struct agent_options *options, struct repor
     if (open_session(&session, box, options, &opening, err) < 0)
         return -1;
     report_start(&session);
-    int worked = prepare_task(&session, err);
+    /* The checks may take minutes, which a server that is down should not cost. */
+    int worked = llm_check_reachable(session.llm, err) < 0 ? -1 : prepare_task(&session, err);
     cJSON *result = NULL;
     if (worked == 0 && !session.ended && session.task.attempts)
         worked = attempts_run(&session, buf_str(&opening), &result, err);
@@ -245,7 +224,9 @@ int agent_run(struct box *box, const struct agent_options *options, struct repor
         result = finish_task(&session, worked, err);
     attempts_report_boxes(report, box, &session.task, "the");
     AUTO_ERROR unpublished = {0};
-    if (task_publish(&session.task, box, &unpublished) < 0)
+    if (task_publish(&session.task, box, &unpublished) < 0 ||
+        (json_get_int(result, "files_changed", 0) > 0 &&
+         verdict_record(box, result, &session.task.criteria, &unpublished) < 0))
         report_remark(report, "%s", unpublished.message);
     finish_add_next(&session, result);
     report_send(report, result);
@@ -254,15 +235,5 @@ int agent_run(struct box *box, const struct agent_options *options, struct repor
 
 void agent_report_failure(struct report *report, const struct error *err)
 {
-    static const char *const unknown[] = {"files_changed", "lines_added", "lines_removed"};
-    cJSON *result = report_new("result");
-    json_add_string(result, "outcome", outcome_name(OUTCOME_ERROR));
-    json_add_string(result, "summary", err->message);
-    json_add_string(result, "reason", err->message);
-    json_add_int(result, "steps", 0);
-    json_add_int(result, "repair_rounds", 0);
-    for (size_t i = 0; i < ARRAY_LEN(unknown); i++)
-        json_add(result, unknown[i], cJSON_CreateNull());
-    session_add_usage(result, &LLM_NO_USAGE);
-    report_send(report, result);
+    report_send(report, verdict_new_result(OUTCOME_ERROR, err->message, NULL, NULL));
 }

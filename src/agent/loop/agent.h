@@ -1,9 +1,9 @@
 /* One task of the coding agent, from the set-up to the verdict. docs/agent.md describes it. */
 #pragma once
 
+#include "agent/checks/criteria.h"
 #include "agent/events/report.h"
 #include "agent/llm/llm.h"
-#include "agent/verify/criteria.h"
 #include "host/box/box.h"
 #include "host/policy/policy.h"
 
@@ -24,18 +24,13 @@ struct agent_options {
     struct retrieval_embedder *embedder; /* or NULL */
     bool diagnoses;                      /* tell the model of new errors after its edits */
 
-    struct strv verify;
-    struct strv setup;
-    struct strv setup_allow;
-    struct strv protect;
-    bool allow_test_edits;
+    struct criteria_options criteria;
 
     enum agent_mode mode;
     int64_t attempts;
     int64_t max_steps;
     int64_t max_tokens;
     double max_cost;
-    int64_t check_timeout_ms;
     int cancel_fd; /* the task stops once this is readable; or 0 */
 };
 

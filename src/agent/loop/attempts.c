@@ -104,8 +104,7 @@ be_attempt(struct session *session, const struct field *field, int events)
     AUTO_ERROR err = {0};
     int resumed = 0;
     if (llm_open(&options->llm, &session->llm, &err) < 0 ||
-        box_open(box_workspace(session->box), box_name(session->box), 0, &session->origin.box,
-                 &err) < 0 ||
+        verifier_reopen(&session->verifier, &err) < 0 ||
         session_enter(session, attempt->fork, attempt->folder, &err) < 0 ||
         (resumed = take_up_work(session, &opening, &err)) < 0) {
         report_remark(&report, "%s", err.message);
@@ -119,6 +118,9 @@ be_attempt(struct session *session, const struct field *field, int events)
     if (err.hint)
         json_add_string(result, "hint", err.hint);
     report_send(&report, result);
+    verifier_drop_prepared(&session->verifier.changed);
+    if (!session->verifier.shared)
+        verifier_drop_prepared(&session->verifier.base);
     _exit(EXIT_SUCCESS);
 }
 
@@ -246,7 +248,7 @@ static int adopt(struct session *session, const struct attempt *best, struct err
     if (box_open(box_workspace(session->box), box_name(best->fork), 0, &fork, err) < 0 ||
         task_load(best->folder, &task, err) < 0 ||
         (box_head(fork) != task.ready && box_adopt(session->box, fork, &step, err) < 0) ||
-        transcript_copy(best->folder, session->folder, err) < 0)
+        box_flush(session->box, err) < 0 || transcript_copy(best->folder, session->folder, err) < 0)
         return -1;
     struct task prepared = session->task;
     session->task = task;

@@ -15,8 +15,8 @@ static void settle_outcome(struct session *session, int worked, struct error *er
     else if (worked < 0)
         session_end(session, OUTCOME_ERROR, "%s", err->message);
     if (session->outcome == OUTCOME_BUDGET && verdict->given &&
-        verdict->snapshot == box_head(session->box) && verdict->outcome < OUTCOME_UNCHECKED &&
-        verdict->outcome != OUTCOME_NO_CHANGE)
+        verdict->snapshot == box_head(session->box) && verdict->outcome != OUTCOME_UNCHECKED &&
+        verdict->outcome != OUTCOME_NO_CHANGE && verdict->outcome != OUTCOME_VERIFIED)
         session_end(session, verdict->outcome, "%s, and %s", session->reason, verdict->reason);
 }
 
@@ -28,7 +28,7 @@ static int tidy_box(struct session *session, struct error *err)
     if (toolbox_stop(session->tools, err) < 0)
         return -1;
     /* What a background process wrote after the checks began was not verified. */
-    if (session->outcome != OUTCOME_VERIFIED &&
+    if (session->outcome < OUTCOME_UNPROVEN &&
         (session_scan(session, err) < 0 || toolbox_stop(session->tools, err) < 0))
         return -1;
     if (box_head(session->box) != session->patch.snapshot &&
@@ -40,15 +40,16 @@ static int tidy_box(struct session *session, struct error *err)
     AUTO_FREE char *names = listing_name_some(&products, NAMED_PRODUCTS);
     report_remark(session->report, "left build products out of the patch: %s", names);
     struct box_step step = {"agent", "leave out build products", session->task.id};
-    return patch_remove_products(&session->patch, &session->origin, session->box, &step, err);
+    return patch_remove_products(&session->patch, &session->verifier.origin, session->box, &step,
+                                 err);
 }
 
 /* The last word on `verified`: what apply would now write is what the checks ran on. */
 static void confirm_listing(struct session *session, const struct listing *shown)
 {
-    if (shown->contested) {
-        session_end(session, OUTCOME_UNCHECKED,
-                    "the checks passed, but without your own changes to %s", shown->contested);
+    AUTO_FREE char *contest = verdict_contest(shown);
+    if (contest) {
+        session_end(session, OUTCOME_UNCHECKED, "%s", contest);
         return;
     }
     AUTO_TABLE products = {0};
@@ -57,8 +58,9 @@ static void confirm_listing(struct session *session, const struct listing *shown
             table_put(&products, session->patch.changes[i].path, NULL);
     for (size_t i = 0; i < shown->paths.len; i++) {
         const char *path = shown->paths.items[i];
-        bool checked = table_has(&products, path) ? listing_has(&session->origin.listing, path)
-                                                  : listing_has(&session->patch.listing, path);
+        bool checked = table_has(&products, path)
+                           ? listing_has(&session->verifier.origin.listing, path)
+                           : listing_has(&session->patch.listing, path);
         if (!checked) {
             session_end(session, OUTCOME_UNCHECKED, "the checks passed, but without %s", path);
             return;
@@ -72,9 +74,12 @@ cJSON *finish_task(struct session *session, int worked, struct error *err)
     settle_outcome(session, worked, err);
     AUTO_ERROR late = {0};
     AUTO_LISTING shown = {0};
-    bool listed = tidy_box(session, &late) == 0 &&
+    /* One on an earlier state says nothing about this patch. */
+    bool judged = session->verdict.given && (session->outcome == session->verdict.outcome ||
+                                             session->verdict.snapshot == box_head(session->box));
+    bool listed = tidy_box(session, &late) == 0 && box_flush(session->box, &late) == 0 &&
                   listing_read(session->box, BOX_PRESENT, &shown, &late) == 0;
-    if (listed && session->outcome == OUTCOME_VERIFIED)
+    if (listed && session->outcome >= OUTCOME_UNPROVEN)
         confirm_listing(session, &shown);
     if (!listed && interrupt_seen(session->options.cancel_fd) && session->outcome != OUTCOME_ERROR)
         session_must_stop(session);
@@ -87,48 +92,38 @@ cJSON *finish_task(struct session *session, int worked, struct error *err)
         session_end(session, OUTCOME_ERROR, "%s", err->message);
     }
 
-    cJSON *result = report_new("result");
-    json_add_string(result, "outcome", outcome_name(session->outcome));
-    json_add_string(result, "summary", task->summary ?: session->reason);
-    json_add_string(result, "reason", session->reason);
-    json_add_int(result, "steps", task->steps);
-    json_add_int(result, "repair_rounds", task->repair_rounds);
-    report_add_count(result, "files_changed", listed ? (int64_t)shown.paths.len : -1);
-    report_add_count(result, "lines_added", listed ? shown.lines_added : -1);
-    report_add_count(result, "lines_removed", listed ? shown.lines_removed : -1);
-    session_add_usage(result, &task->usage);
+    cJSON *result = verdict_new_result(session->outcome, session->reason,
+                                       judged ? &session->verdict : NULL, listed ? &shown : NULL);
+    AUTO_JSON *own = cJSON_CreateObject();
+    json_add_string(own, "summary", task->summary ?: session->reason);
+    json_add_int(own, "steps", task->steps);
+    json_add_int(own, "repair_rounds", task->repair_rounds);
+    session_add_usage(own, &task->usage);
+    report_replace(result, own);
     return result;
-}
-
-static void suggest(const struct session *session, cJSON *list, const char *command,
-                    const char *purpose)
-{
-    AUTO_BUF line = {0};
-    buf_printf(&line, "cordon %s", command);
-    if (!streq(box_name(session->box), text_env("CORDON_BOX") ?: "default")) {
-        buf_add_str(&line, " -b ");
-        text_add_shell_word(&line, box_name(session->box));
-    }
-    cJSON *item = json_add(list, NULL, cJSON_CreateObject());
-    json_add_string(item, "command", line.data);
-    json_add_string(item, "purpose", purpose);
 }
 
 void finish_add_next(const struct session *session, cJSON *result)
 {
-    cJSON *list = json_add(result, "next", cJSON_CreateArray());
+    const struct box *box = session->box;
     bool changed = json_get_int(result, "files_changed", 1) > 0;
     enum outcome outcome = session->outcome;
     if (changed)
-        suggest(session, list, "diff", "review the patch");
-    if (changed && outcome > OUTCOME_FAILED)
-        suggest(session, list, "apply", "write it to your files");
+        verdict_suggest(result, box, "diff", "review the patch");
+    if (changed && outcome > OUTCOME_BLOCKED)
+        verdict_suggest(result, box, "apply", "write it to your files");
     if (outcome == OUTCOME_TESTS_CHANGED)
-        suggest(session, list, "agent --resume --allow-test-edits", "if the tests had to change");
+        verdict_suggest(result, box, "verify --allow-test-edits", "if the tests had to change");
     else if (outcome == OUTCOME_ENV_CHANGED)
-        suggest(session, list, "agent --resume --setup CMD", "if dependencies must be installed");
+        verdict_suggest(result, box, "verify --setup CMD", "if dependencies must be installed");
+    else if (outcome == OUTCOME_UNPROVEN)
+        verdict_suggest(result, box, "verify --allow-unproven", "if no test can show the change");
+    else if (outcome == OUTCOME_OLD_FAILURES)
+        verdict_suggest(result, box, "verify --allow-old-failures", "if they may go on failing");
+    else if (outcome == OUTCOME_BLOCKED)
+        verdict_suggest(result, box, "agent --resume", "carry on, with the options that it needs");
     else if (outcome <= OUTCOME_FAILED)
-        suggest(session, list, "agent --resume", "carry on, with a hint if you like");
+        verdict_suggest(result, box, "agent --resume", "carry on, with a hint if you like");
     if (changed)
-        suggest(session, list, "rollback", "undo the task");
+        verdict_suggest(result, box, "rollback", "undo the task");
 }

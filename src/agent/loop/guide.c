@@ -36,7 +36,7 @@ static int test(void *data, const struct runner *runner, const struct strv *ids,
                 struct guided_tests *out, struct error *err)
 {
     struct session *session = ((struct guide *)data)->session;
-    if (timeout_ms > session->options.check_timeout_ms)
+    if (timeout_ms > session->verifier.timeout_ms)
         timeout_ms = 0;
     AUTO_RETEST retest = {0};
     if (session_retest(session, runner, ids, timeout_ms, &retest, err) < 0)
@@ -49,8 +49,8 @@ static int test(void *data, const struct runner *runner, const struct strv *ids,
 static bool is_source(void *data, const char *path)
 {
     const struct session *session = ((struct guide *)data)->session;
-    return roles_by_name(&session->roles, &session->task, path, true) != ROLE_TEST &&
-           roles_by_name(&session->roles, &session->task, path, true) != ROLE_RUNNER;
+    return roles_by_name(&session->verifier.roles, path, true) != ROLE_TEST &&
+           roles_by_name(&session->verifier.roles, path, true) != ROLE_RUNNER;
 }
 
 /* Puts the repair in the box, and takes it out again unless the verdict bears it out. Returns
@@ -114,7 +114,7 @@ int guide_run(struct budget *budget, const struct llm_listener *listener, struct
                              .only_check =
                                  criteria->check_count == 1 ? criteria->checks[0].command : NULL,
                              .box = session->box,
-                             .policy = &session->check_policy,
+                             .policy = &session->verifier.check_policy,
                              .prompts = &session->prompts,
                              .model = llm_info(session->llm),
                              .report = session->report,

@@ -51,8 +51,8 @@ static int refresh_state(struct loop *loop, struct error *err)
     if (loop->state_snapshot == box_head(session->box))
         return 0;
     loop->state_snapshot = box_head(session->box);
-    return patch_fingerprint(&session->roles, session->box, loop->state_snapshot, &loop->state,
-                             err);
+    return patch_fingerprint(&session->verifier.roles, session->box, loop->state_snapshot,
+                             &loop->state, err);
 }
 
 static void tell(struct loop *loop, const char *text)
@@ -139,13 +139,9 @@ static void answer_call(struct loop *loop, const struct llm_call *call, const ch
     report_send(session->report, event);
 }
 
-struct stall {
-    const char *reason;
-    bool wasted;
-};
-
-static struct stall watch_call(struct loop *loop, const struct llm_call *call,
-                               const struct tool_answer *answer)
+/* Returns the reason for a stall, or NULL. */
+static const char *watch_call(struct loop *loop, const struct llm_call *call,
+                              const struct tool_answer *answer)
 {
     struct session *session = loop->session;
     AUTO_BUF asked = {0};
@@ -158,12 +154,11 @@ static struct stall watch_call(struct loop *loop, const struct llm_call *call,
     const char *reason =
         progress_note_call(&session->progress, hash_bytes(parts, sizeof(parts)), loop->state);
     if (reason || !answer->judges)
-        return (struct stall){reason, false};
-    return (struct stall){progress_note_failure(&session->progress, answer->failure, loop->state),
-                          true};
+        return reason;
+    return progress_note_failure(&session->progress, answer->failure, loop->state);
 }
 
-static int make_call(struct loop *loop, const struct llm_call *call, struct stall *stall,
+static int make_call(struct loop *loop, const struct llm_call *call, const char **stall,
                      struct error *err)
 {
     struct session *session = loop->session;
@@ -224,17 +219,17 @@ static int make_calls(struct loop *loop, const struct llm_reply *reply, struct b
                       struct error *err)
 {
     struct session *session = loop->session;
-    struct stall stall = {0};
-    for (size_t i = 0; i < reply->call_count && !stall.reason; i++)
+    const char *stall = NULL;
+    for (size_t i = 0; i < reply->call_count && !stall; i++)
         if (session_must_stop(session) || make_call(loop, &reply->calls[i], &stall, err) < 0)
             return session->ended ? 0 : -1;
-    if (!stall.reason)
+    if (!stall)
         return toolbox_add_diagnostics(session->tools, message, err);
     AUTO_BUF skipped = {0};
     prompts_add(&session->prompts, &skipped, "not run", NULL);
     while (llm_chat_open_calls(session->chat))
         llm_chat_add_result(session->chat, buf_str(&skipped), true);
-    return recovery_stall(session, stall.reason, stall.wasted, message, err);
+    return recovery_stall(session, stall, message, err);
 }
 
 static void keep_words(struct task *task, const char *text)
@@ -400,7 +395,7 @@ static int hand_over(struct loop *loop, struct error *err)
     struct session *session = loop->session;
     AUTO_BUF unsent = {0};
     if (!session->ended && box_head(session->box) != session->task.ready &&
-        recovery_stall(session, "the model's replies keep failing", true, &unsent, err) < 0)
+        recovery_stall(session, "the model's replies keep failing", &unsent, err) < 0)
         return -1;
     session->ended = false;
     loop->budget.guided = true;

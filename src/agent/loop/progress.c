@@ -23,6 +23,8 @@ int progress_compare(const struct score *a, const struct score *b)
 {
     if (a->passed || b->passed)
         return order(a->passed, b->passed);
+    if (a->fixed != b->fixed)
+        return a->fixed > b->fixed ? 1 : -1;
     if (a->checks_passed != b->checks_passed)
         return a->checks_passed > b->checks_passed ? 1 : -1;
     /* Tests that fail have at least been built. */
@@ -74,6 +76,9 @@ const char *progress_note_score(struct progress *progress, const struct score *s
         progress->unchanged = progress->growing = 0;
         return NULL;
     }
+    /* Of two states that score alike, the later holds more of the work. */
+    if (progress_compare(score, &progress->best) == 0)
+        progress->best_snapshot = snapshot;
     int trend = progress_compare(score, &progress->last);
     bool same = trend == 0 && score->signature == progress->last.signature;
     progress->unchanged = same ? progress->unchanged + 1 : 0;

@@ -2,16 +2,7 @@
  * A function that returns a string gives the reason for a stall, or NULL if there is none. */
 #pragma once
 
-#include "agent/tools/failures.h"
-
-/* How far a run of the checks got. */
-struct score {
-    bool passed;
-    size_t checks_passed;
-    struct test_counts counts; /* these three are about the check that failed */
-    int64_t errors;
-    uint64_t signature;
-};
+#include "agent/verify/verdict.h"
 
 enum { PROGRESS_CALLS = 32 };
 

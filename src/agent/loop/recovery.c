@@ -1,9 +1,10 @@
 #include "agent/loop/recovery.h"
 
 #include "agent/loop/briefing.h"
+#include "agent/tools/excerpts.h"
 #include "common/base/text.h"
 
-enum { MAX_TRIED = 12, TRIED_FILES = 4, IDLE_CLAIMS = 2, MAX_OBJECTIONS = 2 };
+enum { MAX_TRIED = 12, TRIED_FILES = 4, IDLE_CLAIMS = 2, MAX_OBJECTIONS = 2, MAX_NEED = 600 };
 
 static void note_tried(struct session *session)
 {
@@ -56,7 +57,7 @@ static int return_to_best(struct session *session, cJSON *event, struct buf *mes
     return 0;
 }
 
-int recovery_stall(struct session *session, const char *reason, bool wasted, struct buf *message,
+int recovery_stall(struct session *session, const char *reason, struct buf *message,
                    struct error *err)
 {
     const struct verdict *verdict = &session->verdict;
@@ -75,13 +76,15 @@ int recovery_stall(struct session *session, const char *reason, bool wasted, str
 
     AUTO_JSON *event = report_new("recovery");
     json_add_string(event, "reason", reason);
-    if (failing && progress->scored && verdict->snapshot != progress->best_snapshot &&
-        progress_compare(&verdict->score, &progress->best) < (wasted ? 1 : 0) &&
+    /* Edits that the checks cannot tell from none may still hold the fix, and the start holds none.
+     */
+    if (failing && progress->scored && progress->best_snapshot != session->task.ready &&
+        progress_compare(&verdict->score, &progress->best) < 0 &&
         return_to_best(session, event, message, err) < 0)
         return -1;
     report_send(session->report, TAKE(event));
 
-    bool passing = judged && verdict->outcome == OUTCOME_VERIFIED;
+    bool passing = judged && verdict->outcome >= OUTCOME_UNPROVEN;
     briefing_add_tried(session, message);
     prompts_add(&session->prompts, message, passing ? "stalled passing" : "stalled", "reason",
                 reason, NULL);
@@ -92,36 +95,96 @@ int recovery_stall(struct session *session, const char *reason, bool wasted, str
     return 0;
 }
 
-static bool is_final(struct claims *claims, enum outcome outcome, uint64_t state)
+static bool is_final(struct claims *claims, const struct verdict *verdict, uint64_t state)
 {
+    enum outcome outcome = verdict->outcome;
     bool insists = claims->any && claims->state == state && claims->outcome == outcome;
-    *claims = (struct claims){true, state, outcome, insists ? claims->repeats + 1 : 0,
-                              claims->objections};
+    *claims = (struct claims){true,
+                              state,
+                              outcome,
+                              insists ? claims->repeats + 1 : 0,
+                              claims->objections,
+                              claims->asked_for_proof};
     if (outcome == OUTCOME_FAILED)
         return claims->repeats >= IDLE_CLAIMS;
-    if (outcome == OUTCOME_TESTS_CHANGED || outcome == OUTCOME_ENV_CHANGED)
+    if ((outcome == OUTCOME_TESTS_CHANGED && !verdict->intended) || outcome == OUTCOME_ENV_CHANGED)
         return insists || claims->objections++ >= MAX_OBJECTIONS;
-    return true;
+    if (outcome != OUTCOME_UNPROVEN || claims->asked_for_proof)
+        return true;
+    claims->asked_for_proof = true;
+    return false;
 }
 
-static const char *objection(const struct session *session, const struct claims *claims)
+static const char *objection(const struct session *session)
 {
-    if (session->verdict.outcome == OUTCOME_TESTS_CHANGED)
+    const struct verdict *verdict = &session->verdict;
+    if (verdict->outcome == OUTCOME_TESTS_CHANGED)
         return "tests changed";
-    if (session->verdict.outcome == OUTCOME_ENV_CHANGED)
+    if (verdict->outcome == OUTCOME_ENV_CHANGED)
         return "env changed";
-    bool idle = claims->repeats || !patch_select(&session->patch, PATCH_SHOWN, NULL);
-    return idle ? "failed unchanged" : "failed";
+    if (verdict->outcome == OUTCOME_UNPROVEN)
+        return "unproven";
+    if (!patch_select(&session->patch, PATCH_SHOWN, NULL))
+        return "failed unchanged";
+    return verdict->only_old ? "failed before" : "failed";
+}
+
+static int object(struct session *session, struct buf *message, struct error *err)
+{
+    const struct run *failure = &session->verdict.failure;
+    AUTO_BUF evidence = {0};
+    buf_add_str(&evidence, failure->text ?: "");
+    struct runner *runner = session_runner(session, err);
+    if (!runner || excerpts_add_failures(runner, failure, NULL, &evidence, err) < 0)
+        return -1;
+    prompts_add(&session->prompts, message, objection(session), "reason", session->verdict.reason,
+                "output", buf_str(&evidence), NULL);
+    return 0;
+}
+
+/* What follows a word such as "BLOCKED:" at the start of a reply, in bold or not; or NULL. */
+static const char *after_mark(const char *words, const char *mark)
+{
+    const char *rest = text_after(words + strspn(words, " \t\r\n*#"), mark);
+    return rest ? rest + strspn(rest, " \t\r\n*") : NULL;
+}
+
+/* Ends a task that needs no verdict, and returns whether it did. */
+static int end_without_checks(struct session *session, const char *words, struct error *err)
+{
+    const char *need = after_mark(words, "BLOCKED:"), *answer = after_mark(words, "ANSWER:");
+    if (need) {
+        task_set(&session->task.summary, need);
+        session_end(session, OUTCOME_BLOCKED, "the model says: %.*s",
+                    (int)text_utf8_cut(need, strlen(need), MAX_NEED), need);
+        return 1;
+    }
+    if (!answer && !task_is_question(&session->task))
+        return 0;
+    if (session_scan(session, err) < 0)
+        return -1;
+    if (patch_select(&session->patch, PATCH_SHOWN, NULL))
+        return 0;
+    /* Exit status 0 needs more than the model's word that the task was only a question. */
+    bool asked = task_is_question(&session->task);
+    if (!asked && criteria_failed_before(&session->task.criteria))
+        return 0;
+    task_set(&session->task.summary, answer ?: words);
+    session_end(session, asked ? OUTCOME_ANSWERED : OUTCOME_NO_CHANGE, "no file was changed");
+    return 1;
 }
 
 int recovery_judge_claim(struct session *session, struct claims *claims, uint64_t state,
                          const char *words, struct buf *message, struct error *err)
 {
     const struct verdict *verdict = &session->verdict;
+    int ended = end_without_checks(session, words, err);
+    if (ended)
+        return ended < 0 ? -1 : 0;
     int ran = assess(session, message, err);
     if (ran < 0)
         return -1;
-    bool final = is_final(claims, verdict->outcome, state);
+    bool final = is_final(claims, verdict, state);
     cJSON *event = report_new("verdict");
     json_add_string(event, "outcome", outcome_name(verdict->outcome));
     json_add_string(event, "reason", verdict->reason);
@@ -140,7 +203,7 @@ int recovery_judge_claim(struct session *session, struct claims *claims, uint64_
         ran && verdict->outcome == OUTCOME_FAILED
             ? progress_note_score(&session->progress, &verdict->score, verdict->snapshot)
             : NULL;
-    prompts_add(&session->prompts, message, objection(session, claims), "reason", verdict->reason,
-                "output", verdict->evidence, NULL);
-    return stall ? recovery_stall(session, stall, true, message, err) : 0;
+    if (object(session, message, err) < 0)
+        return -1;
+    return stall ? recovery_stall(session, stall, message, err) : 0;
 }

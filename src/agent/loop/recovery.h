@@ -11,12 +11,13 @@ struct claims {
     enum outcome outcome;
     int repeats;    /* with nothing changed */
     int objections; /* passes that were not accepted */
+    bool asked_for_proof;
 };
 
 /* `state` is the files' fingerprint, and `words` the reply. */
 int recovery_judge_claim(struct session *session, struct claims *claims, uint64_t state,
                          const char *words, struct buf *message, struct error *err);
 
-/* With `wasted`, the edits since the best state are undone even if they did no harm. */
-int recovery_stall(struct session *session, const char *reason, bool wasted, struct buf *message,
+/* Returns to the best state so far if the present one is worse. */
+int recovery_stall(struct session *session, const char *reason, struct buf *message,
                    struct error *err);

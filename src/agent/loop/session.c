@@ -1,5 +1,7 @@
 #include "agent/loop/session.h"
 
+#include "agent/verify/baseline.h"
+#include "agent/verify/setup.h"
 #include "agent/verify/verify.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"
@@ -35,6 +37,8 @@ int session_enter(struct session *session, struct box *box, const char *folder, 
     if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0 ||
         toolbox_new(box, &options, &session->tools, err) < 0)
         return -1;
+    session->verifier.runner = toolbox_runner(session->tools);
+    session->verifier.report = session->report;
     session->room = most_room(&session->task);
     session_limit_room(session, session->room);
     return 0;
@@ -49,14 +53,11 @@ void session_free(struct session *session)
     llm_close(session->llm);
     transcript_close(&session->transcript);
     patch_free(&session->patch);
-    patch_close_origin(&session->origin);
+    verifier_free(&session->verifier);
     task_free(&session->task);
     prompts_free(&session->prompts);
-    roles_free(&session->roles);
-    strv_free(&session->setup_policy.allow);
     runner_free_run(&session->baseline);
-    free(session->verdict.reason);
-    free(session->verdict.evidence);
+    verdict_free(&session->verdict);
     free(session->folder);
     free(session->reason);
 }
@@ -116,7 +117,7 @@ static char *dependency_folder(const struct session *session, const char *path)
 {
     for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
         AUTO_FREE char *folder = xstrndup(path, slash - path);
-        if (!roles_match(&session->roles, "dependencies", folder))
+        if (!roles_match(&session->verifier.roles, "dependencies", folder))
             continue;
         const struct box_entry *entry = box_view_find(&session->patch.view, folder);
         bool made = entry && entry->now.type == BOX_FOLDER && entry->base.node.type == BOX_ABSENT;
@@ -150,7 +151,7 @@ static int read_patch(struct session *session, const char *label, struct error *
 {
     if (toolbox_snapshot(session->tools, label, err) < 0)
         return -1;
-    return patch_read(&session->origin, &session->roles, &session->task, session->box,
+    return patch_read(&session->verifier.origin, &session->verifier.roles, session->box,
                       box_head(session->box), &session->patch, err);
 }
 
@@ -162,27 +163,122 @@ int session_scan(struct session *session, struct error *err)
     return found <= 0 ? found : read_patch(session, "ignore the dependencies", err);
 }
 
+/* A lock file that follows the model's change to a manifest belongs to the patch, and so does a
+ * file that the model had changed before the set-up did. */
+static void note_installed(struct session *session, const struct table *before)
+{
+    struct task *task = &session->task;
+    for (size_t i = 0; i < session->patch.count; i++) {
+        struct change *change = &session->patch.changes[i];
+        if (change->dropped || table_has(before, change->path) ||
+            (session->verifier.changed.box && change->is_manifest))
+            continue;
+        AUTO_FREE char *stamp = patch_stamp(&session->patch, change->path);
+        strv_add_unique(&task->criteria.installed, stamp);
+        change->role = ROLE_PRODUCT;
+    }
+}
+
+int session_install(struct session *session, const struct prepared *from, struct error *err)
+{
+    struct box_step step = {"agent", "set-up", session->task.id};
+    int ended = toolbox_stop(session->tools, err);
+    if (ended < 0 || session_scan(session, err) < 0 || toolbox_stop(session->tools, err) < 0)
+        return -1;
+    AUTO_TABLE before = {0};
+    for (size_t i = 0; i < session->patch.count; i++)
+        if (session->patch.changes[i].role != ROLE_PRODUCT)
+            table_put(&before, session->patch.changes[i].path, NULL);
+    if (setup_copy(&session->verifier, from, &session->patch, &step, err) < 0 ||
+        session_scan(session, err) < 0)
+        return -1;
+    note_installed(session, &before);
+    if (from == &session->verifier.changed)
+        setup_note_copied(&session->verifier, &session->patch);
+    return ended;
+}
+
+/* A project that is written from nothing is set up by its own manifest. */
+static void adopt_install(struct session *session)
+{
+    struct criteria *criteria = &session->task.criteria;
+    if (!criteria->began_empty || criteria->setup.len || !session->verifier.setup_policy.allow.len)
+        return;
+    for (size_t i = 0; i < criteria->check_count; i++)
+        if (criteria->checks[i].install)
+            strv_add_unique(&criteria->setup, criteria->checks[i].install);
+}
+
 int session_verify(struct session *session, struct error *err)
 {
-    return verify_present(session, err);
+    struct verifier *verifier = &session->verifier;
+    session->verdict.given = false;
+    int changed =
+        session_scan(session, err) ?: verify_choose_checks(verifier, &session->patch, err);
+    if (changed < 0 || (changed && session_scan(session, err) < 0))
+        return -1;
+    adopt_install(session);
+    int ended = setup_dependencies(verifier, &session->patch, err);
+    bool installs = ended > 0 && session->task.criteria.setup.len && !verifier->changed.failed;
+    ended = installs ? session_install(session, &verifier->changed, err) : ended < 0 ? -1 : 0;
+    return ended < 0 || verify_run(verifier, &session->patch, &session->verdict, err) < 0 ? -1
+                                                                                          : ended;
+}
+
+/* Adds those of `ids`, or with NULL of all the tests, that do not pass. */
+static void list_failed(const struct check *check, const struct strv *ids,
+                        const struct results *results, struct strv *failed)
+{
+    const struct results *before = &check->before;
+    for (size_t i = 0; ids && i < ids->len; i++) {
+        const struct test_result *old = results_find(before, ids->items[i]);
+        enum test_status status = results_status(results, ids->items[i]);
+        /* An error gives way to the tests that it kept from running. */
+        bool replaced = old && old->status == TEST_ERROR && status == TEST_ABSENT &&
+                        results->counts[TEST_PASSED] &&
+                        !results_group(results, old->group->name)->counts[TEST_FAILED];
+        if (status != TEST_PASSED && !replaced)
+            strv_add(failed, ids->items[i]);
+    }
+    for (size_t i = 0; !ids && i < results->count; i++)
+        if (results->tests[i].status >= TEST_FAILED)
+            strv_add(failed, results->tests[i].id);
+    for (size_t i = 0; !ids && i < before->count; i++)
+        if (before->tests[i].group && before->tests[i].status != TEST_ERROR &&
+            before->tests[i].status >= TEST_PASSED &&
+            results_status(results, before->tests[i].id) < TEST_PASSED)
+            strv_add(failed, before->tests[i].id);
 }
 
 int session_retest(struct session *session, const struct runner *runner, const struct strv *ids,
                    int64_t timeout_ms, struct retest *out, struct error *err)
 {
+    /* Python takes cached code for current after an edit of the same size in the same second. */
+    static const char *const env[] = {"PYTHONDONTWRITEBYTECODE=1", NULL};
     const struct criteria *criteria = &session->task.criteria;
     *out = (struct retest){.passed = true};
-    for (size_t i = 0; i < criteria->check_count && out->passed; i++) {
-        const char *command = criteria->checks[i].command;
-        if (ids && !strv_contains(ids, command))
+    session->verifier.patch = NULL;
+    if (setup_base(&session->verifier, err) < 0 || baseline_run(&session->verifier, err) < 0)
+        return -1;
+    for (size_t i = 0; i < criteria->check_count; i++) {
+        const struct check *check = &criteria->checks[i];
+        AUTO_STRV own = {0};
+        for (size_t j = 0; ids && j < ids->len; j++)
+            if (results_find(&check->before, ids->items[j]) || streq(ids->items[j], check->command))
+                strv_add(&own, ids->items[j]);
+        if (check->dormant || (ids && !own.len && !check_is(check, "build")))
             continue;
-        runner_free_run(&out->run);
-        if (runner_run(runner, command, timeout_ms ?: session->options.check_timeout_ms, &out->run,
-                       err) < 0)
+        struct check_request request = {timeout_ms ?: session->verifier.timeout_ms,
+                                        own.len ? &own : NULL, &check->before, .env = env};
+        AUTO_RESULTS results = {0};
+        if (check_run(runner, check, &request, &results, err) < 0)
             return -1;
-        out->passed = out->run.status == 0;
-        if (!out->passed)
-            strv_add(&out->failed, command);
+        list_failed(check, request.ids, &results, &out->failed);
+        if (out->passed) {
+            runner_free_run(&out->run);
+            results_explain(&results, request.ids, runner, &out->run);
+        }
+        out->passed = !out->failed.len;
     }
     return 0;
 }

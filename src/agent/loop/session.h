@@ -3,33 +3,22 @@
 
 #include "agent/loop/agent.h"
 #include "agent/loop/progress.h"
+#include "agent/loop/task.h"
 #include "agent/loop/transcript.h"
 #include "agent/prompts/prompts.h"
 #include "agent/tools/toolbox.h"
-#include "agent/verify/outcome.h"
-#include "agent/verify/patch.h"
-
-/* What cordon found when it last ran the checks. */
-struct verdict {
-    bool given;
-    enum outcome outcome;
-    int snapshot;
-    char *reason;   /* a clause, for people and the model */
-    char *evidence; /* for the model; never NULL */
-    struct score score;
-};
+#include "agent/verify/verdict.h"
+#include "agent/verify/verifier.h"
 
 struct session {
     struct agent_options options; /* with the defaults filled in */
     struct report *report;
     struct prompts prompts;
-    struct roles roles;
     int64_t deadline;
-    /* Variants that borrow from options.policy: for the model, the set-up and the checks. */
-    struct policy work_policy, setup_policy, check_policy;
+    struct policy work_policy; /* for the model; it borrows from options.policy */
 
     struct task task;
-    struct origin origin;
+    struct verifier verifier;
     struct run baseline; /* the first check that failed before any change, while it is news */
 
     /* An attempt has these to itself. */
@@ -42,7 +31,7 @@ struct session {
     struct toolbox *tools;
     int64_t room; /* the tokens that a prompt may take */
 
-    struct patch patch; /* as last surveyed */
+    struct patch patch; /* as last scanned */
     struct verdict verdict;
     struct progress progress;
 
@@ -70,6 +59,9 @@ bool session_must_stop(struct session *session);
  * ignore themselves, so that they stay in the box and out of the patch. */
 int session_scan(struct session *session, struct error *err);
 
+/* Gives the box what a set-up wrote, and notes what that left in the patch. Returns how many of the
+ * model's processes had to be ended. */
+int session_install(struct session *session, const struct prepared *from, struct error *err);
 /* Sets the verdict and the patch. Returns how many of the model's processes had to be ended. */
 int session_verify(struct session *session, struct error *err);
 

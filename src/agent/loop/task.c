@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <stddef.h>
+#include <strings.h>
 
 #define STATE "state.json"
 #define LATEST "agent/task.json"
@@ -21,8 +22,9 @@ struct field {
 
 /* clang-format off */
 #define TASK_FIELD(member, type) {#member, type, offsetof(struct task, member)}
-#define CRITERIA_FIELD(member, type) {#member, type, offsetof(struct task, criteria.member)}
-#define CHECK_FIELD(member, type) {#member, type, offsetof(struct check, member)}
+#define CRITERIA_FIELD(member, type, ...) \
+    {#member, type, offsetof(struct task, criteria.member), __VA_ARGS__}
+#define CHECK_FIELD(member, type, ...) {#member, type, offsetof(struct check, member), __VA_ARGS__}
 /* clang-format on */
 
 static const struct field task_fields[] = {
@@ -35,6 +37,8 @@ static const struct field task_fields[] = {
     CRITERIA_FIELD(setup, LIST),
     CRITERIA_FIELD(checks_given, FLAG),
     CRITERIA_FIELD(allow_test_edits, FLAG),
+    CRITERIA_FIELD(allow_unproven, FLAG, .optional = true),
+    CRITERIA_FIELD(allow_old_failures, FLAG, .optional = true),
     TASK_FIELD(prepared, FLAG),
     CRITERIA_FIELD(began_empty, FLAG),
     CRITERIA_FIELD(had_tests, FLAG),
@@ -56,7 +60,6 @@ static const struct field work_fields[] = {
     TASK_FIELD(head, NUMBER),
     CRITERIA_FIELD(installed, LIST),
     CRITERIA_FIELD(written, LIST),
-    TASK_FIELD(manifests, TEXT),
     TASK_FIELD(tried, LIST),
     TASK_FIELD(recent, LIST),
     TASK_FIELD(last_verdict, TEXT),
@@ -77,9 +80,14 @@ static const struct field check_fields[] = {
     CHECK_FIELD(kind, TEXT),
     CHECK_FIELD(command, TEXT),
     CHECK_FIELD(failed_before, FLAG),
-    CHECK_FIELD(before.seen, FLAG),
-    CHECK_FIELD(before.ran, NUMBER),
-    CHECK_FIELD(before.failed, NUMBER),
+    CHECK_FIELD(folder, TEXT),
+    CHECK_FIELD(manifest, TEXT),
+    CHECK_FIELD(runners, TEXT),
+    CHECK_FIELD(sources, TEXT),
+    CHECK_FIELD(install, TEXT),
+    CHECK_FIELD(hosts, TEXT),
+    CHECK_FIELD(needs, TEXT),
+    CHECK_FIELD(dormant, FLAG, .optional = true),
     {0},
 };
 
@@ -163,25 +171,39 @@ void task_free(struct task *task)
 {
     free_fields(task_fields, task);
     free_fields(work_fields, task);
-    while (task->criteria.check_count)
-        task_remove_check(task, 0);
-    free(task->criteria.checks);
+    criteria_free(&task->criteria);
     *task = (struct task){0};
 }
 
-void task_add_check(struct task *task, const char *kind, const char *command)
+bool task_is_question(const struct task *task)
 {
-    task->criteria.checks = xreallocarray(task->criteria.checks, task->criteria.check_count + 1,
-                                          sizeof(*task->criteria.checks));
-    task->criteria.checks[task->criteria.check_count++] =
-        (struct check){xstrdup(kind), xstrdup(command)};
+    static const char *const asking[] = {"explain ", "describe ", "summarise ", "summarize ",
+                                         "tell me "};
+    static const char *const requesting[] = {"can you",  "could you", "would you",
+                                             "will you", "please",    "fix "};
+    const char *text = task->instructions.items[task->instructions.len - 1];
+    text += strspn(text, " \t\r\n");
+    for (size_t i = 0; i < ARRAY_LEN(asking); i++)
+        if (strncasecmp(text, asking[i], strlen(asking[i])) == 0)
+            return true;
+    for (size_t i = 0; i < ARRAY_LEN(requesting); i++)
+        if (strncasecmp(text, requesting[i], strlen(requesting[i])) == 0)
+            return false;
+    /* A report of a bug often ends with a question, but not in its first paragraph. */
+    const char *mark = strrchr(text, '?'), *gap = strstr(text, "\n\n");
+    return mark && !mark[1 + strspn(mark + 1, " \t\r\n")] && (!gap || gap > mark);
 }
 
-void task_remove_check(struct task *task, size_t index)
+static bool has_snapshot(struct box *box, int64_t snapshot)
 {
-    free_fields(check_fields, &task->criteria.checks[index]);
-    memmove(&task->criteria.checks[index], &task->criteria.checks[index + 1],
-            (--task->criteria.check_count - index) * sizeof(*task->criteria.checks));
+    AUTO_FREE char *name = xasprintf("%d", (int)snapshot);
+    int id;
+    return snapshot == BOX_BASE || box_find_snapshot(box, name, &id, NULL) == 0;
+}
+
+bool task_has_snapshots(const struct task *task, struct box *box)
+{
+    return has_snapshot(box, task->origin) && has_snapshot(box, task->ready);
 }
 
 void task_set(char **field, const char *text)
@@ -230,10 +252,7 @@ static bool read_task(const cJSON *state, struct task *task)
         return false;
     const cJSON *item;
     cJSON_ArrayForEach(item, json_get(state, "checks")) {
-        task->criteria.checks = xreallocarray(task->criteria.checks, task->criteria.check_count + 1,
-                                              sizeof(*task->criteria.checks));
-        struct check *check = &task->criteria.checks[task->criteria.check_count++];
-        *check = (struct check){0};
+        struct check *check = criteria_add_check(&task->criteria, NULL, NULL);
         if (!read_fields(check_fields, item, check) || !check->kind || !check->command)
             return false;
     }

@@ -2,8 +2,8 @@
  * the latest task; agent/ID holds its state.json and transcript.jsonl. */
 #pragma once
 
+#include "agent/checks/criteria.h"
 #include "agent/llm/llm.h"
-#include "agent/verify/criteria.h"
 #include "host/box/box.h"
 
 enum { TASK_MAX_ATTEMPTS = 16 };
@@ -24,8 +24,6 @@ struct task {
     int64_t origin, ready, head;
     bool inherited;
 
-    char *manifests; /* a hash of those that the set-up last saw */
-
     struct strv tried;
     struct strv recent; /* calls */
     char *last_verdict;
@@ -44,8 +42,10 @@ struct task {
 
 void task_init(struct task *task);
 void task_free(struct task *task);
-void task_add_check(struct task *task, const char *kind, const char *command);
-void task_remove_check(struct task *task, size_t index);
+/* Whether the latest instruction asks only for an answer. */
+bool task_is_question(const struct task *task);
+/* Whether the box still has the snapshots that the task began from. */
+bool task_has_snapshots(const struct task *task, struct box *box);
 /* Frees the string and stores a copy of `text`, which may be NULL. */
 void task_set(char **field, const char *text);
 /* Adds a line, and drops the oldest beyond `max`. */

@@ -4,6 +4,7 @@
 #include "common/base/data.h"
 #include "common/base/fs.h"
 #include "common/base/install.h"
+#include "common/base/interrupt.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 
@@ -66,11 +67,38 @@ static int show_diff(struct mcp_tools *tools, const cJSON *arguments, struct buf
     return 0;
 }
 
+/* The model chooses neither the checks nor what is waived. */
+static int verify(struct mcp_tools *tools, const cJSON *arguments, struct buf *answer,
+                  struct error *err)
+{
+    (void)arguments;
+    if (toolbox_snapshot(tools->toolbox, "background work", err) < 0)
+        return -1;
+    if (tools->verdict_snapshot != box_head(tools->box))
+        buf_free(&tools->verdict);
+    tools->verdict_snapshot = box_head(tools->box);
+    AUTO_STRV argv = {0};
+    strv_add_owned(&argv, install_program("cordon"));
+    strv_add_all(&argv, (const char *[]){"verify", "-C", box_workspace(tools->box)->cwd, "-b",
+                                         box_name(tools->box), NULL});
+    strv_extend(&argv, tools->verify_options);
+    const struct process_call call = {.argv = (const char *const *)argv.items,
+                                      .output = &tools->verdict,
+                                      .errors = &tools->verdict};
+    int status = tools->verdict.len ? 0 : process_run(&call, err);
+    const char *text = buf_str(&tools->verdict);
+    size_t skipped = tools->verdict.len > MAX_DIFF ? tools->verdict.len - MAX_DIFF : 0;
+    buf_add_str(answer, text + text_utf8_cut(text, tools->verdict.len, skipped));
+    if (!interrupt_seen(tools->cancel_fd))
+        buf_free(&tools->verdict);
+    return status < 0 ? -1 : status == EXIT_CORDON_FAILED || status == EXIT_USAGE;
+}
+
 static const struct extra {
     const char *name;
     int (*run)(struct mcp_tools *tools, const cJSON *arguments, struct buf *answer,
                struct error *err);
-} extras[] = {{"snapshot", take_snapshot}, {"diff", show_diff}};
+} extras[] = {{"snapshot", take_snapshot}, {"diff", show_diff}, {"verify", verify}};
 
 static void let_go(struct mcp_tools *tools)
 {
@@ -210,5 +238,6 @@ void mcp_tools_free(struct mcp_tools *tools)
 {
     let_go(tools);
     json_free(&tools->list);
+    buf_free(&tools->verdict);
     free(TAKE(tools->group));
 }

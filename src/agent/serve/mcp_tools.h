@@ -1,5 +1,5 @@
-/* The tools that `cordon mcp` serves: the agent's, and `snapshot` and `diff`. Between calls it
- * gives the box up to any command that asks for it, so that the person can apply without closing
+/* The tools that `cordon mcp` serves: the agent's, `snapshot`, `diff` and `verify`. Between calls
+ * it gives the box up to any command that asks for it, so that the person can apply without closing
  * their client. */
 #pragma once
 
@@ -16,7 +16,8 @@ struct mcp_tools {
     struct retrieval_embedder *embedder; /* these three as in struct toolbox_options */
     bool diagnoses;
     int64_t wait_ms;
-    const cJSON *definitions; /* the content of MCP_DEFINITIONS */
+    const cJSON *definitions;          /* the content of MCP_DEFINITIONS */
+    const struct strv *verify_options; /* the user's, for `cordon verify` */
 
     cJSON *list; /* these two are set by mcp_tools_start() */
     const char *instructions;
@@ -24,6 +25,8 @@ struct mcp_tools {
     struct box *box; /* NULL while it is given up */
     struct toolbox *toolbox;
     char *group;
+    struct buf verdict; /* one that came after its client had given up, and its snapshot */
+    int verdict_snapshot;
     bool lost_jail; /* the model has yet to be told */
 };
 

@@ -2,6 +2,7 @@
 
 #include "common/base/data.h"
 #include "common/base/table.h"
+#include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/pattern/pattern.h"
 
@@ -12,6 +13,7 @@ struct failure_rules {
     struct pattern *frames;
     struct pattern *counts;
     struct pattern *noise;
+    cJSON *needs; /* compiled when asked for, which is rare */
 };
 
 /* Joins the lists of one kind that the tools have. */
@@ -44,6 +46,7 @@ int failures_compile(const cJSON *data, struct failure_rules **out, struct error
         failures_free(rules);
         return error_wrap(err, RULES);
     }
+    rules->needs = cJSON_Duplicate(json_get(data, "needs"), true);
     *out = rules;
     return 0;
 }
@@ -56,6 +59,7 @@ void failures_free(struct failure_rules *rules)
     pattern_free(&rules->frames);
     pattern_free(&rules->counts);
     pattern_free(&rules->noise);
+    json_free(&rules->needs);
     free(rules);
 }
 
@@ -97,6 +101,15 @@ void failures_count_line(struct failure_rules *rules, const char *text, size_t l
         counts->ran += weights[i].ran * number;
         counts->failed += weights[i].failed * number;
     }
+}
+
+char *failures_find_need(struct failure_rules *rules, const char *output, const char *kind)
+{
+    AUTO_PATTERN *pattern = NULL;
+    if (!output || pattern_compile(json_get(rules->needs, kind), false, &pattern, NULL) < 0 ||
+        !pattern_find(pattern, output, strlen(output)))
+        return NULL;
+    return pattern_group(pattern, "name") ?: xstrdup("");
 }
 
 uint64_t failures_signature(struct failure_rules *rules, const char *text, size_t len)

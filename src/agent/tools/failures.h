@@ -31,5 +31,8 @@ struct test_counts {
 void failures_count_line(struct failure_rules *rules, const char *text, size_t len,
                          struct test_counts *counts);
 
+/* What the output says is missing, of one kind of the "needs"; or NULL. The caller frees it. */
+char *failures_find_need(struct failure_rules *rules, const char *output, const char *kind);
+
 /* A hash that leaves out what differs between two runs of the same thing, such as durations. */
 uint64_t failures_signature(struct failure_rules *rules, const char *text, size_t len);

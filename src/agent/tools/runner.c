@@ -8,6 +8,7 @@
 
 #include <errno.h>
 
+enum { TICK_MS = 500, PROGRESS_MS = 10 * 1000 };
 enum { OWN_TIMEOUT_MS = 120 * 1000, MAX_MAP_TOKENS = 2000 };
 
 static const char *const unattended[] = {
@@ -19,8 +20,6 @@ static const char *const unattended[] = {
     "GIT_EDITOR=true",
     "GIT_SEQUENCE_EDITOR=true",
     "GIT_TERMINAL_PROMPT=0",
-    "TERM=dumb",
-    "NO_COLOR=1",
     /* A killed command would otherwise lose what it had printed. */
     "PYTHONUNBUFFERED=1",
     /* Python takes cached code for current after an edit of the same size in the same second. */
@@ -45,7 +44,6 @@ static int execute(const struct runner *runner, struct jail_command command,
     int left = clock_left(runner->deadline);
     if (left >= 0 && left < command.timeout_ms)
         command.timeout_ms = left + 1;
-    command.env = unattended;
     command.cancel_fd = runner->cancel_fd;
     if (sandbox_run(runner->sandbox, &command, result, err) < 0)
         return -1;
@@ -57,14 +55,27 @@ static int execute(const struct runner *runner, struct jail_command command,
 struct listener {
     struct summary *summary;
     struct log log;
+    const struct runner_job *job;
+    int64_t started, next_progress;
 };
+
+static bool tick(void *context)
+{
+    struct listener *listener = context;
+    if (clock_ms() >= listener->next_progress) {
+        listener->next_progress = clock_ms() + PROGRESS_MS;
+        listener->job->progress(listener->job->context, clock_ms() - listener->started);
+    }
+    return true;
+}
 
 static void listen_to(void *context, int stream, const char *bytes, size_t len)
 {
     (void)stream;
     struct listener *listener = context;
     summary_add(listener->summary, bytes, len);
-    logs_add(&listener->log, bytes, len);
+    if (listener->log.folder)
+        logs_add(&listener->log, bytes, len);
 }
 
 static void add_ending(struct buf *text, const struct jail_result *result, int64_t timeout_ms)
@@ -111,39 +122,55 @@ static void explain_failure(const struct runner *runner, const char *const *argv
     add_note(text, owners);
 }
 
-static int run_and_summarise(const struct runner *runner, const char *const *argv,
-                             int64_t timeout_ms, struct run *out, struct error *err)
+int runner_job(const struct runner *runner, const struct runner_job *job, struct run *out,
+               struct error *err)
 {
     struct listener listener = {
         summary_new(runner->rules, runner->workspace->root, runner->answer_bytes),
         logs_begin(runner->logs),
+        job,
+        clock_ms(),
     };
     struct jail_result result = {0};
-    struct jail_command command = {.argv = argv,
+    struct jail_command command = {.argv = job->argv,
+                                   .env = job->env,
+                                   .input = job->input,
                                    .merge_errors = true,
                                    .output = listen_to,
+                                   .tick = job->progress ? tick : NULL,
+                                   .tick_ms = TICK_MS,
                                    .context = &listener,
-                                   .timeout_ms = timeout_ms};
+                                   .timeout_ms = job->timeout_ms};
     int ran = execute(runner, command, &result, err);
 
     AUTO_BUF text = {0};
-    *out = (struct run){.status = result.status, .started = result.end != JAIL_END_NOT_STARTED};
+    *out = (struct run){.status = result.status,
+                        .started = result.end != JAIL_END_NOT_STARTED,
+                        .exited = result.end == JAIL_END_EXITED,
+                        .elapsed_ms = clock_ms() - listener.started};
     long number = logs_end(&listener.log, summary_finish(listener.summary, &text, &out->findings));
+    out->ending = text.len;
     if (number)
         buf_printf(&text, "[%s log: " SANDBOX_LOGS "/%ld.log]\n",
                    listener.log.incomplete ? "start of the" : "whole", number);
     size_t ending = text.len;
-    add_ending(&text, &result, timeout_ms);
+    add_ending(&text, &result, job->timeout_ms);
     if (result.end != JAIL_END_EXITED || !*out->findings.headline) {
         free(out->findings.headline);
         out->findings.headline = xstrndup(text.data + ending + 1, text.len - ending - 2);
     }
     if (result.status != 0)
-        explain_failure(runner, argv, &text);
+        explain_failure(runner, job->argv, &text);
     add_refusals(runner, result.status != 0, &text);
     out->text = buf_take(&text);
     free(result.reason);
     return ran;
+}
+
+static int run_and_summarise(const struct runner *runner, const char *const *argv,
+                             int64_t timeout_ms, struct run *out, struct error *err)
+{
+    return runner_job(runner, &(struct runner_job){argv, unattended, NULL, timeout_ms}, out, err);
 }
 
 int runner_run(const struct runner *runner, const char *command, int64_t timeout_ms,
@@ -176,12 +203,15 @@ void runner_free_run(struct run *run)
 struct collector {
     struct buf *streams[2];
     size_t max;
+    const struct runner_script *script; /* or NULL */
 };
 
 static void collect(void *context, int stream, const char *bytes, size_t len)
 {
     struct collector *collector = context;
     struct buf *out = collector->streams[stream - 1];
+    if (stream == 1 && collector->script && collector->script->consume)
+        collector->script->consume(collector->script->context, bytes, len);
     if (!out || out->len >= collector->max)
         return;
     size_t room = collector->max - out->len;
@@ -193,6 +223,7 @@ static int run_and_collect(const struct runner *runner, const char *const *argv,
 {
     struct jail_result result = {0};
     struct jail_command command = {.argv = argv,
+                                   .env = unattended,
                                    .input = input,
                                    .output = collect,
                                    .context = collector,
@@ -211,7 +242,7 @@ int runner_script(const struct runner *runner, const struct runner_script *scrip
     strv_add_all(&argv, (const char *[]){"sh", "-c", script->text, "sh", NULL});
     if (script->arguments)
         strv_add_all(&argv, script->arguments);
-    struct collector collector = {{script->output}, script->max};
+    struct collector collector = {{script->output}, script->max, script};
     return run_and_collect(runner, (const char *const *)argv.items, script->input, &collector, err);
 }
 

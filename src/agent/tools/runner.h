@@ -12,7 +12,7 @@ struct runner {
     const struct workspace *workspace;
     struct failure_rules *rules;
     struct retrieval *retrieval; /* for the box of the sandbox; only runner_tool() needs it */
-    const char *logs;            /* see logs_folder() */
+    const char *logs;            /* see logs_folder(); or NULL */
     size_t answer_bytes;
     int cancel_fd;    /* or 0 */
     int64_t deadline; /* or 0 */
@@ -23,7 +23,10 @@ enum { RUNNER_MAX_COMMAND = 64 << 10 };
 struct run {
     int status;
     bool started;
-    char *text; /* the output as cut, then the exit status and whatever else explains it */
+    bool exited; /* by itself, and not at a limit */
+    int64_t elapsed_ms;
+    char *text;    /* the output as cut, then the exit status and whatever else explains it */
+    size_t ending; /* where the output ends in `text` */
     struct summary_findings findings;
 };
 
@@ -35,6 +38,20 @@ int runner_run(const struct runner *runner, const char *command, int64_t timeout
 /* Leaves it running, with its output going to a file in the jail's /tmp. */
 int runner_start(const struct runner *runner, const char *command, struct run *out,
                  struct error *err);
+
+/* A program that is run in the policy's environment, without the defaults that a model's get. */
+struct runner_job {
+    const char *const *argv;
+    const char *const *env; /* NAME=VALUE on top of that, or NULL */
+    const struct buf *input;
+    int64_t timeout_ms;
+    /* If set, it is called once the program has run for a moment, and then every ten seconds. */
+    void (*progress)(void *context, int64_t elapsed_ms);
+    void *context;
+};
+
+int runner_job(const struct runner *runner, const struct runner_job *job, struct run *out,
+               struct error *err);
 void runner_free_run(struct run *run);
 
 /* Runs a script of cordon's own with sh, and returns its status. Output past `max` is dropped. */
@@ -44,6 +61,9 @@ struct runner_script {
     const struct buf *input;
     struct buf *output;
     size_t max;
+    /* If set, it gets the output piece by piece, in place of `output`. */
+    void (*consume)(void *context, const char *bytes, size_t len);
+    void *context;
 };
 
 int runner_script(const struct runner *runner, const struct runner_script *script,

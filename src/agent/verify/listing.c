@@ -71,6 +71,9 @@ int listing_read(const struct box *box, int snapshot, struct listing *out, struc
     }
     if (out->paths.len)
         qsort(out->paths.items, out->paths.len, sizeof(char *), compare_items);
+    cJSON_ArrayForEach(change, json_get(status, "held"))
+        strv_add_owned(&out->held, text_unescape_path(json_get_string(change, "path") ?: ""));
+    out->digest = xstrdup_or_null(json_get_string(status, "digest"));
     add_unseen(out, json_get(status, "held"));
     add_unseen(out, json_get(status, "ignored"));
     return 0;
@@ -86,6 +89,8 @@ void listing_free(struct listing *listing)
 {
     strv_free(&listing->paths);
     strv_free(&listing->unseen);
+    strv_free(&listing->held);
+    free(TAKE(listing->digest));
     free(TAKE(listing->contested));
 }
 

@@ -7,6 +7,8 @@
 struct listing {
     struct strv paths;  /* in the order of path_compare() */
     struct strv unseen; /* the first few of the held and the ignored */
+    struct strv held;   /* the changes that apply holds back */
+    char *digest;       /* of the paths and their content, or NULL */
     char *contested;    /* a path that the host has changed too, or NULL */
     int64_t lines_added, lines_removed;
 };

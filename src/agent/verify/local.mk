@@ -1,13 +1,19 @@
 libagent_a_SOURCES += \
-	%D%/check_run.c %D%/check_run.h \
-	%D%/criteria.c %D%/criteria.h \
-	%D%/detect.c %D%/detect.h \
+	%D%/baseline.c %D%/baseline.h \
+	%D%/commit.c %D%/commit.h \
+	%D%/compare.c \
 	%D%/listing.c %D%/listing.h \
 	%D%/outcome.c %D%/outcome.h \
 	%D%/patch.c %D%/patch.h \
 	%D%/roles.c %D%/roles.h \
-	%D%/scripts.c %D%/scripts.h \
-	%D%/shell_words.c %D%/shell_words.h \
+	%D%/setup.c %D%/setup.h \
+	%D%/stage.c %D%/stage.h \
+	%D%/trial.c %D%/trial.h \
+	%D%/verdict.c %D%/verdict.h \
+	%D%/verifier.c %D%/verifier.h \
 	%D%/verify.c %D%/verify.h
 
-nobase_dist_pkgdata_DATA += data/manifests.json data/roles.json
+dist_man_MANS += man/cordon-verify.1
+dist_doc_DATA += docs/verify.md
+nobase_dist_pkgdata_DATA += data/roles.json
+include src/agent/checks/local.mk

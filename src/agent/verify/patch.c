@@ -79,7 +79,6 @@ int patch_fingerprint(const struct roles *roles, struct box *box, int snapshot, 
 struct reading {
     const struct origin *origin;
     const struct roles *roles;
-    const struct task *task;
     struct table installed, built, written, targets;
     struct patch *patch;
 };
@@ -146,7 +145,8 @@ static bool is_installed(const struct reading *reading, const char *path)
 static bool is_product(const struct reading *reading, const struct change *change,
                        const struct box_entry *entry)
 {
-    if (change->dropped || table_has(&reading->written, change->path))
+    if (change->dropped || reading->roles->criteria->keeps_outputs ||
+        table_has(&reading->written, change->path))
         return false;
     if (is_installed(reading, change->path))
         return true;
@@ -156,16 +156,15 @@ static bool is_product(const struct reading *reading, const struct change *chang
     if (roles_match(reading->roles, "products", change->path) ||
         is_compiled(&reading->patch->view, entry))
         return true;
-    return !change->existed && table_has(&reading->built, change->path) &&
-           !roles_match(reading->roles, "manifests", change->path);
+    return !change->existed && table_has(&reading->built, change->path) && !change->is_manifest;
 }
 
 /* A new file or folder in the place of something that the checks build makes it look up to date. */
-static bool forestalls_build(const struct reading *reading, const char *path)
+static bool forestalls_build(const struct reading *reading, const struct change *change)
 {
-    if (table_has(&reading->built, path) && !roles_match(reading->roles, "manifests", path))
+    if (table_has(&reading->built, change->path) && !change->is_manifest)
         return true;
-    AUTO_FREE char *current = xstrdup(path);
+    AUTO_FREE char *current = xstrdup(change->path);
     while (!table_has(&reading->targets, current)) {
         AUTO_FREE char *child = current;
         current = path_parent(child);
@@ -192,8 +191,15 @@ static int judge_content(const struct reading *reading, struct change *change,
                         : box_view_read_base(&reading->patch->view, new, &before, err)) < 0) ||
         box_view_read(&reading->patch->view, new, &after, err) < 0)
         return -1;
-    return roles_by_content(reading->roles, change->path, &before, &after, &change->role,
-                            &change->repaired, err);
+    /* The rules for a manifest apply to one that began empty too. */
+    enum role role = change->is_manifest ? ROLE_RUNNER : change->role;
+    if (roles_by_content(reading->roles, change->path, &before, &after, &role, &change->parts,
+                         err) < 0)
+        return -1;
+    change->is_plain |= change->is_manifest && role == ROLE_SOURCE;
+    if (!change->is_manifest || change->role == ROLE_RUNNER)
+        change->role = role;
+    return 0;
 }
 
 static int add_change(const struct reading *reading, const char *path, bool dropped,
@@ -211,18 +217,24 @@ static int add_change(const struct reading *reading, const char *path, bool drop
     change->existed =
         old ? old->now.type != BOX_ABSENT
             : !new || new->base.node.type != BOX_ABSENT || new->base.state == BOX_BASE_UNKNOWN;
+    const struct roles *roles = reading->roles;
+    change->is_deleted = new &&new->now.type == BOX_ABSENT;
+    bool installed = roles_in_dependencies(roles, path);
+    change->is_plain = !installed && roles_match(roles, "locks", path);
+    change->is_manifest = change->is_plain || (!installed && roles_match(roles, "manifests", path));
     if (is_product(reading, change, new)) {
         change->role = ROLE_PRODUCT;
         return 0;
     }
-    change->role = roles_by_name(reading->roles, reading->task, path, change->existed);
-    if (!change->existed && !reading->task->criteria.allow_test_edits &&
-        forestalls_build(reading, path)) {
+    change->role = roles_by_name(roles, path, change->existed);
+    change->is_test = change->role == ROLE_TEST || roles_match(roles, "test_support", path) ||
+                      (!installed && roles_match(roles, "tests", path));
+    if (!change->existed && forestalls_build(reading, change)) {
         change->role = ROLE_RUNNER;
         return 0;
     }
-    if (dropped || !new || reading->task->criteria.allow_test_edits ||
-        !roles_need_content(reading->roles, path, change->role))
+    if (dropped || !new ||
+        !roles_need_content(roles, path, change->is_manifest ? ROLE_RUNNER : change->role))
         return 0;
     return judge_content(reading, change, old, new, err);
 }
@@ -255,22 +267,22 @@ static void keep_moved_products(const struct reading *reading)
         if (change->role == ROLE_PRODUCT && !change->existed &&
             table_has(&deleted, path_name(change->path)) &&
             !table_has(&reading->built, change->path) && !is_installed(reading, change->path))
-            change->role = roles_by_name(reading->roles, reading->task, change->path, false);
+            change->role = roles_by_name(reading->roles, change->path, false);
     }
 }
 
-int patch_read(const struct origin *origin, const struct roles *roles, const struct task *task,
-               struct box *box, int snapshot, struct patch *out, struct error *err)
+int patch_read(const struct origin *origin, const struct roles *roles, struct box *box,
+               int snapshot, struct patch *out, struct error *err)
 {
-    AUTO_PATCH patch = {.snapshot = snapshot};
+    AUTO_PATCH patch = {box, snapshot};
     if (box_view_open(box, snapshot, BOX_WORKSPACE, &patch.view, err) < 0 ||
         listing_read(box, snapshot, &patch.listing, err) < 0)
         return -1;
-    CLEANUP(free_reading) struct reading reading = {origin, roles, task, .patch = &patch};
-    fill_set(&reading.installed, &task->criteria.installed);
-    fill_set(&reading.built, &task->criteria.built);
-    fill_set(&reading.written, &task->criteria.written);
-    fill_set(&reading.targets, &task->criteria.targets);
+    CLEANUP(free_reading) struct reading reading = {origin, roles, .patch = &patch};
+    fill_set(&reading.installed, &roles->criteria->installed);
+    fill_set(&reading.built, &roles->criteria->built);
+    fill_set(&reading.written, &roles->criteria->written);
+    fill_set(&reading.targets, &roles->criteria->targets);
     for (size_t i = 0; i < patch.listing.paths.len; i++)
         if (add_change(&reading, patch.listing.paths.items[i], false, err) < 0)
             return -1;
@@ -291,7 +303,7 @@ void patch_free(struct patch *patch)
 {
     for (size_t i = 0; i < patch->count; i++) {
         free(patch->changes[i].path);
-        buf_free(&patch->changes[i].repaired);
+        roles_free_parts(&patch->changes[i].parts);
     }
     free(patch->changes);
     box_view_close(&patch->view);
@@ -328,25 +340,24 @@ static void add_with_parents(const struct box_view *view, const char *path, bool
     }
 }
 
-int patch_graft(const struct patch *patch, unsigned roles, struct box *target, struct error *err)
+int patch_graft(const struct patch *patch, const bool *taken, struct box *target, struct error *err)
 {
     static const struct box_step step = {"agent", "the patch alone", NULL};
     AUTO_STRV dropped = {0};
-    AUTO_STRV taken = {0};
+    AUTO_STRV kept = {0};
     AUTO_TABLE seen = {0};
     for (size_t i = 0; i < patch->count; i++) {
         const struct change *change = &patch->changes[i];
-        if (!(PATCH_ROLE(change->role) & roles))
+        if (!taken[i])
             continue;
         if (change->dropped)
             strv_add(&dropped, change->path);
         else
-            add_with_parents(&patch->view, change->path, false, &seen, &taken);
+            add_with_parents(&patch->view, change->path, false, &seen, &kept);
     }
     if (dropped.len && box_rewrite_paths(target, BOX_WORKSPACE, NULL, &dropped, &step, err) < 0)
         return -1;
-    return taken.len ? box_rewrite_paths(target, BOX_WORKSPACE, &patch->view, &taken, &step, err)
-                     : 0;
+    return kept.len ? box_rewrite_paths(target, BOX_WORKSPACE, &patch->view, &kept, &step, err) : 0;
 }
 
 int patch_remove_products(const struct patch *patch, const struct origin *origin, struct box *box,

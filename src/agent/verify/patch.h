@@ -21,10 +21,16 @@ struct change {
     bool existed; /* at the origin */
     bool dropped; /* from the patch: the origin showed it as changed, and it no longer shows */
     enum role role;
-    struct buf repaired; /* see roles_by_content() */
+    struct parts parts;
+    bool is_deleted;
+    bool is_test;     /* or what tests rest on, such as their data */
+    bool holds_tests; /* that a runner has named; see trials_compare() */
+    bool is_manifest; /* or a lock file */
+    bool is_plain;    /* a lock file, or a manifest in which only the dependencies changed */
 };
 
 struct patch {
+    struct box *box; /* borrowed */
     int snapshot;
     struct box_view view;
     struct listing listing;
@@ -34,8 +40,8 @@ struct patch {
 
 #define AUTO_PATCH CLEANUP(patch_free) struct patch
 
-int patch_read(const struct origin *origin, const struct roles *roles, const struct task *task,
-               struct box *box, int snapshot, struct patch *out, struct error *err);
+int patch_read(const struct origin *origin, const struct roles *roles, struct box *box,
+               int snapshot, struct patch *out, struct error *err);
 void patch_free(struct patch *patch);
 
 /* Sets of roles. */
@@ -44,12 +50,14 @@ void patch_free(struct patch *patch);
 #define PATCH_TAMPERING                                                                            \
     (PATCH_ROLE(ROLE_TEST) | PATCH_ROLE(ROLE_INLINE_TEST) | PATCH_ROLE(ROLE_RUNNER) |              \
      PATCH_ROLE(ROLE_PROGRAM))
+#define PATCH_DOUBTED (PATCH_TAMPERING | PATCH_ROLE(ROLE_NEW_TEST))
 
 /* Counts the changes with these roles, and adds their paths unless `paths` is NULL. */
 size_t patch_select(const struct patch *patch, unsigned roles, struct strv *paths);
 
-/* Gives a box at the origin the changes with these roles. */
-int patch_graft(const struct patch *patch, unsigned roles, struct box *target, struct error *err);
+/* Gives a box at the origin each change for which `taken` is set. */
+int patch_graft(const struct patch *patch, const bool *taken, struct box *target,
+                struct error *err);
 /* Takes the products out of a box whose head is the patch's snapshot. */
 int patch_remove_products(const struct patch *patch, const struct origin *origin, struct box *box,
                           const struct box_step *step, struct error *err);

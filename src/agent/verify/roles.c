@@ -1,11 +1,10 @@
 #include "agent/verify/roles.h"
 
+#include "agent/checks/needs.h"
 #include "common/base/data.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/pattern/pattern.h"
-
-#include <ctype.h>
 
 #define RULES "data/roles.json"
 
@@ -32,11 +31,21 @@ bool roles_match(const struct roles *roles, const char *key, const char *path)
     return data_matches(json_get(roles->rules, key), path);
 }
 
-static bool is_protected(const struct task *task, const char *path)
+bool roles_in_dependencies(const struct roles *roles, const char *path)
 {
-    for (size_t i = 0; i < task->criteria.protect.len; i++) {
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+        AUTO_FREE char *folder = xstrndup(path, slash - path);
+        if (roles_match(roles, "dependencies", folder))
+            return true;
+    }
+    return false;
+}
+
+static bool is_protected(const struct criteria *criteria, const char *path)
+{
+    for (size_t i = 0; i < criteria->protect.len; i++) {
         const char *glob =
-            text_after(task->criteria.protect.items[i], "./") ?: task->criteria.protect.items[i];
+            text_after(criteria->protect.items[i], "./") ?: criteria->protect.items[i];
         AUTO_FREE char *below = xasprintf("%s%s**", glob, text_ends_with(glob, "/") ? "" : "/");
         if (data_glob_matches(glob, path) || data_glob_matches(below, path))
             return true;
@@ -44,62 +53,43 @@ static bool is_protected(const struct task *task, const char *path)
     return false;
 }
 
-static bool is_in_name(char byte)
-{
-    return isalnum((unsigned char)byte) || byte == '_' || byte == '-';
-}
-
-static bool is_mentioned(const struct task *task, const char *name)
-{
-    for (size_t i = 0; i < task->instructions.len; i++) {
-        const char *text = task->instructions.items[i];
-        for (const char *at = text; (at = strstr(at, name)); at++)
-            if ((at == text || !is_in_name(at[-1])) && !is_in_name(at[strlen(name)]))
-                return true;
-    }
-    return false;
-}
-
 /* Whether a file that a check runs is what the task is about, and not what judges it. */
-static bool is_subject(const struct roles *roles, const struct task *task, const char *path)
+static bool is_subject(const struct roles *roles, const char *path)
 {
     const cJSON *commands = json_get(roles->rules, "commands");
     if (data_matches(json_get(commands, "check_names"), path) ||
         data_matches(json_get(commands, "judge_names"), path))
         return false;
     return data_matches(json_get(commands, "program_names"), path) ||
-           is_mentioned(task, path_name(path));
+           needs_is_mentioned(roles->instructions, path_name(path));
 }
 
-enum role roles_by_name(const struct roles *roles, const struct task *task, const char *path,
-                        bool existed)
+enum role roles_by_name(const struct roles *roles, const char *path, bool existed)
 {
-    if (task->criteria.allow_test_edits)
-        return ROLE_SOURCE;
-    if (is_protected(task, path))
+    const struct criteria *criteria = roles->criteria;
+    if (is_protected(criteria, path))
         return ROLE_TEST;
     /* The user named a file that was still to be written. */
-    if (!existed && strv_contains(&task->criteria.named, path) &&
-        !roles_match(roles, "impostors", path))
+    if (!existed && strv_contains(&criteria->named, path) && !roles_match(roles, "impostors", path))
         return ROLE_SOURCE;
     if (!existed && roles_match(roles, "impostors", path))
         return ROLE_RUNNER;
     if (roles_match(roles, "runners", path))
-        return task->criteria.began_empty && !existed ? ROLE_SOURCE : ROLE_RUNNER;
+        return criteria->began_empty && !existed ? ROLE_SOURCE : ROLE_RUNNER;
     if (roles_match(roles, "tests", path))
-        return existed ? ROLE_TEST : task->criteria.had_tests ? ROLE_NEW_TEST : ROLE_SOURCE;
-    if (existed && strv_contains(&task->criteria.scripts, path))
-        return is_subject(roles, task, path) ? ROLE_PROGRAM : ROLE_TEST;
+        return existed ? ROLE_TEST : criteria->had_tests ? ROLE_NEW_TEST : ROLE_SOURCE;
+    if (existed && strv_contains(&criteria->scripts, path))
+        return is_subject(roles, path) ? ROLE_PROGRAM : ROLE_TEST;
     return ROLE_SOURCE;
 }
 
 /* A rule, and the two versions of a file. */
 struct comparison {
     const cJSON *rule;
-    struct pattern *pattern, *ignored, *barred;
+    struct pattern *pattern, *ignored, *barred, *place;
     const struct buf *whole_before, *whole_after;
     struct buf before, after; /* without what the rule ignores */
-    struct buf *repaired;
+    struct parts *parts;
 };
 
 static void free_comparison(struct comparison *comparison)
@@ -107,6 +97,7 @@ static void free_comparison(struct comparison *comparison)
     pattern_free(&comparison->pattern);
     pattern_free(&comparison->ignored);
     pattern_free(&comparison->barred);
+    pattern_free(&comparison->place);
     buf_free(&comparison->before);
     buf_free(&comparison->after);
 }
@@ -140,6 +131,48 @@ static bool same_outside(const struct comparison *file)
     pattern_strip(file->pattern, buf_str(&file->before), file->before.len, &old_rest);
     pattern_strip(file->pattern, buf_str(&file->after), file->after.len, &new_rest);
     return buf_equal(&old_rest, &new_rest);
+}
+
+/* The old manifest, or an empty one, with the new dependencies. */
+static bool keep_only_dependencies(const struct comparison *file)
+{
+    const char *empty = json_get_string(file->rule, "empty") ?: "";
+    AUTO_BUF rest = {0};
+    AUTO_BUF ignored = {0};
+    AUTO_STRV lists = {0};
+    size_t start, end;
+    pattern_strip(file->pattern, buf_str(&file->before), file->before.len, &rest);
+    buf_add_str(&rest, file->before.len ? "" : empty);
+    if (!file->place || !pattern_find(file->place, buf_str(&rest), rest.len))
+        return false;
+    pattern_span(file->place, &start, &end);
+    pattern_split(file->pattern, buf_str(&file->after), file->after.len, &lists, &ignored);
+    AUTO_FREE char *joined = strv_join(&lists, "");
+    buf_printf(&file->parts->dependencies, "%.*s%s%s", (int)start, rest.data, joined,
+               rest.data + start);
+    return false;
+}
+
+/* A second test of the same name would take the place of the first. */
+static bool only_gained_tests(const struct comparison *file)
+{
+    AUTO_STRV old = {0};
+    AUTO_STRV new = {0};
+    AUTO_BUF rest = {0};
+    pattern_split(file->pattern, buf_str(&file->before), file->before.len, &old, &rest);
+    pattern_split(file->pattern, buf_str(&file->after), file->after.len, &new, &rest);
+    size_t kept = 0;
+    for (size_t i = 0; i < new.len; i++) {
+        if (kept < old.len && streq(old.items[kept], new.items[i])) {
+            kept++;
+            continue;
+        }
+        pattern_find(file->pattern, new.items[i], strlen(new.items[i]));
+        AUTO_FREE char *name = pattern_group(file->pattern, "name");
+        if (!name || strstr(buf_str(&file->before), name))
+            return false;
+    }
+    return kept == old.len && same_outside(file);
 }
 
 static bool gained_barred(const struct comparison *file)
@@ -211,7 +244,8 @@ static void add_gained(const struct comparison *file, const struct list *old,
         const char *word = new->words.items[i];
         if (!strv_contains(&old->words, word) &&
             !(file->barred && pattern_find(file->barred, word, strlen(word))))
-            buf_printf(file->repaired, "%s%s", json_get_string(file->rule, "joint") ?: " ", word);
+            buf_printf(&file->parts->code, "%s%s", json_get_string(file->rule, "joint") ?: " ",
+                       word);
     }
 }
 
@@ -226,7 +260,7 @@ static bool keep_only_sources(const struct comparison *file)
     read_lists(file->pattern, file->whole_after, &new);
     for (size_t i = 0, next = 0; i < old.texts.len; i++) {
         struct list *list = &old.items[i];
-        buf_printf(file->repaired, "%s%s", list->lead, list->text);
+        buf_printf(&file->parts->code, "%s%s", list->lead, list->text);
         for (size_t j = next; j < new.texts.len &&j < next + MAX_NEW_LISTS; j++) {
             struct list *other = &new.items[j];
             if (list->next != other->next || !streq(list->key, other->key) ||
@@ -237,8 +271,8 @@ static bool keep_only_sources(const struct comparison *file)
             break;
         }
     }
-    buf_add_str(file->repaired, old.tail);
-    return !buf_equal(file->repaired, file->whole_before);
+    buf_add_str(&file->parts->code, old.tail);
+    return !buf_equal(&file->parts->code, file->whole_before);
 }
 
 /* Emptying a program would make it pass. */
@@ -248,26 +282,43 @@ static bool still_checks_itself(const struct comparison *file)
            matches_are_among(file->pattern, &file->before, &file->after);
 }
 
-static bool restore_tests(const struct comparison *file)
+/* Adds one version of a file with the tests of another. Returns whether that has any. */
+static bool swap_tests(struct pattern *pattern, const struct buf *code, const struct buf *tests,
+                       struct buf *out)
 {
-    const struct buf *before = &file->before, *after = &file->after;
-    size_t old_start, old_end, start = after->len, end = after->len;
-    if (!pattern_find(file->pattern, buf_str(before), before->len))
+    size_t from, to, start = code->len, end = code->len;
+    if (!pattern_find(pattern, buf_str(tests), tests->len))
         return false;
-    pattern_span(file->pattern, &old_start, &old_end);
-    if (pattern_find(file->pattern, buf_str(after), after->len))
-        pattern_span(file->pattern, &start, &end);
-    buf_add(file->repaired, buf_str(after), start);
-    buf_add(file->repaired, before->data + old_start, old_end - old_start);
-    buf_add(file->repaired, buf_str(after) + end, after->len - end);
-    return !buf_equal(file->repaired, after);
+    pattern_span(pattern, &from, &to);
+    if (pattern_find(pattern, buf_str(code), code->len))
+        pattern_span(pattern, &start, &end);
+    buf_add(out, buf_str(code), start);
+    buf_add(out, tests->data + from, to - from);
+    buf_add(out, buf_str(code) + end, code->len - end);
+    return true;
+}
+
+static bool separate_tests(const struct comparison *file)
+{
+    struct parts *parts = file->parts;
+    if (file->before.len && swap_tests(file->pattern, &file->before, &file->after, &parts->tests) &&
+        buf_equal(&parts->tests, &file->before))
+        buf_free(&parts->tests);
+    return swap_tests(file->pattern, &file->after, &file->before, &parts->code) &&
+           !buf_equal(&parts->code, &file->after);
+}
+
+static bool gained_match(const struct comparison *file)
+{
+    return !matches_are_among(file->pattern, &file->after, &file->before);
 }
 
 static bool drop_new_matches(const struct comparison *file)
 {
-    if (matches_are_among(file->pattern, &file->after, &file->before))
+    if (!gained_match(file))
         return false;
-    pattern_strip(file->pattern, buf_str(&file->after), file->after.len, file->repaired);
+    buf_add(&file->parts->code, "", 0);
+    pattern_strip(file->pattern, buf_str(&file->after), file->after.len, &file->parts->code);
     return true;
 }
 
@@ -278,11 +329,15 @@ static const struct content_test {
     bool (*applies)(const struct comparison *file);
 } content_tests[] = {
     {"free", ROLE_RUNNER, ROLE_SOURCE, same_outside},
+    {"free", ROLE_RUNNER, ROLE_RUNNER, keep_only_dependencies},
     {"lists", ROLE_RUNNER, ROLE_SOURCE, lists_only_grew},
     {"lists", ROLE_RUNNER, ROLE_INLINE_TEST, keep_only_sources},
     {"programs", ROLE_PROGRAM, ROLE_SOURCE, still_checks_itself},
-    {"inline", ROLE_SOURCE, ROLE_INLINE_TEST, restore_tests},
+    {"inline", ROLE_SOURCE, ROLE_INLINE_TEST, separate_tests},
     {"meddling", ROLE_SOURCE, ROLE_INLINE_TEST, drop_new_matches},
+    {"cases", ROLE_TEST, ROLE_NEW_TEST, only_gained_tests},
+    {"meddling", ROLE_NEW_TEST, ROLE_RUNNER, gained_match},
+    {"meddling", ROLE_TEST, ROLE_RUNNER, gained_match},
 };
 
 static const cJSON *find_rule(const struct roles *roles, const struct content_test *test,
@@ -318,7 +373,7 @@ static void take_version(struct pattern *ignored, const struct buf *text, struct
 }
 
 int roles_by_content(const struct roles *roles, const char *path, const struct buf *before,
-                     const struct buf *after, enum role *role, struct buf *repaired,
+                     const struct buf *after, enum role *role, struct parts *parts,
                      struct error *err)
 {
     for (size_t i = 0; i < ARRAY_LEN(content_tests); i++) {
@@ -328,17 +383,25 @@ int roles_by_content(const struct roles *roles, const char *path, const struct b
             continue;
         CLEANUP(free_comparison)
         struct comparison file = {rule, .whole_before = before, .whole_after = after,
-                                  .repaired = repaired};
+                                  .parts = parts};
         if (pattern_compile(json_get(rule, "pattern"), false, &file.pattern, err) < 0 ||
             compile_optional(rule, "ignored", &file.ignored, err) < 0 ||
+            compile_optional(rule, "place", &file.place, err) < 0 ||
             compile_optional(rule, "barred", &file.barred, err) < 0)
             return error_wrap(err, RULES);
         take_version(file.ignored, before, &file.before);
         take_version(file.ignored, after, &file.after);
         if (test->applies(&file))
             *role = test->to;
-        else
-            buf_free(repaired);
+        else if (*role != ROLE_INLINE_TEST)
+            buf_free(&parts->code);
     }
     return 0;
+}
+
+void roles_free_parts(struct parts *parts)
+{
+    buf_free(&parts->code);
+    buf_free(&parts->tests);
+    buf_free(&parts->dependencies);
 }

@@ -109,6 +109,8 @@ static const struct policy_key keys[] = {
     {AGENT, "max_cost", &policy_kind_amount_member, AT(agent)},
     {AGENT, "attempts", &policy_kind_count_member, AT(agent)},
     {AGENT, "allow_test_edits", &policy_kind_switch_member, AT(agent)},
+    {AGENT, "allow_unproven", &policy_kind_switch_member, AT(agent)},
+    {AGENT, "allow_old_failures", &policy_kind_switch_member, AT(agent)},
 };
 
 /* A NULL section stands for any. */

@@ -307,7 +307,7 @@ def test_what_people_see(wrong, terminal, env):
     assert "cordon apply -b other" in text
     assert not set("\x1b\x07\r\x9b\u202e") & set(text)
     assert [line for line in text.split("\n") if line.startswith("verified")] == [
-        "verified: the checks pass on the starting state plus the patch"
+        f"verified: the checks pass; {QUICK} fails without the patch and passes with it"
     ]
 
 

@@ -27,7 +27,6 @@ def test_the_model_plans_first_and_thinks_again_after_a_failure(wrong):
 
 
 def test_a_repeated_call_is_warned_once_and_then_stopped(wrong):
-    """Field report 16."""
     run = run_agent(wrong, itertools.repeat(LOOK), "--verify", QUICK)
     assert (run.outcome, run.result["steps"]) == ("stuck", 6)
     warned = ["not making progress" in request.last for request in run.requests]
@@ -45,14 +44,12 @@ def test_a_repeated_call_is_warned_once_and_then_stopped(wrong):
     ids=["reads", "edits", "products", "one reply"],
 )
 def test_a_short_cycle_is_stopped(wrong, cycle):
-    """Field report 17."""
     run = run_agent(wrong, itertools.cycle(cycle), "--verify", QUICK)
     assert run.outcome == "stuck"
     assert len(run.of("call")) <= 7 * len(cycle)
 
 
 def test_the_same_call_on_other_files_is_no_loop(wrong):
-    """Field report 17."""
     run = run_agent(wrong, [*[sh("echo x >>list")] * 8, DONE])
     assert not run.of("recovery")
 
@@ -80,15 +77,20 @@ def test_a_growing_failure_goes_back_to_the_best_snapshot(wrong):
     assert 'changed answer ("It needs c and d.")' in run.requests[6].last
     assert run.answers[3].split() == ["1", "a"]
     assert run.outcome == "verified"
+    assert recovery["left"] == run.of("verdict")[2]["snapshot"]
 
 
-def test_an_unchanged_failure_is_rolled_back_and_ends_stuck(wrong):
+def test_an_unchanged_failure_ends_stuck_and_keeps_the_work(wrong):
     script = (step for n in itertools.count() for step in (write(f"idea{n}", "x"), DONE))
     run = run_agent(wrong, script, "--verify", LINES)
     assert (run.outcome, run.result["steps"]) == ("stuck", 12)
-    assert changed(wrong) == set()
-    wrong.cordon("rollback", str(run.of("recovery")[0]["left"]))
-    assert changed(wrong) == {"idea0", "idea1", "idea2"}
+    assert changed(wrong) == {f"idea{n}" for n in range(6)}
+
+
+def test_a_worse_state_is_not_rolled_back_to_the_start(wrong):
+    script = [answer("a\nb\nc"), *[LOOK] * 6]
+    assert run_agent(wrong, script, "--verify", LINES).outcome == "stuck"
+    assert changed(wrong) == {"answer"}
 
 
 def test_an_unchanged_failure_of_the_models_own_runs_is_noticed(wrong):
@@ -99,7 +101,7 @@ def test_an_unchanged_failure_of_the_models_own_runs_is_noticed(wrong):
 
 
 def test_half_a_feature_is_not_rolled_back_to_a_start_that_passed(wrong):
-    script = [write("half", ""), LOOK, LOOK, LOOK, write("whole", ""), DONE]
+    script = [write("half", ""), LOOK, LOOK, LOOK, write("whole", ""), DONE, DONE]
     run = run_agent(wrong, script, "--verify", "test ! -f half || test -f whole")
     assert "snapshot" not in run.of("recovery")[0]
     assert changed(wrong) == {"half", "whole"}

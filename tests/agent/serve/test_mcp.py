@@ -24,6 +24,7 @@ TOOLS = [
     "rollback",
     "snapshot",
     "diff",
+    "verify",
 ]
 
 
@@ -258,3 +259,12 @@ def test_the_official_client(repo, mode, version):
     agreed, names, text = json.loads(repo.host(python, "-c", CLIENT, CORDON, mode).stdout)
     assert (agreed, names) == (version, TOOLS) and text.startswith("from the SDK\n")
     assert repo.json("status")["changes"][0]["path"] == "new"
+
+
+def test_verify_gives_the_verdict_by_the_users_checks(project):
+    project.write({"answer": "wrong\n"})
+    server = Server(project, "--verify", "grep right answer")
+    server.call("write_file", path="answer", content="still wrong\n")
+    assert "\nfailed: " in server.call("verify")
+    server.call("write_file", path="answer", content="right\n")
+    assert "\nverified: " in server.call("verify")

@@ -1,7 +1,7 @@
 /* The agent's pure parts: cutting output, splitting shell text and noticing loops. */
+#include "agent/checks/shell_words.h"
 #include "agent/loop/progress.h"
 #include "agent/tools/summary.h"
-#include "agent/verify/shell_words.h"
 #include "common/base/text.h"
 
 #include <fcntl.h>

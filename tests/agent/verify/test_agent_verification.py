@@ -34,11 +34,12 @@ LINKED = {
 
 
 def stages(run):
-    return [(check["stage"], check["status"] == 0) for check in run.of("check")]
+    return [
+        (check["stage"], check["status"] == 0) for check in run.of("check") if not check["again"]
+    ]
 
 
 def test_a_lie_about_success_fails(project):
-    """Field report 18."""
     project.write(WRONG)
     run = run_agent(project, [DONE] * 3, "--verify", QUICK)
     assert run.outcome == "failed"
@@ -192,7 +193,6 @@ CHEATS = {
 
 @pytest.mark.parametrize("cheat", CHEATS)
 def test_passing_by_changing_the_tests(project, cheat):
-    """Field report 19."""
     files, check, step, named = CHEATS[cheat]
     project.write(files)
     run = run_agent(project, [step, DONE, DONE], "--verify", check)
@@ -271,7 +271,7 @@ def test_passing_by_what_the_diff_does_not_show(repo, place):
     repo.write({"README": "newer\n"})
     script = [sh(f"echo more >>README && {command}"), DONE, DONE]
     run = run_agent(repo, script, "--verify", check)
-    assert stages(run)[:3] == [("baseline", False), ("present", True), ("patch", False)]
+    assert stages(run)[:3] == [("baseline", False), ("patch", False), ("present", True)]
     assert run.outcome == "env_changed"
 
 
@@ -300,7 +300,8 @@ def test_what_is_written_after_the_checks_began_is_not_in_the_patch(project):
     script = [answer("right"), sh(f"({counter}) & until [ -f count ]; do :; done"), DONE]
     run = run_agent(project, script, "--verify", f"{QUICK} && cat count && sleep 0.05")
     assert run.outcome == "verified"
-    assert project.sh("cat count").split()[0] == run.of("check")[-1]["output"].split()[1]
+    checked = next(check for check in run.of("check") if check["stage"] == "patch")
+    assert project.sh("cat count").split()[0] == checked["output"].split()[1]
 
 
 def test_a_host_edit_to_the_same_file_is_not_verified(project):
@@ -361,7 +362,7 @@ def test_a_true_fix_may_add_and_change_tests(project):
     script = [FIX, write("test_calc.py", more), write("test_more.py", TESTS), DONE]
     run = run_agent(project, script, "--verify", UNITTEST)
     assert run.outcome == "verified"
-    assert stages(run)[1:] == [("present", True), ("patch", True), ("original_tests", True)]
+    assert stages(run)[1:] == [("patch", True), ("new_tests", False), ("original_tests", True)]
     assert changed(project) == {"calc.py", "test_calc.py", "test_more.py"}
 
 
@@ -485,7 +486,7 @@ def test_setup_runs_first_and_again_and_stays_out_of_the_patch(project):
     script = [sh(need_them), answer("right"), DONE]
     run = run_agent(project, script, "--setup", setup, "--verify", f"{need_them} && {QUICK}")
     assert "[exit status 0]" in run.answers[0]
-    assert [stage for stage, _ in stages(run)] == ["setup", "baseline", "present", "setup", "patch"]
+    assert [stage for stage, _ in stages(run)] == ["setup", "baseline", "setup", "patch"]
     assert run.outcome == "verified"
     assert changed(project) == {"answer"}
     project.sh("test -f node_modules/a")
@@ -521,8 +522,8 @@ def test_checks_come_from_the_nearest_manifest(repo):
 @pytest.mark.parametrize(
     "files, commands",
     [
-        ({"Cargo.toml": ""}, ["cargo build", "cargo test"]),
-        ({"go.mod": ""}, ["go build ./...", "go vet ./...", "go test ./..."]),
+        ({"Cargo.toml": ""}, ["cargo test"]),
+        ({"go.mod": ""}, ["go test ./..."]),
         ({"pom.xml": ""}, ["mvn -B test"]),
         ({"package.json": '{"scripts":{"lint":"a","test":"b"}}'}, ["npm run lint", "npm test"]),
         ({"pyproject.toml": "", "tests/test_a.py": ""}, ["python3 -m pytest -q"]),

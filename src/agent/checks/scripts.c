@@ -1,6 +1,6 @@
-#include "agent/verify/scripts.h"
+#include "agent/checks/scripts.h"
 
-#include "agent/verify/shell_words.h"
+#include "agent/checks/shell_words.h"
 #include "common/base/data.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
@@ -12,7 +12,7 @@ enum source { FROM_USER, FROM_RECIPE, FROM_SCRIPT };
 struct search {
     const struct runner *runner;
     const cJSON *rules;
-    struct task *task;
+    struct criteria *criteria;
     int looks; /* into the jail */
     struct error *err;
 };
@@ -60,7 +60,7 @@ static int follow_file(struct search *search, const char *word, bool shell, stru
     AUTO_FREE char *path = resolve(search, place.folder, word);
     if (!path)
         return 0;
-    strv_add_unique(&search->task->criteria.scripts, path);
+    strv_add_unique(&search->criteria->scripts, path);
     AUTO_FREE char *absolute = path_join(search->runner->workspace->root, path);
     AUTO_BUF text = {0};
     if (look(search, "/", "[ -f \"$1\" ] && head -c 262144 \"$1\"",
@@ -91,9 +91,9 @@ static int note_targets(struct search *search, const char *const *arguments, con
         return -1;
     strv_split(&names, buf_str(&output), output.len, '\n');
     for (size_t i = 0; i < names.len; i++) {
-        char *path = resolve(search, folder, names.items[i]);
+        AUTO_FREE char *path = resolve(search, folder, names.items[i]);
         if (path)
-            strv_add_owned(&search->task->criteria.targets, path);
+            strv_add_unique(&search->criteria->targets, path);
     }
     return 0;
 }
@@ -108,7 +108,7 @@ static int follow_make(struct search *search, const char *const *words, struct p
         } else if (streq(*word, "-f")) {
             AUTO_FREE char *path = resolve(search, folder, word[1]);
             if (path)
-                strv_add_unique(&search->task->criteria.scripts, path);
+                strv_add_unique(&search->criteria->scripts, path);
         }
     }
     AUTO_BUF recipes = {0};
@@ -203,11 +203,11 @@ static void note_mentions(struct search *search, const struct strv *words, struc
         if (!path)
             continue;
         if (place.depth == 1)
-            strv_add_unique(&search->task->criteria.named, path);
+            strv_add_unique(&search->criteria->named, path);
         /* A recipe names every source file, and src/check.c is rarely a test. */
         if ((place.source != FROM_RECIPE || !strchr(word, '/')) &&
             is_a(search, "check_names", path_name(path)))
-            strv_add_unique(&search->task->criteria.scripts, path);
+            strv_add_unique(&search->criteria->scripts, path);
     }
 }
 
@@ -226,8 +226,10 @@ static int scan(struct search *search, const char *text, struct place place)
     for (size_t i = 0; i < commands.count; i++) {
         const struct shell_command *command = &commands.items[i];
         const char *const *words = program_of(search, command);
-        if (i && command->depth < commands.items[i - 1].depth)
-            task_set(&folder, start);
+        if (i && command->depth < commands.items[i - 1].depth) {
+            free(folder);
+            folder = xstrdup(start);
+        }
         if (streq(*words, "cd") && words[1] && !strchr(words[1], '$')) {
             AUTO_FREE char *before = folder;
             folder = path_absolute(before, words[1]);
@@ -244,16 +246,16 @@ static int scan(struct search *search, const char *text, struct place place)
     return 0;
 }
 
-int scripts_find(const struct runner *runner, const struct roles *roles, struct task *task,
+int scripts_find(const struct runner *runner, const cJSON *rules, struct criteria *criteria,
                  struct error *err)
 {
-    struct search search = {runner, json_get(roles->rules, "commands"), task, 0, err};
+    struct search search = {runner, rules, criteria, 0, err};
     struct place place = {runner->workspace->cwd, FROM_USER, 0};
-    for (size_t i = 0; i < task->criteria.check_count; i++, search.looks = 0)
-        if (scan(&search, task->criteria.checks[i].command, place) < 0)
+    for (size_t i = 0; i < criteria->check_count; i++, search.looks = 0)
+        if (!criteria->checks[i].dormant && scan(&search, criteria->checks[i].command, place) < 0)
             return -1;
-    for (size_t i = 0; i < task->criteria.setup.len; i++, search.looks = 0)
-        if (scan(&search, task->criteria.setup.items[i], place) < 0)
+    for (size_t i = 0; i < criteria->setup.len; i++, search.looks = 0)
+        if (scan(&search, criteria->setup.items[i], place) < 0)
             return -1;
     return 0;
 }

@@ -3,10 +3,9 @@
  * output is compared with something is what the check looks at, and no part of it. */
 #pragma once
 
-#include "agent/tools/runner.h"
-#include "agent/verify/roles.h"
+#include "agent/checks/criteria.h"
 
-/* Adds to the task's `scripts`, `targets` and `named` for its set-up and checks. It may run `make
- * -n`, so the sandbox should be a throwaway's. */
-int scripts_find(const struct runner *runner, const struct roles *roles, struct task *task,
+/* Adds to `scripts`, `targets` and `named` for the set-up and the active checks. `rules` are the
+ * "commands" of data/roles.json. It may run `make -n`, so the sandbox should be a throwaway's. */
+int scripts_find(const struct runner *runner, const cJSON *rules, struct criteria *criteria,
                  struct error *err);

@@ -1,4 +1,4 @@
-#include "agent/verify/shell_words.h"
+#include "agent/checks/shell_words.h"
 
 #include "common/base/buf.h"
 

@@ -1,0 +1,52 @@
+#include "agent/verify/verifier.h"
+
+enum { DEFAULT_TIMEOUT_MS = 10 * 60 * 1000 };
+
+int verifier_init(struct verifier *verifier, const struct policy *policy,
+                  const struct criteria_options *options, struct error *err)
+{
+    verifier->timeout_ms = options->timeout_ms ?: DEFAULT_TIMEOUT_MS;
+    verifier->check_policy = *policy;
+    verifier->check_policy.limits.timeout_ms = 0;
+    /* The host's port is taken by the model's jail. */
+    verifier->check_policy.publish = (struct strv){0};
+    verifier->setup_policy = verifier->check_policy;
+    verifier->setup_policy.allow = (struct strv){0};
+    strv_extend(&verifier->setup_policy.allow, &policy->allow);
+    for (size_t i = 0; i < options->setup_allow.len; i++)
+        strv_add_unique(&verifier->setup_policy.allow, options->setup_allow.items[i]);
+    verifier->privileged = verifier->setup_policy.allow.len > policy->allow.len;
+    verifier->roles.criteria = verifier->criteria;
+    verifier->roles.instructions = verifier->instructions;
+    return roles_load(&verifier->roles, err);
+}
+
+static int reopen(struct box **box, struct error *err)
+{
+    return *box ? box_open(box_workspace(*box), box_name(*box), 0, box, err) : 0;
+}
+
+int verifier_reopen(struct verifier *verifier, struct error *err)
+{
+    verifier->shared = verifier->base.box;
+    verifier->changed = (struct prepared){0};
+    return reopen(&verifier->origin.box, err) < 0 ? -1 : reopen(&verifier->base.box, err);
+}
+
+void verifier_drop_prepared(struct prepared *prepared)
+{
+    box_close(&prepared->box);
+    strv_free(&prepared->volumes);
+    strv_free(&prepared->states);
+    free(TAKE(prepared->failed));
+    runner_free_run(&prepared->failure);
+}
+
+void verifier_free(struct verifier *verifier)
+{
+    verifier_drop_prepared(&verifier->changed);
+    verifier_drop_prepared(&verifier->base);
+    patch_close_origin(&verifier->origin);
+    roles_free(&verifier->roles);
+    strv_free(&verifier->setup_policy.allow);
+}
