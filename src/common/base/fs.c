@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/random.h>
@@ -74,6 +75,25 @@ char *fs_read_link(int dir, const char *name)
             return TAKE(target);
         }
     }
+}
+
+static char *resolve(const char *path, int *links_left)
+{
+    char *real = realpath(path, NULL);
+    if (real || errno == ENAMETOOLONG || strlen(path) >= PATH_MAX || streq(path, "/"))
+        return real ? real : xstrdup(path);
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *folder = resolve(parent, links_left);
+    AUTO_FREE char *target = *links_left > 0 ? fs_read_link(AT_FDCWD, path) : NULL;
+    AUTO_FREE char *next = path_absolute(folder, target ?: path_name(path));
+    *links_left -= target != NULL;
+    return target ? resolve(next, links_left) : TAKE(next);
+}
+
+char *fs_resolve(const char *path)
+{
+    enum { MAX_LINKS = 40 };
+    return resolve(path, &(int){MAX_LINKS});
 }
 
 int fs_read_file(int dir, const char *path, size_t max, struct buf *out, struct error *err)

@@ -20,6 +20,8 @@ int fs_open_parent(int dir, const char *path);
 int fs_stat_beneath(int dir, const char *path, struct stat *st);
 /* The link's target, which the caller frees; or NULL with errno set. */
 char *fs_read_link(int dir, const char *name);
+/* As realpath() of an absolute path, but its end need not exist. Never NULL. */
+char *fs_resolve(const char *path);
 
 /* Adds the file's content to `out`. More than `max` bytes is an error with code EFBIG. */
 int fs_read_file(int dir, const char *path, size_t max, struct buf *out, struct error *err);

@@ -10,7 +10,6 @@
 #include <strings.h>
 
 enum {
-    MAX_LINKS = 40,
     /* In a larger folder, only dot files are looked at for the scripts that they start. */
     MOST_NAMES = 200,
 };
@@ -86,25 +85,10 @@ static void hold_path(struct matcher *held, const char *root, const char *path)
         strv_add_unique(&held->exact, inside);
 }
 
-/* As realpath(), but the end of the path need not exist. */
-static char *resolve(const char *path, int *links_left)
-{
-    char *real = realpath(path, NULL);
-    if (real || streq(path, "/"))
-        return real ? real : xstrdup(path);
-    AUTO_FREE char *parent = path_parent(path);
-    AUTO_FREE char *folder = resolve(parent, links_left);
-    AUTO_FREE char *target = (*links_left)-- > 0 ? fs_read_link(AT_FDCWD, path) : NULL;
-    if (!target)
-        return path_join(folder, path_name(path));
-    AUTO_FREE char *next = path_absolute(folder, target);
-    return resolve(next, links_left);
-}
-
 /* The host runs whatever its own links lead to, even if that is still to be made. */
 static void hold_target(struct matcher *held, const char *root, const char *path)
 {
-    AUTO_FREE char *real = resolve(path, &(int){MAX_LINKS});
+    AUTO_FREE char *real = fs_resolve(path);
     if (!streq(real, path))
         hold_path(held, root, real);
 }

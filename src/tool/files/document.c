@@ -9,7 +9,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-enum { BINARY_PROBE = 8000, LINKS_MAX = 40 };
+enum { BINARY_PROBE = 8000 };
 
 static const struct {
     const char *mark;
@@ -84,26 +84,14 @@ int files_read_regular(const char *path, size_t max, struct buf *out)
     return fd < 0 ? -1 : fd_read_all(fd, out, max);
 }
 
-/* Like realpath(), but the end of the path need not exist. Takes `path` over. */
-static char *resolve(char *path, int links_left)
-{
-    AUTO_FREE char *given = path;
-    char *real = realpath(given, NULL);
-    if (real || errno != ENOENT || !links_left)
-        return real ? real : TAKE(given);
-    AUTO_FREE char *parent = resolve(path_parent(given), links_left);
-    AUTO_FREE char *target = fs_read_link(AT_FDCWD, given);
-    return target ? resolve(path_absolute(parent, target), links_left - 1)
-                  : path_absolute(parent, path_name(given));
-}
-
 int files_document_load(const struct files_context *context, const char *name,
                         struct files_document *out, struct error *err)
 {
     if (!*name || text_ends_with(name, "/"))
         return error_set(err, "\"%s\" is not the path of a file", name);
     out->name = xstrdup(name);
-    out->path = resolve(*name == '/' ? xstrdup(name) : path_join(context->cwd, name), LINKS_MAX);
+    AUTO_FREE char *absolute = path_join(*name == '/' ? "" : context->cwd, name);
+    out->path = fs_resolve(absolute);
     struct stat st;
     if (stat(out->path, &st) < 0) {
         mode_t mask = umask(0);
