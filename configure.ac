@@ -41,6 +41,8 @@ CORDON_OPTIONAL([SYSTEMD], [systemd], [libsystemd], [gets a cgroup from the user
 CORDON_OPTIONAL([TREE_SITTER], [tree-sitter], [tree-sitter], [parses code for the map])
 CORDON_OPTIONAL([CMOCKA], [cmocka], [cmocka], [runs the unit tests])
 
+dnl Where GNU libiconv is installed, its header takes the place of the C library's.
+AC_SEARCH_LIBS([libiconv_open], [iconv])
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([pthread_create], [pthread])
 
