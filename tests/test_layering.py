@@ -78,9 +78,6 @@ PROGRAMS_MAY_USE = {
     "tool": "common",
 }
 
-# Edges that have yet to be cut.
-EXCEPTIONS = set()
-
 
 def sources(module):
     return sorted((SRC / module).glob("*.[ch]"))
@@ -111,7 +108,7 @@ def test_a_module_includes_only_what_it_may_use(module):
         f"{path.name} includes {used}"
         for path in sources(module)
         for used in re.findall(r'^#\s*include "([^"]+)/[^/"]+"', path.read_text(), re.M)
-        if used not in allowed(module) and (module, used) not in EXCEPTIONS
+        if used not in allowed(module)
     ]
     assert not wrong
 
