@@ -50,6 +50,7 @@ dist_doc_DATA = \
 	docs/architecture.md \
 	docs/ci.md \
 	docs/format.md \
+	docs/git.md \
 	docs/map.md \
 	docs/network.md \
 	docs/packaging.md \

@@ -5,7 +5,7 @@
 set -eu
 scratch=/tmp/follow
 : "${git_folder:?}" "${objects:?}"
-mkdir -p $scratch/objects
+[ -d $scratch ] || mkdir -p $scratch/objects
 
 # Objects that only serve a merge stay out of the repository.
 use_scratch() {
@@ -48,7 +48,8 @@ conflicts() { cat $scratch/conflicts 2>/dev/null && rm $scratch/conflicts; }
 # changed OLD NEW: the paths that differ between two commits.
 changed() {
     use_scratch
-    git diff-tree -r -z --name-only --no-renames --ignore-submodules "$(tree "$1")" "$(tree "$2")"
+    git diff-tree -r -z --name-only --no-renames --ignore-submodules \
+        "${1:-$(tree "")}" "${2:-$(tree "")}"
 }
 
 # rebase UPSTREAM BOX HOST: as git rebase, but without a work tree, and with the same ids each time.
@@ -100,8 +101,7 @@ join() {
 with_files() {
     use_scratch
     export GIT_INDEX_FILE=$scratch/files
-    rm -f "$GIT_INDEX_FILE"
-    git read-tree --no-sparse-checkout "$(tree "$1")"
+    git read-tree --no-sparse-checkout "${1:---empty}"
     git update-index --add --remove --replace -z --stdin
 }
 
@@ -129,6 +129,7 @@ receive() {
     [ -z "${2:-}" ] || touch -d "@$2" "$scratch/$1"
 }
 
+fill() { rm -f "$1" && GIT_INDEX_FILE=$1 git read-tree "$2"; }
 entries() { GIT_INDEX_FILE=$1 git ls-files --stage -z | git hash-object --stdin; }
 staged() { cp -p "$1" $scratch/staged && GIT_INDEX_FILE=$scratch/staged git write-tree; }
 
@@ -137,10 +138,10 @@ staged() { cp -p "$1" $scratch/staged && GIT_INDEX_FILE=$scratch/staged git writ
 merge_index() {
     index=$git_folder/index
     use_scratch
-    for name in old new; do [ -s $scratch/$name ] || rm -f $scratch/$name; done
-    [ -e $scratch/old ] || GIT_INDEX_FILE=$scratch/old git read-tree "$(tree "$1")"
-    [ -e $scratch/new ] || GIT_INDEX_FILE=$scratch/new git read-tree --empty
-    if [ -e "$index" ] && [ "$(entries "$index")" != "$(entries $scratch/old)" ]; then
+    [ -s $scratch/old ] || fill $scratch/old "${1:---empty}"
+    [ -s $scratch/new ] || fill $scratch/new --empty
+    if [ -e "$index" ] && ! cmp -s "$index" $scratch/old &&
+        [ "$(entries "$index")" != "$(entries $scratch/old)" ]; then
         host=$(staged $scratch/new) old=$(staged $scratch/old) box=$(staged "$index")
         merged=$(merge "$old" "$host" "$box")
         if [ "$merged" != "$host" ]; then

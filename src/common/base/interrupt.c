@@ -39,6 +39,11 @@ int interrupt_watch(struct error *err)
     return alarm_pipe[0];
 }
 
+int interrupt_fd(void)
+{
+    return alarm_pipe[0] < 0 ? 0 : alarm_pipe[0];
+}
+
 bool interrupt_seen(int fd)
 {
     struct pollfd watched = {.fd = fd, .events = POLLIN};

@@ -81,7 +81,10 @@ static uint64_t fingerprint(int dir, const char *name)
 
 char *git_layer_id(const struct box_repos *repos)
 {
-    uint64_t hashes[2] = {0};
+    /* A layer is not flushed, so one from before a power cut is not used anew. */
+    AUTO_BUF boot = {0};
+    fs_read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", REFS_MAX, &boot, NULL);
+    uint64_t hashes[2] = {hash_bytes(buf_str(&boot), boot.len)};
     for (size_t i = 0; i < repos->count; i++) {
         for (size_t j = 0; j < ARRAY_LEN(parts); j++) {
             if (parts[j].flags & (MASKED | UNCOVERED))
@@ -207,7 +210,7 @@ static int try_to_make(const struct box *box, const struct box_repos *repos, con
     if (made > 0 && rename(draft, folder) < 0 && errno != ENOTEMPTY && errno != EEXIST)
         made = error_sys(err, "cannot make %s", folder);
     fs_remove_tree(AT_FDCWD, draft, NULL);
-    /* SWEEP */
+    box_sweep_git(box);
     return made;
 }
 

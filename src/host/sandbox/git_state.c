@@ -147,7 +147,7 @@ void git_state_set_commit(struct git_state *state, const struct box_repo *repo, 
 
 bool git_state_is_behind(const struct git_state *state, const struct box_repo *repo)
 {
-    return find(state->behind, repo->folder);
+    return find(state->behind, repo->folder) || (state->layer && !streq(state->layer, state->seen));
 }
 
 /* That text has a line "KEY INDEX COMMIT REF" for each repository, with "-" for what is unknown. */

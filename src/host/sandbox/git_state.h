@@ -39,6 +39,7 @@ void git_state_set_base(struct git_state *state, const struct box_repo *repo, co
 /* NULL if the box sees the files of the commit in `seen`. */
 const char *git_state_commit(const struct git_state *state, const struct box_repo *repo);
 void git_state_set_commit(struct git_state *state, const struct box_repo *repo, const char *commit);
+/* Whether the box's refs may differ from those in `seen` although it has written none. */
 bool git_state_is_behind(const struct git_state *state, const struct box_repo *repo);
 
 /* The host's branch and commit as format 1 noted them, each "" if unknown. The caller frees both.

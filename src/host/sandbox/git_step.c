@@ -2,6 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/install.h"
+#include "common/base/interrupt.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/git/id.h"
@@ -19,7 +20,16 @@ int git_step_open(struct sandbox *sandbox, struct box *box, const struct box_rep
     *out = (struct git_step){sandbox, box, repo, .err = err};
     if (install_read_data("data/git-follow.sh", &out->script, err) < 0)
         return -1;
-    return box_view_open(box, box_head(box), repo->volume, &out->git, err);
+    if (box_view_open(box, box_head(box), repo->volume, &out->git, err) < 0)
+        return -1;
+    /* What `git gc` in the box took for garbage may be part of the host's commits. */
+    AUTO_FREE char *objects = path_join(repo->common_path, "objects");
+    AUTO_STRV deleted = {0};
+    for (size_t i = 0; i < out->git.count; i++)
+        if (out->git.entries[i].now.type == BOX_ABSENT &&
+            path_below(out->git.entries[i].path, objects))
+            strv_add(&deleted, out->git.entries[i].path);
+    return deleted.len ? sandbox_forget(sandbox, repo->volume, &deleted, &GIT_STEP, err) : 0;
 }
 
 void git_step_free(struct git_step *step)
@@ -49,8 +59,11 @@ static int capture(struct git_step *step, const char *const *args, const struct 
         .cwd = cwd,
         .input = input,
         .timeout_ms = TIMEOUT_MS,
+        .cancel_fd = interrupt_fd(),
     };
-    return sandbox_capture(step->sandbox, &command, OUTPUT_MAX, output, errors, step->err);
+    int status = sandbox_capture(step->sandbox, &command, OUTPUT_MAX, output, errors, step->err);
+    return status >= 0 && interrupt_seen(command.cancel_fd) ? error_set(step->err, "interrupted")
+                                                            : status;
 }
 
 int git_step_run(struct git_step *step, const char *const *args, const struct buf *input,
@@ -191,8 +204,9 @@ static void list_held(const struct git_step *step, const struct box_view *files,
 struct merge {
     const char *fork, *box, *host;
     struct box_view files;
-    struct strv names; /* where the host's commit differs from what the box has been seeing */
-    struct strv kept;  /* those of them that stay as the box has them */
+    struct strv names;   /* where the host's commit differs from what the box has been seeing */
+    struct strv unknown; /* those of them that are there only for their merge base */
+    struct strv kept;    /* those of them that stay as the box has them */
 };
 
 static int merge_names(struct git_step *step, const struct merge *merge)
@@ -229,7 +243,49 @@ static void free_merge(struct merge *merge)
 {
     box_view_close(&merge->files);
     strv_free(&merge->names);
+    strv_free(&merge->unknown);
     strv_free(&merge->kept);
+}
+
+/* A tracked file that the host changed in the middle of a command has no merge base but git's. */
+static int list_unknown(struct git_step *step, struct merge *merge, const struct table *seen)
+{
+    AUTO_TABLE tracked = {0};
+    AUTO_STRV all = {0};
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < merge->files.count; i++) {
+        const struct box_entry *entry = &merge->files.entries[i];
+        const char *name = path_below(entry->path, step->repo->folder);
+        if (!name || entry->base.state != BOX_BASE_UNKNOWN || entry->now.type == BOX_FOLDER ||
+            table_has(seen, name) || path_below(name, ".git"))
+            continue;
+        if (!all.len)
+            status = list_changed(step, "", merge->host, &tracked, &all);
+        if (table_has(&tracked, name))
+            strv_add(&merge->unknown, name);
+    }
+    strv_extend(&merge->names, &merge->unknown);
+    return status;
+}
+
+static int merge_files(struct git_step *step, struct merge *merge, const struct table *seen)
+{
+    int start = git_step_begin(step);
+    if (start < 0 || box_view_open(step->box, start, BOX_WORKSPACE, &merge->files, step->err) < 0)
+        return -1;
+    int status = list_unknown(step, merge, seen);
+    if (status == 0)
+        status = merge_names(step, merge);
+    if (status <= 0 || !step->conflicts.len)
+        return status;
+    /* Git also sees a conflict where the box has edited uncommitted work of the user's further. */
+    for (size_t i = 0; i < step->conflicts.len; i++) {
+        const char *name = step->conflicts.items[i];
+        if (!strv_contains(&merge->unknown, name) && !builds_on_host(step, &merge->files, name))
+            return 1;
+    }
+    strv_extend(&merge->kept, &step->conflicts);
+    return git_step_go_back(step, start) < 0 ? -1 : merge_names(step, merge);
 }
 
 int git_step_merge_files(struct git_step *step, const char *shown, const char *fork,
@@ -240,20 +296,7 @@ int git_step_merge_files(struct git_step *step, const char *shown, const char *f
     int status = list_changed(step, box, host, &seen, &merge.names);
     if (status == 0 && !streq(shown, box))
         status = list_changed(step, shown, host, &seen, &merge.names);
-    if (status != 0)
-        return status;
-    int start = git_step_begin(step);
-    if (start < 0 || box_view_open(step->box, start, BOX_WORKSPACE, &merge.files, step->err) < 0)
-        return -1;
-    status = merge_names(step, &merge);
-    if (status <= 0 || !step->conflicts.len)
-        return status;
-    /* Git sees a conflict where the box has edited uncommitted work of the user's further. */
-    for (size_t i = 0; i < step->conflicts.len; i++)
-        if (!builds_on_host(step, &merge.files, step->conflicts.items[i]))
-            return 1;
-    strv_extend(&merge.kept, &step->conflicts);
-    return git_step_go_back(step, start) < 0 ? -1 : merge_names(step, &merge);
+    return status != 0 ? status : merge_files(step, &merge, &seen);
 }
 
 static int send_index(struct git_step *step, const char *name, const char *layer)

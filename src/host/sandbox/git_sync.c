@@ -1,8 +1,10 @@
 #include "host/sandbox/git_sync.h"
 
+#include "common/base/interrupt.h"
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "common/git/id.h"
 #include "host/sandbox/git_step.h"
 
 #define HOST_BRANCHES "refs/host/"
@@ -67,7 +69,7 @@ static int recall(struct sync *sync)
     git_refs_differing(&sync->box, &sync->host, &names);
     for (size_t i = 0; i < names.len; i++)
         git_refs_set(&sync->base, names.items[i], GIT_BASE_UNKNOWN);
-    if (shown.len) {
+    if (git_is_object_id(buf_str(&shown), strcspn(buf_str(&shown), "\n"))) {
         sync->shown = xstrndup(shown.data, strcspn(shown.data, "\n"));
         git_refs_set(&sync->base, "HEAD", streq(ref, "HEAD") ? commit : ref);
         if (streq(sync->shown, commit))
@@ -130,12 +132,14 @@ static int advance(struct sync *sync)
     int status = 0;
     if (has_moved(sync, git_refs_current(&sync->box))) {
         const char *base = git_refs_get(&sync->base, ref);
+        /* The commit is where it was, but a file may have changed in the middle of a command. */
         if (streq(base, host) && streq(sync->shown, host))
-            return 0;
+            return git_step_merge_files(&sync->step, host, host, host, host);
         status = git_step_join(&sync->step, base, box, host, ref, sync->mode == GIT_SYNC_PULL,
                                &fork, &target);
     }
-    const char *old = streq(box, git_refs_commit(&sync->seen)) ? sync->then->seen : NULL;
+    bool was_in_step = streq(box, fork) && streq(box, git_refs_commit(&sync->seen));
+    const char *old = was_in_step ? sync->then->seen : NULL;
     if (status == 0)
         status = git_step_merge_files(&sync->step, sync->shown, fork, box, host);
     if (status == 0)
@@ -176,7 +180,8 @@ static int attempt(struct sync *sync, int (*move)(struct sync *sync))
 static void tell(const struct sync *sync, const char *what)
 {
     const char *folder = sync->step.repo->folder;
-    if (sync->mode == GIT_SYNC_FOLLOW)
+    if (sync->mode == GIT_SYNC_FOLLOW &&
+        !streq(git_refs_commit(&sync->host), git_refs_commit(&sync->seen)))
         remark("the host's repository%s%s has moved on, but %s, so in the box HEAD stays at %.12s",
                *folder ? " in " : "", folder, what, git_refs_commit(&sync->box));
 }
@@ -194,7 +199,7 @@ static int stay(struct sync *sync, bool was_wanted)
                             : xstrdup_or_null(sync->step.failure);
         tell(sync, why ? why : "git cannot follow it");
         sync->next->is_due = true;
-    } else if (was_wanted && !streq(host, git_refs_commit(&sync->seen))) {
+    } else if (was_wanted) {
         tell(sync, "the box has commits of its own, which apply will put on top");
     }
     int status = git_step_hold(&sync->step, sync->shown, host);
@@ -311,6 +316,11 @@ static int sync_repo(struct sync *sync)
     return sync->has_own;
 }
 
+static bool may_have(const struct box *box, const char *volume, const char *path)
+{
+    return box_is_busy(box) || box_has_path(box, volume, path);
+}
+
 /* Whether the box has anything that a move of the host's, to the layer `id`, could upset. */
 static bool has_stake(const struct git_state *state, const struct box_view *git,
                       const struct box_repo *repo, const char *id)
@@ -319,7 +329,7 @@ static bool has_stake(const struct git_state *state, const struct box_view *git,
     git_layer_list_written(git, repo, &written);
     if (written.len || git_state_is_behind(state, repo))
         return true;
-    if (!box_has_path(state->box, BOX_WORKSPACE, repo->folder) || !box_git_state(state->box))
+    if (!may_have(state->box, BOX_WORKSPACE, repo->folder) || !box_git_state(state->box))
         return false;
     AUTO_GIT_REFS seen = {0};
     AUTO_GIT_REFS host = {0};
@@ -399,8 +409,8 @@ static int prepare(struct box *box, const struct git_state *state, char **id, st
     const struct box_repo *top = &state->repos.items[0];
     AUTO_VIEW git = {0};
     if (git_layer_make(box, &state->repos, id, err) < 0 ||
-        (box_has_path(box, top->volume, top->common_path) &&
-         box_view_open(box, box_head(box), top->volume, &git, err) < 0))
+        (may_have(box, top->volume, top->common_path) &&
+         box_view_open(box, BOX_PRESENT, top->volume, &git, err) < 0))
         return -1;
     for (size_t i = 0; i < state->repos.count; i++)
         if (has_stake(state, &git, &state->repos.items[i], *id))
@@ -412,7 +422,7 @@ bool git_sync_is_due(struct box *box, enum git_sync_mode mode)
 {
     AUTO_GIT_STATE state = git_state_read(box);
     AUTO_FREE char *id = NULL;
-    return !is_current(&state, mode) && (box_is_busy(box) || prepare(box, &state, &id, NULL) != 0);
+    return !is_current(&state, mode) && prepare(box, &state, &id, NULL) != 0;
 }
 
 int git_sync(struct box *box, const struct policy *policy, enum git_sync_mode mode,
@@ -433,7 +443,11 @@ int git_sync(struct box *box, const struct policy *policy, enum git_sync_mode mo
         free(next.layer);
         next.layer = xstrdup(then.layer);
     }
-    if (sync_repos(box, policy, mode, &then, &next, err) < 0)
-        return error_wrap(err, "cannot bring the box in step with the host's repository");
-    return 0;
+    AUTO_ERROR failure = {0};
+    /* After Ctrl-C the box is only mounted to be wound up. */
+    if (sync_repos(box, policy, mode, &then, &next, &failure) == 0 ||
+        interrupt_seen(interrupt_fd()))
+        return 0;
+    error_wrap(&failure, "cannot bring the box in step with the host's repository");
+    return error_move(err, &failure);
 }

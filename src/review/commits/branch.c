@@ -106,33 +106,38 @@ static int check_again(const struct box *box, const char *commit, struct error *
     return error_hint(err, "commit the files of yours that it needs, or apply to the work tree");
 }
 
-/* The ref of the box's HEAD, if the branch is to have its commits. */
-static int find_tip(struct review_commits *commits, struct review_ref **tip, struct error *err)
+/* The box's HEAD, if the branch is to build on that; else "". */
+static int find_tip(struct review_commits *commits, const char *head, const char **tip,
+                    struct error *err)
 {
-    struct review_repo *repo = commits->repos;
-    if (review_commits_check(commits, err) < 0)
-        return -1;
-    for (size_t i = 0; i < repo->count && !commits->request->paths.len; i++)
-        if (repo->refs[i].commits.len &&
-            streq(repo->refs[i].name, git_refs_current(&repo->box_refs)))
-            *tip = &repo->refs[i];
-    if (!*tip)
+    const struct review_repo *repo = commits->repos;
+    const char *id = git_refs_commit(&repo->box_refs);
+    struct review_ref *ref = NULL;
+    for (size_t i = 0; i < repo->count; i++)
+        if (streq(repo->refs[i].name, git_refs_current(&repo->box_refs)))
+            ref = &repo->refs[i];
+    *tip = "";
+    if (commits->request->paths.len || !*id || (ref ? ref->is_unreadable : !repo->is_elsewhere) ||
+        host_git_agrees(&repo->checked, GIT_ARGS("merge-base", "--is-ancestor", id, head)))
         return 0;
-    free(TAKE((*tip)->reason));
-    free(TAKE((*tip)->hint));
-    (*tip)->is_current = false;
-    if (review_judge_content(commits, repo, *tip, err) < 0)
-        return -1;
-    if (!(*tip)->reason)
+    *tip = id;
+    if (!ref)
         return 0;
-    error_set(err, "the box's commits cannot go on a branch, since %s", (*tip)->reason);
-    return error_hint(err, "%s", (*tip)->hint);
+    free(TAKE(ref->reason));
+    free(TAKE(ref->hint));
+    ref->is_current = false;
+    if (review_judge_content(commits, repo, ref, err) < 0)
+        return -1;
+    if (!ref->reason)
+        return 0;
+    error_set(err, "the box's commits cannot go on a branch, since %s", ref->reason);
+    return error_hint(err, "%s", ref->hint);
 }
 
 struct maker {
     struct review_commits *commits;
     const struct review_branch_request *wish;
-    const struct review_ref *tip; /* or NULL */
+    const char *tip;
     const cJSON *task;
     const char *head; /* the host's commit */
 };
@@ -142,9 +147,9 @@ static char *commit(const struct maker *maker, const char *tree, struct error *e
 {
     const struct review_repo *repo = maker->commits->repos;
     bool sign = maker->wish->sign || review_import_wants_signing(repo->host);
-    const char *parent = maker->tip ? maker->tip->new : maker->head;
+    const char *parent = *maker->tip ? maker->tip : maker->head;
     AUTO_GIT_REFS copies = {0};
-    if (maker->tip && sign) {
+    if (*maker->tip && sign) {
         if (review_import_sign(repo, parent, &copies, err) < 0)
             return NULL;
         parent = git_refs_get(&copies, parent);
@@ -177,12 +182,12 @@ static int make(const struct maker *maker, struct review_branch *branch, struct 
     bool import = !maker->wish->dry_run;
     AUTO_FREE char *tree = NULL;
     if ((is_checked && check_whole(commits->review, err) < 0) ||
-        (import && maker->tip &&
+        (import && *maker->tip &&
          review_import_objects(commits, repo->host, &repo->pack, &repo->tips, &repo->known, err) <
              0) ||
         review_branch_tree(commits, maker->head, maker->tip, import, &tree, err) < 0)
         return -1;
-    if (!tree && !maker->tip)
+    if (!tree && !*maker->tip)
         return error_set(err, "the box has no change to commit");
     if (!import)
         return 0;
@@ -212,9 +217,10 @@ int review_branch_make(struct review *review, const struct review_request *reque
     AUTO_JSON *task = read_agent_file(review->box, "task.json");
     AUTO_REVIEW_BRANCH branch = {wish->name && *wish->name ? xstrdup(wish->name)
                                                            : default_name(&refs, task)};
-    struct review_ref *tip = NULL;
+    const char *tip = NULL;
     if (check_name(commits->repos->host, &refs, branch.name, err) < 0 ||
-        find_tip(commits, &tip, err) < 0 ||
+        review_commits_check(commits, err) < 0 ||
+        find_tip(commits, git_refs_commit(&refs), &tip, err) < 0 ||
         make(&(struct maker){commits, wish, tip, task, git_refs_commit(&refs)}, &branch, err) < 0)
         return -1;
     *out = branch;

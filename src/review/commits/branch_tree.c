@@ -21,10 +21,11 @@ struct builder {
     struct strv env;
     char *parent;     /* the tree to start from */
     struct buf mends; /* lines for update-index, where the box's whole file is not what to commit */
-    struct strv tangled;    /* files whose hunks cannot be told from uncommitted work */
-    struct table rows;      /* from a path to its struct git_diff_row */
-    struct table moves;     /* from either path of a renamed file to its struct review_pair */
-    struct table committed; /* the paths in which the box's commits differ from what it saw */
+    struct strv tangled;      /* files whose hunks cannot be told from uncommitted work */
+    struct table rows;        /* from a path to its struct git_diff_row */
+    struct table moves;       /* from either path of a renamed file to its struct review_pair */
+    struct table committed;   /* the paths in which the box's commits differ from what it saw */
+    struct table uncommitted; /* those in which its files differ from its commits */
     struct error *err;
 };
 
@@ -193,11 +194,11 @@ static int judge_move(struct builder *builder, const struct review_pair *pair,
 static int judge(struct builder *builder, const struct git_diff_row *row)
 {
     const struct review_change *change = review_find(builder->review, row->path);
+    if (table_has(&builder->committed, row->path))
+        return 0;
     if (!change || !change->selected)
         return error_set(builder->err, "git wants to commit %s, which the box did not change",
                          row->path);
-    if (table_has(&builder->committed, row->path))
-        return 0;
     const struct review_pair *move = table_get(&builder->moves, row->path);
     if (move && table_has(&builder->committed, move->old_path))
         move = NULL;
@@ -293,7 +294,19 @@ static int list_paths(const struct builder *builder, const struct box_repos *rep
                 return error_hint(builder->err, "name the other paths, or apply to the work tree");
             }
         }
-        buf_add(is_written ? written : removed, change->path, strlen(change->path) + 1);
+        if (!table_has(&builder->committed, change->path))
+            buf_add(is_written ? written : removed, change->path, strlen(change->path) + 1);
+    }
+    /* What the commits have touched is the box's own, even if it is back to what the host has. */
+    for (size_t i = 0; i < builder->review->view.count; i++) {
+        const struct box_entry *entry = &builder->review->view.entries[i];
+        const struct review_change *change = review_find(builder->review, entry->path);
+        if (!table_has(&builder->committed, entry->path) ||
+            !table_has(&builder->uncommitted, entry->path) || (change && !change->selected))
+            continue;
+        strv_add(all, entry->path);
+        buf_add(entry->now.type == BOX_FILE || entry->now.type == BOX_LINK ? written : removed,
+                entry->path, strlen(entry->path) + 1);
     }
     return 0;
 }
@@ -359,25 +372,27 @@ static void free_builder(struct builder *builder)
     table_free(&builder->rows);
     table_free(&builder->moves);
     table_free(&builder->committed);
+    table_free(&builder->uncommitted);
 }
 
-/* The jail gets the box's commits as the pack that the host has checked. */
 static int start_from_tip(struct builder *builder, const struct review_commits *commits,
-                          const char *head, const struct review_ref *tip)
+                          const char *head, const char *tip)
 {
     const struct review_repo *repo = commits->repos;
     const char *shown = git_state_commit(&commits->state, repo->host);
     AUTO_BUF rows = {0};
     struct git_diff_row row;
-    if (review_judge_diff(&repo->checked, shown ? shown : head, tip->new, &rows, builder->err) < 0)
+    if (review_judge_diff(&repo->checked, shown ? shown : head, tip, &rows, builder->err) < 0)
         return -1;
     for (size_t at = 0; git_diff_next(&rows, &at, &row);)
         table_put(&builder->committed, row.path, NULL);
-    return repo->pack.len ? git(builder, GIT_ARGS("index-pack", "--stdin"), &repo->pack, NULL) : 0;
+    for (size_t i = 0; i < repo->uncommitted.len; i++)
+        table_put(&builder->uncommitted, repo->uncommitted.items[i], NULL);
+    return 0;
 }
 
-int review_branch_tree(const struct review_commits *commits, const char *head,
-                       const struct review_ref *tip, bool import, char **tree, struct error *err)
+int review_branch_tree(const struct review_commits *commits, const char *head, const char *tip,
+                       bool import, char **tree, struct error *err)
 {
     CLEANUP(free_builder)
     struct builder builder = {.review = commits->review, .request = commits->request, .err = err};
@@ -385,13 +400,15 @@ int review_branch_tree(const struct review_commits *commits, const char *head,
     AUTO_STRV all = {0};
     AUTO_BUF removed = {0};
     AUTO_BUF written = {0};
-    if (list_paths(&builder, repos, &all, &removed, &written) < 0 ||
+    const struct buf *pack = &commits->repos->pack;
+    if ((*tip && start_from_tip(&builder, commits, head, tip) < 0) ||
+        list_paths(&builder, repos, &all, &removed, &written) < 0 ||
         open_jail(&builder, &repos->items[0], &all) < 0 ||
-        (tip && start_from_tip(&builder, commits, head, tip) < 0))
+        (*tip && pack->len && git(&builder, GIT_ARGS("index-pack", "--stdin"), pack, NULL) < 0))
         return -1;
-    AUTO_FREE char *peeled = xasprintf("%s^{tree}", tip ? tip->new : head);
-    builder.parent = tip || *head ? git_id(&builder, GIT_ARGS("rev-parse", peeled), NULL)
-                                  : git_id(&builder, GIT_ARGS("mktree"), NULL);
+    AUTO_FREE char *peeled = xasprintf("%s^{tree}", *tip ? tip : head);
+    builder.parent = *tip || *head ? git_id(&builder, GIT_ARGS("rev-parse", peeled), NULL)
+                                   : git_id(&builder, GIT_ARGS("mktree"), NULL);
     if (!builder.parent || fill_index(&builder, &removed, &written) < 0)
         return -1;
     AUTO_FREE char *made = git_id(&builder, GIT_ARGS("write-tree"), NULL);

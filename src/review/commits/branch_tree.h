@@ -4,7 +4,7 @@
 
 #include "review/commits/repos.h"
 
-/* It builds on the box's `tip`, or if that is NULL on the host's `head`. With `import`, the host
+/* It builds on the box's `tip`, or if that is "" on the host's `head`. With `import`, the host
  * gets the objects. The caller frees the tree's id, which stays NULL if there is nothing to add. */
-int review_branch_tree(const struct review_commits *commits, const char *head,
-                       const struct review_ref *tip, bool import, char **tree, struct error *err);
+int review_branch_tree(const struct review_commits *commits, const char *head, const char *tip,
+                       bool import, char **tree, struct error *err);

@@ -168,7 +168,8 @@ static int find_in(struct review_commits *commits, struct review_repo *repo, str
     if (list_stashes(&place, repo) < 0 || review_import_check(commits, repo, err) < 0 ||
         review_judge(commits, repo, err) < 0)
         return -1;
-    return repo->keeps_files ? list_uncommitted(&place, repo) : 0;
+    bool is_for_branch = commits->request->from == BOX_BASE;
+    return repo->keeps_files || is_for_branch ? list_uncommitted(&place, repo) : 0;
 }
 
 static int find(struct review_commits *commits, struct error *err)
@@ -183,7 +184,7 @@ static int find(struct review_commits *commits, struct error *err)
         return -1;
     commits->repos = xcalloc(repos->count, sizeof(*commits->repos));
     for (size_t i = 0; i < repos->count; i++) {
-        commits->repos[commits->count++].host = &repos->items[i];
+        commits->repos[commits->count++] = (struct review_repo){&repos->items[i], repos->items[i]};
         if (find_in(commits, &commits->repos[i], err) < 0)
             return error_wrap(err, "cannot list the commits in box '%s'", box_name(commits->box));
     }
@@ -239,6 +240,10 @@ int review_commits_find(struct review *review, const struct review_request *requ
 
 int review_commits_check(const struct review_commits *commits, struct error *err)
 {
+    for (size_t i = 0; commits && !commits->request->choice && i < commits->count; i++)
+        if (commits->repos[i].conflict_hint && commits->request->from == REVIEW_HOST)
+            remark("the box's commits conflict with the host's\nhint: %s",
+                   commits->repos[i].conflict_hint);
     if (!commits || !commits->obstacle.message ||
         (commits->request->paths.len && !commits->stops_paths))
         return 0;

@@ -100,7 +100,7 @@ static int make_quarantine(const struct review_commits *commits, struct review_r
     AUTO_FREE char *info = path_join(folder, "info");
     AUTO_FREE char *file = path_join(info, "alternates");
     AUTO_FREE char *line = xasprintf("%s/objects\n", repo->host->common_dir);
-    repo->checked = *repo->host;
+
     strv_printf(&repo->checked.variables, "GIT_OBJECT_DIRECTORY=%s", folder);
     strv_printf(&repo->checked.variables, "GIT_INDEX_FILE=%s/index", info);
     strv_add(&repo->checked.variables, "GIT_LITERAL_PATHSPECS=1");

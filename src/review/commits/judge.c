@@ -207,14 +207,19 @@ static int check_files(const struct review_commits *commits, const struct review
     return 0;
 }
 
+/* A rebase has its branch checked out by no name, and sets it when it ends. */
 static int check_work_tree(const struct review_commits *commits, const struct review_repo *repo,
                            struct review_ref *ref, struct error *err)
 {
     for (const struct box_repo_operation *it = box_repo_operations; it->mark; it++) {
         AUTO_FREE char *path = path_join(repo->host->git_dir, it->mark);
-        if (access(path, F_OK) == 0)
-            return refuse(ref, xasprintf("the host is in the middle of a %s", it->command), NULL);
+        if (access(path, F_OK) == 0 &&
+            (ref->is_current || (*ref->old && streq(it->command, "rebase"))))
+            return refuse(ref, xasprintf("the host is in the middle of a %s", it->command),
+                          xstrdup("finish that, and apply again"));
     }
+    if (!ref->is_current)
+        return 0;
     if (repo != commits->repos && commits->repos[0].keeps_files)
         return refuse(ref, xstrdup("the box keeps its files"), xstrdup("apply again with those"));
     return check_files(commits, repo, ref, err);
@@ -281,8 +286,7 @@ static char *rebase_hint(const struct review_ref *ref)
 }
 
 /* Returns 1 if the host's ref has commits that the box has not seen. */
-static int judge_place(const struct review_commits *commits, const struct review_repo *repo,
-                       struct review_ref *ref)
+static int judge_place(const struct review_repo *repo, struct review_ref *ref)
 {
     bool is_head = streq(ref->name, "HEAD");
     bool has_host_moved =
@@ -301,10 +305,7 @@ static int judge_place(const struct review_commits *commits, const struct review
         return refuse(ref, xstrdup("they were made on a detached HEAD"), NULL);
     if (!*ref->old && !ref->is_current)
         return check_name(repo, ref);
-    /* The files of a box that is behind rest on another commit than the host's index does. */
-    if ((*ref->old && has_host_moved && !is_ancestor(repo, ref->old, ref->new)) ||
-        (ref->is_current && has_host_moved && git_state_commit(&commits->state, repo->host) &&
-         !*ref->old)) {
+    if (*ref->old && has_host_moved && !is_ancestor(repo, ref->old, ref->new)) {
         refuse(ref, xstrdup("the host's branch has commits that they lack"), rebase_hint(ref));
         return 1;
     }
@@ -350,11 +351,14 @@ static int judge_ref(const struct review_commits *commits, struct review_repo *r
         return -1;
     /* Without their commits the files would be in the way of a merge. A conflict stops the apply,
      * or is the user's to settle. */
-    if (judge_place(commits, repo, ref) && ref->is_current && !has_conflict(commits->review))
+    bool has_diverged = judge_place(repo, ref) && ref->is_current;
+    if (has_diverged && !has_conflict(commits->review))
         repo->keeps_files = !commits->request->paths.len;
+    else if (has_diverged)
+        repo->conflict_hint = ref->hint;
     if (!ref->reason && review_judge_content(commits, repo, ref, err) < 0)
         return -1;
-    return !ref->reason && ref->is_current ? check_work_tree(commits, repo, ref, err) : 0;
+    return ref->reason ? 0 : check_work_tree(commits, repo, ref, err);
 }
 
 int review_judge(struct review_commits *commits, struct review_repo *repo, struct error *err)

@@ -67,6 +67,16 @@ static int plan_index(const struct review_repo *repo, struct review_ref *ref, co
     return 0;
 }
 
+/* The box's current branch, if the host will have it at the same commit; else NULL. */
+static const char *arriving_branch(const struct review_repo *repo)
+{
+    const char *branch = git_refs_current(&repo->box_refs);
+    bool arrives = streq(git_refs_get(&repo->host_refs, branch), git_refs_commit(&repo->box_refs));
+    for (size_t i = 0; i < repo->count; i++)
+        arrives = arrives || (streq(repo->refs[i].name, branch) && !repo->refs[i].reason);
+    return arrives && text_after(branch, "refs/heads/") ? branch : NULL;
+}
+
 static int plan_ref(cJSON *plan, const struct review_repo *repo, struct review_ref *ref,
                     struct git_refs *copies, struct error *err)
 {
@@ -91,9 +101,9 @@ static int plan_ref(cJSON *plan, const struct review_repo *repo, struct review_r
     if (copies && *ref->new &&review_import_sign(repo, ref->new, copies, err) < 0)
         return error_hint(err, "nothing was written; check user.signingKey and gpg.format");
     const char *new = copies && * ref->new ? git_refs_get(copies, ref->new) : ref->new;
-    const char *branch = is_head ? git_refs_current(&repo->box_refs) : "HEAD";
+    const char *branch = is_head ? arriving_branch(repo) : NULL;
     cJSON *move = add_move(plan, repo, ref->name, git_refs_get(&repo->host_refs, ref->name),
-                           streq(branch, "HEAD") ? new : branch);
+                           branch ? branch : new);
     mark_taken(move, repo, ref->name);
     json_add_path(move, "aside", aside);
     json_add_string(move, "index_from", from);

@@ -29,9 +29,10 @@ struct review_repo {
     struct buf pack;
     struct review_ref *refs;
     size_t count;
-    bool is_elsewhere;       /* the box has checked out another branch, at another commit */
-    bool keeps_files;        /* so its files are not applied */
-    struct strv uncommitted; /* what differs from the box's HEAD then */
+    bool is_elsewhere;         /* the box has checked out another branch, at another commit */
+    bool keeps_files;          /* so its files are not applied */
+    struct strv uncommitted;   /* what differs from the box's HEAD, then or for a branch */
+    const char *conflict_hint; /* git's way out, where both commits and files conflict */
     struct strv stashes;
     struct strv worktrees;
 };

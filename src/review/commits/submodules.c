@@ -123,30 +123,37 @@ static int copy_refs(const struct box_repo *repo, const struct git_refs *box, st
     return host_git(repo, GIT_ARGS("read-tree", "HEAD"), NULL, NULL, err);
 }
 
-static int make_repo(const struct review_commits *commits, const struct box_repo *repo,
-                     const char *url, struct error *err)
+/* Git cannot work in the repository while its work tree is set and missing, so that comes last. */
+static int make_repo(const struct box_repo *top, const struct box_repo *repo, struct error *err)
 {
-    const struct box_repo *top = commits->repos[0].host;
+    const char *format = git_hash_length(top->common_dir) == 32 ? "sha256" : "sha1";
+    AUTO_FREE char *config = path_join(repo->git_dir, "config");
+    if (access(config, F_OK) == 0) {
+        host_git_agrees(top, GIT_ARGS("config", "--file", config, "--unset", "core.worktree"));
+        return 0;
+    }
+    if (fs_make_folders(AT_FDCWD, repo->git_dir, 0777, err) < 0)
+        return -1;
+    return host_git(repo, GIT_ARGS("init", "-q", "--bare", "--object-format", format), NULL, NULL,
+                    err);
+}
+
+static int configure(const struct box_repo *top, const struct box_repo *repo, const char *url,
+                     struct error *err)
+{
     /* Relative, so that the project can be moved. */
     AUTO_BUF tree = {0};
     const char *inside = path_below(repo->git_dir, repo->workspace);
     for (const char *at = inside; at; at = strchr(at + 1, '/'))
         buf_add_str(&tree, "../");
     buf_printf(&tree, "%s%s%s", inside ? "" : repo->workspace, inside ? "" : "/", repo->folder);
-    const char *format = git_hash_length(top->common_dir) == 32 ? "sha256" : "sha1";
     const char *const settings[][2] = {
         {"core.bare", "false"},
+        {"core.worktree", tree.data},
         {"remote.origin.url", url},
         {"remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*"},
-        {"core.worktree", tree.data},
     };
-    AUTO_FREE char *head = path_join(repo->git_dir, "HEAD");
     AUTO_FREE char *config = path_join(repo->git_dir, "config");
-    if (access(head, F_OK) < 0 &&
-        (fs_make_folders(AT_FDCWD, repo->git_dir, 0777, err) < 0 ||
-         host_git(repo, GIT_ARGS("init", "-q", "--bare", "--object-format", format), NULL, NULL,
-                  err) < 0))
-        return -1;
     for (size_t i = 0; i < ARRAY_LEN(settings); i++)
         if (host_git(top,
                      GIT_ARGS("config", "--file", config, "--", settings[i][0], settings[i][1]),
@@ -176,10 +183,11 @@ static int import_one(const struct review_commits *commits, const struct box_rep
     *url = xstrndup(buf_str(&origin), strcspn(buf_str(&origin), "\n"));
     AUTO_BUF tips = {0};
     buf_printf(&tips, "%s\n", git_refs_commit(&refs));
-    if (make_repo(commits, repo, *url, err) < 0 ||
-        review_import_objects(commits, repo, &pack, &tips, &(struct buf){0}, err) < 0)
+    if (make_repo(commits->repos->host, repo, err) < 0 ||
+        review_import_objects(commits, repo, &pack, &tips, &(struct buf){0}, err) < 0 ||
+        copy_refs(repo, &refs, err) < 0)
         return -1;
-    return copy_refs(repo, &refs, err);
+    return configure(commits->repos->host, repo, *url, err);
 }
 
 /* The settings that a submodule is registered in, and its name there. */

@@ -1,7 +1,12 @@
 """A commit, pull or branch switch on the host never makes a later commit in the box revert it."""
 
+import json
+import signal
+
 import pytest
-from support.review import add_submodule
+from support.processes import sleepers, unique_seconds
+from support.project import wait_for
+from support.review import add_submodule, finish_busy, start_busy
 
 LINES = "".join(f"{n}\n" for n in range(1, 21))
 
@@ -210,3 +215,111 @@ def test_a_submodule_follows(repo):
     repo.sh("cd lib; echo x >new; git add new")
     host_commits(repo, {"README": "host\n"}, repo.root / "lib")
     assert repo.sh("cd lib; git status --short") == "A  new\n"
+
+
+def test_nothing_of_the_hosts_git_moves_during_a_command(repo):
+    look = "git for-each-ref; git symbolic-ref HEAD; git ls-files --stage; git stash list"
+    before = repo.sh(look)
+    process = start_busy(repo, "", f"{look}; git commit -q --allow-empty -m Box")
+    repo.git("switch", "-q", "-c", "feature")
+    host_commits(repo, {"added": "host\n"})
+    repo.write({"README": "draft\n"})
+    repo.host("sh", "-ec", "git stash -q; git tag v1; git pack-refs --all; touch .git/index.lock")
+    assert process.communicate("\n")[0] == before and process.returncode == 0
+
+
+def test_a_box_with_commits_gets_the_hosts_other_refs(repo):
+    repo.sh("git commit -q --allow-empty -m Box; git pack-refs --all")
+    host_commits(repo, {"added": "host\n"})
+    repo.git("tag", "v1")
+    script = "git log -1 --format=%s; git log -1 --format=%s v1; git rebase -q host/main; ls added"
+    assert repo.sh(script) == "Box\nHost\nadded\n"
+
+
+def test_a_box_that_stayed_behind_follows_once_it_can(repo):
+    repo.sh("sed -i 's/^2$/box/' numbers")
+    host_commits(repo, {"numbers": LINES.replace("\n2\n", "\nhost\n"), "added": "host\n"})
+    assert repo.sh("git status --short; git checkout -q .") == " M numbers\n"
+    assert repo.sh("git status --short; git log -1 --format=%s; cat added") == "Host\nhost\n"
+    assert repo.json("status")["changes"] == []
+
+
+def test_a_step_that_fails_half_way_moves_nothing(repo):
+    start = repo.git("rev-parse", "HEAD")
+    repo.sh("sed -i 's/^2$/box/' numbers; touch .git/refs/heads/main.lock")
+    host_commits(repo, {"numbers": LINES.replace("19\n", "host\n")})
+    result = repo.cordon("run", "sh", "-c", "git rev-parse HEAD; grep host numbers; git status -s")
+    assert result.stdout == start + " M numbers\n" and "main.lock" in result.stderr
+
+
+def test_ctrl_c_stops_the_step_and_leaves_the_box_whole(repo):
+    repo.write({".gitattributes": "numbers filter=slow\n"})
+    repo.commit("Filter")
+    repo.sh("sed -i 's/^2$/box/' numbers")
+    host_commits(repo, {"numbers": LINES.replace("19\n", "host\n")})
+    seconds = unique_seconds()
+    repo.git("config", "filter.slow.smudge", f"sleep {seconds}")
+    process = repo.start("run", "true")
+    wait_for(lambda: sleepers(seconds))
+    process.send_signal(signal.SIGINT)
+    assert process.wait() in (-signal.SIGINT, 128 + signal.SIGINT)
+    wait_for(lambda: not sleepers(seconds))
+    repo.git("config", "--unset", "filter.slow.smudge")
+    assert commit_inside(repo) == ["-2", "+box"]
+    assert repo.sh("git log --format=%s -2") == "Box\nHost\n"
+
+
+def test_a_hidden_git_folder_stays_hidden(repo):
+    assert repo.sh("ls -A") != repo.sh("ls -A", "--hide", ".git") == "README\nnumbers\nsrc\n"
+
+
+def as_format_1(repo, commit):
+    """Gives each line of the box's journal the note that format 1 had."""
+    (journal,) = repo.state.glob("workspaces/*/boxes/default/journal")
+    note = f"84222325 0 {commit.strip()} refs/heads/main\n"
+    lines = [{**json.loads(line), "note": note} for line in journal.read_text().splitlines()]
+    journal.write_text("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
+
+
+@pytest.mark.parametrize("script", ["git add new", "git add new; git commit -qm Box"])
+@pytest.mark.parametrize("has_run_since", [False, True])
+def test_a_box_of_format_1_follows(repo, script, has_run_since):
+    start = repo.git("rev-parse", "HEAD")
+    repo.sh(f"echo x >new; {script}")
+    host_commits(repo, {"README": "host\n"})
+    is_noted = has_run_since and "commit" in script
+    as_format_1(repo, repo.git("rev-parse", "HEAD") if is_noted else start)
+    repo.sh("git add -A; git diff --cached --quiet || git commit -qm Box")
+    repo.cordon("apply")
+    assert repo.git("log", "-2", "--format=%s", "--name-only").split() == [
+        *("Box", "new", "Host", "README")
+    ]
+    assert repo.git("status", "--short") == ""
+
+
+def test_a_prune_in_the_box_does_not_hide_what_the_host_committed_meanwhile(repo):
+    process = start_busy(repo, "echo x >new; git add new", "git gc -q --prune=now")
+    host_commits(repo, {"README": "host\n"})
+    repo.git("gc", "-q")
+    finish_busy(process)
+    assert (
+        repo.sh("git fsck --no-dangling; git status -s; git log -1 --format=%s") == "A  new\nHost\n"
+    )
+
+
+def test_an_apply_of_format_1_can_be_undone(repo):
+    old = repo.git("rev-parse", "HEAD").strip()
+    new = repo.sh("echo x >new; git add new; git commit -qm Box; git rev-parse HEAD").strip()
+    repo.cordon("apply")
+    repo.sh("true")
+    as_format_1(repo, new)
+    (record,) = repo.state.glob("workspaces/*/applies/1/done")
+    move = {"repository": "", "ref": "refs/heads/main", "aside": f"refs/cordon/main-{new[:7]}"}
+    move |= {"old": old, "new": new, "index_from": old, "commits": 1, "reason": None}
+    forget = [".git/index", ".git/refs/heads", ".git/refs/heads/main"]
+    plan = {"moves": [move], "volume": "workspace", "snapshot": 1, "forget": forget}
+    record.write_text(json.dumps({**json.loads(record.read_text()), "commits": plan}))
+    repo.cordon("apply", "--undo")
+    assert repo.git("rev-parse", "HEAD").strip() == old and repo.git("status", "--short") == ""
+    repo.cordon("apply")
+    assert repo.git("rev-parse", "HEAD").strip() == new and repo.git("status", "--short") == ""
