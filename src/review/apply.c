@@ -10,6 +10,7 @@
 #include "review/options.h"
 #include "review/show/choose.h"
 #include "review/show/summary.h"
+#include "review/show/verdict.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -34,6 +35,7 @@ static int open_journal(const struct cli_review *state, struct box *owned,
 struct outcome {
     int result; /* -1 if conflicts stopped it */
     cJSON *commits;
+    cJSON *verdict;
     struct review_branch branch;
 };
 
@@ -42,6 +44,7 @@ struct outcome {
 static void free_outcome(struct outcome *outcome)
 {
     json_free(&outcome->commits);
+    json_free(&outcome->verdict);
     review_branch_free(&outcome->branch);
 }
 
@@ -52,6 +55,8 @@ static int report_json(const struct cli_args *args, const struct cli_review *sta
     json_add_bool(object, "applied", outcome->result == 0 && !cli_flag(args, "dry-run"));
     if (review_summary_json(&state->review, false, SIZE_MAX, object, err) < 0)
         return -1;
+    json_add(object, "verdict",
+             outcome->verdict ? cJSON_Duplicate(outcome->verdict, true) : cJSON_CreateNull());
     cJSON *list = json_add(object, "undoes_uncommitted", cJSON_CreateArray());
     for (size_t i = 0; i < state->review.count; i++)
         if (state->review.changes[i].conflict == REVIEW_UNCOMMITTED &&
@@ -80,6 +85,7 @@ static int report(const struct cli_args *args, const struct cli_review *state,
     fflush(stdout);
     if (result < 0)
         return -1;
+    review_verdict_remark(outcome->verdict);
     if (!tally.selected)
         remark("no file to %s%s", undo ? "put back" : "apply",
                outcome->commits && !dry ? "; 'cordon apply --undo' takes back the rest" : "");
@@ -108,7 +114,8 @@ static int apply(const struct cli_args *args, struct cli_review *state, struct e
         if (cli_flag(args, "patch") && (review_choose(&state->review, err) < 0 ||
                                         review_select(&state->review, &state->request, err) < 0))
             return -1;
-        if (review_commits_prepare(state->commits, cli_flag(args, "sign"), dry, &outcome.commits,
+        if (review_verdict_read(&state->review, &outcome.verdict, err) < 0 ||
+            review_commits_prepare(state->commits, cli_flag(args, "sign"), dry, &outcome.commits,
                                    err) < 0 ||
             (!dry && review_apply(&journal, &state->review, outcome.commits, err) < 0))
             return -1;
@@ -129,6 +136,7 @@ static int make_branch(const struct cli_args *args, struct cli_review *state, st
                                                cli_flag(args, "dry-run")};
     if (review_check_conflicts(&state->review, err) < 0 ||
         review_check_content(&state->review, err) < 0 ||
+        review_verdict_read(&state->review, &outcome.verdict, err) < 0 ||
         review_branch_make(&state->review, &state->request, &wish, &outcome.branch, err) < 0)
         return -1;
     if (cli_flag(args, "json"))
@@ -137,6 +145,7 @@ static int make_branch(const struct cli_args *args, struct cli_review *state, st
     if (held)
         remark("%zu held file%s left out; --held takes them in", held, text_plural(held));
     review_summary_remark(&state->review);
+    review_verdict_remark(outcome.verdict);
     if (outcome.branch.commit)
         remark("committed %.7s to a new branch; your files and the box are as they were",
                outcome.branch.commit);

@@ -10,6 +10,7 @@
 #include "review/commits/commits.h"
 #include "review/options.h"
 #include "review/show/summary.h"
+#include "review/show/verdict.h"
 
 #include <unistd.h>
 
@@ -75,8 +76,17 @@ static int run(const struct cli_args *args, struct error *err)
     if (state.box && is_present && !args->operands.len &&
         review_list_outside(state.box, &outside, err) < 0)
         return -1;
+    AUTO_JSON *verdict = NULL;
+    AUTO_FREE char *digest = NULL;
+    if ((is_present && !args->operands.len &&
+         review_verdict_read(&state.review, &verdict, err) < 0) ||
+        (cli_flag(args, "lines") && !(digest = review_digest_changes(&state.review, err))))
+        return -1;
     if (cli_flag(args, "json")) {
         AUTO_JSON *report = cli_review_report(args, &state);
+        json_add(report, "verdict", verdict ? TAKE(verdict) : cJSON_CreateNull());
+        if (digest)
+            json_add_string(report, "digest", digest);
         if (review_summary_json(&state.review, cli_flag(args, "lines"), (size_t)max_ignored, report,
                                 err) < 0)
             return -1;
@@ -106,6 +116,7 @@ static int run(const struct cli_args *args, struct error *err)
             tally.stuck, text_plural(tally.stuck));
     else if (!any && !has_git_work && !outside.len)
         remark("no changes");
+    review_verdict_remark(verdict);
     mention_other_boxes(&state.workspace, cli_box_name(args));
     return 0;
 }

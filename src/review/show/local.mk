@@ -5,4 +5,5 @@ libreview_a_SOURCES += \
 	%D%/difftool.c %D%/difftool.h \
 	%D%/pager.c %D%/pager.h \
 	%D%/patch.c %D%/patch.h \
-	%D%/summary.c %D%/summary.h
+	%D%/summary.c %D%/summary.h \
+	%D%/verdict.c %D%/verdict.h
