@@ -114,6 +114,7 @@ static void take_facts(struct llm *llm)
     llm->info.priced = facts->price;
     llm->lacks_cost =
         !facts->price && (llm->own_server || format == &llm_ollama || format == &llm_gemini);
+    llm->info.is_vendors = llm->own_server;
     llm->info.sees_pictures = facts->pictures;
 }
 

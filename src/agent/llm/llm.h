@@ -40,6 +40,7 @@ struct llm_info {
     int64_t reply_tokens;   /* always set; a prompt may take the rest of the window */
     bool context_guessed;   /* neither the settings, the server nor models.json gave the window */
     bool priced;            /* replies will have a known cost */
+    bool is_vendors;        /* the server is the provider's own service */
     bool sees_pictures;
     bool continues_replies; /* the server takes the `start` of a `struct llm_sample` */
 };

@@ -129,22 +129,30 @@ static int open_model(struct session *session, struct error *err)
 {
     struct task *task = &session->task;
     struct llm_settings *settings = &session->options.llm;
-    bool chosen = settings->provider || settings->model || settings->base_url;
-    if (!chosen) {
+    bool names_server = settings->provider || settings->base_url;
+    /* Another model stays on the task's server, and another server gets the task's model. */
+    if (!settings->provider && (!settings->model || (!names_server && task->base_url))) {
         settings->provider = task->provider;
-        settings->model = task->model;
-        settings->base_url = task->base_url;
+        settings->model = settings->model ?: task->model;
+        settings->base_url = settings->base_url ?: task->base_url;
     }
     if (llm_open(settings, &session->llm, err) < 0)
         return -1;
     session->report->redact = redact;
     session->report->secrets = session->llm;
     const struct llm_info *info = llm_info(session->llm);
-    if (chosen) {
-        task_set(&task->provider, settings->provider);
-        task_set(&task->model, settings->model);
-        task_set(&task->base_url, settings->base_url ? info->base_url : NULL);
+    if (task->server && info->is_vendors && !names_server) {
+        error_usage(err, "the task ran on %s, and would now go to %s", task->server,
+                    info->base_url);
+        return error_hint(err, "name the server with --base-url or --provider");
     }
+    task_set(&task->server, info->is_vendors ? NULL : info->base_url);
+    if (settings->provider != task->provider)
+        task_set(&task->provider, settings->provider);
+    if (settings->model != task->model)
+        task_set(&task->model, settings->model);
+    if (settings->base_url != task->base_url)
+        task_set(&task->base_url, settings->base_url ? info->base_url : NULL);
     return 0;
 }
 

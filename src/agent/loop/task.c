@@ -34,6 +34,7 @@ static const struct field task_fields[] = {
     TASK_FIELD(provider, TEXT),
     TASK_FIELD(model, TEXT),
     TASK_FIELD(base_url, TEXT),
+    TASK_FIELD(server, TEXT),
     CRITERIA_FIELD(setup, LIST),
     CRITERIA_FIELD(checks_given, FLAG),
     CRITERIA_FIELD(allow_test_edits, FLAG),

@@ -15,6 +15,7 @@ struct task {
     char *cwd;
     /* As flags gave them, so that a resumed task does not go to another model unasked. */
     char *provider, *model, *base_url;
+    char *server; /* the URL of the last run, however it was chosen; NULL for a vendor's own */
 
     struct criteria criteria;
     bool prepared; /* set-up and the first run of the checks are over */

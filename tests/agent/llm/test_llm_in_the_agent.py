@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.agent import DONE, run_agent
-from support.model_server import ModelServer, call, raw, say
+from support.model_server import KEY, ModelServer, call, raw, say
 
 
 def test_reasoning_is_shown_before_the_words(project):
@@ -40,3 +40,17 @@ def test_a_cap_on_cost_goes_by_what_the_server_reports(project):
     assert (run.outcome, len(run.requests)) == ("budget", 3)
     run = run_agent(project, [call("list_files")], "--max-cost", "1")
     assert run.outcome == "error" and "the price of scripted is not known" in run.result["reason"]
+
+
+def test_a_resumed_task_does_not_move_to_a_vendor_unasked(project):
+    with ModelServer(lambda _: DONE, key=None) as model:
+        # Were the guard to fail, the request would stop at this proxy.
+        keyed = {"ANTHROPIC_API_KEY": KEY, "https_proxy": model.url}
+        project.cordon("agent", "Look.", env=keyed | {"OPENAI_BASE_URL": model.base_url}, status=3)
+        said = project.cordon("agent", "--resume", "Again.", env=keyed, status=2).stderr
+        assert f"the task ran on {model.base_url}" in said
+
+        model.models.append("other")
+        for flags in (["--base-url", model.base_url], ["--model", "other"], []):
+            project.cordon("agent", "--resume", *flags, "Again.", env=keyed, status=3)
+    assert [each.body["model"] for each in model.requests[-3:]] == ["scripted", "other", "other"]
