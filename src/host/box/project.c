@@ -1,5 +1,6 @@
 #include "host/box/project.h"
 
+#include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/json.h"
 #include "common/base/path.h"
@@ -14,6 +15,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
+#include <unistd.h>
 
 #define RECORD "project"
 
@@ -45,6 +47,13 @@ static int describe(const char *store, const struct workspace *workspace, cJSON 
         xasprintf("%llx", (unsigned long long)hash_bytes(&fs.f_fsid, sizeof(fs.f_fsid)));
     *out = cJSON_CreateObject();
     json_add_string(*out, "disk", disk);
+    /* git writes this file once. Its time tells clones apart, and goes along to another disk. */
+    AUTO_FREE char *description = path_join(workspace->root, ".git/description");
+    struct stat st;
+    AUTO_FREE char *made = stat(description, &st) < 0
+                               ? NULL
+                               : xasprintf("%llx", (unsigned long long)clock_ns_of(st.st_mtim));
+    json_add_string(*out, "clone", made);
     for (size_t i = 0; i < ARRAY_LEN(folders); i++) {
         AUTO_FREE char *id = NULL;
         if (identify(folders[i][1], &id, err) < 0)
@@ -151,6 +160,14 @@ static int set_aside(const char *root, struct error *err)
     return 0;
 }
 
+/* A move to another disk is a copy and a deletion. */
+static bool was_copied_away(const char *former, const cJSON *then, const cJSON *now)
+{
+    return *id_in(now, "clone") && agree(then, now, "clone") &&
+           cJSON_GetArraySize(json_get(then, "commits")) && access(former, F_OK) < 0 &&
+           errno == ENOENT;
+}
+
 /* Returns 1 if `former`'s store was made for the folder that is now the workspace's. */
 static int was_renamed(const char *state, const char *former, const struct workspace *workspace,
                        struct error *err)
@@ -162,7 +179,9 @@ static int was_renamed(const char *state, const char *former, const struct works
     if (read_record(store, &then, err) < 0 || describe(store, workspace, &now, err) < 0)
         return -1;
     if (!is_known_same(then, now, "folder"))
-        return 0;
+        return was_copied_away(former, then, now) && workspace->common_dir
+                   ? is_same_project(then, now, workspace, err)
+                   : 0;
     /* A bind mount gives one folder two paths. */
     if (identify(former, &in_its_place, err) < 0)
         return -1;

@@ -28,6 +28,16 @@ def test_boxes_and_undos_follow_a_renamed_project(request, fixture):
     ]
 
 
+def test_boxes_follow_a_move_to_another_disk_but_no_copy_or_clone(repo):
+    repo.sh("echo 1 >work")
+    repo.host("cp", "-a", repo.root, repo.home / "copy")
+    repo.git("clone", "-q", repo.root, repo.home / "clone")
+    assert kinds(repo, cwd=repo.home / "copy") == {}
+    shutil.rmtree(repo.root)
+    assert kinds(repo, cwd=repo.home / "clone") == {}
+    assert kinds(repo, cwd=repo.home / "copy") == {"work": "added"}
+
+
 def test_gc_does_not_take_a_renamed_project_for_gone(repo):
     repo.sh("echo 1 >work")
     repo.root = repo.root.rename(repo.home / "renamed")
