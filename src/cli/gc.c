@@ -36,16 +36,13 @@ static int collect_box(struct collection *collection, const char *root, const ch
 {
     const struct workspace workspace = {.root = (char *)root, .cwd = (char *)root};
     AUTO_BOX *box = NULL;
-    AUTO_ERROR cause = {0};
-    if (box_open(&workspace, name, BOX_OWN, &box, &cause) < 0) {
-        if (collection->before)
-            remark("left alone: %s", cause.message);
+    if (box_open(&workspace, name, BOX_OWN, &box, err) < 0) {
+        remark("left alone: %s", err->message);
         return 0;
     }
-    int pruned = collection->before ? box_history_prune(box, collection->before, err) : 0;
-    int thinned = pruned < 0 ? -1 : box_history_thin(box, err);
-    collection->forgotten += pruned + thinned;
-    return thinned < 0 ? -1 : 0;
+    int forgotten = box_history_prune(box, collection->before, err);
+    collection->forgotten += forgotten;
+    return forgotten < 0 ? -1 : 0;
 }
 
 static int collect_store(struct collection *collection, const struct box_store *store,
@@ -58,7 +55,7 @@ static int collect_store(struct collection *collection, const struct box_store *
         remark("%s no longer exists; --gone deletes its boxes", root);
     /* An interrupted apply needs the snapshots that it started from. */
     bool is_applying = box_store_has(root, CLI_APPLY_MARKER);
-    for (size_t i = 0; !is_applying && i < names.len; i++)
+    for (size_t i = 0; collection->before && !is_applying && i < names.len; i++)
         if ((!collection->only_box || streq(collection->only_box, names.items[i])) &&
             collect_box(collection, root, names.items[i], err) < 0)
             return -1;
@@ -133,7 +130,7 @@ static int run(const struct cli_args *args, struct error *err)
         return 0;
     }
     AUTO_FREE char *size = units_format_size(collection.freed);
-    if (age || collection.forgotten)
+    if (age)
         printf("forgot %" PRId64 " snapshot%s, ", collection.forgotten,
                text_plural((uint64_t)collection.forgotten));
     printf("freed %s\n", size);
