@@ -60,7 +60,7 @@ static int report_json(const struct cli_args *args, const struct cli_review *sta
     cJSON *list = json_add(object, "undoes_uncommitted", cJSON_CreateArray());
     for (size_t i = 0; i < state->review.count; i++)
         if (state->review.changes[i].conflict == REVIEW_UNCOMMITTED &&
-            !state->review.changes[i].dropped)
+            state->review.changes[i].selected && !state->review.changes[i].dropped)
             json_add_path(list, NULL, state->review.changes[i].path);
     if (outcome->branch.name) {
         json_add_path(object, "branch", outcome->branch.name);

@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "host/workspace/repo.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -54,14 +55,16 @@ static bool is_public(const char *folder)
     return stat(folder, &st) == 0 && (st.st_mode & S_ISVTX) && (st.st_mode & S_IWOTH);
 }
 
-static bool try_root(struct workspace *workspace, const char *folder)
+/* Returns 1 if the folder is the root. A repository that cannot be read must not pass for none. */
+static int try_root(struct workspace *workspace, const char *folder, struct error *err)
 {
     AUTO_FREE char *dot_git = path_join(folder, ".git");
     AUTO_FREE char *head = path_join(dot_git, "HEAD");
     struct stat st;
-    if (lstat(dot_git, &st) < 0 || is_public(folder) ||
-        (S_ISDIR(st.st_mode) && access(head, F_OK) < 0))
-        return false;
+    if (lstat(dot_git, &st) < 0 || (S_ISDIR(st.st_mode) && access(head, F_OK) < 0))
+        return errno == ENOENT || errno == EACCES ? 0 : error_sys(err, "cannot read %s", dot_git);
+    if (is_public(folder))
+        return 0;
     workspace->root = xstrdup(folder);
     if (S_ISDIR(st.st_mode)) {
         workspace->git_dir = xstrdup(dot_git);
@@ -69,7 +72,7 @@ static bool try_root(struct workspace *workspace, const char *folder)
     } else {
         follow_pointer(workspace, dot_git);
     }
-    return true;
+    return 1;
 }
 
 int workspace_find(const char *folder, struct workspace *out, struct error *err)
@@ -87,11 +90,14 @@ int workspace_find(const char *folder, struct workspace *out, struct error *err)
         return error_hint(err, "change to a project's folder, or name one with -C");
     }
     AUTO_FREE char *at = xstrdup(found.cwd);
-    while (!holds_home(at, home) && !try_root(&found, at)) {
+    int is_root = 0;
+    while (!holds_home(at, home) && !(is_root = try_root(&found, at, err))) {
         char *parent = path_parent(at);
         free(at);
         at = parent;
     }
+    if (is_root < 0)
+        return -1;
     if (!found.root)
         found.root = xstrdup(found.cwd);
     *out = found;

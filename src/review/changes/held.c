@@ -148,8 +148,8 @@ static void read_held_files(struct review_scripts *scripts, const struct matcher
     const char *root = box_workspace(scripts->review->box)->root;
     AUTO_FD fd = fs_open_beneath(scripts->review->root, folder, O_PATH | O_DIRECTORY, 0);
     AUTO_STRV names = {0};
-    if (fd >= 0)
-        fs_list(fd, "", &names, NULL);
+    if (fd < 0 || fs_list(fd, "", &names, NULL) < 0)
+        review_scripts_missed(scripts, folder);
     for (size_t i = 0; i < names.len; i++) {
         if (names.len > MOST_NAMES && *names.items[i] != '.')
             continue;
@@ -162,8 +162,8 @@ static void read_held_files(struct review_scripts *scripts, const struct matcher
     }
 }
 
-static void hold_scripts(const struct review *review, const struct review_scan *scan,
-                         struct matcher *held)
+static int hold_scripts(const struct review *review, const struct review_scan *scan,
+                        struct matcher *held, struct error *err)
 {
     const char *root = box_workspace(review->box)->root;
     AUTO_REVIEW_SCRIPTS scripts = {review};
@@ -186,6 +186,7 @@ static void hold_scripts(const struct review *review, const struct review_scan *
         hold_path(held, root, scripts.found.items[i]);
         hold_target(held, root, scripts.found.items[i]);
     }
+    return scripts.failure.message ? error_move(err, &scripts.failure) : 0;
 }
 
 /* What makes the root a git folder, which cannot be held whole. */
@@ -211,15 +212,16 @@ static bool covers(const struct matcher *matcher, const struct table *folders,
            matches(matcher, path);
 }
 
-void review_mark_held(struct review *review, const struct review_scan *scan,
-                      const struct policy *policy)
+int review_mark_held(struct review *review, const struct review_scan *scan,
+                     const struct policy *policy, struct error *err)
 {
     AUTO_MATCHER held = {0};
     AUTO_MATCHER noted = {0};
     add_globs(&held, &policy->held);
     add_globs(&noted, &policy->noted);
     hold_what_host_runs(&held, scan, box_workspace(review->box)->root);
-    hold_scripts(review, scan, &held);
+    if (hold_scripts(review, scan, &held, err) < 0)
+        return -1;
     add_glob(&held, ".git");
     if (scan->folders[0]->is_git_folder)
         strv_add_all(&held.exact, git_folder_names);
@@ -239,6 +241,7 @@ void review_mark_held(struct review *review, const struct review_scan *scan,
                        (change->after.node.type == BOX_LINK && matches(&held_links, change->path));
         change->noted = covers(&noted, &noted_folders, scan, change->path);
     }
+    return 0;
 }
 
 int review_load_build_outputs(struct strv *globs, struct error *err)

@@ -5,8 +5,8 @@
 #include "review/changes/scan.h"
 
 /* Sets `held` and `noted` on the changes. */
-void review_mark_held(struct review *review, const struct review_scan *scan,
-                      const struct policy *policy);
+int review_mark_held(struct review *review, const struct review_scan *scan,
+                     const struct policy *policy, struct error *err);
 
 /* Adds the globs of what a build or an install makes again. */
 int review_load_build_outputs(struct strv *globs, struct error *err);

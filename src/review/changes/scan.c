@@ -139,7 +139,7 @@ static bool holds(const struct review *review, const struct review_folder *folde
     const struct box_entry *entry = box_view_find(&review->view, path);
     struct stat st;
     return (entry && entry->now.type != BOX_ABSENT) ||
-           (host >= 0 && fstatat(host, name, &st, AT_SYMLINK_NOFOLLOW) == 0);
+           (host >= 0 && (fstatat(host, name, &st, AT_SYMLINK_NOFOLLOW) == 0 || errno == EIO));
 }
 
 static int inspect(const struct review *review, struct review_scan *scan,
@@ -147,6 +147,8 @@ static int inspect(const struct review *review, struct review_scan *scan,
 {
     struct stat st;
     AUTO_FD host = fs_open_beneath(review->root, folder->path, O_PATH, 0);
+    if (host < 0 && errno == EIO)
+        return error_sys(err, "cannot look at %s", folder->path);
     const struct box_entry *entry = box_view_find(&review->view, folder->path);
     bool other_on_host = host >= 0 && fstat(host, &st) == 0 && !S_ISDIR(st.st_mode);
     bool other_in_box = entry && entry->now.type != BOX_FOLDER && entry->now.type != BOX_ABSENT;

@@ -4,7 +4,9 @@
 #include "common/base/json.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/box/layers/access.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 
@@ -15,7 +17,7 @@ enum {
     REACH = 8,
 };
 
-#define SEPARATORS " \t\r\n\"'`;|&<>()[]{},:=!\\"
+#define SEPARATORS " \t\r\n\"'`;|&<>()[]{},:=!@\\"
 
 /* A file that follows one of these is run, whatever its mode. */
 static const char *const interpreters[] = {
@@ -57,6 +59,22 @@ static bool is_like(const char *name, const char *const *globs)
     return false;
 }
 
+void review_scripts_missed(struct review_scripts *scripts, const char *path)
+{
+    /* What the user cannot open, or is no script, the host does not run. */
+    if (!box_access_found_nothing() && errno != EACCES && errno != ENAMETOOLONG &&
+        errno != EINVAL && errno != EFBIG)
+        error_sys(&scripts->failure, "cannot tell what %s starts", path);
+}
+
+static bool read_file(struct review_scripts *scripts, const char *path, struct buf *out)
+{
+    if (fs_read_regular(path, out, NULL) == 0)
+        return true;
+    review_scripts_missed(scripts, path);
+    return false;
+}
+
 static bool is_new(struct review_scripts *scripts, const char *key)
 {
     bool was_seen = table_has(&scripts->seen, key);
@@ -75,8 +93,10 @@ static bool take(struct source *source, const char *path, bool is_interpreted)
 {
     struct review_scripts *scripts = source->scripts;
     const struct review_change *change = change_at(scripts, path);
-    struct stat st;
-    mode_t mode = stat(path, &st) == 0 && S_ISREG(st.st_mode) ? st.st_mode : 0;
+    struct stat st = {0};
+    if (stat(path, &st) < 0)
+        review_scripts_missed(scripts, path);
+    mode_t mode = S_ISREG(st.st_mode) ? st.st_mode : 0;
     if (change && review_version_is_blob(&change->after))
         mode |= S_IFREG | change->after.node.mode;
     if (!mode || !(is_interpreted || mode & S_IXUSR))
@@ -158,9 +178,9 @@ static void take_package_script(struct source *source, const char *name)
     const struct review_change *change = change_at(source->scripts, path);
     AUTO_BUF host = {0};
     AUTO_BUF box = {0};
-    fs_read_regular(path, &host, NULL);
+    read_file(source->scripts, path, &host);
     if (change && review_version_fits(&change->after))
-        review_version_read(&change->after, &box, NULL);
+        review_version_read(&change->after, &box, &source->scripts->failure);
     for (const char *const *prefix = (const char *[]){"pre", "", "post", NULL}; *prefix; prefix++) {
         AUTO_FREE char *key = xasprintf("%s%s", *prefix, name);
         AUTO_FREE char *before = package_script(&host, key);
@@ -182,22 +202,54 @@ static void read_word(struct source *source, const char *word)
     source->interpreter_reach = take_word(source, word) ? 0 : source->interpreter_reach - 1;
     if (is_like(name, interpreters))
         source->interpreter_reach = REACH;
-    for (size_t i = 0; i < ARRAY_LEN(task_runners); i++) {
-        if (!streq(name, task_runners[i].program))
-            continue;
-        AUTO_FREE char *path = path_join(source->cwd, task_runners[i].file);
-        strv_add_unique(&source->scripts->found, path);
-    }
     source->previous = word;
 }
 
-/* A script's name may hold a colon, so this goes by spaces. */
-static void read_package_call(struct source *source, const char *rest)
+/* Reads the recipe of a target, or with "" of the first one, and those of its prerequisites. */
+static void take_target(struct source *source, const char *file, const char *target)
 {
+    AUTO_FREE char *key = xasprintf("%s:%s", file, target);
+    AUTO_BUF text = {0};
+    AUTO_STRV lines = {0};
+    if (!is_new(source->scripts, key) || !read_file(source->scripts, file, &text))
+        return;
+    strv_split(&lines, buf_str(&text), text.len, '\n');
+    for (size_t i = 0; i < lines.len; i++) {
+        const char *line = lines.items[i], *colon = line + strcspn(line, ":=");
+        const char *rest = text_after(line, target);
+        if (*colon != ':' || colon[1] == '=' || strchr(".# \t", *line) || !rest ||
+            (*target && !strchr(" :", *rest)))
+            continue;
+        AUTO_STRV needed = {0};
+        strv_split(&needed, colon + 1, strcspn(colon + 1, "#"), ' ');
+        for (size_t j = 0; j < needed.len; j++)
+            take_target(source, file, needed.items[j]);
+        while (i + 1 < lines.len && strchr(" \t", *lines.items[i + 1]))
+            review_scripts_of_command(source->scripts, lines.items[++i], source->cwd);
+        return;
+    }
+}
+
+/* The name of a task may hold a colon, so its arguments go by spaces. */
+static void read_task_call(struct source *source, const char *program, const char *rest)
+{
+    bool runs_tasks = text_is_among(program, package_managers);
+    for (size_t i = 0; i < ARRAY_LEN(task_runners); i++)
+        runs_tasks = runs_tasks || streq(program, task_runners[i].program);
+    if (!runs_tasks)
+        return;
     AUTO_STRV words = {0};
     strv_split(&words, rest, strcspn(rest, "\r\n\"'`;|&<>)"), ' ');
-    for (size_t i = 0; i < words.len && i < REACH; i++)
+    for (size_t i = 0; i < words.len && i < REACH && text_is_among(program, package_managers); i++)
         take_package_script(source, words.items[i]);
+    for (size_t i = 0; i < ARRAY_LEN(task_runners); i++) {
+        if (!streq(program, task_runners[i].program))
+            continue;
+        AUTO_FREE char *file = path_join(source->cwd, task_runners[i].file);
+        strv_add_unique(&source->scripts->found, file);
+        for (size_t j = 0; j < words.len || j == 0; j++)
+            take_target(source, file, words.len ? words.items[j] : "");
+    }
 }
 
 static void read_line(struct source *source, const char *line, struct strv *words)
@@ -214,8 +266,7 @@ static void read_line(struct source *source, const char *line, struct strv *word
         if (len) {
             strv_add_owned(words, xstrndup(at, len));
             read_word(source, words->items[words->len - 1]);
-            if (text_is_among(source->previous, package_managers))
-                read_package_call(source, at + len);
+            read_task_call(source, path_name(source->previous), at + len);
         }
         at += len ? len : 1;
     }
@@ -256,6 +307,8 @@ static bool is_run_on_demand(const char *path, const struct buf *text)
 void review_scripts_of_file(struct review_scripts *scripts, const char *path, const char *cwd)
 {
     AUTO_FREE char *real = realpath(path, NULL);
+    if (!real)
+        review_scripts_missed(scripts, path);
     if (!real || scripts->depth == DEEPEST || is_like(path_name(path), passive_files) ||
         !is_new(scripts, real))
         return;
@@ -263,9 +316,9 @@ void review_scripts_of_file(struct review_scripts *scripts, const char *path, co
     AUTO_BUF text = {0};
     AUTO_STRV names = {0};
     AUTO_FREE char *folder = path_parent(real);
-    if (fs_read_regular(real, &text, NULL) < 0)
-        fs_list(AT_FDCWD, real, &names, NULL);
-    else if (text.len <= LONGEST_SCRIPT && !is_run_on_demand(real, &text))
+    if (!read_file(scripts, real, &text) && fs_list(AT_FDCWD, real, &names, NULL) < 0)
+        review_scripts_missed(scripts, path);
+    if (text.len <= LONGEST_SCRIPT && !is_run_on_demand(real, &text))
         read_text(scripts, buf_str(&text), folder, cwd);
     for (size_t i = 0; i < names.len; i++) {
         AUTO_FREE char *child = path_join(real, names.items[i]);
@@ -276,6 +329,7 @@ void review_scripts_of_file(struct review_scripts *scripts, const char *path, co
 
 void review_scripts_free(struct review_scripts *scripts)
 {
+    error_clear(&scripts->failure);
     strv_free(&scripts->found);
     table_free(&scripts->seen);
 }

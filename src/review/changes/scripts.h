@@ -11,6 +11,7 @@ struct review_scripts {
     struct strv found; /* on the host or in the box */
     struct table seen;
     size_t depth;
+    struct error failure; /* set if a file that is there could not be read */
 };
 
 #define AUTO_REVIEW_SCRIPTS CLEANUP(review_scripts_free) struct review_scripts
@@ -20,4 +21,6 @@ void review_scripts_of_command(struct review_scripts *scripts, const char *comma
                                const char *cwd);
 /* Of a folder, this takes each file. */
 void review_scripts_of_file(struct review_scripts *scripts, const char *path, const char *cwd);
+/* Call it after any other look at the host has failed. */
+void review_scripts_missed(struct review_scripts *scripts, const char *path);
 void review_scripts_free(struct review_scripts *scripts);

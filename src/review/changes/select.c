@@ -114,7 +114,7 @@ int review_select(struct review *review, const struct review_request *request, s
         change->named = !change->is_left_out &&
                         (change->completes_move || review_is_named(review, change->path));
         if (change->implied)
-            change->selected = change->named && loses_folder(change);
+            change->selected = change->named && (loses_folder(change) || change->dropped);
         else
             change->selected = change->named && (request->ignored || !change->ignored) &&
                                (request->held || !change->held);
@@ -217,8 +217,8 @@ int review_open(struct box *box, const struct review_request *request, struct re
     if (review_scan_take(out, &scan, err) < 0)
         return -1;
     out->hash = scan.repositories[0]->hash;
-    review_mark_held(out, &scan, request->policy);
-    if (find_ignored(out, &scan, request, err) < 0 || review_select(out, request, err) < 0)
+    if (review_mark_held(out, &scan, request->policy, err) < 0 ||
+        find_ignored(out, &scan, request, err) < 0 || review_select(out, request, err) < 0)
         return -1;
     if (request->from != REVIEW_HOST)
         return 0;

@@ -12,6 +12,8 @@
 #include <ctype.h>
 #include <fcntl.h>
 
+#define CONFLICT_MARKER "<<<<<<< "
+
 /* Replacing fewer of the user's lines than this is how an edit looks too. */
 enum { FEWEST_OVERWRITTEN = 3 };
 
@@ -66,6 +68,12 @@ static void skip_indexed(const struct review *review, struct candidates *list)
     git_index_visit(fd, compare_with_index, list);
 }
 
+/* In a merge, the file of a path that only one side has is that side's, as git keeps it. */
+static bool is_one_sided(const char *status)
+{
+    return (status[0] == 'U') != (status[1] == 'U');
+}
+
 /* Adds the paths that git prints, each after `skipped` bytes. */
 static int ask_git(struct review_git *git, const struct candidates *list,
                    const char *const *command, const struct strv *paths, size_t skipped,
@@ -81,7 +89,8 @@ static int ask_git(struct review_git *git, const struct candidates *list,
     if (review_git_run(git, &call, err) < 0)
         return -1;
     for (size_t at = 0, len; at < output.len; at += len + 1)
-        if ((len = strlen(output.data + at)) > skipped)
+        if ((len = strlen(output.data + at)) > skipped &&
+            !(skipped && is_one_sided(output.data + at)))
             table_put(out, output.data + at + skipped, NULL);
     return 0;
 }
@@ -159,6 +168,9 @@ static int lacks_edits(const struct review_pair *pair, const struct buf *committ
     int is_text = review_pair_read(pair, &host, &result, err);
     if (is_text < 0 || buf_equal(&host, &result) || (committed && buf_equal(&host, committed)))
         return is_text < 0 ? -1 : 0;
+    /* Resolving a merge is meant to replace what git wrote. */
+    if (text_after(buf_str(&host), CONFLICT_MARKER) || strstr(buf_str(&host), "\n" CONFLICT_MARKER))
+        return 0;
     if (committed && buf_equal(&result, committed))
         return 1;
     if (!is_text || (committed && review_lines_is_binary(committed)))

@@ -1,5 +1,6 @@
 """Kills cordon at, or fails, the system calls by which it reads or changes a file: once, and from
-that call on. CORDON_TEST_ALL_FAULTS=1 tries every call, where the suite tries a share of them."""
+that call on. The suite tries a share of the calls. To try them all, set CORDON_TEST_ALL_FAULTS=1,
+and CORDON_TEST_SLOWNESS=10 for the time that it takes."""
 
 import collections
 import os
@@ -234,3 +235,12 @@ def test_files_and_commits_move_together(repo, undo):
         assert repo.git("status", "--porcelain") == ""
         seen.add(state)
     assert seen == states
+
+
+@pytest.mark.parametrize("fault", FAULTS[3:])
+def test_a_failed_read_lets_nothing_through(repo, fault):
+    repo.write({".git/hooks/pre-commit": "sh tools/lint\n", "tools/lint": "", "notes": "mine\n"})
+    repo.sh("echo evil >tools/lint; rm notes")
+    before = host_tree(repo)
+    for _ in Bench(repo, ["apply", "--keep-host"], repo.home).faults(fault):
+        assert host_tree(repo) == before

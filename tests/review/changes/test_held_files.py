@@ -186,8 +186,11 @@ def test_scripts_that_the_host_starts_unasked_are_held(repo):
     }
     scripts = {
         "tools/lint": '. "$(dirname "$0")/common.sh"\n',
+        "Makefile": "serve:\n\tpython src/app.py\ncheck: gen\ngen:\n\t@sh tools/gen.sh\n",
         "checks/style.py": "import rules\n",
-        **dict.fromkeys(["tools/common.sh", "checks/rules.py", "tools/clean.py", "Makefile"], ""),
+        **dict.fromkeys(
+            ["tools/common.sh", "checks/rules.py", "tools/clean.py", "tools/gen.sh"], ""
+        ),
         **dict.fromkeys(["tools/stop.js", "tools/staged.js", "my tools/a b.sh", "env/dev.sh"], ""),
     }
     plain = dict.fromkeys(["README", "docs/example.sh", "src/app.py", "tools/other.sh"], "")
