@@ -30,16 +30,17 @@ static void add_originals(const struct box_view *view, const cJSON *paths, cJSON
     cJSON_ArrayForEach(item, paths) {
         AUTO_FREE char *path = text_unescape_path(cJSON_GetStringValue(item) ?: "");
         const struct box_entry *entry = box_view_find(view, path);
-        if (!entry || bytes > RETRIEVAL_MESSAGE_MAX / 4)
+        if (!entry)
             continue;
         AUTO_BUF text = {0};
         cJSON *file = json_add(files, NULL, cJSON_CreateObject());
         json_add_path(file, "path", path);
         if (entry->base.state == BOX_BASE_KNOWN && entry->base.node.type == BOX_FILE &&
-            entry->base.kept && entry->base.node.size <= ORIGINAL_MAX &&
+            entry->base.kept && bytes < RETRIEVAL_MESSAGE_MAX / 4 &&
+            entry->base.node.size <= ORIGINAL_MAX &&
             box_view_read_base(view, entry, &text, NULL) == 0)
             json_add_path(file, "text", buf_str(&text));
-        bytes += strlen(path) + text.len;
+        bytes += text.len;
     }
 }
 

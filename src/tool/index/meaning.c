@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { CANDIDATES = 300, READ_BYTES = 256 << 10 };
+enum { CANDIDATES = 300, READ_AT_ONCE = 256 };
 
 struct slot {
     uint64_t key; /* 0 in an empty one */
@@ -49,16 +49,15 @@ static void compare_all(const struct index_settings *settings, struct similariti
     AUTO_FREE struct retrieval_vector *query = parse_vector(settings->query_vector);
     AUTO_FD fd = open(settings->vectors, O_RDONLY | O_CLOEXEC);
     struct stat st = {0};
-    size_t size = retrieval_vector_size(query ? query->dimension : 0);
-    size_t count = query && fstat(fd, &st) == 0 ? (size_t)st.st_size / size : 0;
-    size_t at_once = READ_BYTES / size + 1;
-    AUTO_FREE char *piece = xcalloc(at_once, size);
+    size_t size = query ? retrieval_vector_size(query->dimension) : 0;
+    size_t count = size && fstat(fd, &st) == 0 ? (size_t)st.st_size / size : 0;
+    AUTO_FREE char *piece = xcalloc(READ_AT_ONCE, size + 1);
     out->count = 2 * count + 1;
     out->slots = xcalloc(out->count, sizeof(*out->slots));
     for (size_t i = 0; i < count; i++) {
-        if (i % at_once == 0 && pread(fd, piece, at_once * size, (off_t)(i * size)) < 0)
+        if (i % READ_AT_ONCE == 0 && pread(fd, piece, READ_AT_ONCE * size, (off_t)(i * size)) < 0)
             return;
-        const struct retrieval_vector *vector = (const void *)(piece + i % at_once * size);
+        const struct retrieval_vector *vector = (const void *)(piece + i % READ_AT_ONCE * size);
         float similarity = retrieval_similarity(query, vector);
         if (vector->dimension == query->dimension && isfinite(similarity))
             *slot_of(out, vector->key) = (struct slot){vector->key, similarity};

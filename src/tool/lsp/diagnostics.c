@@ -97,18 +97,18 @@ static int await_check(struct lsp_client *client, const struct strv *paths, stru
     return lsp_settle(client, 0, err) < 0 ? -1 : 0;
 }
 
-static int collect(const struct target *target, struct findings *out, struct error *err)
+static int collect(struct lsp_client *client, const char *path, struct findings *out,
+                   struct error *err)
 {
-    struct lsp_client *client = target->client;
     AUTO_JSON *pulled = NULL;
     if (is_pulled(client) &&
-        lsp_request(client, "textDocument/diagnostic", lsp_about(target->path), &pulled, err) < 0)
+        lsp_request(client, "textDocument/diagnostic", lsp_about(path), &pulled, err) < 0)
         return -1;
-    const struct lsp_report *report = lsp_report_of(client, target->path);
+    const struct lsp_report *report = lsp_report_of(client, path);
     if (!report->is_current && !cJSON_IsArray(json_get(pulled, "items")))
         return error_set(err, "%s gave no report", client->name);
-    add_findings(target->path, json_get(pulled, "items"), out);
-    add_findings(target->path, report->diagnostics, out);
+    add_findings(path, json_get(pulled, "items"), out);
+    add_findings(path, report->diagnostics, out);
     return 0;
 }
 
@@ -130,7 +130,7 @@ static void check_with(struct lsp_client *client, struct targets *targets, bool 
     bool reported = await_check(client, &paths, &why) == 0;
     for (struct target *at = targets->items; at < end; at++)
         if (strv_contains(&paths, at->path) &&
-            (!reported || collect(at, original ? &at->before : &at->now, &why) < 0))
+            (!reported || collect(client, at->path, original ? &at->before : &at->now, &why) < 0))
             at->unknown = xstrdup(why.message);
     lsp_close_all(client);
 }

@@ -54,6 +54,8 @@ static int ask_for_diagnostics(const struct files_context *context, const cJSON 
     struct stat st;
     if (stat(scope, &st) < 0)
         return files_fail_on_path(context, given, err);
+    if (!S_ISDIR(st.st_mode) && !table_has(&listed, scope))
+        return error_set(err, "%s is ignored by git, or is no part of the project", given);
     if (!S_ISDIR(st.st_mode))
         json_add_path(targets, NULL, scope);
 

@@ -48,6 +48,8 @@ static int64_t serve(struct lsp_session *session, int fd)
         json_get(question, "targets")
             ? lsp_diagnostics(session, question, json_get(request, "originals"), &text, &why)
             : lsp_references(session, question, &text, &why);
+    if (session->is_spoilt)
+        return 0;
     set_deadline(session, 0);
     AUTO_JSON *reply = cJSON_CreateObject();
     json_add_string(reply, "text", result < 0 ? why.message : buf_str(&text));

@@ -35,6 +35,7 @@ int lsp_session_write(struct lsp_session *session, const cJSON *files, cJSON *un
     AUTO_JSON *params = cJSON_CreateObject();
     struct writing writing = {session, json_add(params, "changes", cJSON_CreateArray())};
     int result = lsp_write_files(session->context.root, files, undo, add_event, &writing, err);
+    session->is_spoilt |= result < 0;
     for (size_t i = 0; writing.events->child && i < session->client_count; i++)
         lsp_notify(session->clients[i], "workspace/didChangeWatchedFiles",
                    cJSON_Duplicate(params, true));

@@ -10,6 +10,7 @@ struct lsp_session {
     struct lsp_client **clients;
     size_t client_count;
     struct table written;   /* the paths that have changed since the servers' jail began */
+    bool is_spoilt;         /* a write has failed, so the files are not the model's */
     int64_t deadline;       /* of this question */
     int64_t index_deadline; /* an earlier one, for an index to be finished */
 };

@@ -186,6 +186,8 @@ def test_an_old_error_that_has_moved_is_not_new(project):
         assert "diagnostics" not in tools("write_file", path="notes.txt", content="wrong")
         answer = tools("write_file", path="a.py", content="\nx = wrong\ndef f(): wrong\n")
         assert answer.endswith("\n[diagnostics]\na.py:2: error: it is wrong\n")
+        tools("run_command", command="git init -q; echo i.py >.gitignore; echo wrong >i.py")
+        assert tools("diagnostics", path="i.py").startswith("unknown: i.py is ignored by git")
         tools("run_command", command="mv a.py b.py; echo 'class A; end' >c.rb")
         assert tools("diagnostics").splitlines() == [
             "b.py:2: error: it is wrong",
