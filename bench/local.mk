@@ -1,5 +1,6 @@
 # The folder cannot be named whole: `make dist` would take it for the target below.
 EXTRA_DIST += \
+	bench/README.md \
 	bench/follow.py \
 	bench/grep.py \
 	bench/map_commits.py \
