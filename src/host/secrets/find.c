@@ -119,7 +119,8 @@ static bool is_private_key(const struct search *search, const char *at)
 /* Not a variable, a template's field, a path or a word that stands in for a credential. */
 static bool is_literal(const struct search *search, const char *value, size_t len)
 {
-    if (!len || is_one_of(*value, "$%<{[(*@&!^~/.\\#`"))
+    if (!len || is_one_of(*value, "$%<{[(^~/.\\`") ||
+        (is_one_of(*value, "*@&!#") && !holds_any(value, len, DIGITS)))
         return false;
     AUTO_FREE char *copy = xstrndup(value, len);
     return !strstr(copy, "${") && !strstr(copy, "$(") && !strstr(copy, "{{") &&
@@ -203,28 +204,32 @@ static bool is_assignment(const struct search *search, const char *name, const c
     const char *value = name_len <= NAME_MAX_LEN ? find_value(search, name, end) : NULL;
     if (!value || !secret_names_credential(search->rules, name, name_len))
         return false;
-    bool as_in_shell = *end == '=' && value == end + 1 && !holds_any(name, name_len, LOWER) &&
-                       (name == search->text || isspace((unsigned char)name[-1]));
+    /* As in a shell or an HTTP header, which no code looks like. */
+    bool is_plain = *end == '=' && value == end + 1 && !holds_any(name, name_len, LOWER) &&
+                    (name == search->text || isspace((unsigned char)name[-1]));
     bool quoted = is_one_of(*value, "\"'");
     value += strspn(value, "\"'") == 3 ? 3 + strspn(value + 3, "\r\n") : quoted;
     const char *const schemes[] = {"Bearer ", "Basic ", "token "};
     for (size_t i = 0; i < ARRAY_LEN(schemes); i++)
         if (text_after(value, schemes[i])) {
             value += strlen(schemes[i]);
-            size_t len = span_until(value, " \t\r\n\"'");
-            as_in_shell = len >= RANDOM_VALUE_MIN || holds_any(value, len, DIGITS);
+            size_t rest = span_until(value, " \t\r\n\"'");
+            is_plain = rest >= RANDOM_VALUE_MIN || holds_any(value, rest, DIGITS);
         }
     size_t len = span_until(value, quoted ? " \t\r\n\"'\\" : " \t\r\n\"'\\<,;&`");
     bool is_prose = value[len] == ' ' && (quoted || isalpha((unsigned char)value[len + 1])) &&
-                    !holds_any(value, len, DIGITS) && !as_in_shell;
+                    !holds_any(value, len, DIGITS) && !is_plain;
     if (len < VALUE_MIN || is_prose || is_ordinary(value, len) || !is_literal(search, value, len) ||
         holds_any(value, len, quoted ? "{" : "([{"))
         return false;
     bool random = len >= RANDOM_VALUE_MIN &&
                   longest_run(value, len, true) >= RANDOM_VALUE_MIN / 2 &&
                   (quoted || !holds_any(value, len, "."));
-    bool counts = search->syntax == SECRET_SETTINGS || random || as_in_shell ||
-                  (quoted && search->syntax == SECRET_SETTINGS_IN_CODE);
+    bool is_bare = *end == '=' && value == end + 1 && holds_any(value, len, DIGITS);
+    bool in_query = name > search->text && is_one_of(name[-1], "?&");
+    bool counts = search->syntax == SECRET_SETTINGS || random || is_plain ||
+                  (search->syntax == SECRET_SETTINGS_IN_CODE && (quoted || is_bare)) ||
+                  (in_query && is_bare);
     return counts && found(search, value, len, "a password or token");
 }
 

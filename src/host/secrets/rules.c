@@ -122,6 +122,10 @@ enum secret_syntax secret_syntax_of(const struct secret_rules *rules, const char
     bool is_script = text && text_after(buf_str(text), "#!");
     if (!is_script && (!*suffix || secret_is_listed(rules->files, "settings", suffix)))
         return SECRET_SETTINGS;
+    const char *line_end = is_script ? strchrnul(text->data, '\n') : NULL;
+    if (secret_is_listed(rules->files, "shell", suffix) ||
+        (is_script && memmem(text->data, (size_t)(line_end - text->data), "sh", 2)))
+        return SECRET_SETTINGS_IN_CODE;
     return secret_is_listed(rules->files, "settings_in_code", stem) ? SECRET_SETTINGS_IN_CODE
                                                                     : SECRET_CODE;
 }

@@ -33,7 +33,7 @@ bool secret_may_name_credential(const struct secret_rules *rules, const char *na
 /* How readily a name with a value counts as a credential. */
 enum secret_syntax {
     SECRET_CODE,             /* if the value looks random, or is assigned as in a shell */
-    SECRET_SETTINGS_IN_CODE, /* also if it is quoted */
+    SECRET_SETTINGS_IN_CODE, /* also if it is quoted or has a digit; shell scripts count too */
     SECRET_SETTINGS,         /* always */
 };
 

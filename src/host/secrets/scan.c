@@ -80,10 +80,16 @@ static size_t enter(struct scan *scan, const char *name)
     return before;
 }
 
-/* What the user may not read, a jail cannot either. Any other failure is not taken for absence. */
-static const char *explain_errno(void)
+/* A failure is not taken for absence. A jail can change the mode of what is the user's, and open
+ * names in a folder that it cannot list. */
+static const char *explain_errno(const struct scan *scan)
 {
-    return errno == ENOENT || errno == EACCES || errno == ENAMETOOLONG ? "" : UNREADABLE;
+    struct stat st;
+    if (errno != EACCES)
+        return errno == ENOENT || errno == ENAMETOOLONG ? "" : UNREADABLE;
+    bool in_reach = lstat(scan->path.data, &st) == 0 &&
+                    (st.st_uid == geteuid() || access(scan->path.data, X_OK) == 0);
+    return in_reach ? UNREADABLE : "";
 }
 
 void scan_scrub(const struct secret_rules *rules, const char *path, struct buf *text)
@@ -112,7 +118,7 @@ static char *judge_file(const struct scan *scan, struct scan_record *record)
     AUTO_BUF text = {0};
     bool is_text = false;
     const char *path = relative(scan, scan->start);
-    const char *failure = read_start(scan, &text, &is_text) < 0 ? explain_errno() : "";
+    const char *failure = read_start(scan, &text, &is_text) < 0 ? explain_errno(scan) : "";
     if (*failure) {
         record->stamp = 0;
         return xstrdup(failure);
@@ -363,7 +369,8 @@ static void visit_folder(struct scan *scan, const struct folder *parent,
     bool skipped = streq(scan->path.data, request->state_dir) ||
                    (request->skipped && streq(scan->path.data, request->skipped));
     bool same = !skipped && old && record.stamp && old->stamp == record.stamp;
-    const char *why = !same && !skipped && list_folder(scan, &folder) < 0 ? explain_errno() : "";
+    const char *why =
+        !same && !skipped && list_folder(scan, &folder) < 0 ? explain_errno(scan) : "";
     record.marks = same ? old->marks : find_marks(scan, &folder);
 
     struct work_tree own = {0};
@@ -379,13 +386,13 @@ static void visit_folder(struct scan *scan, const struct folder *parent,
     folder.depth = folder.area == entry->area ? folder.depth : 0;
     AUTO_BUF entries = {0};
     if (!same && !skipped && !*why && list_folder(scan, &folder) < 0)
-        why = explain_errno();
+        why = explain_errno(scan);
     if (!same) {
         record.stamp = folder.count < 0 ? 0 : record.stamp;
         choose_entries(scan, &folder, &entries);
     }
 
-    if (*why)
+    if (*why && !is_tracked(scan, &folder))
         report(scan, SCAN_HIDE, why);
     if (folder.area == SCAN_GIT)
         report(scan, SCAN_REPOSITORY, "");

@@ -189,6 +189,35 @@ def test_go_downloads(lab, user, login):
     assert user.find_in_jail(SECRETS, "--allow", "@go", first=script) == []
 
 
+def test_go_archives_are_fetched_from_where_the_proxy_redirects(lab, user):
+    elsewhere = f"https://{FILES}/a.zip"
+    pages = {"/a.zip": lambda request: request.send("", status=302, Location=elsewhere)}
+    lab.site(HOST, pages, tls=True)
+    lab.site(FILES, tls=True, address=OTHER_PUBLIC)
+    stand_in(user, "go", f'{{"GOPROXY": "{ORIGIN}"}}')
+    script = f"curl -s $GOPROXY/a.zip; curl -fs {elsewhere} || echo refused"
+    assert user.sh(script, "--allow", "@go") == "hello\nrefused\n"
+
+
+@pytest.mark.parametrize(
+    ("tool", "settings", "url"),
+    [
+        ("uv", {".config/uv/uv.toml": 'index-url = "{}"'}, "$UV_DEFAULT_INDEX"),
+        ("uv", {".config/uv/uv.toml": '[[index]]\nurl = "{}"\ndefault = true'}, "$UV_INDEX"),
+        ("pip", {".pip/pip.conf": "[global]\nindex-url = {}"}, "$UV_DEFAULT_INDEX"),
+        ("yarn", {".yarnrc.yml": "npmRegistryServer: {}"}, "$YARN_NPM_REGISTRY_SERVER"),
+    ],
+)
+def test_uv_and_yarn_are_pointed_at_the_users_index(lab, user, tool, settings, url):
+    lab.site(HOST, tls=True, login=f"Basic {BASIC}")
+    stand_in(user, "npm", f'{{"registry": "https://{FILES}"}}')
+    index = f"https://me:{PASSWORD}@{HOST}/simple"
+    user.write({name: text.format(index) for name, text in settings.items()}, user.home)
+    first = f"curl -s {url}/greet/ >said"
+    assert user.find_in_jail(SECRETS, "--allow", f"@{tool}", first=first) == []
+    assert user.sh("cat said") == "hello\n"
+
+
 @pytest.mark.heavy
 def test_maven_resolves(lab, user):
     uses(user, "mvn")

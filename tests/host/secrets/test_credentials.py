@@ -61,6 +61,15 @@ def test_dependencies_and_build_outputs_are_spared_unless_git_tracks_the_folder(
     assert readable(repo, [*spared, *secret]) == set(spared)
 
 
+def test_what_cannot_be_searched_is_hidden(repo):
+    repo.write({"closed/.env": WORD, "notes": GITHUB})
+    for name in ("closed", "notes"):
+        (repo.root / name).chmod(0)
+    script = f"chmod 700 closed notes 2>/dev/null || true; {SEARCH} . | wc -l"
+    assert repo.sh(script, "--rm", "--show", "**") == "2\n"
+    assert repo.sh(script, "--rm") == "0\n"
+
+
 def test_the_cache_follows_every_change(repo):
     repo.write({"a/notes": "password: $VALUE22", "a/b/tracked.key": WORD})
     repo.git("add", "a/b")

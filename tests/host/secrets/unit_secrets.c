@@ -95,6 +95,9 @@ static const struct {
     {"local_settings.py", "PASSWORD = \"hunter22\"", "hunter22"},
     {"wp-config.php", "define('DB_PASSWORD', 'hunter22');", "hunter22"},
     {"config_test.go", "env := \"API_KEY=ollama\"\nToken: \"Bearer some-token\""},
+    {"notify.sh", "token=hunter22", "hunter22"},
+    {"a.md", "See https://h/a?b=c&token=hunter22&d", "hunter22"},
+    {"a.yml", "token: !vault_value\npassword: '!hunter22'", "!hunter22"},
     {"a.go", "apiKey := \"" RANDOM "\"", RANDOM},
     {".env.example", "A_PASSWORD=changeme\nTOKEN=\n"},
 };
