@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "review/changes/lines.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 enum {
@@ -107,6 +108,14 @@ static void list_sizes(const struct candidates *list, struct table *sizes)
     }
 }
 
+/* A file that the user cannot read, or that a running command is changing, is no rename. */
+static int pass_over(struct error *err, struct error *cause)
+{
+    return cause->code == EACCES || cause->code == EAGAIN || cause->code == ENOENT
+               ? 0
+               : error_move(err, cause);
+}
+
 /* Returns 1 with the key of the content in `key`, or 0 if no file in `sizes` can have the same. */
 static int content_key(const struct candidate *candidate, const struct table *sizes, char **key,
                        struct error *err)
@@ -114,9 +123,10 @@ static int content_key(const struct candidate *candidate, const struct table *si
     AUTO_FREE char *size = size_key(candidate);
     if (!table_has(sizes, size))
         return 0;
-    AUTO_FREE char *name = review_version_name(candidate->version, REVIEW_SHA1, err);
+    AUTO_ERROR cause = {0};
+    AUTO_FREE char *name = review_version_name(candidate->version, REVIEW_SHA1, &cause);
     if (!name)
-        return -1;
+        return pass_over(err, &cause);
     *key = xasprintf("%s %s", size, name);
     return 1;
 }
@@ -168,8 +178,9 @@ static int read_lines(struct candidate *candidate, struct error *err)
     if (candidate->taken || candidate->version->node.type != BOX_FILE ||
         candidate->version->node.size > MAX_SIMILAR_SIZE)
         return 0;
-    if (review_version_read(candidate->version, &text, err) < 0)
-        return -1;
+    AUTO_ERROR cause = {0};
+    if (review_version_read(candidate->version, &text, &cause) < 0)
+        return pass_over(err, &cause);
     if (!text.len || review_lines_is_binary(&text))
         return 0;
     for (size_t at = 0, len; at < text.len; at += len) {

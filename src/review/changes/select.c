@@ -194,12 +194,13 @@ static int find_ignored(struct review *review, const struct review_scan *scan,
     return error_move(err, &failure);
 }
 
+/* A running command may delete a file while it is compared, and no apply follows then. */
 static int find_uncommitted(struct review *review, const struct review_scan *scan,
                             const struct review_request *request, struct error *err)
 {
     AUTO_ERROR failure = {0};
     if (review_mark_uncommitted(review, scan, request->policy, &failure) == 0 ||
-        request->choice == REVIEW_TAKE_BOX)
+        request->choice == REVIEW_TAKE_BOX || (failure.code == ENOENT && box_is_busy(review->box)))
         return review_select(review, request, err);
     error_wrap(&failure, "cannot tell whether uncommitted work would be lost");
     error_hint(&failure, "with --take-box, the box's versions are taken whatever they replace");

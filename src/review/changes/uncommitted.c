@@ -11,6 +11,7 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <sys/param.h>
 
 #define CONFLICT_MARKER "<<<<<<< "
 
@@ -185,21 +186,62 @@ static int lacks_edits(const struct review_pair *pair, const struct buf *committ
     return !buf_equal(&merged, &result);
 }
 
-static int judge(struct review_git *git, const struct candidates *list,
-                 const struct candidate *candidate, struct error *err)
+/* Anything else deletes or empties the file. */
+static bool is_edit(const struct candidate *candidate)
 {
     const struct review_pair *pair = candidate->pair;
-    if (review_version_is_blob(&pair->old) && !pair->old.node.size)
-        return 0;
-    if (!review_version_is_blob(&pair->new) || !pair->new.node.size)
-        return review_version_is_blob(&pair->old);
-    AUTO_BUF committed = {0};
-    AUTO_FREE char *name = xasprintf("HEAD:%s", candidate->path);
-    const struct review_git_call call = {GIT_ARGS("cat-file", "blob", name),
-                                         .folder = list->repository->path, .output = &committed,
-                                         .may_fail = true};
-    int status = review_git_run(git, &call, err);
-    return status < 0 ? -1 : lacks_edits(pair, status ? NULL : &committed, err);
+    return review_version_is_blob(&pair->new) && pair->new.node.size;
+}
+
+static bool can_compare(const struct candidate *candidate)
+{
+    return !candidate->is_clean && is_edit(candidate) && !strchr(candidate->path, '\n') &&
+           candidate->pair->old.node.size <= REVIEW_TEXT_LIMIT;
+}
+
+/* Takes one answer of `git cat-file --batch`: "ID TYPE SIZE" and the content, or "NAME missing". */
+static bool next_blob(const struct buf *answers, size_t *at, struct buf *out)
+{
+    const char *line = buf_str(answers) + *at;
+    size_t len = strcspn(line, "\n");
+    const char *last = memrchr(line, ' ', len);
+    char *end = NULL;
+    uint64_t size = last ? strtoull(last + 1, &end, 10) : 0;
+    *at = MIN(*at + len + 1, answers->len);
+    if (!last || end != line + len || size >= answers->len - *at)
+        return false;
+    buf_add(out, answers->data + *at, size);
+    *at += size + 1;
+    return true;
+}
+
+static int judge(struct review_git *git, const struct candidates *list, struct error *err)
+{
+    AUTO_BUF names = {0};
+    AUTO_BUF answers = {0};
+    for (size_t i = 0; i < list->count; i++)
+        if (can_compare(&list->items[i]))
+            buf_printf(&names, "HEAD:%s\n", list->items[i].path);
+    const struct review_git_call call = {GIT_ARGS("cat-file", "--batch"),
+                                         .folder = list->repository->path, .input = &names,
+                                         .output = &answers};
+    if (names.len && review_git_run(git, &call, err) < 0)
+        return -1;
+    for (size_t i = 0, at = 0; i < list->count; i++) {
+        const struct candidate *candidate = &list->items[i];
+        const struct review_version *old = &candidate->pair->old;
+        int is_lost = !candidate->is_clean && !is_edit(candidate) && review_version_is_blob(old) &&
+                      old->node.size;
+        AUTO_BUF committed = {0};
+        if (can_compare(candidate))
+            is_lost = lacks_edits(candidate->pair,
+                                  next_blob(&answers, &at, &committed) ? &committed : NULL, err);
+        if (is_lost < 0)
+            return -1;
+        if (is_lost)
+            candidate->change->conflict = REVIEW_UNCOMMITTED;
+    }
+    return 0;
 }
 
 static void gather(const struct review *review, const struct review_scan *scan,
@@ -233,14 +275,7 @@ static int mark_repository(const struct review *review, struct candidates *list,
     if ((!*git && review_git_open(review->box, BOX_BASE, policy, git, err) < 0) ||
         skip_clean(*git, list, &paths, err) < 0)
         return -1;
-    for (size_t i = 0; i < list->count; i++) {
-        int is_lost = list->items[i].is_clean ? 0 : judge(*git, list, &list->items[i], err);
-        if (is_lost < 0)
-            return -1;
-        if (is_lost)
-            list->items[i].change->conflict = REVIEW_UNCOMMITTED;
-    }
-    return 0;
+    return judge(*git, list, err);
 }
 
 int review_mark_uncommitted(struct review *review, const struct review_scan *scan,
