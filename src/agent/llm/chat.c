@@ -443,18 +443,16 @@ static struct llm_request describe_request(const struct llm_chat *chat)
     const struct llm_sample *sample = chat->sample;
     bool varied = sample && llm->info.continues_replies, started = varied && sample->start;
     bool shorter = sample && sample->reply_tokens && sample->reply_tokens < llm->info.reply_tokens;
-    const char *effort = llm->quirks & LLM_QUIRK_NO_THINKING ? NULL : llm->effort;
     /* Of a model that is not known to think, only Anthropic's API is sure to take the question. */
-    bool thinks =
-        effort ? !streq(effort, "none") && (llm->facts.thinks_unasked || llm->facts.thinking ||
-                                            llm->provider.format == &llm_anthropic)
-               : llm->facts.thinks_unasked;
+    bool can_think = llm->facts.thinking || llm->provider.format == &llm_anthropic;
+    bool thinks = !streq(llm->effort ?: "", "none") &&
+                  (llm->facts.thinks_unasked || (llm->effort && can_think));
     return (struct llm_request){
         .model = llm->model,
         .chat_id = chat->id,
         .context_tokens = llm->info.context_tokens,
         .reply_tokens = shorter ? sample->reply_tokens : llm->info.reply_tokens,
-        .effort = effort,
+        .effort = llm->effort,
         .summarised = thinks && !(llm->quirks & (LLM_QUIRK_NO_SUMMARY | LLM_QUIRK_NO_THINKING)),
         .temperature = llm->temperature,
         .own_server = llm->own_server,

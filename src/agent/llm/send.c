@@ -317,8 +317,6 @@ static bool adapt(struct sending *sending, const struct llm_failure *failure,
     if (advice->quirk == LLM_QUIRK_NO_TOOLS)
         warn(sending, "the server takes no tools for this model, so they are described in the "
                       "prompt instead");
-    if (advice->quirk == LLM_QUIRK_NO_THINKING && llm->effort)
-        warn(sending, "this model does not take that --effort, so it is left out");
     return advice->quirk;
 }
 
@@ -360,6 +358,11 @@ static enum step recover(struct sending *sending, struct llm_failure *failure, s
 
 static enum step try_once(struct sending *sending, struct error *err)
 {
+    struct llm *llm = sending->chat->llm;
+    if (llm->effort && llm->quirks & LLM_QUIRK_NO_THINKING) {
+        warn(sending, "this model does not take that --effort, so it is left out");
+        free(TAKE(llm->effort));
+    }
     AUTO_BUF body = {0};
     if (llm_chat_request(sending->chat, &body, err) < 0)
         return STEP_FAILED;

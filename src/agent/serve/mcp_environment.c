@@ -42,7 +42,7 @@ void mcp_inherit_environment(const cJSON *wanted)
 {
     AUTO_STRV taken = {0};
     long pid = getppid();
-    for (int i = 0; i < MAX_ANCESTORS && inherit_from(pid, wanted, &taken); i++) {
+    for (int i = 0; i < MAX_ANCESTORS && !taken.len && inherit_from(pid, wanted, &taken); i++) {
         AUTO_FREE char *path = xasprintf("/proc/%ld/status", pid);
         AUTO_FREE char *status = kernel_read(AT_FDCWD, path);
         pid = (long)kernel_field(status, "PPid");

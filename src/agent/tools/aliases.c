@@ -116,7 +116,8 @@ static void rename_arguments(const cJSON *aliases, const cJSON *properties, cJSO
         if (cJSON_IsBool(argument) && !json_is(property, "type", "boolean"))
             property = NULL;
         const char *name = property ? property->string : argument->string;
-        if (!cJSON_Compare(json_get(arguments, name), argument, true))
+        /* cJSON takes exponential time to compare nested objects. */
+        if (argument->child || !cJSON_Compare(json_get(arguments, name), argument, true))
             json_add_copy(arguments, name, argument);
     }
 }

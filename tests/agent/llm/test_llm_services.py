@@ -214,7 +214,8 @@ SUMMARISED = {"type": "adaptive", "display": "summarized"}
 )
 def test_each_model_is_asked_to_think_in_its_own_way(folder, provider, name, effort, sent):
     with ModelServer(["Done."], provider, model=name) as model:
-        drive(folder, model.env, *ASK, effort=effort)
+        run = drive(folder, model.env, *ASK, effort=effort)
+    assert ("--effort" in run.joined("warning")) == (name == "gpt-4o")
     assert thinking_in(model.requests[0].body) == sent
 
 
