@@ -191,6 +191,13 @@ char *git_state_lower(const struct box *box, const struct jail_volume *volume)
     return tree && !uncovers(tree, volume) ? xasprintf("../git/%s/tree", layer) : NULL;
 }
 
+/* Such a copy is its own merge base, which is no file of the host's. */
+bool git_state_is_copy(const struct box_view *files, const struct box_entry *entry)
+{
+    return entry->base.kept && !entry->base.inode && entry->now.mode == entry->base.node.mode &&
+           box_view_same_as_base(files, entry, NULL) == 1;
+}
+
 const char *git_state_operation(const struct box_view *view, const struct box_repo *repo)
 {
     for (const struct box_repo_operation *it = box_repo_operations; it->mark; it++) {

@@ -52,6 +52,8 @@ void git_state_recall(const struct box *box, const struct box_repo *repo, char *
 char *git_state_volume(const struct box *box);
 char *git_state_lower(const struct box *box, const struct jail_volume *volume);
 
+/* Whether an entry is only there to keep a later commit of the host's out of the box's files. */
+bool git_state_is_copy(const struct box_view *files, const struct box_entry *entry);
 /* The command that the box has left half-way in a repository, such as "merge"; or NULL. */
 const char *git_state_operation(const struct box_view *view, const struct box_repo *repo);
 /* Adds a file, such as "HEAD", of each linked worktree that the box has made, without its newline.

@@ -7,7 +7,7 @@
 #include "common/base/text.h"
 #include "common/git/id.h"
 #include "common/git/safe.h"
-#include "host/sandbox/git_layer.h"
+#include "host/sandbox/git_state.h"
 #include "host/workspace/host_git.h"
 
 #include <fcntl.h>
@@ -189,14 +189,11 @@ static bool builds_on_host(const struct git_step *step, const struct box_view *f
            fs_read_file(AT_FDCWD, on_host, base.len, &host, NULL) == 0 && buf_equal(&base, &host);
 }
 
-/* The copies of git_step_hold() have a base that is no file of the host's. */
 static void list_held(const struct git_step *step, const struct box_view *files, struct strv *paths)
 {
     for (size_t i = 0; i < files->count; i++) {
         const struct box_entry *entry = &files->entries[i];
-        if (path_below(entry->path, step->repo->folder) && entry->base.kept && !entry->base.inode &&
-            entry->now.mode == entry->base.node.mode &&
-            box_view_same_as_base(files, entry, NULL) == 1)
+        if (path_below(entry->path, step->repo->folder) && git_state_is_copy(files, entry))
             strv_add(paths, entry->path);
     }
 }

@@ -1,5 +1,6 @@
 #include "review/commits/judge.h"
 
+#include "common/base/clock.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/git/diff.h"
@@ -75,6 +76,11 @@ int review_judge_list_paths(const struct review_repo *repo, const struct review_
         table_put(&seen, names.items[i], NULL);
     }
     return 0;
+}
+
+static bool is_ancestor(const struct review_repo *repo, const char *old, const char *new)
+{
+    return host_git_agrees(&repo->checked, GIT_ARGS("merge-base", "--is-ancestor", old, new));
 }
 
 /* Takes both strings over. */
@@ -170,6 +176,65 @@ static int check_filters(const struct review_commits *commits, const struct revi
     return 0;
 }
 
+/* Whether the host's file was written again after the box's git had begun. */
+static bool is_rewritten(const struct review_commits *commits, const struct stat *st)
+{
+    AUTO_FREE char *tree = git_layer_path(commits->box, commits->state.layer, "");
+    struct stat layer;
+    return stat(tree, &layer) < 0 || clock_ns_of(st->st_ctim) > clock_ns_of(layer.st_ctim);
+}
+
+/* Returns 1 if the box never wrote the file, and the commit has a version that was on the host only
+ * in passing. `has_left` says that the host has left the line of commits that the box saw. */
+static int is_swept(const struct review_commits *commits, const char *path,
+                    const struct git_diff_row *row, bool has_left, struct error *err)
+{
+    const struct box_view *view = &commits->review->view;
+    const struct box_entry *entry = box_view_find(view, path);
+    struct review_version version;
+    struct stat st;
+    if (entry)
+        return has_left && git_state_is_copy(view, entry);
+    if (review_version_on_disk(commits->review->root, path, &version, &st, err) < 0)
+        return -1;
+    if (has_left && !*row->new_id && !st.st_mode)
+        return 1;
+    /* `git rm --cached` keeps the file. */
+    return review_judge_is_blob(&version, row->old_id) &&
+           (*row->new_id || is_rewritten(commits, &st));
+}
+
+/* The work tree shows what the host does in the middle of a command. After a `git switch` there,
+ * a `git commit -a` in the box would revert one branch to the other. */
+static int check_swept(const struct review_commits *commits, const struct review_repo *repo,
+                       const struct strv *paths, struct review_ref *ref, struct error *err)
+{
+    const char *host = git_refs_commit(&repo->host_refs);
+    const char *shown = git_state_commit(&commits->state, repo->host);
+    bool has_left = shown && *shown && !is_ancestor(repo, shown, host);
+    AUTO_TABLE touched = {0};
+    AUTO_BUF rows = {0};
+    struct git_diff_row row;
+    for (size_t i = 0; i < paths->len; i++)
+        table_put(&touched, paths->items[i], NULL);
+    if (review_judge_diff(&repo->checked, shown ? shown : host, ref->new, &rows, err) < 0)
+        return -1;
+    for (size_t at = 0; git_diff_next(&rows, &at, &row);) {
+        if (!table_has(&touched, row.path) || streq(row.old_id, row.new_id) ||
+            streq(row.old_mode, "160000") || streq(row.new_mode, "160000"))
+            continue;
+        AUTO_FREE char *path = path_join(repo->host->folder, row.path);
+        int swept = is_swept(commits, path, &row, has_left, err);
+        if (swept < 0)
+            return -1;
+        if (swept)
+            return refuse(ref, xasprintf("they change %s, which the box's files leave alone", path),
+                          xstrdup("the host may have changed it while the box committed; take it "
+                                  "out of the commit in the box, and apply again"));
+    }
+    return 0;
+}
+
 int review_judge_content(const struct review_commits *commits, const struct review_repo *repo,
                          struct review_ref *ref, struct error *err)
 {
@@ -178,38 +243,15 @@ int review_judge_content(const struct review_commits *commits, const struct revi
         return -1;
     if (paths.len && !commits->request->held)
         check_held(commits, repo->host, &paths, ref);
-    return ref->reason || !ref->commits.len ? 0 : check_filters(commits, repo, &paths, ref, err);
-}
-
-/* A commit that changes a file which the box never wrote would leave the work tree reverting it,
- * unless it is the user's own uncommitted version that it holds. */
-static int check_files(const struct review_commits *commits, const struct review_repo *repo,
-                       struct review_ref *ref, struct error *err)
-{
-    AUTO_BUF rows = {0};
-    struct git_diff_row row;
-    if (review_judge_diff(&repo->checked, ref->old, ref->new, &rows, err) < 0)
+    if (!ref->reason && ref->commits.len && check_filters(commits, repo, &paths, ref, err) < 0)
         return -1;
-    for (size_t at = 0; git_diff_next(&rows, &at, &row);) {
-        AUTO_FREE char *path = path_join(repo->host->folder, row.path);
-        struct review_version version;
-        struct stat st;
-        /* `git rm --cached` keeps the file, and a sparse checkout does not have it. */
-        if (!*row.old_id || !*row.new_id || streq(row.old_id, row.new_id) ||
-            box_view_find(&commits->review->view, path))
-            continue;
-        if (review_version_on_disk(commits->review->root, path, &version, &st, err) < 0)
-            return -1;
-        if (review_judge_is_blob(&version, row.old_id))
-            return refuse(ref, xasprintf("they change %s, which the box's files leave alone", path),
-                          NULL);
-    }
-    return 0;
+    bool is_checked_out = streq(ref->name, git_refs_current(&repo->box_refs));
+    return ref->reason || !is_checked_out ? 0 : check_swept(commits, repo, &paths, ref, err);
 }
 
 /* A rebase has its branch checked out by no name, and sets it when it ends. */
-static int check_work_tree(const struct review_commits *commits, const struct review_repo *repo,
-                           struct review_ref *ref, struct error *err)
+static int check_host(const struct review_commits *commits, const struct review_repo *repo,
+                      struct review_ref *ref)
 {
     for (const struct box_repo_operation *it = box_repo_operations; it->mark; it++) {
         AUTO_FREE char *path = path_join(repo->host->git_dir, it->mark);
@@ -218,11 +260,9 @@ static int check_work_tree(const struct review_commits *commits, const struct re
             return refuse(ref, xasprintf("the host is in the middle of a %s", it->command),
                           xstrdup("finish that, and apply again"));
     }
-    if (!ref->is_current)
-        return 0;
-    if (repo != commits->repos && commits->repos[0].keeps_files)
+    if (ref->is_current && repo != commits->repos && commits->repos[0].keeps_files)
         return refuse(ref, xstrdup("the box keeps its files"), xstrdup("apply again with those"));
-    return check_files(commits, repo, ref, err);
+    return 0;
 }
 
 /* A new name must not come to stand for something else. */
@@ -249,11 +289,6 @@ static bool is_checked_out(const struct review_repo *repo, const struct review_r
     AUTO_FREE char *path = host_git_line(
         repo->host, GIT_ARGS("for-each-ref", "--format=%(worktreepath)", ref->name), NULL, NULL);
     return path && *path;
-}
-
-static bool is_ancestor(const struct review_repo *repo, const char *old, const char *new)
-{
-    return host_git_agrees(&repo->checked, GIT_ARGS("merge-base", "--is-ancestor", old, new));
 }
 
 /* As `git branch -d`, once the host's branch has moved. */
@@ -358,7 +393,7 @@ static int judge_ref(const struct review_commits *commits, struct review_repo *r
         repo->conflict_hint = ref->hint;
     if (!ref->reason && review_judge_content(commits, repo, ref, err) < 0)
         return -1;
-    return ref->reason ? 0 : check_work_tree(commits, repo, ref, err);
+    return ref->reason ? 0 : check_host(commits, repo, ref);
 }
 
 int review_judge(struct review_commits *commits, struct review_repo *repo, struct error *err)

@@ -180,6 +180,29 @@ def test_it_does_not_move_once_the_host_has(topic):
     assert "Both" in subjects(topic, "--glob=refs/cordon")
 
 
+@pytest.mark.parametrize("comes_back", ["never", "at once", "later"])
+def test_a_commit_that_swept_up_the_hosts_switch_reverts_nothing(topic, comes_back):
+    topic.git("branch", "-qf", "main", "HEAD~")
+    process = start_busy(topic, EDIT, "git commit -qam Box; echo done; read -r _")
+    topic.git("switch", "-q", "main")
+    print(file=process.stdin, flush=True)
+    assert process.stdout.readline() == "done\n"
+    if comes_back == "at once":
+        topic.git("switch", "-q", "topic")
+    finish_busy(process)
+    assert topic.sh("git show --format= --name-status") == "M\tnumbers\nD\ttwo\n"
+    if comes_back == "later":
+        topic.git("switch", "-q", "topic")
+    assert "they change two" in topic.cordon("apply").stderr
+    assert subjects(topic, "topic", "--")[0] == "two"
+
+
+def test_a_file_that_the_box_only_untracked_stays_on_the_host(repo):
+    repo.sh("git rm -q --cached numbers; git commit -qm Box")
+    repo.cordon("apply")
+    assert subjects(repo)[0] == "Box" and repo.git("status", "--short") == "?? numbers\n"
+
+
 def test_status_says_which_branch_each_side_is_on(topic):
     topic.sh("git switch -q main")
     assert "the box is on main, and the host on topic" in topic.cordon("status").stdout

@@ -326,3 +326,48 @@ def test_a_branch_above_or_below_the_name_is_in_the_way(repo):
 def test_branch_needs_a_repository(project):
     project.sh("echo new >new")
     assert "needs a git repository" in project.cordon("apply", "--branch", status=1).stderr
+
+
+@pytest.fixture
+def verify(repo):
+    """Lets a script mend the check, and has the box verified."""
+    repo.write({"check": "sh ./fix\n"})
+    repo.commit("Check")
+
+    def run(script):
+        repo.sh(script)
+        repo.cordon("verify", "--verify", "sh check")
+
+    return run
+
+
+def test_a_verified_box_gets_no_branch_that_fails_its_checks(repo, verify):
+    repo.write({"helper": "true\n"})
+    verify("echo '. ./helper' >fix")
+    assert "it fails where" in repo.cordon("apply", "--branch=b", status=1).stderr
+    assert repo.git("branch", "--list", "b") == ""
+    repo.commit("Helper")
+    repo.cordon("apply", "--branch=b")
+    assert subjects(repo, "b")[:2] == ["Add fix", "Helper"]
+
+
+def test_a_verified_box_gets_no_branch_that_lacks_a_held_file(repo, verify):
+    verify("echo true >fix; echo 'repos: []' >.pre-commit-config.yaml")
+    assert "held file .pre-commit" in repo.cordon("apply", "--branch=b", status=1).stderr
+    repo.cordon("apply", "--branch=part", "fix")
+    repo.cordon("apply", "--branch=b", "--held")
+    assert repo.git("diff", "--name-only", "part", "b") == ".pre-commit-config.yaml\n"
+
+
+def test_a_branchs_message_has_the_task_the_summary_and_the_change(repo):
+    repo.sh("echo new >new; rm README")
+    (box,) = repo.state.glob("workspaces/*/boxes/default")
+    task = {"id": "abc", "summary": "Done."}
+    state = {"instructions": ["Replace the README\r\nIt is stale."]}
+    repo.write(
+        {"agent/task.json": json.dumps(task), "agent/abc/state.json": json.dumps(state)}, box
+    )
+    repo.cordon("apply", "--branch=b")
+    assert repo.git("log", "-1", "--format=%B", "b") == (
+        "Replace the README\n\nIt is stale.\n\nDone.\n\n* remove README\n* add new\n\n"
+    )
