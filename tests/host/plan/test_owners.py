@@ -16,7 +16,9 @@ def group():
 
 
 def test_a_project_of_a_supplementary_group_works(repo, group):
-    repo.write({"src/old": "old\n", ".env": "secret", "run": "#!/bin/sh\n"})
+    repo.write({"src/old": "old\n"})
+    repo.commit("More")
+    repo.write({".env": "secret", "run": "#!/bin/sh\n"})
     (repo.root / "run").chmod(0o755)
     (repo.root / "link").symlink_to("README")
     repo.host("chgrp", "-hR", group, ".")
