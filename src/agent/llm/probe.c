@@ -272,7 +272,7 @@ static int probe_compatible(struct llm *llm, struct error *err)
     bool is_known = llm_find_service(llm->known, &llm->endpoint, "key");
     if (!is_known && !stated_window(llm))
         ask_lm_studio(llm);
-    if (!is_known && !stated_window(llm))
+    if (!is_known && !llm->info.continues_replies && !json_get(llm->models.stated, "price"))
         ask_litellm(llm);
     return 0;
 }
