@@ -8,7 +8,6 @@ static void fuzz(const char *bytes, size_t len)
         const struct git_index index = {(const unsigned char *)bytes, len, hash_len};
         AUTO_FREE char *shared = git_index_shared_name(&index);
         AUTO_STRV names = {0};
-        git_index_names(&index, &names);
-        git_index_tracks(&index, &index, names.len ? names.items[names.len - 1] : "absent");
+        git_index_list(&index, &index, &names);
     }
 }

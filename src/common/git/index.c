@@ -1,7 +1,6 @@
 #include "common/git/index.h"
 
 #include "common/base/buf.h"
-#include "common/base/path.h"
 #include "common/base/text.h"
 
 #include <sys/mman.h>
@@ -134,41 +133,6 @@ static bool bitmap_has(const unsigned char *bitmap, size_t len, uint64_t positio
         i += literals;
     }
     return false;
-}
-
-/* The replacing entries of a split index have no names and come first; the rest are in order. */
-static bool search(const struct git_index *index, const char *path, const unsigned char *deleted,
-                   size_t deleted_len)
-{
-    AUTO_CURSOR cursor = open_cursor(index);
-    size_t len = strlen(path);
-    for (uint64_t position = 0; next_entry(&cursor); position++) {
-        const char *name = buf_str(&cursor.name);
-        if (strncmp(name, path, len) > 0)
-            break;
-        /* A sparse index names a folder that is not checked out with a slash at the end. */
-        if (path_below(name, path) && !text_ends_with(name, "/") &&
-            !bitmap_has(deleted, deleted_len, position))
-            return true;
-    }
-    return false;
-}
-
-bool git_index_tracks(const struct git_index *index, const struct git_index *shared,
-                      const char *path)
-{
-    if (search(index, path, NULL, 0))
-        return true;
-    size_t len = 0;
-    const unsigned char *link = shared ? find_link(index, &len) : NULL;
-    return link && search(shared, path, link + index->hash_len, len - index->hash_len);
-}
-
-void git_index_names(const struct git_index *index, struct strv *names)
-{
-    AUTO_CURSOR cursor = open_cursor(index);
-    while (next_entry(&cursor))
-        strv_add(names, buf_str(&cursor.name));
 }
 
 static int64_t time_at(const unsigned char *bytes)

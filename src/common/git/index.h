@@ -15,14 +15,6 @@ struct git_index {
 /* The name of the file that a split index builds on, or NULL. The caller frees it. */
 char *git_index_shared_name(const struct git_index *index);
 
-/* Whether an entry that git expects in the work tree is `path` or lies below it. `shared` is NULL
- * unless the index is split. */
-bool git_index_tracks(const struct git_index *index, const struct git_index *shared,
-                      const char *path);
-
-/* Adds the name of each entry. A split index needs a call for either part. */
-void git_index_names(const struct git_index *index, struct strv *names);
-
 /* What git last saw of a file in the work tree. It keeps 32 bits of the inode and the size. */
 struct git_index_entry {
     const char *path;

@@ -132,7 +132,7 @@ static char *add_tracked(struct files_ignore *set, const char *git, const char *
     if (files_read_regular(path, INDEX_FILE_MAX, &bytes) < 0)
         return NULL;
     struct git_index index = {(const unsigned char *)bytes.data, bytes.len, set->hash_len};
-    git_index_names(&index, &set->tracked);
+    git_index_list(&index, NULL, &set->tracked);
     return git_index_shared_name(&index);
 }
 
