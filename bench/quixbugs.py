@@ -132,7 +132,8 @@ def environment(work: Path) -> dict[str, str]:
     """With a home of its own, so that no key and no configuration of the user's takes part."""
     home = work.parent / "home"
     home.mkdir(exist_ok=True)
-    return {"HOME": str(home), "PATH": "/usr/local/go/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+    kept = {name: os.environ[name] for name in ["GOCACHE"] if name in os.environ}
+    return {"HOME": str(home), "PATH": "/usr/local/go/bin:/usr/bin:/bin", "LANG": "C.UTF-8", **kept}
 
 
 def cordon(options: argparse.Namespace, work: Path, *args: str) -> int:
@@ -252,7 +253,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--provider", choices=["ollama", "openai"], default="ollama")
     add("--base-url", help="of a local server, over plain HTTP")
     add("--model")
-    add("--output-tokens", type=int, default=1500, help="the budget of one run (default: 1500)")
+    add("--output-tokens", type=int, default=400, help="the budget of one run (default: 400)")
     add("--reply-tokens", type=int, default=384)
     add("--context-tokens", type=int, default=8192)
     add("--logs", type=absolute, help="a folder for each run's output")

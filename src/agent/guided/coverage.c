@@ -193,8 +193,7 @@ static double score_lines(const struct coverage *coverage, struct suspect *suspe
                                                                   function->statements[next]));
         if (own && is_raise(lines[function->statements[own - 1]]))
             score *= RAISE_SHARE;
-        suspect->lines[i - function->first] = score;
-        best = fmax(best, score);
+        best = fmax(best, suspect->lines[i - function->first] *= score);
     }
     for (size_t i = 0; best > 0 && i < function->end - function->first; i++)
         suspect->lines[i] /= best;

@@ -164,9 +164,10 @@ static bool defines(const char *line, const char *name, const char *signature)
 {
     line += edit_indent(line);
     signature += edit_indent(signature);
-    const char *found = edit_find_word(line, name);
-    return found && strncmp(line, signature, token_end(signature, 0)) == 0 &&
-           (found > line || strchr(line, '{'));
+    const char *found = edit_find_word(line, name), *own = edit_find_word(signature, name);
+    return found && own && strncmp(line, signature, token_end(signature, 0)) == 0 &&
+           !memchr(line, '(', found - line) == !memchr(signature, '(', own - signature) &&
+           (found > line || !strchr(line, ';'));
 }
 
 void edit_extract_function(const char *reply, const char *name, const char *signature,

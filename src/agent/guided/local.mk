@@ -10,3 +10,4 @@ libagent_a_SOURCES += \
 	%D%/test_fork.c %D%/test_fork.h
 
 nobase_dist_pkgdata_DATA += data/guided.json
+UNIT_TESTS += tests/agent/guided/unit_edit

@@ -16,7 +16,8 @@ enum {
     NAMED_SUSPECTS = 5,
     PROBE_SLOWDOWN = 2,
     FRUITLESS_TURNS = 3,
-    /* In samples: without a new edit, after a partial repair, and for one of several tests. */
+    /* In samples: without a new edit or a new suspect, after a partial repair, and for one of
+       several tests. */
     IDLE_SAMPLES = 60,
     PARTIAL_SAMPLES = 40,
     TURN_SAMPLES = 250,
@@ -193,6 +194,8 @@ static int visit(struct search *search, struct suspect *suspect, struct error *e
     suspect->visits++;
     if (whole && goes_on(search) && sample_function(search, function, suspect->visits % 2, err) < 0)
         return -1;
+    if (suspect->visits == 1)
+        search->idle = 0;
     search->idle += search->samples == samples;
     return 0;
 }

@@ -20,6 +20,8 @@ enum {
  * called a share of that. */
 static const double IN_TRACEBACK = 1, IN_FAILING_LINE = 1, IN_TEST = 0.5, IN_TASK = 0.7,
                     IN_MAP = 0.3, IN_SAME_FILE = 0.02, CALLEE_SHARE = 0.7, UNCALLED_SHARE = 0.4;
+/* Beside a line of the traceback. */
+static const double PLAIN_LINE = 0.6;
 
 struct frame {
     char *path; /* from the root, or the end of such a path */
@@ -193,9 +195,15 @@ static int weigh_frame(struct ranking *ranking, const struct frame *frame, struc
     struct code_file *file = code_file(code, frame->path);
     if (code_read(code, file, err) < 0)
         return -1;
-    return read_test(ranking, file->lines.len || !path ? file : code_file(code, path),
-                     frame->line > TEST_LINES ? frame->line - TEST_LINES : 0, frame->line + 1, true,
-                     excerpt, err);
+    if (!file->lines.len && path && code_read(code, file = code_file(code, path), err) < 0)
+        return -1;
+    if (frame->line >= file->lines.len)
+        return 0;
+    size_t first = frame->line, indent = edit_indent(file->lines.items[first]);
+    while (first && frame->line - first < TEST_LINES &&
+           (!*file->lines.items[first] || edit_indent(file->lines.items[first]) >= indent))
+        first--;
+    return read_test(ranking, file, first, frame->line + 1, true, excerpt, err);
 }
 
 /* The mention of a function: by its name, or else by that of its class. */
@@ -299,7 +307,10 @@ static int list_suspects(struct ranking *ranking, struct suspects *out, struct e
         *suspect = (struct suspect){function, function->weight + IN_SAME_FILE, 0,
                                     xcalloc(count, sizeof(double))};
         while (count)
-            suspect->lines[--count] = 1;
+            suspect->lines[--count] = PLAIN_LINE;
+        for (size_t k = 0; k < ranking->frame_count; k++)
+            if (is_at(function, &ranking->frames[k]))
+                suspect->lines[ranking->frames[k].line - function->first] = 1;
     }
     suspects_sort(out);
     return 0;

@@ -389,13 +389,26 @@ static bool needs_guiding(const struct loop *loop)
                         (session->outcome == OUTCOME_BLOCKED && !loop->has_called));
 }
 
-/* Guided mode starts from the best state that the model has reached. */
+/* Edits that mend no test would only be in guided mode's way. */
+static int undo_fruitless_edits(struct session *session, struct error *err)
+{
+    int left = box_head(session->box);
+    if (left == session->task.ready)
+        return 0;
+    if (session_verify(session, err) < 0)
+        return -1;
+    if (session->verdict.outcome != OUTCOME_FAILED || session->verdict.tests.fixed.len)
+        return 0;
+    session->verdict.given = false;
+    report_remark(session->report,
+                  "the model's edits mend no test and are undone; snapshot %d keeps them", left);
+    return toolbox_rollback(session->tools, (int)session->task.ready, err);
+}
+
 static int hand_over(struct loop *loop, struct error *err)
 {
     struct session *session = loop->session;
-    AUTO_BUF unsent = {0};
-    if (!session->ended && box_head(session->box) != session->task.ready &&
-        recovery_stall(session, "the model's replies keep failing", &unsent, err) < 0)
+    if (undo_fruitless_edits(session, err) < 0)
         return -1;
     session->ended = false;
     loop->budget.guided = true;

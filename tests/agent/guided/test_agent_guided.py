@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.agent import DONE, UNITTEST, changed, run_agent
+from support.agent import CALC, DONE, TESTS, UNITTEST, changed, run_agent
 from support.model_server import call, cut_off, say
 from support.project import SOURCE, need
 
@@ -134,6 +134,26 @@ def test_a_model_with_nothing_new_is_stopped_and_the_cap_on_steps_holds(demo):
     assert (run.outcome, len(run.requests)) == ("budget", 3)
 
 
+TWO_BUGS = {
+    "calc.py": "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return a * 3\n",
+    "test_calc.py": TESTS,
+}
+
+
+@pytest.mark.parametrize(
+    "task, outcome, summary",
+    [
+        ("Fix it.", "verified", "Fix add in calc.py, double in calc.py"),
+        ("Make test_double pass.", "old_failures", "Fix double in calc.py"),
+    ],
+)
+def test_failures_are_mended_in_turn_unless_the_task_names_one(project, task, outcome, summary):
+    project.write(TWO_BUGS)
+    model = recites(CALC.replace("a - b", "a + b"))
+    run = run_agent(project, model, *GUIDED, "--verify", UNITTEST, task=task, server=OLLAMA)
+    assert (run.outcome, run.result["summary"]) == (outcome, summary)
+
+
 def test_with_no_failing_test_it_says_so(demo):
     run = run_agent(demo, [], *GUIDED, "--verify", "true")
     assert run.outcome == "blocked"
@@ -159,7 +179,9 @@ def test_auto_moves_to_guided_mode_when_the_model_cannot_call_tools(demo, fumble
 
 
 @pytest.mark.parametrize("content, samples", [("garbled(", 1), (DATES.replace(WRONG, RIGHT), 0)])
-def test_a_model_without_tools_of_its_own_is_guided_from_its_best_state(demo, content, samples):
+def test_a_model_without_tools_of_its_own_is_guided_and_keeps_only_edits_that_mend(
+    demo, content, samples
+):
     models = {"models": {"*": {"printed_calls": True}}}
     demo.write({".config/cordon/models.json": json.dumps(models)}, demo.home)
     arguments = json.dumps({"path": "dates.py", "content": content})
