@@ -182,6 +182,15 @@ SEEDS = {
         git_index(4, b"\0a/b\0", b"\1c\0")
         + struct.pack(">4sI20xIIQQ", b"link", 44, 64, 2, 1 << 33, 1),
     ],
+    "aliases": [
+        json.dumps({"name": name, "arguments": arguments})
+        for name, arguments in {
+            "functions.Read<|end|>": {"args": {"filePath": "a", "offset": "2", "limit": 3}},
+            "editor": {"command": "view", "path": "a", "file": "a", "view_range": [1, -1]},
+            "shell": {"cmd": ["sh", "-c", "'"], "cwd": "a b", "timeout_ms": 1, "append": "false"},
+            "grep": {"query": "a", "case_sensitive": False, "-C": 1},
+        }.items()
+    ],
     "summary": [
         *(path.read_bytes() for path in sorted(SOURCE.glob("tests/data/failures/*.txt"))),
         b"\x1b[31ma\x1b]0;b\x07\rc\xff\0\n" * 9,
