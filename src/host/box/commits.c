@@ -46,7 +46,7 @@ static int search_pack(const char *path, const struct buf *id)
                       : mmap(NULL, (size_t)st.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (bytes == MAP_FAILED)
         return -1;
-    bool found = memmem(bytes, (size_t)st.st_size, id->data, id->len);
+    bool found = memmem(bytes, (size_t)st.st_size, buf_str(id), id->len);
     munmap(bytes, (size_t)st.st_size);
     return found;
 }

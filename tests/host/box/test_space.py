@@ -2,6 +2,8 @@
 
 import os
 
+from support.agent import DONE, QUICK, answer, run_agent, sh
+
 MIB = 1 << 20
 GROW = "echo $0 >>big; echo $0 >>steps"
 
@@ -83,3 +85,15 @@ def test_the_state_folder_can_be_measured_and_removed(project):
     project.sh("true")
     project.host("du", "-s", project.state)
     project.host("rm", "-rf", project.state)
+
+
+def test_a_task_that_was_thinned_out_is_listed_and_can_be_resumed(project):
+    project.write({"answer": "wrong\n"})
+    steps = [sh(f"yes {step} | head -c 20M >big") for step in range(6)]
+    run_agent(project, steps, "--verify", QUICK, "--max-steps", "6", task="Mend the answer.")
+    assert used(project) < 5.2 * 20 * MIB
+    (box,) = project.json("list")["boxes"]
+    assert (box["task"], box["outcome"]) == ("Mend the answer.", "budget")
+    assert "task: Mend the answer.  budget" in project.cordon("list").stdout
+    resumed = run_agent(project, [sh("rm big"), answer("right"), DONE], "--resume", task=None)
+    assert resumed.outcome == "verified"
