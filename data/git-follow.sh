@@ -97,12 +97,23 @@ join() {
     echo "$fork $tip"
 }
 
+# add_files: puts the work tree's version of the paths into the index, where a folder counts as no
+# file. Git refuses a folder, but they are rare, and picking them out is slow.
+# shellcheck disable=SC2016 # for the inner shell
+add_files() {
+    cat >$scratch/paths
+    git update-index --add --remove --replace -z --stdin <$scratch/paths 2>/dev/null && return
+    git update-index --force-remove -z --stdin <$scratch/paths
+    xargs -0 sh -c 'for p; do [ -d "$p" ] && [ ! -L "$p" ] || printf "%s\0" "$p"; done' sh \
+        <$scratch/paths | git update-index --add --remove --replace -z --stdin
+}
+
 # with_files COMMIT: a new index, which holds the commit and the work tree's version of the paths.
 with_files() {
     use_scratch
     export GIT_INDEX_FILE=$scratch/files
     git read-tree --no-sparse-checkout "${1:---empty}"
-    git update-index --add --remove --replace -z --stdin
+    add_files
 }
 
 # stash BOX FORK: notes the box's version of the paths, and leaves out those in the file "kept".
@@ -118,8 +129,7 @@ unstash() {
     shown=$(git write-tree)
     merged=$(merge "$(tree "$2")" "$shown" "$(cat $scratch/stash)")
     # An edit may have followed a rename. Git will refuse to overwrite what it finds there.
-    git diff-tree -r -z --name-only --no-renames --ignore-submodules "$shown" "$merged" |
-        git update-index --add --remove --replace -z --stdin
+    git diff-tree -r -z --name-only --no-renames --ignore-submodules "$shown" "$merged" | add_files
     git read-tree --no-sparse-checkout -m -u "$shown" "$merged"
 }
 

@@ -69,8 +69,9 @@ static int recall(struct sync *sync)
     git_refs_differing(&sync->box, &sync->host, &names);
     for (size_t i = 0; i < names.len; i++)
         git_refs_set(&sync->base, names.items[i], GIT_BASE_UNKNOWN);
-    if (git_is_object_id(buf_str(&shown), strcspn(buf_str(&shown), "\n"))) {
-        sync->shown = xstrndup(shown.data, strcspn(shown.data, "\n"));
+    size_t len = strcspn(buf_str(&shown), "\n");
+    if (git_is_object_id(buf_str(&shown), len)) {
+        sync->shown = xstrndup(buf_str(&shown), len);
         git_refs_set(&sync->base, "HEAD", streq(ref, "HEAD") ? commit : ref);
         if (streq(sync->shown, commit))
             git_refs_set(&sync->base, ref, commit);

@@ -82,6 +82,18 @@ def test_a_box_with_commits_does_not_take_the_hosts_for_its_own_changes(repo, sc
     assert repo.sh("git status --short; git log -2 --format=%s") == "Box\nHost\n"
 
 
+@pytest.mark.parametrize("swapper", ["host", "box"])
+def test_files_and_folders_may_change_places(repo, swapper):
+    swap = "git rm -qr src README; echo f >src; mkdir README; echo x >'README/o d\nd'; git add -A"
+    scripts = dict.fromkeys(["host", "box"], EDIT) | {swapper: swap}
+    repo.sh(scripts["box"] + "; git commit -qam Box")
+    repo.host("sh", "-ec", scripts["host"] + "; git commit -qam Host")
+    assert repo.sh("git status --short") == ""
+    apply_and_undo(repo)
+    assert subjects(repo)[:2] == ["Box", "Host"] and repo.git("status", "--short") == ""
+    assert repo.sh("git status --short; cat src README/*") == "f\nx\n"
+
+
 def test_an_edit_follows_the_hosts_rename(repo):
     repo.sh(f"{EDIT}; git commit -qam Box")
     repo.git("mv", "numbers", "renamed")
