@@ -34,26 +34,26 @@ static int add_rules(struct net_server *server, const cJSON *rules, bool mirror,
     return 0;
 }
 
-static int add_relay(struct net_server *server, const cJSON *order, struct error *err)
+static int add_relay(struct net_server *server, const cJSON *entry, struct error *err)
 {
     struct net_relay *relay = xmalloc(sizeof(*relay));
     *relay = (struct net_relay){
-        .port = (int)json_get_int(order, "port", 0),
+        .port = (int)json_get_int(entry, "port", 0),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .next = server->relays,
-        .placeholder = json_get_string(order, "placeholder"),
-        .routes = json_get(order, "routes"),
-        .headers = json_get(order, "headers"),
-        .header_secrets = json_get(order, "header_secrets"),
-        .requests = json_get(order, "requests"),
+        .placeholder = json_get_string(entry, "placeholder"),
+        .routes = json_get(entry, "routes"),
+        .headers = json_get(entry, "headers"),
+        .header_secrets = json_get(entry, "header_secrets"),
+        .requests = json_get(entry, "requests"),
         .inference = server->inference,
-        .mirror = json_get_string(order, "mirror"),
-        .follow = json_get_bool(order, "follow", false),
-        .rewrite = json_get_bool(order, "rewrite", false),
+        .mirror = json_get_string(entry, "mirror"),
+        .follow = json_get_bool(entry, "follow", false),
+        .rewrite = json_get_bool(entry, "rewrite", false),
     };
     server->relays = relay;
-    net_relay_set_key(relay, order);
-    if (!url_parse(json_get_string(order, "url"), &relay->url))
+    net_relay_set_key(relay, entry);
+    if (!url_parse(json_get_string(entry, "url"), &relay->url))
         return error_set(err, "a relay has no URL");
     struct net_service service = {.serve = net_serve_relay, .relay = relay};
     if (net_server_listen(server, &server->inside, &LOOPBACK, relay->port, &service) < 0)

@@ -50,14 +50,14 @@ static size_t add_to_page(char *bytes, size_t size, size_t count, void *context)
 }
 
 /* Returns the URL of a file, or of the page itself where the index sends its clients elsewhere. */
-static char *ask(const struct net_upstream *upstream, const struct kind *kind, const cJSON *order)
+static char *ask(const struct net_upstream *upstream, const struct kind *kind, const cJSON *entry)
 {
     AUTO_URL index = {0};
-    if (!url_parse(json_get_string(order, "url"), &index))
+    if (!url_parse(json_get_string(entry, "url"), &index))
         return NULL;
     AUTO_FREE char *path =
         xasprintf("%s%s%s", index.path, text_ends_with(index.path, "/") ? "" : "/", kind->page);
-    const char *header = json_get_string(order, "header");
+    const char *header = json_get_string(entry, "header");
     struct curl_slist *headers = curl_slist_append(NULL, "User-Agent: cordon/" PACKAGE_VERSION);
     headers = header ? curl_slist_append(headers, header) : headers;
     AUTO_BUF page = {0};
@@ -75,12 +75,12 @@ static char *ask(const struct net_upstream *upstream, const struct kind *kind, c
     return elsewhere ? xstrdup(elsewhere) : kind->find_file(&page);
 }
 
-static void learn(struct net_indexes *indexes, const cJSON *order)
+static void learn(struct net_indexes *indexes, const cJSON *entry)
 {
     for (size_t i = 0; i < ARRAY_LEN(KINDS); i++) {
-        if (!streq(KINDS[i].name, json_get_string(order, "kind")))
+        if (!streq(KINDS[i].name, json_get_string(entry, "kind")))
             continue;
-        AUTO_FREE char *file = ask(indexes->upstream, &KINDS[i], order);
+        AUTO_FREE char *file = ask(indexes->upstream, &KINDS[i], entry);
         AUTO_URL url = {0};
         if (file && url_parse(file, &url) && url_is_http(&url)) {
             AUTO_FREE char *rule = policy_join_host(url.host, url.port);
@@ -99,9 +99,9 @@ struct net_indexes *net_indexes_new(const cJSON *config, const struct net_upstre
 const struct net_allowlist *net_indexes_file_hosts(struct net_indexes *indexes)
 {
     pthread_mutex_lock(&indexes->lock);
-    for (const cJSON *order = indexes->config ? indexes->config->child : NULL;
-         order && !indexes->asked; order = order->next)
-        learn(indexes, order);
+    for (const cJSON *entry = indexes->config ? indexes->config->child : NULL;
+         entry && !indexes->asked; entry = entry->next)
+        learn(indexes, entry);
     indexes->asked = true;
     pthread_mutex_unlock(&indexes->lock);
     return &indexes->hosts;

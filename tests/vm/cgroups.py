@@ -157,3 +157,7 @@ def test_a_named_cgroup_is_used_and_swept(project):
 def test_a_named_cgroup_out_of_reach_is_explained(project):
     for path, cause in [(MANAGER, "outside the delegated tree"), ("/user.slice", "not delegated")]:
         assert cause in project.cordon("run", "--cgroup", path, "true", status=125).stderr
+
+
+def test_cordon_net_confines_itself_on_this_kernel_too(project):
+    assert project.sh("getent hosts a.test | wc -l", "--allow", "a.test") == "1\n"
