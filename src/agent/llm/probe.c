@@ -2,6 +2,7 @@
 
 #include "agent/llm/formats/format.h"
 #include "common/base/clock.h"
+#include "common/base/path.h"
 #include "common/base/text.h"
 
 #include <poll.h>
@@ -270,7 +271,7 @@ static int probe_compatible(struct llm *llm, struct error *err)
     if (json_is(entry, "owned_by", "library"))
         state_tokens(llm, "context_tokens", ask_ollama_window(llm, "/../api/ps"));
     bool is_known = llm_find_service(llm->known, &llm->endpoint, "key");
-    if (!is_known && !stated_window(llm))
+    if (!is_known && (!stated_window(llm) || json_is(entry, "owned_by", "organization_owner")))
         ask_lm_studio(llm);
     if (!is_known && !llm->info.continues_replies && !json_get(llm->models.stated, "price"))
         ask_litellm(llm);
@@ -330,6 +331,17 @@ static int probe_ollama(struct llm *llm, int64_t *largest, struct error *err)
     return 0;
 }
 
+/* A gateway may have only the list of its models. */
+static void read_listed(struct llm *llm)
+{
+    AUTO_FREE char *path = path_parent(json_get_string(llm->provider.facts, "model_path"));
+    AUTO_FREE char *name = xasprintf("models/%s", llm->model);
+    AUTO_JSON *answer = NULL;
+    ask(llm, path, NULL, &answer, NULL);
+    read_entry(llm, find_model(json_get(answer, "data"), "id", llm->model)
+                        ?: find_model(json_get(answer, "models"), "name", name));
+}
+
 /* A name that the vendor does not know may be meant for another server, which the prompt must
  * reach instead. */
 static int probe_model(struct llm *llm, struct error *err)
@@ -340,6 +352,8 @@ static int probe_model(struct llm *llm, struct error *err)
     long status = ask(llm, path, NULL, &entry, NULL);
     if (status == 200)
         read_entry(llm, entry);
+    if (status == 404 && !llm->own_server)
+        read_listed(llm);
     if (status != 404 || !llm->own_server)
         return 0;
     error_usage(err, "%s has no model %s", llm->endpoint.host, llm->model);
@@ -362,7 +376,7 @@ int llm_probe(struct llm *llm, int64_t *largest, struct error *err)
                            llm->provider.name);
     if (format == &llm_ollama)
         return probe_ollama(llm, largest, err);
-    if (lists && !compatible && !llm_models_lists(&llm->models, llm->model) &&
+    if (lists && !compatible && !(llm->own_server && llm_models_lists(&llm->models, llm->model)) &&
         probe_model(llm, err) < 0)
         return -1;
     *largest = stated_window(llm);

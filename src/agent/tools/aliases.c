@@ -102,6 +102,18 @@ static void unwrap(const cJSON *aliases, const cJSON *properties, cJSON *argumen
     arguments->child = TAKE(inner->child);
 }
 
+/* Some agents' tools take a list of edits, which often has only one. */
+static void hoist_only_edit(const cJSON *aliases, cJSON *arguments)
+{
+    cJSON *list = find_argument(aliases, "lists", arguments);
+    AUTO_JSON *edits = arguments_convert(list, "array");
+    if (!edits || cJSON_GetArraySize(edits) != 1 || !cJSON_IsObject(edits->child))
+        return;
+    drop(arguments, list);
+    for (const cJSON *member = edits->child->child; member; member = member->next)
+        json_add_copy(arguments, member->string, member);
+}
+
 /* Two names with different values for one argument then stand as that argument given twice. */
 static void rename_arguments(const cJSON *aliases, const cJSON *properties, cJSON *arguments)
 {
@@ -206,10 +218,11 @@ void aliases_translate(const cJSON *aliases, const cJSON *tools, char **name, cJ
         return;
     free(*name);
     *name = xstrdup(tool->string);
-    if (!cJSON_IsObject(arguments) || cJSON_GetArraySize(arguments) > ARGUMENTS_MAX)
+    if (!cJSON_IsObject(arguments))
         return;
     const cJSON *properties = json_get(json_get(tool, "parameters"), "properties");
     unwrap(aliases, properties, arguments);
+    hoist_only_edit(aliases, arguments);
     if (cJSON_GetArraySize(arguments) > ARGUMENTS_MAX)
         return;
     rename_arguments(aliases, properties, arguments);

@@ -107,6 +107,7 @@ RUNNING = {"models": [{"name": f"{MODEL}:latest", "context_length": 8192}]}
 @pytest.mark.parametrize(
     ("provider", "pages", "window", "reply", "cost"),
     [
+        ("anthropic", listing(max_input_tokens=500000, max_tokens=9000), 500000, 9000, -1),
         ("openai", OPENROUTER, 64000, 4000, 0.003),
         ("openai", listing(pricing={"prompt": "-1", "completion": "-1"}), 32768, 8192, -1),
         (

@@ -20,6 +20,7 @@ CHANGES = [
     lambda f: call("str_replace_editor", command="str_replace", path=f, **EDIT),
     lambda f: call("str_replace_based_edit_tool", command="create", path=f, file_text="new\n"),
     lambda f: call("WriteFile", filename=f, contents="new\n", overwrite=True, encoding="UTF-8"),
+    lambda f: call("MultiEdit", file_path=f, edits=[{"oldText": "old", "newText": "new"}]),
     lambda f: call("apply_patch", input=PATCH.format(f)),
     lambda f: call("Bash", command=f"echo new >{f}", description="Write", run_in_background=None),
     lambda f: call("shell", command=["sh", "-c", f"echo new >{f}"], timeout_ms=9000, workdir="."),
