@@ -1,30 +1,44 @@
 #include "cli/foreground.h"
 
+#include "cli/detach.h"
 #include "common/base/fd.h"
 #include "common/base/fs.h"
 #include "common/base/remark.h"
+#include "common/base/text.h"
 #include "common/base/units.h"
 #include "host/egress/network.h"
 #include "host/jail/diagnose/diagnose.h"
 #include "host/options/jail_options.h"
 #include "host/options/open_box.h"
 #include "host/sandbox/sandbox.h"
+#include "host/sandbox/share.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
 const struct cli_option cli_foreground_options[] = {
     {"rm", 0, NULL, "work in a throwaway fork of the box"},
+    {"join", 0, NULL, "join the box's running jail under whatever policy it has"},
+    {"detach", 0, NULL, "go on in the background, and print the path of the log"},
     {"snapshot-every", 0, "DURATION", "take snapshots while the command runs"},
     {"stats", 0, NULL, "report time, CPU and peak memory, and which limits held"},
     {"log-refused", 0, NULL, "name each system call that the seccomp filter refuses"},
     {0},
 };
 
-enum { TAIL_BYTES = 16 << 10 };
+enum {
+    TAIL_BYTES = 16 << 10,
+    /* A detached command that has not failed by then counts as started. */
+    DETACH_AFTER_MS = 300,
+    DAY_MS = 24 * 3600 * 1000,
+};
 
 struct follower {
+    struct jail_command command;
+    int64_t interval_ms; /* between snapshots, or 0 */
+    int started;         /* see cli_detach(); or -1 */
     struct sandbox *sandbox;
     struct box_step step;
     bool warned;
@@ -42,14 +56,24 @@ static void keep_tail(void *context, int stream, const char *bytes, size_t len)
 }
 
 /* A snapshot that fails is no reason to end the user's command. */
-static bool take_snapshot(void *context)
+static void take_snapshot(struct follower *follower)
 {
-    struct follower *follower = context;
     AUTO_ERROR err = {0};
     if (sandbox_snapshot(follower->sandbox, &follower->step, &err) < 0 && !follower->warned) {
         remark("no snapshot was taken: %s", err.message);
         follower->warned = true;
     }
+}
+
+static bool tick(void *context)
+{
+    struct follower *follower = context;
+    if (follower->started >= 0)
+        fd_write_all(follower->started, "", 1);
+    else if (follower->interval_ms)
+        take_snapshot(follower);
+    fd_close(&follower->started);
+    follower->command.tick_ms = follower->interval_ms ? follower->interval_ms : DAY_MS;
     return true;
 }
 
@@ -104,19 +128,24 @@ static void explain_failure(struct sandbox *sandbox, const struct policy *policy
                "@cargo or @go");
 }
 
+static void report_reason(const struct jail_result *result)
+{
+    /* Why a command never ran is an error, which -q does not drop. */
+    if (result->reason &&
+        (result->end == JAIL_END_NOT_STARTED || result->status == EXIT_CORDON_FAILED))
+        error_print(&(struct error){.message = result->reason});
+    else if (result->reason)
+        remark("%s", result->reason);
+}
+
 static void report(const struct cli_args *args, struct sandbox *sandbox,
                    const struct policy *policy, const struct jail_result *result,
                    const struct buf *tail)
 {
-    /* Why a command never ran is an error, which -q does not drop. */
-    if (result->end == JAIL_END_NOT_STARTED || result->status == EXIT_CORDON_FAILED) {
-        if (result->reason)
-            error_print(&(struct error){.message = result->reason});
-    } else if (result->reason) {
-        remark("%s", result->reason);
-    } else if (is_own_failure(result->status) && !remark_is_quiet()) {
+    report_reason(result);
+    if (!result->reason && result->status != EXIT_CORDON_FAILED && is_own_failure(result->status) &&
+        !remark_is_quiet())
         explain_failure(sandbox, policy, tail);
-    }
     bool may_lack_file = result->end == JAIL_END_NOT_STARTED || is_own_failure(result->status);
     const char *const *argv = (const char *const *)args->operands.items;
     AUTO_FREE char *missed = may_lack_file && argv && !args->command->guest && !remark_is_quiet()
@@ -131,49 +160,115 @@ static void report(const struct cli_args *args, struct sandbox *sandbox,
     }
 }
 
+static int run_in_new_jail(const struct cli_args *args, struct box *box,
+                           const struct policy *policy, struct follower *follower,
+                           struct error *err)
+{
+    AUTO_SANDBOX *sandbox = NULL;
+    const struct sandbox_options options = {
+        .policy = policy, .shared = !cli_flag(args, "rm"), .step = follower->step};
+    if (sandbox_open(box, &options, &sandbox, err) < 0)
+        return -1;
+    follower->sandbox = sandbox;
+    struct jail_result result = {0};
+    if (sandbox_run(sandbox, &follower->command, &result, err) < 0)
+        return -1;
+    report(args, sandbox, policy, &result, &follower->tail);
+    free(result.reason);
+    /* A throwaway box has nothing to seal. */
+    return !cli_flag(args, "rm") && sandbox_close(sandbox, err) < 0 ? -1 : result.status;
+}
+
+/* --join waives the settings, but nothing that was typed beside it. */
+static bool takes_any_policy(const struct cli_args *args)
+{
+    for (const struct cli_option *option = cli_jail_options; option->name; option++)
+        if (cli_flag(args, option->name) && !streq(option->name, "timeout"))
+            return false;
+    return cli_flag(args, "join") && !args->command->guest;
+}
+
+static int run_in_shared_jail(const struct cli_args *args, struct share *share,
+                              const struct policy *policy, struct follower *follower,
+                              struct error *err)
+{
+    AUTO_STRV keys = {0};
+    AUTO_JAIL_PLAN own = {0};
+    share_compare(share, policy, &keys);
+    if (keys.len && !takes_any_policy(args)) {
+        AUTO_FREE char *names = strv_join(&keys, ", ");
+        error_code(err, EBUSY, "box '%s' is busy, and its jail differs in: %s",
+                   box_name(share->box), names);
+        return error_hint(
+            err, "give the options that it was started with, or only --join to take it as it is;\n"
+                 "or end it with 'cordon stop', or use another box with -b NAME");
+    }
+    if (!keys.len && sandbox_make_plan(box_workspace(share->box), policy, &own, err) < 0)
+        return -1;
+    share_prepare(share, keys.len ? NULL : &own);
+    struct jail_result result = {0};
+    if (jail_run(share->jail, &follower->command, &result, err) < 0)
+        return -1;
+    report_reason(&result);
+    free(result.reason);
+    return share_close(share, err) < 0 ? -1 : result.status;
+}
+
+static bool needs_own_jail(const struct cli_args *args)
+{
+    return cli_flag(args, "rm") || cli_flag(args, "snapshot-every") || cli_flag(args, "stats") ||
+           cli_flag(args, "log-refused");
+}
+
+static int run(const struct cli_args *args, const struct workspace *workspace,
+               const struct policy *policy, struct follower *follower, struct error *err)
+{
+    /* A jail that is just starting can be joined at the second try. */
+    for (bool may_retry = !needs_own_jail(args);; may_retry = false) {
+        AUTO_SHARE share = {0};
+        AUTO_BOX *box = NULL;
+        AUTO_ERROR cause = {0};
+        int joined =
+            needs_own_jail(args) ? 0 : share_join(workspace, cli_box_name(args), &share, err);
+        if (joined)
+            return joined < 0 ? -1 : run_in_shared_jail(args, &share, policy, follower, err);
+        if (open_box(args, workspace, &box, &cause) == 0)
+            return run_in_new_jail(args, box, policy, follower, err);
+        if (cause.code != EBUSY || !may_retry)
+            return error_move(err, &cause);
+    }
+}
+
 int cli_run_foreground(const struct cli_args *args, const struct jail_command *command,
                        const char *label, struct error *err)
 {
-    int64_t interval_ms = 0;
+    struct follower follower = {.started = -1};
     AUTO_POLICY policy = {0};
-    AUTO_BOX *box = NULL;
     AUTO_WORKSPACE workspace = {0};
-    if (parse_interval(args, &interval_ms, err) < 0 ||
+    if (parse_interval(args, &follower.interval_ms, err) < 0 ||
         cli_find_workspace(args, &workspace, err) < 0 ||
-        cli_load_policy(args, &workspace, "default", &policy, err) < 0 ||
-        open_box(args, &workspace, &box, err) < 0)
+        cli_load_policy(args, &workspace, "default", &policy, err) < 0)
         return -1;
+    bool detaches = cli_flag(args, "detach");
+    int status = detaches ? cli_detach(args, &follower.started, err) : 0;
+    if (detaches && follower.started < 0)
+        return status;
 
     /* So that a bare `rollback` undoes the whole command, and not just its last stretch. */
-    AUTO_FREE char *group = interval_ms ? fs_random_name(12) : NULL;
-    struct follower follower = {.step = {.kind = "command", .label = label, .group = group}};
-    AUTO_SANDBOX *sandbox = NULL;
-    const struct sandbox_options options = {.policy = &policy, .step = follower.step};
-    if (sandbox_open(box, &options, &sandbox, err) < 0)
-        return -1;
-    follower.sandbox = sandbox;
-
-    struct jail_command foreground = {
+    AUTO_FREE char *group = follower.interval_ms ? fs_random_name(12) : NULL;
+    follower.step = (struct box_step){.kind = "command", .label = label, .group = group};
+    follower.command = (struct jail_command){
         .argv = command->argv,
         .io = JAIL_IO_FOREGROUND,
         .interactive = command->interactive,
         .log_refused = cli_flag(args, "log-refused"),
         .output = keep_tail,
-        .tick = interval_ms ? take_snapshot : NULL,
-        .tick_ms = interval_ms,
+        .tick = detaches || follower.interval_ms ? tick : NULL,
+        .tick_ms = detaches ? DETACH_AFTER_MS : follower.interval_ms,
         .context = &follower,
         .timeout_ms = policy.limits.timeout_ms,
     };
-    struct jail_result result = {0};
-    int ran = sandbox_run(sandbox, &foreground, &result, err);
-    if (ran == 0)
-        report(args, sandbox, &policy, &result, &follower.tail);
-    free(result.reason);
+    status = run(args, &workspace, &policy, &follower, err);
     buf_free(&follower.tail);
-    if (ran < 0)
-        return -1;
-    /* A throwaway box has nothing to seal. */
-    if (!cli_flag(args, "rm") && sandbox_close(sandbox, err) < 0)
-        return -1;
-    return result.status;
+    return status;
 }

@@ -1,4 +1,5 @@
 cordon_SOURCES += \
+	%D%/detach.c %D%/detach.h \
 	%D%/discard.c \
 	%D%/doctor.c %D%/doctor.h \
 	%D%/doctor_apparmor.c \
@@ -16,6 +17,7 @@ cordon_SOURCES += \
 	%D%/policy_report.c %D%/policy_report.h \
 	%D%/rollback.c \
 	%D%/run.c \
+	%D%/running.c \
 	%D%/shell.c \
 	%D%/snapshot.c \
 	%D%/trust.c
@@ -29,10 +31,12 @@ dist_man_MANS += \
 	man/cordon-list.1 \
 	man/cordon-log.1 \
 	man/cordon-policy.1 \
+	man/cordon-ps.1 \
 	man/cordon-rollback.1 \
 	man/cordon-run.1 \
 	man/cordon-shell.1 \
 	man/cordon-snapshot.1 \
+	man/cordon-stop.1 \
 	man/cordon-trust.1
 
 nobase_dist_pkgdata_DATA += data/apparmor.in

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 extern const struct cli_command cli_run, cli_shell, cli_discard, cli_snapshot, cli_log,
-    cli_rollback, cli_fork, cli_list, cli_gc, cli_doctor, cli_policy, cli_trust;
+    cli_rollback, cli_fork, cli_list, cli_gc, cli_doctor, cli_policy, cli_ps, cli_stop, cli_trust;
 
 static const struct subcommand {
     const char *name;
@@ -19,6 +19,8 @@ static const struct subcommand {
 } subcommands[] = {
     {"run", "run a command in the jail", &cli_run, NULL},
     {"shell", "start your shell in the jail", &cli_shell, NULL},
+    {"ps", "list what runs in the jail", &cli_ps, NULL},
+    {"stop", "end what runs in the jail", &cli_stop, NULL},
     {"agent", "run the coding agent on a task", NULL, "cordon-agent"},
     {"verify", "check the changes, with no model", NULL, "cordon-agent"},
     {"status", "list the changed paths", NULL, "cordon-review"},

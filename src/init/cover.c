@@ -66,10 +66,8 @@ static int cover_in_volume(const struct root *root, const struct jail_mount *vol
 {
     AUTO_LAYER layer = {.root = fcntl(root->generated[volume->volume], F_DUPFD_CLOEXEC, 0),
                         .host = -1};
-    AUTO_FD top = open_in_tree(volume->target, O_PATH);
-    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", top);
     if (layer.root >= 0 && layer_add(&layer, generated, NULL) == 0)
-        (void)!mount(NULL, link, NULL, MS_REMOUNT | MS_NOSUID | MS_NODEV, NULL);
+        root_drop_cached_names(volume);
     return cover->in_box || shows_content(cover) ? 0 : bind_cover(cover, err);
 }
 

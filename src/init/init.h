@@ -1,12 +1,11 @@
 /* cordon-init, the first process of a jail: its state, shared by its loop and its requests. */
 #pragma once
 
+#include "init/client.h"
 #include "init/cover.h"
 #include "init/listener.h"
 #include "init/root.h"
 #include "init/spawn.h"
-
-#include <sys/resource.h>
 
 /* A descriptor that init attends to until it hangs up. */
 struct init_source {
@@ -14,39 +13,36 @@ struct init_source {
     enum { INIT_LISTENER, INIT_DRAIN } kind;
 };
 
-/* The command that the host waits for. */
-struct init_command {
-    pid_t pid;        /* 0 if there is none */
-    int mark;         /* see procs.h; -1 if every process in the jail descends from it */
-    int64_t deadline; /* holds even while the host is suspended */
-};
-
 struct init {
     struct setup setup;
     struct root root;
     struct covers covers;
     int cover_socket;
-    struct spawn_context spawn;
     struct listener listener;
-    struct init_command command;
+    struct client *clients;
+    size_t client_count;
+    int door;     /* the socket on which clients join, or -1 */
+    int greeting; /* a file for them, or -1 */
     struct init_source *sources;
     size_t source_count;
-    int listeners; /* the other end of spawn.listeners */
-    int pty;       /* the master of spawn.terminal */
-    bool paused;
+    int listeners[2]; /* a command sends its seccomp listener on the second */
 };
 
-/* Carries out one message from the host. Returns false if the jail cannot go on. */
-bool init_handle(struct init *init, struct channel_message *request);
-/* The same for one that is waiting on the socket for covers. */
+/* requests.c */
+
+/* Carries out one message from a client. Returns false if that client cannot go on. */
+bool init_handle(struct init *init, struct client *client, struct channel_message *request);
+/* Carries out one from the socket for covers. Returns false if the jail cannot go on. */
 bool init_take_cover(struct init *init);
 
-/* Reaps children, and tells the host what became of its command. */
+/* commands.c */
+
+/* A failure is written to the command's report, and told as its exit. */
+void init_start_command(struct init *init, struct client *client, struct setup_command *command);
+/* Reaps children, and tells each client what became of its command. */
 void init_reap(struct init *init, bool until_none);
-void init_tell_exit(const struct init *init, int status, const struct rusage *usage);
-void init_kill_command(struct init *init);
+/* Kills the client's last command and all that descends from it. */
+void init_kill_command(struct init *init, struct client *client);
 /* Returns how many processes there were, once they are gone. */
 int init_end_processes(struct init *init);
-void init_add_source(struct init *init, struct init_source source);
-/* Sends a message to the host. If that has gone, the loop will notice. */
-void init_tell(enum channel_type type, const struct buf *body, int fd);
+size_t init_count_others(const struct init *init, const struct client *client);

@@ -1,6 +1,8 @@
 cordon_init_SOURCES += \
 	%D%/btrfs.c %D%/btrfs.h \
 	%D%/build.h \
+	%D%/client.c %D%/client.h \
+	%D%/commands.c \
 	%D%/cover.c %D%/cover.h \
 	%D%/init.h \
 	%D%/layer.c %D%/layer.h \

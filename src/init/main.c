@@ -1,10 +1,10 @@
 /* cordon-init: PID 1 of a jail. It mounts what cordon tells it to, starts and reaps commands, and
- * ends them all when cordon goes. It is a program of its own so that it holds nothing of cordon's
- * memory or environment. It installs no signal handler, so no signal from a command reaches it. */
+ * ends them all when the last cordon goes. It is a program of its own so that it holds nothing of
+ * cordon's memory or environment. It installs no signal handler, so no signal from a command
+ * reaches it. */
 #include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "init/init.h"
-#include "init/procs.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -15,84 +15,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-void init_tell(enum channel_type type, const struct buf *body, int fd)
-{
-    channel_send(CHANNEL_INIT_FD, type, body, &fd, fd >= 0, 0);
-}
-
-void init_tell_exit(const struct init *init, int status, const struct rusage *usage)
-{
-    AUTO_BUF body = {0};
-    channel_put_number(&body, (uint64_t)status);
-    channel_put_number(&body, procs_any() || listener_is_busy(&init->listener));
-    channel_put_bytes(&body, usage, sizeof(*usage));
-    init_tell(CHANNEL_EXITED, &body, -1);
-}
-
-/* A command can make this happen as often as it likes, and init must never wait for the host. */
-static void tell_if_room(enum channel_type type, const struct buf *body)
-{
-    if (poll(&(struct pollfd){.fd = CHANNEL_INIT_FD, .events = POLLOUT}, 1, 0) > 0)
-        init_tell(type, body, -1);
-}
-
-void init_reap(struct init *init, bool until_none)
-{
-    struct rusage usage = {0};
-    int ended = -1;
-    for (;;) {
-        struct rusage used;
-        int status;
-        pid_t pid = wait4(-1, &status, __WALL | (until_none ? 0 : WNOHANG | WUNTRACED), &used);
-        if (pid <= 0)
-            break;
-        if (pid != init->command.pid)
-            continue;
-        if (!WIFSTOPPED(status)) {
-            ended = status;
-            usage = used;
-            fd_close(&init->command.mark);
-            init->command = (struct init_command){.mark = -1};
-        } else if (!init->paused) {
-            tell_if_room(CHANNEL_STOPPED, NULL);
-        }
-    }
-    if (ended >= 0)
-        init_tell_exit(init, ended, &usage);
-}
-
-void init_kill_command(struct init *init)
-{
-    if (!init->command.pid)
-        return;
-    init->command.deadline = 0;
-    if (init->command.mark >= 0) {
-        procs_kill_marked(init->command.mark);
-        kill(init->command.pid, SIGKILL);
-    } else {
-        init_end_processes(init);
-    }
-}
-
-int init_end_processes(struct init *init)
-{
-    init_reap(init, false);
-    int count = procs_count();
-    /* No fork can slip past this: the kernel holds the list of processes meanwhile. */
-    kill(-1, SIGKILL);
-    listener_settle(&init->listener);
-    init_reap(init, true);
-    return count;
-}
-
-void init_add_source(struct init *init, struct init_source source)
-{
-    init->sources = xreallocarray(init->sources, init->source_count + 1, sizeof(source));
-    init->sources[init->source_count++] = source;
-}
+/* For the rest of a message that a client has begun. */
+enum { RECEIVE_TIMEOUT_MS = 10000 };
 
 /* Returns false once the source is spent. */
 static bool serve_source(struct init *init, const struct init_source *source, short events)
@@ -104,10 +30,10 @@ static bool serve_source(struct init *init, const struct init_source *source, sh
         return fd_read_some(source->fd, &dropped, 64 << 10) != 0;
     }
     struct seccomp_data refused;
-    if (listener_serve(&init->listener, source->fd, &refused)) {
+    if (listener_serve(&init->listener, source->fd, &refused) && init->clients->is_founder) {
         AUTO_BUF body = {0};
         channel_put_bytes(&body, &refused, sizeof(refused));
-        tell_if_room(CHANNEL_REFUSED, &body);
+        client_tell_if_room(init->clients, CHANNEL_REFUSED, &body);
     }
     return true;
 }
@@ -127,47 +53,96 @@ static void serve_sources(struct init *init, const struct pollfd *polled)
 static void take_listener(struct init *init)
 {
     AUTO_MESSAGE message = {0};
-    if (channel_receive(init->listeners, 0, clock_deadline(1), &message) < 0 || !message.fd_count)
+    if (channel_receive(init->listeners[0], 0, clock_deadline(1), &message) < 0 ||
+        !message.fd_count)
         return;
     listener_prepare(message.fds[0]);
-    init_add_source(init, (struct init_source){channel_take_fd(&message, 0), INIT_LISTENER});
+    *PUSH(init->sources, init->source_count) =
+        (struct init_source){channel_take_fd(&message, 0), INIT_LISTENER};
+}
+
+static void serve_client(struct init *init, struct client *client, const struct pollfd polled[2])
+{
+    AUTO_MESSAGE request = {0};
+    int64_t deadline = client->is_founder ? 0 : clock_deadline(RECEIVE_TIMEOUT_MS);
+    if (polled[1].revents ||
+        (polled[0].revents &&
+         (channel_receive(client->channel, CHANNEL_MAX_TO_INIT, deadline, &request) < 0 ||
+          !init_handle(init, client, &request))))
+        client->has_left = true;
+    else if (clock_left(client->deadline) == 0)
+        init_kill_command(init, client);
+}
+
+/* Returns false if none stays. The last is kept, since its channel's end says that the jail has. */
+static bool drop_clients(struct init *init)
+{
+    if (!init_count_others(init, NULL))
+        return false;
+    for (size_t i = 0; i < init->client_count; i++)
+        if (init->clients[i].has_left)
+            init_kill_command(init, &init->clients[i]);
+    size_t kept = 0;
+    for (size_t i = 0; i < init->client_count; i++) {
+        if (init->clients[i].has_left)
+            client_close(&init->clients[i]);
+        else
+            init->clients[kept++] = init->clients[i];
+    }
+    init->client_count = kept;
+    return true;
+}
+
+enum { COVERS, CHILDREN, LISTENERS, DOOR, CLIENTS };
+
+/* Two entries for each client follow the fixed ones, and then one for each source. */
+static struct pollfd *wait_for_events(const struct init *init, int children)
+{
+    size_t count = CLIENTS;
+    AUTO_FREE struct pollfd *polled =
+        xcalloc(CLIENTS + 2 * init->client_count + init->source_count, sizeof(*polled));
+    polled[COVERS].fd = init->cover_socket;
+    polled[CHILDREN].fd = children;
+    polled[LISTENERS].fd = init->listeners[0];
+    polled[DOOR].fd = init->door;
+    int64_t deadline = 0;
+    for (size_t i = 0; i < init->client_count; i++) {
+        const struct client *client = &init->clients[i];
+        polled[count++].fd = client->channel;
+        polled[count++].fd = client->process;
+        if (client->deadline && (!deadline || client->deadline < deadline))
+            deadline = client->deadline;
+    }
+    for (size_t i = 0; i < init->source_count; i++)
+        polled[count++].fd = init->sources[i].fd;
+    for (size_t i = 0; i < count; i++)
+        polled[i].events = POLLIN;
+    return TEMP_FAILURE_RETRY(poll(polled, count, clock_left(deadline))) < 0 ? NULL : TAKE(polled);
 }
 
 /* Waits for something to happen and deals with it. Returns false when the jail is to end. */
 static bool serve(struct init *init, int children)
 {
-    enum { REQUEST, HOST, COVERS, CHILDREN, LISTENERS, SOURCES };
-    AUTO_FREE struct pollfd *polled = xcalloc(SOURCES + init->source_count, sizeof(*polled));
-    polled[REQUEST].fd = CHANNEL_INIT_FD;
-    polled[HOST].fd = init->setup.host;
-    polled[COVERS].fd = init->cover_socket;
-    polled[CHILDREN].fd = children;
-    polled[LISTENERS].fd = init->listeners;
-    for (size_t i = 0; i < SOURCES + init->source_count; i++) {
-        polled[i].events = POLLIN;
-        if (i >= SOURCES)
-            polled[i].fd = init->sources[i - SOURCES].fd;
-    }
-    if (poll(polled, SOURCES + init->source_count, clock_left(init->command.deadline)) < 0)
-        return errno == EINTR;
-    if (polled[HOST].revents)
+    AUTO_FREE struct pollfd *polled = wait_for_events(init, children);
+    if (!polled)
         return false;
     /* A cover that was sent before a command holds for it. */
     if (polled[COVERS].revents)
         return init_take_cover(init);
-    serve_sources(init, polled + SOURCES);
+    serve_sources(init, polled + CLIENTS + 2 * init->client_count);
     if (polled[LISTENERS].revents)
         take_listener(init);
     struct signalfd_siginfo info;
     if (polled[CHILDREN].revents && read(children, &info, sizeof(info)) > 0)
         init_reap(init, false);
-    if (clock_left(init->command.deadline) == 0)
-        init_kill_command(init);
-    if (!polled[REQUEST].revents)
-        return true;
-    AUTO_MESSAGE request = {0};
-    return channel_receive(CHANNEL_INIT_FD, CHANNEL_MAX_TO_INIT, 0, &request) == 0 &&
-           init_handle(init, &request);
+    for (size_t i = 0; i < init->client_count; i++)
+        serve_client(init, &init->clients[i], polled + CLIENTS + 2 * i);
+    if (!drop_clients(init))
+        return false;
+    int joining = polled[DOOR].revents ? accept4(init->door, NULL, NULL, SOCK_CLOEXEC) : -1;
+    if (joining >= 0)
+        *PUSH(init->clients, init->client_count) = CLIENT_ON(joining);
+    return true;
 }
 
 /* Returns a descriptor that is readable when a child has changed state. */
@@ -201,27 +176,28 @@ int main(void)
         return EXIT_USAGE;
     }
     struct init init = {
-        .setup.host = -1,
-        .spawn = {.setup = &init.setup, .umask = umask(0), .terminal = -1},
         .listener = {.filter = &init.setup.filter, .turn = PTHREAD_MUTEX_INITIALIZER},
-        .command.mark = -1,
         .cover_socket = -1,
-        .pty = -1,
+        .door = -1,
+        .greeting = -1,
     };
-    int ends[2];
+    *PUSH(init.clients, init.client_count) = CLIENT_ON(CHANNEL_INIT_FD);
+    init.clients->is_founder = true;
+    umask(0);
     int children = -1;
     /* Not being dumpable closes init's entries in /proc to commands, and a child's until its exec.
      */
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || drop_streams() < 0 || (children = reset_signals()) < 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, init.listeners) < 0)
         return EXIT_CORDON_FAILED;
     /* A dead file server can hold init in a mount, where it would not see cordon go. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    init.listeners = ends[0];
-    init.spawn.listeners = ends[1];
     while (serve(&init, children))
         continue;
     /* The kernel would end them too, but only after it had closed the box's lock. */
     init_end_processes(&init);
+    /* Before the channels, so that the last client finds the box free. */
+    if (init.root.plan)
+        fd_close(&init.setup.lock);
     _exit(EXIT_SUCCESS);
 }

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 
 /* How long a sweep goes on while processes come and go, or a killed one is slow to die. */
-enum { SWEEP_MS = 2000 };
+enum { SWEEP_MS = 1000 };
 
 bool procs_any(void)
 {
@@ -35,9 +35,10 @@ int procs_count(void)
     return pids.len ? (int)pids.len : 1;
 }
 
-int procs_new_mark(void)
+int procs_mark(bool renew)
 {
-    return unshare(CLONE_NEWUTS) < 0 ? -1 : open("/proc/self/ns/uts", O_RDONLY | O_CLOEXEC);
+    return renew && unshare(CLONE_NEWUTS) < 0 ? -1
+                                              : open("/proc/self/ns/uts", O_RDONLY | O_CLOEXEC);
 }
 
 enum kinship { STRANGER, MARKED, VANISHED };
@@ -78,17 +79,20 @@ static bool signal_marked(ino_t mark, int number, struct strv *done)
     return unsettled;
 }
 
-void procs_kill_marked(int mark)
+void procs_signal_marked(int mark, int number)
 {
     struct stat st;
     if (fstat(mark, &st) < 0)
         return;
+    AUTO_STRV done = {0};
+    int64_t deadline = clock_deadline(SWEEP_MS);
+    while (signal_marked(st.st_ino, number, &done) && clock_left(deadline))
+        continue;
+}
+
+void procs_kill_marked(int mark)
+{
     /* Stopped first, or a fork bomb would fill each place that a kill frees. */
-    static const int numbers[] = {SIGSTOP, SIGKILL};
-    for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
-        AUTO_STRV done = {0};
-        int64_t deadline = clock_deadline(SWEEP_MS / ARRAY_LEN(numbers));
-        while (signal_marked(st.st_ino, numbers[i], &done) && clock_left(deadline))
-            continue;
-    }
+    procs_signal_marked(mark, SIGSTOP);
+    procs_signal_marked(mark, SIGKILL);
 }

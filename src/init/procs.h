@@ -7,8 +7,10 @@ bool procs_any(void);
 /* Zombies that init could reap count too. */
 int procs_count(void);
 
-/* Gives the children that init makes from now on a mark that they and their descendants can neither
- * shed nor pass to others: a UTS namespace of their own. Returns its descriptor, or -1. */
-int procs_new_mark(void);
-/* Returns once every process with the mark has been sent SIGKILL. */
+/* The mark of the children that init makes from now on, which they and their descendants can
+ * neither shed nor pass to others: their UTS namespace. With `renew`, no earlier process has it.
+ * Returns its descriptor, or -1. */
+int procs_mark(bool renew);
+/* Each returns once every process with the mark has been sent the signal. */
+void procs_signal_marked(int mark, int number);
 void procs_kill_marked(int mark);

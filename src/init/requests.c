@@ -1,5 +1,4 @@
-/* All that the host can ask of init, in one table. */
-#include "common/base/clock.h"
+/* All that a client can ask of init, in one table. */
 #include "common/base/fd.h"
 #include "init/init.h"
 #include "init/network.h"
@@ -9,16 +8,12 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <termios.h>
 #include <unistd.h>
 
 #define HOST_NAME "cordon"
-
-/* The host is the one to say that a command timed out, so init's deadline comes later. */
-enum { DEADLINE_GRACE_MS = 250 };
 
 struct outcome {
     uint64_t number;
@@ -31,9 +26,10 @@ static int malformed(struct error *err)
     return error_code(err, EBADMSG, "cordon-init does not belong to this version of cordon");
 }
 
-static int handle_mount(struct init *init, struct channel_message *request, struct outcome *out,
-                        struct error *err)
+static int handle_mount(struct init *init, struct client *client, struct channel_message *request,
+                        struct outcome *out, struct error *err)
 {
+    (void)client;
     size_t count = init->setup.plan.volume_count;
     struct jail_stack *stacks = setup_get_stacks(request, count);
     int result = channel_is_whole(request) ? root_enter(&init->root, stacks, &out->step, err)
@@ -42,15 +38,16 @@ static int handle_mount(struct init *init, struct channel_message *request, stru
     return result < 0 ? -1 : covers_restore(&init->covers, err);
 }
 
-static int handle_setup(struct init *init, struct channel_message *request, struct outcome *out,
-                        struct error *err)
+static int handle_setup(struct init *init, struct client *client, struct channel_message *request,
+                        struct outcome *out, struct error *err)
 {
     setup_get(request, &init->setup);
     if (request->broken)
         return malformed(err);
+    client->process = fd_take(&init->setup.host);
     if (root_open(&init->root, &init->setup.plan, init->setup.store, err) < 0)
         return -1;
-    if (handle_mount(init, request, out, err) < 0)
+    if (handle_mount(init, client, request, out, err) < 0)
         return -1;
     out->step = DIAGNOSE_NETWORK;
     if (network_start_loopback(err) < 0)
@@ -64,10 +61,10 @@ static int handle_setup(struct init *init, struct channel_message *request, stru
     return spawn_prepare(err);
 }
 
-static int handle_unmount(struct init *init, struct channel_message *request, struct outcome *out,
-                          struct error *err)
+static int handle_unmount(struct init *init, struct client *client, struct channel_message *request,
+                          struct outcome *out, struct error *err)
 {
-    (void)request, (void)out;
+    (void)client, (void)request, (void)out;
     init_reap(init, false);
     if (procs_any())
         return error_code(err, EBUSY, "cannot unmount the box: processes are running in the jail");
@@ -75,37 +72,21 @@ static int handle_unmount(struct init *init, struct channel_message *request, st
     return root_leave(&init->root, err);
 }
 
-static int handle_count(struct init *init, struct channel_message *request, struct outcome *out,
-                        struct error *err)
+static int handle_count(struct init *init, struct client *client, struct channel_message *request,
+                        struct outcome *out, struct error *err)
 {
-    (void)request, (void)err;
+    (void)client, (void)request, (void)err;
     init_reap(init, false);
     out->number = (uint64_t)procs_count();
     return 0;
 }
 
-static int handle_end(struct init *init, struct channel_message *request, struct outcome *out,
-                      struct error *err)
+static int handle_end(struct init *init, struct client *client, struct channel_message *request,
+                      struct outcome *out, struct error *err)
 {
-    (void)request, (void)err;
+    (void)client, (void)request, (void)err;
     out->number = (uint64_t)init_end_processes(init);
     return 0;
-}
-
-/* Init leads the session that the pty controls, and keeps both ends so that it never hangs up. */
-static int open_pty(struct init *init)
-{
-    if (init->spawn.terminal >= 0)
-        ioctl(init->spawn.terminal, TIOCNOTTY);
-    fd_close(&init->spawn.terminal);
-    fd_close(&init->pty);
-    init->pty = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
-    if (init->pty < 0 || ioctl(init->pty, TIOCSPTLCK, &(int){0}) < 0)
-        return -1;
-    init->spawn.terminal = ioctl(init->pty, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
-    if (init->spawn.terminal < 0 || ioctl(init->spawn.terminal, TIOCSCTTY, 0) < 0)
-        return -1;
-    return fcntl(init->pty, F_DUPFD_CLOEXEC, 0);
 }
 
 static int open_cover_socket(struct init *init)
@@ -118,8 +99,8 @@ static int open_cover_socket(struct init *init)
     return ends[1];
 }
 
-static int handle_open(struct init *init, struct channel_message *request, struct outcome *out,
-                       struct error *err)
+static int handle_open(struct init *init, struct client *client, struct channel_message *request,
+                       struct outcome *out, struct error *err)
 {
     static const char *const paths[] = {
         [CHANNEL_PROC] = "/proc",
@@ -127,13 +108,16 @@ static int handle_open(struct init *init, struct channel_message *request, struc
         [CHANNEL_NET_NS] = "/proc/self/ns/net",
         [CHANNEL_SEGMENTS] = "/proc/sysvipc/shm",
         [CHANNEL_COVERS] = "a socket",
+        [CHANNEL_GREETING] = "the greeting",
         [CHANNEL_PTY] = "a pty",
     };
     enum channel_handle handle = channel_get_number(request, CHANNEL_PTY);
     if (!init->root.entered && (handle == CHANNEL_PROC || handle == CHANNEL_PTY))
         return error_set(err, "cannot open %s in the jail: nothing is mounted", paths[handle]);
     if (handle == CHANNEL_PTY)
-        out->fd = open_pty(init);
+        out->fd = client_open_pty(client);
+    else if (handle == CHANNEL_GREETING)
+        out->fd = fcntl(init->greeting, F_DUPFD_CLOEXEC, 0);
     else if (handle == CHANNEL_COVERS)
         out->fd = open_cover_socket(init);
     else if (handle == CHANNEL_SEGMENTS && access(paths[handle], F_OK) < 0)
@@ -143,91 +127,112 @@ static int handle_open(struct init *init, struct channel_message *request, struc
     return out->fd < 0 ? error_sys(err, "cannot open %s in the jail", paths[handle]) : 0;
 }
 
-static pid_t start(struct init *init, const struct setup_command *command, int *mark)
-{
-    /* Outside the tree, a command would see the host. */
-    if (!init->root.entered || init->command.pid) {
-        errno = EBUSY;
-        return -1;
-    }
-    if (procs_any() && (*mark = procs_new_mark()) < 0)
-        return -1;
-    return spawn_command(&init->spawn, command);
-}
-
-static int handle_spawn(struct init *init, struct channel_message *request, struct outcome *out,
-                        struct error *err)
+static int handle_spawn(struct init *init, struct client *client, struct channel_message *request,
+                        struct outcome *out, struct error *err)
 {
     CLEANUP(setup_free_command) struct setup_command command = {0};
     setup_get_command(request, &command);
     if (!channel_is_whole(request))
         return malformed(err);
     (void)out;
-    AUTO_FD mark = -1;
-    pid_t pid = start(init, &command, &mark);
-    if (pid < 0) {
-        spawn_report(command.report, EXIT_CORDON_FAILED, DIAGNOSE_OTHER,
-                     "cannot start a process in the jail: %s", strerror(errno));
-        init_tell_exit(init, 0, &(struct rusage){0});
-        return 0;
-    }
-    int64_t timeout_ms = command.timeout_ms ? command.timeout_ms + DEADLINE_GRACE_MS : 0;
-    init->command = (struct init_command){pid, fd_take(&mark), clock_deadline(timeout_ms)};
+    init_start_command(init, client, &command);
     return 0;
 }
 
-static int handle_signal(struct init *init, struct channel_message *request, struct outcome *out,
-                         struct error *err)
+static int handle_signal(struct init *init, struct client *client, struct channel_message *request,
+                         struct outcome *out, struct error *err)
 {
-    (void)out, (void)err;
+    (void)init, (void)out, (void)err;
     int number = (int)channel_get_number(request, NSIG - 1);
     bool whole_job = channel_get_number(request, 1);
-    pid_t pid = init->command.pid;
+    pid_t pid = client->pid;
     if (!pid)
         return 0;
-    pid_t job = init->spawn.terminal >= 0 ? tcgetpgrp(init->spawn.terminal) : -1;
+    /* The kernel drops SIGTSTP for a group that has no parent in its session. */
+    if (number == SIGTSTP && !client->is_founder)
+        number = SIGSTOP;
+    pid_t job = client->pty >= 0 ? tcgetpgrp(client->pty) : -1;
     if (!whole_job || ((job <= 1 || kill(-job, number) < 0) && kill(-pid, number) < 0))
         kill(pid, number);
     return 0;
 }
 
-static int handle_kill(struct init *init, struct channel_message *request, struct outcome *out,
-                       struct error *err)
+static int handle_kill(struct init *init, struct client *client, struct channel_message *request,
+                       struct outcome *out, struct error *err)
 {
     (void)request, (void)out, (void)err;
-    init_kill_command(init);
+    if (client->pid)
+        init_kill_command(init, client);
     return 0;
 }
 
-static int handle_pause(struct init *init, struct channel_message *request, struct outcome *out,
-                        struct error *err)
+static int handle_pause(struct init *init, struct client *client, struct channel_message *request,
+                        struct outcome *out, struct error *err)
 {
     (void)out, (void)err;
-    init->paused = channel_get_number(request, 1);
-    kill(-1, init->paused ? SIGSTOP : SIGCONT);
+    client_pause(client, channel_get_number(request, 1), init->client_count == 1);
     return 0;
 }
 
-static int handle_drain(struct init *init, struct channel_message *request, struct outcome *out,
-                        struct error *err)
+static int handle_drain(struct init *init, struct client *client, struct channel_message *request,
+                        struct outcome *out, struct error *err)
 {
-    (void)out, (void)err;
+    (void)client, (void)out, (void)err;
     int fd = channel_take_fd(request, 0);
     if (fd >= 0)
-        init_add_source(init, (struct init_source){fd, INIT_DRAIN});
+        *PUSH(init->sources, init->source_count) = (struct init_source){fd, INIT_DRAIN};
+    return 0;
+}
+
+static int handle_listen(struct init *init, struct client *client, struct channel_message *request,
+                         struct outcome *out, struct error *err)
+{
+    (void)client, (void)out;
+    fd_close(&init->door);
+    fd_close(&init->greeting);
+    init->door = channel_take_fd(request, 0);
+    init->greeting = channel_take_fd(request, 1);
+    return channel_is_whole(request) ? 0 : malformed(err);
+}
+
+static int handle_leave(struct init *init, struct client *client, struct channel_message *request,
+                        struct outcome *out, struct error *err)
+{
+    (void)request, (void)err;
+    out->number = init_count_others(init, client);
+    if (out->number) {
+        init_kill_command(init, client);
+        client->has_left = true;
+    } else {
+        fd_close(&init->door);
+    }
+    return 0;
+}
+
+static int handle_terminate(struct init *init, struct client *client,
+                            struct channel_message *request, struct outcome *out, struct error *err)
+{
+    (void)init, (void)client, (void)request, (void)out, (void)err;
+    kill(-1, SIGTERM);
+    kill(-1, SIGCONT);
     return 0;
 }
 
 static const struct {
-    int (*handle)(struct init *, struct channel_message *, struct outcome *, struct error *);
+    int (*handle)(struct init *, struct client *, struct channel_message *, struct outcome *,
+                  struct error *);
     bool answered;
+    bool founder_only;
 } requests[CHANNEL_TYPE_COUNT] = {
-    [CHANNEL_SETUP] = {handle_setup, true},
-    [CHANNEL_MOUNT] = {handle_mount, true},
-    [CHANNEL_UNMOUNT] = {handle_unmount, true},
+    [CHANNEL_SETUP] = {handle_setup, true, true},
+    [CHANNEL_MOUNT] = {handle_mount, true, true},
+    [CHANNEL_UNMOUNT] = {handle_unmount, true, true},
     [CHANNEL_COUNT] = {handle_count, true},
     [CHANNEL_END] = {handle_end, true},
     [CHANNEL_OPEN] = {handle_open, true},
+    [CHANNEL_LEAVE] = {handle_leave, true},
+    [CHANNEL_LISTEN] = {handle_listen, false, true},
+    [CHANNEL_TERMINATE] = {handle_terminate},
     [CHANNEL_SPAWN] = {handle_spawn},
     [CHANNEL_SIGNAL] = {handle_signal},
     [CHANNEL_KILL] = {handle_kill},
@@ -240,14 +245,14 @@ static void put_text(struct buf *body, const char *text)
     channel_put_bytes(body, text, text ? strnlen(text, CHANNEL_MAX_TO_HOST / 4) : 0);
 }
 
-static void tell_failure(enum diagnose_step step, const struct error *err)
+static void tell_failure(struct client *client, enum diagnose_step step, const struct error *err)
 {
     AUTO_BUF body = {0};
     channel_put_number(&body, step);
     channel_put_number(&body, (uint64_t)err->code);
     put_text(&body, err->message);
     put_text(&body, err->hint);
-    init_tell(CHANNEL_FAILED, &body, -1);
+    client_tell(client, CHANNEL_FAILED, &body, -1);
 }
 
 static int take_cover(struct init *init, struct error *err)
@@ -270,26 +275,28 @@ bool init_take_cover(struct init *init)
     if (take_cover(init, &err) == 0)
         return true;
     error_wrap(&err, "the jail was ended");
-    tell_failure(DIAGNOSE_OTHER, &err);
+    for (size_t i = 0; i < init->client_count; i++)
+        tell_failure(&init->clients[i], DIAGNOSE_OTHER, &err);
     return false;
 }
 
-bool init_handle(struct init *init, struct channel_message *request)
+bool init_handle(struct init *init, struct client *client, struct channel_message *request)
 {
     bool is_setup = request->type == CHANNEL_SETUP;
-    if (!requests[request->type].handle || is_setup == (init->root.plan != NULL))
+    if (!requests[request->type].handle || is_setup == (init->root.plan != NULL) ||
+        (requests[request->type].founder_only && !client->is_founder))
         return false;
     struct outcome outcome = {.fd = -1};
     AUTO_ERROR err = {0};
-    bool done = requests[request->type].handle(init, request, &outcome, &err) == 0;
+    bool done = requests[request->type].handle(init, client, request, &outcome, &err) == 0;
     if (!requests[request->type].answered)
         return done;
     AUTO_BUF body = {0};
     channel_put_number(&body, outcome.number);
     if (done)
-        init_tell(CHANNEL_DONE, &body, outcome.fd);
+        client_tell(client, CHANNEL_DONE, &body, outcome.fd);
     else
-        tell_failure(outcome.step, &err);
+        tell_failure(client, outcome.step, &err);
     fd_close(&outcome.fd);
     return done || !is_setup;
 }

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -288,6 +289,17 @@ int root_enter(struct root *root, const struct jail_stack *stacks, enum diagnose
         if (return_outside(root, err) < 0)
             return -1;
     }
+}
+
+void root_drop_cached_names(const struct jail_mount *volume)
+{
+    AUTO_FD top = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FD point = fs_open_beneath(top, volume->target + 1, O_PATH | O_DIRECTORY, 0);
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", point);
+    struct statfs fs;
+    /* Commands can move mounts about, and this must not make another one writable. */
+    if (fstatfs(point, &fs) == 0 && fs.f_type == OVERLAYFS_SUPER_MAGIC && !(fs.f_flags & ST_RDONLY))
+        (void)!mount(NULL, link, NULL, MS_REMOUNT | HARMLESS, NULL);
 }
 
 int root_leave(struct root *root, struct error *err)

@@ -21,5 +21,8 @@ int root_open(struct root *root, const struct jail_plan *plan, const char *store
 /* Builds the tree and moves into it. On failure `step` tells how far it came. */
 int root_enter(struct root *root, const struct jail_stack *stacks, enum diagnose_step *step,
                struct error *err);
+/* Makes a volume look again at its lower layers, for the names that are not in use. The kernel does
+ * not promise this, so nothing that must be hidden may rely on it. */
+void root_drop_cached_names(const struct jail_mount *volume);
 /* With no other process left in it, this is the end of the tree and its overlays. */
 int root_leave(struct root *root, struct error *err);

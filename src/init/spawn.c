@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/capability.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -70,8 +71,11 @@ static int take_session(const struct child *child)
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     int flags = child->command->flags;
-    if ((flags & SETUP_JOB ? setpgid(0, 0) : setsid()) < 0 ||
-        (flags & SETUP_TERMINAL && tcsetpgrp(child->context->terminal, getpid()) < 0))
+    int terminal = child->context->terminal;
+    bool is_job = flags & SETUP_JOB;
+    if ((is_job ? setpgid(0, 0) : setsid()) < 0 ||
+        (flags & SETUP_TERMINAL &&
+         (is_job ? tcsetpgrp(terminal, getpid()) : ioctl(terminal, TIOCSCTTY, 0)) < 0))
         return -1;
     sigemptyset(&signals);
     return sigprocmask(SIG_SETMASK, &signals, NULL);
@@ -155,7 +159,7 @@ static int run_child(const struct child *child)
     if (chdir(command->cwd) < 0)
         return spawn_report(command->report, EXIT_CORDON_FAILED, DIAGNOSE_OTHER,
                             "cannot enter %s in the jail: %s", command->cwd, strerror(errno));
-    umask(child->context->umask);
+    umask(command->umask);
     char *no_env[] = {NULL};
     environ = command->env.len ? command->env.items : no_env;
     execvp(command->argv.items[0], command->argv.items);

@@ -7,8 +7,7 @@
 
 struct spawn_context {
     const struct setup *setup;
-    mode_t umask;
-    int terminal;  /* the pty that controls init's session, or -1 */
+    int terminal;  /* the command's pty, or -1 */
     int listeners; /* a socket on which the child sends its seccomp listener */
 };
 

@@ -18,7 +18,7 @@
 
 static int start(struct net_server *server, struct error *err)
 {
-    int user_ns = HELPER_CHANNEL_FD + 1, net_ns = HELPER_CHANNEL_FD + 2;
+    int user_ns = HELPER_MORE_FDS, net_ns = HELPER_MORE_FDS + 1;
     int entered = net_inside_start(&server->inside, user_ns, net_ns, err);
     close(user_ns);
     close(net_ns);
@@ -39,23 +39,38 @@ static int start_and_report(struct net_server *server)
     return channel_send_json(HELPER_CHANNEL_FD, answer, NULL) < 0 ? -1 : started;
 }
 
-/* Returns when cordon closes the socket or dies; a fork of it might keep the socket open. */
-static void answer_cordon(struct net_server *server, int cordon)
+/* Returns false once the channel has ended. */
+static bool answer_cordon(struct net_server *server)
 {
-    struct pollfd waits[] = {{HELPER_CHANNEL_FD, POLLIN, 0}, {cordon, POLLIN, 0}};
-    while (TEMP_FAILURE_RETRY(poll(waits, ARRAY_LEN(waits), -1)) > 0 && !waits[1].revents) {
-        AUTO_JSON *question = NULL;
-        if (channel_receive_json(HELPER_CHANNEL_FD, 0, &question, NULL) < 0)
+    AUTO_JSON *question = NULL;
+    if (channel_receive_json(HELPER_CHANNEL_FD, 0, &question, NULL) < 0)
+        return false;
+    if (json_get(question, "relay")) {
+        for (struct net_relay *relay = server->relays; relay; relay = relay->next)
+            if (relay->port == json_get_int(question, "relay", 0))
+                net_relay_set_key(relay, question);
+        return true;
+    }
+    AUTO_JSON *refused = net_log_take_refused(server->log);
+    return channel_send_json(HELPER_CHANNEL_FD, refused, NULL) == 0;
+}
+
+/* Returns when both the jail and cordon are done. cordon's own end counts as well as the channel's,
+ * which a fork of it might keep open. */
+static void serve(struct net_server *server, int cordon)
+{
+    enum { CHANNEL, CORDON, INIT };
+    struct pollfd waits[] = {
+        {HELPER_CHANNEL_FD, POLLIN, 0}, {cordon, POLLIN, 0}, {HELPER_INIT_FD, POLLIN, 0}};
+    for (bool cordon_done = false; !cordon_done || waits[INIT].fd >= 0;) {
+        if (TEMP_FAILURE_RETRY(poll(waits, ARRAY_LEN(waits), -1)) < 0)
             return;
-        if (json_get(question, "relay")) {
-            for (struct net_relay *relay = server->relays; relay; relay = relay->next)
-                if (relay->port == json_get_int(question, "relay", 0))
-                    net_relay_set_key(relay, question);
-            continue;
+        for (size_t i = 0; i < ARRAY_LEN(waits); i++) {
+            if (!waits[i].revents || (i == CHANNEL && answer_cordon(server)))
+                continue;
+            waits[i].fd = -1;
+            cordon_done |= i != INIT;
         }
-        AUTO_JSON *refused = net_log_take_refused(server->log);
-        if (channel_send_json(HELPER_CHANNEL_FD, refused, NULL) < 0)
-            return;
     }
 }
 
@@ -69,7 +84,7 @@ int main(void)
     struct net_server server = {.inside.channel = -1};
     int started = start_and_report(&server);
     if (started == 0)
-        answer_cordon(&server, cordon);
+        serve(&server, cordon);
 
     shutdown(server.inside.channel, SHUT_RDWR);
     wait(NULL);

@@ -26,6 +26,7 @@ struct watcher {
     struct watch_limits limits;
     struct watch_notes *notes;
     int proc;
+    int channel; /* -1 once cordon has left */
     struct memory_watch memory;
     struct disk_watch disk;
 };
@@ -96,14 +97,17 @@ static int64_t check_processes(struct watcher *watcher)
     return clamp(pause, rest, LONGEST_PAUSE_MS);
 }
 
-/* Returns false once cordon has gone. */
+/* Returns false once the jail has ended. */
 static bool wait_for_layers(struct watcher *watcher, int timeout_ms)
 {
+    struct pollfd waits[] = {{HELPER_INIT_FD, POLLIN, 0}, {watcher->channel, POLLIN, 0}};
     AUTO_MESSAGE message = {0};
-    if (poll(&(struct pollfd){HELPER_CHANNEL_FD, POLLIN, 0}, 1, timeout_ms) <= 0)
+    if (poll(waits, ARRAY_LEN(waits), timeout_ms) <= 0 || waits[0].revents)
+        return !waits[0].revents;
+    if (channel_receive(watcher->channel, CHANNEL_MAX_TO_INIT, 0, &message) < 0) {
+        fd_close(&watcher->channel);
         return true;
-    if (channel_receive(HELPER_CHANNEL_FD, CHANNEL_MAX_TO_INIT, 0, &message) < 0)
-        return false;
+    }
     watch_get_layers(&message, &watcher->disk.layers);
     watcher->disk.next_walk = 0;
     return channel_is_whole(&message);
@@ -111,7 +115,7 @@ static bool wait_for_layers(struct watcher *watcher, int timeout_ms)
 
 int main(void)
 {
-    static struct watcher watcher;
+    static struct watcher watcher = {.channel = HELPER_CHANNEL_FD};
     if (!helper_begin(0))
         return EXIT_USAGE;
     if (set_up(&watcher) < 0)

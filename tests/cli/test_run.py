@@ -214,7 +214,7 @@ def test_a_killed_init_is_reported_and_the_work_kept(project):
 
 def test_rm_sees_a_busy_box_and_leaves_nothing_in_it(project):
     running = start_script(project, f"echo live > file; {READY} read x")
-    assert "--rm" in project.cordon("run", "true", status=125).stderr
+    assert "--rm" in project.cordon("run", "--stats", "true", status=125).stderr
     assert project.sh("cat file; echo gone > file; touch other", "--rm") == "live\n"
     running.communicate("\n")
     assert project.sh("ls; cat file") == "file\nlive\n"

@@ -1,5 +1,5 @@
 /* Between cordon and cordon-net. They exchange JSON over a channel, so that no key is ever
- * in an argument or a file, and cordon-net ends when the channel does.
+ * in an argument or a file.
  *
  * cordon-net is a helper (see wire/helper.h) that is given the channel and the jail's user and
  * network namespaces. cordon first sends the config, and is answered {} or {"error", "hint"}:

@@ -18,12 +18,15 @@ enum channel_type {
     CHANNEL_COUNT,   /* nothing; DONE has the number of processes */
     CHANNEL_END,     /* nothing; DONE has the number that it ended */
     CHANNEL_OPEN,    /* an enum channel_handle; DONE has its descriptor */
+    CHANNEL_LEAVE,   /* nothing; DONE has how many other clients stay, and with 0 none can join */
     /* To init, unanswered. */
-    CHANNEL_SPAWN,  /* see setup.h */
-    CHANNEL_SIGNAL, /* a signal for the command, and whether its whole job gets it */
-    CHANNEL_KILL,   /* nothing; kills the command and its descendants */
-    CHANNEL_PAUSE,  /* 1 stops every process, 0 lets them go on */
-    CHANNEL_DRAIN,  /* a descriptor: a pipe to read until it ends */
+    CHANNEL_LISTEN, /* two descriptors: a socket on which clients join, and a file to greet them */
+    CHANNEL_TERMINATE, /* nothing; sends SIGTERM to every process */
+    CHANNEL_SPAWN,     /* see setup.h */
+    CHANNEL_SIGNAL,    /* a signal for the command, and whether its whole job gets it */
+    CHANNEL_KILL,      /* nothing; kills the command and its descendants */
+    CHANNEL_PAUSE,     /* 1 stops the client's processes, 0 lets them go on */
+    CHANNEL_DRAIN,     /* a descriptor: a pipe to read until it ends */
     /* To init on the socket for covers, unanswered. */
     CHANNEL_COVER, /* see cover.h */
     /* From init. */
@@ -44,6 +47,7 @@ enum channel_handle {
     CHANNEL_NET_NS,
     CHANNEL_SEGMENTS,
     CHANNEL_COVERS,
+    CHANNEL_GREETING,
     CHANNEL_PTY
 };
 

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static void add_variables(const char *const *names, struct strv *env)
@@ -27,7 +28,7 @@ void helper_environment(const char *const *names, struct strv *env)
 }
 
 /* Returns an errno. */
-static int spawn(const struct helper *helper, char *program, int channel, pid_t *pid)
+static int spawn(const struct helper *helper, char *program, const int own[2], pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -38,11 +39,11 @@ static int spawn(const struct helper *helper, char *program, int channel, pid_t 
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
     posix_spawn_file_actions_init(&actions);
     /* The copies lie above the numbers that they are to have, so none overwrites another. */
-    int count = 1 + (int)helper->fd_count, code = 0;
+    int count = 2 + (int)helper->fd_count, code = 0;
     AUTO_FREE int *copies = xcalloc((size_t)count, sizeof(*copies));
     for (int i = 0; i < count; i++) {
         copies[i] =
-            fcntl(i ? helper->fds[i - 1] : channel, F_DUPFD_CLOEXEC, HELPER_CHANNEL_FD + count);
+            fcntl(i < 2 ? own[i] : helper->fds[i - 2], F_DUPFD_CLOEXEC, HELPER_CHANNEL_FD + count);
         code |= posix_spawn_file_actions_adddup2(&actions, copies[i], HELPER_CHANNEL_FD + i);
     }
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
@@ -70,7 +71,9 @@ int helper_start(const struct helper *helper, pid_t *pid, struct error *err)
     AUTO_FD ours = ends[0];
     AUTO_FD theirs = ends[1];
     AUTO_FREE char *program = install_program(helper->name);
-    errno = spawn(helper, program, theirs, pid);
+    AUTO_FD init = (int)syscall(SYS_pidfd_open, helper->init, 0);
+    if (init >= 0)
+        errno = spawn(helper, program, (int[]){theirs, init}, pid);
     return errno ? error_sys(err, "cannot run %s", program) : fd_take(&ours);
 }
 
@@ -81,6 +84,6 @@ bool helper_begin(size_t fd_count)
         fprintf(stderr, "%s is started by cordon itself\n", program_invocation_short_name);
         return false;
     }
-    fd_close_from(HELPER_CHANNEL_FD + 1 + (int)fd_count, NULL, 0);
+    fd_close_from(HELPER_MORE_FDS + (int)fd_count, NULL, 0);
     return true;
 }

@@ -146,6 +146,7 @@ size_t setup_put_command(struct buf *body, const struct setup_command *command, 
     channel_put_list(body, &command->env);
     channel_put_string(body, command->cwd);
     channel_put_number(body, (uint64_t)command->flags);
+    channel_put_number(body, command->umask);
     channel_put_number(body, (uint64_t)command->timeout_ms);
     size_t count = 0;
     for (size_t i = 0; i < ARRAY_LEN(command->streams); i++)
@@ -160,6 +161,7 @@ void setup_get_command(struct channel_message *message, struct setup_command *ou
     channel_get_list(message, &out->env);
     out->cwd = channel_get_string(message);
     out->flags = (int)channel_get_number(message, SETUP_ALL_FLAGS);
+    out->umask = (mode_t)channel_get_number(message, 0777);
     out->timeout_ms = (int64_t)channel_get_number(message, INT64_MAX);
     for (size_t i = 0; i < ARRAY_LEN(out->streams); i++)
         out->streams[i] = get_fd(message);

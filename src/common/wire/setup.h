@@ -48,6 +48,7 @@ struct setup_command {
     struct strv env;
     char *cwd;
     int flags;
+    mode_t umask;
     int64_t timeout_ms;
     int streams[3];
     /* A pipe that ends unused if the command starts; else it gets a struct setup_failure. */

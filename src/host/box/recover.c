@@ -37,7 +37,9 @@ static int guess_run(const struct box *box, struct box_run *run, struct error *e
 
 static int seal_leftovers(struct box *box, const struct box_run *run, struct error *err)
 {
-    AUTO_FREE char *label = xasprintf("interrupted: %s", run->label ? run->label : "a command");
+    AUTO_FREE char *label =
+        xasprintf("%s%s", run->is_shared && !run->was_cut_short ? "" : "interrupted: ",
+                  run->label ? run->label : "a command");
     return box_seal(box, run, &(struct box_step){run->kind, label, run->group}, err);
 }
 

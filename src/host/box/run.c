@@ -48,6 +48,7 @@ int box_run_read(const struct box *box, struct box_run *out, struct error *err)
         return 0;
     *out = (struct box_run){
         .pid = (pid_t)json_get_int(record, "pid", 0),
+        .is_shared = json_get_bool(record, "shared", false),
         .upper = xstrdup(upper),
         .started_ns = strtoll(started, NULL, 10),
         .cgroup = get_text(record, "cgroup"),
@@ -67,6 +68,7 @@ int box_run_write(const struct box *box, const struct box_run *run, struct error
     AUTO_JSON *record = cJSON_CreateObject();
     AUTO_FREE char *started = xasprintf("%" PRId64, run->started_ns);
     json_add_int(record, "pid", run->pid);
+    json_add_bool(record, "shared", run->is_shared);
     json_add_string(record, "top", run->upper);
     json_add_string(record, "started", started);
     json_add_path(record, "cgroup", run->cgroup);

@@ -19,6 +19,7 @@ struct box_run_volume {
 
 struct box_run {
     pid_t pid;
+    bool is_shared; /* other cordons have joined, so `pid` is that of the jail's init */
     char *upper;
     int64_t started_ns;
     char *cgroup; /* these four may be NULL */

@@ -111,12 +111,13 @@ static int ask(struct network *network, const cJSON *question, cJSON **answer, s
     return error_wrap(err, "cordon-net failed");
 }
 
-int network_start(struct network *network, int user_ns, int net_ns, const char *box_folder,
-                  struct error *err)
+int network_start(struct network *network, pid_t init, int user_ns, int net_ns,
+                  const char *box_folder, struct error *err)
 {
     if (!network)
         return 0;
-    const struct helper helper = {"cordon-net", (int[]){user_ns, net_ns}, 2, variables_to_pass};
+    const struct helper helper = {"cordon-net", init, (int[]){user_ns, net_ns}, 2,
+                                  variables_to_pass};
     network->control = helper_start(&helper, &network->pid, err);
     if (network->control < 0)
         return -1;
@@ -198,6 +199,15 @@ static void report_refused(const cJSON *refused)
     if (rules.len)
         remark("`cordon policy allow %s` remembers %s for this workspace",
                rules.len == 1 ? rules.items[0] : "HOST", rules.len == 1 ? "it" : "one");
+}
+
+void network_let_go(struct network *network)
+{
+    if (!network)
+        return;
+    fetch_refused(network);
+    fd_close(&network->control);
+    network->pid = 0;
 }
 
 void network_stop(struct network **network)

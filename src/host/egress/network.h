@@ -17,9 +17,9 @@ int network_prepare(const struct policy *policy, const char *keep_folder, bool t
                     struct jail_plan *plan, struct network **out, struct error *err);
 
 /* Starts cordon-net on a jail's user and network namespaces, and returns once every port is
- * listening. Decisions are logged in `box_folder`. cordon-net ends when this process does. */
-int network_start(struct network *network, int user_ns, int net_ns, const char *box_folder,
-                  struct error *err);
+ * listening. Decisions are logged in `box_folder`. cordon-net serves until `init` ends. */
+int network_start(struct network *network, pid_t init, int user_ns, int net_ns,
+                  const char *box_folder, struct error *err);
 
 /* Tells cordon-net of each login that the host has renewed. It awaits no answer, so a child process
  * may call it, if that keeps network_control() open. */
@@ -30,7 +30,10 @@ int network_control(const struct network *network);
 /* Adds each HOST:PORT that was refused since the last call. */
 void network_take_refused(struct network *network, struct strv *hosts);
 
-/* Ends cordon-net, remarks on all that it refused, and frees the network. */
+/* For a jail that outlives this process: network_stop() then leaves cordon-net running. */
+void network_let_go(struct network *network);
+/* Call it once the jail has ended. Ends cordon-net, remarks on all that it refused, and frees the
+ * network. */
 void network_stop(struct network **network);
 
 /* Whether a jail under this policy gets the proxy and the resolver. */

@@ -4,6 +4,7 @@ libhost_a_SOURCES += \
 	%D%/git_step.c %D%/git_step.h \
 	%D%/git_sync.c %D%/git_sync.h \
 	%D%/sandbox.c %D%/sandbox.h \
+	%D%/share.c %D%/share.h \
 	%D%/watch.c %D%/watch.h
 
 nobase_dist_pkgdata_DATA += data/git-follow.sh

@@ -11,6 +11,7 @@
 #include "host/box/view.h"
 #include "host/egress/network.h"
 #include "host/sandbox/git_sync.h"
+#include "host/sandbox/share.h"
 #include "host/sandbox/watch.h"
 
 #include <errno.h>
@@ -37,6 +38,7 @@ struct sandbox {
     int64_t mounted_at;
     bool is_started; /* commands may have written to the upper layer */
     bool is_running;
+    const struct policy *shared;  /* what those who join are told; or NULL */
     const struct policy *follows; /* for git_sync(); NULL if the box is to be as stored */
 };
 
@@ -207,7 +209,8 @@ static int start_network(struct sandbox *sandbox, struct error *err)
     AUTO_FD net_ns = -1;
     if (jail_open_network(sandbox->jail, &user_ns, &net_ns, err) < 0)
         return -1;
-    return network_start(sandbox->network, user_ns, net_ns, box_folder(sandbox->box), err);
+    return network_start(sandbox->network, jail_pid(sandbox->jail), user_ns, net_ns,
+                         box_folder(sandbox->box), err);
 }
 
 static int start_watch(struct sandbox *sandbox, struct error *err)
@@ -260,6 +263,7 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
     const struct workspace *workspace = box_workspace(box);
     sandbox->box = box;
     sandbox->follows = options->as_stored ? NULL : options->policy;
+    sandbox->shared = options->shared ? options->policy : NULL;
     keep_step(sandbox, &options->step);
     if (make_plan(workspace, box_state_path(box), options->policy, &sandbox->plan,
                   &sandbox->builder, err) < 0 ||
@@ -319,7 +323,9 @@ static int refresh(struct sandbox *sandbox, struct error *err)
 int sandbox_run(struct sandbox *sandbox, const struct jail_command *command,
                 struct jail_result *result, struct error *err)
 {
-    if (refresh(sandbox, err) < 0)
+    if (refresh(sandbox, err) < 0 ||
+        (sandbox->shared &&
+         share_offer(sandbox->box, sandbox->jail, &sandbox->plan, sandbox->shared, err) < 0))
         return -1;
     sandbox->is_running = true;
     int outcome = jail_run(sandbox->jail, command, result, err);
@@ -452,6 +458,12 @@ static void stop(struct sandbox *sandbox)
 
 int sandbox_close(struct sandbox *sandbox, struct error *err)
 {
+    if (sandbox->shared && sandbox->is_started &&
+        share_leave(sandbox->box, sandbox->jail, NULL) > 0) {
+        sandbox->is_started = false;
+        host_watch_let_go(sandbox->watch);
+        network_let_go(sandbox->network);
+    }
     jail_halt(sandbox->jail);
     int sealed = sandbox->is_started ? seal(sandbox, &sandbox->step, err) : 0;
     stop(sandbox);

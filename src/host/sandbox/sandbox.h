@@ -13,6 +13,7 @@ struct sandbox;
 
 struct sandbox_options {
     const struct policy *policy; /* must outlive the sandbox */
+    bool shared; /* it runs one command, and other cordons may join meanwhile: see share.h */
     bool tools;
     bool writes_cache; /* with `tools`; only where nothing of a box can have a say in what runs */
     bool checks; /* only what checks need of `tools`, which leaves out the cache that jails share */
@@ -65,7 +66,7 @@ char *sandbox_explain(struct sandbox *sandbox, const char *const *argv, const ch
 struct jail *sandbox_jail(struct sandbox *sandbox);
 const struct jail_plan *sandbox_plan(const struct sandbox *sandbox);
 
-/* Ends the jail and seals what is left. */
+/* Ends the jail and seals what is left, unless others have joined and stay. */
 int sandbox_close(struct sandbox *sandbox, struct error *err);
 /* Closes the sandbox if that is still to do; what cannot be sealed is left for the next box_open().
  */

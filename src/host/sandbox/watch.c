@@ -151,6 +151,11 @@ void host_watch_take_covered(struct host_watch *watch, struct strv *paths)
         take_log(&watch->covered, paths);
 }
 
+void host_watch_let_go(struct host_watch *watch)
+{
+    watch->pid = 0;
+}
+
 void host_watch_stop(struct host_watch **watch)
 {
     AUTO_FREE struct host_watch *ending = TAKE(*watch);

@@ -24,3 +24,6 @@ void host_watch_set_stacks(struct host_watch *watch, const struct jail_stack *st
 void host_watch_take_covered(struct host_watch *watch, struct strv *paths);
 /* Takes NULL, as do the two above. */
 void host_watch_stop(struct host_watch **watch);
+/* For a jail that outlives this process: host_watch_stop() then leaves the child, which ends with
+ * it. */
+void host_watch_let_go(struct host_watch *watch);

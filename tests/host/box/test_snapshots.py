@@ -154,7 +154,7 @@ def test_a_busy_box_can_be_read_copied_and_forked(project):
     project.cordon("fork", "copy")
     assert project.sh("cat f; ls d", "--rm") == "1\n2\n"
     for refused, status in (
-        (["run", "true"], 125),
+        (["run", "--stats", "true"], 125),
         (["rollback"], 1),
         (["apply"], 1),
         (["discard"], 1),

@@ -253,13 +253,19 @@ int cgroup_create(const char *named, struct cgroup *out, struct error *err)
     return create_below(scope, "a scope from the user's systemd", out, err);
 }
 
-void cgroup_remove(struct cgroup *cgroup)
+void cgroup_close(struct cgroup *cgroup)
 {
     if (!cgroup->path)
         return;
-    rmdir(cgroup->path);
     close(cgroup->fd);
     free(cgroup->path);
     strv_free(&cgroup->controllers);
     *cgroup = (struct cgroup){0};
+}
+
+void cgroup_remove(struct cgroup *cgroup)
+{
+    if (cgroup->path)
+        rmdir(cgroup->path);
+    cgroup_close(cgroup);
 }

@@ -19,7 +19,8 @@ struct cgroup {
  * delegated, else in a new scope of the user's systemd. It has whichever of cpu, memory and pids
  * can be had. cordon may move to a leaf beside it. */
 int cgroup_create(const char *named, struct cgroup *out, struct error *err);
-/* Takes a zeroed cgroup too. */
+/* Both take a zeroed cgroup too. One that is only closed goes at a later cordon's start. */
+void cgroup_close(struct cgroup *cgroup);
 void cgroup_remove(struct cgroup *cgroup);
 
 /* The lowest memory limit among the cgroups around cordon, or UINT64_MAX. */

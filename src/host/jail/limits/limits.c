@@ -308,14 +308,14 @@ void limits_add_mounts(const struct limits *limits, struct jail_plan *plan)
     }
 }
 
-int limits_start_watcher(struct limits *limits, struct error *err)
+int limits_start_watcher(struct limits *limits, pid_t init, struct error *err)
 {
     bool needed = false;
     for (int kind = 0; kind < LIMITS_COUNT; kind++)
         needed |= held_by(limits, kind, BY_WATCH) || held_by(limits, kind, BY_RLIMIT);
     if (!needed)
         return 0;
-    limits->channel = helper_start(&(struct helper){"cordon-watch"}, &limits->watcher, err);
+    limits->channel = helper_start(&(struct helper){"cordon-watch", init}, &limits->watcher, err);
     return limits->channel < 0 ? -1 : 1;
 }
 
@@ -339,6 +339,12 @@ int limits_watch(struct limits *limits, const struct jail_plan *plan, int proc, 
     if (channel_send(limits->channel, CHANNEL_SETUP, &body, fds, WATCH_FD_COUNT, 0) < 0)
         return error_sys(err, "cannot start the process that watches the limits");
     return 0;
+}
+
+void limits_let_go(struct limits *limits)
+{
+    limits->watcher = 0;
+    cgroup_close(&limits->cgroup);
 }
 
 /* A watcher that cannot be told is ended, which limits_admit() then reports. */

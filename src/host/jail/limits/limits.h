@@ -27,11 +27,14 @@ void limits_add_mounts(const struct limits *limits, struct jail_plan *plan);
 
 /* Starts cordon-watch if a limit needs it. Returns 1 if so, and it then waits for limits_watch().
  */
-int limits_start_watcher(struct limits *limits, struct error *err);
+int limits_start_watcher(struct limits *limits, pid_t init, struct error *err);
 /* The watcher kills by itself, and also works between commands. The descriptors are borrowed: the
  * jail's /proc, its user namespace and its list of System V segments. */
 int limits_watch(struct limits *limits, const struct jail_plan *plan, int proc, int user_ns,
                  int segments, struct error *err);
+
+/* For a jail that outlives this process: limits_close() then leaves the watcher and the cgroup. */
+void limits_let_go(struct limits *limits);
 
 /* Names the absolute folders whose growth counts as disk use. Call it when the volumes are mounted,
  * with their upper layers; and with NULL once they are unmounted. */

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,9 +43,11 @@ static struct setup_command describe(const struct jail *jail, const struct jail_
     struct setup_command spawn = {
         .cwd = xstrdup(command->cwd ? command->cwd : jail->plan->cwd),
         .flags = command->log_refused ? SETUP_LOG_REFUSED : 0,
+        .umask = umask(0),
         .streams = {-1, -1, -1},
         .report = -1,
     };
+    umask(spawn.umask);
     strv_add_all(&spawn.argv, command->argv);
     strv_extend(&spawn.env, &jail->plan->env);
     for (const char *const *entry = command->env; entry && *entry; entry++) {
@@ -245,7 +248,7 @@ static struct jail_result conclude(const struct run *run, int write_failure)
     struct jail_result result = {.end = run->end};
     result.status =
         WIFSIGNALED(wait_status) ? SIGNAL_STATUS + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-    AUTO_FREE char *limit = limits_explain(run->jail->limits);
+    AUTO_FREE char *limit = run->jail->limits ? limits_explain(run->jail->limits) : NULL;
     if (run->end == JAIL_END_TIMED_OUT) {
         AUTO_FREE char *duration = units_format_duration(run->command->timeout_ms);
         result.status = EXIT_TIMED_OUT;
@@ -290,7 +293,7 @@ int jail_run(struct jail *jail, const struct jail_command *command, struct jail_
 {
     if (jail->status.running)
         return error_code(err, EBUSY, "the jail is already waiting for a command");
-    if (limits_admit(jail->limits, err) < 0)
+    if (jail->limits && limits_admit(jail->limits, err) < 0)
         return -1;
     struct run run = {.jail = jail, .command = command, .streams = STREAMS_NONE, .signals.fd = -1};
     AUTO_SPAWN spawn = describe(jail, command);

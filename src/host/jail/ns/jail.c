@@ -1,6 +1,7 @@
 /* A jail's life, from the host: starting, restacking and stopping. */
 #include "host/jail/ns/jail.h"
 
+#include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
@@ -10,6 +11,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -98,7 +100,7 @@ static int start(struct jail *jail, const struct jail_config *config, struct err
     if (diagnose_store(jail->store, err) < 0 ||
         filter_load(config->policy->seccomp, config->cache_dir, &jail->filter, err) < 0)
         return -1;
-    int watched = limits_start_watcher(jail->limits, err);
+    int watched = limits_start_watcher(jail->limits, jail->init.pid, err);
     if (watched < 0 || set_up(jail, config, err) < 0 || (watched && start_watching(jail, err) < 0))
         return -1;
     tell_limits_of_layers(jail, config->stacks);
@@ -121,6 +123,50 @@ int jail_start(const struct jail_config *config, struct jail **out, struct error
 static int ask(struct jail *jail, enum channel_type type, struct error *err)
 {
     return session_send(jail, type, NULL, NULL, 0, err) < 0 ? -1 : session_await(jail, NULL, err);
+}
+
+int jail_listen(struct jail *jail, int socket, int greeting, struct error *err)
+{
+    return session_send(jail, CHANNEL_LISTEN, NULL, (int[]){socket, greeting}, 2, err);
+}
+
+int jail_join(int connection, const struct jail_plan *plan, struct jail **out, struct error *err)
+{
+    struct jail *jail = xmalloc(sizeof(*jail));
+    *jail = (struct jail){.plan = plan, .init.channel = connection};
+    int greeting = session_open(jail, CHANNEL_GREETING, err);
+    if (greeting < 0)
+        jail_stop(jail);
+    else
+        *out = jail;
+    return greeting;
+}
+
+int jail_leave(struct jail *jail, struct error *err)
+{
+    int others = ask(jail, CHANNEL_LEAVE, err);
+    if (others <= 0)
+        return others;
+    jail->init.pid = 0;
+    jail->failed = true;
+    if (jail->limits)
+        limits_let_go(jail->limits);
+    return 1;
+}
+
+pid_t jail_pid(const struct jail *jail)
+{
+    return jail->init.pid;
+}
+
+int jail_open_proc(struct jail *jail, struct error *err)
+{
+    return session_open(jail, CHANNEL_PROC, err);
+}
+
+int jail_terminate_processes(struct jail *jail, struct error *err)
+{
+    return session_send(jail, CHANNEL_TERMINATE, NULL, NULL, 0, err);
 }
 
 int jail_count_processes(struct jail *jail, struct error *err)
@@ -222,10 +268,22 @@ void jail_halt(struct jail *jail)
         launch_end(&jail->init);
 }
 
+/* Init closes the last channel only by ending, together with the box's lock. */
+static void await_end(const struct jail *jail)
+{
+    AUTO_MESSAGE message = {0};
+    shutdown(jail->init.channel, SHUT_WR);
+    int64_t deadline = clock_deadline(SESSION_TIMEOUT_MS);
+    while (channel_receive(jail->init.channel, CHANNEL_MAX_TO_HOST, deadline, &message) == 0)
+        continue;
+}
+
 void jail_stop(struct jail *jail)
 {
     if (!jail)
         return;
+    if (!jail->failed && !jail->init.pid && jail->init.channel >= 0)
+        await_end(jail);
     if (!jail->failed)
         jail_halt(jail);
     launch_end(&jail->init);

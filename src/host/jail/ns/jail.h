@@ -1,5 +1,6 @@
 /* A running jail, seen from the host: namespaces around an init that mounts a plan, then starts and
- * reaps commands. The process that starts a jail owns it; when that process ends, so does the jail.
+ * reaps commands. It ends with the last process that uses it, which is the one that started it
+ * unless others have joined.
  */
 #pragma once
 
@@ -39,6 +40,18 @@ bool jail_tells_of_overflow(const char *output, size_t len);
 /* Returns once every mount is in place. */
 int jail_start(const struct jail_config *config, struct jail **out, struct error *err);
 
+/* Lets other processes join through a listening socket, and hands each the file `greeting`. The
+ * volumes must stay mounted from now on. */
+int jail_listen(struct jail *jail, int socket, int greeting, struct error *err);
+/* Takes over a connection to that socket, and returns the greeting. Only `env` and `cwd` of the
+ * plan count, and they may be filled in later. A jail that was joined has no limits to report. */
+int jail_join(int connection, const struct jail_plan *plan, struct jail **out, struct error *err);
+/* Returns 1 if others stay: this process's commands are then killed, and all that is left to do is
+ * jail_stop(), which leaves the jail running. With 0, nobody can join any longer. */
+int jail_leave(struct jail *jail, struct error *err);
+/* Of the jail's init; 0 in a jail that was joined. */
+pid_t jail_pid(const struct jail *jail);
+
 /* Runs a command until its first process ends, without waiting for children that it left behind. A
  * timeout or a cancellation kills all its descendants and no other command's. Returns -1 only when
  * the jail itself failed. */
@@ -47,6 +60,10 @@ int jail_run(struct jail *jail, const struct jail_command *command, struct jail_
 
 /* How many processes there are besides cordon's own. */
 int jail_count_processes(struct jail *jail, struct error *err);
+/* Returns the jail's /proc. */
+int jail_open_proc(struct jail *jail, struct error *err);
+/* Sends SIGTERM to them all. */
+int jail_terminate_processes(struct jail *jail, struct error *err);
 /* Kills them all and returns how many there were, once they are gone. */
 int jail_end_processes(struct jail *jail, struct error *err);
 
