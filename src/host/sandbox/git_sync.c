@@ -229,9 +229,10 @@ static int move_head(struct sync *sync)
         return -1;
     if (is_wanted || sync->operation)
         return 0;
-    if (!streq(git_refs_current(&sync->box), "HEAD") ||
-        !streq(git_refs_current(&sync->host), "HEAD"))
-        git_refs_set(&sync->base, "HEAD", git_refs_get(&sync->host, "HEAD"));
+    /* The box has chosen its place. It has not seen the commits of a detached HEAD of the host's.
+     */
+    const char *theirs = git_refs_current(&sync->host);
+    git_refs_set(&sync->base, "HEAD", streq(theirs, "HEAD") ? GIT_BASE_UNKNOWN : theirs);
     return attempt(sync, advance_elsewhere) < 0 ? -1 : 0;
 }
 
@@ -243,26 +244,40 @@ static bool may_move(const struct sync *sync, const char *ref)
            !streq(ref, git_refs_current(&sync->box)) && !strv_contains(&sync->worktrees, head);
 }
 
-/* Like a fetch. Where a branch cannot follow, host/NAME has the host's, to merge or rebase onto. */
-static int move_refs(struct sync *sync)
+/* Where a branch cannot follow, host/NAME has the host's, to merge or rebase onto. */
+static void choose_refs(const struct sync *sync, struct git_refs *wanted)
 {
     AUTO_STRV names = {0};
-    AUTO_STRV moved = {0};
-    AUTO_BUF deletions = {0};
-    AUTO_BUF updates = {0};
     git_refs_differing(&sync->box, &sync->host, &names);
     for (size_t i = 0; i < names.len; i++) {
         const char *ref = names.items[i], *host = git_refs_get(&sync->host, ref);
         const char *branch = text_after(ref, "refs/heads/");
-        if (may_move(sync, ref) || text_after(ref, HOST_BRANCHES)) {
-            if (*host)
-                buf_printf(&updates, "update %s %s\n", ref, host);
-            else
-                buf_printf(&deletions, "delete %s\n", ref);
-            strv_add(&moved, ref);
-        } else if (branch && *host && !same(&sync->base, &sync->host, ref)) {
-            buf_printf(&updates, "update " HOST_BRANCHES "%s %s\n", branch, host);
-        }
+        AUTO_FREE char *beside = branch ? xasprintf(HOST_BRANCHES "%s", branch) : NULL;
+        if (may_move(sync, ref) ||
+            (text_after(ref, HOST_BRANCHES) && !table_has(&wanted->values, ref)))
+            git_refs_set(wanted, ref, host);
+        else if (beside && !same(&sync->base, &sync->host, ref))
+            git_refs_set(wanted, beside, host);
+    }
+}
+
+/* Like a fetch. */
+static int move_refs(struct sync *sync)
+{
+    AUTO_GIT_REFS wanted = {0};
+    AUTO_STRV moved = {0};
+    AUTO_BUF deletions = {0};
+    AUTO_BUF updates = {0};
+    choose_refs(sync, &wanted);
+    for (size_t i = 0; i < wanted.values.cap; i++) {
+        const char *ref = wanted.values.slots[i].key, *id = wanted.values.slots[i].value;
+        if (!ref || same(&sync->box, &wanted, ref))
+            continue;
+        strv_add(&moved, ref);
+        if (*id)
+            buf_printf(&updates, "update %s %s\n", ref, id);
+        else
+            buf_printf(&deletions, "delete %s\n", ref);
     }
     /* One transaction cannot both delete a ref and make one below it. */
     const struct buf *batches[] = {&deletions, &updates};
@@ -273,7 +288,7 @@ static int move_refs(struct sync *sync)
                 git_step_run(&sync->step, GIT_ARGS("git", "update-ref", "--no-deref", "--stdin"),
                              batches[i], NULL);
     for (size_t i = 0; status == 0 && i < moved.len; i++)
-        git_refs_set(&sync->box, moved.items[i], git_refs_get(&sync->host, moved.items[i]));
+        git_refs_set(&sync->box, moved.items[i], git_refs_get(&wanted, moved.items[i]));
     return status;
 }
 

@@ -244,6 +244,24 @@ def test_a_box_that_stayed_behind_follows_once_it_can(repo):
     assert repo.json("status")["changes"] == []
 
 
+def test_trying_again_in_vain_adds_no_snapshot(repo):
+    repo.sh("sed -i 's/^2$/box/' numbers")
+    host_commits(repo, {"numbers": LINES.replace("\n2\n", "\nhost\n"), "added": "host\n"})
+    repo.sh("true")
+    before = repo.json("log")
+    repo.sh("true")
+    assert repo.json("log") == before
+
+
+def test_a_detached_box_does_not_undo_the_hosts_detached_commits(repo):
+    repo.sh("git commit -q --allow-empty -m Box")
+    repo.git("switch", "-q", "--detach")
+    host_commits(repo, {"added": "host\n"})
+    repo.sh("git switch -q --detach")
+    repo.cordon("apply")
+    assert "Host" in repo.git("log", "--format=%s") and repo.read("added") == "host\n"
+
+
 def test_a_step_that_fails_half_way_moves_nothing(repo):
     start = repo.git("rev-parse", "HEAD")
     repo.sh("sed -i 's/^2$/box/' numbers; touch .git/refs/heads/main.lock")
