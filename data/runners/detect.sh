@@ -6,7 +6,7 @@
 #
 # The kind is build, lint, test, or spare: tried only if the test before it fails without running
 # one. A check is not needed if another has already run one of its "runners" there. "sources" are
-# the globs of the project's code, "install" gets its dependencies, and "hosts" is what that needs
+# the globs of the project's code and manifests, "install" gets its dependencies, and "hosts" is what that needs
 # from --allow.
 cd "$1" || exit
 root=$PWD
@@ -55,7 +55,7 @@ find_make() {
 
 find_cargo() {
     [ -f Cargo.toml ] || return
-    manifest=Cargo.toml runners=cargo sources='*.rs' install='cargo fetch' hosts=@cargo all=
+    manifest=Cargo.toml runners=cargo sources='*.rs Cargo.*' install='cargo fetch' hosts=@cargo all=
     if grep -q '^\[workspace' Cargo.toml; then
         all=' --workspace'
     elif above 'grep -q "^.workspace" Cargo.toml' && [ "$folder" != "$start" ]; then
@@ -69,7 +69,7 @@ find_cargo() {
 # The test command builds and vets every package.
 find_go() {
     [ -f go.mod ] || return
-    manifest=go.mod runners=go sources='*.go' install='go mod download' hosts=@go
+    manifest=go.mod runners=go sources='*.go go.mod go.sum' install='go mod download' hosts=@go
     offer test 'go test ./...'
 }
 
@@ -83,7 +83,7 @@ scripts() {
 find_node() {
     [ -f package.json ] || return
     manifest=package.json runners='jest vitest mocha node' hosts=@npm
-    sources='*.js *.[cm]js *.[jt]sx *.ts *.[cm]ts *.vue *.svelte package.json'
+    sources='*.js *.[cm]js *.[jt]sx *.ts *.[cm]ts *.vue *.svelte package*.json pnpm-lock.yaml yarn.lock'
     top=$(above '[ -f pnpm-workspace.yaml ] || grep -q \"workspaces\" package.json') || top=.
     tool=npm
     for other in pnpm:pnpm-lock.yaml yarn:yarn.lock; do
@@ -149,7 +149,8 @@ interpreter() {
 DEPENDENCIES='import tomllib; print(*tomllib.load(open("pyproject.toml", "rb")).get("project", {}).get("dependencies", []), sep="\n")'
 
 find_python() {
-    manifest='the Python project' runners='pytest unittest' sources='*.py' hosts=@pip
+    manifest='the Python project' runners='pytest unittest' hosts=@pip
+    sources='*.py pyproject.toml setup.cfg requirements*.txt uv.lock'
     [ -f pyproject.toml ] || [ -f setup.py ] || [ -f setup.cfg ] || [ -f tox.ini ] || [ -f pytest.ini ] ||
         [ -f requirements.txt ] || [ -f manage.py ] || {
         # Tests alone count where cordon was started, or above it in a workspace with no manifest.
@@ -169,9 +170,10 @@ find_python() {
         install='uv sync'
     elif [ -s requirements.txt ]; then
         install="$pip -r requirements.txt"
+        ! grep -q '^dependencies' pyproject.toml || install="$python -c '$DEPENDENCIES' | $install -r /dev/stdin"
     elif grep -q '^.build-system' pyproject.toml || [ -f setup.py ]; then
         install="$pip -e ."
-    elif [ -f pyproject.toml ]; then
+    elif grep -q '^dependencies' pyproject.toml; then
         install="$python -c '$DEPENDENCIES' | $pip -r /dev/stdin"
     fi
     command -v ruff && { [ -f ruff.toml ] || [ -f .ruff.toml ] || grep -q '^.tool.ruff' pyproject.toml; } &&

@@ -23,20 +23,13 @@ static const struct cli_option options[] = {
     {0},
 };
 
-static bool is_among(const char *name, const char *const *names)
-{
-    while (*names && !streq(*names, name))
-        names++;
-    return *names;
-}
-
 /* The agent starts in a task's workspace, where a relative path would name a stranger's file. */
 static bool names_path(const struct cli_given *given)
 {
     if (streq(given->option->name, "policy"))
         return strchr(given->value, '/') || text_ends_with(given->value, ".json");
     return *given->value != '~' && *given->value != '$' &&
-           is_among(given->option->name, (const char *[]){"ro", "cow", "seccomp", NULL});
+           text_is_among(given->option->name, (const char *[]){"ro", "cow", "seccomp", NULL});
 }
 
 static void list_agent_arguments(const struct cli_args *args, const char *cwd, struct strv *out)
@@ -46,7 +39,7 @@ static void list_agent_arguments(const struct cli_args *args, const char *cwd, s
     for (size_t i = 0; i < args->given_count; i++) {
         const struct cli_given *given = &args->given[i];
         AUTO_FREE char *path = names_path(given) ? path_absolute(cwd, given->value) : NULL;
-        if (is_among(given->option->name, own))
+        if (text_is_among(given->option->name, own))
             continue;
         if (given->option->value)
             strv_printf(out, "--%s=%s", given->option->name, path ? path : given->value);

@@ -4,6 +4,7 @@
 #include "common/base/process.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "common/git/safe.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,11 +20,7 @@ enum { GIT_TIMEOUT_MS = 3600 * 1000 };
 static int git(const char *const *argv, struct buf *output, struct error *err)
 {
     AUTO_STRV env = {0};
-    for (char **variable = environ; *variable; variable++)
-        if (!text_after(*variable, "GIT_DIR=") && !text_after(*variable, "GIT_WORK_TREE=") &&
-            !text_after(*variable, "GIT_INDEX_FILE="))
-            strv_add(&env, *variable);
-    strv_add(&env, "GIT_TERMINAL_PROMPT=0");
+    git_host_environment(&env);
     AUTO_BUF said = {0};
     const struct process_call call = {.argv = argv,
                                       .env = (const char *const *)env.items,
@@ -59,13 +56,13 @@ char *batch_source(const struct batch *batch, const struct batch_task *task)
 /* Work happens under another name, so that a kill leaves nothing that passes for whole. */
 static char *start_folder(const char *folder, struct error *err)
 {
-    AUTO_FREE char *builder = xasprintf("%s.new", folder);
-    return fs_remove_tree(AT_FDCWD, builder, err) < 0 ? NULL : TAKE(builder);
+    AUTO_FREE char *staged = xasprintf("%s.new", folder);
+    return fs_remove_tree(AT_FDCWD, staged, err) < 0 ? NULL : TAKE(staged);
 }
 
-static int finish_folder(const char *builder, const char *folder, struct error *err)
+static int finish_folder(const char *staged, const char *folder, struct error *err)
 {
-    return rename(builder, folder) < 0 ? error_sys(err, "cannot make %s", folder) : 0;
+    return rename(staged, folder) < 0 ? error_sys(err, "cannot make %s", folder) : 0;
 }
 
 /* Tasks often share a repository, which is then downloaded once. */
@@ -83,9 +80,9 @@ static char *mirror(const struct batch *batch, const char *url, struct error *er
     }
     if (access(folder, F_OK) == 0)
         return TAKE(folder);
-    AUTO_FREE char *builder = start_folder(folder, err);
-    if (!builder || GIT(NULL, err, "clone", "-q", "--bare", "--", url, builder) < 0 ||
-        finish_folder(builder, folder, err) < 0)
+    AUTO_FREE char *staged = start_folder(folder, err);
+    if (!staged || GIT(NULL, err, "clone", "-q", "--bare", "--", url, staged) < 0 ||
+        finish_folder(staged, folder, err) < 0)
         return NULL;
     return TAKE(folder);
 }
@@ -101,16 +98,15 @@ static int fetch_commit(const char *source, const char *commit, const char *fold
     if (GIT(&id, NULL, "-C", source, "rev-parse", "-q", "--verify", name) < 0)
         return error_set(err, "it has no commit %s", commit);
     buf_truncate(&id, strcspn(buf_str(&id), "\n"));
-    AUTO_FREE char *builder = start_folder(folder, err);
-    if (!builder ||
+    AUTO_FREE char *staged = start_folder(folder, err);
+    if (!staged ||
         GIT(NULL, err, "init", "-q", "--template=", "--initial-branch=main",
-            id.len == 64 ? "--object-format=sha256" : "--object-format=sha1", builder) < 0 ||
-        GIT(NULL, err, "-C", builder, "-c", "protocol.version=2", "fetch", "-q", "--no-tags",
+            id.len == 64 ? "--object-format=sha256" : "--object-format=sha1", staged) < 0 ||
+        GIT(NULL, err, "-C", staged, "-c", "protocol.version=2", "fetch", "-q", "--no-tags",
             "--depth=1", "--no-write-fetch-head", source, buf_str(&id)) < 0 ||
-        GIT(NULL, err, "-C", builder, "-c", "core.hooksPath=/dev/null", "reset", "-q", "--hard",
-            buf_str(&id)) < 0)
+        GIT(NULL, err, "-C", staged, "reset", "-q", "--hard", buf_str(&id)) < 0)
         return -1;
-    return finish_folder(builder, folder, err);
+    return finish_folder(staged, folder, err);
 }
 
 int batch_checkout(const struct batch *batch, const struct batch_task *task, const char *folder,

@@ -1,5 +1,6 @@
 #include "agent/checks/criteria.h"
 
+#include "common/base/data.h"
 #include "common/base/text.h"
 
 struct check *criteria_add_check(struct criteria *criteria, const char *kind, const char *command)
@@ -75,6 +76,16 @@ bool check_is(const struct check *check, const char *kind)
 bool check_shares_folder(const struct check *a, const struct check *b)
 {
     return streq(a->folder ?: "", b->folder ?: "");
+}
+
+bool check_has_source(const struct check *check, const char *path)
+{
+    AUTO_STRV globs = {0};
+    strv_split(&globs, check->sources ?: "", strlen(check->sources ?: ""), ' ');
+    for (size_t i = 0; i < globs.len; i++)
+        if (data_glob_matches(globs.items[i], path))
+            return true;
+    return false;
 }
 
 void criteria_take_options(struct criteria *criteria, const struct criteria_options *options)

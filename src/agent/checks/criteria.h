@@ -57,6 +57,8 @@ bool criteria_has_tests(const struct criteria *criteria);
 bool check_is(const struct check *check, const char *kind);
 /* The checks of one project share a folder, and so do all that the user gave. */
 bool check_shares_folder(const struct check *a, const struct check *b);
+/* Whether the file is code or a manifest in the language of the check's project. */
+bool check_has_source(const struct check *check, const char *path);
 
 /* What the user said about the checks. It is borrowed. */
 struct criteria_options {

@@ -129,16 +129,6 @@ int detect_checks(const struct runner *runner, const cJSON *asides, struct crite
     return 0;
 }
 
-static bool is_source(const struct check *check, const char *path)
-{
-    AUTO_STRV globs = {0};
-    strv_split(&globs, check->sources ?: "", strlen(check->sources ?: ""), ' ');
-    for (size_t i = 0; i < globs.len; i++)
-        if (data_glob_matches(globs.items[i], path))
-            return true;
-    return false;
-}
-
 void detect_affected(struct criteria *criteria, const cJSON *asides, const char *path)
 {
     const char *owner = owner_of(criteria, "test", path) ?: owner_of(criteria, "build", path);
@@ -150,8 +140,8 @@ void detect_affected(struct criteria *criteria, const cJSON *asides, const char 
         bool aside = is_aside(asides, check->folder);
         /* One that cannot run stands in the way only of changes to its own code. */
         if (check->needs)
-            check->dormant = aside || !owns || !is_source(check, path);
+            check->dormant = aside || !owns || !check_has_source(check, path);
         else
-            check->dormant = !owns && (aside || !is_source(check, path));
+            check->dormant = !owns && (aside || !check_has_source(check, path));
     }
 }

@@ -1,5 +1,6 @@
 #include "agent/verify/setup.h"
 
+#include "agent/checks/detect.h"
 #include "agent/checks/shell_words.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
@@ -53,17 +54,23 @@ void setup_note_copied(struct verifier *verifier, const struct patch *patch)
         strv_add_owned(&verifier->changed.states, state);
 }
 
-static void list_installs(const struct verifier *verifier, struct strv *commands)
+/* They are found afresh, since the patch may add the manifest itself. */
+static int list_installs(struct verifier *verifier, struct strv *commands, struct error *err)
 {
-    const struct criteria *criteria = verifier->criteria;
-    for (size_t i = 0; i < criteria->check_count && verifier->setup_policy.allow.len; i++) {
-        const struct check *check = &criteria->checks[i];
-        for (size_t j = 0; j < verifier->patch->count && check->install && !check->dormant; j++) {
-            const struct change *change = &verifier->patch->changes[j];
-            if (change->is_manifest && path_below(change->path, check->folder ?: ""))
-                strv_add_unique(commands, check->install);
-        }
+    AUTO_STAGE stage = {0};
+    AUTO_CRITERIA found = {0};
+    if (stage_open_at(verifier, STAGE_DEPENDENCIES, verifier->origin.box, verifier->origin.snapshot,
+                      &verifier->check_policy, &stage, err) < 0 ||
+        detect_checks(&stage.runner, NULL, &found, err) < 0)
+        return -1;
+    for (size_t i = 0; i < verifier->patch->count; i++) {
+        const struct change *change = &verifier->patch->changes[i];
+        for (size_t j = 0; j < found.check_count && change->is_manifest; j++)
+            if (found.checks[j].install && path_below(change->path, found.checks[j].folder) &&
+                check_has_source(&found.checks[j], change->path))
+                strv_add_unique(commands, found.checks[j].install);
     }
+    return 0;
 }
 
 int setup_dependencies(struct verifier *verifier, const struct patch *patch, struct error *err)
@@ -75,8 +82,12 @@ int setup_dependencies(struct verifier *verifier, const struct patch *patch, str
     verifier_drop_prepared(&verifier->changed);
     verifier->patch = patch;
     AUTO_STRV installs = {0};
-    list_installs(verifier, &installs);
-    if (!stage_count_changes(verifier, STAGE_DEPENDENCIES) || !(given->len || installs.len))
+    if (!stage_count_changes(verifier, STAGE_DEPENDENCIES))
+        return 0;
+    if (!given->len && verifier->setup_policy.allow.len &&
+        list_installs(verifier, &installs, err) < 0)
+        return -1;
+    if (!given->len && !installs.len)
         return 0;
     if (prepare(verifier, STAGE_DEPENDENCIES, NULL, given->len ? given : &installs,
                 &verifier->changed, err) < 0)

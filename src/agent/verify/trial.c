@@ -39,9 +39,14 @@ static size_t collect(const struct repeat *repeat, const struct results *results
     return count;
 }
 
+static size_t count_named(const struct results *results)
+{
+    return results->counts[TEST_PASSED] + results_failures(results);
+}
+
 static bool is_narrowed(const struct results *results, const struct results *among)
 {
-    return results_by_test(results) && results->count < among->count;
+    return results_by_test(results) && count_named(results) < count_named(among);
 }
 
 static int run_again(const struct trials *trials, const struct trial *trial, enum stage_kind kind,
