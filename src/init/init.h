@@ -21,7 +21,8 @@ struct init {
     struct listener listener;
     struct client *clients;
     size_t client_count;
-    int door;     /* the socket on which clients join, or -1 */
+    int door; /* the socket on which clients join, or -1 */
+    int door_folder;
     int greeting; /* a file for them, or -1 */
     struct init_source *sources;
     size_t source_count;
@@ -34,6 +35,7 @@ struct init {
 bool init_handle(struct init *init, struct client *client, struct channel_message *request);
 /* Carries out one from the socket for covers. Returns false if the jail cannot go on. */
 bool init_take_cover(struct init *init);
+void init_close_door(struct init *init);
 
 /* commands.c */
 

@@ -194,6 +194,7 @@ int main(void)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     while (serve(&init, children))
         continue;
+    init_close_door(&init);
     /* The kernel would end them too, but only after it had closed the box's lock. */
     init_end_processes(&init);
     /* Before the channels, so that the last client finds the box free. */

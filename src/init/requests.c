@@ -184,14 +184,24 @@ static int handle_drain(struct init *init, struct client *client, struct channel
     return 0;
 }
 
+void init_close_door(struct init *init)
+{
+    if (init->door < 0)
+        return;
+    unlinkat(init->door_folder, CHANNEL_SOCKET_NAME, 0);
+    fd_close(&init->door_folder);
+    fd_close(&init->door);
+}
+
 static int handle_listen(struct init *init, struct client *client, struct channel_message *request,
                          struct outcome *out, struct error *err)
 {
     (void)client, (void)out;
-    fd_close(&init->door);
-    fd_close(&init->greeting);
+    if (init->greeting >= 0)
+        return malformed(err);
     init->door = channel_take_fd(request, 0);
-    init->greeting = channel_take_fd(request, 1);
+    init->door_folder = channel_take_fd(request, 1);
+    init->greeting = channel_take_fd(request, 2);
     return channel_is_whole(request) ? 0 : malformed(err);
 }
 
@@ -204,7 +214,7 @@ static int handle_leave(struct init *init, struct client *client, struct channel
         init_kill_command(init, client);
         client->has_left = true;
     } else {
-        fd_close(&init->door);
+        init_close_door(init);
     }
     return 0;
 }

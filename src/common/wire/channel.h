@@ -20,7 +20,7 @@ enum channel_type {
     CHANNEL_OPEN,    /* an enum channel_handle; DONE has its descriptor */
     CHANNEL_LEAVE,   /* nothing; DONE has how many other clients stay, and with 0 none can join */
     /* To init, unanswered. */
-    CHANNEL_LISTEN, /* two descriptors: a socket on which clients join, and a file to greet them */
+    CHANNEL_LISTEN,    /* descriptors: the socket for joining, its folder, and a greeting */
     CHANNEL_TERMINATE, /* nothing; sends SIGTERM to every process */
     CHANNEL_SPAWN,     /* see setup.h */
     CHANNEL_SIGNAL,    /* a signal for the command, and whether its whole job gets it */
@@ -50,6 +50,9 @@ enum channel_handle {
     CHANNEL_GREETING,
     CHANNEL_PTY
 };
+
+/* In that folder. Init removes it once nobody can join. */
+#define CHANNEL_SOCKET_NAME "socket"
 
 enum {
     CHANNEL_INIT_FD = 3, /* where init finds its end */

@@ -458,8 +458,7 @@ static void stop(struct sandbox *sandbox)
 
 int sandbox_close(struct sandbox *sandbox, struct error *err)
 {
-    if (sandbox->shared && sandbox->is_started &&
-        share_leave(sandbox->box, sandbox->jail, NULL) > 0) {
+    if (sandbox->shared && sandbox->is_started && jail_leave(sandbox->jail, NULL) > 0) {
         sandbox->is_started = false;
         host_watch_let_go(sandbox->watch);
         network_let_go(sandbox->network);

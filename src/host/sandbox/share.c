@@ -2,6 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/text.h"
+#include "common/wire/channel.h"
 #include "host/box/run.h"
 #include "host/box/store.h"
 
@@ -12,23 +13,20 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define SOCKET_NAME "socket"
-
 enum { GREETING_MAX = 16 << 20 };
 
-static void remove_socket(const struct box *box)
+static int open_folder(const struct box *box)
 {
-    AUTO_FREE char *path = xasprintf("%s/" SOCKET_NAME, box_folder(box));
-    unlink(path);
+    return open(box_folder(box), O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 /* Through a descriptor, since the folder's path may be too long for an address. */
-static int open_socket(const struct box *box, bool listens)
+static int open_socket(int folder, bool listens)
 {
-    AUTO_FD folder = open(box_folder(box), O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_FD fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (listens ? SOCK_NONBLOCK : 0), 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SOCKET_NAME, folder);
+    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" CHANNEL_SOCKET_NAME,
+             folder);
     bool is_open =
         listens ? bind(fd, (void *)&address, sizeof(address)) == 0 && listen(fd, SOMAXCONN) == 0
                 : connect(fd, (void *)&address, sizeof(address)) == 0;
@@ -47,17 +45,11 @@ int share_offer(const struct box *box, struct jail *jail, const struct jail_plan
         json_add_path(env, NULL, plan->env.items[i]);
     /* In memory, since a variable may hold a key. */
     AUTO_FD file = memfd_create("greeting", MFD_CLOEXEC);
-    remove_socket(box);
-    AUTO_FD door = file < 0 || json_write_line(file, greeting) < 0 ? -1 : open_socket(box, true);
-    return door < 0 ? 0 : jail_listen(jail, door, file, err);
-}
-
-int share_leave(const struct box *box, struct jail *jail, struct error *err)
-{
-    int others_stay = jail_leave(jail, err);
-    if (others_stay == 0)
-        remove_socket(box);
-    return others_stay;
+    AUTO_FD folder = open_folder(box);
+    /* An init that was killed leaves it behind. */
+    unlinkat(folder, CHANNEL_SOCKET_NAME, 0);
+    AUTO_FD door = file < 0 || json_write_line(file, greeting) < 0 ? -1 : open_socket(folder, true);
+    return door < 0 ? 0 : jail_listen(jail, door, folder, file, err);
 }
 
 /* The cordon that started the jail may now go first, and nobody must take that for its end. */
@@ -75,11 +67,12 @@ static int record_sharing(const struct share *share, struct error *err)
 int share_join(const struct workspace *workspace, const char *name, struct share *out,
                struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("boxes/%s/" SOCKET_NAME, name);
+    AUTO_FREE char *path = xasprintf("boxes/%s/" CHANNEL_SOCKET_NAME, name);
     if (!box_store_has(workspace->root, path) || box_open(workspace, name, 0, &out->box, NULL) < 0)
         return 0;
     /* A jail that is ending refuses, or hangs up. */
-    int connection = open_socket(out->box, false);
+    AUTO_FD folder = open_folder(out->box);
+    int connection = open_socket(folder, false);
     AUTO_FD file = connection < 0 ? -1 : jail_join(connection, &out->plan, &out->jail, NULL);
     if (file < 0) {
         box_close(&out->box);
@@ -154,7 +147,7 @@ int share_close(struct share *share, struct error *err)
 {
     if (!share->jail)
         return 0;
-    int others_stay = share_leave(share->box, share->jail, err);
+    int others_stay = jail_leave(share->jail, err);
     jail_stop(TAKE(share->jail));
     if (others_stay)
         return others_stay < 0 ? -1 : 0;

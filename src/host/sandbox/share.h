@@ -8,8 +8,6 @@
 /* For whoever started the jail. Where the state folder can hold no socket, nobody can join. */
 int share_offer(const struct box *box, struct jail *jail, const struct jail_plan *plan,
                 const struct policy *policy, struct error *err);
-/* Returns 1 if others stay in the jail. With 0 the caller is the last, and must seal the box. */
-int share_leave(const struct box *box, struct jail *jail, struct error *err);
 
 /* A place in a running jail. */
 struct share {

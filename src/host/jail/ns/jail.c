@@ -125,9 +125,9 @@ static int ask(struct jail *jail, enum channel_type type, struct error *err)
     return session_send(jail, type, NULL, NULL, 0, err) < 0 ? -1 : session_await(jail, NULL, err);
 }
 
-int jail_listen(struct jail *jail, int socket, int greeting, struct error *err)
+int jail_listen(struct jail *jail, int socket, int folder, int greeting, struct error *err)
 {
-    return session_send(jail, CHANNEL_LISTEN, NULL, (int[]){socket, greeting}, 2, err);
+    return session_send(jail, CHANNEL_LISTEN, NULL, (int[]){socket, folder, greeting}, 3, err);
 }
 
 int jail_join(int connection, const struct jail_plan *plan, struct jail **out, struct error *err)

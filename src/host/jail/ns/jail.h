@@ -40,9 +40,9 @@ bool jail_tells_of_overflow(const char *output, size_t len);
 /* Returns once every mount is in place. */
 int jail_start(const struct jail_config *config, struct jail **out, struct error *err);
 
-/* Lets other processes join through a listening socket, and hands each the file `greeting`. The
- * volumes must stay mounted from now on. */
-int jail_listen(struct jail *jail, int socket, int greeting, struct error *err);
+/* Lets other processes join through a listening socket in `folder`, and hands each the file
+ * `greeting`. The volumes must stay mounted from now on. */
+int jail_listen(struct jail *jail, int socket, int folder, int greeting, struct error *err);
 /* Takes over a connection to that socket, and returns the greeting. Only `env` and `cwd` of the
  * plan count, and they may be filled in later. A jail that was joined has no limits to report. */
 int jail_join(int connection, const struct jail_plan *plan, struct jail **out, struct error *err);
