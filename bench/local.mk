@@ -13,6 +13,7 @@ EXTRA_DIST += \
 	bench/planted.py \
 	bench/proxy.py \
 	bench/quixbugs.py \
+	bench/replay.py \
 	bench/rows \
 	bench/run.py \
 	bench/scope-start.sh \

@@ -202,6 +202,28 @@ SEEDS = {
         "<a><!-- <token>x</token> --><password>hunter22</password></a>",
         '[remote "a"]\nurl = u:p@h:x\n#\n-----BEGIN ' + "PRIVATE KEY-----\\nAKIA\n-----END",
     ],
+    "reports": [
+        "\0<testsuite><testcase classname='a.B' name='c'><failure>d</failure></testcase>"
+        "<testcase classname='' name='e'><error/></testcase>"
+        "<testcase><skipped/></testcase></testsuite>",
+        '\2{"id":"a","file":"/b","status":"failed","message":"c"}\n{"id":"a","status":"passed"}\n',
+        '\2{"id":"a","group":"b","runner":"c","status":2}\n'
+        '{"id":"a #2","group":"","runner":"","status":4}\n',
+        "\x09=== RUN   A\nx\n--- FAIL: A (0.00s)\n    --- PASS: A/b (1s)\nFAIL\nFAIL\tp\t0.1s\n",
+        "\x0a   Doc-tests a\ntest b (line 1) ... \x1b[31mFAILED\n"
+        "---- b stdout ----\nc\nfailures:\n",
+        "\x0bTest project /a\n1/1 Test #1: b ...***Failed  0.1 sec\nc\n0% tests passed\n",
+        "\x0c1/1 a:b  OK  0.1s\nOk: 1\n",
+    ],
+    "roles": [
+        'package.json\f{"a": 1}\f{"a": 2, "dependencies": {"b": "^1"}}',
+        "requirements.txt\f# a\nb\n\f-e .\nb==1\n",
+        "Makefile\fSRCS = a.c\nt: a.c\n\fSRCS = a.c b.c\nt: a.c test_b.c\n",
+        "lib.rs\ffn a() {}\n#[cfg(test)]\nmod t {\n}\n\f#[cfg(test)]\nmod t {\n b\n}\n",
+        "test_a.py\fdef test_a():\n  pass\n\fdef test_a():\n  pass\ndef test_b():\n  b\nexit(0)\n",
+        "a_test.go\ffunc TestA() {\n}\n\ffunc TestA() {\n}\n\nfunc TestB() {\n}\n",
+    ],
+    "shell": ["a=1 b 'c d' \"$(e <f)\" && (g | `h`) 2>&1 # i\n\\\nj"],
     "mcp": [
         rpc("initialize", protocolVersion="2025-06-18"),
         rpc(
