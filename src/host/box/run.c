@@ -59,7 +59,7 @@ int box_run_read(const struct box *box, struct box_run *out, struct error *err)
     const cJSON *volume = NULL;
     cJSON_ArrayForEach(volume, volumes)
         parse_volume(volume, PUSH(out->volumes, out->volume_count));
-    out->listing = box_listing_recover(box->workspace.git_dir, out->started_ns);
+    out->listing = box_listing_recover(box->workspace.git_dir, box->fd, out->started_ns);
     return 1;
 }
 

@@ -54,6 +54,8 @@ void box_upper_free(struct box_upper *upper)
 {
     if (!upper)
         return;
+    if (upper->run.listing && !upper->box->is_throwaway)
+        box_listing_save(upper->run.listing, upper->box->fd, upper->run.started_ns);
     for (size_t i = 0; i < upper->run.volume_count; i++)
         free_paths(&upper->paths[i]);
     free(upper->paths);
@@ -180,7 +182,10 @@ int box_upper_seal(struct box_upper *upper, const struct box_step *step, struct 
     AUTO_BOX_LOCK lock = {0};
     if (box_lock_journal(upper->box, &lock, err) < 0)
         return -1;
-    return box_seal(upper->box, &upper->run, step, err);
+    int made = box_seal(upper->box, &upper->run, step, err);
+    if (made >= 0)
+        box_listing_free(TAKE(upper->run.listing));
+    return made;
 }
 
 uint64_t box_upper_copied_bytes(const struct box_upper *upper)

@@ -75,3 +75,15 @@ def test_a_copy_swapped_in_during_the_command_keeps_its_edits(repo):
     during(repo, "echo box >README", "cd ..; mv project newer; mv older project")
     repo.cordon("apply", status=1)
     assert repo.read("README") == "hello\nmine\n"
+
+
+def test_saving_other_files_is_no_conflict_after_a_detached_command_either(repo):
+    repo.cordon("run", "--detach", "sleep", "600")
+    try:
+        repo.sh("echo box >>src/main.c")
+        repo.write({"mine": "1", "src/mine": "2"})
+        repo.commit("Mine")
+    finally:
+        repo.cordon("stop")
+    repo.cordon("apply")
+    assert repo.read("src/main.c").endswith("box\n")

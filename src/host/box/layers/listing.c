@@ -12,6 +12,8 @@
 /* Listing delays every start. */
 enum { MOST_LISTED = 1000, MOST_TRIED = 200 };
 
+#define SAVED_INDEX "index-at-mount"
+
 struct listed {
     char *path;
     uint32_t inode;
@@ -20,7 +22,7 @@ struct listed {
 
 struct box_listing {
     int root;
-    int index; /* until it has been read */
+    int index;
     struct listed *items;
     size_t count;
     bool is_sorted;
@@ -62,13 +64,27 @@ struct box_listing *box_listing_take(const char *root, const char *git_dir)
     return listing;
 }
 
-struct box_listing *box_listing_recover(const char *git_dir, int64_t started_ns)
+/* Its mtime says which mount it belongs to. */
+void box_listing_save(const struct box_listing *listing, int folder, int64_t started_ns)
+{
+    if (listing->index < 0)
+        return;
+    const struct timespec time = {started_ns / 1000000000, started_ns % 1000000000};
+    AUTO_FD fd = fs_open_beneath(folder, SAVED_INDEX, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    if (fd >= 0 && fd_copy(listing->index, fd) == 0)
+        futimens(fd, (struct timespec[]){time, time});
+}
+
+struct box_listing *box_listing_recover(const char *git_dir, int folder, int64_t started_ns)
 {
     struct box_listing *listing = open_index(git_dir);
     struct stat st;
-    if (listing->index >= 0 &&
-        (fstat(listing->index, &st) < 0 || clock_ns_of(st.st_ctim) >= started_ns))
-        fd_close(&listing->index);
+    if (listing->index >= 0 && fstat(listing->index, &st) == 0 &&
+        clock_ns_of(st.st_ctim) < started_ns)
+        return listing;
+    fd_close(&listing->index);
+    if (fstatat(folder, SAVED_INDEX, &st, 0) == 0 && clock_ns_of(st.st_mtim) == started_ns)
+        listing->index = fs_open_beneath(folder, SAVED_INDEX, O_RDONLY, 0);
     return listing;
 }
 
@@ -103,9 +119,8 @@ static int compare_listed(const void *a, const void *b)
 /* The position of the first item that is not before `path`. */
 static size_t seek(struct box_listing *listing, const char *path)
 {
-    if (listing->index >= 0)
+    if (!listing->is_sorted && listing->index >= 0)
         git_index_visit(listing->index, add_tracked, listing);
-    fd_close(&listing->index);
     if (!listing->is_sorted && listing->count)
         qsort(listing->items, listing->count, sizeof(*listing->items), compare_listed);
     listing->is_sorted = true;

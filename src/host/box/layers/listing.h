@@ -11,8 +11,11 @@ struct box_listing;
 /* Holds on to the folder and to git's index, which git never rewrites in place. Where there is no
  * index, it lists the top of the folder instead. `git_dir` may be NULL. */
 struct box_listing *box_listing_take(const char *root, const char *git_dir);
-/* For a process that did not start the jail: git's index serves if it is older than the mount. */
-struct box_listing *box_listing_recover(const char *git_dir, int64_t started_ns);
+/* For a jail that outlives this process: leaves a copy of the index in a folder, if it can. */
+void box_listing_save(const struct box_listing *listing, int folder, int64_t started_ns);
+/* For a process that did not start the jail: git's index if it is older than the mount, or else
+ * such a copy. */
+struct box_listing *box_listing_recover(const char *git_dir, int folder, int64_t started_ns);
 void box_listing_free(struct box_listing *listing);
 
 /* The folder that was listed, wherever it is now; or -1. */
