@@ -27,7 +27,8 @@ SOURCE = Path(__file__).resolve().parents[1]
 TEST = re.compile(r"(^|/)tests?/|_test\.go$")
 CODE = re.compile(r"\.(py|go|js|ts|rs|c)$")
 
-PIP = "python3 -m venv .venv && .venv/bin/pip install -q pytest"
+# The version that click locks. Under 9.2, its tests/test_basic.py does not load.
+PIP = "python3 -m venv .venv && .venv/bin/pip install -q pytest==9.0.2"
 GO = "go test ./... || true"
 NPM = 'npm install --no-audit --no-fund --no-package-lock --ignore-scripts --before "$DATE"'
 
