@@ -175,7 +175,7 @@ static int make_call(struct loop *loop, const struct llm_call *call, const char 
         answer.text = xstrdup(call->problem);
     else if (toolbox_call(session->tools, call->name, call->arguments, &answer, err) < 0)
         return -1;
-    if (!answer.failed || answer.judges) {
+    if (!answer.failed || answer.judges || answer.snapshot) {
         loop->has_called = true;
         loop->fumbles = 0;
     }
