@@ -1,6 +1,7 @@
 /* review_commits_prepare(). docs/format.md describes the plan. */
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "common/git/diff.h"
 #include "review/commits/import.h"
 #include "review/commits/judge.h"
 #include "review/commits/submodules.h"
@@ -50,9 +51,48 @@ static void set_aside(cJSON *plan, const struct review_repo *repo, const struct 
     json_add_string(move, "hint", hint);
 }
 
+/* Where the commits hold what the user had staged, `*from` becomes a tree that has that as well, so
+ * that an undo leaves it staged. */
+static int keep_staged(const struct review_commits *commits, const struct box_repo *host,
+                       const char *new, char **from, struct error *err)
+{
+    AUTO_BUF staged = {0};
+    AUTO_BUF committed = {0};
+    AUTO_BUF entries = {0};
+    AUTO_TABLE paths = {0};
+    struct git_diff_row row;
+    if (host_git(
+            host,
+            GIT_ARGS("diff-index", "--cached", "--raw", "-z", "--no-renames", "--no-abbrev", *from),
+            NULL, &staged, err) < 0 ||
+        (staged.len && review_judge_diff(host, *from, new, &committed, err) < 0))
+        return -1;
+    for (size_t at = 0; git_diff_next(&staged, &at, &row);)
+        table_put(&paths, row.path, NULL);
+    for (size_t at = 0; git_diff_next(&committed, &at, &row);) {
+        if (!table_has(&paths, row.path))
+            continue;
+        buf_printf(&entries, "%s %s\t%s", row.new_mode, *row.new_id ? row.new_id : row.old_id,
+                   row.path);
+        buf_add_char(&entries, '\0');
+    }
+    if (!entries.len)
+        return 0;
+    AUTO_STRV variables = {0};
+    strv_printf(&variables, "GIT_INDEX_FILE=%s/index", review_git_folder(commits->git));
+    struct box_repo apart = *host;
+    apart.variables = variables;
+    if (host_git(&apart, GIT_ARGS("read-tree", *from), NULL, NULL, err) < 0 ||
+        host_git(&apart, GIT_ARGS("update-index", "-z", "--index-info"), &entries, NULL, err) < 0)
+        return -1;
+    free(*from);
+    *from = host_git_line(&apart, GIT_ARGS("write-tree"), NULL, err);
+    return *from ? 0 : -1;
+}
+
 /* The host's index must be able to go along, as in a pull. */
-static int plan_index(const struct review_repo *repo, struct review_ref *ref, const char *new,
-                      char **from, struct error *err)
+static int plan_index(const struct review_commits *commits, const struct review_repo *repo,
+                      struct review_ref *ref, char **from, struct error *err)
 {
     const struct box_repo *host = repo->host;
     *from = *ref->old
@@ -60,10 +100,10 @@ static int plan_index(const struct review_repo *repo, struct review_ref *ref, co
                 : host_git_line(host, GIT_ARGS("hash-object", "-t", "tree", "--stdin"), NULL, err);
     if (!*from || box_repo_check_lock(host->git_dir, "index", err) < 0)
         return -1;
-    if (!host_git_agrees(host, GIT_ARGS("read-tree", "-n", "-m", "-i", *from, new))) {
-        ref->reason = xstrdup("the host has other changes staged in their files");
-        ref->hint = xstrdup("unstage those with 'git restore --staged', and apply again");
-    }
+    if (host_git_agrees(host, GIT_ARGS("read-tree", "-n", "-m", "-i", *from, ref->new)))
+        return keep_staged(commits, host, ref->new, from, err);
+    ref->reason = xstrdup("the host has other changes staged in their files");
+    ref->hint = xstrdup("unstage those with 'git restore --staged', and apply again");
     return 0;
 }
 
@@ -77,8 +117,9 @@ static const char *arriving_branch(const struct review_repo *repo)
     return arrives && text_after(branch, "refs/heads/") ? branch : NULL;
 }
 
-static int plan_ref(cJSON *plan, const struct review_repo *repo, struct review_ref *ref,
-                    struct git_refs *copies, struct error *err)
+static int plan_ref(cJSON *plan, const struct review_commits *commits,
+                    const struct review_repo *repo, struct review_ref *ref, struct git_refs *copies,
+                    struct error *err)
 {
     const char *name = review_judge_short_name(ref->name);
     bool is_head = streq(name, "HEAD");
@@ -91,7 +132,7 @@ static int plan_ref(cJSON *plan, const struct review_repo *repo, struct review_r
         mark_taken(add_move(plan, repo, ref->name, "", ""), repo, ref->name);
         return 0;
     }
-    if (!ref->reason && ref->is_current && plan_index(repo, ref, ref->new, &from, err) < 0)
+    if (!ref->reason && ref->is_current && plan_index(commits, repo, ref, &from, err) < 0)
         return -1;
     AUTO_FREE char *aside = *ref->new ? aside_name(repo, ref) : NULL;
     if (ref->reason) {
@@ -146,7 +187,7 @@ static int plan_repo(cJSON *plan, const struct review_commits *commits, struct r
         return error_wrap(err, "cannot take over the box's commits");
     sign = repo->tips.len && (sign || review_import_wants_signing(repo->host));
     for (size_t i = 0; i < repo->count; i++)
-        if (plan_ref(plan, repo, &repo->refs[i], sign ? &copies : NULL, err) < 0)
+        if (plan_ref(plan, commits, repo, &repo->refs[i], sign ? &copies : NULL, err) < 0)
             return -1;
     name_what_stays(repo);
     return 0;

@@ -326,6 +326,15 @@ def test_a_locked_index_only_delays_an_apply_and_its_undo(repo):
         assert subjects(repo)[0] == subject and repo.git("status", "--short") == ""
 
 
+def test_undo_stages_again_what_the_commits_took_from_the_users_index(repo):
+    repo.write({"mine": "staged\n", "README": "staged\n", "other": "staged\n"})
+    repo.git("rm", "-q", "numbers")
+    repo.git("add", "-A")
+    repo.sh("git commit -qm Box mine README numbers")
+    apply_and_undo(repo)
+    assert repo.git("status", "--short") == "A  other\n"
+
+
 def test_undo_returns_commits_to_a_box_that_has_run_since(repo):
     repo.sh(COMMIT)
     repo.cordon("apply")
