@@ -186,8 +186,11 @@ void retrieval_meaning_embed(struct retrieval_meaning *meaning, const cJSON *ask
             meaning->next_remark = clock_deadline(PROGRESS_MS);
         }
     }
+    /* If the cache was deleted meanwhile, the map would ask for the same texts for ever. */
+    bool advances = missing && (!meaning->missing || missing < meaning->missing);
+    meaning->missing = missing;
     meaning->takes_texts =
-        !why.message && done >= RETRIEVAL_TEXTS_MAX && goes_past_candidates(meaning);
+        !why.message && advances && done >= RETRIEVAL_TEXTS_MAX && goes_past_candidates(meaning);
     if (why.code == ETIMEDOUT)
         remark("the time for embedding ran out; ranking with the vectors that are there");
     else if (why.message)

@@ -26,6 +26,7 @@ struct retrieval_meaning {
     int64_t waited_ms;          /* for the server */
     int64_t began, next_remark; /* from the first definition on */
     size_t embedded;
+    size_t missing; /* as the map last counted them, or 0 */
     bool takes_texts;
 };
 
