@@ -96,9 +96,10 @@ static int ask(struct search *search, const char *method, cJSON **result, struct
     cJSON *params =
         lsp_about_place(search->client, search->path, json_get_int(search->question, "line", 1),
                         json_get_string(search->question, "before") ?: "");
+    /* Asked to leave the declaration out, pyright leaves out the place of the question. */
     if (streq(method, "textDocument/references"))
         json_add_bool(json_add(params, "context", cJSON_CreateObject()), "includeDeclaration",
-                      false);
+                      true);
     return lsp_request(search->client, method, params, result, err);
 }
 
