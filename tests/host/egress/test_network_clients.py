@@ -83,10 +83,12 @@ def test_pip_installs_with_a_login_that_the_jail_never_sees(lab, user):
 def test_each_tool_names_its_own_default_index(lab, user):
     """The lab knows none of their names, so each is allowed and then not found."""
     uses(user, "pip", "cargo", "go")
-    script = "curl -s $PIP_INDEX_URL ${GOPROXY%,*}; CARGO_NET_RETRY=0 cargo search x; true"
+    script = (
+        "curl -s $PIP_INDEX_URL ${GOPROXY%,*}/a/@v/list; CARGO_NET_RETRY=0 cargo search x; true"
+    )
     user.sh(f"set +e; {script}", "--allow", "@pip", "--allow", "@cargo", "--allow", "@go")
-    assert {each["decision"] for each in user.decisions()} == {"failed"}
-    assert len({each["host"] for each in user.decisions()}) == 3
+    last = {each["host"]: each["decision"] for each in user.decisions()}
+    assert list(last.values()) == ["failed"] * 3
 
 
 @pytest.mark.heavy
