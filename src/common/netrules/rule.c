@@ -128,7 +128,7 @@ static int parse_tool(const char *name, struct policy_rule *out, struct error *e
         }
     }
     error_usage(err, "'@%s' is not a tool that cordon can ask", name);
-    return error_hint(err, "the tools are @pip, @uv, @npm, @yarn, @cargo and @go; or name a host");
+    return error_hint(err, "the tools are @pip, @npm, @cargo, @go, @uv and @yarn; or name a host");
 }
 
 static bool parse_range(char *text, struct policy_rule *rule)
