@@ -17,14 +17,15 @@
 
 #define STATE_HINT "set CORDON_STATE_DIR to a folder of your own on a local disk"
 
-static bool can_be_made(const char *path)
+/* Only a refusal counts. After any other error the boxes may well be there. */
+static bool is_out_of_reach(const char *path, int mode)
 {
-    if (access(path, W_OK) == 0)
-        return true;
-    if (errno != ENOENT)
+    if (access(path, mode) == 0)
         return false;
+    if (errno != ENOENT)
+        return errno == EACCES || errno == EPERM || errno == EROFS || errno == ENOTDIR;
     AUTO_FREE char *parent = path_parent(path);
-    return can_be_made(parent);
+    return is_out_of_reach(parent, W_OK);
 }
 
 static char *choose_state_folder(void)
@@ -35,7 +36,7 @@ static char *choose_state_folder(void)
         return path_absolute(cwd ? cwd : "/", named);
     }
     AUTO_FREE char *usual = path_xdg("XDG_STATE_HOME", ".local/state");
-    if (usual && (access(usual, F_OK) == 0 || can_be_made(usual)))
+    if (usual && !is_out_of_reach(usual, F_OK))
         return TAKE(usual);
     const char *temporary = text_env("TMPDIR");
     return xasprintf("%s/cordon-%u", temporary && *temporary == '/' ? temporary : "/var/tmp",
