@@ -47,7 +47,7 @@ struct review_change {
     bool held;
     bool noted;
     bool ignored;
-    bool is_build_output; /* only known for ignored paths */
+    bool is_build_output; /* see review_mark_build_outputs() */
     char *ignored_by;     /* the .gitignore in which the box itself wrote the rule, or NULL */
 
     bool named;       /* it is among the paths that were asked for */

@@ -264,13 +264,14 @@ int review_mark_build_outputs(struct review *review, const struct review_scan *s
     AUTO_TABLE folders = {0};
     for (size_t i = 0; i < review->count; i++) {
         struct review_change *change = &review->changes[i];
-        if (change->ignored && !globs.len) {
+        bool is_asked = change->ignored || review_scan_parent(scan, change->path)->replaced;
+        if (is_asked && !globs.len) {
             if (review_load_build_outputs(&globs, err) < 0)
                 return -1;
             add_globs(&outputs, &globs);
             match_folders(&outputs, scan, false, &folders);
         }
-        change->is_build_output = change->ignored && covers(&outputs, &folders, scan, change->path);
+        change->is_build_output = is_asked && covers(&outputs, &folders, scan, change->path);
     }
     return 0;
 }

@@ -10,7 +10,8 @@ int review_mark_held(struct review *review, const struct review_scan *scan,
 
 /* Adds the globs of what a build or an install makes again. */
 int review_load_build_outputs(struct strv *globs, struct error *err);
-/* Sets `is_build_output` on the ignored changes. */
+/* Sets `is_build_output` on the ignored changes, and on those below a folder that has been
+ * replaced, where git cannot tell what it ignores. */
 int review_mark_build_outputs(struct review *review, const struct review_scan *scan,
                               struct error *err);
 

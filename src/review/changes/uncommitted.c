@@ -109,8 +109,9 @@ static int skip_clean(struct review_git *git, struct candidates *list, const str
         return -1;
     for (size_t i = 0; i < list->count; i++) {
         struct candidate *candidate = &list->items[i];
-        bool is_untracked =
-            review_version_is_blob(&candidate->pair->old) && !table_has(&tracked, candidate->path);
+        bool is_untracked = review_version_is_blob(&candidate->pair->old) &&
+                            !table_has(&tracked, candidate->path) &&
+                            !candidate->change->is_build_output;
         candidate->is_clean =
             candidate->is_clean || (!is_untracked && !table_has(&dirty, candidate->path));
     }
@@ -252,7 +253,7 @@ static void gather(const struct review *review, const struct review_scan *scan,
         struct review_change *change = review_find(review, pair->old_path);
         /* Rewriting an ignored file is what the program that makes it does. */
         bool is_output =
-            change->is_build_output || (change->ignored && review_version_is_blob(&pair->new));
+            change->ignored && (change->is_build_output || review_version_is_blob(&pair->new));
         if (pair->similarity != 100 && !change->conflict && !is_output &&
             review_scan_parent(scan, change->path)->repository == list->repository)
             *PUSH(list->items, list->count) =
