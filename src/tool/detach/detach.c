@@ -85,15 +85,20 @@ static bool has_writers(const struct job *job)
     return job->output >= 0 && !(poll(&end, 1, 0) > 0 && end.revents & POLLHUP);
 }
 
+static void report_timeout(int to, int64_t timeout_ms)
+{
+    AUTO_FREE char *limit = units_format_duration(timeout_ms);
+    dprintf(to, "[timed out after %s and was killed]\n", limit);
+}
+
 /* A server that the command left behind must not die of SIGPIPE, so this reads to the end. */
 static void carry_on(struct job *job, bool running, int64_t timeout_ms)
 {
     int status = running ? follow(job, 0) : RUNNING;
-    AUTO_FREE char *limit = units_format_duration(timeout_ms);
     if (running && !job->room)
         dprintf(job->to, "\n[the rest of the output was dropped]\n");
     if (status == TIMED_OUT)
-        dprintf(job->to, "[timed out after %s and was killed]\n", limit);
+        report_timeout(job->to, timeout_ms);
     else if (running)
         dprintf(job->to, "[exit status %d]\n", status);
     while (copy(job, READ_SIZE))
@@ -123,5 +128,7 @@ int detach_run(char *const *argv, int64_t wait_ms, int64_t timeout_ms, struct er
         carry_on(&job, status == RUNNING, timeout_ms);
     if (status == RUNNING)
         dprintf(STDOUT_FILENO, "\n[still running in the background; %s" DETACHED_END "\n", log);
+    if (status == TIMED_OUT)
+        report_timeout(STDOUT_FILENO, timeout_ms);
     return status == RUNNING ? 0 : status == TIMED_OUT ? EXIT_TIMED_OUT : status;
 }

@@ -189,9 +189,13 @@ def test_a_long_command_reports_progress_and_goes_on_in_the_background(repo):
     )
     assert "early" in text + server.call("view_file", path=log)
 
-    text = server.call("run_command", command="sleep 999", timeout=2)
-    log = re.search(r"/tmp/\S+\.log", text)[0]
-    wait_for(lambda: "timed out after 2s" in server.call("view_file", path=log))
+    # On a busy machine the timeout may come before the command has gone to the background.
+    call["arguments"] = {"command": "sleep 999", "timeout": 2}
+    text = server.ask("tools/call", **call)["result"]["content"][0]["text"]
+    if log := re.search(r"/tmp/\S+\.log", text):
+        wait_for(lambda: "timed out after 2s" in server.call("view_file", path=log[0]))
+    else:
+        assert "timed out after 2s" in text
     server.close()
 
 
@@ -221,9 +225,12 @@ def test_what_the_client_strips_from_the_environment_is_not_lost(repo):
     env["CORDON_STATE_DIR"] = str(repo.scratch / "state")
     call = {"name": "run_command", "arguments": {"command": "cat diary; touch new"}}
     message = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
-    client = f'env -i HOME="$HOME" PATH="$PATH" {CORDON} mcp; true'
-    done = repo.host("sh", "-c", client, env=env, input=message)
-    assert "No such file" in done.stdout and "XDG_CONFIG_HOME" in done.stderr
+    # The client keeps the server's input open until it has the answer.
+    client = '{ cat; until [ -s "$1" ]; do sleep 0.02; done; } | '
+    client += 'env -i HOME="$HOME" PATH="$PATH" "$0" mcp >"$1"'
+    answer = repo.scratch / "answer"
+    done = repo.host("sh", "-c", client, CORDON, answer, env=env, input=message + "\n")
+    assert "No such file" in answer.read_text() and "XDG_CONFIG_HOME" in done.stderr
     assert "API_KEY" not in done.stderr
     assert [change["path"] for change in repo.json("status", env=env)["changes"]] == ["new"]
 

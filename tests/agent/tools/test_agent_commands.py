@@ -28,7 +28,13 @@ def alive(pid_file):
 def test_the_tools_are_those_of_the_design(project):
     run = run_agent(project, [DONE])
     expected = "view_file write_file edit_file apply_patch run_command grep_search list_files"
-    assert run.requests[0].tools == [*expected.split(), "find_symbol", "repo_map", "rollback"]
+    assert run.requests[0].tools == [
+        *expected.split(),
+        "find_symbol",
+        "repo_map",
+        "diagnostics",
+        "rollback",
+    ]
 
 
 def test_commands_run_once_with_bash_or_else_with_sh(project):
