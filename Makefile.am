@@ -45,6 +45,7 @@ nobase_dist_pkgdata_DATA =
 dist_man_MANS =
 dist_doc_DATA = \
 	README.md \
+	NEWS \
 	CONTRIBUTING.md \
 	docs/agent.md \
 	docs/architecture.md \

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The providers' own SDKs, which tests/test_llm_sdks.py holds the scripted model server against.
+# The providers' own SDKs, which the tests hold the scripted model server against.
 set -eu
 
 folder=${CORDON_TEST_TOOLS:-/opt/cordon-ci}/sdks
