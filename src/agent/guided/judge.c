@@ -5,7 +5,7 @@
 #include "common/base/text.h"
 
 /* A wrong edit often loops for ever, so tests get only a few times what they took without one. */
-enum { SLOWDOWN = 3, SPARE_MS = 5000 };
+enum { SLOWDOWN = 3, SPARE_MS = 15000 };
 
 static int run_timed(const struct judge *judge, const struct strv *ids, int64_t *timeout_ms,
                      struct guided_tests *out, struct error *err)

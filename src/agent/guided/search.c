@@ -14,7 +14,7 @@ enum {
     MAX_HUNKS = 3,
     MAX_REWRITE_LINES = 30, /* of a function that a small model can write anew */
     NAMED_SUSPECTS = 5,
-    PROBE_SLOWDOWN = 2,
+    PROBE_SPARE_MS = 120 * 1000, /* probes slow the code, and may need more of it compiled */
     FRUITLESS_TURNS = 3,
     /* In samples: without a new edit or a new suspect, after a partial repair, and for one of
        several tests. */
@@ -243,7 +243,7 @@ int guided_search(const struct guided_job *job, size_t turn, struct guided_repai
     if (!judge->goals.len)
         return GUIDED_NO_FAILURE;
     if (suspects_find(job, &search.code, judge->goals.items[0], judge->output, suspects, err) < 0 ||
-        coverage_refine(job, judge->warm.box, &judge->goals, PROBE_SLOWDOWN * judge->all_ms,
+        coverage_refine(job, judge->warm.box, &judge->goals, judge->all_ms + PROBE_SPARE_MS,
                         suspects, err) < 0)
         return -1;
     bool is_last = turn + 1 >= judge->goals.len || turn + 1 >= FRUITLESS_TURNS;
