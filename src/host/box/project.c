@@ -17,6 +17,12 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+/* musl has it only from 1.2.5. */
+#ifndef STATX_BTIME
+#include <linux/stat.h>
+#define statx(...) syscall(SYS_statx, __VA_ARGS__)
+#endif
+
 #define RECORD "project"
 
 /* Inode numbers are used again, so the time of birth goes with them. The id is "" for a folder that
