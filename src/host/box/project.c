@@ -26,14 +26,15 @@
 #define RECORD "project"
 
 /* Inode numbers are used again, so the time of birth goes with them. The id is "" for a folder that
- * is not there, and on a file system that keeps neither for good. */
+ * is not there, on a file system that keeps neither for good, and where a container refuses
+ * statx(). */
 static int identify(const char *path, char **id, struct error *err)
 {
     struct statx st = {0};
     struct statfs fs = {0};
     if (path &&
         (statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &st) < 0 || statfs(path, &fs) < 0) &&
-        errno != ENOENT && errno != ENOTDIR && errno != EACCES)
+        errno != ENOENT && errno != ENOTDIR && errno != EACCES && errno != ENOSYS && errno != EPERM)
         return error_sys(err, "cannot look at %s", path);
     bool lasts = st.stx_mask & STATX_BTIME && fs.f_type != OVERLAYFS_SUPER_MAGIC;
     *id = lasts ? xasprintf("%llx-%llx-%x", (unsigned long long)st.stx_ino,
