@@ -1,5 +1,6 @@
 #include "agent/batch/batch.h"
 
+#include "common/base/compat.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
