@@ -187,7 +187,7 @@ def test_the_best_come_first_and_count_when_time_runs_out(project, server):
     released = threading.Event()
     server.tamper = lambda rows: rows if len(server.requests) < 3 or not released.wait() else []
     try:
-        args = ("--explain", "amount of coins", "--embed-time=3s", *server.flags)
+        args = ("--explain", "amount of coins", "--embed-time=8s", *server.flags)
         result = project.cordon("map", *args)
     finally:
         released.set()

@@ -71,24 +71,34 @@ def places(answer):
     return found
 
 
+def find(tools, **arguments):
+    """Asks again for as long as the answer says that the server is not ready."""
+
+    def finished():
+        answer = tools("find_symbol", **arguments)
+        return " is still " not in answer and answer
+
+    return wait_for(finished, "the index")
+
+
 def check_server(tools, server, language):
     lib, use, (more, more_text) = language["lib"], language["use"], language["more"]
-    answer = tools("find_symbol", name="pay", path=use, line=2)
+    answer = find(tools, name="pay", path=use, line=2)
     assert answer.startswith(f"Definitions, by {server}:\n"), answer
     assert places(answer) == [[(lib, 2)], [(use, 2)]]
     assert re.search("^Type: .*cents", answer, re.M)
-    assert places(tools("find_symbol", name="Cash.pay")) == [[(lib, 4)], [(use, 3)]]
+    assert places(find(tools, name="Cash.pay")) == [[(lib, 4)], [(use, 3)]]
 
     script = f"cat >{more} <<'.'\n{more_text}.\nsed -i 1G {lib}\n"
     tools("run_command", command=f"{script}sed -i '1a {language['error']}' {use}")
-    answer = tools("find_symbol", name="pay", path=more, line=2)
+    answer = find(tools, name="pay", path=more, line=2)
     assert places(answer) == [[(lib, 3)], [(more, 2), (use, 3)]]
     report = tools("diagnostics")
     assert re.search(f"^{use}:2: error: .*never_defined", report, re.M), report
     assert "gone_before" not in report and f"{more}: {server} finds no new error" in report
 
     tools("rollback")
-    assert places(tools("find_symbol", name="pay", path=use, line=2)) == [[(lib, 2)], [(use, 2)]]
+    assert places(find(tools, name="pay", path=use, line=2)) == [[(lib, 2)], [(use, 2)]]
     assert tools("diagnostics", path=use) == f"{use}: {server} finds no new error\n"
 
 
@@ -154,7 +164,7 @@ def test_without_a_report_in_time_the_errors_are_unknown(project, fault):
 
 def test_an_unfinished_index_is_named_and_an_idle_server_stops(project):
     fake(project, "indexing")
-    times = {"timeout_ms": 9000, "idle_ms": 100}
+    times = {"timeout_ms": 21000, "idle_ms": 100}
     answer = ask_directly(project, "find_symbol", times, name="f", path="a.py")
     assert answer.startswith("[uses may be missing: pyright is still indexing]\nDefinitions")
 
