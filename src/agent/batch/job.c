@@ -7,6 +7,7 @@
 #include "common/base/process.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "host/box/box.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -74,9 +75,21 @@ static int fail_as(const struct buf *said, int status, struct error *err)
     return error_set(err, "%.*s", (int)strcspn(message, "\n"), message);
 }
 
+static bool has_box(const struct job *job)
+{
+    AUTO_WORKSPACE workspace = {0};
+    AUTO_BOX *box = NULL;
+    AUTO_ERROR cause = {0};
+    return workspace_find(job->workspace, &workspace, NULL) < 0 ||
+           box_open(&workspace, job->box, 0, &box, &cause) == 0 || cause.code != ENOENT;
+}
+
+/* Runs a subcommand on the task's box, if there is one yet. */
 static int run_plain(const struct job *job, const char *subcommand, struct buf *output,
                      struct error *err)
 {
+    if (!has_box(job))
+        return 0;
     AUTO_STRV argv = command(job, subcommand);
     AUTO_BUF said = {0};
     const struct process_call call = {.argv = (const char *const *)argv.items,

@@ -16,15 +16,15 @@ enum { FORMAT = 1, MAX_STATE = 64 << 20 };
 struct field {
     const char *key;
     enum { TEXT, LIST, NUMBER, FLAG, AMOUNT } type;
-    size_t offset;
     bool optional; /* a release wrote none */
+    size_t offset;
 };
 
 /* clang-format off */
-#define TASK_FIELD(member, type) {#member, type, offsetof(struct task, member)}
+#define TASK_FIELD(member, type) {#member, type, .offset = offsetof(struct task, member)}
 #define CRITERIA_FIELD(member, type, ...) \
-    {#member, type, offsetof(struct task, criteria.member), __VA_ARGS__}
-#define CHECK_FIELD(member, type, ...) {#member, type, offsetof(struct check, member), __VA_ARGS__}
+    {#member, type, .offset = offsetof(struct task, criteria.member), __VA_ARGS__}
+#define CHECK_FIELD(member, type, ...) {#member, type, .offset = offsetof(struct check, member), __VA_ARGS__}
 /* clang-format on */
 
 static const struct field task_fields[] = {
@@ -67,8 +67,8 @@ static const struct field work_fields[] = {
     TASK_FIELD(last_words, TEXT),
     TASK_FIELD(steps, NUMBER),
     TASK_FIELD(repair_rounds, NUMBER),
-    {"estimated_tokens", NUMBER, offsetof(struct task, estimated_tokens), true},
-    {"estimated_usd", AMOUNT, offsetof(struct task, estimated_usd), true},
+    {"estimated_tokens", NUMBER, true, offsetof(struct task, estimated_tokens)},
+    {"estimated_usd", AMOUNT, true, offsetof(struct task, estimated_usd)},
     TASK_FIELD(usage.input_tokens, NUMBER),
     TASK_FIELD(usage.cached_tokens, NUMBER),
     TASK_FIELD(usage.output_tokens, NUMBER),
@@ -128,13 +128,13 @@ static void write_fields(const struct field *field, const void *record, cJSON *o
 static bool read_field(const struct field *field, const cJSON *object, void *member)
 {
     const cJSON *value = json_get(object, field->key), *item;
-    if (!value && field->optional)
-        return true;
+    if (!value)
+        return field->optional || field->type == TEXT;
     switch (field->type) {
     case TEXT:
         if (cJSON_IsString(value))
             *(char **)member = text_unescape_path(value->valuestring);
-        return !value || cJSON_IsString(value);
+        return cJSON_IsString(value);
     case LIST:
         cJSON_ArrayForEach(item, value) {
             if (!cJSON_IsString(item))

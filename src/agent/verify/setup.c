@@ -153,11 +153,10 @@ int setup_plan_rebuild(struct verifier *verifier, struct error *err)
         return 0;
     /* If it fails offline even without the patch, that says nothing about the patch. */
     const struct prepared *from = verifier->base.failed ? &verifier->changed : &verifier->base;
-    AUTO_STAGE control = {0};
+    AUTO_STAGE control = {.again = true};
     if (!from->box || stage_open_at(verifier, STAGE_BASELINE, from->box, from->snapshot,
                                     &verifier->check_policy, &control, err) < 0)
         return from->box ? -1 : 0;
-    control.again = true;
     if (stage_set_up(&control, setup, err) < 0)
         return -1;
     if (!control.failed_setup)

@@ -118,8 +118,9 @@ static int add_changes(struct stage *stage, const struct policy *policy, struct 
 int stage_open_at(struct verifier *verifier, enum stage_kind kind, struct box *box, int snapshot,
                   const struct policy *policy, struct stage *out, struct error *err)
 {
+    bool again = out->again;
     stage_free(out);
-    *out = (struct stage){verifier, kind};
+    *out = (struct stage){verifier, kind, again};
     if (box_fork(box, snapshot, NULL, &out->fork, err) < 0)
         return -1;
     return add_changes(out, policy, err);

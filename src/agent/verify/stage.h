@@ -20,7 +20,7 @@ enum stage_kind {
 struct stage {
     struct verifier *verifier;
     enum stage_kind kind;
-    bool again; /* the checks have run on this state before */
+    bool again; /* the checks have run on this state before; set it before opening */
     struct box *fork;
     struct runner runner;
     struct strv volumes;

@@ -55,9 +55,9 @@ static int run_again(const struct trials *trials, const struct trial *trial, enu
 {
     AUTO_STAGE fresh = {0};
     stage = stage ?: &fresh;
+    stage->again = true;
     if (!stage->fork && stage_open(trials->verifier, kind, stage, err) < 0)
         return -1;
-    stage->again = true;
     return stage_run(stage, trial->index, request, out, err);
 }
 
@@ -387,11 +387,10 @@ int trial_passes_in_box(const struct trials *trials, const struct trial *trial,
     struct repeat repeat = {.ids = ids, .sought = TEST_PASSED};
     struct check_request request = {.ids = ids, .among = &trial->now};
     for (size_t i = 0; i < ARRAY_LEN(turns); i++) {
-        AUTO_STAGE stage = {0};
+        AUTO_STAGE stage = {.again = i > 0};
         AUTO_RESULTS results = {0};
         if (stage_open(trials->verifier, turns[i], &stage, err) < 0)
             return -1;
-        stage.again = i > 0;
         if (stage_run(&stage, trial->index, &request, &results, err) < 0)
             return -1;
         bool passes = results.run.status == 0 || collect(&repeat, &results, NULL) == ids->len;

@@ -79,7 +79,7 @@ cJSON *verdict_new_result(enum outcome outcome, const char *reason, const struct
     add_list(tests, "flaky", &tally->flaky, json_add_string);
     add_list(result, "expectations_changed", &tally->rewritten, json_add_string);
     add_list(result, "held", shown ? &shown->held : &none.fixed, json_add_path);
-    json_add_string(result, "digest", shown ? shown->digest : NULL);
+    json_add_string(result, "patch_digest", shown ? shown->digest : NULL);
     report_add_count(result, "files_changed", shown ? (int64_t)shown->paths.len : -1);
     report_add_count(result, "lines_added", shown ? shown->lines_added : -1);
     report_add_count(result, "lines_removed", shown ? shown->lines_removed : -1);
@@ -108,12 +108,13 @@ void verdict_suggest(cJSON *result, const struct box *box, const char *command, 
 int verdict_record(const struct box *box, const cJSON *result, const struct criteria *criteria,
                    struct error *err)
 {
-    static const char *const kept[] = {"outcome", "reason", "proof", "digest"};
+    static const char *const kept[] = {"outcome", "reason", "proof"};
     AUTO_JSON *record = cJSON_CreateObject();
     json_add_int(record, "format", FORMAT);
     json_add_int(record, "time_ms", clock_wall_ns() / 1000000);
     for (size_t i = 0; i < ARRAY_LEN(kept); i++)
         json_add(record, kept[i], cJSON_Duplicate(json_get(result, kept[i]), false));
+    json_add_string(record, "digest", json_get_string(result, "patch_digest"));
     AUTO_STRV given = {0};
     for (size_t i = 0; i < criteria->check_count && criteria->checks_given; i++)
         strv_add(&given, criteria->checks[i].command);

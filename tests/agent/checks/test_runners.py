@@ -31,7 +31,7 @@ def judge(project, files, source, tests, *flags):
 
     project.write({**files, **version(False)})
     run = verify(project, version(True), *flags)
-    assert run.outcome == "old_failures", run.events
+    assert run.outcome == "old_failures", run.result
     tally = run.result["tests"]
     assert (tally["passed"], tally["broken"], tally["missing"], tally["flaky"]) == (2, [], [], [])
     return tally["fixed"] + tally["still_failing"]
@@ -161,19 +161,19 @@ def test_a_build_system_whose_list_gains_a_test(project, files, listing):
 
 
 @pytest.mark.parametrize(
-    "folder, joint", [("a/target/surefire-reports", "#"), ("build/test-results/test", ".")]
+    "place, joint", [("a/target/surefire-reports", "#"), ("build/test-results/test", ".")]
 )
-def test_the_reports_that_maven_and_gradle_leave(project, folder, joint):
+def test_the_reports_that_maven_and_gradle_leave(project, place, joint):
     """A script writes them, since each start of the real programs takes seconds."""
     case = (
         'echo \'<testcase classname="a.SumTest" name="NAME">\'\n'
         "[ $((TRUTH)) = 1 ] || echo '<failure><![CDATA[no]]></failure>'\necho '</testcase>'\n"
     )
-    head = f". ./calc; exec >{folder}/TEST-a.SumTest.xml; echo '<testsuite>'\n"
+    head = f". ./calc; exec >{place}/TEST-a.SumTest.xml; echo '<testsuite>'\n"
     stale = "<testsuite><testcase classname='Gone' name='a'/></testsuite>"
     ids = judge(
         project,
-        {f"{folder}/TEST-Gone.xml": stale},
+        {f"{place}/TEST-Gone.xml": stale},
         ("calc", "ANSWER=VALUE\n"),
         ("SumTest.sh", head, case, "echo '</testsuite>'; exit 1\n"),
         *("--verify", "sh SumTest.sh"),

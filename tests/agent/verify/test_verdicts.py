@@ -10,7 +10,7 @@ import pytest
 from support.agent import CALC, DONE, FIX, QUICK, UNITTEST, answer, changed, run_agent, sh, write
 from support.agent import verify as run_verify
 from support.model_server import call
-from support.project import need
+from support.project import need, wait_for
 
 
 def suite(**cases):
@@ -328,5 +328,17 @@ def test_verify_gives_a_tasks_verdict_again(project):
     task = run_agent(project, [answer("right"), DONE], "--verify", f"ls ~/installed && {QUICK}")
     again = run_verify(project, {})
     assert set(again.result) == set(task.result)
-    for key in ["outcome", "reason", "proof", "tests", "digest"]:
+    for key in ["outcome", "reason", "proof", "tests", "patch_digest"]:
         assert again.result[key] == task.result[key]
+
+
+def test_status_and_apply_say_whether_the_verdict_still_holds(repo):
+    repo.write({"answer": "wrong\n"})
+    run_verify(repo, {"answer": "right\n"}, "--verify", QUICK)
+    assert "still holds: verified" in repo.cordon("status").stderr
+    repo.sh("echo also >>answer")
+    assert "not the changes that were checked" in repo.cordon("apply", "-n").stderr
+    repo.cordon("rollback")
+    assert repo.json("status")["verdict"]["holds"]
+    wait_for(lambda: repo.write({"README": "edited\n"}) or repo.json("status")["verdict"]["stale"])
+    assert "README has changed on the host" in repo.json("apply")["verdict"]["stale"]
