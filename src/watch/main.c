@@ -115,11 +115,11 @@ static bool wait_for_layers(struct watcher *watcher, int timeout_ms)
 
 int main(void)
 {
-    static struct watcher watcher = {.channel = HELPER_CHANNEL_FD};
+    struct watcher watcher = {.channel = HELPER_CHANNEL_FD};
     if (!helper_begin(0))
         return EXIT_USAGE;
     if (set_up(&watcher) < 0)
-        return EXIT_CORDON_FAILED;
+        _exit(EXIT_CORDON_FAILED);
     int64_t next_census = clock_deadline(SHORTEST_PAUSE_MS);
     while (wait_for_layers(&watcher,
                            watcher.limits.disk ? SHORTEST_PAUSE_MS : clock_left(next_census))) {
@@ -127,5 +127,5 @@ int main(void)
             next_census = clock_deadline(check_processes(&watcher));
         disk_check(&watcher.disk, watcher.proc, watcher.notes);
     }
-    return EXIT_SUCCESS;
+    _exit(EXIT_SUCCESS);
 }

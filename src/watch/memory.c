@@ -175,6 +175,12 @@ uint64_t memory_check(struct memory_watch *memory, struct census *census, struct
         count_exactly(files, census);
         used = census->memory + files->unheld;
     }
+    /* A file that is unmapped in the middle of a count is counted twice. */
+    if (used > memory->limit && files->total) {
+        measure_files(memory, census);
+        count_exactly(files, census);
+        used = census->memory + files->unheld;
+    }
     if (used > notes->peak_memory)
         notes->peak_memory = used;
 

@@ -122,7 +122,7 @@ def test_suspending_one_leaves_the_other_running(project):
     (other,), (own,) = map(processes.sleepers, seconds)
     os.kill(cordons[1].pid, signal.SIGTSTP)
     wait_for(lambda: processes.state(cordons[1].pid) == processes.state(own) == "T")
-    assert project.sh("echo on") == "on\n" and processes.state(other) == "S"
+    assert project.sh("echo on") == "on\n" and processes.state(other) in "RS"
     os.kill(cordons[1].pid, signal.SIGCONT)
     wait_for(lambda: processes.state(own) == "S")
 

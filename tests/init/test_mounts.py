@@ -3,7 +3,8 @@
 import sys
 
 import pytest
-from support.project import CORDON, SOURCE, tree
+from support import processes
+from support.project import CORDON, SOURCE, tree, wait_for
 
 REFUSE = (sys.executable, SOURCE / "tests/support/syscalls.py", "refuse")
 
@@ -104,7 +105,9 @@ def test_a_mount_that_is_made_while_cordon_starts_is_seen(project):
 def test_the_state_folder_can_be_removed_even_after_a_kill(project):
     running = project.start("run", "sh", "-c", "touch new; echo ready; exec sleep 900")
     running.stdout.readline()
+    init = processes.init_of(running.pid)
     running.kill()
     running.wait()
+    wait_for(lambda: processes.state(init) in "XZ", "init to end")
     project.host("du", "-s", project.state)
     project.host("rm", "-rf", project.state)

@@ -3,6 +3,7 @@
 #include "common/base/fs.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 /* An empty file takes no block, but a million of them fill a disk's inode table. */
@@ -41,9 +42,12 @@ int64_t watch_disk_used(const struct watch_layers *layers)
 
 bool watch_disk_exceeded(struct watch_notes *notes, int64_t used)
 {
-    if (used <= (int64_t)notes->disk_allowed)
+    /* cordon and the watcher may both see one overshoot, which must count once. */
+    uint64_t allowed = notes->disk_allowed;
+    if (used <= (int64_t)allowed)
         return false;
-    notes->disk_allowed = used + WATCH_DISK_SLACK;
-    notes->disk_kills++;
+    if (atomic_compare_exchange_strong(&notes->disk_allowed, &allowed,
+                                       (uint64_t)used + WATCH_DISK_SLACK))
+        notes->disk_kills++;
     return true;
 }

@@ -18,23 +18,23 @@ struct diagnose_filesystem {
 const struct diagnose_filesystem *diagnose_filesystem_of(const char *folder);
 
 struct diagnose_facts {
-    unsigned kernel;
-    bool has_user_namespaces;
-    const char *zero_quota; /* a sysctl below "user" that is 0, or NULL */
-    bool userns_clone_off;
+    const char *zero_quota;    /* a sysctl below "user" that is 0, or NULL */
     const char *filtered_call; /* a call of this step that an outer seccomp filter refuses */
+    char *apparmor_profile;    /* one that confines cordon, or NULL */
+    char *masked_proc;         /* a mount that covers part of /proc, or NULL */
+    const struct diagnose_filesystem *store;
+    unsigned kernel;
+    bool store_has_casefold;
+    bool has_user_namespaces;
+    bool userns_clone_off;
     bool apparmor_restricts;
-    char *apparmor_profile; /* one that confines cordon, or NULL */
     bool selinux_enforces;
     bool selinux_confines;
     bool in_wsl;
-    char *masked_proc; /* a mount that covers part of /proc, or NULL */
     bool in_container;
     bool in_jail;
     bool in_chroot;
     bool on_initramfs;
-    const struct diagnose_filesystem *store;
-    bool store_has_casefold;
 };
 
 #define AUTO_DIAGNOSE_FACTS CLEANUP(diagnose_facts_free) struct diagnose_facts
