@@ -123,7 +123,7 @@ static void check_with(struct lsp_client *client, struct targets *targets, bool 
     AUTO_STRV paths = {0};
     AUTO_ERROR why = {0};
     for (struct target *at = targets->items; at < end; at++)
-        if (at->client == client && needs_check(at, original))
+        if (at->client && at->client == client && needs_check(at, original))
             strv_add(&paths, at->path);
     if (!paths.len)
         return;
@@ -154,8 +154,9 @@ static void add_target(const struct files_context *context, struct target *targe
     AUTO_FREE char *name = files_shown_path(context, target->path);
     if (!target->unknown && target->now.count == ERRORS_MAX)
         target->unknown = xasprintf("it has %d errors or more", ERRORS_MAX);
-    if (target->unknown) {
-        buf_printf(answer, "%s: unknown, since %s\n", name, target->unknown);
+    if (target->unknown || !target->client) {
+        buf_printf(answer, "%s: unknown, since %s\n", name,
+                   target->unknown ?: "it has no language server");
         return;
     }
     mark_old(&target->now, &target->before);
@@ -191,7 +192,6 @@ int lsp_diagnostics(struct lsp_session *session, const cJSON *question, const cJ
         struct target *target = &targets.items[targets.count++];
         target->path = text_unescape_path(cJSON_GetStringValue(item) ?: "");
         target->client = lsp_session_client(session, target->path);
-        target->unknown = target->client ? NULL : xstrdup("it has no language server");
     }
     for (size_t i = 0; i < session->client_count; i++)
         check_with(session->clients[i], &targets, false);
