@@ -198,14 +198,16 @@ static int copy_volumes(const struct copy *copy, const struct strv *volumes,
     return 0;
 }
 
-/* A lock file follows its manifest. */
+/* A lock file follows its manifest. The box keeps its own commits, and gains what was fetched. */
 static bool is_from_setup(const struct copy *copy, const char *volume,
                           const struct box_entry *entry)
 {
     const struct verifier *verifier = copy->verifier;
     if (!streq(volume, BOX_WORKSPACE) || roles_match(&verifier->roles, "locks", entry->path))
         return true;
-    return !path_below(entry->path, ".git") && !table_has(&copy->own, entry->path);
+    if (path_below(entry->path, ".git"))
+        return path_below(entry->path, ".git/modules") || path_below(entry->path, ".git/lfs");
+    return !table_has(&copy->own, entry->path);
 }
 
 int setup_copy(const struct verifier *verifier, const struct prepared *from,

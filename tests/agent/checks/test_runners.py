@@ -169,7 +169,7 @@ def test_the_reports_that_maven_and_gradle_leave(project, place, joint):
         'echo \'<testcase classname="a.SumTest" name="NAME">\'\n'
         "[ $((TRUTH)) = 1 ] || echo '<failure><![CDATA[no]]></failure>'\necho '</testcase>'\n"
     )
-    head = f". ./calc; exec >{place}/TEST-a.SumTest.xml; echo '<testsuite>'\n"
+    head = f"export $(cat calc); exec >{place}/TEST-a.SumTest.xml; echo '<testsuite>'\n"
     stale = "<testsuite><testcase classname='Gone' name='a'/></testsuite>"
     ids = judge(
         project,
