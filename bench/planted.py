@@ -58,7 +58,7 @@ class Bug(NamedTuple):
 
 
 def mutants(path: Path) -> Iterator[Bug]:
-    """Only in indented lines, since a line at the margin is outside every function."""
+    """Only in indented lines, which leaves out imports and most constants."""
     text = path.read_text()
     code = NOT_CODE.sub(lambda found: re.sub(r"[^\n]", "_", found[0]), text)
     for old, new in [*MUTATIONS, *((new, old) for old, new in MUTATIONS)]:

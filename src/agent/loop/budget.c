@@ -30,7 +30,7 @@ bool budget_charge(struct budget *budget, const struct llm_reply *reply, int sen
     const struct llm_usage *usage = &reply->usage;
     llm_usage_add(&task->usage, usage);
     bool counted = usage->input_tokens > 0 && usage->output_tokens >= 0;
-    if (!counted && reply->estimated_tokens > 0 && !task->estimated_tokens)
+    if (!counted && reply->end == LLM_COMPLETE && !task->estimated_tokens)
         report_remark(budget->session->report,
                       "the server reports no usage, so the caps go by cordon's estimate");
     budget->tokens +=
