@@ -316,7 +316,12 @@ int limits_start_watcher(struct limits *limits, pid_t init, struct error *err)
     if (!needed)
         return 0;
     limits->channel = helper_start(&(struct helper){"cordon-watch", init}, &limits->watcher, err);
-    return limits->channel < 0 ? -1 : 1;
+    return limits->channel < 0 ? -1 : 0;
+}
+
+bool limits_has_watcher(const struct limits *limits)
+{
+    return limits->watcher != 0;
 }
 
 int limits_watch(struct limits *limits, const struct jail_plan *plan, int proc, int user_ns,

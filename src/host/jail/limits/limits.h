@@ -25,9 +25,10 @@ struct limits_entry limits_entry(const struct limits *limits);
 /* Adds the mounts through which runtimes such as Node and the JVM learn how much they may use. */
 void limits_add_mounts(const struct limits *limits, struct jail_plan *plan);
 
-/* Starts cordon-watch if a limit needs it. Returns 1 if so, and it then waits for limits_watch().
+/* Starts cordon-watch if a limit needs it. It then waits for limits_watch().
  */
 int limits_start_watcher(struct limits *limits, pid_t init, struct error *err);
+bool limits_has_watcher(const struct limits *limits);
 /* The watcher kills by itself, and also works between commands. The descriptors are borrowed: the
  * jail's /proc, its user namespace and its list of System V segments. */
 int limits_watch(struct limits *limits, const struct jail_plan *plan, int proc, int user_ns,

@@ -49,6 +49,9 @@ static int ask_to_mount(struct jail *jail, enum channel_type type, struct buf *b
     setup_put_stacks(body, stacks, jail->plan->volume_count);
     if (session_send(jail, type, body, fds, fd_count, err) < 0)
         return -1;
+    /* The watcher loads meanwhile. */
+    if (type == CHANNEL_SETUP && limits_start_watcher(jail->limits, jail->init.pid, err) < 0)
+        return -1;
     for (size_t i = 0; i < spent.len; i++)
         fs_remove_tree(AT_FDCWD, spent.items[i], NULL);
     return session_await(jail, NULL, err) < 0 ? -1 : 0;
@@ -100,8 +103,8 @@ static int start(struct jail *jail, const struct jail_config *config, struct err
     if (diagnose_store(jail->store, err) < 0 ||
         filter_load(config->policy->seccomp, config->cache_dir, &jail->filter, err) < 0)
         return -1;
-    int watched = limits_start_watcher(jail->limits, jail->init.pid, err);
-    if (watched < 0 || set_up(jail, config, err) < 0 || (watched && start_watching(jail, err) < 0))
+    if (set_up(jail, config, err) < 0 ||
+        (limits_has_watcher(jail->limits) && start_watching(jail, err) < 0))
         return -1;
     tell_limits_of_layers(jail, config->stacks);
     return 0;
