@@ -1,6 +1,7 @@
 #include "cli/foreground.h"
 
 #include "cli/detach.h"
+#include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "common/base/fs.h"
 #include "common/base/remark.h"
@@ -32,6 +33,8 @@ enum {
     TAIL_BYTES = 16 << 10,
     /* A detached command that has not failed by then counts as started. */
     DETACH_AFTER_MS = 300,
+    /* For a jail that another cordon is starting or ending. */
+    JOIN_WAIT_MS = 15000,
     DAY_MS = 24 * 3600 * 1000,
 };
 
@@ -223,8 +226,7 @@ static bool needs_own_jail(const struct cli_args *args)
 static int run(const struct cli_args *args, const struct workspace *workspace,
                const struct policy *policy, struct follower *follower, struct error *err)
 {
-    /* A jail that is just starting can be joined at the second try. */
-    for (bool may_retry = !needs_own_jail(args);; may_retry = false) {
+    for (int64_t deadline = clock_deadline(JOIN_WAIT_MS);;) {
         AUTO_SHARE share = {0};
         AUTO_BOX *box = NULL;
         AUTO_ERROR cause = {0};
@@ -234,7 +236,8 @@ static int run(const struct cli_args *args, const struct workspace *workspace,
             return joined < 0 ? -1 : run_in_shared_jail(args, &share, policy, follower, err);
         if (open_box(args, workspace, &box, &cause) == 0)
             return run_in_new_jail(args, box, policy, follower, err);
-        if (cause.code != EBUSY || !may_retry)
+        if (cause.code != EBUSY || needs_own_jail(args) || !clock_left(deadline) ||
+            !share_may_open(workspace, cli_box_name(args)))
             return error_move(err, &cause);
     }
 }

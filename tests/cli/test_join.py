@@ -61,6 +61,15 @@ def test_either_may_go_first_and_takes_only_its_own_processes(project, goes_firs
     assert (project.root / "0").exists() and (project.root / "1").exists()
 
 
+def test_commands_that_start_at_once_all_run(project):
+    project.sh("true")
+    cordons = [project.start("run", "sh", "-c", f"touch {n}; echo ready; read n") for n in range(4)]
+    assert [each.stdout.readline() for each in cordons] == ["ready\n"] * 4
+    for each in cordons:
+        finish(each)
+    assert project.sh("ls").split() == ["0", "1", "2", "3"]
+
+
 def test_a_joined_command_sees_what_the_host_has_saved_since(project):
     project.write({"src/replaced": "old\n", "src/removed": ""})
     first = start(project, "cd src; cat replaced removed added >/dev/null 2>&1")

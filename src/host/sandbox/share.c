@@ -87,6 +87,14 @@ int share_join(const struct workspace *workspace, const char *name, struct share
     return record_sharing(out, err) < 0 ? -1 : 1;
 }
 
+bool share_may_open(const struct workspace *workspace, const char *name)
+{
+    AUTO_BOX *box = NULL;
+    AUTO_BOX_RUN run = {0};
+    return box_open(workspace, name, 0, &box, NULL) == 0 && box_run_read(box, &run, NULL) >= 0 &&
+           (!run.kind || streq(run.kind, "command"));
+}
+
 static bool has_all(const cJSON *list, const cJSON *wanted)
 {
     const cJSON *item = NULL;

@@ -22,6 +22,8 @@ struct share {
 /* Returns 1, or 0 if the box has no jail that can be joined. */
 int share_join(const struct workspace *workspace, const char *name, struct share *out,
                struct error *err);
+/* For a busy box that could not be joined: whether its jail may be only starting or ending. */
+bool share_may_open(const struct workspace *workspace, const char *name);
 /* Adds the keys in which a policy asks for another jail than the running one. */
 void share_compare(const struct share *share, const struct policy *policy, struct strv *keys);
 /* Takes the variables of a plan that was made for the same policy, or with NULL the running jail's.
