@@ -32,7 +32,8 @@ go/test)
             set -- "$@" "$word"
         fi
     done
-    exec "$real" test -v -count=1 ${names:+"-run=^($names)\$"} "$@"
+    # A run of all the tests has vetted the code.
+    exec "$real" test -v -count=1 ${packages:+-vet=off} ${names:+"-run=^($names)\$"} "$@"
     ;;
 cargo/test | cargo/t)
     shift
