@@ -216,6 +216,16 @@ def test_a_large_apply_flushes_its_own_files(project):
     assert len([path for path in flushes(project, "apply") if ".cordon-" in path]) == 210
 
 
+@pytest.mark.parametrize("refusal", [[], ["-e", "inject=io_setup:error=EPERM"]])
+def test_every_one_of_many_files_is_flushed_with_or_without_aio(project, refusal):
+    need("strace")
+    project.sh("seq 600 | split -l1 -a3 - part-")
+    log = project.scratch / "flushes"
+    trace = ["strace", "-qqy", "-s999", "-o", log, "-e", "trace=fsync,io_setup,io_submit"]
+    project.host(*trace, *refusal, CORDON, "snapshot", env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert len(set(re.findall(r"/w/part-(\w+)>", log.read_text()))) == 600
+
+
 @pytest.mark.parametrize("cut", [1, 40])
 def test_work_whose_journal_line_was_torn_is_sealed_again(project, cut):
     project.sh("echo 1 >f")

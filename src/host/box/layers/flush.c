@@ -6,9 +6,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-enum { BATCH = 128 };
+enum {
+    BATCH = 128,
+    /* Ending an AIO context takes tens of milliseconds, which only many files make up for. */
+    MANY = 512,
+};
 
 int box_flusher_add(struct box_flusher *flusher, int fd)
 {
@@ -17,25 +22,57 @@ int box_flusher_add(struct box_flusher *flusher, int fd)
         return -1;
     *PUSH(flusher->fds, flusher->count) = copy;
     sync_file_range(copy, 0, 0, SYNC_FILE_RANGE_WRITE);
+    if (++flusher->total == MANY && syscall(SYS_io_setup, BATCH, &flusher->aio) < 0)
+        flusher->aio = 0;
     return flusher->count < BATCH ? 0 : box_flusher_wait(flusher);
 }
 
-int box_flusher_wait(struct box_flusher *flusher)
+/* Lets the disk answer a whole batch at once. Returns for how many of the first files it has, or
+ * -1. */
+static long flush_together(const struct box_flusher *flusher)
 {
-    int result = 0;
-    /* EINVAL is a file system that has nothing to flush. */
-    for (size_t i = 0; result == 0 && i < flusher->count; i++)
-        result = fsync(flusher->fds[i]) < 0 && errno != EINVAL ? -1 : 0;
-    box_flusher_free(flusher);
-    return result;
+    struct iocb requests[BATCH], *pointers[BATCH];
+    for (size_t i = 0; i < flusher->count; i++) {
+        requests[i] =
+            (struct iocb){.aio_lio_opcode = IOCB_CMD_FSYNC, .aio_fildes = (__u32)flusher->fds[i]};
+        pointers[i] = &requests[i];
+    }
+    long started = syscall(SYS_io_submit, flusher->aio, flusher->count, pointers);
+    for (long i = 0; i < started; i++) {
+        struct io_event event = {0};
+        if (TEMP_FAILURE_RETRY(syscall(SYS_io_getevents, flusher->aio, 1L, 1L, &event, NULL)) < 0)
+            return -1;
+        errno = (int)-event.res;
+        if (errno && errno != EINVAL)
+            return -1;
+    }
+    return started < 0 ? 0 : started;
 }
 
-void box_flusher_free(struct box_flusher *flusher)
+static void close_batch(struct box_flusher *flusher)
 {
     for (size_t i = 0; i < flusher->count; i++)
         fd_close(&flusher->fds[i]);
     free(TAKE(flusher->fds));
     flusher->count = 0;
+}
+
+int box_flusher_wait(struct box_flusher *flusher)
+{
+    long done = flusher->aio ? flush_together(flusher) : 0;
+    /* EINVAL is a file system that has nothing to flush. */
+    while (done >= 0 && (size_t)done < flusher->count)
+        done = fsync(flusher->fds[done]) < 0 && errno != EINVAL ? -1 : done + 1;
+    close_batch(flusher);
+    return done < 0 ? -1 : 0;
+}
+
+void box_flusher_free(struct box_flusher *flusher)
+{
+    close_batch(flusher);
+    if (flusher->aio)
+        syscall(SYS_io_destroy, flusher->aio);
+    *flusher = (struct box_flusher){0};
 }
 
 static int add_path(struct box_flusher *flusher, int dir, const char *path)

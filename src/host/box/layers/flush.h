@@ -3,10 +3,14 @@
 
 #include "common/base/error.h"
 
+#include <linux/aio_abi.h>
+
 /* Writes start at once, and are awaited in batches. It starts as {0}. */
 struct box_flusher {
     int *fds;
     size_t count;
+    size_t total;
+    aio_context_t aio; /* or 0 */
 };
 
 #define AUTO_BOX_FLUSHER CLEANUP(box_flusher_free) struct box_flusher
