@@ -57,7 +57,7 @@ PROJECTS = {
     "pflag": Project("298bcdf ad27a40 ed81e5b", GO),
     "negotiator": Project("4572ef9 0f2f978 95fc5f1", NPM),
     "semver": Project("d92a4d8 af79743", "cargo fetch"),
-    "ufo": Project("eb29945", NPM),
+    "ufo": Project("eb29945", f"{NPM} --no-save pnpm"),
     "cJSON": Project("a78d975", "true"),
     "commander.js": Project("2e96cd38", NPM),
 }

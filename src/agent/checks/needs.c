@@ -90,13 +90,16 @@ int needs_find(const struct runner *runner, const struct check *check,
                struct error *err)
 {
     const struct workspace *workspace = runner->workspace;
-    AUTO_FREE char *tool = failures_find_need(runner->rules, results->run.text, "tool");
+    AUTO_FREE char *toolchain = failures_find_need(runner->rules, results->run.text, "toolchain");
+    AUTO_FREE char *tool = failures_find_need(runner->rules, results->run.text, "runner");
     AUTO_FREE char *program = failures_find_need(runner->rules, results->run.text, "program");
     AUTO_FREE char *package = failures_find_need(runner->rules, results->run.text, "package");
     *out = NULL;
     if (needs_network(runner, &results->run)) {
         AUTO_FREE char *hosts = name_hosts(check, "--allow");
         *out = xasprintf("`%s` needs the network; give %s", check->command, hosts);
+    } else if (toolchain) {
+        *out = name_cure(&(struct check){.command = check->command}, "program", toolchain);
     } else if (tool) {
         *out = name_cure(check, "program", tool);
     } else if (package || (program && !needs_is_mentioned(instructions, program))) {

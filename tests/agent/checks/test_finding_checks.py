@@ -91,6 +91,10 @@ def test_the_projects_own_environment_is_used(work):
     [
         ({"package.json": package(test="jest")}, "--setup 'npm install"),
         (
+            {"package.json": package(test="PATH=/none pnpm lint")},
+            "program pnpm; give --setup CMD to install it",
+        ),
+        (
             {**PYTHON, "requirements.txt": "PyYAML==6\n", "calc.py": "import yaml\n"},
             "-r requirements.txt' --setup-allow @pip",
         ),
