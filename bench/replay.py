@@ -207,7 +207,7 @@ def main() -> int:
     parser.add_argument("--scratch", type=Path, default=Path.home(), help="where to check out")
     parser.add_argument("--cost", type=int, metavar="ROUNDS", help="measure CPU time instead")
     parser.add_argument("--memory", action="store_true", help="measure 50,000 tests instead")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     if options.memory:
         measure_memory(options)
         return 0
