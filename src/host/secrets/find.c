@@ -163,12 +163,29 @@ static const char *find_item(const char *mark)
     return NULL;
 }
 
+/* The length of a quote, which is escaped where code lies within JSON, as in a notebook. */
+static size_t quote_at(const char *at)
+{
+    return is_one_of(*at, "\"'") ? 1 : text_after(at, "\\\"") ? 2 : 0;
+}
+
+/* Kubernetes and XML give the name in one field, and then a "value". */
+static const char *find_paired_value(const char *at)
+{
+    const char *rest = text_after(at + strspn(at, ", \t\r\n\""), "value");
+    rest = rest ? rest + (*rest == '"') : NULL;
+    return rest && is_one_of(*rest, ":=") ? rest + 1 + strspn(rest + 1, " ") : NULL;
+}
+
 /* Where the value of the name between `name` and `end` starts, or NULL if it is given none. */
 static const char *find_value(const struct search *search, const char *name, const char *end)
 {
     char before = name > search->text ? name[-1] : '\n';
-    bool quoted = is_one_of(*end, "\"'");
+    size_t quoted = quote_at(end);
     const char *mark = end + quoted;
+    const char *paired = find_paired_value(mark);
+    if (paired)
+        return paired;
     mark += quoted && *mark == ']';
     mark += strspn(mark, " \t");
     if (before == '<' && *end == '>')
@@ -207,7 +224,7 @@ static bool is_assignment(const struct search *search, const char *name, const c
     /* As in a shell or an HTTP header, which no code looks like. */
     bool is_plain = *end == '=' && value == end + 1 && !holds_any(name, name_len, LOWER) &&
                     (name == search->text || isspace((unsigned char)name[-1]));
-    bool quoted = is_one_of(*value, "\"'");
+    size_t quoted = quote_at(value);
     value += strspn(value, "\"'") == 3 ? 3 + strspn(value + 3, "\r\n") : quoted;
     const char *const schemes[] = {"Bearer ", "Basic ", "token "};
     for (size_t i = 0; i < ARRAY_LEN(schemes); i++)
@@ -233,6 +250,51 @@ static bool is_assignment(const struct search *search, const char *name, const c
     return counts && found(search, value, len, "a password or token");
 }
 
+/* A random word in both letter cases, which no hash or number is. */
+static bool is_generated(const char *value, size_t len)
+{
+    return secret_has_random_run(value, len) && holds_any(value, len, UPPER) &&
+           holds_any(value, len, LOWER) && !holds_any(value, len, "/:");
+}
+
+/* The forms that have no "name = value": "password X" as in .netrc, a Dockerfile or redis.conf,
+ * "-u USER:X", and a variable of any name with a generated value. */
+static bool is_other_form(const struct search *search, const char *name, const char *end)
+{
+    size_t name_len = (size_t)(end - name);
+    if (!is_one_of(*end, " =") || name_len > NAME_MAX_LEN)
+        return false;
+    const char *value = end + 1 + quote_at(end + 1);
+    size_t len = span_until(value, " \t\r\n\"'");
+    bool counts = false;
+    if (text_after(name, "-u ") || text_after(name, "--user ")) {
+        const char *colon = memchr(value, ':', len);
+        len = colon ? len - (size_t)(colon + 1 - value) : 0;
+        value = colon ? colon + 1 : value;
+        counts = len >= VALUE_MIN && holds_any(value, len, DIGITS) && !is_ordinary(value, len);
+    } else if (*end == '=') {
+        counts = search->syntax == SECRET_SETTINGS && !holds_any(name, name_len, LOWER) &&
+                 (name == search->text || name[-1] == '\n') && is_generated(value, len);
+    } else if (len >= VALUE_MIN && longest_run(value, len, true) >= VALUE_MIN) {
+        bool ends_setting = search->syntax == SECRET_SETTINGS && strchr("\r\n", value[len]);
+        counts = (ends_setting || is_generated(value, len)) &&
+                 secret_names_credential(search->rules, name, name_len);
+    }
+    return counts && is_literal(search, value, len) &&
+           found(search, value, len, "a password or token");
+}
+
+/* A table as browsers export it. */
+static bool has_password_column(const struct search *search)
+{
+    size_t len = span_until(search->text, "\r\n");
+    AUTO_FREE char *header = xasprintf(",%.*s,", (int)len, search->text);
+    const char *row = search->text + len + strspn(search->text + len, "\r\n");
+    bool has_column = strcasestr(header, ",password,") || strcasestr(header, ",\"password\",");
+    return has_column && strchr(header + 1, ',')[1] && !strpbrk(header, "(=;") && *row &&
+           found(search, row, strlen(row), "a table of passwords");
+}
+
 static bool is_name_char(char c)
 {
     return isalnum((unsigned char)c) || c == '_' || c == '-';
@@ -243,9 +305,11 @@ bool secret_find(const struct secret_rules *rules, enum secret_syntax syntax,
 {
     const struct search search = {rules, syntax, buf_str(text), match};
     const char *name = NULL;
+    if (!match->end && has_password_column(&search))
+        return true;
     for (const char *at = search.text + match->end; at < search.text + text->len; at++) {
         if (!is_name_char(*at)) {
-            if (name && is_assignment(&search, name, at))
+            if (name && (is_assignment(&search, name, at) || is_other_form(&search, name, at)))
                 return true;
             if (*at == ':' && text_after(at, "://") && is_url_password(&search, at))
                 return true;

@@ -33,6 +33,7 @@ def with_path(*folders):
 def test_names_and_contents_mark_credentials_and_the_rest_stays(repo):
     named = ["secrets.yml", "server.pem", ".dev.vars", "config/master.key", ".npmrc", "a/b/.ENV"]
     named += ["infra/prod.tfvars", "gcp-credentials.json.bak", "secrets/db", "api_key.txt"]
+    named += ["#.env#", ".env copy", "pgpass.conf"]
     secret = dict.fromkeys(named, WORD) | {
         "notes.md": f"Use {GITHUB}.",
         "deploy/host": PRIVATE_KEY,
