@@ -48,11 +48,13 @@ int box_copy_from_host(struct box *box, const struct strv *paths, const struct b
     box_merged_index_finish(&merged, &view);
 
     const struct box_build build = {box->store.layers_fd, box->state.upper, BOX_WORKSPACE_KEY};
-    struct box_run_volume volume = {(char *)build.key, root, .records_bases = true,
+    struct box_run_volume volume = {.key = (char *)build.key,
+                                    .source = root,
+                                    .records_bases = true,
                                     .root_mode = st.st_mode & 07777};
     /* With a start at 0, every base is unknown to whoever seals the layer after a kill. */
-    const struct box_run run = {getpid(),
-                                box->state.upper,
+    const struct box_run run = {.pid = getpid(),
+                                .upper = box->state.upper,
                                 .kind = (char *)step->kind,
                                 .label = (char *)step->label,
                                 .volumes = &volume,
@@ -72,7 +74,9 @@ static int seal(struct box *box, struct error *err)
     AUTO_BOX_RUN run = {0};
     int found = box_lock_journal(box, &lock, err) < 0 ? -1 : box_run_read(box, &run, err);
     run.started_ns = INT64_MAX;
-    return found <= 0 ? found : box_seal(box, &run, &(struct box_step){run.kind, run.label}, err);
+    if (found == 0)
+        return error_set(err, "box '%s' has lost the record of its copy", box->name);
+    return found < 0 ? -1 : box_seal(box, &run, &(struct box_step){run.kind, run.label}, err);
 }
 
 int box_seal_copy(struct box *box, struct error *err)

@@ -254,6 +254,7 @@ def test_an_undo_after_a_discard_returns_the_work_to_a_new_box(project):
     assert host_tree(project) == before | {
         "a": (*before["a"][:2], numbered(line20="later").encode())
     }
+    assert {"a", "swap", "new/x"} <= set(kinds(project)) and not conflicts(project)
     assert jail_tree(project) == applied
     project.cordon("apply")
     assert host_tree(project) == applied
