@@ -217,14 +217,21 @@ static int bring_store(const char *state, const struct workspace *workspace, boo
 }
 
 /* Returns 1 if the store is the workspace's, or 0 if it is another project's. */
-static int check_store(const char *store, const struct workspace *workspace, struct error *err)
+static int check_store(const char *store, const struct workspace *workspace, bool takes_over,
+                       struct error *err)
 {
     AUTO_JSON *then = NULL;
     AUTO_JSON *now = NULL;
     if (read_record(store, &then, err) < 0 || describe(store, workspace, &now, err) < 0)
         return -1;
     int is_same = is_same_project(then, now, workspace, err);
-    if (is_same == 1)
+    /* The folder that was here may only have moved, and a look at its boxes must not take them. */
+    bool is_other_copy =
+        agree(then, now, "store") && *id_in(then, "folder") && !agree(then, now, "folder");
+    if (is_same == 1 && is_other_copy && takes_over)
+        remark("the boxes of an earlier copy of this project at %s now belong to this one",
+               workspace->root);
+    if (is_same == 1 && (!is_other_copy || takes_over))
         update_record(store, then, now, workspace);
     return is_same;
 }
@@ -236,7 +243,7 @@ int box_project_claim(const struct workspace *workspace, bool create, struct err
         return -1;
     AUTO_FREE char *folder = box_store_folder(state, workspace->root);
     bool is_taken = box_store_has(workspace->root, "layers");
-    int is_own = is_taken ? check_store(folder, workspace, err) : 0;
+    int is_own = is_taken ? check_store(folder, workspace, create, err) : 0;
     if (is_own == 0)
         is_own = bring_store(state, workspace, is_taken, err);
     if (is_own != 0 || (!is_taken && !create))
@@ -253,7 +260,7 @@ int box_project_claim(const struct workspace *workspace, bool create, struct err
     if ((is_taken && set_aside(workspace->root, err) < 0) ||
         box_store_open(workspace->root, true, &store, err) < 0)
         return -1;
-    return check_store(store.folder, workspace, err) < 0 ? -1 : 0;
+    return check_store(store.folder, workspace, true, err) < 0 ? -1 : 0;
 }
 
 int box_project_follow(const char *root, struct error *err)

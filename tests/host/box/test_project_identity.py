@@ -68,6 +68,14 @@ def test_boxes_that_were_set_aside_return_to_their_project(repo):
     assert kinds(repo) == {"second": "added"}
 
 
+def test_a_look_from_a_copy_in_its_place_leaves_the_boxes_to_the_project(repo):
+    repo.sh("echo 1 >work")
+    moved = repo.root.rename(repo.home / "moved")
+    repo.host("cp", "-a", moved, repo.root, cwd=repo.home)
+    assert kinds(repo) == kinds(repo, cwd=moved) == {"work": "added"}
+    assert kinds(repo) == {}
+
+
 def test_a_new_clone_or_a_first_commit_is_the_same_project(project):
     project.write({"README": "1\n"})
     project.sh("echo 1 >work")
