@@ -1,10 +1,11 @@
 // A reporter for Jest; see preload.cjs.
 'use strict';
-const { begin } = require('./preload.cjs');
+const { begin, restoreArguments } = require('./preload.cjs');
 
 module.exports = class {
   constructor() {
     this.record = begin('jest');
+    restoreArguments();
   }
 
   onTestResult(_, { testFilePath, testResults, testExecError, failureMessage }) {

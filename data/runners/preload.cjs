@@ -4,6 +4,7 @@ const fs = require('fs');
 const path = require('path');
 
 const folder = process.env.CORDON_REPORTS;
+const given = [...process.argv];
 
 // Gives the tests the environment that they would have had, so that a runner which they start does
 // not report. Returns a function that records one result.
@@ -45,11 +46,13 @@ function vitest() {
 }
 
 function mocha(script) {
-  const { Runner } = require('module').createRequire(script)('mocha');
+  const { Runner, Suite } = require('module').createRequire(script)('mocha');
   const { emit } = Runner.prototype;
   const statuses = { pass: 'passed', fail: 'failed', pending: 'skipped' };
   let outermost, record;
-  process.argv.push('--no-bail');
+  Suite.prototype.bail = function () {
+    return arguments.length ? this : false;
+  };
   Runner.prototype.emit = function (event, test, error) {
     if (!outermost) [outermost, record] = [this, begin('mocha')];
     if (this === outermost && statuses[event]) {
@@ -67,7 +70,10 @@ const runners = [
   [/\/(_?mocha(\.js)?|mocha\/lib\/cli\/cli\.js)$/, mocha],
 ];
 
-module.exports = { begin, active: Boolean(folder) };
+// Tests that run in the runner's own process may read its arguments.
+const restoreArguments = () => process.argv.splice(0, Infinity, ...given);
+
+module.exports = { begin, restoreArguments, active: Boolean(folder) };
 
 const found = folder && runners.find(([name]) => name.test(process.argv[1] || ''));
 if (found && require('worker_threads').isMainThread) {

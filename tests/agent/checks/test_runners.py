@@ -65,6 +65,7 @@ def test_javascript(project, script, head):
     need("npm")
     (project.root / "node_modules").symlink_to(TOOLS / "runners/node_modules")
     head += "const assert = require('assert'), ANSWER = require('./calc.js');\n"
+    head += "assert(!process.argv.some((word) => /--ci|no-bail/.test(word)));\n"
     ids = judge(
         project,
         {"package.json": json.dumps({"scripts": {"test": f"{script} && true"}})},
