@@ -173,7 +173,8 @@ static int undo(const struct cli_args *args, struct cli_review *state, struct er
     if (box_open(&state->workspace, applied.box, dry ? 0 : BOX_OWN, &state->box, &failure) < 0 &&
         failure.code != ENOENT)
         return error_move(err, &failure);
-    if ((!dry && review_commits_check_locks(&state->workspace, applied.commits, err) < 0) ||
+    if ((!state->request.paths.len &&
+         review_commits_check_undo(&state->workspace, applied.commits, err) < 0) ||
         review_undo_list(&journal, &applied, &state->request, &state->review, err) < 0 ||
         cli_review_check_paths(args, state, err) < 0)
         return -1;

@@ -36,6 +36,10 @@ int review_commits_finish(const struct workspace *workspace, struct box *box, co
                           struct error *err);
 int review_commits_undo(const struct workspace *workspace, struct box *box, const cJSON *plan,
                         struct error *err);
-/* Fails if git's locks would stop either of those. */
+/* Fails if the host has built on the applied commits or left their branch. Taking back only their
+ * files would leave a work tree that reverts them. */
+int review_commits_check_undo(const struct workspace *workspace, const cJSON *plan,
+                              struct error *err);
+/* Fails if git's locks would stop a plan or its undo. */
 int review_commits_check_locks(const struct workspace *workspace, const cJSON *plan,
                                struct error *err);

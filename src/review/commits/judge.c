@@ -300,13 +300,22 @@ static int judge_deletion(const struct review_repo *repo, struct review_ref *ref
     for (size_t i = 0; i < repo->count; i++)
         if (repo->refs[i].is_current && *repo->refs[i].new && !repo->refs[i].reason)
             head = repo->refs[i].new;
+    if (is_branch && is_checked_out(repo, ref))
+        return refuse(ref, xstrdup("the host has it checked out"),
+                      xstrdup("to delete it, switch to another branch first"));
     if (is_branch && streq(ref->old, git_refs_get(&repo->bases, ref->name)) &&
-        !is_checked_out(repo, ref) && is_ancestor(repo, ref->old, head))
+        is_ancestor(repo, ref->old, head))
         return 0;
     AUTO_BUF hint = {0};
-    buf_printf(&hint, "to delete it, run: git %s ", is_branch ? "branch -D" : "tag -d");
+    buf_printf(&hint, "to delete it, run: git %s ",
+               is_branch           ? "branch -D"
+               : name != ref->name ? "tag -d"
+                                   : "update-ref -d");
     text_add_shell_word(&hint, name);
-    return refuse(ref, xstrdup("apply deletes only merged branches"), buf_take(&hint));
+    return refuse(ref,
+                  xstrdup(is_branch ? "apply deletes only merged branches"
+                                    : "apply deletes no tags or notes"),
+                  buf_take(&hint));
 }
 
 static char *rebase_hint(const struct review_ref *ref)

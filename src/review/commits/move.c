@@ -252,3 +252,33 @@ int review_commits_check_locks(const struct workspace *workspace, const cJSON *p
     }
     return 0;
 }
+
+int review_commits_check_undo(const struct workspace *workspace, const cJSON *plan,
+                              struct error *err)
+{
+    AUTO_BOX_REPOS repos = box_repos_find(workspace);
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, json_get(plan, "moves")) {
+        AUTO_MOVE move = read_move(&repos, item);
+        if (!move.repo || !move.trees[0])
+            continue;
+        if (host_git_refs(move.repo, &move.refs, err) < 0)
+            return -1;
+        if (is_at(&move, move.ref, move.values[0]) || is_at(&move, move.aside, move.trees[1]))
+            continue;
+        const char *name = review_judge_short_name(move.ref);
+        if (!is_at(&move, move.ref, move.values[1])) {
+            error_set(err, "%s has moved on since that apply; nothing was undone", name);
+            return error_hint(
+                err,
+                "'git revert %.7s..%.7s' takes its commits back, and 'cordon apply --undo .' "
+                "at the top of the workspace its files alone",
+                move.values[0], move.trees[1]);
+        }
+        if (!streq(move.ref, "HEAD") && !streq(move.ref, git_refs_current(&move.refs))) {
+            error_set(err, "that apply went onto %s; nothing was undone", name);
+            return error_hint(err, "switch to that branch first");
+        }
+    }
+    return review_commits_check_locks(workspace, plan, err);
+}

@@ -38,8 +38,18 @@ static void mark_taken(cJSON *move, const struct review_repo *repo, const char *
 static void set_aside(cJSON *plan, const struct review_repo *repo, const struct review_ref *ref,
                       const char *aside)
 {
-    AUTO_FREE char *merge = xasprintf("to have them, run: git merge %s", aside + strlen("refs/"));
-    const char *hint = ref->hint ? ref->hint : merge;
+    AUTO_BUF command = {0};
+    bool is_tag = text_after(ref->name, "refs/tags/"),
+         is_notes = text_after(ref->name, "refs/notes/");
+    buf_printf(&command, "to have the box's, run: git %s",
+               is_tag     ? "tag -f -- "
+               : is_notes ? "notes --ref "
+                          : "");
+    if (is_tag || is_notes)
+        text_add_shell_word(&command, review_judge_short_name(ref->name));
+    buf_add_str(&command, is_tag ? " " : is_notes ? " merge " : "merge ");
+    text_add_shell_word(&command, aside);
+    const char *hint = ref->hint ? ref->hint : command.data;
     if (*git_refs_get(&repo->host_refs, aside)) {
         remark("the commits of %s are still in %s, since %s\nhint: %s",
                review_judge_short_name(ref->name), aside + strlen("refs/"), ref->reason, hint);

@@ -58,19 +58,23 @@ static void describe_ref(const struct review_ref *ref, const char *where, struct
     const char *name = review_judge_short_name(ref->name);
     bool is_tag = text_after(ref->name, "refs/tags/"), is_head = streq(name, "HEAD");
     const char *kind = is_tag ? "tag " : text_after(ref->name, "refs/heads/") ? "branch " : "";
+    bool has_commits = is_head || text_after(ref->name, "refs/heads/");
     if (ref->is_unreadable)
         strv_printf(lines, "%s%s%s, with commits that cannot be taken in", kind, name, where);
     else if (!*ref->new)
         strv_printf(lines, "deleted %s%s%s", kind, name, where);
-    else if (!ref->commits.len || is_tag)
-        strv_printf(lines, "%s %s%s%s at %.7s", *ref->old ? "moved" : "new", kind, name, where,
-                    ref->new);
+    else if (!ref->commits.len || !has_commits)
+        strv_printf(lines, "%s %s%s%s at %.7s",
+                    !*ref->old ? "new"
+                    : is_tag   ? "another"
+                               : "moved",
+                    kind, name, where, ref->new);
     else
         strv_printf(lines, "%zu commit%s on %s%s%s:", ref->commits.len,
                     text_plural(ref->commits.len),
                     *ref->old || ref->is_current ? "" : "the new branch ",
                     is_head ? "a detached HEAD" : name, where);
-    if (!is_tag)
+    if (has_commits)
         add_items(lines, &ref->commits, true);
     if (ref->dropped && !ref->reason)
         strv_printf(lines, "  in place of %zu of the host's commits", ref->dropped);

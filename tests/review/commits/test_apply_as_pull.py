@@ -242,6 +242,15 @@ def test_tags_arrive_and_merged_branches_go(repo):
     assert repo.git("branch", "--format=%(refname:short)").split() == ["main", "unmerged"]
 
 
+def test_the_commands_that_apply_names_bring_notes_and_a_clashing_tag(repo):
+    repo.sh(f"{COMMIT}; git notes add -m Remark; git tag v1")
+    repo.git("tag", "v1")
+    said = repo.cordon("apply").stderr
+    for line in said.splitlines():
+        repo.host("sh", "-ec", line.partition("run: ")[2])
+    assert repo.git("notes", "show", "v1") == "Remark\n"
+
+
 def test_a_branch_that_another_worktree_has_is_not_moved(repo):
     repo.git("worktree", "add", "-q", "-b", "side", repo.home / "linked")
     repo.sh("git update-ref refs/heads/side $(git commit-tree -p HEAD -m Box HEAD^{tree})")

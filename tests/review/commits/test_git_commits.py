@@ -55,7 +55,10 @@ def test_undo_leaves_a_branch_that_has_moved_on(repo):
     repo.sh(COMMIT)
     repo.cordon("apply")
     repo.git("commit", "-q", "--allow-empty", "-m", "Later")
-    assert "has moved on" in repo.cordon("apply", "--undo").stderr
+    assert "git revert" in repo.cordon("apply", "--undo", status=1).stderr
+    assert_clean(repo)
+    repo.cordon("apply", "--undo", ".")
+    assert repo.read("README") == "hello\n"
     assert subjects(repo) == ["Later", "From the box", "Start"]
 
 
