@@ -118,8 +118,7 @@ static bool is_in(const struct cli_option *table, const char *name)
 static void list_verify_options(const struct cli_args *args, struct strv *out)
 {
     static const struct cli_option checks[] = {CLI_CHECK_OPTIONS, {0}};
-    for (const struct cli_given *given = args->given; given < args->given + args->given_count;
-         given++)
+    FOR_EACH(given, args->given, args->given_count)
         if (is_in(checks, given->option->name) || is_in(cli_jail_options, given->option->name))
             strv_printf(out, "--%s%s%s", given->option->name, given->option->value ? "=" : "",
                         given->value);

@@ -134,8 +134,7 @@ static int measure(struct coverage *coverage, const struct strv *failed, struct 
         if (fired < 0 || (!fired && !run))
             return fired;
         coverage->single_runs++;
-        for (struct probe *probe = coverage->probes; probe < coverage->probes + coverage->count;
-             probe++) {
+        FOR_EACH(probe, coverage->probes, coverage->count) {
             probe->in_first |= !run && probe->last_run > 0;
             probe->in_single_runs += probe->last_run > 0;
             probe->in_failed += probe->last_run;

@@ -220,7 +220,7 @@ static int64_t size_of(const struct attempt *attempt)
 static struct attempt *choose(const struct field *field)
 {
     struct attempt *best = NULL;
-    for (struct attempt *one = field->attempts; one < field->attempts + field->count; one++)
+    FOR_EACH(one, field->attempts, field->count)
         if (one->result && (!best || outcome_of(one) > outcome_of(best) ||
                             (outcome_of(one) == outcome_of(best) &&
                              outcome_of(one) > OUTCOME_FAILED && size_of(one) < size_of(best))))

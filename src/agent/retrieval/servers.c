@@ -15,7 +15,7 @@ void retrieval_servers_stop(struct retrieval_servers *servers)
 
 static void add_changed(const struct box_view *view, cJSON *paths)
 {
-    for (const struct box_entry *at = view->entries; at < view->entries + view->count; at++)
+    FOR_EACH(at, view->entries, view->count)
         if ((at->now.type == BOX_FILE || at->base.node.type == BOX_FILE) &&
             !text_after(at->path, ".git/") && box_view_same_as_base(view, at, NULL) != 1)
             json_add_path(paths, NULL, at->path);

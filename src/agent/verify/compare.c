@@ -74,7 +74,7 @@ static int find_touched(struct trials *trials, struct patch *patch, struct error
         if (read_source(patch, change, searched++ < MAX_SEARCHED, &source, err) < 0)
             return -1;
         bool holds = false;
-        for (struct trial *trial = trials->items; trial < trials->items + trials->count; trial++) {
+        FOR_EACH(trial, trials->items, trials->count) {
             for (size_t j = 0; j < trial->now.count; j++) {
                 const struct test_result *test = &trial->now.tests[j];
                 if (!test->group || !is_in_source(test, &source))
@@ -172,7 +172,7 @@ int trials_compare(struct trials *trials, struct patch *patch, struct error *err
 
 void trials_free(struct trials *trials)
 {
-    for (struct trial *trial = trials->items; trial < trials->items + trials->count; trial++) {
+    FOR_EACH(trial, trials->items, trials->count) {
         results_free(&trial->now);
         table_free(&trial->touched);
         table_free(&trial->altered);

@@ -27,6 +27,11 @@
 #define PUSH(items, count)                                                                         \
     ((items) = alloc_grow((items), (count), sizeof(*(items))), &(items)[(count)++])
 
+/* Points `item` at each element in turn. An empty array may be NULL, to which not even 0 may be
+ * added. */
+#define FOR_EACH(item, items, count)                                                               \
+    for (__typeof__(*(items)) *item = (items); (count) > 0 && item < (items) + (count); item++)
+
 void *xmalloc(size_t size) __attribute__((returns_nonnull));
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns_nonnull));

@@ -63,7 +63,7 @@ static int pack_refs(const struct review_commits *commits, struct review_repo *r
     AUTO_BUF range = {0};
     buf_truncate(&repo->tips, 0);
     buf_truncate(&repo->pack, 0);
-    for (const struct review_ref *ref = repo->refs; ref < repo->refs + repo->count; ref++)
+    FOR_EACH(ref, repo->refs, repo->count)
         if (*ref->new && !ref->is_unreadable && (!only || ref == only))
             buf_printf(&repo->tips, "%s\n", ref->new);
     if (!repo->tips.len)
@@ -79,7 +79,7 @@ static int pack_readable(const struct review_commits *commits, struct review_rep
     int status = pack_refs(commits, repo, NULL, err);
     if (status <= 0)
         return status;
-    for (struct review_ref *ref = repo->refs; ref < repo->refs + repo->count; ref++) {
+    FOR_EACH(ref, repo->refs, repo->count) {
         if ((status = pack_refs(commits, repo, ref, err)) < 0)
             return -1;
         ref->is_unreadable = status;

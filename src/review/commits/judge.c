@@ -409,7 +409,7 @@ int review_judge(struct review_commits *commits, struct review_repo *repo, struc
 {
     size_t tips = 0;
     repo->keeps_files = repo->is_elsewhere && !commits->request->paths.len;
-    for (struct review_ref *ref = repo->refs; ref < repo->refs + repo->count; ref++) {
+    FOR_EACH(ref, repo->refs, repo->count) {
         if (*ref->new && !ref->is_unreadable && judge_ref(commits, repo, ref, err) < 0)
             return -1;
         if (ref->commits.len && ++tips > MAX_TIPS) {
@@ -417,7 +417,7 @@ int review_judge(struct review_commits *commits, struct review_repo *repo, struc
             return error_hint(err, "delete some with 'cordon run -- git branch -D NAME...'");
         }
     }
-    for (struct review_ref *ref = repo->refs; ref < repo->refs + repo->count; ref++)
+    FOR_EACH(ref, repo->refs, repo->count)
         if (!*ref->new)
             judge_deletion(repo, ref);
     return 0;

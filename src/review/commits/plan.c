@@ -206,8 +206,7 @@ static int plan_repo(cJSON *plan, const struct review_commits *commits, struct r
 static size_t count_commits(const struct review_commits *commits)
 {
     AUTO_TABLE seen = {0};
-    for (const struct review_repo *repo = commits->repos; repo < commits->repos + commits->count;
-         repo++)
+    FOR_EACH(repo, commits->repos, commits->count)
         for (size_t i = 0; i < repo->count; i++)
             for (size_t j = 0; j < repo->refs[i].commits.len; j++)
                 table_put(&seen, repo->refs[i].commits.items[j], NULL);

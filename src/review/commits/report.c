@@ -262,7 +262,7 @@ int review_commits_add_patch(const struct review_commits *commits, struct buf *o
         AUTO_BUF range = {0};
         buf_add_str(&range, buf_str(&repo->known));
         for (int is_current = 1; is_current >= 0 && !commits->request->paths.len; is_current--)
-            for (const struct review_ref *ref = repo->refs; ref < repo->refs + repo->count; ref++)
+            FOR_EACH(ref, repo->refs, repo->count)
                 if (ref->commits.len && ref->is_current == is_current &&
                     add_patch(commits, repo, ref, &range, out, err) < 0)
                     return -1;

@@ -125,7 +125,7 @@ static void ask_about_hunks(struct dialogue *dialogue, struct file *file, size_t
 static void take_chosen(struct review_change *change, const struct file *file, mode_t mode)
 {
     AUTO_BUF text = {0};
-    for (const struct line *line = file->lines; line < file->lines + file->count; line++)
+    FOR_EACH(line, file->lines, file->count)
         if (line->mark == ' ' || line->is_taken == (line->mark == '+'))
             buf_add(&text, line->text, line->len);
     if (buf_equal(&text, &file->new) && mode == change->after.node.mode)

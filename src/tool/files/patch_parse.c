@@ -275,8 +275,7 @@ static int check_sections(const struct files_patch *patch, struct error *err)
         return error_hint(err, "give a unified diff: \"--- a/FILE\", \"+++ b/FILE\", then hunks "
                                "that start with \"@@\"");
     }
-    for (const struct files_section *at = patch->sections; at < patch->sections + patch->count;
-         at++) {
+    FOR_EACH(at, patch->sections, patch->count) {
         if (!at->old_name && !at->new_name)
             return error_set(err, "a part of the patch has /dev/null on both sides");
         if (at->old_name && at->new_name && !at->count && !at->mode && !at->moves && !at->copies)

@@ -184,7 +184,7 @@ static int replace(const struct edit *edit, struct buf *out, struct error *err)
 {
     bool verbatim = differ_only_in_endings(edit);
     const char *at = edit->text->data;
-    for (const struct span *span = edit->spans; span < edit->spans + edit->count; span++) {
+    FOR_EACH(span, edit->spans, edit->count) {
         if (span->start > at)
             buf_add(out, at, (size_t)(span->start - at));
         if (verbatim)

@@ -110,7 +110,7 @@ static void add_named(const struct index *index, const cJSON *request,
             ++*index_tally_at(&names,
                               index_name_hash(item->valuestring, strlen(item->valuestring)));
     size_t count = best_count;
-    for (const struct index_file *file = index->files; file < index->files + index->count; file++) {
+    FOR_EACH(file, index->files, index->count) {
         bool whole = has_path(json_get(request, "paths"), file->name);
         for (uint32_t i = 0; i < file->record.symbol_count && count < FUNCTIONS_MAX; i++) {
             const struct index_symbol *symbol = &file->record.symbols[i];

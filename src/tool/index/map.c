@@ -14,8 +14,7 @@ static void add_number(cJSON *object, const char *key, double value)
 static void add_files(cJSON *report, const struct index_ranking *ranking, bool explained)
 {
     cJSON *files = json_add(report, "files", cJSON_CreateArray());
-    for (const struct index_ranked *at = ranking->files; at < ranking->files + ranking->count;
-         at++) {
+    FOR_EACH(at, ranking->files, ranking->count) {
         cJSON *file = json_add(files, NULL, cJSON_CreateObject());
         json_add_path(file, "path", at->file->name);
         add_number(file, "score", at->score);

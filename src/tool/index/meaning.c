@@ -67,7 +67,7 @@ static void compare_all(const struct index_settings *settings, struct similariti
 /* Models differ in how alike they find unrelated texts, so 0 is the mean, and 1 the best. */
 static void scale(struct index_ranking *ranking, double mean, double best)
 {
-    for (struct index_ranked *at = ranking->files; at < ranking->files + ranking->count; at++) {
+    FOR_EACH(at, ranking->files, ranking->count) {
         for (uint32_t i = 0; i < at->file->record.symbol_count; i++) {
             if (isnan(at->meanings[i]))
                 continue;
@@ -84,7 +84,7 @@ size_t index_signal_meaning(struct index_ranking *ranking, const struct index_se
     compare_all(settings, &table);
     size_t found = 0, missing = 0;
     double sum = 0, best = -1;
-    for (struct index_ranked *at = ranking->files; at < ranking->files + ranking->count; at++) {
+    FOR_EACH(at, ranking->files, ranking->count) {
         const struct index_record *record = &at->file->record;
         at->meanings = xcalloc(record->symbol_count + 1, sizeof(*at->meanings));
         for (uint32_t i = 0; i < record->symbol_count; i++) {

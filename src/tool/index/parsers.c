@@ -148,7 +148,7 @@ void index_parsers_free(struct index_parsers **parsers)
     AUTO_FREE struct index_parsers *gone = TAKE(*parsers);
     if (!gone)
         return;
-    for (struct slot *slot = gone->slots; slot < gone->slots + INDEX_LANGUAGE_COUNT; slot++) {
+    FOR_EACH(slot, gone->slots, INDEX_LANGUAGE_COUNT) {
         if (slot->query)
             delete_query(slot->query);
         if (slot->library)

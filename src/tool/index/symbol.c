@@ -80,8 +80,7 @@ static void find_definitions(const struct index *index, const char *qualifier,
                              struct lookup *lookup)
 {
     for (enum index_role role = INDEX_SOURCE; role < INDEX_PROSE; role++) {
-        for (const struct index_file *file = index->files; file < index->files + index->count;
-             file++) {
+        FOR_EACH(file, index->files, index->count) {
             const struct index_record *record = &file->record;
             for (uint32_t i = 0; file->role == role && i < record->symbol_count; i++)
                 if (is_named(record->strings + record->symbols[i].name, lookup->name) &&

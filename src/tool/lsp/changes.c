@@ -112,7 +112,7 @@ void lsp_find_changes(const char *root, const cJSON *table, const cJSON *old, cJ
     AUTO_WALK walk = {0};
     AUTO_STRV changed = {0};
     files_walk(root, root, &walk);
-    for (const struct files_entry *at = walk.entries; at < walk.entries + walk.count; at++) {
+    FOR_EACH(at, walk.entries, walk.count) {
         AUTO_FREE char *name = text_escape_path(path_below(at->path, root));
         struct table_slot *slot = table_find(&known, name, strlen(name));
         const char *before = slot ? slot->value : NULL;

@@ -51,7 +51,7 @@ static void findings_free(struct findings *findings)
 
 static void targets_free(struct targets *targets)
 {
-    for (struct target *at = targets->items; at < targets->items + targets->count; at++) {
+    FOR_EACH(at, targets->items, targets->count) {
         free(at->path);
         free(at->unknown);
         findings_free(&at->now);
@@ -119,16 +119,15 @@ static bool needs_check(const struct target *target, bool original)
 
 static void check_with(struct lsp_client *client, struct targets *targets, bool original)
 {
-    struct target *end = targets->items + targets->count;
     AUTO_STRV paths = {0};
     AUTO_ERROR why = {0};
-    for (struct target *at = targets->items; at < end; at++)
+    FOR_EACH(at, targets->items, targets->count)
         if (at->client && at->client == client && needs_check(at, original))
             strv_add(&paths, at->path);
     if (!paths.len)
         return;
     bool reported = await_check(client, &paths, &why) == 0;
-    for (struct target *at = targets->items; at < end; at++)
+    FOR_EACH(at, targets->items, targets->count)
         if (strv_contains(&paths, at->path) &&
             (!reported || collect(client, at->path, original ? &at->before : &at->now, &why) < 0))
             at->unknown = xstrdup(why.message);
@@ -140,10 +139,9 @@ static void check_with(struct lsp_client *client, struct targets *targets, bool 
 static void mark_old(struct findings *now, struct findings *before)
 {
     for (int same_source = 1; same_source >= 0; same_source--)
-        for (struct finding *old = before->items; old < before->items + before->count; old++)
-            for (struct finding *at = now->items; !old->is_old && at < now->items + now->count;
-                 at++)
-                if (!at->is_old && streq(at->message, old->message) &&
+        FOR_EACH(old, before->items, before->count)
+            FOR_EACH(at, now->items, now->count)
+                if (!old->is_old && !at->is_old && streq(at->message, old->message) &&
                     (!same_source || streq(at->source, old->source)))
                     at->is_old = old->is_old = true;
 }
@@ -161,8 +159,7 @@ static void add_target(const struct files_context *context, struct target *targe
     }
     mark_old(&target->now, &target->before);
     size_t count = 0;
-    for (const struct finding *at = target->now.items; at < target->now.items + target->now.count;
-         at++)
+    FOR_EACH(at, target->now.items, target->now.count)
         if (!at->is_old && count++ < SHOWN_MAX)
             buf_printf(answer, "%s:%zu: error: %s\n", name, at->line, at->message);
     if (count > SHOWN_MAX)

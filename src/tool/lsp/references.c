@@ -72,7 +72,7 @@ static void choose_files(struct search *search, struct strv *to_open)
     files_walk(root, root, &walk);
     strv_add(to_open, search->path);
     table_put(&search->holders, search->path, NULL);
-    for (const struct files_entry *at = walk.entries; at < walk.entries + walk.count; at++) {
+    FOR_EACH(at, walk.entries, walk.count) {
         AUTO_BUF text = {0};
         if (!lsp_language(server, at->path) || !lsp_read(at->path, &text) ||
             !index_find_name(buf_str(&text), buf_str(&text),
