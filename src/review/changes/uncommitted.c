@@ -15,8 +15,12 @@
 
 #define CONFLICT_MARKER "<<<<<<< "
 
-/* Replacing fewer of the user's lines than this is how an edit looks too. */
-enum { FEWEST_OVERWRITTEN = 3 };
+enum {
+    /* Replacing fewer of the user's lines than this by similar ones is an edit. */
+    FEWEST_OVERWRITTEN = 3,
+    /* Any change to a shorter line, such as a number, leaves nothing similar. */
+    SHORTEST_COMPARED = 4,
+};
 
 /* A path whose content an apply would change. */
 struct candidate {
@@ -142,23 +146,46 @@ static void count_lines(const struct buf *text, enum version version, struct tab
     }
 }
 
+/* Whether one of the result's new lines shares half of this one, at its start and its end. */
+static bool has_successor(const struct table *counts, const char *line)
+{
+    size_t len = strlen(line);
+    for (size_t i = 0; i < counts->cap; i++) {
+        const struct line_count *count = counts->slots[i].value;
+        if (!count || count->in[RESULT] <= count->in[HOST])
+            continue;
+        const char *other = counts->slots[i].key;
+        size_t other_len = strlen(other), most = MIN(len, other_len), start = 0, end = 0;
+        while (start < most && line[start] == other[start])
+            start++;
+        while (start + end < most && line[len - end - 1] == other[other_len - end - 1])
+            end++;
+        if (2 * (start + end) >= len)
+            return true;
+    }
+    return len < SHORTEST_COMPARED;
+}
+
 /* Whether none of the lines that the user wrote is left, and that does not look like an edit. */
 static bool is_overwritten(const struct buf *const texts[VERSIONS])
 {
     AUTO_TABLE counts = {0};
     for (enum version version = COMMITTED; version < VERSIONS; version++)
         count_lines(texts[version], version, &counts);
-    size_t written = 0, left = 0, restored = 0;
+    size_t written = 0, left = 0, restored = 0, edited = 0;
     for (size_t i = 0; i < counts.cap; i++) {
-        AUTO_FREE struct line_count *count = counts.slots[i].value;
+        const struct line_count *count = counts.slots[i].value;
         if (count && count->in[HOST] > count->in[COMMITTED]) {
             written += count->in[HOST] - count->in[COMMITTED];
             left += count->in[RESULT] > count->in[COMMITTED];
+            edited += written < FEWEST_OVERWRITTEN && has_successor(&counts, counts.slots[i].key);
         } else if (count && count->in[HOST] < count->in[COMMITTED]) {
             restored += count->in[RESULT] > count->in[HOST];
         }
     }
-    return written && !left && (restored || written >= FEWEST_OVERWRITTEN);
+    for (size_t i = 0; i < counts.cap; i++)
+        free(counts.slots[i].value);
+    return written && !left && (restored || written >= FEWEST_OVERWRITTEN || !edited);
 }
 
 /* `committed` is NULL for a file that HEAD lacks. */

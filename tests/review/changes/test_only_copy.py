@@ -39,6 +39,12 @@ def test_an_untracked_file_is_not_destroyed_without_git_either(repo, deed):
     assert conflicts(repo) == {"notes": "uncommitted"}
 
 
+def test_a_single_line_that_gives_way_to_an_unrelated_one_is_lost(repo):
+    repo.write({"README": "hello\nmine\n", "notes": "notes\n"})
+    repo.sh("git stash -q; echo new >>README; git commit -qam New; echo other >notes")
+    assert conflicts(repo) == {"README": "uncommitted", "notes": "uncommitted"}
+
+
 def test_cleaning_out_ignored_files_counts_unless_a_build_makes_them(repo):
     repo.write({".gitignore": "*.db\n*.o\n"})
     repo.commit("Ignore")
