@@ -6,7 +6,7 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src \
 	-DCORDON_LIBDIR='"$(pkglibdir)"' -DCORDON_DATADIR='"$(pkgdatadir)"' \
 	$(CAP_CFLAGS) $(SECCOMP_CFLAGS) $(CJSON_CFLAGS) $(CURL_CFLAGS) $(PCRE2_CFLAGS) \
 	$(EXPAT_CFLAGS) $(MD_CFLAGS) $(GIT2_CFLAGS) $(ZLIB_CFLAGS) $(SYSTEMD_CFLAGS) \
-	$(TREE_SITTER_CFLAGS) $(CMOCKA_CFLAGS)
+	$(ARCHIVE_CFLAGS) $(CRYPTO_CFLAGS) $(TREE_SITTER_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 $(WARNINGS)
 # Binding every symbol at once is quicker than one by one, and is not done again after each fork.
 AM_LDFLAGS = -Wl,--as-needed -Wl,-z,now

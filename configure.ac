@@ -23,6 +23,8 @@ PKG_CHECK_MODULES([GIT2], [libgit2 >= 1.1])
 PKG_CHECK_MODULES([EXPAT], [expat])
 PKG_CHECK_MODULES([MD], [libmd])
 PKG_CHECK_MODULES([ZLIB], [zlib])
+PKG_CHECK_MODULES([ARCHIVE], [libarchive >= 3.4])
+PKG_CHECK_MODULES([CRYPTO], [libcrypto])
 AC_CHECK_LIB([unistring], [u8_check], [:], [AC_MSG_ERROR([libunistring is needed])])
 
 dnl CORDON_OPTIONAL(PREFIX, option, module, what it is for)
