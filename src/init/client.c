@@ -2,12 +2,10 @@
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"
-#include "init/procs.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/ioctl.h>
 
 enum { SEND_TIMEOUT_MS = 2000 };
@@ -28,28 +26,19 @@ void client_tell_if_room(struct client *client, enum channel_type type, const st
 
 /* The founder's pty controls init's own session. A session has only one, so the command of any
  * other client leads a session itself. */
-int client_open_pty(struct client *client)
+int client_open_pty(struct client *client, const char *ptmx)
 {
     if (client->terminal >= 0 && client->is_founder)
         ioctl(client->terminal, TIOCNOTTY);
     fd_close(&client->terminal);
     fd_close(&client->pty);
-    client->pty = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    client->pty = open(ptmx, O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
     if (client->pty < 0 || ioctl(client->pty, TIOCSPTLCK, &(int){0}) < 0)
         return -1;
     client->terminal = ioctl(client->pty, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
     if (client->terminal < 0 || (client->is_founder && ioctl(client->terminal, TIOCSCTTY, 0) < 0))
         return -1;
     return fcntl(client->pty, F_DUPFD_CLOEXEC, 0);
-}
-
-void client_pause(struct client *client, bool paused, bool is_only)
-{
-    client->paused = paused;
-    if (is_only)
-        kill(-1, paused ? SIGSTOP : SIGCONT);
-    else
-        procs_signal_marked(client->mark, paused ? SIGSTOP : SIGCONT);
 }
 
 void client_close(struct client *client)

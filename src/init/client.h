@@ -15,6 +15,7 @@ struct client {
     pid_t pid;        /* of its command; 0 if there is none */
     int64_t deadline; /* holds even while the client is suspended */
     int mark;         /* of its last command: see procs.h; or -1 */
+    uint64_t serial;  /* in its place, without namespaces: see wire/mark.h */
     bool is_alone;    /* every process in the jail descends from that command */
     bool paused;
 
@@ -30,7 +31,5 @@ void client_tell(struct client *client, enum channel_type type, const struct buf
 /* For what a command can cause as often as it likes. */
 void client_tell_if_room(struct client *client, enum channel_type type, const struct buf *body);
 /* Returns a copy of the master, or -1 with errno set. */
-int client_open_pty(struct client *client);
-/* Stops or continues the processes of its last command, or all if it is the only client. */
-void client_pause(struct client *client, bool paused, bool is_only);
+int client_open_pty(struct client *client, const char *ptmx);
 void client_close(struct client *client);

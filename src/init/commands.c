@@ -37,25 +37,17 @@ size_t init_count_others(const struct init *init, const struct client *client)
     return count;
 }
 
-static pid_t start(struct init *init, struct client *client, const struct setup_command *command)
+static pid_t start(struct init *init, struct client *client, struct setup_command *command)
 {
     /* Outside the tree, a command would see the host. */
-    if (!init->root.entered || client->pid) {
+    if (!init->is_mounted || client->pid) {
         errno = EBUSY;
         return -1;
     }
-    /* The jail may have been running for hours, and the host's files have moved on. */
-    const struct jail_plan *plan = &init->setup.plan;
-    for (size_t i = 0; !client->is_founder && i < plan->mount_count; i++)
-        if (plan->mounts[i].kind == JAIL_MOUNT_VOLUME && plan->mounts[i].source)
-            root_drop_cached_names(&plan->mounts[i]);
     for (size_t i = 0; i < init->client_count; i++)
         init->clients[i].is_alone = false;
     client->is_alone = !procs_any();
-    fd_close(&client->mark);
-    client->mark = procs_mark(!client->is_alone || init->client_count > 1);
-    const struct spawn_context context = {&init->setup, client->terminal, init->listeners[1]};
-    return client->mark < 0 ? -1 : spawn_command(&context, command);
+    return init->tier->spawn(init, client, command);
 }
 
 void init_start_command(struct init *init, struct client *client, struct setup_command *command)
@@ -113,7 +105,7 @@ void init_kill_command(struct init *init, struct client *client)
         init_end_processes(init);
         return;
     }
-    procs_kill_marked(client->mark);
+    init->tier->signal(init, client, SIGKILL);
     if (client->pid)
         kill(client->pid, SIGKILL);
 }
@@ -121,9 +113,8 @@ void init_kill_command(struct init *init, struct client *client)
 int init_end_processes(struct init *init)
 {
     init_reap(init, false);
-    int count = procs_count();
-    /* No fork can slip past this: the kernel holds the list of processes meanwhile. */
-    kill(-1, SIGKILL);
+    int count = init->tier->count(init);
+    init->tier->signal(init, NULL, SIGKILL);
     listener_settle(&init->listener);
     init_reap(init, true);
     return count;

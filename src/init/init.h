@@ -6,6 +6,7 @@
 #include "init/listener.h"
 #include "init/root.h"
 #include "init/spawn.h"
+#include "init/tier.h"
 
 /* A descriptor that init attends to until it hangs up. */
 struct init_source {
@@ -15,8 +16,12 @@ struct init_source {
 
 struct init {
     struct setup setup;
-    struct root root;
+    const struct init_tier *tier; /* NULL until the setup has come */
+    bool is_mounted;
+    struct root root; /* these two serve the namespace tier */
     struct covers covers;
+    struct landlock *landlock;
+    int signals; /* a signalfd; any signal but SIGCHLD that it gives ends the jail */
     int cover_socket;
     struct listener listener;
     struct client *clients;
@@ -36,6 +41,7 @@ bool init_handle(struct init *init, struct client *client, struct channel_messag
 /* Carries out one from the socket for covers. Returns false if the jail cannot go on. */
 bool init_take_cover(struct init *init);
 void init_close_door(struct init *init);
+int init_malformed(struct error *err);
 
 /* commands.c */
 

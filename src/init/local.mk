@@ -10,6 +10,7 @@ cordon_init_SOURCES += \
 	%D%/listener.c %D%/listener.h \
 	%D%/main.c \
 	%D%/move.c %D%/move.h \
+	%D%/namespaces.c \
 	%D%/network.c %D%/network.h \
 	%D%/procs.c %D%/procs.h \
 	%D%/requests.c \
@@ -17,4 +18,5 @@ cordon_init_SOURCES += \
 	%D%/seccomp.c %D%/seccomp.h \
 	%D%/spawn.c %D%/spawn.h \
 	%D%/system.c \
+	%D%/tier.h \
 	%D%/volume.c

@@ -53,12 +53,15 @@ static void serve_sources(struct init *init, const struct pollfd *polled)
 static void take_listener(struct init *init)
 {
     AUTO_MESSAGE message = {0};
-    if (channel_receive(init->listeners[0], 0, clock_deadline(1), &message) < 0 ||
-        !message.fd_count)
+    if (channel_receive(init->listeners[0], sizeof(struct seccomp_data) * 2, clock_deadline(1),
+                        &message) < 0)
+        return;
+    if (message.type == CHANNEL_REFUSED && init->clients->is_founder)
+        client_tell_if_room(init->clients, CHANNEL_REFUSED, &message.body);
+    if (!message.fd_count)
         return;
     listener_prepare(message.fds[0]);
-    *PUSH(init->sources, init->source_count) =
-        (struct init_source){channel_take_fd(&message, 0), INIT_LISTENER};
+    init->tier->listen(init, channel_take_fd(&message, 0));
 }
 
 static void serve_client(struct init *init, struct client *client, const struct pollfd polled[2])
@@ -96,13 +99,13 @@ static bool drop_clients(struct init *init)
 enum { COVERS, CHILDREN, LISTENERS, DOOR, CLIENTS };
 
 /* Two entries for each client follow the fixed ones, and then one for each source. */
-static struct pollfd *wait_for_events(const struct init *init, int children)
+static struct pollfd *wait_for_events(const struct init *init)
 {
     size_t count = CLIENTS;
     AUTO_FREE struct pollfd *polled =
         xcalloc(CLIENTS + 2 * init->client_count + init->source_count, sizeof(*polled));
     polled[COVERS].fd = init->cover_socket;
-    polled[CHILDREN].fd = children;
+    polled[CHILDREN].fd = init->signals;
     polled[LISTENERS].fd = init->listeners[0];
     polled[DOOR].fd = init->door;
     int64_t deadline = 0;
@@ -121,9 +124,9 @@ static struct pollfd *wait_for_events(const struct init *init, int children)
 }
 
 /* Waits for something to happen and deals with it. Returns false when the jail is to end. */
-static bool serve(struct init *init, int children)
+static bool serve(struct init *init)
 {
-    AUTO_FREE struct pollfd *polled = wait_for_events(init, children);
+    AUTO_FREE struct pollfd *polled = wait_for_events(init);
     if (!polled)
         return false;
     /* A cover that was sent before a command holds for it. */
@@ -133,8 +136,11 @@ static bool serve(struct init *init, int children)
     if (polled[LISTENERS].revents)
         take_listener(init);
     struct signalfd_siginfo info;
-    if (polled[CHILDREN].revents && read(children, &info, sizeof(info)) > 0)
+    if (polled[CHILDREN].revents && read(init->signals, &info, sizeof(info)) > 0) {
+        if (info.ssi_signo != SIGCHLD)
+            return false;
         init_reap(init, false);
+    }
     for (size_t i = 0; i < init->client_count; i++)
         serve_client(init, &init->clients[i], polled + CLIENTS + 2 * i);
     if (!drop_clients(init))
@@ -171,7 +177,8 @@ static int drop_streams(void)
 
 int main(void)
 {
-    if (getpid() != 1) {
+    struct stat channel;
+    if (fstat(CHANNEL_INIT_FD, &channel) < 0 || !S_ISSOCK(channel.st_mode)) {
         fputs("cordon-init is a part of cordon, and not for running by hand\n", stderr);
         return EXIT_USAGE;
     }
@@ -184,21 +191,24 @@ int main(void)
     *PUSH(init.clients, init.client_count) = CLIENT_ON(CHANNEL_INIT_FD);
     init.clients->is_founder = true;
     umask(0);
-    int children = -1;
     /* Not being dumpable closes init's entries in /proc to commands, and a child's until its exec.
      */
-    if (prctl(PR_SET_DUMPABLE, 0) < 0 || drop_streams() < 0 || (children = reset_signals()) < 0 ||
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || drop_streams() < 0 ||
+        (init.signals = reset_signals()) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, init.listeners) < 0)
         return EXIT_CORDON_FAILED;
     /* A dead file server can hold init in a mount, where it would not see cordon go. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    while (serve(&init, children))
+    while (serve(&init))
         continue;
+    if (!init.tier)
+        _exit(EXIT_SUCCESS);
     init_close_door(&init);
     /* The kernel would end them too, but only after it had closed the box's lock. */
     init_end_processes(&init);
+    if (init.tier->end)
+        init.tier->end(&init);
     /* Before the channels, so that the last client finds the box free. */
-    if (init.root.plan)
-        fd_close(&init.setup.lock);
+    fd_close(&init.setup.lock);
     _exit(EXIT_SUCCESS);
 }

@@ -1,7 +1,6 @@
 /* All that a client can ask of init, in one table. */
 #include "common/base/fd.h"
 #include "init/init.h"
-#include "init/network.h"
 #include "init/procs.h"
 
 #include <errno.h>
@@ -13,15 +12,13 @@
 #include <termios.h>
 #include <unistd.h>
 
-#define HOST_NAME "cordon"
-
 struct outcome {
     uint64_t number;
     int fd; /* sent along, then closed */
     enum diagnose_step step;
 };
 
-static int malformed(struct error *err)
+int init_malformed(struct error *err)
 {
     return error_code(err, EBADMSG, "cordon-init does not belong to this version of cordon");
 }
@@ -30,12 +27,8 @@ static int handle_mount(struct init *init, struct client *client, struct channel
                         struct outcome *out, struct error *err)
 {
     (void)client;
-    size_t count = init->setup.plan.volume_count;
-    struct jail_stack *stacks = setup_get_stacks(request, count);
-    int result = channel_is_whole(request) ? root_enter(&init->root, stacks, &out->step, err)
-                                           : malformed(err);
-    setup_free_stacks(stacks, count);
-    return result < 0 ? -1 : covers_restore(&init->covers, err);
+    init->is_mounted = init->tier->mount(init, request, &out->step, err) == 0;
+    return init->is_mounted ? 0 : -1;
 }
 
 static int handle_setup(struct init *init, struct client *client, struct channel_message *request,
@@ -43,22 +36,18 @@ static int handle_setup(struct init *init, struct client *client, struct channel
 {
     setup_get(request, &init->setup);
     if (request->broken)
-        return malformed(err);
+        return init_malformed(err);
     client->process = fd_take(&init->setup.host);
-    if (root_open(&init->root, &init->setup.plan, init->setup.store, err) < 0)
+    /* Anywhere else, a signal to all of a jail's processes would reach the user's. */
+    if (getpid() != 1)
+        return init_malformed(err);
+    init->tier = &init_namespaces;
+    if (init->tier->set_up(init, request, &out->step, err) < 0)
         return -1;
-    if (handle_mount(init, client, request, out, err) < 0)
-        return -1;
-    out->step = DIAGNOSE_NETWORK;
-    if (network_start_loopback(err) < 0)
-        return -1;
-    /* Podman's filter refuses this call. The jail then keeps its own copy of the outer name. */
-    if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0 && errno != EPERM && errno != ENOSYS)
-        return error_sys(err, "cannot set the jail's host name");
-    out->step = DIAGNOSE_OTHER;
+    init->is_mounted = true;
     /* From here on, init ends the commands in order when cordon goes. */
     prctl(PR_SET_PDEATHSIG, 0);
-    return spawn_prepare(err);
+    return 0;
 }
 
 static int handle_unmount(struct init *init, struct client *client, struct channel_message *request,
@@ -68,8 +57,8 @@ static int handle_unmount(struct init *init, struct client *client, struct chann
     init_reap(init, false);
     if (procs_any())
         return error_code(err, EBUSY, "cannot unmount the box: processes are running in the jail");
-    listener_settle(&init->listener);
-    return root_leave(&init->root, err);
+    init->is_mounted = false;
+    return init->tier->unmount(init, err);
 }
 
 static int handle_count(struct init *init, struct client *client, struct channel_message *request,
@@ -77,7 +66,7 @@ static int handle_count(struct init *init, struct client *client, struct channel
 {
     (void)client, (void)request, (void)err;
     init_reap(init, false);
-    out->number = (uint64_t)procs_count();
+    out->number = (uint64_t)init->tier->count(init);
     return 0;
 }
 
@@ -102,29 +91,24 @@ static int open_cover_socket(struct init *init)
 static int handle_open(struct init *init, struct client *client, struct channel_message *request,
                        struct outcome *out, struct error *err)
 {
-    static const char *const paths[] = {
-        [CHANNEL_PROC] = "/proc",
-        [CHANNEL_USER_NS] = "/proc/self/ns/user",
-        [CHANNEL_NET_NS] = "/proc/self/ns/net",
-        [CHANNEL_SEGMENTS] = "/proc/sysvipc/shm",
-        [CHANNEL_COVERS] = "a socket",
-        [CHANNEL_GREETING] = "the greeting",
+    static const char *const names[] = {
+        [CHANNEL_PROC] = "/proc",         [CHANNEL_USER_NS] = "the user namespace",
+        [CHANNEL_NET_NS] = "the network", [CHANNEL_SEGMENTS] = "the list of segments",
+        [CHANNEL_COVERS] = "a socket",    [CHANNEL_GREETING] = "the greeting",
         [CHANNEL_PTY] = "a pty",
     };
     enum channel_handle handle = channel_get_number(request, CHANNEL_PTY);
-    if (!init->root.entered && (handle == CHANNEL_PROC || handle == CHANNEL_PTY))
-        return error_set(err, "cannot open %s in the jail: nothing is mounted", paths[handle]);
+    if (!init->is_mounted && (handle == CHANNEL_PROC || handle == CHANNEL_PTY))
+        return error_set(err, "cannot open %s in the jail: nothing is mounted", names[handle]);
     if (handle == CHANNEL_PTY)
-        out->fd = client_open_pty(client);
+        out->fd = client_open_pty(client, init->tier->ptmx);
     else if (handle == CHANNEL_GREETING)
         out->fd = fcntl(init->greeting, F_DUPFD_CLOEXEC, 0);
     else if (handle == CHANNEL_COVERS)
         out->fd = open_cover_socket(init);
-    else if (handle == CHANNEL_SEGMENTS && access(paths[handle], F_OK) < 0)
-        out->fd = open("/dev/null", O_RDONLY | O_CLOEXEC); /* a kernel without System V IPC */
     else
-        out->fd = open(paths[handle], O_RDONLY | O_CLOEXEC);
-    return out->fd < 0 ? error_sys(err, "cannot open %s in the jail", paths[handle]) : 0;
+        out->fd = init->tier->open(init, handle);
+    return out->fd < 0 ? error_sys(err, "cannot open %s in the jail", names[handle]) : 0;
 }
 
 static int handle_spawn(struct init *init, struct client *client, struct channel_message *request,
@@ -133,7 +117,7 @@ static int handle_spawn(struct init *init, struct client *client, struct channel
     CLEANUP(setup_free_command) struct setup_command command = {0};
     setup_get_command(request, &command);
     if (!channel_is_whole(request))
-        return malformed(err);
+        return init_malformed(err);
     (void)out;
     init_start_command(init, client, &command);
     return 0;
@@ -170,7 +154,9 @@ static int handle_pause(struct init *init, struct client *client, struct channel
                         struct outcome *out, struct error *err)
 {
     (void)out, (void)err;
-    client_pause(client, channel_get_number(request, 1), init->client_count == 1);
+    client->paused = channel_get_number(request, 1);
+    init->tier->signal(init, init->client_count == 1 ? NULL : client,
+                       client->paused ? SIGSTOP : SIGCONT);
     return 0;
 }
 
@@ -198,11 +184,11 @@ static int handle_listen(struct init *init, struct client *client, struct channe
 {
     (void)client, (void)out;
     if (init->greeting >= 0)
-        return malformed(err);
+        return init_malformed(err);
     init->door = channel_take_fd(request, 0);
     init->door_folder = channel_take_fd(request, 1);
     init->greeting = channel_take_fd(request, 2);
-    return channel_is_whole(request) ? 0 : malformed(err);
+    return channel_is_whole(request) ? 0 : init_malformed(err);
 }
 
 static int handle_leave(struct init *init, struct client *client, struct channel_message *request,
@@ -222,9 +208,9 @@ static int handle_leave(struct init *init, struct client *client, struct channel
 static int handle_terminate(struct init *init, struct client *client,
                             struct channel_message *request, struct outcome *out, struct error *err)
 {
-    (void)init, (void)client, (void)request, (void)out, (void)err;
-    kill(-1, SIGTERM);
-    kill(-1, SIGCONT);
+    (void)client, (void)request, (void)out, (void)err;
+    init->tier->signal(init, NULL, SIGTERM);
+    init->tier->signal(init, NULL, SIGCONT);
     return 0;
 }
 
@@ -273,10 +259,10 @@ static int take_cover(struct init *init, struct error *err)
         return error_set(err, "the process that hides new secrets has ended");
     cover_get(&message, &cover);
     if (!channel_is_whole(&message))
-        return malformed(err);
+        return init_malformed(err);
     if (!cover.path)
         return error_set(err, "%s", buf_str(&cover.content));
-    return covers_add(&init->covers, &init->setup.plan, &init->root, &cover, err);
+    return init->tier->cover(init, &cover, err);
 }
 
 bool init_take_cover(struct init *init)
@@ -293,7 +279,7 @@ bool init_take_cover(struct init *init)
 bool init_handle(struct init *init, struct client *client, struct channel_message *request)
 {
     bool is_setup = request->type == CHANNEL_SETUP;
-    if (!requests[request->type].handle || is_setup == (init->root.plan != NULL) ||
+    if (!requests[request->type].handle || is_setup == (init->tier != NULL) ||
         (requests[request->type].founder_only && !client->is_founder))
         return false;
     struct outcome outcome = {.fd = -1};

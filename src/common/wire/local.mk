@@ -4,6 +4,7 @@ libcommon_a_SOURCES += \
 	%D%/cover.c %D%/cover.h \
 	%D%/helper.c %D%/helper.h \
 	%D%/json.c %D%/json.h \
+	%D%/mark.c %D%/mark.h \
 	%D%/plan.c %D%/plan.h \
 	%D%/retrieval.h \
 	%D%/setup.c %D%/setup.h \
