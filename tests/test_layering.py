@@ -64,7 +64,8 @@ MAY_USE = {
     "tool/lsp": "tool/index",
     "tool/mcp": "tool/files",
     "tool/report": "common/pattern common/wire",
-    "tool": "tool/detach tool/mcp tool/lsp tool/report",
+    "tool/services": "tool/files common/wire",
+    "tool": "tool/detach tool/mcp tool/lsp tool/report tool/services",
 }
 PROGRAMS_MAY_USE = {
     "common": "",

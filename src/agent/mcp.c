@@ -145,7 +145,9 @@ static int run(const struct cli_args *args, struct error *err)
         return -1;
     if (cli_flag(args, "print-config"))
         return print_config(args, &workspace, wanted, err);
-    if (cli_read_embedder(args, &policy, &embedder, err) < 0 || mcp_inbox_open(&inbox, err) < 0)
+    CLEANUP(cli_free_check_options) struct criteria_options checks = {0};
+    if (cli_read_check_options(args, policy.agent, true, &checks, err) < 0 ||
+        cli_read_embedder(args, &policy, &embedder, err) < 0 || mcp_inbox_open(&inbox, err) < 0)
         return -1;
     AUTO_STRV verify_options = {0};
     list_verify_options(args, &verify_options);
@@ -158,6 +160,7 @@ static int run(const struct cli_args *args, struct error *err)
         .diagnoses =
             cli_flag(args, "diagnostics") || json_get_bool(policy.agent, "diagnostics", false),
         .wait_ms = wait_ms,
+        .services = &checks.services,
         .definitions = definitions,
         .verify_options = &verify_options,
     };

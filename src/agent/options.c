@@ -128,10 +128,14 @@ int cli_read_check_options(const struct cli_args *args, const cJSON *settings, b
     }
     const cJSON *commands = with_commands ? settings : NULL;
     if (read_commands(args, commands, "verify", &out->verify, err) < 0 ||
-        read_commands(args, commands, "setup", &out->setup, err) < 0)
+        read_commands(args, commands, "setup", &out->setup, err) < 0 ||
+        read_commands(args, commands, "service", &out->services.commands, err) < 0 ||
+        read_commands(args, commands, "ready", &out->services.ready, err) < 0 ||
+        read_duration(args, "check-timeout", json_get_string(settings, "check_timeout"),
+                      &out->timeout_ms, err) < 0)
         return -1;
-    return read_duration(args, "check-timeout", json_get_string(settings, "check_timeout"),
-                         &out->timeout_ms, err);
+    out->services.timeout_ms = out->timeout_ms;
+    return 0;
 }
 
 void cli_free_check_options(struct criteria_options *options)
@@ -140,6 +144,7 @@ void cli_free_check_options(struct criteria_options *options)
     strv_free(&options->setup);
     strv_free(&options->setup_allow);
     strv_free(&options->protect);
+    services_free(&options->services);
 }
 
 static int read_mode(const struct cli_args *args, const cJSON *settings, enum agent_mode *out,

@@ -10,6 +10,8 @@
     {"verify", 0, "CMD", "a check that must pass; repeatable (default: from the manifest)"}, \
     {"setup", 0, "CMD", "run this first, to install dependencies; repeatable"}, \
     {"setup-allow", 0, "HOST[:PORT]", "let only the set-up reach this host; repeatable"}, \
+    {"service", 0, "CMD", "keep this server running beside commands and checks; repeatable"}, \
+    {"ready", 0, "CMD", "try this until it succeeds, before using the services; repeatable"}, \
     {"allow-test-edits", 0, NULL, "accept changes to tests and to how they are run"}, \
     {"allow-unproven", 0, NULL, "accept a patch that no test tells from no patch"}, \
     {"allow-old-failures", 0, NULL, "accept tests that failed before and still fail"}, \

@@ -117,8 +117,14 @@ static int prepare(struct job *job, struct error *err)
 static int judge(struct job *job, struct listing *shown, struct error *err)
 {
     struct verdict *verdict = &job->verdict;
-    if (prepare(job, err) < 0 || verify_run(&job->verifier, &job->patch, verdict, err) < 0 ||
-        listing_read(job->present, BOX_PRESENT, shown, err) < 0)
+    if (prepare(job, err) < 0 || verify_run(&job->verifier, &job->patch, verdict, err) < 0) {
+        if (err->code != SERVICES_DOWN)
+            return -1;
+        verdict->outcome = OUTCOME_BLOCKED;
+        verdict->reason = TAKE(err->message);
+        error_clear(err);
+    }
+    if (listing_read(job->present, BOX_PRESENT, shown, err) < 0)
         return -1;
     char *contest = verdict->outcome >= OUTCOME_UNPROVEN ? verdict_contest(shown) : NULL;
     if (contest) {

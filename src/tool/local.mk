@@ -4,3 +4,4 @@ include src/tool/index/local.mk
 include src/tool/lsp/local.mk
 include src/tool/mcp/local.mk
 include src/tool/report/local.mk
+include src/tool/services/local.mk

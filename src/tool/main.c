@@ -20,6 +20,7 @@
 #include "tool/lsp/lsp.h"
 #include "tool/mcp/client.h"
 #include "tool/report/check.h"
+#include "tool/services/services.h"
 
 #include <getopt.h>
 #include <signal.h>
@@ -44,6 +45,7 @@ static const struct action {
     {"lsp-answer", lsp_answer},
     {"lsp-servers", lsp_report_servers},
     {"mcp", mcp_request},
+    {"services", services_keep_up},
 };
 
 static const char usage[] = "cordon-tool [--root DIR] [--max-bytes N] [--tokens N] [--cache DIR]\n"

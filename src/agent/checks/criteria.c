@@ -49,6 +49,7 @@ void criteria_free(struct criteria *criteria)
                             &criteria->built, &criteria->written};
     for (size_t i = 0; i < ARRAY_LEN(lists); i++)
         strv_free(lists[i]);
+    services_free(&criteria->services);
     criteria_remove_checks(criteria);
 }
 
@@ -88,16 +89,24 @@ bool check_has_source(const struct check *check, const char *path)
     return false;
 }
 
+static void replace_if_given(struct strv *list, const struct strv *given)
+{
+    if (!given->len)
+        return;
+    strv_free(list);
+    strv_extend(list, given);
+}
+
 void criteria_take_options(struct criteria *criteria, const struct criteria_options *options)
 {
     criteria->allow_test_edits |= options->allow_test_edits;
     criteria->allow_unproven |= options->allow_unproven;
     criteria->allow_old_failures |= options->allow_old_failures;
     strv_extend(&criteria->protect, &options->protect);
-    if (options->setup.len) {
-        strv_free(&criteria->setup);
-        strv_extend(&criteria->setup, &options->setup);
-    }
+    replace_if_given(&criteria->setup, &options->setup);
+    replace_if_given(&criteria->services.commands, &options->services.commands);
+    replace_if_given(&criteria->services.ready, &options->services.ready);
+    criteria->services.timeout_ms = options->services.timeout_ms;
     if (options->verify.len)
         criteria_remove_checks(criteria);
     for (size_t i = 0; i < options->verify.len; i++)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/checks/results.h"
+#include "agent/tools/services.h"
 
 enum { CRITERIA_MAX_TASK = 1 << 20 };
 
@@ -24,6 +25,7 @@ struct check {
 
 struct criteria {
     struct strv setup;
+    struct services services;
     struct check *checks;
     size_t check_count;
     bool checks_given;
@@ -63,6 +65,7 @@ bool check_has_source(const struct check *check, const char *path);
 /* What the user said about the checks. It is borrowed. */
 struct criteria_options {
     struct strv verify, setup, setup_allow, protect;
+    struct services services;
     bool allow_test_edits, allow_unproven, allow_old_failures;
     int64_t timeout_ms; /* of one command; 0 stands for the default */
 };

@@ -248,10 +248,18 @@ static void show_sample(const struct screen *screen)
                   : "(removed)");
 }
 
+/* Any lines after the first are the end of a log. */
+static void put_reason(const struct screen *screen, const char *style, const char *label)
+{
+    const char *reason = text_of(screen, "reason"), *log = strchrnul(reason, '\n');
+    put(screen, style, "%s: %.*s", label, (int)(log - reason), reason);
+    put_lines(screen, log, TAIL, FAILURE_LINES);
+}
+
 static void show_verdict(const struct screen *screen)
 {
     if (!json_get_bool(screen->event, "final", false))
-        put(screen, YELLOW, "not accepted: %s", text_of(screen, "reason"));
+        put_reason(screen, YELLOW, "not accepted");
 }
 
 static void show_recovery(const struct screen *screen)
@@ -292,7 +300,7 @@ static void show_outcome(const struct screen *screen)
     bool good = streq(outcome, "verified") || streq(outcome, "answered");
     /* An error is printed on stderr, with its hint, unless it is an attempt's. */
     if (!streq(outcome, "error") || number_of(screen, "attempt") > 0)
-        put(screen, good ? BOLD GREEN : BOLD YELLOW, "%s: %s", outcome, text_of(screen, "reason"));
+        put_reason(screen, good ? BOLD GREEN : BOLD YELLOW, outcome);
     for (size_t i = 0; i < ARRAY_LEN(lists); i++)
         show_list(screen, lists[i][1], json_get(json_get(screen->event, "tests"), lists[i][0]));
     show_list(screen, "expectation changed:", json_get(screen->event, "expectations_changed"));

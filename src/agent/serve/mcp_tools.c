@@ -72,7 +72,8 @@ static int verify(struct mcp_tools *tools, const cJSON *arguments, struct buf *a
                   struct error *err)
 {
     (void)arguments;
-    if (toolbox_snapshot(tools->toolbox, "background work", err) < 0)
+    if (toolbox_stop_services(tools->toolbox, err) < 0 ||
+        toolbox_snapshot(tools->toolbox, "background work", err) < 0)
         return -1;
     if (tools->verdict_snapshot != box_head(tools->box))
         buf_free(&tools->verdict);
@@ -119,7 +120,8 @@ static int take_box(struct mcp_tools *tools, struct error *err)
                                             .cancel_fd = tools->cancel_fd,
                                             .embedder = tools->embedder,
                                             .wait_ms = tools->wait_ms,
-                                            .diagnoses = tools->diagnoses};
+                                            .diagnoses = tools->diagnoses,
+                                            .services = tools->services};
     if (tools->open_box(tools->context, &tools->box, err) < 0 ||
         toolbox_new(tools->box, &options, &tools->toolbox, err) < 0)
         return -1;
@@ -230,7 +232,8 @@ void mcp_tools_idle(struct mcp_tools *tools)
     if (!tools->toolbox || !box_is_wanted(tools->box))
         return;
     struct sandbox *sandbox = toolbox_runner(tools->toolbox)->sandbox;
-    if (!sandbox || jail_count_processes(sandbox_jail(sandbox), NULL) <= 0)
+    if (!sandbox || services_any(tools->services) ||
+        jail_count_processes(sandbox_jail(sandbox), NULL) <= 0)
         let_go(tools);
 }
 

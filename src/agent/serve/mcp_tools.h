@@ -16,6 +16,7 @@ struct mcp_tools {
     struct retrieval_embedder *embedder; /* these three as in struct toolbox_options */
     bool diagnoses;
     int64_t wait_ms;
+    const struct services *services;
     const cJSON *definitions;          /* the content of MCP_DEFINITIONS */
     const struct strv *verify_options; /* the user's, for `cordon verify` */
 
@@ -37,6 +38,7 @@ int mcp_tools_start(struct mcp_tools *tools, struct error *err);
  * own. */
 int mcp_tools_call(struct mcp_tools *tools, const char *name, const cJSON *arguments,
                    cJSON *content);
-/* Gives the box up if another command is waiting for it, and no process is running in the jail. */
+/* Gives the box up if another command is waiting for it, and no process is running in the jail.
+ * With services, which start again, it does so whatever is running. */
 void mcp_tools_idle(struct mcp_tools *tools);
 void mcp_tools_free(struct mcp_tools *tools);

@@ -7,6 +7,7 @@ libagent_a_SOURCES += \
 	%D%/picture.c %D%/picture.h \
 	%D%/runner.c %D%/runner.h \
 	%D%/servers.c %D%/servers.h \
+	%D%/services.c %D%/services.h \
 	%D%/summary.c %D%/summary.h \
 	%D%/toolbox.c %D%/toolbox.h
 

@@ -52,6 +52,7 @@ struct toolbox {
     struct runner runner;
     bool has_edits; /* that toolbox_add_diagnostics() has not seen */
     bool sees;
+    bool has_services; /* they were started in this jail */
     int earliest;
     struct move *moves; /* the parent of each snapshot that was made here */
     size_t move_count;
@@ -99,6 +100,7 @@ void toolbox_free(struct toolbox **pointer)
     struct toolbox *toolbox = TAKE(*pointer);
     if (!toolbox)
         return;
+    toolbox_stop_services(toolbox, NULL);
     retrieval_free(&toolbox->runner.retrieval);
     sandbox_free(&toolbox->runner.sandbox);
     failures_free(toolbox->runner.rules);
@@ -140,10 +142,38 @@ void toolbox_set_earliest(struct toolbox *toolbox, int snapshot)
     toolbox->earliest = snapshot;
 }
 
+/* -1 if the snapshot was not made here. */
+static int parent_of(const struct toolbox *toolbox, int snapshot)
+{
+    for (size_t i = toolbox->move_count; i-- > 0;)
+        if (toolbox->moves[i].to == snapshot)
+            return toolbox->moves[i].from;
+    return -1;
+}
+
+/* The services' data comes and goes by snapshots that are no step of the model's to undo. */
+static void skip_step(struct toolbox *toolbox, int before)
+{
+    struct move move = {parent_of(toolbox, before), box_head(toolbox->box)};
+    *PUSH(toolbox->moves, toolbox->move_count) = move;
+}
+
+static int drop_service_data(struct toolbox *toolbox, bool again, struct error *err)
+{
+    int before = box_head(toolbox->box);
+    struct box_step step = {"agent", "leave out the services' data", toolbox->options.group};
+    if (services_drop_data(toolbox->box, again, toolbox->options.written, &step, err) < 0)
+        return -1;
+    skip_step(toolbox, before);
+    return 0;
+}
+
 int toolbox_start(struct toolbox *toolbox, struct error *err)
 {
     if (toolbox->runner.sandbox)
         return 0;
+    if (drop_service_data(toolbox, false, err) < 0)
+        return -1;
     struct sandbox_options options = {.policy = toolbox->options.policy,
                                       .tools = true,
                                       .logs = toolbox->logs,
@@ -177,9 +207,40 @@ int toolbox_stop(struct toolbox *toolbox, struct error *err)
     if (!sandbox)
         return 0;
     int processes = jail_count_processes(sandbox_jail(sandbox), NULL);
-    if (sandbox_close(sandbox, err) < 0)
+    toolbox->has_services = false;
+    if (sandbox_close(sandbox, err) < 0 || drop_service_data(toolbox, false, err) < 0)
         return -1;
     return processes < 0 ? 0 : processes;
+}
+
+int toolbox_stop_services(struct toolbox *toolbox, struct error *err)
+{
+    return toolbox->has_services ? toolbox_stop(toolbox, err) : 0;
+}
+
+/* Returns 1, with the reason in `answer`, if they do not start after the model's changes. */
+static int start_services(struct toolbox *toolbox, struct buf *answer, struct error *err)
+{
+    struct sandbox *sandbox = toolbox->runner.sandbox;
+    if (toolbox->has_services || !services_any(toolbox->options.services))
+        return 0;
+    if (toolbox_snapshot(toolbox, "background work", err) < 0)
+        return -1;
+    int clean = box_head(toolbox->box);
+    struct box_step step = {"agent", "start the services", toolbox->options.group};
+    AUTO_ERROR down = {0};
+    toolbox->has_services = true;
+    int started = services_keep_up(toolbox->options.services, &toolbox->runner, &down);
+    if (sandbox_snapshot(sandbox, &step, err) < 0 ||
+        services_note_data(toolbox->box, sandbox_plan(sandbox), clean, err) < 0)
+        return -1;
+    skip_step(toolbox, clean);
+    if (started == 0)
+        return 0;
+    if (down.code != SERVICES_DOWN || parent_of(toolbox, clean) < 0)
+        return error_move(err, &down);
+    buf_printf(answer, "Nothing was run. After your changes, %s", down.message);
+    return toolbox_stop(toolbox, err) < 0 ? -1 : 1;
 }
 
 int toolbox_snapshot(struct toolbox *toolbox, const char *label, struct error *err)
@@ -196,9 +257,15 @@ int toolbox_snapshot(struct toolbox *toolbox, const char *label, struct error *e
 
 int toolbox_rollback(struct toolbox *toolbox, int snapshot, struct error *err)
 {
-    if (toolbox_start(toolbox, err) < 0)
+    if (!services_any(toolbox->options.services))
+        return toolbox_start(toolbox, err) < 0
+                   ? -1
+                   : sandbox_rollback(toolbox->runner.sandbox, snapshot, err);
+    /* Only a new jail has no data in /tmp and /run. */
+    int ended = toolbox_stop(toolbox, err);
+    if (ended < 0 || box_rollback(toolbox->box, snapshot, err) < 0)
         return -1;
-    return sandbox_rollback(toolbox->runner.sandbox, snapshot, err);
+    return drop_service_data(toolbox, true, err) < 0 ? -1 : ended;
 }
 
 static int use_file_tool(struct toolbox *toolbox, const char *name, const cJSON *arguments,
@@ -289,12 +356,8 @@ static int use_server(struct toolbox *toolbox, const char *name, const cJSON *ar
 /* -1 if there is none. */
 static int rollback_target(struct toolbox *toolbox, const char *wanted)
 {
-    if (!wanted || !*wanted) {
-        for (size_t i = toolbox->move_count; i-- > 0;)
-            if (toolbox->moves[i].to == box_head(toolbox->box))
-                return toolbox->moves[i].from;
-        return -1;
-    }
+    if (!wanted || !*wanted)
+        return parent_of(toolbox, box_head(toolbox->box));
     int target;
     if (streq(wanted, "start") || streq(wanted, "base"))
         return toolbox->earliest;
@@ -321,7 +384,9 @@ static int roll_back(struct toolbox *toolbox, const char *name, const cJSON *arg
         return -1;
     buf_printf(answer, "Rolled back to snapshot %d. The state before that is snapshot %d.", target,
                left);
-    if (ended)
+    if (services_any(toolbox->options.services))
+        buf_add_str(answer, " The services start afresh, and /tmp is empty.");
+    else if (ended)
         buf_printf(answer, " This ended %d background process%s.", ended, ended == 1 ? "" : "es");
     return 0;
 }
@@ -356,7 +421,10 @@ static int carry_out(struct toolbox *toolbox, const struct behaviour *behaviour,
 {
     if (toolbox_start(toolbox, err) < 0)
         return -1;
-    int status = behaviour->run(toolbox, behaviour->name, arguments, text, out, err);
+    int status = behaviour->effect == RUNS ? start_services(toolbox, text, err) : 0;
+    if (status)
+        return status;
+    status = behaviour->run(toolbox, behaviour->name, arguments, text, out, err);
     if (status < 0 || behaviour->effect == READS)
         return status;
     AUTO_FREE char *label = toolbox_describe(behaviour->name, arguments);
@@ -368,7 +436,10 @@ static int carry_out(struct toolbox *toolbox, const struct behaviour *behaviour,
         buf_printf(text, "%s[snapshot %d]", text_ends_with(buf_str(text), "\n") ? "" : "\n",
                    out->snapshot);
     }
-    return made < 0 ? -1 : status;
+    if (made < 0 || (behaviour->effect == RUNS &&
+                     services_keep_up(toolbox->options.services, &toolbox->runner, err) < 0))
+        return -1;
+    return status;
 }
 
 bool toolbox_translate(const struct toolbox *toolbox, char **name, cJSON *arguments)

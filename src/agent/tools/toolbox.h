@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/tools/picture.h"
-#include "agent/tools/runner.h"
+#include "agent/tools/services.h"
 
 struct toolbox;
 
@@ -22,6 +22,8 @@ struct toolbox_options {
     struct retrieval_embedder *embedder; /* or NULL */
     int64_t wait_ms; /* if set, a command that takes longer goes on in the background */
     bool diagnoses;  /* see toolbox_add_diagnostics() */
+    const struct services *services; /* started before the first command; or NULL */
+    const struct strv *written;      /* files that are never taken for their data; or NULL */
 };
 
 /* In bytes. The default holds until the caller, who may know the window, sets the runner's. */
@@ -72,6 +74,9 @@ int toolbox_start(struct toolbox *toolbox, struct error *err);
 /* Ends the jail and seals the box, so that the caller may work on it. Returns how many processes
  * that ended. */
 int toolbox_stop(struct toolbox *toolbox, struct error *err);
+
+/* The same if the services are running, which takes their data out of the box. */
+int toolbox_stop_services(struct toolbox *toolbox, struct error *err);
 
 /* Its `sandbox` is NULL while the jail is stopped. The caller may change its limits. */
 struct runner *toolbox_runner(struct toolbox *toolbox);

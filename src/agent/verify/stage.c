@@ -217,6 +217,14 @@ int stage_set_up(struct stage *stage, const struct strv *commands, struct error 
     return stage_close(stage, err);
 }
 
+static int keep_services_up(struct stage *stage, struct error *err)
+{
+    struct verifier *verifier = stage->verifier;
+    int up = services_keep_up(&verifier->criteria->services, &stage->runner, err);
+    verifier->patch_stops_service = up < 0 && stage->kind == STAGE_PATCH;
+    return up;
+}
+
 static int run_one(struct stage *stage, const struct check *check, struct check_request request,
                    struct results *out, struct error *err)
 {
@@ -224,12 +232,13 @@ static int run_one(struct stage *stage, const struct check *check, struct check_
     request.timeout_ms = stage->verifier->timeout_ms;
     request.progress = report_progress;
     request.context = &running;
-    if (check_run(&stage->runner, check, &request, out, err) < 0)
+    if (keep_services_up(stage, err) < 0 ||
+        check_run(&stage->runner, check, &request, out, err) < 0)
         return -1;
     AUTO_RUN explained = {0};
     results_explain(out, NULL, &stage->runner, &explained);
     report_end(&running, &explained);
-    return 0;
+    return keep_services_up(stage, err);
 }
 
 /* A check of the user's that names no test may be there to build what a later one runs. */

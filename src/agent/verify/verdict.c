@@ -108,18 +108,22 @@ void verdict_suggest(cJSON *result, const struct box *box, const char *command, 
 int verdict_record(const struct box *box, const cJSON *result, const struct criteria *criteria,
                    struct error *err)
 {
-    static const char *const kept[] = {"outcome", "reason", "proof"};
+    static const char *const kept[] = {"outcome", "proof"};
     AUTO_JSON *record = cJSON_CreateObject();
     json_add_int(record, "format", FORMAT);
     json_add_int(record, "time_ms", clock_wall_ns() / 1000000);
     for (size_t i = 0; i < ARRAY_LEN(kept); i++)
         json_add(record, kept[i], cJSON_Duplicate(json_get(result, kept[i]), false));
+    const char *reason = json_get_string(result, "reason") ?: "";
+    json_add_bytes(record, "reason", reason, strcspn(reason, "\n"));
     json_add_string(record, "digest", json_get_string(result, "patch_digest"));
     AUTO_STRV given = {0};
     for (size_t i = 0; i < criteria->check_count && criteria->checks_given; i++)
         strv_add(&given, criteria->checks[i].command);
     add_list(record, "verify", &given, json_add_path);
     add_list(record, "setup", &criteria->setup, json_add_path);
+    add_list(record, "service", &criteria->services.commands, json_add_path);
+    add_list(record, "ready", &criteria->services.ready, json_add_path);
     add_list(record, "protect", &criteria->protect, json_add_path);
     AUTO_BUF text = {0};
     json_print(&text, record);
@@ -147,6 +151,9 @@ int verdict_recall(const struct box *box, struct criteria_options *options, stru
         return -1;
     recall_list(record, "verify", &options->verify);
     recall_list(record, "setup", &options->setup);
+    if (!options->services.commands.len)
+        recall_list(record, "ready", &options->services.ready);
+    recall_list(record, "service", &options->services.commands);
     recall_list(record, "protect", &options->protect);
     return 0;
 }

@@ -30,8 +30,9 @@ struct verdict {
     struct run failure; /* the output that bears it out; its text may be NULL */
     struct score score;
     struct tally tests;
-    bool only_old; /* it failed, but nothing fails that did not fail before */
-    bool intended; /* tests changed, but to expect what the patch newly does */
+    bool only_old;      /* it failed, but nothing fails that did not fail before */
+    bool stops_service; /* it is blocked by a service that runs without the patch */
+    bool intended;      /* tests changed, but to expect what the patch newly does */
 };
 
 void tally_extend(struct tally *tally, const struct tally *more);

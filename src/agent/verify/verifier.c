@@ -33,6 +33,15 @@ int verifier_reopen(struct verifier *verifier, struct error *err)
     return reopen(&verifier->origin.box, err) < 0 ? -1 : reopen(&verifier->base.box, err);
 }
 
+void verifier_list_openings(const struct verifier *verifier, struct strv *out)
+{
+    const struct policy *policy = &verifier->check_policy;
+    FOR_EACH(port, policy->forward.items, policy->forward.len)
+        strv_printf(out, "--forward %s", *port);
+    FOR_EACH(host, policy->allow.items, policy->allow.len)
+        strv_printf(out, "--allow %s", *host);
+}
+
 void verifier_drop_prepared(struct prepared *prepared)
 {
     box_close(&prepared->box);

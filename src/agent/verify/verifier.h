@@ -31,6 +31,7 @@ struct verifier {
     struct prepared changed; /* with the patch's dependencies */
     enum { REBUILD_UNKNOWN, REBUILD_NEEDLESS, REBUILD_WORKS, REBUILD_IMPOSSIBLE } rebuild;
     bool shared;               /* `base` belongs to another process */
+    bool patch_stops_service;  /* the last stage had the patch, and a service went down there */
     const struct patch *patch; /* while one is being judged */
 };
 
@@ -41,5 +42,7 @@ int verifier_init(struct verifier *verifier, const struct policy *policy,
                   const struct criteria_options *options, struct error *err);
 /* For a child process, which leaves its parent's handles alone. */
 int verifier_reopen(struct verifier *verifier, struct error *err);
+/* Adds the options, such as "--forward 5432", through which the checks reach beyond their jail. */
+void verifier_list_openings(const struct verifier *verifier, struct strv *out);
 void verifier_drop_prepared(struct prepared *prepared);
 void verifier_free(struct verifier *verifier);

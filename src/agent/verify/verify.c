@@ -389,6 +389,12 @@ static void describe_pass(const struct judge *judge, bool only_new_tests, struct
                    judge->verifier->instructions->len ? "model" : "patch");
     if (program)
         buf_printf(text, "; the patch changes a program that is its own check, %s", program);
+    AUTO_STRV openings = {0};
+    verifier_list_openings(judge->verifier, &openings);
+    AUTO_FREE char *named = listing_name_some(&openings, NAMED_PATHS);
+    if (openings.len)
+        buf_printf(text, "; the checks ran with %s, and what lies behind that was not reset",
+                   named);
 }
 
 static int judge_proof(struct judge *judge, struct error *err)
@@ -431,5 +437,11 @@ int verify_run(struct verifier *verifier, struct patch *patch, struct verdict *o
     struct judge judge = {verifier, verifier->criteria, patch, {verifier}, out};
     int given = prepare(&judge, err) ?: run_checks(&judge, err) ?: compare(&judge, err);
     given = given ?: judge_failures(&judge, err) ?: judge_tests(&judge) ?: judge_proof(&judge, err);
+    if (given < 0 && err->code == SERVICES_DOWN && verifier->patch_stops_service) {
+        out->stops_service = true;
+        out->score.passed = false;
+        given = decide(&judge, OUTCOME_BLOCKED, "with the patch, %s", err->message);
+        error_clear(err);
+    }
     return given < 0 ? -1 : 0;
 }

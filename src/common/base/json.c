@@ -152,6 +152,13 @@ void json_add_int(cJSON *parent, const char *key, int64_t value)
     json_add(parent, key, cJSON_CreateNumber((double)value));
 }
 
+void json_add_strings(cJSON *parent, const char *key, const struct strv *list)
+{
+    cJSON *array = json_add_array(parent, key);
+    FOR_EACH(text, list->items, list->len)
+        json_add_string(array, NULL, *text);
+}
+
 void json_add_bool(cJSON *parent, const char *key, bool value)
 {
     json_add(parent, key, cJSON_CreateBool(value));

@@ -6,6 +6,7 @@
 
 #include "common/base/buf.h"
 #include "common/base/error.h"
+#include "common/base/strv.h"
 
 #include <cJSON.h>
 #include <stdint.h>
@@ -51,6 +52,7 @@ cJSON *json_add_object(cJSON *parent, const char *key);
 cJSON *json_add_array(cJSON *parent, const char *key);
 cJSON *json_add_copy(cJSON *parent, const char *key, const cJSON *value);
 void json_add_string(cJSON *parent, const char *key, const char *text);
+void json_add_strings(cJSON *parent, const char *key, const struct strv *list);
 void json_add_bytes(cJSON *parent, const char *key, const char *bytes, size_t len);
 /* With the reversible escape of text_escape_path(). */
 void json_add_path(cJSON *parent, const char *key, const char *path);

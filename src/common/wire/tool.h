@@ -10,6 +10,9 @@
 /* data/runners */
 #define SANDBOX_RUNNERS "/run/cordon/runners"
 
+/* The logs of the services. The folder is there once they have been started. */
+#define SANDBOX_SERVICES "/tmp/.cordon-services"
+
 /* Ends the output of `cordon-tool detach` if the command goes on. */
 #define DETACHED_END " will have the rest, and the exit status]"
 

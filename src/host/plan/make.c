@@ -120,14 +120,18 @@ static void add_fresh_folders(struct plan_builder *builder)
     }
 }
 
-/* A variable may point a tool's cache at a place that the jail would not have at all. */
+/* A variable may point a tool's cache at a place that the jail would not have at all, and a server
+ * expects its folder in /run to be there. */
 static void add_scratch(struct plan_builder *builder)
 {
     const struct strv *scratch = &builder->policy->host.scratch;
     for (size_t i = 0; i < scratch->len; i++) {
         AUTO_FREE char *path = plan_expand(builder, scratch->items[i]);
         AUTO_FREE char *real = path ? plan_resolve(builder, path, &builder->links) : NULL;
-        if (real && !streq(real, "/") && !jail_plan_mount_at(builder->plan, real))
+        const struct jail_mount *around = real ? jail_plan_mount_at(builder->plan, real) : NULL;
+        bool is_in_run = around && around->kind == JAIL_MOUNT_TMPFS &&
+                         streq(around->target, "/run") && !streq(real, "/run");
+        if (real && !streq(real, "/") && (!around || is_in_run))
             add_tmpfs(builder, real, 0700);
     }
 }

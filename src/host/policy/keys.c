@@ -95,6 +95,8 @@ static const struct policy_key keys[] = {
     {AGENT, "verify", &policy_kind_commands_member, AT(agent)},
     {AGENT, "setup", &policy_kind_commands_member, AT(agent)},
     {AGENT, "setup_allow", &policy_kind_commands_member, AT(agent)},
+    {AGENT, "service", &policy_kind_commands_member, AT(agent)},
+    {AGENT, "ready", &policy_kind_commands_member, AT(agent)},
     {AGENT, "protect", &policy_kind_commands_member, AT(agent)},
     {AGENT, "context_tokens", &policy_kind_count_member, AT(agent)},
     {AGENT, "reply_tokens", &policy_kind_count_member, AT(agent)},

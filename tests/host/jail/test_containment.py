@@ -50,6 +50,7 @@ def test_only_the_box_and_scratch_folders_are_writable(project):
     mounts = [line.split() for line in project.sh("cat /proc/self/mountinfo").splitlines()]
     writable = {fields[4] for fields in mounts if fields[5].startswith("rw")}
     scratch = {"/tmp", "/var/tmp", "/dev/shm", "/dev/pts", "/proc"}
+    scratch |= {"/run", "/run/lock", "/run/postgresql", "/run/redis", "/var/log/postgresql"}
     assert writable == scratch | {str(project.home), str(project.root)}
     assert all("nosuid" in fields[5] for fields in mounts)
     devices = "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"

@@ -1,0 +1,1 @@
+libtool_a_SOURCES += %D%/services.c %D%/services.h
