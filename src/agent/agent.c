@@ -75,8 +75,10 @@ static int run_task(const struct cli_args *args, struct report *report, struct e
         cli_open_box(args, BOX_CREATE | BOX_OWN, &box, err) < 0 ||
         (read.options.cancel_fd = interrupt_watch(err)) < 0)
         return -1;
-    read.options.task = task.len ? task.data : NULL;
-    return agent_run(box, &read.options, report, err);
+    AUTO_AGENT *session = NULL;
+    if (agent_open(box, &read.options, report, &session, err) < 0)
+        return -1;
+    return agent_turn(session, &(struct agent_turn){.text = task.len ? task.data : NULL}, err);
 }
 
 static int run(const struct cli_args *args, struct error *err)

@@ -1,3 +1,4 @@
 libagent_a_SOURCES += \
 	%D%/display.c %D%/display.h \
+	%D%/journal.c %D%/journal.h \
 	%D%/report.c %D%/report.h

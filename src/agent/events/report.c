@@ -49,11 +49,41 @@ static void blank_key(const struct report *report, cJSON *item)
         blank_key(report, child);
 }
 
+static void keep(const struct report *report, const cJSON *event)
+{
+    /* A full disk is reported when the task's state is saved. */
+    if (report->journal > 0 && !json_is(event, "type", "progress"))
+        json_write_line(report->journal, event);
+}
+
+void report_keep(struct report *report, cJSON *event)
+{
+    if (report->redact)
+        blank_key(report, event);
+    keep(report, event);
+    cJSON_Delete(event);
+}
+
+static void send_held(struct report *report, size_t len)
+{
+    if (!len)
+        return;
+    AUTO_JSON *event = report_new(report->held_is_reasoning ? "reasoning" : "text");
+    json_add_bytes(event, "text", report->held.data, len);
+    if (report->redact)
+        blank_key(report, event);
+    json_write_line(report->fd, event);
+    buf_consume(&report->held, len);
+}
+
 void report_send(struct report *report, cJSON *event)
 {
     AUTO_BUF out = {0};
+    send_held(report, report->held.len);
+    buf_free(&report->held);
     if (report->redact)
         blank_key(report, event);
+    keep(report, event);
     if (report->json) {
         json_print(&out, event);
         buf_add_char(&out, '\n');
@@ -78,8 +108,25 @@ void report_remark(struct report *report, const char *format, ...)
     report_send(report, event);
 }
 
-void report_text(struct report *report, const char *text, size_t len)
+/* A key has no space in it, so it can be blanked if words are sent whole. */
+static void stream(struct report *report, bool is_reasoning, const char *text, size_t len)
 {
+    struct buf *held = &report->held;
+    if (report->held_is_reasoning != is_reasoning)
+        send_held(report, held->len);
+    report->held_is_reasoning = is_reasoning;
+    size_t before = held->len;
+    buf_add(held, text, len);
+    size_t whole = held->len;
+    while (whole > before && held->data[whole - 1] > ' ' && held->data[whole - 1] <= '~')
+        whole--;
+    send_held(report, whole > before ? whole : 0);
+}
+
+void report_text(struct report *report, bool is_reasoning, const char *text, size_t len)
+{
+    if (report->streams)
+        stream(report, is_reasoning, text, len);
     if (report->json)
         return;
     AUTO_BUF out = {0};

@@ -9,10 +9,14 @@ struct report {
     void (*redact)(const void *secrets, struct buf *out, const char *text, size_t len);
     const void *secrets;
     int fd;
+    int journal; /* where events are kept too, if above 0; see journal.h */
     bool json;
+    bool streams; /* with `json`, the model's text is sent as it arrives */
     bool colour;
     bool mid_line; /* of the model's text */
     bool streamed; /* the text of the coming reply has been shown */
+    bool held_is_reasoning;
+    struct buf held; /* streamed text that may be the start of a key; the next event sends it */
 };
 
 struct report report_open(int fd, bool json);
@@ -24,6 +28,8 @@ void report_add_count(cJSON *event, const char *key, int64_t count);
 void report_replace(cJSON *event, const cJSON *values);
 /* Takes the event over. When nobody reads the output any more, it interrupts the task. */
 void report_send(struct report *report, cJSON *event);
+/* Takes the event over, and only keeps it in the journal. */
+void report_keep(struct report *report, cJSON *event);
 void report_remark(struct report *report, const char *format, ...) PRINTF(2, 3);
 /* A piece of the model's text as it arrives. */
-void report_text(struct report *report, const char *text, size_t len);
+void report_text(struct report *report, bool is_reasoning, const char *text, size_t len);

@@ -1,6 +1,7 @@
 #include "agent/loop/briefing.h"
 
 #include "agent/loop/notes.h"
+#include "agent/loop/skills.h"
 #include "agent/tools/excerpts.h"
 #include "common/base/text.h"
 
@@ -9,8 +10,15 @@ enum {
     MAX_QUERY = 16 << 10,
     LEDGER_FILES = 30,
     MAX_BRANCH = 200,
-    ROOMY_TOKENS = 12000
+    ROOMY_TOKENS = 12000,
+    MAX_TOOLS = 128
 };
+
+static const char PLAN_SCHEMA[] =
+    "{\"type\":\"object\",\"required\":[\"plan\"],\"properties\":{\"plan\":{\"type\":\"array\","
+    "\"items\":{\"type\":\"object\",\"required\":[\"step\",\"status\"],\"properties\":{"
+    "\"step\":{\"type\":\"string\"},\"status\":{\"type\":\"string\","
+    "\"enum\":[\"pending\",\"in_progress\",\"completed\"]}}}}}}";
 
 static int add_map(struct session *session, const struct runner *runner, struct buf *out,
                    struct error *err)
@@ -91,7 +99,8 @@ static int add_code(struct session *session, const struct runner *runner, struct
                     struct buf *out, struct error *err)
 {
     AUTO_BUF files = {0};
-    if (excerpts_add_named(runner, session->task.instructions.items[0], shown, &files, err) < 0)
+    if (!session->options.person &&
+        excerpts_add_named(runner, session->task.instructions.items[0], shown, &files, err) < 0)
         return -1;
     /* In a small window, a task that says where to look leaves no room for a map. */
     bool crowded = shown->len && runner->answer_bytes < 2 * MAX_MAP_BYTES;
@@ -150,21 +159,43 @@ static int add_ledger(struct session *session, const char *latest, struct buf *o
 static void open_chat(struct session *session, const char *message)
 {
     AUTO_BUF system = {0};
-    prompts_add(&session->prompts, &system, "system", NULL);
-    if (session->room >= ROOMY_TOKENS)
-        prompts_add(&session->prompts, &system, "advice", NULL);
+    bool attended = session->options.person, roomy = session->room >= ROOMY_TOKENS;
+    prompts_add(&session->prompts, &system, attended ? "conversation" : "system", NULL);
+    if (roomy)
+        prompts_add(&session->prompts, &system, attended ? "conversation advice" : "advice", NULL);
     size_t count;
     const struct tool *tools = toolbox_tools(session->tools, &count);
-    AUTO_FREE struct llm_tool *offered = xcalloc(count, sizeof(*offered));
+    AUTO_FREE struct llm_tool *offered = xcalloc(count + 1, sizeof(*offered));
     for (size_t i = 0; i < count; i++)
         offered[i] = (struct llm_tool){tools[i].name, tools[i].description, tools[i].schema};
+    AUTO_BUF purpose = {0};
+    AUTO_JSON *schema = cJSON_Parse(PLAN_SCHEMA);
+    prompts_add(&session->prompts, &purpose, "plan tool", NULL);
+    if (attended && roomy && count < MAX_TOOLS)
+        offered[count++] = (struct llm_tool){BRIEFING_PLAN_TOOL, purpose.data, schema};
     struct llm_journal journal = transcript_journal(&session->transcript);
     llm_chat_free(session->chat);
     session->chat = llm_chat_new(session->llm, buf_str(&system), offered, count, &journal);
     llm_chat_add_user(session->chat, message);
 }
 
-int briefing_start(struct session *session, const char *latest, struct strv *noted,
+/* Those of a long conversation would fill the window by themselves. */
+static void add_earlier(const struct session *session, const char *recap, struct buf *out)
+{
+    const struct strv *all = &session->task.instructions;
+    AUTO_STRV cut = {0};
+    for (size_t i = 0; i < all->len; i++) {
+        struct buf text = {0};
+        prompts_add_within(&text, all->items[i], session->room / (i + 1 < all->len ? 16 : 4));
+        strv_add_owned(&cut, buf_take(&text));
+    }
+    AUTO_FREE char *messages = bullets(&cut, session->room / 3);
+    prompts_add(&session->prompts, out, "earlier", "messages", messages, NULL);
+    if (recap)
+        prompts_add(&session->prompts, out, "recapped", "text", recap, NULL);
+}
+
+int briefing_start(struct session *session, const char *latest, const char *recap,
                    struct error *err)
 {
     const struct task *task = &session->task;
@@ -172,13 +203,15 @@ int briefing_start(struct session *session, const char *latest, struct strv *not
     struct runner *runner = session_runner(session, err);
     AUTO_BUF message = {0};
     AUTO_STRV shown = {0};
-    strv_free(noted);
-    if (!runner || notes_add(session, task->cwd, noted, &message, err) < 0 ||
+    bool attended = session->options.person;
+    strv_free(&session->noted);
+    if (!runner || notes_add(session, task->cwd, &session->noted, &message, err) < 0 ||
+        skills_add(session, &message, err) < 0 ||
         (!latest && !task->criteria.began_empty &&
          add_code(session, runner, &shown, &message, err) < 0))
         return -1;
     if (briefing_add_setting(session, &message, err) < 0 ||
-        (!latest && add_baseline(session, runner, &shown, &message, err) < 0))
+        (!latest && !attended && add_baseline(session, runner, &shown, &message, err) < 0))
         return -1;
     if (session->attempt) {
         AUTO_FREE char *number = xasprintf("%d", session->attempt);
@@ -186,7 +219,9 @@ int briefing_start(struct session *session, const char *latest, struct strv *not
         prompts_add(prompts, &message, "attempt", "number", number, "count", count, NULL);
     }
     /* A small model heeds what it read last. */
-    for (size_t i = 0; i < task->instructions.len; i++)
+    if (attended && latest)
+        add_earlier(session, recap, &message);
+    for (size_t i = 0; !attended && i < task->instructions.len; i++)
         prompts_add(prompts, &message, i ? "follow-up" : "task", "text",
                     task->instructions.items[i], NULL);
     if (latest && add_ledger(session, latest, &message, err) < 0)

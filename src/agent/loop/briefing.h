@@ -4,10 +4,13 @@
 #include "agent/loop/session.h"
 
 /* With `latest` NULL, the model gets the task, the project's notes, a map and the checks. Otherwise
- * it gets a ledger in place of the map, and then `latest`: what it has not yet read. `noted`
- * becomes the list of the folders whose notes it has. */
-int briefing_start(struct session *session, const char *latest, struct strv *noted,
+ * it gets a ledger in place of the map, its own `recap` unless that is NULL, and then `latest`:
+ * what it has not yet read. A person's first words are left for the turn to say. */
+int briefing_start(struct session *session, const char *latest, const char *recap,
                    struct error *err);
+
+/* The tool with which the model shows a person its plan. */
+#define BRIEFING_PLAN_TOOL "update_plan"
 
 /* Adds the folder, the branch, the network and the checks, as they are now. */
 int briefing_add_setting(struct session *session, struct buf *out, struct error *err);

@@ -25,6 +25,15 @@ static int tidy_box(struct session *session, struct error *err)
     struct runner *runner = toolbox_runner(session->tools);
     runner->cancel_fd = 0;
     runner->deadline = 0;
+    /* In a conversation the jail stays, with any server in it, unless products must go. */
+    if (session->options.person) {
+        uint64_t signature;
+        if (!session->verdict.given)
+            return session_signature(session, &signature, err);
+        if (!patch_select(&session->patch, PATCH_ROLE(ROLE_PRODUCT), NULL))
+            return 0;
+        session->is_set_up = false;
+    }
     if (toolbox_stop(session->tools, err) < 0)
         return -1;
     /* What a background process wrote after the checks began was not verified. */
@@ -68,6 +77,24 @@ static void confirm_listing(struct session *session, const struct listing *shown
     }
 }
 
+/* Returns whether the turn changed the patch or judged it. Processes go on while a verdict is
+ * given, so the patch may no longer be the one that was judged. */
+static int settle_turn(struct session *session, struct error *err)
+{
+    uint64_t signature;
+    if (session_signature(session, &signature, err) < 0)
+        return -1;
+    bool given = session->verdict.given, changed = signature != session->signature;
+    if (session->outcome >= OUTCOME_UNPROVEN && signature != session->judged)
+        session_end(session, OUTCOME_UNCHECKED,
+                    "the checks passed, but a background process has changed the patch since");
+    if (session->turn->kind != AGENT_WORK)
+        return 0;
+    session->owes_verdict =
+        (changed || session->owes_verdict) && (session->outcome <= OUTCOME_BUDGET || !given);
+    return changed || given;
+}
+
 cJSON *finish_task(struct session *session, int worked, struct error *err)
 {
     struct task *task = &session->task;
@@ -81,6 +108,8 @@ cJSON *finish_task(struct session *session, int worked, struct error *err)
                   listing_read(session->box, BOX_PRESENT, &shown, &late) == 0;
     if (listed && session->outcome >= OUTCOME_UNPROVEN)
         confirm_listing(session, &shown);
+    int changed = listed && session->options.person ? settle_turn(session, &late) : 0;
+    listed &= changed >= 0;
     if (!listed && interrupt_seen(session->options.cancel_fd) && session->outcome != OUTCOME_ERROR)
         session_must_stop(session);
     if (session->outcome <= OUTCOME_FAILED)
@@ -100,6 +129,8 @@ cJSON *finish_task(struct session *session, int worked, struct error *err)
     json_add_int(own, "repair_rounds", task->repair_rounds);
     session_add_usage(own, &task->usage);
     report_replace(result, own);
+    if (session->options.person)
+        json_add_bool(result, "changed", changed > 0);
     return result;
 }
 

@@ -7,9 +7,13 @@ libagent_a_SOURCES += \
 	%D%/guide.c %D%/guide.h \
 	%D%/loop.c %D%/loop.h \
 	%D%/notes.c %D%/notes.h \
+	%D%/person.c %D%/person.h \
 	%D%/prepare.c %D%/prepare.h \
 	%D%/progress.c %D%/progress.h \
 	%D%/recovery.c %D%/recovery.h \
+	%D%/rewind.c %D%/rewind.h \
 	%D%/session.c %D%/session.h \
+	%D%/skills.c %D%/skills.h \
 	%D%/task.c %D%/task.h \
-	%D%/transcript.c %D%/transcript.h
+	%D%/transcript.c %D%/transcript.h \
+	%D%/turn.c

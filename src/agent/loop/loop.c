@@ -3,7 +3,9 @@
 #include "agent/loop/briefing.h"
 #include "agent/loop/guide.h"
 #include "agent/loop/notes.h"
+#include "agent/loop/person.h"
 #include "agent/loop/recovery.h"
+#include "common/base/fs.h"
 #include "common/base/interrupt.h"
 #include "common/base/path.h"
 #include "common/base/table.h"
@@ -19,7 +21,9 @@ enum {
     MAX_RECENT = 20,
     WORDS_BYTES = 240,
     MAX_OVERFLOWS = 3,
-    MAX_FUMBLES = 4
+    MAX_FUMBLES = 4,
+    MAX_STEP_PATCH = 256 << 10,
+    PERSONS_COMMAND_S = 3600
 };
 
 struct loop {
@@ -32,7 +36,6 @@ struct loop {
     int overflows;
     bool fresh;        /* the conversation has had no reply yet */
     struct buf unread; /* what the model was told since its last reply */
-    struct strv noted; /* the folders whose notes it has */
     struct claims claims;
 
     int state_snapshot;
@@ -42,7 +45,6 @@ struct loop {
 static void free_loop(struct loop *loop)
 {
     buf_free(&loop->unread);
-    strv_free(&loop->noted);
 }
 
 static int refresh_state(struct loop *loop, struct error *err)
@@ -63,7 +65,8 @@ static void tell(struct loop *loop, const char *text)
     buf_printf(&loop->unread, "%s\n", text);
 }
 
-static int compact(struct loop *loop, struct error *err)
+/* `recap` is the model's own summary, or NULL. */
+static int compact(struct loop *loop, const char *recap, struct error *err)
 {
     struct session *session = loop->session;
     if (refresh_state(loop, err) < 0)
@@ -75,8 +78,8 @@ static int compact(struct loop *loop, struct error *err)
         return 0;
     }
     int64_t before = llm_chat_tokens(session->chat);
-    if (briefing_start(session, session->task.steps ? buf_str(&loop->unread) : NULL, &loop->noted,
-                       err) < 0)
+    bool began = session->task.steps || session->options.person;
+    if (briefing_start(session, began ? buf_str(&loop->unread) : NULL, recap, err) < 0)
         return -1;
     loop->fresh = true;
     cJSON *event = report_new("compaction");
@@ -95,7 +98,7 @@ static int handle_overflow(struct loop *loop, const struct llm_reply *reply, str
     }
     session_limit_room(session, llm_chat_tokens(session->chat) * (loop->fresh ? 2 : 3) / 4);
     runner_free_run(&session->baseline);
-    return compact(loop, err);
+    return compact(loop, NULL, err);
 }
 
 static int handle_useless(struct loop *loop, const char *nudge, const char *what)
@@ -117,8 +120,42 @@ static void report_problems(struct session *session)
         report_remark(session->report, "%s", problems.items[i]);
 }
 
-static void answer_call(struct loop *loop, const struct llm_call *call, const char *summary,
-                        const struct tool_answer *answer)
+/* Returns the call's id, which the caller frees. */
+static char *report_call(struct session *session, const char *name, const cJSON *arguments,
+                         const char *summary)
+{
+    char *id = fs_random_name(12);
+    cJSON *event = report_new("call");
+    json_add_string(event, "id", id);
+    json_add_string(event, "name", name);
+    json_add_string(event, "summary", summary);
+    json_add(event, "arguments", arguments ? cJSON_Duplicate(arguments, true) : cJSON_CreateNull());
+    report_send(session->report, event);
+    return id;
+}
+
+/* `before` is the box's head from before the call. */
+static void report_answer(struct session *session, const char *id, const char *name, int before,
+                          const struct tool_answer *answer)
+{
+    cJSON *event = report_new("answer");
+    json_add_string(event, "id", id);
+    json_add_string(event, "name", name);
+    json_add_bool(event, "failed", answer->failed);
+    json_add_string(event, "text", answer->text);
+    report_add_count(event, "snapshot", answer->snapshot ?: -1);
+    if (session->options.person && answer->snapshot) {
+        AUTO_FREE char *from = before ? xasprintf("--from=%d", before) : xstrdup("--from=base");
+        AUTO_FREE char *to = xasprintf("--to=%d", answer->snapshot);
+        AUTO_BUF patch = {0};
+        listing_read_patch(session->box, (const char *[]){from, to, "--held", "--no-renames", NULL},
+                           MAX_STEP_PATCH, &patch, NULL);
+        json_add_bytes(event, "patch", buf_str(&patch), patch.len);
+    }
+    report_send(session->report, event);
+}
+
+static void answer_call(struct loop *loop, const char *summary, const struct tool_answer *answer)
 {
     struct session *session = loop->session;
     AUTO_BUF text = {0};
@@ -130,13 +167,24 @@ static void answer_call(struct loop *loop, const struct llm_call *call, const ch
     buf_printf(&loop->unread, "%s:\n%s\n", summary, buf_str(&text));
     AUTO_FREE char *line = xasprintf("%s%s", summary, answer->failed ? FAILED_MARK : "");
     task_remember(&session->task.recent, MAX_RECENT, line);
+}
 
-    cJSON *event = report_new("answer");
-    json_add_string(event, "name", call->name);
-    json_add_bool(event, "failed", answer->failed);
-    json_add_string(event, "text", buf_str(&text));
-    report_add_count(event, "snapshot", answer->snapshot ?: -1);
+static void show_plan(struct session *session, const cJSON *arguments)
+{
+    cJSON *event = report_new("plan");
+    cJSON *steps = json_add_array(event, "steps");
+    for (const cJSON *given = json_first(arguments, "plan"); given; given = given->next) {
+        const char *status = json_get_string(given, "status");
+        cJSON *step = json_add_object(steps, NULL);
+        json_add_string(step, "text",
+                        json_get_string(given, "step") ?: cJSON_GetStringValue(given) ?: "");
+        bool begun = text_is_among(status, (const char *[]){"in_progress", "completed", NULL});
+        json_add_string(step, "status", begun ? status : "pending");
+    }
     report_send(session->report, event);
+    AUTO_BUF shown = {0};
+    prompts_add(&session->prompts, &shown, "plan shown", NULL);
+    llm_chat_add_result(session->chat, shown.data, false);
 }
 
 /* Returns the reason for a stall, or NULL. */
@@ -162,14 +210,13 @@ static int make_call(struct loop *loop, const struct llm_call *call, const char 
                      struct error *err)
 {
     struct session *session = loop->session;
+    if (session->task.conversation && streq(call->name, BRIEFING_PLAN_TOOL)) {
+        show_plan(session, call->arguments);
+        return 0;
+    }
     AUTO_FREE char *summary = toolbox_describe(call->name, call->arguments);
-    cJSON *event = report_new("call");
-    json_add_string(event, "name", call->name);
-    json_add_string(event, "summary", summary);
-    json_add(event, "arguments",
-             call->arguments ? cJSON_Duplicate(call->arguments, true) : cJSON_CreateNull());
-    report_send(session->report, event);
-
+    AUTO_FREE char *id = report_call(session, call->name, call->arguments, summary);
+    int before = box_head(session->box);
     struct tool_answer answer = {.failed = true};
     if (!call->arguments)
         answer.text = xstrdup(call->problem);
@@ -179,9 +226,10 @@ static int make_call(struct loop *loop, const struct llm_call *call, const char 
         loop->has_called = true;
         loop->fumbles = 0;
     }
-    if (answer.wrote)
+    if (answer.wrote && session->turn->kind == AGENT_WORK)
         session_note_written(session, call->arguments);
-    answer_call(loop, call, summary, &answer);
+    answer_call(loop, summary, &answer);
+    report_answer(session, id, call->name, before, &answer);
     int refreshed = refresh_state(loop, err);
     *stall = watch_call(loop, call, &answer);
     free(answer.text);
@@ -195,7 +243,7 @@ static int add_notes_for(struct loop *loop, const char *named, const char *base,
     AUTO_FREE char *absolute = path_absolute(base, named);
     AUTO_FREE char *parent = path_parent(absolute);
     const char *folder = path_below(parent, box_workspace(loop->session->box)->root);
-    return folder ? notes_add(loop->session, folder, &loop->noted, message, err) : 0;
+    return folder ? notes_add(loop->session, folder, &loop->session->noted, message, err) : 0;
 }
 
 /* A folder's notes come when a file in it is first opened or changed. */
@@ -224,7 +272,8 @@ static int make_calls(struct loop *loop, const struct llm_reply *reply, struct b
         if (session_must_stop(session) || make_call(loop, &reply->calls[i], &stall, err) < 0)
             return session->ended ? 0 : -1;
     if (!stall)
-        return toolbox_add_diagnostics(session->tools, message, err);
+        return person_offer_hosts(session, message, err)
+                   ?: toolbox_add_diagnostics(session->tools, message, err);
     AUTO_BUF skipped = {0};
     prompts_add(&session->prompts, &skipped, "not run", NULL);
     while (llm_chat_open_calls(session->chat))
@@ -255,9 +304,13 @@ static int handle_complete(struct loop *loop, const struct llm_reply *reply, str
         toolbox_translate(session->tools, &reply->calls[i].name, reply->calls[i].arguments);
     AUTO_BUF message = {0};
     if (session_save(session, err) < 0 || refresh_state(loop, err) < 0 ||
-        (reply->call_count ? make_calls(loop, reply, &message, err)
-                           : recovery_judge_claim(session, &loop->claims, loop->state, reply->text,
-                                                  &message, err)) < 0)
+        (reply->call_count && make_calls(loop, reply, &message, err) < 0))
+        return -1;
+    /* A model that is done, by words that the person has since added to, is not done. */
+    int steered = person_take_words(session, &message, err);
+    if (steered < 0 ||
+        (!steered && !reply->call_count &&
+         recovery_judge_claim(session, &loop->claims, loop->state, reply->text, &message, err) < 0))
         return -1;
     if (!session->ended && add_new_notes(loop, reply, &message, err) < 0)
         return -1;
@@ -267,13 +320,13 @@ static int handle_complete(struct loop *loop, const struct llm_reply *reply, str
 
 static void on_text(void *data, const char *text, size_t len)
 {
-    report_text(((struct session *)data)->report, text, len);
+    report_text(((struct session *)data)->report, false, text, len);
 }
 
 static void on_reasoning(void *data, const char *text, size_t len)
 {
     struct report *report = ((struct session *)data)->report;
-    report_text(report, len ? text : "\n", len ?: report->mid_line);
+    report_text(report, true, len ? text : "\n", len ?: report->mid_line);
 }
 
 static bool means_tool(void *data, const char *name)
@@ -313,6 +366,7 @@ static int ask(struct loop *loop, struct llm_reply *reply, struct error *err)
     struct task *task = &session->task;
     cJSON *event = report_new("step");
     json_add_int(event, "step", task->steps + 1);
+    json_add_int(event, "prompt_tokens", llm_chat_tokens(session->chat));
     session_add_usage(event, &task->usage);
     report_send(session->report, event);
 
@@ -332,12 +386,32 @@ static int ask(struct loop *loop, struct llm_reply *reply, struct error *err)
     return 0;
 }
 
+/* What a person said and was told is in no ledger, so the model sums it up first. */
+static int recap_and_compact(struct loop *loop, const char *focus, struct error *err)
+{
+    struct session *session = loop->session;
+    if (!session->options.person)
+        return compact(loop, NULL, err);
+    AUTO_BUF request = {0};
+    AUTO_BUF recap = {0};
+    AUTO_REPLY reply = {0};
+    struct llm_listener listener = quiet_listener(session);
+    prompts_add(&session->prompts, &request, "recap", "focus", focus, NULL);
+    llm_chat_add_user(session->chat, request.data);
+    int sent = llm_chat_send(session->chat, &listener, &reply, err);
+    budget_charge(&loop->budget, &reply, sent);
+    if (sent < 0 || session_must_stop(session))
+        return sent;
+    prompts_add_within(&recap, reply.text, session->room / 2);
+    return compact(loop, recap.len ? recap.data : NULL, err);
+}
+
 static int take_step(struct loop *loop, struct error *err)
 {
     struct session *session = loop->session;
     /* The margin is for the error in the estimate. */
     if (!loop->fresh && llm_chat_tokens(session->chat) > session->room * 19 / 20)
-        return compact(loop, err);
+        return recap_and_compact(loop, "", err);
     AUTO_REPLY reply = {0};
     if (ask(loop, &reply, err) < 0)
         return -1;
@@ -361,17 +435,16 @@ static int take_step(struct loop *loop, struct error *err)
 }
 
 /* What was said before stays as it is, since a provider may have signed it. */
-static int resume(struct loop *loop, const char *opening, struct error *err)
+static int resume(struct loop *loop, struct error *err)
 {
     struct session *session = loop->session;
     AUTO_BUF told = {0};
     AUTO_BUF message = {0};
     prompts_add(&session->prompts, &message, "setting now", NULL);
-    if (notes_add(session, session->task.cwd, &loop->noted, &told, err) < 0 ||
+    if (notes_add(session, session->task.cwd, &session->noted, &told, err) < 0 ||
         briefing_add_setting(session, &message, err) < 0)
         return -1;
     tell(loop, message.data);
-    tell(loop, opening);
     return 0;
 }
 
@@ -380,8 +453,8 @@ static bool needs_guiding(const struct loop *loop)
 {
     const struct session *session = loop->session;
     bool trained = llm_takes_tools(session->llm);
-    if (session->options.mode != AGENT_MODE_AUTO || (trained && loop->has_called) ||
-        !criteria_failed_before(&session->task.criteria))
+    if (session->options.mode != AGENT_MODE_AUTO || session->options.person ||
+        (trained && loop->has_called) || !criteria_failed_before(&session->task.criteria))
         return false;
     if (!session->ended)
         return loop->fumbles >= MAX_FUMBLES;
@@ -419,23 +492,69 @@ static int hand_over(struct loop *loop, struct error *err)
     return 0;
 }
 
+/* Leaves a chat that has been told all that is new. */
+static int open_chat(struct loop *loop, const char *opening, struct error *err)
+{
+    struct session *session = loop->session;
+    bool attended = session->options.person, plans = session->turn->kind == AGENT_PLAN;
+    toolbox_set_earliest(session->tools, plans ? box_head(session->box) : (int)session->task.ready);
+    toolbox_set_sees(session->tools, llm_info(session->llm)->sees_pictures);
+    if (!session->has_servers && toolbox_add_servers(session->tools, err) < 0)
+        return -1;
+    session->has_servers = true;
+    report_problems(session);
+    if (!session->chat) {
+        transcript_close(&session->transcript);
+        if (transcript_open(&session->transcript, session->folder, session->llm, &session->chat,
+                            err) < 0)
+            return -1;
+        loop->fresh = !session->chat;
+        bool began = attended ? session->task.instructions.len > 1 : session->task.steps;
+        if ((session->chat ? resume(loop, err)
+                           : briefing_start(session, began ? "" : NULL, NULL, err)) < 0)
+            return -1;
+    }
+    if (session->turn->kind <= AGENT_PLAN && person_attach(session, session->turn, err) < 0)
+        return -1;
+    if (attended || !loop->fresh)
+        tell(loop, opening);
+    return 0;
+}
+
+static int run_persons_command(struct loop *loop, struct error *err)
+{
+    struct session *session = loop->session;
+    const char *command = session->turn->text;
+    AUTO_JSON *arguments = cJSON_CreateObject();
+    json_add_string(arguments, "command", command);
+    json_add_int(arguments, "timeout", PERSONS_COMMAND_S);
+    AUTO_FREE char *summary = toolbox_describe("run_command", arguments);
+    AUTO_FREE char *id = report_call(session, "run_command", arguments, summary);
+    int before = box_head(session->box);
+    struct tool_answer answer;
+    if (toolbox_call(session->tools, "run_command", arguments, &answer, err) < 0)
+        return -1;
+    report_answer(session, id, "run_command", before, &answer);
+    AUTO_BUF message = {0};
+    prompts_add(&session->prompts, &message, "user command", "command", command, "output",
+                answer.text, NULL);
+    free(answer.text);
+    int offered = person_offer_hosts(session, &message, err);
+    tell(loop, message.data);
+    return offered;
+}
+
 /* Returns with the session ended, or handed over to guided mode. */
 static int converse(struct loop *loop, const char *opening, struct error *err)
 {
     struct session *session = loop->session;
-    toolbox_set_earliest(session->tools, (int)session->task.ready);
-    toolbox_set_sees(session->tools, llm_info(session->llm)->sees_pictures);
-    if (toolbox_add_servers(session->tools, err) < 0)
+    const struct agent_turn *turn = session->turn;
+    if (open_chat(loop, opening, err) < 0 ||
+        (turn->kind == AGENT_COMMAND && run_persons_command(loop, err) < 0) ||
+        (turn->kind == AGENT_COMPACT && recap_and_compact(loop, turn->text, err) < 0))
         return -1;
-    report_problems(session);
-    if (transcript_open(&session->transcript, session->folder, session->llm, &session->chat, err) <
-        0)
-        return -1;
-    loop->fresh = !session->chat;
-    if ((session->chat
-             ? resume(loop, opening, err)
-             : briefing_start(session, session->task.steps ? "" : NULL, &loop->noted, err)) < 0)
-        return -1;
+    if (turn->kind > AGENT_PLAN && !session->ended)
+        session_end(session, OUTCOME_ANSWERED, "done");
     while (!budget_is_spent(&loop->budget) && !needs_guiding(loop))
         if (take_step(loop, err) < 0 || session_save(session, err) < 0)
             return -1;
@@ -455,6 +574,9 @@ int loop_run(struct session *session, const char *opening, struct error *err)
         .session = session, .budget = budget_open(session), .state_snapshot = BOX_PRESENT};
     for (size_t i = 0; i < session->task.recent.len; i++)
         loop.has_called |= !text_ends_with(session->task.recent.items[i], FAILED_MARK);
+    if (session->options.person)
+        loop.budget.guided &=
+            session->turn->kind == AGENT_WORK && !task_is_question(&session->task);
     if (!loop.budget.guided && converse(&loop, opening, err) < 0)
         return -1;
     if (session->ended)

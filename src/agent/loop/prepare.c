@@ -78,17 +78,20 @@ int prepare_task(struct session *session, struct error *err)
     struct verifier *verifier = &session->verifier;
     if (!task->prepared && !task->inherited && baseline_look_around(verifier, err) < 0)
         return -1;
-    if (task->criteria.setup.len && prepare_set_up(session, err) < 0)
+    if (task->criteria.setup.len && !session->is_set_up && prepare_set_up(session, err) < 0)
         return -1;
+    session->is_set_up = !session->ended;
     const struct criteria_options *given = &session->options.criteria;
-    if (session->ended || (task->prepared && !given->verify.len && !given->setup.len))
+    bool are_new = session->turns == 1 && (given->verify.len || given->setup.len);
+    if (session->ended || (task->prepared && !are_new))
         return 0;
     if (!task->prepared)
         task->ready = box_head(session->box);
     if (find_checks(session, err) < 0)
         return -1;
-    /* Should the answer to a question turn out to be a patch, the checks run then. */
-    if (task->criteria.check_count && !task_is_question(task)) {
+    /* Should the answer to a question turn out to be a patch, the checks run then. Anything
+     * that a person says may be a question. */
+    if (task->criteria.check_count && !session->options.person && !task_is_question(task)) {
         if (baseline_run(verifier, err) < 0)
             return -1;
         if (baseline_blocker(&task->criteria)) {

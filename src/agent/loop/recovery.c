@@ -65,6 +65,11 @@ int recovery_stall(struct session *session, const char *reason, struct buf *mess
     if (toolbox_snapshot(session->tools, "background work", err) < 0)
         return -1;
     bool moved = !progress->scored || box_head(session->box) != progress->best_snapshot;
+    uint64_t signature = 0;
+    if (session->options.person && session_signature(session, &signature, err) < 0)
+        return -1;
+    if (session->options.person)
+        moved &= session->turn->kind == AGENT_WORK && signature != session->signature;
     bool judged = session->task.criteria.check_count && moved;
     int ran = judged ? assess(session, message, err) : 0;
     if (ran < 0)
@@ -95,7 +100,9 @@ int recovery_stall(struct session *session, const char *reason, struct buf *mess
     return 0;
 }
 
-static bool is_final(struct claims *claims, const struct verdict *verdict, uint64_t state)
+/* A person who is there can ask for more, so the model is pressed less. */
+static bool is_final(struct claims *claims, const struct verdict *verdict, uint64_t state,
+                     bool attended)
 {
     enum outcome outcome = verdict->outcome;
     bool insists = claims->any && claims->state == state && claims->outcome == outcome;
@@ -106,10 +113,10 @@ static bool is_final(struct claims *claims, const struct verdict *verdict, uint6
                               claims->objections,
                               claims->asked_for_proof};
     if (outcome == OUTCOME_FAILED)
-        return claims->repeats >= IDLE_CLAIMS;
+        return claims->repeats >= (attended ? 1 : IDLE_CLAIMS);
     if ((outcome == OUTCOME_TESTS_CHANGED && !verdict->intended) || outcome == OUTCOME_ENV_CHANGED)
         return insists || claims->objections++ >= MAX_OBJECTIONS;
-    if (outcome != OUTCOME_UNPROVEN || claims->asked_for_proof)
+    if (outcome != OUTCOME_UNPROVEN || claims->asked_for_proof || attended)
         return true;
     claims->asked_for_proof = true;
     return false;
@@ -174,17 +181,32 @@ static int end_without_checks(struct session *session, const char *words, struct
     return 1;
 }
 
+/* The same for a turn of a conversation, where only a change to the patch calls for one. */
+static int end_as_answer(struct session *session, struct error *err)
+{
+    bool plans = session->turn->kind == AGENT_PLAN;
+    uint64_t signature = session->signature;
+    if (!plans && session_signature(session, &signature, err) < 0)
+        return -1;
+    if (!plans && (signature != session->signature || session->verdict.given ||
+                   (session->owes_verdict && !task_is_question(&session->task))))
+        return 0;
+    session_end(session, OUTCOME_ANSWERED, "no file was changed");
+    return 1;
+}
+
 int recovery_judge_claim(struct session *session, struct claims *claims, uint64_t state,
                          const char *words, struct buf *message, struct error *err)
 {
     const struct verdict *verdict = &session->verdict;
-    int ended = end_without_checks(session, words, err);
+    int ended = session->options.person ? end_as_answer(session, err)
+                                        : end_without_checks(session, words, err);
     if (ended)
         return ended < 0 ? -1 : 0;
     int ran = assess(session, message, err);
     if (ran < 0)
         return -1;
-    bool final = is_final(claims, verdict, state);
+    bool final = is_final(claims, verdict, state, session->options.person);
     cJSON *event = report_new("verdict");
     json_add_string(event, "outcome", outcome_name(verdict->outcome));
     json_add_string(event, "reason", verdict->reason);

@@ -19,7 +19,7 @@ enum { MAX_ROOM = 160000 };
 static int64_t most_room(const struct task *task)
 {
     int64_t tokens = 0;
-    for (char **text = task->instructions.items; *text; text++)
+    FOR_EACH(text, task->instructions.items, task->conversation ? 0 : task->instructions.len)
         tokens += llm_estimate_tokens(*text, strlen(*text));
     return 2 * tokens > MAX_ROOM ? 2 * tokens : MAX_ROOM;
 }
@@ -27,6 +27,7 @@ static int64_t most_room(const struct task *task)
 int session_enter(struct session *session, struct box *box, const char *folder, struct error *err)
 {
     session->box = box;
+    session->has_servers = false;
     task_set(&session->folder, folder);
     struct toolbox_options options = {.policy = &session->work_policy,
                                       .group = session->task.id,
@@ -39,19 +40,51 @@ int session_enter(struct session *session, struct box *box, const char *folder, 
         return -1;
     session->verifier.runner = toolbox_runner(session->tools);
     session->verifier.report = session->report;
+    toolbox_runner(session->tools)->refused = session->options.person ? &session->refused : NULL;
+    session_reset_room(session);
+    return 0;
+}
+
+void session_close_chat(struct session *session)
+{
+    llm_chat_free(TAKE(session->chat));
+    transcript_close(&session->transcript);
+    strv_free(&session->noted);
+}
+
+int session_open_origin(struct session *session, struct error *err)
+{
+    struct verifier *verifier = &session->verifier;
+    if (verifier->origin.box && verifier->origin.snapshot == session->task.origin)
+        return 0;
+    verifier_drop_prepared(&verifier->changed);
+    verifier_drop_prepared(&verifier->base);
+    patch_close_origin(&verifier->origin);
+    return patch_open_origin(session->box, (int)session->task.origin, &verifier->origin, err);
+}
+
+void session_add_instruction(struct session *session, const char *text)
+{
+    AUTO_BUF clean = {0};
+    llm_redact(session->llm, &clean, text, strlen(text));
+    strv_add(&session->task.instructions, buf_str(&clean));
+}
+
+void session_reset_room(struct session *session)
+{
     session->room = most_room(&session->task);
     session_limit_room(session, session->room);
-    return 0;
 }
 
 void session_free(struct session *session)
 {
     toolbox_free(&session->tools);
-    llm_chat_free(session->chat);
+    session_close_chat(session);
     if (session->report && session->report->secrets == session->llm)
         session->report->redact = NULL;
     llm_close(session->llm);
-    transcript_close(&session->transcript);
+    buf_free(&session->news);
+    strv_free(&session->refused);
     patch_free(&session->patch);
     verifier_free(&session->verifier);
     task_free(&session->task);
@@ -82,7 +115,8 @@ struct runner *session_runner(struct session *session, struct error *err)
 
 int session_save(struct session *session, struct error *err)
 {
-    session->task.head = box_head(session->box);
+    if (!box_is_throwaway(session->box))
+        session->task.head = box_head(session->box);
     if (transcript_check(&session->transcript, err) < 0)
         return -1;
     return task_save(&session->task, session->folder, session->llm, err);
@@ -163,6 +197,27 @@ int session_scan(struct session *session, struct error *err)
     return found <= 0 ? found : read_patch(session, "ignore the dependencies", err);
 }
 
+static uint64_t signature_of(const struct patch *patch)
+{
+    uint64_t sum = 0;
+    FOR_EACH(change, patch->changes, patch->count) {
+        AUTO_FREE char *stamp = patch_stamp(patch, change->path);
+        sum += change->role == ROLE_PRODUCT ? 0 : hash_bytes(stamp, strlen(stamp));
+    }
+    return sum;
+}
+
+int session_signature(struct session *session, uint64_t *out, struct error *err)
+{
+    const struct patch *patch = &session->patch;
+    if (toolbox_snapshot(session->tools, "background work", err) < 0 ||
+        ((patch->box != session->box || patch->snapshot != box_head(session->box)) &&
+         session_scan(session, err) < 0))
+        return -1;
+    *out = signature_of(patch);
+    return 0;
+}
+
 /* A lock file that follows the model's change to a manifest belongs to the patch, and so does a
  * file that the model had changed before the set-up did. */
 static void note_installed(struct session *session, const struct table *before)
@@ -221,8 +276,10 @@ int session_verify(struct session *session, struct error *err)
     int ended = setup_dependencies(verifier, &session->patch, err);
     bool installs = ended > 0 && session->task.criteria.setup.len && !verifier->changed.failed;
     ended = installs ? session_install(session, &verifier->changed, err) : ended < 0 ? -1 : 0;
-    return ended < 0 || verify_run(verifier, &session->patch, &session->verdict, err) < 0 ? -1
-                                                                                          : ended;
+    if (ended < 0 || verify_run(verifier, &session->patch, &session->verdict, err) < 0)
+        return -1;
+    session->judged = session->options.person ? signature_of(&session->patch) : 0;
+    return ended;
 }
 
 /* Adds those of `ids`, or with NULL of all the tests, that do not pass. */

@@ -21,6 +21,15 @@ struct session {
     struct verifier verifier;
     struct run baseline; /* the first check that failed before any change, while it is news */
 
+    const struct agent_turn *turn; /* while there is one */
+    int64_t turns;                 /* since it was opened */
+    uint64_t signature;            /* in a conversation, of the patch when the turn began */
+    uint64_t judged;               /* of the patch that `verdict` is about */
+    bool owes_verdict;             /* a turn changed the patch, and broke off */
+    bool is_set_up;                /* the box holds what the set-up wrote */
+    struct buf news;               /* for the model, at the next turn */
+    struct strv refused;           /* hosts that the person has not been asked about */
+
     /* An attempt has these to itself. */
     int attempt;
     struct box *box;
@@ -28,8 +37,10 @@ struct session {
     struct llm *llm;
     struct llm_chat *chat;
     struct transcript transcript;
+    struct strv noted; /* the folders whose notes the chat has */
     struct toolbox *tools;
-    int64_t room; /* the tokens that a prompt may take */
+    bool has_servers; /* `tools` has those of the MCP servers */
+    int64_t room;     /* the tokens that a prompt may take */
 
     struct patch patch; /* as last scanned */
     struct verdict verdict;
@@ -44,6 +55,14 @@ struct session {
 int session_enter(struct session *session, struct box *box, const char *folder, struct error *err);
 void session_free(struct session *session);
 
+/* The next turn reads the conversation from the transcript again. */
+void session_close_chat(struct session *session);
+/* Lets verdicts go by the task's `origin`, which may have moved. */
+int session_open_origin(struct session *session, struct error *err);
+void session_add_instruction(struct session *session, const char *text);
+
+/* Sets `room` to what the model and the task allow. */
+void session_reset_room(struct session *session);
 /* Lowers `room` to `tokens` if it is above, and sizes the tools' answers to match. */
 void session_limit_room(struct session *session, int64_t tokens);
 
@@ -58,6 +77,9 @@ bool session_must_stop(struct session *session);
 /* Reads the box's present state into `patch`. Folders of installed dependencies are first made to
  * ignore themselves, so that they stay in the box and out of the patch. */
 int session_scan(struct session *session, struct error *err);
+
+/* Scans, and gives a hash of the patch as the user would see it. */
+int session_signature(struct session *session, uint64_t *out, struct error *err);
 
 /* Gives the box what a set-up wrote, and notes what that left in the patch. Returns how many of the
  * model's processes had to be ended. */

@@ -4,11 +4,12 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stddef.h>
 #include <strings.h>
+#include <unistd.h>
 
-#define STATE "state.json"
 #define LATEST "agent/task.json"
 
 enum { FORMAT = 1, MAX_STATE = 64 << 20 };
@@ -30,6 +31,7 @@ struct field {
 static const struct field task_fields[] = {
     TASK_FIELD(id, TEXT),
     TASK_FIELD(instructions, LIST),
+    {"conversation", FLAG, true, offsetof(struct task, conversation)},
     TASK_FIELD(cwd, TEXT),
     TASK_FIELD(provider, TEXT),
     TASK_FIELD(model, TEXT),
@@ -241,7 +243,7 @@ int task_save(const struct task *task, const char *folder, const struct llm *llm
     json_print(&text, state);
     llm_redact(llm, &safe, text.data, text.len);
     buf_add_char(&safe, '\n');
-    AUTO_FREE char *path = path_join(folder, STATE);
+    AUTO_FREE char *path = path_join(folder, TASK_STATE_NAME);
     return fs_replace_file(AT_FDCWD, path, safe.data, safe.len, 0600, false, err);
 }
 
@@ -249,7 +251,8 @@ static bool read_task(const cJSON *state, struct task *task)
 {
     if (!read_fields(task_fields, state, task) || !read_fields(work_fields, state, task) ||
         !task->id || !task->cwd || task->attempts < 0 || task->attempts > TASK_MAX_ATTEMPTS ||
-        !task->instructions.len || !cJSON_IsArray(json_get(state, "checks")))
+        (!task->instructions.len && !task->conversation) ||
+        !cJSON_IsArray(json_get(state, "checks")))
         return false;
     const cJSON *item;
     cJSON_ArrayForEach(item, json_get(state, "checks")) {
@@ -269,7 +272,7 @@ static bool read_work(const cJSON *state, struct task *task)
 static int load(const char *folder, bool (*read)(const cJSON *, struct task *), struct task *task,
                 struct error *err)
 {
-    AUTO_FREE char *path = path_join(folder, STATE);
+    AUTO_FREE char *path = path_join(folder, TASK_STATE_NAME);
     AUTO_JSON *state = NULL;
     if (json_read_file(AT_FDCWD, path, MAX_STATE, &state, err) < 0)
         return -1;
@@ -297,12 +300,23 @@ int task_publish(const struct task *task, const struct box *box, struct error *e
 {
     AUTO_JSON *latest = cJSON_CreateObject();
     json_add_string(latest, "id", task->id);
-    json_add_string(latest, "summary", task->summary ?: task->instructions.items[0]);
+    json_add_string(latest, "summary",
+                    task->summary
+                        ?: task->instructions.len ? task->instructions.items[0]
+                                                  : "");
     AUTO_BUF text = {0};
     json_print(&text, latest);
     buf_add_char(&text, '\n');
     AUTO_FREE char *path = path_join(box_folder(box), LATEST);
     return fs_replace_file(AT_FDCWD, path, text.data, text.len, 0600, false, err);
+}
+
+int task_load_by_id(const struct box *box, const char *id, struct task *out, struct error *err)
+{
+    AUTO_FREE char *folder = task_folder(box, id);
+    if (!path_is_plain(id) || strchr(id, '/') || access(folder, F_OK) < 0)
+        return error_code(err, ENOENT, "the box '%s' has no task '%s'", box_name(box), id);
+    return task_load(folder, out, err);
 }
 
 int task_load_latest(const struct box *box, struct task *out, struct error *err)

@@ -1,10 +1,12 @@
 /* What is known about one task, and where it is kept. Below a box's folder, agent/task.json names
- * the latest task; agent/ID holds its state.json and transcript.jsonl. */
+ * the latest task; agent/ID holds its state.json, transcript.jsonl and events.jsonl. */
 #pragma once
 
 #include "agent/checks/criteria.h"
 #include "agent/llm/llm.h"
 #include "host/box/box.h"
+
+#define TASK_STATE_NAME "state.json"
 
 enum { TASK_MAX_ATTEMPTS = 16 };
 
@@ -12,6 +14,7 @@ enum { TASK_MAX_ATTEMPTS = 16 };
 struct task {
     char *id;
     struct strv instructions; /* the task, then each follow-up */
+    bool conversation;        /* a person took part, so it may have no instruction left */
     char *cwd;
     /* As flags gave them, so that a resumed task does not go to another model unasked. */
     char *provider, *model, *base_url;
@@ -65,5 +68,6 @@ int task_load_work(const char *folder, struct task *task, struct error *err);
 
 /* Makes it the box's latest task. */
 int task_publish(const struct task *task, const struct box *box, struct error *err);
-/* The error's code is ENOENT if the box has none. */
+/* These two fail with the code ENOENT if the box has no such task. */
+int task_load_by_id(const struct box *box, const char *id, struct task *out, struct error *err);
 int task_load_latest(const struct box *box, struct task *out, struct error *err);

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FILE_NAME "transcript.jsonl"
 #define HEADER "{\"format\":1}"
 
 enum { CHUNK = 64 << 10, MAX_ENTRY = 64 << 20 };
@@ -74,7 +73,7 @@ static off_t restore(struct transcript *transcript, struct llm *llm, struct llm_
 int transcript_open(struct transcript *transcript, const char *folder, struct llm *llm,
                     struct llm_chat **chat, struct error *err)
 {
-    transcript->path = path_join(folder, FILE_NAME);
+    transcript->path = path_join(folder, TRANSCRIPT_NAME);
     transcript->fd = open(transcript->path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (transcript->fd < 0)
         return error_sys(err, "cannot open %s", transcript->path);
@@ -97,8 +96,8 @@ void transcript_close(struct transcript *transcript)
 
 int transcript_copy(const char *from_folder, const char *to_folder, struct error *err)
 {
-    AUTO_FREE char *from = path_join(from_folder, FILE_NAME);
-    AUTO_FREE char *to = path_join(to_folder, FILE_NAME);
+    AUTO_FREE char *from = path_join(from_folder, TRANSCRIPT_NAME);
+    AUTO_FREE char *to = path_join(to_folder, TRANSCRIPT_NAME);
     AUTO_FD source = open(from, O_RDONLY | O_CLOEXEC);
     AUTO_FD target = source < 0 ? -1 : open(to, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (target < 0 || fd_copy(source, target) < 0)

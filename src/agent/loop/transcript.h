@@ -3,6 +3,8 @@
 
 #include "agent/llm/llm.h"
 
+#define TRANSCRIPT_NAME "transcript.jsonl"
+
 struct transcript {
     char *path; /* NULL until it is open */
     int fd;

@@ -6,7 +6,7 @@
 #include <assert.h>
 
 static const char *const files[] = {"data/prompts/agent.txt", "data/prompts/guided.txt",
-                                    "data/prompts/verdicts.txt"};
+                                    "data/prompts/verdicts.txt", "data/prompts/conversation.txt"};
 
 static void add_sections(struct prompts *prompts, const char *text)
 {

@@ -96,6 +96,8 @@ static void add_refusals(const struct runner *runner, bool failed, struct buf *t
     sandbox_take_refused(runner->sandbox, &hosts);
     if (!hosts.len)
         return;
+    if (runner->refused)
+        strv_extend(runner->refused, &hosts);
     buf_add_str(text, "\n[the sandbox refused connections to");
     for (size_t i = 0; i < hosts.len && i < SHOWN; i++)
         buf_printf(text, "%s %.300s", i ? "," : "", hosts.items[i]);

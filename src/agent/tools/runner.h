@@ -13,6 +13,7 @@ struct runner {
     struct failure_rules *rules;
     struct retrieval *retrieval; /* for the box of the sandbox; only runner_tool() needs it */
     const char *logs;            /* see logs_folder(); or NULL */
+    struct strv *refused;        /* gets each HOST:PORT that the jail refuses; or NULL */
     size_t answer_bytes;
     int cancel_fd;    /* or 0 */
     int64_t deadline; /* or 0 */

@@ -6,6 +6,8 @@
 #include "common/base/process.h"
 #include "common/base/text.h"
 
+#include <errno.h>
+
 enum { MAX_STATUS = 256 << 20, MAX_UNSEEN = 200 };
 
 static int run_status(const struct box *box, int snapshot, cJSON **out, struct error *err)
@@ -77,6 +79,27 @@ int listing_read(const struct box *box, int snapshot, struct listing *out, struc
     add_unseen(out, json_get(status, "held"));
     add_unseen(out, json_get(status, "ignored"));
     return 0;
+}
+
+int listing_read_patch(const struct box *box, const char *const *options, size_t max,
+                       struct buf *out, struct error *err)
+{
+    AUTO_STRV argv = {0};
+    strv_add_owned(&argv, install_program("cordon"));
+    strv_add_all(&argv, (const char *[]){"diff", "-q", "--no-binary", "-C", box_workspace(box)->cwd,
+                                         "-b", box_name(box), NULL});
+    strv_add_all(&argv, options);
+    AUTO_BUF errors = {0};
+    AUTO_ERROR cause = {0};
+    struct process_call call = {.argv = (const char *const *)argv.items,
+                                .output = out,
+                                .errors = &errors,
+                                .max_output = max};
+    int status = process_run(&call, &cause);
+    if (status < 0)
+        return cause.code == EFBIG ? 1 : error_move(err, &cause);
+    const char *why = text_after(buf_str(&errors), "cordon: ") ?: buf_str(&errors);
+    return status && errors.len ? error_set(err, "%.*s", (int)strcspn(why, "\n"), why) : 0;
 }
 
 bool listing_has(const struct listing *listing, const char *path)

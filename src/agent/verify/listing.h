@@ -2,6 +2,7 @@
  * the review cannot disagree about them. */
 #pragma once
 
+#include "common/base/buf.h"
 #include "host/box/box.h"
 
 struct listing {
@@ -18,6 +19,10 @@ struct listing {
 /* A snapshot's own changes, without `contested` and the lines. With BOX_PRESENT, what apply would
  * write now. */
 int listing_read(const struct box *box, int snapshot, struct listing *out, struct error *err);
+/* Adds what `cordon diff` prints with these options, which end in NULL. Returns 1 if it was cut at
+ * `max` bytes. */
+int listing_read_patch(const struct box *box, const char *const *options, size_t max,
+                       struct buf *out, struct error *err);
 bool listing_has(const struct listing *listing, const char *path);
 void listing_free(struct listing *listing);
 

@@ -61,7 +61,7 @@ static void add_list(struct network_builder *builder, const char *name, const st
 
 bool network_has_proxy(const struct policy *policy)
 {
-    return policy->allow.len || (policy->relay && policy->relay->child);
+    return policy->allow.len || policy->asks_for_hosts || (policy->relay && policy->relay->child);
 }
 
 static int fill_builder(struct network_builder *builder, struct error *err)

@@ -72,6 +72,7 @@ struct policy {
     struct strv publish;
     cJSON *relay; /* objects, or NULL */
     cJSON *guest;
+    bool asks_for_hosts; /* no key: a person can allow a host, so refusals must name it */
 
     struct policy_limits limits;
     char *seccomp; /* the absolute path of an OCI profile */
