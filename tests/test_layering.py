@@ -40,6 +40,7 @@ MAY_USE = {
     "review/commits": "review/changes",
     "review/apply": "review/commits",
     "review": "review/apply review/show host/options",
+    "review/transfer": "review",
     "agent/llm/transport": "common/netrules",
     "agent/llm/calls": "",
     "agent/llm/formats": "agent/llm/calls",

@@ -71,7 +71,9 @@ static int open_job(const struct cli_args *args, struct job *job, struct error *
         cli_read_check_options(args, job->policy.agent, true, &job->options, err) < 0 ||
         cli_open_box_of(args, &workspace, 0, &job->box, err) < 0)
         return -1;
-    if (verdict_recall(job->box, &job->options, &unrecalled) < 0 && unrecalled.code != ENOENT)
+    if (verdict_recall(job->box, &job->options, &unrecalled) < 0 && unrecalled.usage)
+        return error_move(err, &unrecalled);
+    if (unrecalled.message && unrecalled.code != ENOENT)
         report_remark(job->verifier.report, "%s", unrecalled.message);
     criteria_take_options(&job->criteria, &job->options);
     job->criteria.keeps_outputs = true;

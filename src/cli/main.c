@@ -32,6 +32,8 @@ static const struct subcommand {
     {"log", "list the snapshots", &cli_log, NULL},
     {"rollback", "return to a snapshot", &cli_rollback, NULL},
     {"fork", "start a new box from this one", &cli_fork, NULL},
+    {"export", "write the box to one file", NULL, "cordon-transfer"},
+    {"import", "make a box of such a file", NULL, "cordon-transfer"},
     {"list", "list the boxes", &cli_list, NULL},
     {"gc", "reclaim space", &cli_gc, NULL},
     {"doctor", "check what this machine supports", &cli_doctor, NULL},

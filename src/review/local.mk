@@ -12,3 +12,4 @@ include src/review/apply/local.mk
 include src/review/changes/local.mk
 include src/review/commits/local.mk
 include src/review/show/local.mk
+include src/review/transfer/local.mk

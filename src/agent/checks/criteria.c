@@ -103,6 +103,12 @@ void criteria_take_options(struct criteria *criteria, const struct criteria_opti
     criteria->allow_unproven |= options->allow_unproven;
     criteria->allow_old_failures |= options->allow_old_failures;
     strv_extend(&criteria->protect, &options->protect);
+    if (options->verify.len)
+        criteria->imported.checks = options->imported.checks;
+    if (options->setup.len)
+        criteria->imported.setup = options->imported.setup;
+    if (services_any(&options->services))
+        criteria->imported.services = options->imported.services;
     replace_if_given(&criteria->setup, &options->setup);
     replace_if_given(&criteria->services.commands, &options->services.commands);
     replace_if_given(&criteria->services.ready, &options->services.ready);

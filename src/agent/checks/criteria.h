@@ -23,12 +23,18 @@ struct check {
     struct results before; /* likewise; not stored */
 };
 
+/* Which commands came with an imported box, and not from the user. */
+struct imported {
+    bool checks, setup, services;
+};
+
 struct criteria {
     struct strv setup;
     struct services services;
     struct check *checks;
     size_t check_count;
     bool checks_given;
+    struct imported imported;
     bool allow_test_edits, allow_unproven, allow_old_failures;
     bool began_empty; /* with no code at all */
     bool had_tests;
@@ -66,6 +72,7 @@ bool check_has_source(const struct check *check, const char *path);
 struct criteria_options {
     struct strv verify, setup, setup_allow, protect;
     struct services services;
+    struct imported imported;
     bool allow_test_edits, allow_unproven, allow_old_failures;
     int64_t timeout_ms; /* of one command; 0 stands for the default */
 };

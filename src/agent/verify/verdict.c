@@ -125,6 +125,14 @@ int verdict_record(const struct box *box, const cJSON *result, const struct crit
     add_list(record, "service", &criteria->services.commands, json_add_path);
     add_list(record, "ready", &criteria->services.ready, json_add_path);
     add_list(record, "protect", &criteria->protect, json_add_path);
+    const struct imported *imported = &criteria->imported;
+    const char *keys[] = {imported->checks ? "verify" : NULL, imported->setup ? "setup" : NULL,
+                          imported->services ? "service" : NULL,
+                          imported->services ? "ready" : NULL};
+    cJSON *marked = json_add_array(record, "imported");
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+        if (keys[i])
+            json_add_string(marked, NULL, keys[i]);
     AUTO_BUF text = {0};
     json_print(&text, record);
     buf_add_char(&text, '\n');
@@ -135,12 +143,14 @@ int verdict_record(const struct box *box, const cJSON *result, const struct crit
     return fs_replace_file(AT_FDCWD, path, text.data, text.len, 0600, false, err);
 }
 
-static void recall_list(const cJSON *record, const char *key, struct strv *list)
+/* Returns whether the list now holds commands that came with an imported box. */
+static bool recall_list(const cJSON *record, const char *key, struct strv *list)
 {
     const cJSON *items = list->len ? NULL : json_get(record, key), *item;
     cJSON_ArrayForEach(item, items)
         if (cJSON_IsString(item))
             strv_add_owned(list, text_unescape_path(item->valuestring));
+    return items && list->len && json_lists(record, "imported", key);
 }
 
 int verdict_recall(const struct box *box, struct criteria_options *options, struct error *err)
@@ -149,11 +159,21 @@ int verdict_recall(const struct box *box, struct criteria_options *options, stru
     AUTO_JSON *record = NULL;
     if (json_read_file(AT_FDCWD, path, MAX_RECORD, &record, err) < 0)
         return -1;
-    recall_list(record, "verify", &options->verify);
-    recall_list(record, "setup", &options->setup);
+    struct imported *imported = &options->imported;
+    imported->checks = recall_list(record, "verify", &options->verify);
+    imported->setup = recall_list(record, "setup", &options->setup);
     if (!options->services.commands.len)
-        recall_list(record, "ready", &options->services.ready);
-    recall_list(record, "service", &options->services.commands);
+        imported->services = recall_list(record, "ready", &options->services.ready);
+    imported->services |= recall_list(record, "service", &options->services.commands);
     recall_list(record, "protect", &options->protect);
-    return 0;
+    if (!imported->setup || !options->setup_allow.len)
+        return 0;
+    AUTO_BUF flags = {0};
+    FOR_EACH(command, options->setup.items, options->setup.len) {
+        buf_add_str(&flags, " --setup ");
+        text_add_shell_word(&flags, *command);
+    }
+    error_usage(err,
+                "the set-up came with the imported file, so it cannot have --setup-allow's hosts");
+    return error_hint(err, "if you trust it, give it yourself:%s", flags.data);
 }

@@ -54,5 +54,5 @@ void verdict_suggest(cJSON *result, const struct box *box, const char *command,
 int verdict_record(const struct box *box, const cJSON *result, const struct criteria *criteria,
                    struct error *err);
 /* Fills in the commands and globs that are not given from that verdict. The error's code is ENOENT
- * if there is none. */
+ * if there is none. An imported set-up that would get hosts of its own is a usage error. */
 int verdict_recall(const struct box *box, struct criteria_options *options, struct error *err);

@@ -389,6 +389,12 @@ static void describe_pass(const struct judge *judge, bool only_new_tests, struct
                    judge->verifier->instructions->len ? "model" : "patch");
     if (program)
         buf_printf(text, "; the patch changes a program that is its own check, %s", program);
+    const struct imported *imported = &judge->criteria->imported;
+    if (imported->checks || imported->setup || imported->services)
+        buf_printf(text, "; the %s came with the imported file",
+                   imported->checks  ? "checks"
+                   : imported->setup ? "set-up"
+                                     : "services");
     AUTO_STRV openings = {0};
     verifier_list_openings(judge->verifier, &openings);
     AUTO_FREE char *named = listing_name_some(&openings, NAMED_PATHS);

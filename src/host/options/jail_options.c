@@ -83,8 +83,8 @@ static int find_project(const struct cli_args *args, const struct workspace *wor
     AUTO_ERROR problem = {0};
     int found = read_trusted(workspace, project, &problem);
     /* An untrusted file must not keep anyone from looking at a box, or from applying it. */
-    static const char *const only_look[] = {"status", "diff", "apply", "doctor",
-                                            "policy", "map",  NULL};
+    static const char *const only_look[] = {"status", "diff",   "apply",  "doctor", "policy",
+                                            "map",    "export", "import", NULL};
     if (found >= 0 || !text_is_among(args->command->name, only_look))
         return found < 0 ? error_move(err, &problem) : found;
     remark("%s; going on without it (see 'cordon trust')", problem.message);

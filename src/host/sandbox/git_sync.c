@@ -373,8 +373,7 @@ static int finish(struct git_state *next, struct box *fork, bool has_own, struct
     return git_state_write(next, fork, err);
 }
 
-/* The user's tools and filters are there, but no network, and no limit meant for other work. */
-static struct policy without_network(const struct policy *policy)
+struct policy git_sync_policy(const struct policy *policy)
 {
     struct policy quiet = *policy;
     quiet.allow = quiet.forward = quiet.publish = (struct strv){0};
@@ -387,7 +386,7 @@ static struct policy without_network(const struct policy *policy)
 static int sync_repos(struct box *box, const struct policy *policy, enum git_sync_mode mode,
                       const struct git_state *then, struct git_state *next, struct error *err)
 {
-    const struct policy quiet = without_network(policy);
+    const struct policy quiet = git_sync_policy(policy);
     const struct sandbox_options options = {.policy = &quiet, .as_stored = true, .step = GIT_STEP};
     AUTO_BOX *fork = NULL;
     AUTO_SANDBOX *sandbox = NULL;

@@ -17,3 +17,7 @@ bool git_sync_is_due(struct box *box, enum git_sync_mode mode);
 /* The box must be owned, and not mounted. It takes effect whole or not at all. */
 int git_sync(struct box *box, const struct policy *policy, enum git_sync_mode mode,
              struct error *err);
+
+/* The user's tools and filters are there, but no network, and no limit meant for other work. It
+ * borrows from the other. */
+struct policy git_sync_policy(const struct policy *policy);

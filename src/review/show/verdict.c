@@ -73,7 +73,9 @@ int review_verdict_read(const struct review *review, cJSON **out, struct error *
     bool same = streq(digest, json_get_string(record, "digest") ?: "");
     AUTO_FREE char *edited =
         same ? find_host_edit(review, json_get_int(record, "time_ms", 0)) : NULL;
-    AUTO_FREE char *stale = !same    ? xstrdup("these are not the changes that were checked")
+    AUTO_FREE char *stale = json_is(record, "outcome", "imported")
+                                ? xstrdup("the box was imported, and has not been checked here")
+                            : !same  ? xstrdup("these are not the changes that were checked")
                             : edited ? xasprintf("%s has changed on the host since", edited)
                                      : NULL;
     *out = cJSON_CreateObject();
@@ -90,7 +92,9 @@ void review_verdict_remark(const cJSON *verdict)
     const char *outcome = json_get_string(verdict, "outcome");
     const char *stale = json_get_string(verdict, "stale");
     AUTO_FREE char *reason = text_printable_name(json_get_string(verdict, "reason") ?: "");
-    if (stale)
+    if (json_is(verdict, "outcome", "imported"))
+        remark("%s; see 'cordon verify'", stale);
+    else if (stale)
         remark("the last verdict, %s, no longer holds: %s; see 'cordon verify'", outcome, stale);
     else if (outcome)
         remark("the last verdict still holds: %s: %s", outcome, reason);
