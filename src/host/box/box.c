@@ -43,6 +43,7 @@ static int new_box(const struct workspace *workspace, bool create, struct box **
         .fd = -1,
         .lock_fd = -1,
         .maker = getpid(),
+        .pinned = BOX_PRESENT,
     };
     if (read_boot_id(&box->boot, err) < 0)
         return -1;
@@ -204,6 +205,29 @@ int box_open(const struct workspace *workspace, const char *name, int flags, str
     return error_hint(err, "'cordon list' shows the boxes; 'cordon run' makes one");
 }
 
+int box_own(struct box *box, struct error *err)
+{
+    if (box->is_owned)
+        return 0;
+    if (box_lock_owner(box, err) < 0)
+        return -1;
+    if (is_still_in_place(box))
+        return box_recover(box, err);
+    box_unlock_owner(box);
+    return error_code(err, ENOENT, "box '%s' has been discarded", box->name);
+}
+
+int box_leave_to_jail(struct box *box, struct error *err)
+{
+    box->is_owned = false;
+    return open_files(box, 0) < 0 ? error_sys(err, "cannot open box '%s'", box->name) : 0;
+}
+
+bool box_is_owned(const struct box *box)
+{
+    return box->is_owned;
+}
+
 int box_open_empty(const struct workspace *workspace, struct box **out, struct error *err)
 {
     AUTO_BOX *box = NULL;
@@ -315,7 +339,7 @@ const char *box_workspace_folder(const struct box *box)
 
 int box_head(const struct box *box)
 {
-    return box->state.head;
+    return box->pinned == BOX_PRESENT ? box->state.head : box->pinned;
 }
 
 bool box_is_torn(const struct box *box)

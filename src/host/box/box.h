@@ -37,6 +37,11 @@ struct box_step {
 /* Work that a killed jail left unsealed becomes a snapshot first. The workspace is copied. */
 int box_open(const struct workspace *workspace, const char *name, int flags, struct box **out,
              struct error *err);
+/* As BOX_OWN, for a box that is open already. */
+int box_own(struct box *box, struct error *err);
+/* For the owner of a box whose jail goes on without it, and is the owner from now on. */
+int box_leave_to_jail(struct box *box, struct error *err);
+bool box_is_owned(const struct box *box);
 /* Makes and owns a throwaway box with no changes. */
 int box_open_empty(const struct workspace *workspace, struct box **out, struct error *err);
 /* A throwaway box is deleted here. */
@@ -75,6 +80,13 @@ int box_find_snapshot(struct box *box, const char *name, int *id, struct error *
  * unless `name` is NULL. */
 int box_snapshot(struct box *box, const char *name, int *id, struct error *err);
 
+/* Makes a snapshot of a busy box's unsealed work. Returns 1, or 0 if there is none. With a NULL
+ * step, it is named after the jail's first command. */
+int box_take_present(struct box *box, const struct box_step *step, struct error *err);
+/* Does that too, and from then on this process takes that snapshot for the head and the present,
+ * whatever the jail goes on to do. */
+int box_pin(struct box *box, struct error *err);
+
 /* Brings the head to the disk. Call it before telling the user that work is done. */
 int box_flush(struct box *box, struct error *err);
 
@@ -82,7 +94,8 @@ int box_flush(struct box *box, struct error *err);
  * throwaway: `list` does not show it, and other processes can open it by box_name(). */
 int box_fork(struct box *box, int snapshot, const char *name, struct box **out, struct error *err);
 
-/* The rest need the box owned, and no jail on it. Each takes effect whole or not at all. */
+/* The rest need the box owned, and no jail on it. The first two own it if need be. Each takes
+ * effect whole or not at all. */
 
 int box_rollback(struct box *box, int snapshot, struct error *err);
 /* Adds a snapshot with the content of another box's head. */

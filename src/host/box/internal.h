@@ -24,6 +24,7 @@ struct box {
     bool is_throwaway; /* and made here, not only opened */
     pid_t maker;       /* a forked child must not delete it */
     int last_at_birth;
+    int pinned;             /* see box_pin(); or BOX_PRESENT */
     uint64_t copied_bytes;  /* by this process, for live snapshots */
     bool gained_large_file; /* so it is thinned out when it is closed */
     struct box_state state;
@@ -44,6 +45,8 @@ void box_unlock_journal(struct box_lock *lock);
 int box_lock_owner(struct box *box, struct error *err);
 void box_unlock_owner(struct box *box);
 bool box_lock_is_owned(int lock_fd);
+/* For what may be done only without a jail. It owns the box if need be. */
+int box_lock_alone(struct box *box, struct box_lock *lock, struct error *err);
 
 /* record.c; the journal is locked */
 int box_state_at(struct box *box, int snapshot, struct box_state *out, struct error *err);
@@ -69,12 +72,26 @@ bool box_seal_is_touched(const struct box *box, const struct box_run_volume *vol
 struct box_scan box_seal_scan(const struct box *box, const struct box_run *run,
                               const struct box_run_volume *volume, const struct strv *lowers);
 
-/* live.c; the journal is locked */
-int box_live_index(struct box *box, const struct box_run *run, const char *key,
-                   const struct strv *lowers, struct box_merged_index *merged,
-                   struct box_tally *tally, struct error *err);
-int box_live_snapshot(struct box *box, const struct box_run *run, const struct box_step *step,
-                      struct error *err);
+/* capture.c; the journal is locked */
+/* Makes a snapshot of what a running jail has written since the last. Returns 1, or 0 if that is
+ * nothing. */
+int box_capture(struct box *box, const struct box_run *run, const struct box_step *step,
+                struct error *err);
+
+/* rebased.c; the journal is locked */
+/* The new bases of a state, and those of the upper layer, which start as the head's. */
+int box_rebased_of_state(const struct box *box, const struct box_state *state,
+                         struct box_bases *out, struct error *err);
+int box_rebased_of_upper(const struct box *box, struct box_bases *out, struct error *err);
+/* Gives a state a log of its own, with those records that are not `spent` and that it has a use
+ * for. */
+int box_rebased_keep(const struct box *box, const struct box_bases *bases, struct table *spent,
+                     struct box_state *state, struct error *err);
+
+/* upper.c */
+/* The time that a file changed now gets. Returns once that is after `ns`, or the wait is too long.
+ */
+int64_t box_await_file_time(const struct box *box, int64_t ns);
 
 /* recover.c */
 int box_recover(struct box *box, struct error *err);

@@ -47,6 +47,9 @@ void box_state_take_content(struct box_state *state, const struct box_state *fro
         strv_extend(box_state_edit_layers(state, from->stacks[i].key), &from->stacks[i].layers);
     free(state->git_state);
     state->git_state = xstrdup_or_null(from->git_state);
+    free(state->rebased);
+    state->rebased = xstrdup_or_null(from->rebased);
+    state->rebased_size = from->rebased_size;
     state->torn = from->torn;
 }
 
@@ -71,6 +74,7 @@ void box_state_free(struct box_state *state)
     free(state->boot);
     free(state->live);
     free(state->git_state);
+    free(state->rebased);
     *state = (struct box_state){0};
 }
 
@@ -104,9 +108,11 @@ int box_state_parse(const cJSON *line, struct box_state *out, struct error *err)
     const char *upper = json_get_string(line, "top");
     const char *boot = json_get_string(line, "boot");
     const char *note = json_get_string(line, "note");
+    const char *rebased = json_get_string(line, "rebased");
     const cJSON *stacks = json_get(line, "stacks");
     if (head < 0 || mounted < 0 || head > last || mounted > last || last >= INT_MAX || !upper ||
-        !box_is_layer_id(upper, strlen(upper)) || !boot || !cJSON_IsObject(stacks))
+        !box_is_layer_id(upper, strlen(upper)) || !boot || !cJSON_IsObject(stacks) ||
+        (rebased && !box_is_layer_id(rebased, strlen(rebased))))
         return error_set(err, "a line of the journal is incomplete");
     AUTO_BOX_STATE state = {
         .head = (int)head,
@@ -116,6 +122,8 @@ int box_state_parse(const cJSON *line, struct box_state *out, struct error *err)
         .boot = xstrdup(boot),
         .live = xstrdup_or_null(json_get_string(line, "live")),
         .git_state = note ? text_unescape_path(note) : NULL,
+        .rebased = xstrdup_or_null(rebased),
+        .rebased_size = (uint64_t)json_get_int(line, "rebased_size", 0),
         .torn = json_get_bool(line, "torn", false),
     };
     const cJSON *stack = NULL;
@@ -226,6 +234,10 @@ static void add_state(cJSON *line, const struct box_state *state)
         json_add_string(line, "live", state->live);
     if (state->git_state)
         json_add_path(line, "note", state->git_state);
+    if (state->rebased) {
+        json_add_string(line, "rebased", state->rebased);
+        json_add_int(line, "rebased_size", (int64_t)state->rebased_size);
+    }
     if (state->torn)
         json_add_bool(line, "torn", true);
     cJSON *stacks = json_add(line, "stacks", cJSON_CreateObject());

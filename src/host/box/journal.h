@@ -18,8 +18,10 @@ struct box_state {
     int mounted; /* the snapshot beneath the upper layer: the head, unless that was taken live */
     char *upper; /* the layer that a jail writes to; it need not exist yet */
     char *boot;  /* the boot in which the line was written */
-    char *live;  /* if the head was taken live, the upper layer's fingerprint then; else NULL */
+    char *live;  /* if the head was taken live, the last layer copied from the upper one, or "" */
     char *git_state; /* see box_git_state(); or NULL */
+    char *rebased;   /* the layer whose log has new merge bases (see layers/bases.h); or NULL */
+    uint64_t rebased_size; /* how much of that log counts */
     bool torn;
     struct box_stack *stacks; /* the head's */
     size_t stack_count;
@@ -30,7 +32,8 @@ struct box_state {
 /* The layers of a volume: the first gives an empty list for an unknown one, the second adds it. */
 const struct strv *box_state_layers(const struct box_state *state, const char *key);
 struct strv *box_state_edit_layers(struct box_state *state, const char *key);
-/* Replaces the stacks, their git state and whether they are torn, with those of `from`. */
+/* Replaces the stacks, their git state, their new bases and whether they are torn, with those of
+ * `from`. */
 void box_state_take_content(struct box_state *state, const struct box_state *from);
 struct box_state box_state_copy(const struct box_state *state);
 void box_state_free(struct box_state *state);

@@ -1,193 +1,245 @@
-/* Reading and copying an upper layer while a jail writes to it. */
-#include "common/base/clock.h"
-#include "common/base/freezer.h"
+#include "host/box/live.h"
+
 #include "common/base/fs.h"
-#include "common/base/remark.h"
+#include "common/base/path.h"
 #include "common/base/text.h"
 #include "host/box/internal.h"
-#include "host/box/layers/build.h"
+#include "host/box/layers/access.h"
 
-#include <inttypes.h>
+#include <fcntl.h>
 
-enum { COPY_TRIES = 4, FREEZE_WAIT_MS = 5000 };
-
-static const struct box_run_volume *find_volume(const struct box_run *run, const char *key)
-{
-    for (size_t i = 0; i < run->volume_count; i++)
-        if (streq(run->volumes[i].key, key))
-            return &run->volumes[i];
-    return NULL;
-}
-
-int box_live_index(struct box *box, const struct box_run *run, const char *key,
-                   const struct strv *lowers, struct box_merged_index *merged,
-                   struct box_tally *tally, struct error *err)
-{
-    const struct box_run_volume *volume = find_volume(run, key);
-    if (!volume || !box_seal_is_touched(box, volume))
-        return 0;
-    struct box_scan scan = box_seal_scan(box, run, volume, lowers);
-    scan.is_live = true;
-    AUTO_BOX_SCAN found = BOX_SCAN_EMPTY;
-    if (box_scan(&scan, &found, err) < 0)
-        return -1;
-    AUTO_BOX_LAYER layer = {box_layer_open_tree(scan.layers_fd, scan.id, key),
-                            fd_take(&found.bases), true};
-    if (layer.tree < 0)
-        return error_sys(err, "cannot open layer %s", scan.id);
-    box_merged_index_add(merged, &layer, &found.index);
-    if (tally) {
-        strv_free(&tally->paths);
-        *tally = found.tally;
-        found.tally = (struct box_tally){0};
-    }
-    return 0;
-}
-
-/* 0 stands for an upper layer that holds nothing. */
-static int take_fingerprint(struct box *box, const struct box_run *run, uint64_t *out,
-                            struct error *err)
-{
-    *out = 0;
-    for (size_t i = 0; i < run->volume_count; i++) {
-        if (!box_seal_is_touched(box, &run->volumes[i]))
-            continue;
-        struct box_scan scan = box_seal_scan(box, run, &run->volumes[i], &(struct strv){0});
-        scan.is_live = true;
-        scan.records_bases = false;
-        scan.source = NULL;
-        AUTO_BOX_SCAN found = BOX_SCAN_EMPTY;
-        if (box_scan(&scan, &found, err) < 0)
-            return -1;
-        *out = (*out * 31 + found.fingerprint) | 1;
-    }
-    return 0;
-}
-
-struct copy {
-    char *id;
-    int64_t began_ns;
-    uint64_t bytes;
-    struct box_state state;
-    struct box_tally tally;
+struct box_live {
+    struct box *box;
+    struct box_lock lock;
+    /* These hold for one mount. */
+    int64_t started_ns;
+    char *upper_path;
+    int upper;
+    struct box_view sealed; /* read when first needed */
+    struct box_bases bases;
+    bool has_own_log;
 };
 
-static void free_copy(struct copy *copy)
+struct box_live *box_live_new(struct box *box)
 {
-    free(TAKE(copy->id));
-    box_state_free(&copy->state);
-    strv_free(&copy->tally.paths);
+    struct box_live *live = xmalloc(sizeof(*live));
+    *live = (struct box_live){box, .upper = -1, .bases = BOX_BASES_NONE};
+    return live;
 }
 
-/* box_state.live is "FINGERPRINT NANOSECONDS LAYER": what was copied, when, and to where. */
-struct earlier {
-    uint64_t fingerprint;
-    int64_t began_ns;
-    const char *id;
-};
-
-static struct earlier earlier_copy(const struct box_state *state)
+static void forget_mount(struct box_live *live)
 {
-    struct earlier found = {0};
-    char *rest = NULL;
-    if (state->live) {
-        found.fingerprint = strtoull(state->live, &rest, 16);
-        found.began_ns = strtoll(rest, &rest, 10);
-        rest += *rest == ' ';
-        found.id = box_is_layer_id(rest, strlen(rest)) ? rest : NULL;
+    free(TAKE(live->upper_path));
+    fd_close(&live->upper);
+    box_view_close(&live->sealed);
+    box_bases_close(&live->bases);
+    live->has_own_log = false;
+}
+
+void box_live_free(struct box_live **pointer)
+{
+    AUTO_FREE struct box_live *live = TAKE(*pointer);
+    if (!live)
+        return;
+    box_live_end(live);
+    forget_mount(live);
+}
+
+static int follow_mount(struct box_live *live, const struct box_run *run, struct error *err)
+{
+    struct box *box = live->box;
+    if (run->started_ns != live->started_ns || live->upper < 0) {
+        forget_mount(live);
+        live->started_ns = run->started_ns;
+        live->upper_path = xasprintf("%s/%s/" BOX_WORKSPACE_KEY, box->store.layers, run->upper);
+        live->upper = box_layer_open_tree(box->store.layers_fd, run->upper, BOX_WORKSPACE_KEY);
+        if (live->upper < 0)
+            return error_sys(err, "cannot open layer %s", run->upper);
     }
+    if (!live->has_own_log)
+        box_bases_close(&live->bases);
+    int found = box_rebased_of_upper(box, &live->bases, err);
+    live->has_own_log = found > 0;
+    return found < 0 ? -1 : 1;
+}
+
+int box_live_begin(struct box_live *live, struct error *err)
+{
+    AUTO_BOX_RUN run = {0};
+    int found =
+        box_lock_journal(live->box, &live->lock, err) < 0 ? -1 : box_run_read(live->box, &run, err);
+    if (found > 0)
+        found = follow_mount(live, &run, err);
+    if (found <= 0)
+        box_live_end(live);
     return found;
 }
 
-static int copy_volume(struct box *box, const struct box_run *run, const char *key,
-                       struct copy *copy, struct error *err)
+void box_live_end(struct box_live *live)
 {
-    AUTO_BOX_MERGED_INDEX merged = {0};
-    AUTO_VIEW view = {0};
-    if (box_live_index(box, run, key, box_state_layers(&copy->state, key), &merged,
-                       streq(key, BOX_WORKSPACE_KEY) ? &copy->tally : NULL, err) < 0)
-        return -1;
-    if (!merged.layers.count)
+    box_unlock_journal(&live->lock);
+}
+
+int64_t box_live_started_ns(const struct box_live *live)
+{
+    return live->started_ns;
+}
+
+const char *box_live_upper(const struct box_live *live)
+{
+    return live->upper_path;
+}
+
+static int read_sealed(struct box_live *live, struct error *err)
+{
+    struct box *box = live->box;
+    AUTO_BOX_STATE state = {0};
+    if (live->sealed.layers)
         return 0;
-    box_merged_index_finish(&merged, &view);
-    int layers_fd = box->store.layers_fd;
-    struct earlier earlier = earlier_copy(&box->state);
-    AUTO_FD tree = earlier.id ? box_layer_open_tree(layers_fd, earlier.id, key) : -1;
-    struct box_build build = {layers_fd,   copy->id, key, 0, tree, tree < 0 ? 0 : earlier.began_ns,
-                              &copy->bytes};
-    if (box_build_view(build, &view, err) < 0)
+    if (box_state_at(box, box->state.mounted, &state, err) < 0)
         return -1;
-    strv_add(box_state_edit_layers(&copy->state, key), copy->id);
-    return 0;
+    const struct strv *ids = box_state_layers(&state, BOX_WORKSPACE_KEY);
+    return box_view_of_layers(box->store.layers_fd, BOX_WORKSPACE_KEY, ids, 0, ids->len,
+                              &live->sealed, err);
 }
 
-static int copy_upper(struct box *box, const struct box_run *run, struct copy *copy,
-                      struct error *err)
+/* For a path that no layer lists: what the folders above it say. */
+static enum box_say say_from_above(const struct box_live *live, const char *path)
 {
-    /* Files are stamped by the coarse clock, so a later write is never older than this. */
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    copy->began_ns = clock_ns_of(now);
-    copy->bytes = 0;
-    copy->id = fs_random_name(BOX_ID_DIGITS);
-    if (box_state_at(box, box->state.mounted, &copy->state, err) < 0)
-        return -1;
-    for (size_t i = 0; i < run->volume_count; i++)
-        if (copy_volume(box, run, run->volumes[i].key, copy, err) < 0)
-            return -1;
-    return 0;
-}
-
-/* Leaves in `fingerprint` that of the state from which the last copy began. */
-static int copy_until_still(struct box *box, const struct box_run *run, struct copy *copy,
-                            uint64_t *fingerprint, struct error *err)
-{
-    for (int tries = 1;; tries++) {
-        uint64_t after = 0;
-        int result =
-            copy_upper(box, run, copy, err) < 0 ? -1 : take_fingerprint(box, run, &after, err);
-        if (result == 0 && after == *fingerprint)
-            return 0;
-        if (result == 0 && tries == COPY_TRIES) {
-            remark("files kept changing, so this snapshot may hold some from different moments");
-            return 0;
-        }
-        fs_remove_tree(box->store.layers_fd, copy->id, NULL);
-        free_copy(copy);
-        if (result < 0)
-            return -1;
-        *fingerprint = after;
+    AUTO_FREE char *above = xstrdup(path);
+    for (char *slash; (slash = strrchr(above, '/'));) {
+        *slash = '\0';
+        const struct box_entry *entry = box_view_find(&live->sealed, above);
+        if (entry && entry->covers)
+            return BOX_SAY_KNOWN;
+        struct stat st;
+        if (fs_stat_beneath(live->upper, above, &st) < 0 ||
+            (S_ISDIR(st.st_mode) && box_layer_is_opaque(live->upper, above) == 0))
+            continue;
+        /* Unless the folder has a base, the jail may have deleted the path together with it. */
+        return box_bases_find(&live->bases, above) ? BOX_SAY_KNOWN : BOX_SAY_UNKNOWN;
     }
+    return BOX_SAY_NONE;
 }
 
-/* If the commands cannot be frozen, the copy is made as it is without a cgroup. */
-static int copy_frozen(struct box *box, const struct box_run *run, struct copy *copy,
-                       uint64_t *fingerprint, struct error *err)
+int box_live_base(struct box_live *live, const char *path, size_t max, struct box_base *base,
+                  struct buf *content, struct error *err)
 {
-    AUTO_FREEZER freezer = {0};
-    freezer_freeze(run->cgroup, clock_deadline(FREEZE_WAIT_MS), &freezer, NULL);
-    if (take_fingerprint(box, run, fingerprint, err) < 0)
+    if (read_sealed(live, err) < 0)
         return -1;
-    return copy_until_still(box, run, copy, fingerprint, err);
+    const struct box_entry *entry = box_view_find(&live->sealed, path);
+    const struct box_base *logged = box_bases_find(&live->bases, path);
+    struct stat st;
+    bool is_in_upper = fs_stat_beneath(live->upper, path, &st) == 0;
+    if (!is_in_upper && !box_access_found_nothing())
+        return BOX_SAY_UNKNOWN;
+    enum box_say above = entry ? BOX_SAY_KNOWN : say_from_above(live, path);
+    if (!is_in_upper && above == BOX_SAY_NONE)
+        return BOX_SAY_NONE;
+    if (!logged && above != BOX_SAY_KNOWN)
+        return BOX_SAY_UNKNOWN;
+    *base = logged ? *logged : entry ? entry->base : (struct box_base){0};
+    if (base->state != BOX_BASE_KNOWN)
+        return BOX_SAY_UNKNOWN;
+    base->kept = base->kept && base->node.size <= max;
+    if (base->kept && (logged ? box_bases_read_content(&live->bases, base, content, err)
+                              : box_view_read_base(&live->sealed, entry, content, err)) < 0)
+        return -1;
+    return BOX_SAY_KNOWN;
 }
 
-int box_live_snapshot(struct box *box, const struct box_run *run, const struct box_step *step,
-                      struct error *err)
+int box_live_set_base(struct box_live *live, const char *path, struct box_base base,
+                      const struct buf *content, struct error *err)
 {
-    uint64_t fingerprint = 0;
-    if (take_fingerprint(box, run, &fingerprint, err) < 0)
+    const struct box *box = live->box;
+    if (!live->has_own_log) {
+        struct box_bases own;
+        if (box_bases_create(box->store.layers_fd, box->state.upper, &live->bases,
+                             &(struct table){0}, &own, err) < 0)
+            return -1;
+        box_bases_close(&live->bases);
+        live->bases = own;
+        live->has_own_log = true;
+    }
+    /* An opaque folder over a sealed one hides more than the host's files. */
+    if (base.node.type == BOX_FOLDER) {
+        if (read_sealed(live, err) < 0)
+            return -1;
+        base.is_common = base.is_common && !box_view_find(&live->sealed, path);
+    }
+    return box_bases_add(&live->bases, path, base, content, err);
+}
+
+bool box_live_lacks_base(struct box_live *live, const char *path)
+{
+    struct stat st;
+    return !box_bases_find(&live->bases, path) && fs_stat_beneath(live->upper, path, &st) == 0 &&
+           read_sealed(live, NULL) == 0 && !box_view_find(&live->sealed, path) &&
+           say_from_above(live, path) == BOX_SAY_NONE;
+}
+
+int box_live_list(struct box_live *live, const char *folder, struct strv *paths, struct error *err)
+{
+    AUTO_STRV names = {0};
+    AUTO_FD upper = fs_open_beneath(live->upper, folder, O_PATH | O_DIRECTORY, 0);
+    if (read_sealed(live, err) < 0)
         return -1;
-    if (fingerprint == earlier_copy(&box->state).fingerprint)
+    if (upper >= 0)
+        fs_list(upper, "", &names, NULL);
+    FOR_EACH(name, names.items, names.len)
+        strv_add_owned(paths, path_join(folder, *name));
+    const struct box_view *sealed = &live->sealed;
+    const struct box_entry *first = *folder ? box_view_find(sealed, folder) : sealed->entries;
+    const char *name = NULL;
+    for (size_t i = first ? (size_t)(first - sealed->entries) : sealed->count;
+         i < sealed->count && (name = path_below(sealed->entries[i].path, folder)); i++)
+        if (*name && !strchr(name, '/'))
+            strv_add(paths, sealed->entries[i].path);
+    return 0;
+}
+
+static int note_applied(struct box_live *live, const struct box_view *view, const char *path,
+                        struct error *err)
+{
+    const struct box_entry *entry = box_view_find(view, path);
+    if (!entry)
         return 0;
-    CLEANUP(free_copy) struct copy copy = {0};
-    if ((run->cgroup ? copy_frozen : copy_until_still)(box, run, &copy, &fingerprint, err) < 0)
-        return error_wrap(err, "cannot take a snapshot of box '%s'", box->name);
-    box->copied_bytes += copy.bytes;
+    int is_same = entry->base.state == BOX_BASE_KNOWN && entry->now.mode == entry->base.node.mode
+                      ? box_view_same_as_base(view, entry, err)
+                      : 0;
+    if (is_same)
+        return is_same;
+    bool is_blob = entry->now.type == BOX_FILE || entry->now.type == BOX_LINK;
+    /* No file of the host's has these stamps, and an inode of 0 marks a copy that is to stay. */
+    const struct box_base base = {
+        .node = entry->now,
+        .kept = is_blob && entry->now.size <= BOX_KEPT_FILE,
+        .is_common = entry->now.type != BOX_FOLDER || entry->base.node.type != BOX_FOLDER,
+        .inode = 1,
+    };
+    AUTO_BUF content = {0};
+    if (base.kept && box_view_read(view, entry, &content, err) < 0)
+        return -1;
+    return box_live_set_base(live, path, base, &content, err);
+}
+
+int box_live_note_applied(struct box *box, const struct box_view *view, const struct strv *paths,
+                          const struct box_step *step, struct error *err)
+{
+    AUTO_BOX_LIVE *live = box_live_new(box);
+    int is_mounted = box_live_begin(live, err);
+    if (is_mounted <= 0)
+        return is_mounted;
+    FOR_EACH(path, paths->items, paths->len)
+        if (note_applied(live, view, *path, err) < 0)
+            return -1;
     AUTO_BOX_STATE next = box_state_copy(&box->state);
-    box_state_take_content(&next, &copy.state);
-    free(next.git_state);
-    next.git_state = xstrdup_or_null(box->state.git_state);
-    free(next.live);
-    next.live = xasprintf("%" PRIx64 " %" PRId64 " %s", fingerprint, copy.began_ns, copy.id);
-    return box_record_snapshot(box, &next, step, &copy.tally, false, err) < 0 ? -1 : 1;
+    if (live->has_own_log) {
+        free(next.rebased);
+        next.rebased = xstrdup(next.upper);
+        next.rebased_size = live->bases.size;
+    }
+    if (!next.live)
+        next.live = xstrdup("");
+    return box_record_snapshot(box, &next, step, NULL, false, err);
 }

@@ -1,13 +1,15 @@
 libhost_a_SOURCES += \
 	%D%/box.c %D%/box.h \
+	%D%/capture.c \
 	%D%/commits.c %D%/commits.h \
 	%D%/copy.c %D%/copy.h \
 	%D%/history.c %D%/history.h \
 	%D%/internal.h \
 	%D%/journal.c %D%/journal.h \
-	%D%/live.c \
+	%D%/live.c %D%/live.h \
 	%D%/lock.c \
 	%D%/project.c %D%/project.h \
+	%D%/rebased.c \
 	%D%/record.c \
 	%D%/recover.c \
 	%D%/run.c %D%/run.h \

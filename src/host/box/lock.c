@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "host/box/internal.h"
+#include "host/box/live.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +11,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { OWNER_BYTE, JOURNAL_BYTE, WAITING_BYTE };
+enum { OWNER_BYTE, JOURNAL_BYTE, WAITING_BYTE, ARRIVALS_BYTE };
 
 enum {
     /* Long enough for another command's rollback, or for an idle MCP server to make way. */
@@ -101,6 +102,21 @@ int box_lock_journal(struct box *box, struct box_lock *lock, struct error *err)
     box_state_free(&box->state);
     box->state = state;
     return 0;
+}
+
+bool box_hold_arrivals(struct box *box, bool waits)
+{
+    return set_lock(box->lock_fd, waits ? F_OFD_SETLKW : F_OFD_SETLK, F_WRLCK, ARRIVALS_BYTE) == 0;
+}
+
+void box_release_arrivals(struct box *box)
+{
+    set_lock(box->lock_fd, F_OFD_SETLK, F_UNLCK, ARRIVALS_BYTE);
+}
+
+int box_lock_alone(struct box *box, struct box_lock *lock, struct error *err)
+{
+    return box_own(box, err) < 0 ? -1 : box_lock_journal(box, lock, err);
 }
 
 void box_unlock_journal(struct box_lock *lock)

@@ -39,7 +39,7 @@ int box_flush_layers(const struct box *box, const struct box_state *state, struc
             if (box_layer_flush(box->store.layers_fd, ids->items[j], key, err) < 0)
                 return error_wrap(err, "box '%s'", box->name);
     }
-    return 0;
+    return state->rebased ? box_bases_flush(box->store.layers_fd, state->rebased, err) : 0;
 }
 
 int box_check_layers(const struct box *box, struct box_state *state, struct error *err)

@@ -46,14 +46,30 @@ struct box_scan box_seal_scan(const struct box *box, const struct box_run *run,
     };
 }
 
+/* What is known of the workspace. */
+struct sealing {
+    struct box_bases bases;
+    struct table spent;
+    struct box_tally tally;
+};
+
+static void free_sealing(struct sealing *sealing)
+{
+    box_bases_close(&sealing->bases);
+    table_free(&sealing->spent);
+    strv_free(&sealing->tally.paths);
+}
+
 /* Returns 1 if the volume changed. If not, its tree is left empty. */
 static int seal_volume(struct box *box, const struct box_run *run,
                        const struct box_run_volume *volume, struct box_state *next,
-                       struct box_tally *tally, struct error *err)
+                       struct sealing *sealing, struct error *err)
 {
+    bool is_workspace = streq(volume->key, BOX_WORKSPACE_KEY);
     if (!box_seal_is_touched(box, volume))
         return 0;
     struct box_scan scan = box_seal_scan(box, run, volume, box_state_layers(next, volume->key));
+    scan.rebased = is_workspace ? &sealing->bases : NULL;
     AUTO_BOX_SCAN found = BOX_SCAN_EMPTY;
     if (box_scan(&scan, &found, err) < 0)
         return -1;
@@ -67,8 +83,10 @@ static int seal_volume(struct box *box, const struct box_run *run,
     for (size_t i = 0; i < found.index.count; i++)
         if (found.index.entries[i].now.size >= BOX_LARGE_FILE)
             box->gained_large_file = true;
-    if (streq(volume->key, BOX_WORKSPACE_KEY)) {
-        *tally = found.tally;
+    if (is_workspace) {
+        sealing->spent = found.spent;
+        found.spent = (struct table){0};
+        sealing->tally = found.tally;
         found.tally = (struct box_tally){0};
     }
     return 1;
@@ -89,29 +107,32 @@ static void pass_on_trees(const struct box *box, const struct box_run *run, cons
     }
 }
 
-static void free_tally(struct box_tally *tally)
-{
-    strv_free(&tally->paths);
-}
-
 int box_seal(struct box *box, const struct box_run *run, const struct box_step *step,
              struct error *err)
 {
     AUTO_BOX_STATE next = {0};
-    CLEANUP(free_tally) struct box_tally tally = {0};
+    CLEANUP(free_sealing) struct sealing sealing = {BOX_BASES_NONE};
     AUTO_FREE bool *changed = xcalloc(run->volume_count, sizeof(*changed));
     if (box_state_at(box, box->state.mounted, &next, err) < 0)
+        return -1;
+    /* The log is not flushed, and a base that a power cut has damaged would spoil a merge. */
+    int is_logged = run->was_cut_short ? box_rebased_of_state(box, &next, &sealing.bases, err)
+                                       : box_rebased_of_upper(box, &sealing.bases, err);
+    if (is_logged < 0)
         return -1;
     /* After a live snapshot, even an empty upper layer is a step back to the state beneath it. */
     bool any = box->state.head != box->state.mounted;
     for (size_t i = 0; i < run->volume_count; i++) {
-        int result = seal_volume(box, run, &run->volumes[i], &next, &tally, err);
+        int result = seal_volume(box, run, &run->volumes[i], &next, &sealing, err);
         if (result < 0)
             return error_wrap(err, "cannot take a snapshot of box '%s'", box->name);
         changed[i] = result;
         any = any || result;
     }
-    if (any) {
+    if (is_logged && box_rebased_keep(box, &sealing.bases, &sealing.spent, &next, err) < 0)
+        return -1;
+    any = any || (is_logged && next.rebased);
+    if (any || is_logged) {
         AUTO_FREE char *sealed = xstrdup(box->state.upper);
         free(next.upper);
         free(TAKE(next.live));
@@ -121,9 +142,14 @@ int box_seal(struct box *box, const struct box_run *run, const struct box_step *
         next.torn = next.torn || box->state.torn;
         for (size_t i = 0; i < next.stack_count; i++)
             box_flatten(box->store.layers_fd, next.stacks[i].key, &next.stacks[i].layers);
-        if (box_record_snapshot(box, &next, step, &tally, false, err) < 0)
+        /* If all that happened is that the host saved files, only the upper layer is a new one. */
+        AUTO_JSON *facts = cJSON_CreateObject();
+        if ((any ? box_record_snapshot(box, &next, step, &sealing.tally, false, err)
+                 : box_record(box, facts, &next, false, err)) < 0)
             return -1;
         pass_on_trees(box, run, sealed, changed);
+        if (!any)
+            fs_remove_tree(box->store.layers_fd, sealed, NULL);
     }
     box_run_clear(box);
     return any;

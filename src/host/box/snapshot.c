@@ -51,15 +51,33 @@ static int check_snapshot_name(struct box *box, const char *name, struct error *
     return error_hint(err, "choose another name");
 }
 
+static int take_present(struct box *box, const struct box_step *step, struct error *err)
+{
+    AUTO_BOX_RUN run = {0};
+    int is_live = box_run_read(box, &run, err);
+    const struct box_step own = {"snapshot", run.label, run.group};
+    return is_live <= 0 ? is_live : box_capture(box, &run, step ? step : &own, err);
+}
+
+int box_take_present(struct box *box, const struct box_step *step, struct error *err)
+{
+    AUTO_BOX_LOCK lock = {0};
+    return box_lock_journal(box, &lock, err) < 0 ? -1 : take_present(box, step, err);
+}
+
+int box_pin(struct box *box, struct error *err)
+{
+    if (box_take_present(box, NULL, err) < 0)
+        return -1;
+    box->pinned = box->state.head;
+    return 0;
+}
+
 int box_snapshot(struct box *box, const char *name, int *id, struct error *err)
 {
     AUTO_BOX_LOCK lock = {0};
-    AUTO_BOX_RUN run = {0};
-    if (box_lock_journal(box, &lock, err) < 0)
-        return -1;
-    int is_live = box_run_read(box, &run, err);
-    const struct box_step step = {"snapshot", run.label, run.group};
-    if (is_live < 0 || (is_live && box_live_snapshot(box, &run, &step, err) < 0))
+    if (box_lock_journal(box, &lock, err) < 0 ||
+        (box->pinned == BOX_PRESENT && take_present(box, NULL, err) < 0))
         return -1;
     if (name) {
         AUTO_JSON *facts = cJSON_CreateObject();
@@ -69,7 +87,7 @@ int box_snapshot(struct box *box, const char *name, int *id, struct error *err)
             box_record(box, facts, &next, false, err) < 0)
             return -1;
     }
-    *id = box->state.head;
+    *id = box_head(box);
     return 0;
 }
 
@@ -96,7 +114,7 @@ int box_rollback(struct box *box, int snapshot, struct error *err)
 {
     AUTO_BOX_LOCK lock = {0};
     AUTO_BOX_STATE target = {0};
-    if (box_lock_journal(box, &lock, err) < 0 || box_state_at(box, snapshot, &target, err) < 0)
+    if (box_lock_alone(box, &lock, err) < 0 || box_state_at(box, snapshot, &target, err) < 0)
         return -1;
     if (target.head == box->state.head)
         return 0;
@@ -113,7 +131,7 @@ int box_adopt(struct box *box, struct box *other, const struct box_step *step, s
 {
     AUTO_BOX_LOCK other_lock = {0};
     AUTO_BOX_LOCK lock = {0};
-    if (box_lock_journal(other, &other_lock, err) < 0 || box_lock_journal(box, &lock, err) < 0)
+    if (box_lock_journal(other, &other_lock, err) < 0 || box_lock_alone(box, &lock, err) < 0)
         return -1;
     AUTO_BOX_STATE next = box_state_copy(&box->state);
     box_state_take_content(&next, &other->state);

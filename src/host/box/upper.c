@@ -130,6 +130,15 @@ static int64_t file_time(const struct box *box)
     return clock_ns_of(st.st_ctim);
 }
 
+int64_t box_await_file_time(const struct box *box, int64_t ns)
+{
+    /* From Linux 6.13 on, a time that has been read is not given twice, and nothing waits here. */
+    int64_t deadline = clock_deadline(TICK_WAIT_MS), now;
+    while ((now = file_time(box)) <= ns && clock_left(deadline))
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    return now;
+}
+
 int box_upper_prepare(struct box_upper *upper, const struct box_upper_paths **paths,
                       struct error *err)
 {
@@ -148,12 +157,8 @@ int box_upper_start(struct box_upper *upper, const char *cgroup, struct error *e
 {
     const struct workspace *workspace = &upper->box->workspace;
     /* An edit made just before cordon started must not share a tick with one made during the
-     * command. From Linux 6.13 on, a time that has been read is not given twice, and nothing waits
-     * here. */
-    int64_t deadline = clock_deadline(TICK_WAIT_MS);
-    while ((upper->run.started_ns = file_time(upper->box)) <= upper->prepared_ns &&
-           clock_left(deadline))
-        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+     * command. */
+    upper->run.started_ns = box_await_file_time(upper->box, upper->prepared_ns);
     box_listing_free(upper->run.listing);
     upper->run.listing = box_listing_take(workspace->root, workspace->git_dir);
     free(upper->run.cgroup);
@@ -174,7 +179,7 @@ int box_upper_copy(struct box_upper *upper, const struct box_step *step, struct 
     AUTO_BOX_LOCK lock = {0};
     if (box_lock_journal(upper->box, &lock, err) < 0)
         return -1;
-    return box_live_snapshot(upper->box, &upper->run, step, err);
+    return box_capture(upper->box, &upper->run, step, err);
 }
 
 int box_upper_seal(struct box_upper *upper, const struct box_step *step, struct error *err)

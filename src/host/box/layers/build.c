@@ -1,6 +1,5 @@
 #include "host/box/layers/build.h"
 
-#include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/table.h"
@@ -23,8 +22,6 @@ struct builder {
     int bases;
     struct box_index index;
     struct table linked; /* from a source's inode to the path of its copy */
-    /* The outermost folder around the present piece that has changed since the earlier copy. */
-    const char *changed_folder;
 };
 
 /* One piece on its way: where it goes and where it comes from. */
@@ -76,26 +73,6 @@ static bool link_from(int tree, const char *path, const struct move *move)
     return parent >= 0 && linkat(parent, path_name(path), move->to, move->name, 0) == 0;
 }
 
-/* Renaming a folder leaves no trace on its files, so below one that has changed, a file that looks
- * the same may be another. */
-static bool share_earlier_copy(const struct builder *builder, const struct move *move)
-{
-    const struct box_build *build = builder->build;
-    struct stat st;
-    if (clock_ns_of(move->st.st_ctim) >= build->copied_ns ||
-        fs_stat_beneath(build->earlier_copy, move->path, &st) < 0 ||
-        st.st_mode != move->st.st_mode || st.st_size != move->st.st_size ||
-        clock_ns_of(st.st_mtim) != clock_ns_of(move->st.st_mtim))
-        return false;
-    if (builder->changed_folder) {
-        AUTO_FD earlier = fs_open_beneath(build->earlier_copy, move->path, O_RDONLY, 0);
-        AUTO_FD present = fs_open_beneath(move->from, move->name, O_RDONLY, 0);
-        if (earlier < 0 || present < 0 || fd_same_content(earlier, present) != 1)
-            return false;
-    }
-    return link_from(build->earlier_copy, move->path, move);
-}
-
 static bool share_file(struct builder *builder, const struct move *move)
 {
     if (move->st.st_nlink > 1) {
@@ -105,9 +82,7 @@ static bool share_file(struct builder *builder, const struct move *move)
             return true;
         slot->value = (void *)move->path;
     }
-    if (move->is_live)
-        return share_earlier_copy(builder, move);
-    return move->st.st_size > LARGEST_COPY &&
+    return !move->is_live && move->st.st_size > LARGEST_COPY &&
            linkat(move->from, move->name, move->to, move->name, 0) == 0;
 }
 
@@ -205,13 +180,7 @@ static int write_node(struct builder *builder, const struct box_piece *piece,
         return -1;
     if (written->now.type == BOX_ABSENT)
         return make_whiteout(&move);
-    if (builder->changed_folder && !path_below(written->path, builder->changed_folder))
-        builder->changed_folder = NULL;
     bool is_folder = written->now.type == BOX_FOLDER;
-    if (is_folder && builder->build->copied_ns && !builder->changed_folder &&
-        (open_source(piece, &move) < 0 ||
-         clock_ns_of(move.st.st_ctim) >= builder->build->copied_ns))
-        builder->changed_folder = written->path;
     int result = is_folder ? make_folder(&move, written->covers)
                            : write_content(builder, piece, &move, written);
     fd_close(&move.from);

@@ -16,10 +16,6 @@ struct box_build {
     const char *id; /* its folder is made if need be */
     const char *key;
     mode_t root_mode;
-    /* A tree copied from the same live layer at `copied_ns`, to share unchanged files with. There
-     * is none if that time is 0. */
-    int earlier_copy;
-    int64_t copied_ns;
     uint64_t *bytes; /* the space that copied files take is added to this, unless it is NULL */
 };
 

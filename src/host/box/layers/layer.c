@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 enum { INDEX_MAX = INT32_MAX, ENTRY_WEIGHT = 32 * 1024, BLOCK = 64 * 1024 };
@@ -64,7 +65,7 @@ static const char *read_numbers(const char *text, uint64_t *values, size_t count
     return text;
 }
 
-static void add_entry(struct buf *out, const struct box_entry *entry)
+void box_index_print_entry(struct buf *out, const struct box_entry *entry)
 {
     const struct box_base *base = &entry->base;
     const uint64_t fields[FIELD_COUNT] = {
@@ -89,7 +90,7 @@ static void add_entry(struct buf *out, const struct box_entry *entry)
     buf_add(out, entry->path, strlen(entry->path) + 1);
 }
 
-static bool parse_entry(const char *text, int position, struct box_index *index)
+bool box_index_parse_entry(const char *text, int position, struct box_index *index)
 {
     uint64_t fields[FIELD_COUNT];
     const char *path = read_numbers(text, fields, FIELD_COUNT);
@@ -124,7 +125,7 @@ int box_index_parse(const char *text, size_t len, int position, struct box_index
     if (!len || text[len - 1] || !read_numbers(text, header, ARRAY_LEN(header)))
         return error_set(err, "its index is cut short");
     for (size_t at = strlen(text) + 1; at < len; at += strlen(text + at) + 1, count++)
-        if (!parse_entry(text + at, position, index))
+        if (!box_index_parse_entry(text + at, position, index))
             return error_set(err, "entry %" PRIu64 " of its index is damaged", count + 1);
     return count == header[0] ? 0 : error_set(err, "its index is cut short");
 }
@@ -153,7 +154,7 @@ static void print_index(const struct box_index *index, struct buf *text)
     add_number(text, weight);
     buf_add_char(text, '\0');
     for (size_t i = 0; i < index->count; i++)
-        add_entry(text, &index->entries[i]);
+        box_index_print_entry(text, &index->entries[i]);
 }
 
 /* It detects accidents, not forgery. Zeros add nothing, so holes need not be read. */
@@ -267,6 +268,18 @@ int box_layer_open(int layers_fd, const char *id, const char *key, struct box_la
         return error_set(err, "cannot open layer %s: %s", id, strerror(errno));
     *out = (struct box_layer){.tree = fd_take(&tree), .bases = bases};
     return 0;
+}
+
+int box_layer_is_opaque(int dir, const char *name)
+{
+    AUTO_FD fd = box_access_open(dir, name, O_RDONLY | O_DIRECTORY);
+    char value = 0;
+    if (fd < 0)
+        return box_access_found_nothing() ? 0 : -1;
+    ssize_t len = fgetxattr(fd, BOX_XATTR_OPAQUE, &value, 1);
+    if (len < 0 && errno != ENODATA && errno != ERANGE && errno != ENOTSUP)
+        return -1;
+    return len == 1 && value == 'y';
 }
 
 int box_layer_create_bases(int layers_fd, const char *id, const char *key)

@@ -12,7 +12,13 @@ enum {
     BOX_MADE_UP = -2,  /* a folder that is in no layer yet */
 };
 
-enum { BOX_ID_DIGITS = 12, BOX_LARGE_FILE = 8 << 20 };
+enum {
+    BOX_ID_DIGITS = 12,
+    BOX_LARGE_FILE = 8 << 20,
+    BOX_KEPT_FILE = 256 << 20, /* the largest base whose content is kept */
+    /* Each path is held whole, so memory would grow with the square of a tree's depth. */
+    BOX_LONGEST_PATH = 16 * 1024,
+};
 
 /* The name under which a layer holds the workspace. */
 #define BOX_WORKSPACE_KEY "w"
@@ -42,6 +48,9 @@ int box_index_parse(const char *text, size_t len, int position, struct box_index
                     struct error *err);
 int box_index_read(int layers_fd, const char *id, const char *key, int position,
                    struct box_index *index, struct error *err);
+/* One record, with its NUL. */
+bool box_index_parse_entry(const char *text, int position, struct box_index *index);
+void box_index_print_entry(struct buf *out, const struct box_entry *entry);
 /* The first is for a new layer, and adds its files' checksums. The second is for a sealed one. */
 int box_index_write(int layers_fd, const char *id, const char *key, struct box_index *index,
                     struct error *err);
@@ -58,6 +67,8 @@ int box_layer_open(int layers_fd, const char *id, const char *key, struct box_la
                    struct error *err);
 /* The tree alone. Returns -1 and sets errno. */
 int box_layer_open_tree(int layers_fd, const char *id, const char *key);
+/* 1 or 0, which is also the answer for what is no folder. Returns -1 and sets errno. */
+int box_layer_is_opaque(int dir, const char *name);
 /* Starts the file of base content anew. Returns -1 and sets errno. */
 int box_layer_create_bases(int layers_fd, const char *id, const char *key);
 void box_layer_close(struct box_layer *layer);

@@ -1,5 +1,6 @@
 libhost_a_SOURCES += \
 	%D%/access.c %D%/access.h \
+	%D%/bases.c %D%/bases.h \
 	%D%/build.c %D%/build.h \
 	%D%/flatten.c %D%/flatten.h \
 	%D%/flush.c %D%/flush.h \
@@ -9,5 +10,6 @@ libhost_a_SOURCES += \
 	%D%/repair.c %D%/repair.h \
 	%D%/rewrite.c %D%/rewrite.h \
 	%D%/scan.c %D%/scan.h \
+	%D%/stamps.c %D%/stamps.h \
 	%D%/usage.c %D%/usage.h \
 	%D%/view.c %D%/view.h

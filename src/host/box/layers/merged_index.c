@@ -1,5 +1,6 @@
 #include "host/box/layers/merged_index.h"
 
+#include "common/base/fd.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 
@@ -34,6 +35,17 @@ void box_merged_index_add(struct box_merged_index *merged, struct box_layer *lay
     }
     index->count = 0;
     box_index_free(index);
+}
+
+int box_merged_index_add_live(struct box_merged_index *merged, const struct box_scan *scan,
+                              struct box_scan_result *found, struct error *err)
+{
+    AUTO_BOX_LAYER layer = {box_layer_open_tree(scan->layers_fd, scan->id, scan->key),
+                            fd_take(&found->bases), true};
+    if (layer.tree < 0)
+        return error_sys(err, "cannot open layer %s", scan->id);
+    box_merged_index_add(merged, &layer, &found->index);
+    return 0;
 }
 
 static int compare_entries(const void *a, const void *b)

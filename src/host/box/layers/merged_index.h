@@ -1,7 +1,7 @@
 /* From the indexes of a stack's layers to one view of them. */
 #pragma once
 
-#include "host/box/layers/layer.h"
+#include "host/box/layers/scan.h"
 
 struct box_view_layers {
     struct box_layer *items; /* oldest first */
@@ -24,6 +24,9 @@ int box_merged_index_add_sealed(struct box_merged_index *merged, int layers_fd, 
 /* Adds one more layer and its index, and takes both over. */
 void box_merged_index_add(struct box_merged_index *merged, struct box_layer *layer,
                           struct box_index *index);
+/* Likewise, from the scan of a live layer. */
+int box_merged_index_add_live(struct box_merged_index *merged, const struct box_scan *scan,
+                              struct box_scan_result *found, struct error *err);
 /* Leaves `merged` empty. */
 void box_merged_index_finish(struct box_merged_index *merged, struct box_view *out);
 void box_merged_index_free(struct box_merged_index *merged);

@@ -18,9 +18,6 @@ enum {
      * a base is its inode and times alone, which can still tell that the host did not change it. */
     KEPT_DELETIONS = 64 << 20,
     KEPT_DELETED_FILE = 4 << 20,
-    KEPT_FILE = 256 << 20,
-    /* Each path is held whole, so memory would grow with the square of a tree's depth. */
-    LONGEST_PATH = 16 * 1024,
     TALLY_PATHS = 3,
 };
 
@@ -31,6 +28,7 @@ struct visit {
     bool lists_host;    /* the upper layer newly covers it, so all that the host has is a base */
     bool sees_host;     /* no older layer covers it */
     bool is_fresh;      /* the upper layer covers it, so all that it holds is new */
+    bool is_uncovered;  /* opaque, or in such a folder, though it only stands for the host's */
     bool is_hidden;     /* the jail was not shown the host's */
     bool has_changed;   /* on the host since the mount: its entries, or its place */
     bool has_moved;     /* the host's folder at this path may not be the one that the jail saw */
@@ -49,6 +47,7 @@ struct walk {
     size_t visit_count;
     uint64_t kept_deletions;
     struct table hidden;
+    struct strv uncovered;
 };
 
 /* The folder being visited, in each place; -1 where it is not. */
@@ -68,24 +67,14 @@ struct lookup {
     struct stat before; /* what the jail saw when it was mounted */
     int before_in;      /* the folder that holds that */
     bool in_lowers;
+    enum box_scan_choice choice;
+    const struct box_base *rebased;
     struct visit below;
 };
 
 static bool is_whiteout(const struct stat *st)
 {
     return S_ISCHR(st->st_mode) && st->st_rdev == 0;
-}
-
-static int is_opaque(int dir, const char *name)
-{
-    AUTO_FD fd = box_access_open(dir, name, O_RDONLY | O_DIRECTORY);
-    char value = 0;
-    if (fd < 0)
-        return box_access_found_nothing() ? 0 : -1;
-    ssize_t len = fgetxattr(fd, BOX_XATTR_OPAQUE, &value, 1);
-    if (len < 0 && errno != ENODATA && errno != ERANGE && errno != ENOTSUP)
-        return -1;
-    return len == 1 && value == 'y';
 }
 
 static bool changed_since_start(const struct walk *walk, const struct stat *st)
@@ -114,7 +103,7 @@ static int look_below(const struct walk *walk, const struct folder *folder, stru
         }
         seen->in_lowers = true;
         seen->below.in_lower[i] = S_ISDIR(st.st_mode);
-        int covers = S_ISDIR(st.st_mode) ? is_opaque(folder->lowers[i], seen->name) : 1;
+        int covers = S_ISDIR(st.st_mode) ? box_layer_is_opaque(folder->lowers[i], seen->name) : 1;
         if (covers) {
             seen->below.sees_host = false;
             return covers < 0 ? -1 : 0;
@@ -163,7 +152,8 @@ static int look(const struct walk *walk, const struct folder *folder, const char
         below->has_moved = may_have_moved(walk, folder->visit, path, &seen->host);
         below->has_changed = below->has_moved || changed_since_start(walk, &seen->host);
     } else {
-        below->has_changed = folder->visit->has_changed;
+        /* Below a name that the host is known to have lacked, it has removed nothing. */
+        below->has_changed = folder->visit->has_changed && !seen->rebased;
     }
     return 0;
 }
@@ -204,6 +194,30 @@ static bool is_needless_copy(const struct walk *walk, const struct folder *folde
            !has_own_attributes(original) && fd_same_content(copy, original) == 1;
 }
 
+/* A save of the host's that was written into the layer, and that the jail has left as it was. */
+static bool is_host_copy(const struct walk *walk, const struct folder *folder,
+                         const struct lookup *seen)
+{
+    const struct box_base *base = seen->rebased;
+    if (folder->visit->is_fresh || !folder->visit->sees_host)
+        return false;
+    if (is_whiteout(&seen->upper))
+        return base->node.type == BOX_ABSENT;
+    struct box_node now = box_node_of(&seen->upper);
+    AUTO_BUF then = {0};
+    AUTO_BUF present = {0};
+    if (!base->kept || now.type != base->node.type || now.mode != base->node.mode ||
+        now.size != base->node.size ||
+        box_bases_read_content(walk->scan->rebased, base, &then, NULL) < 0)
+        return false;
+    if (now.type == BOX_LINK) {
+        AUTO_FREE char *target = fs_read_link(folder->upper, seen->name);
+        return target && streq(target, buf_str(&then));
+    }
+    AUTO_FD fd = box_access_open(folder->upper, seen->name, O_RDONLY);
+    return fd >= 0 && fd_read_all(fd, &present, then.len) == 0 && buf_equal(&then, &present);
+}
+
 /* `git gc` removes the folders of loose objects, and what the host commits later would be hidden
  * with them. Objects are named by their content, so those that show again do no harm. Returns
  * whether the entry has gone from the layer. */
@@ -240,7 +254,7 @@ static bool is_worth_keeping(struct walk *walk, const struct box_entry *entry)
     if (entry->base.node.type != BOX_FILE || is_git_object(walk, entry->path))
         return false;
     if (entry->now.type == BOX_FILE)
-        return size <= KEPT_FILE;
+        return size <= BOX_KEPT_FILE;
     if (size > KEPT_DELETED_FILE || walk->kept_deletions + size > KEPT_DELETIONS)
         return false;
     walk->kept_deletions += size;
@@ -287,10 +301,33 @@ static bool host_removed(const struct walk *walk, const struct folder *folder, c
     return fd < 0 || fgetxattr(fd, BOX_XATTR_ORIGIN, NULL, 0) >= 0 || errno != ENODATA;
 }
 
+static int take_new_base(struct walk *walk, const struct lookup *seen, struct box_entry *entry)
+{
+    int position = entry->base.layer;
+    entry->base = *seen->rebased;
+    entry->base.layer = position;
+    table_put(&walk->result->spent, entry->path, NULL);
+    if (!entry->base.kept)
+        return 0;
+    int bases = open_bases(walk);
+    off_t offset = bases < 0 ? -1 : lseek(bases, 0, SEEK_CUR);
+    int64_t copied = offset < 0 ? -1
+                                : box_layer_append(walk->scan->rebased->content, entry->base.offset,
+                                                   entry->base.node.size, bases);
+    entry->base.offset = (uint64_t)offset;
+    entry->base.kept = copied == (int64_t)entry->base.node.size;
+    return copied < 0 ? -1 : 0;
+}
+
 static int record_base(struct walk *walk, const struct folder *folder, const struct lookup *seen,
                        struct box_entry *entry)
 {
     struct box_base *base = &entry->base;
+    if (seen->rebased && walk->scan->is_live)
+        return 0;
+    /* What has to be forgotten later keeps its record. */
+    if (seen->rebased && !(seen->rebased->is_common && folder->visit->is_fresh))
+        return take_new_base(walk, seen, entry);
     if (!seen->host.st_mode) {
         if (seen->below.is_unreadable || host_removed(walk, folder, entry->path, seen))
             base->state = BOX_BASE_UNKNOWN;
@@ -311,6 +348,13 @@ static int record_base(struct walk *walk, const struct folder *folder, const str
     return keep_content(walk, folder->host, seen->name, base);
 }
 
+void box_tally_add(struct box_tally *tally, uint64_t *count, const char *path, bool was_folder)
+{
+    ++*count;
+    if (tally->paths.len < TALLY_PATHS)
+        strv_printf(&tally->paths, "%s%s", path, was_folder ? "/" : "");
+}
+
 static void count_change(struct walk *walk, const struct folder *folder, const struct lookup *seen,
                          const struct box_entry *entry)
 {
@@ -320,33 +364,58 @@ static void count_change(struct walk *walk, const struct folder *folder, const s
     if (is_folder || path_below(entry->path, ".git"))
         return;
     struct box_tally *tally = &walk->result->tally;
-    if (entry->now.type == BOX_ABSENT)
-        tally->deleted++;
-    else if (seen->before.st_mode && !folder->visit->is_fresh)
-        tally->modified++;
-    else
-        tally->added++;
-    if (tally->paths.len < TALLY_PATHS)
-        strv_printf(&tally->paths, "%s%s", entry->path, S_ISDIR(seen->before.st_mode) ? "/" : "");
+    uint64_t *count = entry->now.type == BOX_ABSENT                      ? &tally->deleted
+                      : seen->before.st_mode && !folder->visit->is_fresh ? &tally->modified
+                                                                         : &tally->added;
+    box_tally_add(tally, count, entry->path, S_ISDIR(seen->before.st_mode));
 }
 
-static void add_to_fingerprint(struct walk *walk, const char *path, const struct stat *st)
-{
-    const uint64_t facts[] = {walk->result->fingerprint, hash_bytes(path, strlen(path)), st->st_ino,
-                              (uint64_t)st->st_size, (uint64_t)clock_ns_of(st->st_ctim)};
-    walk->result->fingerprint = hash_bytes(facts, sizeof(facts));
-}
-
-static int describe_upper(const struct folder *folder, const struct lookup *seen,
+/* OverlayFS makes each new folder opaque, also one that is made for a folder of the host's. */
+static int describe_upper(struct walk *walk, const struct folder *folder, struct lookup *seen,
                           struct box_entry *entry)
 {
     if (!is_whiteout(&seen->upper))
         entry->now = box_node_of(&seen->upper);
-    if (entry->now.type == BOX_FOLDER && strlen(entry->path) > LONGEST_PATH)
+    if (entry->now.type == BOX_FOLDER && strlen(entry->path) > BOX_LONGEST_PATH)
         entry->now.type = BOX_SPECIAL;
-    int covers = entry->now.type == BOX_FOLDER ? is_opaque(folder->upper, seen->name) : 1;
-    entry->covers = covers;
+    bool is_folder = entry->now.type == BOX_FOLDER;
+    int covers = is_folder ? box_layer_is_opaque(folder->upper, seen->name) : 1;
+    bool is_hosts = is_folder && seen->rebased && seen->rebased->is_common &&
+                    seen->rebased->node.type == BOX_FOLDER && !folder->visit->is_fresh &&
+                    seen->below.sees_host;
+    seen->below.is_uncovered = is_hosts && (covers || folder->visit->is_uncovered);
+    if (is_hosts && covers)
+        strv_add(&walk->uncovered, entry->path);
+    entry->covers = covers && !is_hosts && !(is_folder && seen->choice == BOX_SCAN_COVERED);
     return covers < 0 ? -1 : 0;
+}
+
+/* An opaque folder needs no whiteout for what the jail has deleted in it, but it will now. */
+static int find_deletion(const struct walk *walk, const struct folder *folder, struct lookup *seen)
+{
+    if (seen->upper.st_mode || !folder->visit->is_uncovered || !seen->rebased ||
+        folder->upper < 0 || (seen->in_lowers && !seen->before.st_mode))
+        return 0;
+    seen->upper = (struct stat){.st_mode = S_IFCHR};
+    if (walk->scan->is_live || mknodat(folder->upper, seen->name, S_IFCHR, 0) == 0)
+        return 0;
+    return box_access_gained() ? mknodat(folder->upper, seen->name, S_IFCHR, 0) : -1;
+}
+
+/* Returns whether an entry of the upper layer is to be left out of the index. */
+static bool leave_out(struct walk *walk, const struct folder *folder, const char *path,
+                      const struct lookup *seen)
+{
+    const struct box_scan *scan = walk->scan;
+    if (!seen->upper.st_mode || (scan->is_live && !scan->choose))
+        return false;
+    bool is_needless = seen->rebased && seen->rebased->is_common && !seen->in_lowers
+                           ? is_host_copy(walk, folder, seen)
+                           : is_needless_copy(walk, folder, path, seen);
+    if (scan->is_live)
+        return is_needless;
+    return (is_needless && unlinkat(folder->upper, seen->name, 0) == 0) ||
+           uncover_objects(walk, folder, path, seen);
 }
 
 static void plan_visit(struct walk *walk, const struct folder *folder, struct lookup *seen,
@@ -369,14 +438,12 @@ static int scan_lookup(struct walk *walk, const struct folder *folder, char **pa
 {
     if (look(walk, folder, *path, seen) < 0)
         return -1;
-    if (!seen->upper.st_mode && !(folder->visit->lists_host && seen->host.st_mode))
+    if (seen->choice == BOX_SCAN_IF_GONE && seen->upper.st_mode)
         return 0;
-    if (seen->upper.st_mode)
-        add_to_fingerprint(walk, *path, &seen->upper);
-    if (!walk->scan->is_live && is_needless_copy(walk, folder, *path, seen) &&
-        unlinkat(folder->upper, seen->name, 0) == 0)
-        return 0;
-    if (!walk->scan->is_live && uncover_objects(walk, folder, *path, seen))
+    if (find_deletion(walk, folder, seen) < 0)
+        return -1;
+    if ((!seen->upper.st_mode && !(folder->visit->lists_host && seen->host.st_mode)) ||
+        leave_out(walk, folder, *path, seen))
         return 0;
 
     struct box_entry *entry = PUSH(walk->result->index.entries, walk->result->index.count);
@@ -384,7 +451,7 @@ static int scan_lookup(struct walk *walk, const struct folder *folder, char **pa
     entry->base.layer = (int)walk->lower_count;
     entry->layer = seen->upper.st_mode ? entry->base.layer : BOX_NO_LAYER;
     if (seen->upper.st_mode) {
-        if (describe_upper(folder, seen, entry) < 0)
+        if (describe_upper(walk, folder, seen, entry) < 0)
             return -1;
         if (walk->scan->was_cut_short && entry->now.type == BOX_FILE)
             entry->content.state = BOX_UNCHECKED;
@@ -401,7 +468,13 @@ static int scan_name(struct walk *walk, const struct folder *folder, const char 
                      struct error *err)
 {
     AUTO_FREE char *path = path_join(folder->visit->path, name);
+    const struct box_scan *scan = walk->scan;
     struct lookup seen = {.name = name, .before_in = -1};
+    seen.choice = scan->choose ? scan->choose(scan->context, path) : BOX_SCAN_TAKE;
+    if (seen.choice == BOX_SCAN_IF_GONE && !folder->visit->lists_host &&
+        !folder->visit->is_uncovered)
+        return 0;
+    seen.rebased = box_bases_find(scan->rebased, path);
     seen.below.in_lower = xcalloc(walk->lower_count, sizeof(bool));
     int result = scan_lookup(walk, folder, &path, &seen);
     if (result < 0)
@@ -453,6 +526,10 @@ static int scan_folder(struct walk *walk, const struct folder *folder, struct er
     /* What cannot be listed gets no base, and apply never deletes a path without one. */
     if (folder->visit->lists_host && folder->host >= 0)
         fs_list(folder->host, "", &names, NULL);
+    if (folder->visit->is_uncovered) {
+        box_bases_list(walk->scan->rebased, folder->visit->path, &names);
+        strv_sort(&names);
+    }
     for (size_t i = 0; i < names.len; i++)
         if ((i == 0 || !streq(names.items[i], names.items[i - 1])) &&
             scan_name(walk, folder, names.items[i], err) < 0)
@@ -516,10 +593,23 @@ static void free_walk(struct walk *walk)
     for (size_t i = 0; i < walk->lower_count; i++)
         fd_close(&walk->lowers[i]);
     table_free(&walk->hidden);
+    strv_free(&walk->uncovered);
     free(walk->visits);
     free(walk->lowers);
     fd_close(&walk->upper);
     fd_close(&walk->host);
+}
+
+/* This comes after the whiteouts in them, so that a scan can be cut short at any point. */
+static int uncover_folders(const struct walk *walk, struct error *err)
+{
+    FOR_EACH(path, walk->uncovered.items, walk->uncovered.len) {
+        AUTO_FD fd = box_access_open(walk->upper, *path, O_RDONLY | O_DIRECTORY);
+        if (fd < 0 || (fremovexattr(fd, BOX_XATTR_OPAQUE) < 0 &&
+                       (!box_access_gained() || fremovexattr(fd, BOX_XATTR_OPAQUE) < 0)))
+            return error_sys(err, "cannot record %s", *path);
+    }
+    return 0;
 }
 
 int box_scan(const struct box_scan *scan, struct box_scan_result *out, struct error *err)
@@ -538,6 +628,8 @@ int box_scan(const struct box_scan *scan, struct box_scan_result *out, struct er
     for (size_t i = 0; i < walk.visit_count; i++)
         if (visit_folder(&walk, walk.visits[i], err) < 0)
             return -1;
+    if (!scan->is_live && uncover_folders(&walk, err) < 0)
+        return -1;
     *out = result;
     result = BOX_SCAN_EMPTY;
     return 0;
@@ -547,5 +639,6 @@ void box_scan_free(struct box_scan_result *result)
 {
     box_index_free(&result->index);
     fd_close(&result->bases);
+    table_free(&result->spent);
     strv_free(&result->tally.paths);
 }

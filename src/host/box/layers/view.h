@@ -30,6 +30,8 @@ struct box_base {
     struct box_node node;
     enum box_base_state state;
     bool kept; /* its content is stored; not so for large deletions */
+    bool
+        is_common; /* the box has had this very version: a save that arrived, or what was applied */
     uint64_t inode;
     int64_t mtime_ns;
     int64_t ctime_ns;
