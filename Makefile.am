@@ -6,7 +6,7 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src \
 	-DCORDON_LIBDIR='"$(pkglibdir)"' -DCORDON_DATADIR='"$(pkgdatadir)"' \
 	$(CAP_CFLAGS) $(SECCOMP_CFLAGS) $(CJSON_CFLAGS) $(CURL_CFLAGS) $(PCRE2_CFLAGS) \
 	$(EXPAT_CFLAGS) $(MD_CFLAGS) $(GIT2_CFLAGS) $(ZLIB_CFLAGS) $(SYSTEMD_CFLAGS) \
-	$(ARCHIVE_CFLAGS) $(CRYPTO_CFLAGS) $(TREE_SITTER_CFLAGS) $(CMOCKA_CFLAGS)
+	$(ARCHIVE_CFLAGS) $(CRYPTO_CFLAGS) $(EDIT_CFLAGS) $(MD4C_CFLAGS) $(TREE_SITTER_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 $(WARNINGS)
 # Binding every symbol at once is quicker than one by one, and is not done again after each fork.
 AM_LDFLAGS = -Wl,--as-needed -Wl,-z,now
@@ -33,7 +33,8 @@ pkglibexec_PROGRAMS = cordon-review cordon-agent cordon-net cordon-init cordon-t
 cordon_review_SOURCES = src/review/main.c
 cordon_review_LDADD = libreview.a $(HOST_LIBS) $(GIT2_LIBS) $(ZLIB_LIBS)
 cordon_agent_SOURCES = src/agent/main.c
-cordon_agent_LDADD = libagent.a $(HOST_LIBS) $(CURL_LIBS) $(PCRE2_LIBS) -lm
+cordon_agent_LDADD = libagent.a $(HOST_LIBS) $(CURL_LIBS) $(PCRE2_LIBS) $(EDIT_LIBS) \
+	$(MD4C_LIBS) -lm
 cordon_net_SOURCES = src/proxy/main.c
 cordon_net_LDADD = libproxy.a $(COMMON_LIBS) $(CURL_LIBS)
 cordon_init_SOURCES =

@@ -9,7 +9,7 @@ umask 022
 sysroot=${CORDON_TEST_TOOLS:-/opt/cordon-ci}/aarch64
 packages='libc6-dev libcap-dev libseccomp-dev libcjson-dev libcurl4-openssl-dev libpcre2-dev
 libgit2-dev zlib1g-dev libsystemd-dev libtree-sitter-dev libcmocka-dev libunistring-dev
-libexpat1-dev libmd-dev libarchive-dev libssl-dev'
+libexpat1-dev libmd-dev libedit-dev libmd4c-dev libarchive-dev libssl-dev'
 [ "$(cat "$sysroot/installed" 2>/dev/null)" != "$packages" ] || exit 0
 
 # Unpacked, not installed: multiarch would tie each library to the version that the machine has.

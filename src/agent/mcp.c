@@ -108,22 +108,6 @@ static int print_config(const struct cli_args *args, const struct workspace *wor
                                                       : 0;
 }
 
-static bool is_in(const struct cli_option *table, const char *name)
-{
-    while (table->name && !streq(table->name, name))
-        table++;
-    return table->name;
-}
-
-static void list_verify_options(const struct cli_args *args, struct strv *out)
-{
-    static const struct cli_option checks[] = {CLI_CHECK_OPTIONS, {0}};
-    FOR_EACH(given, args->given, args->given_count)
-        if (is_in(checks, given->option->name) || is_in(cli_jail_options, given->option->name))
-            strv_printf(out, "--%s%s%s", given->option->name, given->option->value ? "=" : "",
-                        given->value);
-}
-
 static int run(const struct cli_args *args, struct error *err)
 {
     AUTO_JSON *definitions = NULL;
@@ -150,7 +134,7 @@ static int run(const struct cli_args *args, struct error *err)
         cli_read_embedder(args, &policy, &embedder, err) < 0 || mcp_inbox_open(&inbox, err) < 0)
         return -1;
     AUTO_STRV verify_options = {0};
-    list_verify_options(args, &verify_options);
+    cli_list_verify_options(args, &verify_options);
     AUTO_MCP_TOOLS tools = {
         .policy = &policy,
         .cancel_fd = mcp_inbox_cancel_fd(inbox),

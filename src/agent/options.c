@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/netrules/rule.h"
+#include "host/options/jail_options.h"
 
 enum { LEAST_WINDOW = 2048, MOST_TOKENS = 100000000 };
 
@@ -145,6 +146,22 @@ void cli_free_check_options(struct criteria_options *options)
     strv_free(&options->setup_allow);
     strv_free(&options->protect);
     services_free(&options->services);
+}
+
+static bool is_in(const struct cli_option *table, const char *name)
+{
+    while (table->name && !streq(table->name, name))
+        table++;
+    return table->name;
+}
+
+void cli_list_verify_options(const struct cli_args *args, struct strv *out)
+{
+    static const struct cli_option checks[] = {CLI_CHECK_OPTIONS, {0}};
+    FOR_EACH(given, args->given, args->given_count)
+        if (is_in(checks, given->option->name) || is_in(cli_jail_options, given->option->name))
+            strv_printf(out, "--%s%s%s", given->option->name, given->option->value ? "=" : "",
+                        given->value);
 }
 
 static int read_mode(const struct cli_args *args, const cJSON *settings, enum agent_mode *out,

@@ -42,6 +42,8 @@
 int cli_read_check_options(const struct cli_args *args, const cJSON *settings, bool with_commands,
                            struct criteria_options *out, struct error *err);
 void cli_free_check_options(struct criteria_options *options);
+/* Adds those of the given options that `cordon verify` takes too. */
+void cli_list_verify_options(const struct cli_args *args, struct strv *out);
 
 /* It borrows from the arguments and the policy, and must not move. */
 struct cli_agent_options {

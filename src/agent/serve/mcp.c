@@ -5,10 +5,6 @@
 #define META "io.modelcontextprotocol/"
 
 enum {
-    PARSE_ERROR = -32700,
-    INVALID_REQUEST = -32600,
-    METHOD_NOT_FOUND = -32601,
-    INVALID_PARAMS = -32602,
     UNSUPPORTED_VERSION = -32022,
     LIST_TTL_MS = 3600 * 1000,
     MAX_BATCH = 1000,
@@ -26,68 +22,6 @@ struct request {
     bool is_stateless;
 };
 
-/* The next number at or after `at` in valid JSON. */
-static const char *next_number(const char *at, const char *end)
-{
-    for (bool quoted = false; at < end && (quoted || !strchr("-0123456789", *at)); at++) {
-        quoted ^= *at == '"';
-        at += *at == '\\';
-    }
-    return at < end ? at : end;
-}
-
-/* The numbers of the tree come in the order of the text's. */
-static void keep_digits(cJSON *item, const char **at, const char *end)
-{
-    static const char *const keys[] = {"id", "requestId", "progressToken", NULL};
-    if (cJSON_IsNumber(item)) {
-        const char *start = next_number(*at, end);
-        for (*at = start; *at < end && **at && strchr("+-.0123456789eE", **at);)
-            ++*at;
-        if (item->string && text_is_among(item->string, keys))
-            item->valuestring = xstrndup(start, (size_t)(*at - start));
-    }
-    for (cJSON *child = item->child; child; child = child->next)
-        keep_digits(child, at, end);
-}
-
-int mcp_parse(const char *text, size_t len, int flags, cJSON **out, struct error *err)
-{
-    if (json_parse(text, len, flags, out, err) < 0)
-        return -1;
-    keep_digits(*out, &text, text + len);
-    return 0;
-}
-
-void mcp_print_id(struct buf *out, const cJSON *id)
-{
-    if (id && cJSON_IsNumber(id) && id->valuestring)
-        buf_add_str(out, id->valuestring);
-    else if (id)
-        json_print(out, id);
-}
-
-static cJSON *new_reply(const cJSON *id)
-{
-    cJSON *reply = cJSON_CreateObject();
-    json_add_string(reply, "jsonrpc", "2.0");
-    AUTO_BUF text = {0};
-    mcp_print_id(&text, id);
-    json_add(reply, "id", cJSON_CreateRaw(id ? text.data : "null"));
-    return reply;
-}
-
-static cJSON *fail(const cJSON *id, int code, const char *message, cJSON *data)
-{
-    cJSON *reply = new_reply(id);
-    cJSON *error = json_add_object(reply, "error");
-    json_add_int(error, "code", code);
-    json_add_string(error, "message", message);
-    if (data)
-        json_add(error, "data", data);
-    return reply;
-}
-
 static void add_identity(cJSON *parent, const char *key)
 {
     cJSON *identity = json_add_object(parent, key);
@@ -101,7 +35,7 @@ static cJSON *succeed(const struct request *request, cJSON *result)
         json_add_string(result, "resultType", "complete");
         add_identity(json_add_object(result, "_meta"), META "serverInfo");
     }
-    cJSON *reply = new_reply(request->id);
+    cJSON *reply = rpc_new_reply(request->id);
     json_add(reply, "result", result);
     return reply;
 }
@@ -174,11 +108,11 @@ static cJSON *call_tool(const struct request *request)
     if (cJSON_IsNull(arguments))
         arguments = NULL;
     if (!name || (arguments && !cJSON_IsObject(arguments)))
-        return fail(request->id, INVALID_PARAMS,
-                    "tools/call takes a name and an object of arguments", NULL);
+        return rpc_new_error(request->id, RPC_INVALID_PARAMS,
+                             "tools/call takes a name and an object of arguments", NULL);
     if (!is_listed(server, name)) {
         AUTO_FREE char *message = xasprintf("there is no tool '%.100s'", name);
-        return fail(request->id, INVALID_PARAMS, message, NULL);
+        return rpc_new_error(request->id, RPC_INVALID_PARAMS, message, NULL);
     }
     const struct mcp_call call = {request->id,
                                   json_get(json_get(request->params, "_meta"), "progressToken"),
@@ -206,15 +140,16 @@ static cJSON *check_envelope(const struct request *request, const cJSON *meta)
 {
     const char *version = json_get_string(meta, META "protocolVersion");
     if (!version || !cJSON_IsObject(json_get(meta, META "clientCapabilities")))
-        return fail(request->id, INVALID_PARAMS,
-                    "params._meta needs " META "protocolVersion and " META "clientCapabilities",
-                    NULL);
+        return rpc_new_error(
+            request->id, RPC_INVALID_PARAMS,
+            "params._meta needs " META "protocolVersion and " META "clientCapabilities", NULL);
     if (text_is_among(version, stateless_versions))
         return NULL;
     cJSON *data = cJSON_CreateObject();
     json_add(data, "supported", list_stateless_versions());
     json_add_string(data, "requested", version);
-    return fail(request->id, UNSUPPORTED_VERSION, "this protocol version is not supported", data);
+    return rpc_new_error(request->id, UNSUPPORTED_VERSION, "this protocol version is not supported",
+                         data);
 }
 
 static cJSON *dispatch(struct request *request, const char *name)
@@ -231,7 +166,7 @@ static cJSON *dispatch(struct request *request, const char *name)
         return refusal ? refusal : method->answer(request);
     }
     AUTO_FREE char *message = xasprintf("there is no method '%.100s'", name);
-    return fail(request->id, METHOD_NOT_FOUND, message, NULL);
+    return rpc_new_error(request->id, RPC_METHOD_NOT_FOUND, message, NULL);
 }
 
 static cJSON *answer_one(const struct mcp_server *server, const cJSON *message)
@@ -243,8 +178,8 @@ static cJSON *answer_one(const struct mcp_server *server, const cJSON *message)
     if (!method && (json_get(message, "result") || json_get(message, "error")))
         return NULL;
     if (!method || !version || !streq(version, "2.0") || (request.id && !has_id))
-        return fail(has_id ? request.id : NULL, INVALID_REQUEST, "this is no JSON-RPC 2.0 request",
-                    NULL);
+        return rpc_new_error(has_id ? request.id : NULL, RPC_INVALID_REQUEST,
+                             "this is no JSON-RPC 2.0 request", NULL);
     if (has_id)
         return dispatch(&request, method);
     if (streq(method, "notifications/cancelled"))
@@ -254,7 +189,7 @@ static cJSON *answer_one(const struct mcp_server *server, const cJSON *message)
 
 cJSON *mcp_refusal(const char *why)
 {
-    return fail(NULL, PARSE_ERROR, why, NULL);
+    return rpc_new_error(NULL, RPC_PARSE_ERROR, why, NULL);
 }
 
 /* Strict parsing refuses \u0000 and half a surrogate pair, which a client may well send. It still
@@ -262,23 +197,24 @@ cJSON *mcp_refusal(const char *why)
 static cJSON *refuse_unreadable(const char *text, size_t len, const char *why)
 {
     AUTO_JSON *message = NULL;
-    mcp_parse(text, len, JSON_LOSSY, &message, NULL);
+    rpc_parse(text, len, JSON_LOSSY, &message, NULL);
     const cJSON *id = json_get(message, "id");
-    return cJSON_IsString(id) || cJSON_IsNumber(id) ? fail(id, INVALID_PARAMS, why, NULL)
-                                                    : mcp_refusal(why);
+    return cJSON_IsString(id) || cJSON_IsNumber(id)
+               ? rpc_new_error(id, RPC_INVALID_PARAMS, why, NULL)
+               : mcp_refusal(why);
 }
 
 cJSON *mcp_answer(const struct mcp_server *server, const char *text, size_t len)
 {
     AUTO_JSON *message = NULL;
     AUTO_ERROR why = {0};
-    if (mcp_parse(text, len, 0, &message, &why) < 0)
+    if (rpc_parse(text, len, 0, &message, &why) < 0)
         return refuse_unreadable(text, len, why.message);
     if (!cJSON_IsArray(message) || !message->child)
         return answer_one(server, message);
     if (cJSON_GetArraySize(message) > MAX_BATCH) {
         AUTO_FREE char *limit = xasprintf("a batch may hold up to %d messages", MAX_BATCH);
-        return fail(NULL, INVALID_REQUEST, limit, NULL);
+        return rpc_new_error(NULL, RPC_INVALID_REQUEST, limit, NULL);
     }
     AUTO_JSON *replies = cJSON_CreateArray();
     const cJSON *item = NULL;

@@ -1,7 +1,7 @@
 /* The Model Context Protocol, with and without the handshake: from one message to its answer. */
 #pragma once
 
-#include "common/base/json.h"
+#include "agent/serve/rpc.h"
 
 struct mcp_call {
     const cJSON *id;
@@ -19,11 +19,6 @@ struct mcp_server {
     void (*cancelled)(void *context, const cJSON *id);
     void *context;
 };
-
-/* As json_parse(), but an id or token keeps its digits, which a double may not hold. */
-int mcp_parse(const char *text, size_t len, int flags, cJSON **out, struct error *err);
-/* Adds an id or token of such a message, as the client wrote it. */
-void mcp_print_id(struct buf *out, const cJSON *id);
 
 /* The reply, which the caller frees; or NULL if there is to be none. */
 cJSON *mcp_answer(const struct mcp_server *server, const char *text, size_t len);

@@ -58,7 +58,7 @@ struct mcp_inbox {
 static uint64_t hash_id(const cJSON *id)
 {
     AUTO_BUF text = {0};
-    mcp_print_id(&text, id);
+    rpc_print_id(&text, id);
     return hash_bytes(buf_str(&text), text.len) | 1;
 }
 
@@ -111,7 +111,7 @@ static bool handle_early(struct reader *reader, const struct buf *line)
 {
     const struct mcp_inbox *inbox = reader->inbox;
     AUTO_JSON *message = NULL;
-    if (line->len > READ_SIZE || mcp_parse(buf_str(line), line->len, 0, &message, NULL) < 0)
+    if (line->len > READ_SIZE || rpc_parse(buf_str(line), line->len, 0, &message, NULL) < 0)
         return false;
     if (json_is(message, "method", "notifications/cancelled")) {
         uint64_t id = hash_id(json_get(json_get(message, "params"), "requestId"));
@@ -263,7 +263,7 @@ void mcp_inbox_begin(struct mcp_inbox *inbox, const struct mcp_call *call)
 {
     struct shared *shared = inbox->shared;
     AUTO_BUF token = {0};
-    mcp_print_id(&token, call->progress_token);
+    rpc_print_id(&token, call->progress_token);
     eventfd_t count = 0;
     lock_output(inbox, F_WRLCK);
     shared->current = hash_id(call->id);

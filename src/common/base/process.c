@@ -68,9 +68,12 @@ static int spawn(const struct process_call *call, const int stdio[3], pid_t *pid
 }
 
 /* Returns once both pipes have ended and the child has exited. */
-static int collect(const struct process_call *call, int output, int errors, int pidfd)
+static int collect(const struct process_call *call, int output, int errors, pid_t pid, int pidfd)
 {
-    struct pollfd waits[] = {{output, POLLIN, 0}, {errors, POLLIN, 0}, {pidfd, POLLIN, 0}};
+    struct pollfd waits[] = {{output, POLLIN, 0},
+                             {errors, POLLIN, 0},
+                             {pidfd, POLLIN, 0},
+                             {call->cancel_fd ?: -1, POLLIN, 0}};
     AUTO_BUF dropped = {0};
     struct buf *sinks[] = {call->output ? call->output : &dropped,
                            call->errors ? call->errors : &dropped};
@@ -85,6 +88,10 @@ static int collect(const struct process_call *call, int output, int errors, int 
             return -1;
         if (waits[2].revents)
             waits[2].fd = -1;
+        if (waits[3].revents) {
+            kill(pid, SIGTERM);
+            waits[3].fd = -1;
+        }
         for (size_t i = 0; i < ARRAY_LEN(sinks); i++) {
             if (waits[i].revents && fd_read_some(waits[i].fd, sinks[i], 65536) <= 0)
                 waits[i].fd = -1;
@@ -94,6 +101,8 @@ static int collect(const struct process_call *call, int output, int errors, int 
                 return -1;
             }
         }
+        if (call->progress)
+            call->progress(call->context);
     }
     return 0;
 }
@@ -113,7 +122,7 @@ int process_run(const struct process_call *call, struct error *err)
     fd_close(&child_output);
     fd_close(&child_errors);
     AUTO_FD pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-    if (collect(call, output, errors, pidfd) < 0) {
+    if (collect(call, output, errors, pid, pidfd) < 0) {
         error_sys(err, "stopped %s", call->argv[0]);
         kill(pid, SIGKILL);
         process_wait(pid);

@@ -9,14 +9,17 @@
 #include <sys/types.h>
 
 struct process_call {
-    const char *const *argv; /* argv[0] is looked up in PATH */
-    const char *const *env;  /* NULL: cordon's own */
-    const char *cwd;         /* NULL: cordon's own */
-    const struct buf *input; /* NULL: nothing */
-    struct buf *output;      /* NULL: dropped */
-    struct buf *errors;      /* NULL: dropped */
-    size_t max_output;       /* for each stream; 0: no limit */
-    int64_t timeout_ms;      /* 0: none */
+    const char *const *argv;         /* argv[0] is looked up in PATH */
+    const char *const *env;          /* NULL: cordon's own */
+    const char *cwd;                 /* NULL: cordon's own */
+    const struct buf *input;         /* NULL: nothing */
+    struct buf *output;              /* NULL: dropped */
+    struct buf *errors;              /* NULL: dropped */
+    size_t max_output;               /* for each stream; 0: no limit */
+    int64_t timeout_ms;              /* 0: none */
+    int cancel_fd;                   /* the program gets SIGTERM once this is readable; or 0 */
+    void (*progress)(void *context); /* if set, it is called whenever output has come */
+    void *context;
 };
 
 /* Returns the exit status, 128+N for a signal; or -1 if the program could not be started (code

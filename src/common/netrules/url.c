@@ -88,12 +88,16 @@ char *url_origin(const struct url *url)
 
 char *url_encode_login(const char *login)
 {
+    return url_encode_base64(login, strlen(login));
+}
+
+char *url_encode_base64(const char *bytes, size_t len)
+{
     struct buf out = {0};
-    size_t len = strlen(login);
     for (size_t at = 0; at < len; at += 3) {
         uint32_t group = 0;
         for (size_t i = 0; i < 3; i++)
-            group = group << 8 | (at + i < len ? (unsigned char)login[at + i] : 0);
+            group = group << 8 | (at + i < len ? (unsigned char)bytes[at + i] : 0);
         for (size_t i = 0; i < 4; i++)
             buf_add_char(&out, at + i <= len ? BASE64[group >> (18 - 6 * i) & 63] : '=');
     }

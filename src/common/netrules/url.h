@@ -26,6 +26,7 @@ char *url_authority(const struct url *url);
 char *url_origin(const struct url *url);
 /* Undoes %XX escapes, except %00. */
 char *url_decode(const char *text, size_t len);
+char *url_encode_base64(const char *bytes, size_t len);
 /* USER:PASSWORD in base64, as Basic authentication sends it. */
 char *url_encode_login(const char *login);
 /* The reverse, skipping whatever is not base64. */
