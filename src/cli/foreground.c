@@ -206,7 +206,8 @@ static int run_in_shared_jail(const struct cli_args *args, struct share *share,
             err, "give the options that it was started with, or only --join to take it as it is;\n"
                  "or end it with 'cordon stop', or use another box with -b NAME");
     }
-    if (!keys.len && sandbox_make_plan(box_workspace(share->box), policy, &own, err) < 0)
+    if (!keys.len &&
+        sandbox_make_plan(box_workspace(share->box), share->box, policy, &own, err) < 0)
         return -1;
     share_prepare(share, keys.len ? NULL : &own);
     struct jail_result result = {0};

@@ -36,6 +36,7 @@ static const struct subcommand {
     {"import", "make a box of such a file", NULL, "cordon-transfer"},
     {"list", "list the boxes", &cli_list, NULL},
     {"gc", "reclaim space", &cli_gc, NULL},
+    {"image", "list, pull or remove images", NULL, "cordon-image"},
     {"doctor", "check what this machine supports", &cli_doctor, NULL},
     {"policy", "show, check or extend the policy", &cli_policy, NULL},
     {"trust", "let the project's .cordon.json count", &cli_trust, NULL},

@@ -27,7 +27,7 @@ static int load_effective(const struct cli_args *args, struct policy *policy,
     if (cli_find_workspace(args, &workspace, err) < 0 ||
         cli_load_policy(args, &workspace, FALLBACK, policy, err) < 0)
         return -1;
-    return sandbox_make_plan(&workspace, policy, plan, err);
+    return sandbox_make_plan(&workspace, NULL, policy, plan, err);
 }
 
 static int show(const struct cli_args *args, const struct strv *operands, struct error *err)

@@ -83,7 +83,7 @@ static struct entries list_entries(const struct jail_plan *plan)
         if (mount->kind == JAIL_MOUNT_FILE && !mount->content.len)
             entry.kind = "hidden";
         if (mount->kind == JAIL_MOUNT_VOLUME && !plan->volumes[mount->volume].source)
-            entry.kind = "private";
+            entry.kind = mount->target[1] ? "private" : "image";
         *PUSH(entries.items, entries.count) = entry;
         if (mount->kind == JAIL_MOUNT_VOLUME)
             add_generated(&entries, mount->target, &plan->volumes[mount->volume]);

@@ -1,5 +1,6 @@
 include src/host/box/local.mk
 include src/host/egress/local.mk
+include src/host/image/local.mk
 include src/host/jail/diagnose/local.mk
 include src/host/jail/io/local.mk
 include src/host/jail/limits/local.mk
@@ -11,3 +12,5 @@ include src/host/policy/local.mk
 include src/host/sandbox/local.mk
 include src/host/secrets/local.mk
 include src/host/workspace/local.mk
+include src/image/local.mk
+include src/unpack/local.mk

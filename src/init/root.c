@@ -179,7 +179,8 @@ static int build_mount(struct build *build, size_t index, struct error *err)
     const struct jail_mount *holder = build_holder(build->plan, index);
     enum jail_mount_kind in = holder ? holder->kind : JAIL_MOUNT_MASK;
     int folder = build_needs_folder(mount);
-    if (folder < 0 || mount->kind == JAIL_MOUNT_PROC || mount->kind == JAIL_MOUNT_DEV)
+    if (folder < 0 || mount->kind == JAIL_MOUNT_PROC || mount->kind == JAIL_MOUNT_DEV ||
+        !mount->target[1])
         return 0;
     build->step = DIAGNOSE_OTHER;
     int done = in == JAIL_MOUNT_VOLUME || in == JAIL_MOUNT_READ_ONLY || in == JAIL_MOUNT_PROC
@@ -194,39 +195,55 @@ static int build_mount(struct build *build, size_t index, struct error *err)
     return builders[mount->kind](build, mount, path, err);
 }
 
-/* Returns the root of a tree that holds what every jail has: /dev and /proc. */
-static int begin_tree(enum diagnose_step *step, struct error *err)
+/* Returns the root of a tree that is empty, or is an image. */
+static int begin_tree(struct build *build, const char *store, struct error *err)
 {
-    *step = DIAGNOSE_MOUNT;
+    build->step = DIAGNOSE_MOUNT;
     if (unshare(CLONE_NEWNS) < 0)
         return error_sys(err, "cannot make the jail's mount namespace");
     /* Or a mount that the host makes later would turn up writable in a read-only bind. */
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return error_sys(err, "cannot make the jail's mounts private");
+    bool is_image = jail_plan_image(build->plan);
     if (mount("tmpfs", BUILD_STAGE, "tmpfs", HARMLESS, "mode=755") < 0 ||
-        mkdir(BUILD_ROOT, 0755) < 0 || mount(BUILD_ROOT, BUILD_ROOT, NULL, MS_BIND, NULL) < 0)
+        mkdir(BUILD_ROOT, 0755) < 0 ||
+        (!is_image && (mount(BUILD_ROOT, BUILD_ROOT, NULL, MS_BIND, NULL) < 0 ||
+                       mkdir(BUILD_ROOT "/dev", 0755) < 0 || mkdir(BUILD_ROOT "/proc", 0755) < 0)))
         return error_sys(err, "cannot mount the jail's root");
-    if (build_dev(err) < 0 || build_proc(step, err) < 0)
+    build->step = DIAGNOSE_OTHER;
+    if (store && chdir(store) < 0)
+        return error_sys(err, "cannot enter %s", store);
+    if (is_image && build_volume(build, build->plan->mounts, BUILD_ROOT, err) < 0)
         return -1;
-    *step = DIAGNOSE_OTHER;
     int top = open(BUILD_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return top < 0 ? error_sys(err, "cannot enter the jail's root") : top;
 }
 
+/* Every jail has these. In an image, /dev must not lie in the box. */
+static int build_dev_and_proc(struct build *build, struct error *err)
+{
+    bool is_image = jail_plan_image(build->plan);
+    build->step = DIAGNOSE_MOUNT;
+    FOR_EACH(point, build->plan->mounts, is_image ? build->plan->mount_count : 0)
+        if ((point->kind == JAIL_MOUNT_DEV || point->kind == JAIL_MOUNT_PROC) &&
+            find_point(build, point, true, true) < 0)
+            return error_sys(err, "cannot make a place for %s in the jail", point->target);
+    if (is_image && mount("tmpfs", BUILD_ROOT "/dev", "tmpfs", HARMLESS, "mode=755") < 0)
+        return error_sys(err, "cannot mount /dev");
+    return build_dev(err) < 0 ? -1 : build_proc(&build->step, err);
+}
+
 static int build_tree(struct build *build, const char *store, struct error *err)
 {
-    AUTO_FD root = begin_tree(&build->step, err);
-    if (root < 0)
+    AUTO_FD root = build->root = begin_tree(build, store, err);
+    if (root < 0 || build_dev_and_proc(build, err) < 0)
         return -1;
-    build->root = root;
-    if (store && chdir(store) < 0)
-        return error_sys(err, "cannot enter %s", store);
     for (size_t i = 0; i < build->plan->mount_count; i++)
         if (build_mount(build, i, err) < 0)
             return -1;
 
     build->step = DIAGNOSE_MOUNT;
-    strv_add(&build->to_seal, BUILD_ROOT);
+    strv_add(&build->to_seal, jail_plan_image(build->plan) ? BUILD_ROOT "/dev" : BUILD_ROOT);
     for (size_t i = 0; i < build->to_seal.len; i++)
         if (mounts_restrict(build->to_seal.items[i], MS_RDONLY) < 0)
             return error_sys(err, "cannot make the jail's root read-only");

@@ -77,12 +77,15 @@ int build_proc(enum diagnose_step *step, struct error *err)
     const char *path = BUILD_ROOT "/proc";
     *step = DIAGNOSE_PROC;
     struct stat st;
-    if (mkdir(path, 0755) < 0 ||
-        mount("proc", path, "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
+    if (mount("proc", path, "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
         stat(path, &st) < 0)
         return error_sys(err, "cannot mount /proc");
     *step = DIAGNOSE_MOUNT;
     if (st.st_uid == geteuid() && disarm_root(path, err) < 0)
+        return -1;
+    /* The root of a namespace may raise its limits on IPC, also without a capability. */
+    if (st.st_uid != geteuid() && geteuid() == 0 &&
+        bind_read_only(BUILD_ROOT "/proc/sys", BUILD_ROOT "/proc/sys", err) < 0)
         return -1;
     return cover(path, secrets_of_users, err);
 }
@@ -90,7 +93,7 @@ int build_proc(enum diagnose_step *step, struct error *err)
 int build_dev(struct error *err)
 {
     const char *path = BUILD_ROOT "/dev";
-    AUTO_FD folder = mkdir(path, 0755) < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FD folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || mkdirat(folder, "pts", 0755) < 0)
         return error_sys(err, "cannot make /dev");
     for (size_t i = 0; i < ARRAY_LEN(devices); i++) {

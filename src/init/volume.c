@@ -120,6 +120,20 @@ static void open_work_folders(const char *work)
     }
 }
 
+/* By descriptor too, or a hundred of them would not fit in the options. */
+static int mount_over_base(struct build *build, const struct jail_mount *mount, const char *path,
+                           struct buf *options, size_t index, struct error *err)
+{
+    const struct strv *base = &build->plan->volumes[mount->volume].base;
+    if (index == base->len)
+        return mount_overlay(build, mount, path, options, err);
+    AUTO_FD layer = open(base->items[index], O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (layer < 0)
+        return error_sys(err, "cannot open the image's layer %s", base->items[index]);
+    buf_printf(options, ":/proc/self/fd/%d", layer);
+    return mount_over_base(build, mount, path, options, index + 1, err);
+}
+
 int build_volume(struct build *build, const struct jail_mount *mount, const char *path,
                  struct error *err)
 {
@@ -167,7 +181,7 @@ int build_volume(struct build *build, const struct jail_mount *mount, const char
     }
     fd_close(&build->generated[mount->volume]);
     build->generated[mount->volume] = fd_take(&under.root);
-    int result = mount_overlay(build, mount, path, &options, err);
+    int result = mount_over_base(build, mount, path, &options, 0, err);
     open_work_folders(stack->work);
     return result;
 }

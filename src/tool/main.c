@@ -219,8 +219,25 @@ static int run_detach(char **operands)
     return status < 0 ? EXIT_CORDON_FAILED : status;
 }
 
+/* See lend.h: the kernel has put the path of the script that started this before the arguments. */
+static void run_lent(char **argv)
+{
+    AUTO_STRV words = {0};
+    strv_add_all(&words, (const char *[]){SANDBOX_LOADER, "--library-path", SANDBOX_LENT, NULL});
+    strv_printf(&words, SANDBOX_LENT "/%s", path_name(argv[0]));
+    strv_add_all(&words, (const char *const *)argv + 1);
+    execv(SANDBOX_LOADER, words.items);
+    perror(argv[0]);
+    _exit(EXIT_CANNOT_EXECUTE);
+}
+
 int main(int argc, char **argv)
 {
+    if (argc > 1 && path_below(argv[0], SANDBOX_LENT)) {
+        argc--;
+        if (!streq(path_name(*++argv), path_name(SANDBOX_TOOL)))
+            run_lent(argv);
+    }
     if (argc > 4 && streq(argv[1], "detach"))
         return run_detach(argv + 2);
     if (argc == 5 && streq(argv[1], "check"))

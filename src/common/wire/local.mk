@@ -10,6 +10,7 @@ libcommon_a_SOURCES += \
 	%D%/setup.c %D%/setup.h \
 	%D%/step.h \
 	%D%/tool.h \
+	%D%/unpack.h \
 	%D%/watch.c %D%/watch.h
 
 UNIT_TESTS += tests/common/unit_channel

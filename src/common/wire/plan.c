@@ -22,6 +22,12 @@ const struct jail_mount *jail_plan_mount_at(const struct jail_plan *plan, const 
     return NULL;
 }
 
+const struct jail_volume *jail_plan_image(const struct jail_plan *plan)
+{
+    bool has_root = plan->mount_count && streq(plan->mounts->target, "/");
+    return has_root ? &plan->volumes[plan->mounts->volume] : NULL;
+}
+
 void plan_add_volume(struct jail_plan *plan, const char *name, const char *target,
                      const char *source)
 {
@@ -108,6 +114,7 @@ static void free_volume(struct jail_volume *volume)
     free(volume->generated);
     free(volume->name);
     free(volume->source);
+    strv_free(&volume->base);
 }
 
 void jail_plan_free(struct jail_plan *plan)

@@ -28,8 +28,9 @@ struct jail_generated {
 
 /* A folder whose changes go to layers that the caller supplies. */
 struct jail_volume {
-    char *name;   /* "workspace", "home", else the host's path; the same at every start */
-    char *source; /* the host's folder beneath the layers; NULL for the private home */
+    char *name;       /* "workspace", "home", else the host's path; the same at every start */
+    char *source;     /* the host's folder beneath the layers; NULL for the private home */
+    struct strv base; /* in its place, an image's layers: absolute folders, the newest first */
     struct jail_generated *generated;
     size_t generated_count;
 };
@@ -96,6 +97,9 @@ const char *jail_plan_get_env(const struct jail_plan *plan, const char *name);
 
 /* The mount that `path` lies in, or NULL for the root. Valid until the next addition. */
 const struct jail_mount *jail_plan_mount_at(const struct jail_plan *plan, const char *path);
+
+/* The volume that is mounted on "/", or NULL unless the jail is in an image. */
+const struct jail_volume *jail_plan_image(const struct jail_plan *plan);
 
 /* Puts a file at a path that has no link among its parents: as a generated entry if that lies in a
  * volume, else as a mount. It takes the place of one that was put there before. */

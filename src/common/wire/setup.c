@@ -22,6 +22,7 @@ static void put_volume(struct buf *body, const struct jail_volume *volume)
 {
     channel_put_string(body, volume->name);
     channel_put_string(body, volume->source);
+    channel_put_list(body, &volume->base);
     channel_put_number(body, volume->generated_count);
     for (size_t i = 0; i < volume->generated_count; i++) {
         const struct jail_generated *generated = &volume->generated[i];
@@ -36,6 +37,7 @@ static void get_volume(struct channel_message *message, struct jail_volume *volu
 {
     volume->name = channel_get_string(message);
     volume->source = channel_get_string(message);
+    channel_get_list(message, &volume->base);
     for (size_t left = channel_get_count(message); left && !message->broken; left--) {
         struct jail_generated *generated = PUSH(volume->generated, volume->generated_count);
         generated->kind = channel_get_number(message, JAIL_GENERATED_LINK);

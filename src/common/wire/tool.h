@@ -7,6 +7,9 @@
 /* These are kept for the workspace, and are no part of any snapshot. */
 #define SANDBOX_TOOL_CACHE "/run/cordon/cache"
 #define SANDBOX_TOOL_VECTORS "/run/cordon/vectors"
+/* In an image: the host's loader, and the programs and libraries that it loads. */
+#define SANDBOX_LENT "/run/cordon/lib"
+#define SANDBOX_LOADER SANDBOX_LENT "/ld.so"
 /* data/runners */
 #define SANDBOX_RUNNERS "/run/cordon/runners"
 

@@ -251,7 +251,7 @@ int box_fork(struct box *box, int snapshot, const char *name, struct box **out, 
     AUTO_FREE char *origin = xasprintf("from %s at %d", box->name, snapshot);
     if (box_lock_journal(box, &lock, err) < 0 || box_state_at(box, snapshot, &content, err) < 0 ||
         new_box(&box->workspace, false, &fork, err) < 0 ||
-        create(fork, name, &content, origin, err) < 0)
+        create(fork, name, &content, origin, err) < 0 || box_pass_on_image(box, fork, err) < 0)
         return -1;
     *out = TAKE(fork);
     return 0;

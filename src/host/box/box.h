@@ -10,6 +10,8 @@
 #include <stdint.h>
 
 #define BOX_HOME "home"
+/* In a box's folder: the images that it has run in. Forks inherit it. */
+#define BOX_IMAGE_FILE "image"
 
 struct box;
 

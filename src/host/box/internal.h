@@ -93,5 +93,8 @@ int box_rebased_keep(const struct box *box, const struct box_bases *bases, struc
  */
 int64_t box_await_file_time(const struct box *box, int64_t ns);
 
+/* snapshot.c */
+int box_pass_on_image(const struct box *from, const struct box *to, struct error *err);
+
 /* recover.c */
 int box_recover(struct box *box, struct error *err);

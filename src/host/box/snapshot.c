@@ -1,6 +1,6 @@
 /* Taking, naming and finding snapshots, and moving the head. */
 #include "common/base/clock.h"
-#include "common/base/fd.h"
+#include "common/base/fs.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "host/box/internal.h"
@@ -127,11 +127,22 @@ int box_rollback(struct box *box, int snapshot, struct error *err)
     return box_record(box, facts, &next, false, err);
 }
 
+int box_pass_on_image(const struct box *from, const struct box *to, struct error *err)
+{
+    AUTO_BUF text = {0};
+    AUTO_ERROR cause = {0};
+    if (fs_read_file(from->fd, BOX_IMAGE_FILE, FS_REGULAR_MAX, &text, &cause) < 0)
+        return cause.code == ENOENT ? 0 : error_move(err, &cause);
+    return fs_replace_file(to->fd, BOX_IMAGE_FILE, text.data, text.len, 0600, !to->is_throwaway,
+                           err);
+}
+
 int box_adopt(struct box *box, struct box *other, const struct box_step *step, struct error *err)
 {
     AUTO_BOX_LOCK other_lock = {0};
     AUTO_BOX_LOCK lock = {0};
-    if (box_lock_journal(other, &other_lock, err) < 0 || box_lock_alone(box, &lock, err) < 0)
+    if (box_lock_journal(other, &other_lock, err) < 0 || box_lock_alone(box, &lock, err) < 0 ||
+        box_pass_on_image(other, box, err) < 0)
         return -1;
     AUTO_BOX_STATE next = box_state_copy(&box->state);
     box_state_take_content(&next, &other->state);

@@ -46,7 +46,8 @@ static void add_proxy(struct network_builder *builder)
     static const char local[] = "localhost,127.0.0.1,::1,0.0.0.0,cordon";
     network_builder_env(builder, "no_proxy", local);
     network_builder_env(builder, "NO_PROXY", local);
-    AUTO_FREE char *resolv = realpath("/etc/resolv.conf", NULL);
+    AUTO_FREE char *resolv = jail_plan_image(builder->plan) ? xstrdup("/etc/resolv.conf")
+                                                            : realpath("/etc/resolv.conf", NULL);
     if (resolv && (path_below(resolv, "/etc") || network_builder_shows(builder, resolv)))
         network_builder_file(builder, resolv, "nameserver " NETWORK_RESOLVER "\n", 0444);
     network_trust_environment(builder);

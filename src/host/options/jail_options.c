@@ -11,6 +11,9 @@
 /* Each sets the policy key of its name, if there is one. */
 const struct cli_option cli_jail_options[] = {
     {"policy", 0, "NAME|FILE", "use this policy"},
+    {"image", 0, "IMAGE", "take the system from this OCI image, and not from the host"},
+    {"as-root", 0, NULL, "be user 0 in the jail, so that packages can be installed in an image"},
+    {"workspace-at", 0, "PATH", "let this path of the jail lead to the workspace too"},
     {"ro", 0, "PATH", "show a path of the host, read-only"},
     {"cow", 0, "PATH", "show a path of the host, with its changes kept in the box"},
     {"device", 0, "PATH", "let the jail use a device"},
@@ -27,6 +30,7 @@ const struct cli_option cli_jail_options[] = {
     {"pids", 0, "N", "limit the number of processes and threads"},
     {"disk", 0, "SIZE", "limit what is written to the box"},
     {"tmp", 0, "SIZE", "limit each of /tmp, /var/tmp and /dev/shm"},
+    {"image-size", 0, "SIZE", "limit what an image may unpack to"},
     {"timeout", 0, "DURATION", "end a command after this long"},
     {"best-effort", 0, NULL, "run even if a limit cannot be enforced"},
     {"cgroup", 0, "PATH", "enforce limits in this delegated cgroup"},

@@ -154,5 +154,13 @@ void plan_add_git_settings(struct plan_builder *builder);
 /* owners.c */
 void plan_own_project(struct plan_builder *builder);
 
+/* image.c */
+#define PLAN_ROOT_HOME "/root"
+/* Mounts the image, if there is one, and sets its variables. */
+void plan_add_image(struct plan_builder *builder);
+/* Whether the home is the image's own PLAN_ROOT_HOME, and no volume. */
+bool plan_has_root_home(const struct plan_builder *builder);
+int plan_add_second_path(struct plan_builder *builder, struct error *err);
+
 /* identity.c */
 void plan_add_identity(struct plan_builder *builder);

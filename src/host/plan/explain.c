@@ -110,6 +110,9 @@ static char *find_missing(const struct plan_builder *builder, const char *path)
         plan_is_secret(builder, real, PLAN_CREDENTIAL) ||
         path_below(builder->site->state_dir, real))
         return NULL;
+    /* The host's programs would not run in an image. */
+    if (mount && streq(mount->target, "/") && !path_below(real, builder->host_home ?: "/home"))
+        return NULL;
     for (size_t i = 0; i < builder->plan->mount_count; i++)
         if (path_below(builder->plan->mounts[i].target, real))
             return NULL;

@@ -10,6 +10,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#define APT_SETTINGS "/run/cordon/apt.conf"
+
 /* Where the host has a link, as WSL and systemd do for resolv.conf, the file goes to its target. */
 static void put(struct plan_builder *builder, const char *path, const struct buf *content)
 {
@@ -47,16 +49,20 @@ static char *field(const char *line, int index)
     return xstrndup(line, strcspn(line, ":\n"));
 }
 
-/* Returns the file's line for the id, or NULL. If the jail would see the file, the other lines go
- * to `others`. The name service is not asked: it is slow to load, and out of the jail's reach. */
-static char *find_entry(const struct plan_builder *builder, const char *path, unsigned id,
-                        struct buf *others)
+/* Returns the file's line for the id, or NULL. `images` is the file in an image. If the jail would
+ * see the file, the other lines go to `others`. The name service is not asked: it is slow to load,
+ * and out of the jail's reach. */
+static char *find_entry(const struct plan_builder *builder, const char *path, const char *images,
+                        unsigned id, struct buf *others)
 {
     AUTO_BUF text = {0};
-    fs_read_regular(path, &text, NULL);
+    if (images)
+        buf_add_str(&text, images);
+    else
+        fs_read_regular(path, &text, NULL);
     buf_add_char(&text, '\n');
     AUTO_FREE char *wanted = xasprintf("%u:", id);
-    bool visible = plan_host_mount(builder, path) != NULL;
+    bool visible = images || plan_host_mount(builder, path);
     char *found = NULL;
     for (const char *line = text.data, *end; (end = strchr(line, '\n')); line = end + 1) {
         if (!found && text_after(find_field(line, 2), wanted))
@@ -72,8 +78,10 @@ static bool fits_field(const char *text)
     return text && *text && !strpbrk(text, ":\n");
 }
 
-static char *name_without_entry(void)
+static char *name_without_entry(uid_t id)
 {
+    if (id == 0)
+        return xstrdup("root");
     const struct passwd *user = getpwuid(geteuid());
     const char *names[] = {user ? user->pw_name : NULL, getenv("USER"), getenv("LOGNAME")};
     for (size_t i = 0; i < ARRAY_LEN(names); i++)
@@ -86,14 +94,17 @@ static char *name_without_entry(void)
 static char *add_user(struct plan_builder *builder)
 {
     AUTO_BUF text = {0};
-    AUTO_FREE char *entry = find_entry(builder, "/etc/passwd", geteuid(), &text);
-    char *name = entry ? field(entry, 0) : name_without_entry();
+    const char *images = builder->site->image.passwd;
+    bool as_root = builder->policy->as_root;
+    uid_t id = as_root ? 0 : geteuid();
+    AUTO_FREE char *entry = find_entry(builder, "/etc/passwd", images, id, &text);
+    char *name = entry ? field(entry, 0) : name_without_entry(id);
     AUTO_FREE char *home = field(entry ? entry : "", 5);
-    if (streq(home, builder->plan->home) && plan_host_mount(builder, "/etc/passwd"))
+    if (streq(home, builder->plan->home) && (images || plan_host_mount(builder, "/etc/passwd")))
         return name;
     AUTO_FREE char *about = field(entry ? entry : "", 4);
     AUTO_FREE char *shell = field(entry ? entry : "", 6);
-    buf_printf(&text, "%s:x:%u:%u:%s:%s:%s\n", name, geteuid(), getegid(), about,
+    buf_printf(&text, "%s:x:%u:%u:%s:%s:%s\n", name, id, as_root ? 0 : getegid(), about,
                fits_field(builder->plan->home) ? builder->plan->home : "/tmp",
                *shell ? shell : "/bin/sh");
     put(builder, "/etc/passwd", &text);
@@ -103,14 +114,16 @@ static char *add_user(struct plan_builder *builder)
 static void add_group(struct plan_builder *builder, const char *user)
 {
     AUTO_BUF text = {0};
-    AUTO_FREE char *entry = find_entry(builder, "/etc/group", getegid(), &text);
-    if (entry && plan_host_mount(builder, "/etc/group"))
+    const char *images = builder->site->image.group;
+    gid_t id = builder->policy->as_root ? 0 : getegid();
+    AUTO_FREE char *entry = find_entry(builder, "/etc/group", images, id, &text);
+    if (entry && (images || plan_host_mount(builder, "/etc/group")))
         return;
-    const struct group *group = entry ? NULL : getgrgid(getegid());
+    const struct group *group = entry ? NULL : getgrgid(id);
     AUTO_FREE char *name =
         entry ? field(entry, 0)
               : xstrdup(group && fits_field(group->gr_name) ? group->gr_name : user);
-    buf_printf(&text, "%s:x:%u:\n", name, getegid());
+    buf_printf(&text, "%s:x:%u:\n", name, id);
     put(builder, "/etc/group", &text);
 }
 
@@ -123,6 +136,12 @@ void plan_add_identity(struct plan_builder *builder)
         if (!jail_plan_get_env(builder->plan, variables[i]))
             jail_plan_set_env(builder->plan, variables[i], user);
 
+    /* apt would check that it has really become another user. */
+    if (builder->policy->as_root && !jail_plan_get_env(builder->plan, "APT_CONFIG")) {
+        put_text(builder, APT_SETTINGS, "APT::Sandbox::User \"root\";\n");
+        jail_plan_set_env(builder->plan, "APT_CONFIG", APT_SETTINGS);
+    }
+
     struct utsname machine = {0};
     uname(&machine);
     AUTO_FREE char *hosts = xasprintf("127.0.0.1 localhost\n127.0.0.1 cordon\n127.0.0.1 %s\n"
@@ -131,6 +150,6 @@ void plan_add_identity(struct plan_builder *builder)
     put_text(builder, "/etc/hosts", hosts);
     /* Nothing listens there, so a look-up fails at once. */
     put_text(builder, "/etc/resolv.conf", "nameserver 127.0.0.1\noptions attempts:1 timeout:1\n");
-    if (!plan_host_mount(builder, "/etc/nsswitch.conf"))
+    if (!builder->site->image.volume && !plan_host_mount(builder, "/etc/nsswitch.conf"))
         put_text(builder, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
 }

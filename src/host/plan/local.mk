@@ -7,6 +7,8 @@ libhost_a_SOURCES += \
 	%D%/grants.c \
 	%D%/hide.c \
 	%D%/identity.c \
+	%D%/image.c \
+	%D%/lend.c %D%/lend.h \
 	%D%/make.c %D%/make.h \
 	%D%/owners.c \
 	%D%/paths.c \

@@ -78,6 +78,11 @@ static void add_home(struct plan_builder *builder)
             real = xstrdup("/run/cordon-home");
         }
     }
+    if (plan_has_root_home(builder)) {
+        builder->plan->home = xstrdup(PLAN_ROOT_HOME);
+        builder->home = xstrdup(PLAN_ROOT_HOME);
+        return;
+    }
     builder->plan->home = xstrdup(builder->same_home ? builder->host_home : real);
     plan_add_volume(builder->plan, "home", real, NULL);
     builder->home = TAKE(real);
@@ -131,7 +136,8 @@ static void add_scratch(struct plan_builder *builder)
         const struct jail_mount *around = real ? jail_plan_mount_at(builder->plan, real) : NULL;
         bool is_in_run = around && around->kind == JAIL_MOUNT_TMPFS &&
                          streq(around->target, "/run") && !streq(real, "/run");
-        if (real && !streq(real, "/") && (!around || is_in_run))
+        bool is_images_run = around && streq(around->target, "/") && streq(real, "/run");
+        if (real && !streq(real, "/") && (!around || is_in_run || is_images_run))
             add_tmpfs(builder, real, 0700);
     }
 }
@@ -199,8 +205,9 @@ int jail_plan_build(const struct policy *policy, const struct jail_site *site,
     if (secret_rules_load(policy, &builder->rules, err) < 0)
         return -1;
     plan_add_volume(&plan, "workspace", site->workspace, site->workspace);
+    plan_add_image(builder);
     add_home(builder);
-    add_environment(&plan, &policy->env);
+    add_environment(&plan, site->image.volume ? &policy->image_env : &policy->env);
     plan_find_listed_secrets(builder);
     add_git_folders(builder);
     add_fresh_folders(builder);
@@ -221,6 +228,8 @@ int jail_plan_build(const struct policy *policy, const struct jail_site *site,
     plan_hide_expected(builder);
     keep_spelling_of_cwd(builder);
     plan_place_links(builder);
+    if (plan_add_second_path(builder, err) < 0)
+        return -1;
     plan_own_project(builder);
 
     *out = plan;

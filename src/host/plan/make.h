@@ -4,13 +4,22 @@
 #include "common/wire/plan.h"
 #include "host/policy/policy.h"
 
+/* What takes the place of the host's system and toolchains. */
+struct jail_image {
+    const char *volume;        /* the name under which a box keeps its changes to this image */
+    const struct strv *layers; /* absolute folders, the newest first */
+    const cJSON *env;          /* an array of NAME=VALUE */
+    const char *passwd, *group;
+};
+
 /* Where a jail is for. Paths are absolute and free of links. */
 struct jail_site {
     const char *workspace;
     const char *cwd;
-    const char *git_dir;    /* NULL outside a repository; else validated, and perhaps elsewhere */
-    const char *common_dir; /* differs from git_dir in a linked worktree */
-    const char *state_dir;  /* cordon's own state, which no jail may see */
+    const char *git_dir;     /* NULL outside a repository; else validated, and perhaps elsewhere */
+    const char *common_dir;  /* differs from git_dir in a linked worktree */
+    const char *state_dir;   /* cordon's own state, which no jail may see */
+    struct jail_image image; /* without a volume, the jail has the host's system */
 };
 
 int jail_plan_make(const struct policy *policy, const struct jail_site *site, struct jail_plan *out,

@@ -121,6 +121,9 @@ void plan_place_links(struct plan_builder *builder)
 {
     for (size_t i = 0; i < builder->links.len; i++) {
         const char *path = builder->links.items[i];
+        /* The host's /lib may be a link where the image's holds its C library. */
+        if (builder->site->image.volume && strv_contains(&builder->policy->host.system, path))
+            continue;
         const struct jail_mount *around = jail_plan_mount_at(builder->plan, path);
         bool in_home = around && around->kind == JAIL_MOUNT_VOLUME && !around->source;
         if (around &&

@@ -2,6 +2,7 @@
 #include "host/plan/builder.h"
 
 #include "common/base/fs.h"
+#include "common/base/text.h"
 #include "host/secrets/scan.h"
 #include "host/secrets/scrub.h"
 
@@ -21,9 +22,12 @@ static void copy_dotfile(struct plan_builder *builder, const char *name)
     if (!place || plan_host_mount(builder, place) ||
         plan_is_secret(builder, place, PLAN_CREDENTIAL))
         return;
+    AUTO_FREE char *moved = plan_has_root_home(builder) && text_after(name, "~/")
+                                ? xasprintf(PLAN_ROOT_HOME "%s", name + 1)
+                                : NULL;
     if (plan_is_shown(builder, place) ||
         scrub_settings(&builder->rules, path, NULL, &text, NULL) == 0)
-        jail_plan_put_file(builder->plan, place, &text, (st.st_mode & 0777) | S_IWUSR);
+        jail_plan_put_file(builder->plan, moved ?: place, &text, (st.st_mode & 0777) | S_IWUSR);
 }
 
 void plan_copy_dotfiles(struct plan_builder *builder)

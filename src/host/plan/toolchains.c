@@ -72,6 +72,9 @@ static void grant_systems(struct finder *finder)
     for (size_t i = 0; i < system->len; i++) {
         AUTO_STRV paths = {0};
         char *name = system->items[i], *path = NULL;
+        /* No image has what the kernel tells of the machine. */
+        if (finder->builder->site->image.volume && !path_below(name, "/sys"))
+            continue;
         if (strpbrk(name, "*?["))
             plan_glob_paths(finder->builder, &(struct strv){&name, 1}, &paths);
         else if (plan_may_exist(finder->builder, name) &&
@@ -251,9 +254,10 @@ void plan_grant_implied(struct plan_builder *builder)
     strv_extend(&finder.whole, &builder->named);
     grant_systems(&finder);
     const struct strv *toolchains = &builder->policy->host.toolchains;
-    for (size_t i = 0; i < toolchains->len; i++)
+    for (size_t i = 0; !builder->site->image.volume && i < toolchains->len; i++)
         grant_toolchain(&finder, toolchains->items[i]);
-    grant_path(&finder);
+    if (!builder->site->image.volume)
+        grant_path(&finder);
     strv_free(&finder.general);
     strv_free(&finder.whole);
 }

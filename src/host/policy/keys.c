@@ -2,6 +2,7 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/policy/image_key.h"
 #include "host/policy/network_keys.h"
 
 #include <fnmatch.h>
@@ -43,6 +44,11 @@ static const struct policy_key keys[] = {
     {"", "hide_untracked", &policy_kind_rules, AT(hide_untracked), .check = check_relative},
     {"", "show", &policy_kind_globs, AT(show)},
     {"", "env", &policy_kind_rules, AT(env), .check = check_variable},
+    {"", "image_env", &policy_kind_rules, AT(image_env), .check = check_variable,
+     .is_personal = true},
+    {"", "image", &policy_kind_image, AT(image)},
+    {"", "as_root", &policy_kind_switch, AT(as_root)},
+    {"", "workspace_at", &policy_kind_text, AT(workspace_at)},
 
     {"", "allow", &policy_kind_words, AT(allow), .check = policy_check_rule},
     {"", "forward", &policy_kind_words, AT(forward), .check = policy_check_ports},
@@ -61,6 +67,7 @@ static const struct policy_key keys[] = {
     {"limits", "pids", &policy_kind_count, AT(limits.pids), "CORDON_PIDS"},
     {"limits", "disk", &policy_kind_size, AT(limits.disk), "CORDON_DISK"},
     {"limits", "tmp", &policy_kind_size, AT(limits.tmp), "CORDON_TMP"},
+    {"limits", "image_size", &policy_kind_size, AT(limits.image_size), "CORDON_IMAGE_SIZE"},
     {"limits", "timeout", &policy_kind_duration, AT(limits.timeout_ms), "CORDON_TIMEOUT"},
     {"limits", "best_effort", &policy_kind_switch, AT(limits.best_effort), "CORDON_BEST_EFFORT"},
     {"limits", "cgroup", &policy_kind_text, AT(limits.cgroup), "CORDON_CGROUP",
@@ -237,7 +244,14 @@ int policy_merge(struct policy *policy, const struct policy_source *source, cons
                  const char *const *foreign, struct error *err)
 {
     cancel_shown(policy, json_get(object, "hide"));
-    return merge_section(policy, source, "", object, foreign, err);
+    if (merge_section(policy, source, "", object, foreign, err) < 0)
+        return -1;
+    /* The variables that are shipped with the host's system describe that system. */
+    const cJSON *env = json_get(object, "env");
+    if (!env ||
+        (source->origin == POLICY_FROM_SHIPPED && json_get(json_get(object, "host"), "system")))
+        return 0;
+    return merge_value(policy, source, find_key("", "image_env"), env, err);
 }
 
 int policy_merge_environment(struct policy *policy, const char *cwd, struct error *err)

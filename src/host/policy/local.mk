@@ -1,5 +1,6 @@
 libhost_a_SOURCES += \
 	%D%/config.c %D%/config.h \
+	%D%/image_key.c %D%/image_key.h \
 	%D%/keys.c %D%/keys.h \
 	%D%/kinds.c \
 	%D%/network_keys.c %D%/network_keys.h \

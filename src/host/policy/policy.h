@@ -19,9 +19,10 @@ struct policy_limits {
     struct policy_limit memory; /* bytes */
     struct policy_limit cpus;   /* thousandths of a CPU */
     struct policy_limit pids;
-    struct policy_limit disk; /* bytes written to the box by one jail */
-    struct policy_limit tmp;  /* bytes in each of /tmp, /var/tmp and /dev/shm */
-    int64_t timeout_ms;       /* 0: none */
+    struct policy_limit disk;       /* bytes written to the box by one jail */
+    struct policy_limit image_size; /* bytes that an image unpacks to */
+    struct policy_limit tmp;        /* bytes in each of /tmp, /var/tmp and /dev/shm */
+    int64_t timeout_ms;             /* 0: none */
     bool best_effort;
     char *cgroup; /* a delegated cgroup that the user named, or NULL */
 };
@@ -63,7 +64,11 @@ struct policy {
     struct strv hide;
     struct strv hide_untracked; /* "!GLOB" is an exception; see policy_list_matches() */
     struct strv show;
-    struct strv env; /* NAME, a glob of names, either of them after "!", or NAME=VALUE */
+    struct strv env;       /* NAME, a glob of names, either of them after "!", or NAME=VALUE */
+    struct strv image_env; /* takes its place in an image */
+    char *image;           /* see image_key.h; NULL leaves the choice to the box */
+    bool as_root;
+    char *workspace_at; /* a second path for the workspace, or NULL */
     struct policy_host host;
     struct policy_git git;
 

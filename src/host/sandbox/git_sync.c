@@ -378,6 +378,7 @@ struct policy git_sync_policy(const struct policy *policy)
     struct policy quiet = *policy;
     quiet.allow = quiet.forward = quiet.publish = (struct strv){0};
     quiet.relay = quiet.guest = NULL;
+    quiet.workspace_at = NULL;
     quiet.limits = (struct policy_limits){.best_effort = true};
     return quiet;
 }
@@ -387,7 +388,8 @@ static int sync_repos(struct box *box, const struct policy *policy, enum git_syn
                       const struct git_state *then, struct git_state *next, struct error *err)
 {
     const struct policy quiet = git_sync_policy(policy);
-    const struct sandbox_options options = {.policy = &quiet, .as_stored = true, .step = GIT_STEP};
+    const struct sandbox_options options = {
+        .policy = &quiet, .as_stored = true, .on_host = true, .step = GIT_STEP};
     AUTO_BOX *fork = NULL;
     AUTO_SANDBOX *sandbox = NULL;
     if (box_fork(box, box_head(box), NULL, &fork, err) < 0 ||

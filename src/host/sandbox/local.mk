@@ -3,6 +3,7 @@ libhost_a_SOURCES += \
 	%D%/git_state.c %D%/git_state.h \
 	%D%/git_step.c %D%/git_step.h \
 	%D%/git_sync.c %D%/git_sync.h \
+	%D%/image.c %D%/image.h \
 	%D%/sandbox.c %D%/sandbox.h \
 	%D%/share.c %D%/share.h \
 	%D%/watch.c %D%/watch.h

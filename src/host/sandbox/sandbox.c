@@ -10,7 +10,9 @@
 #include "host/box/upper.h"
 #include "host/box/view.h"
 #include "host/egress/network.h"
+#include "host/plan/lend.h"
 #include "host/sandbox/git_sync.h"
+#include "host/sandbox/image.h"
 #include "host/sandbox/share.h"
 #include "host/sandbox/watch.h"
 
@@ -26,6 +28,7 @@ enum { FRESH_FOR_MS = 1000 };
 
 struct sandbox {
     struct box *box;
+    struct image *image; /* or NULL */
     struct jail_plan plan;
     struct plan_builder *builder;
     struct host_watch *watch;
@@ -43,8 +46,8 @@ struct sandbox {
 };
 
 static int make_plan(const struct workspace *workspace, const char *state,
-                     const struct policy *policy, struct jail_plan *out, struct plan_builder **kept,
-                     struct error *err)
+                     const struct image *image, const struct policy *policy, struct jail_plan *out,
+                     struct plan_builder **kept, struct error *err)
 {
     const struct jail_site site = {
         .workspace = workspace->root,
@@ -52,18 +55,21 @@ static int make_plan(const struct workspace *workspace, const char *state,
         .git_dir = workspace->git_dir,
         .common_dir = workspace->common_dir,
         .state_dir = state,
+        .image = sandbox_describe_image(image),
     };
     return jail_plan_build(policy, &site, out, kept, err);
 }
 
-int sandbox_make_plan(const struct workspace *workspace, const struct policy *policy,
-                      struct jail_plan *out, struct error *err)
+int sandbox_make_plan(const struct workspace *workspace, const struct box *box,
+                      const struct policy *policy, struct jail_plan *out, struct error *err)
 {
     AUTO_FREE char *state = NULL;
     AUTO_JAIL_PLAN plan = {0};
     AUTO_NETWORK *network = NULL;
+    AUTO_IMAGE *image = NULL;
     if (box_state_folder(false, &state, err) < 0 ||
-        make_plan(workspace, state, policy, &plan, NULL, err) < 0 ||
+        sandbox_peek_image(box, policy, &image, err) < 0 ||
+        make_plan(workspace, state, image, policy, &plan, NULL, err) < 0 ||
         network_prepare(policy, NULL, false, &plan, &network, err) < 0)
         return -1;
     *out = plan;
@@ -99,8 +105,11 @@ static int add_tool(struct sandbox *sandbox, struct error *err)
         error_sys(err, "cannot run %s", tool);
         return error_hint(err, "this program comes with cordon; install cordon again");
     }
-    show_if_present(&sandbox->plan, SANDBOX_TOOL, TAKE(tool));
     show_if_present(&sandbox->plan, SANDBOX_RUNNERS, install_data("data/runners"));
+    if (sandbox->image)
+        return plan_lend_tools(&sandbox->plan, tool,
+                               json_get_string(sandbox->image->record, "missing_shell"), err);
+    show_if_present(&sandbox->plan, SANDBOX_TOOL, TAKE(tool));
     return 0;
 }
 
@@ -167,7 +176,9 @@ static void make_top(struct sandbox *sandbox)
         const char *name = records_bases && i && stored ? stored : volume->name;
         if (records_bases)
             list_hidden(volume, &hidden[i]);
-        volumes[i] = (struct box_upper_volume){name, volume->source, records_bases, &hidden[i]};
+        /* An image's root takes its mode from there. */
+        const char *source = volume->base.len ? volume->base.items[0] : volume->source;
+        volumes[i] = (struct box_upper_volume){name, source, records_bases, &hidden[i]};
     }
     sandbox->top = box_upper_new(sandbox->box, volumes, plan->volume_count, &sandbox->step);
     sandbox->stacks = xcalloc(plan->volume_count, sizeof(*sandbox->stacks));
@@ -265,13 +276,17 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
     sandbox->follows = options->as_stored ? NULL : options->policy;
     sandbox->shared = options->shared ? options->policy : NULL;
     keep_step(sandbox, &options->step);
-    if (make_plan(workspace, box_state_path(box), options->policy, &sandbox->plan,
+    if ((!options->on_host &&
+         sandbox_choose_image(box, options->policy, &sandbox->image, err) < 0) ||
+        make_plan(workspace, box_state_path(box), sandbox->image, options->policy, &sandbox->plan,
                   &sandbox->builder, err) < 0 ||
         ((options->tools || options->checks) && add_tool(sandbox, err) < 0) ||
         (options->tools && add_index(sandbox, options->writes_cache, err) < 0))
         return -1;
     if (options->logs)
         jail_plan_add(&sandbox->plan, JAIL_MOUNT_READ_ONLY, SANDBOX_LOGS, options->logs);
+    if (options->output)
+        jail_plan_add(&sandbox->plan, JAIL_MOUNT_WRITABLE, SANDBOX_OUTPUT, options->output);
     if (network_prepare(options->policy, box_workspace_folder(box), box_is_throwaway(box),
                         &sandbox->plan, &sandbox->network, err) < 0)
         return -1;
@@ -485,6 +500,7 @@ void sandbox_free(struct sandbox **sandbox)
         strv_free(&ending->stacks[i].lowers);
     plan_builder_free(&ending->builder);
     jail_plan_free(&ending->plan);
+    image_free(&ending->image);
     strv_free(&ending->step_text);
     free(ending->stacks);
     free(ending);

@@ -8,6 +8,7 @@
 
 /* Where a jail opened with `logs` can read them. */
 #define SANDBOX_LOGS "/run/cordon/logs"
+#define SANDBOX_OUTPUT "/run/cordon/output"
 
 struct sandbox;
 
@@ -18,6 +19,8 @@ struct sandbox_options {
     bool writes_cache; /* with `tools`; only where nothing of a box can have a say in what runs */
     bool checks; /* only what checks need of `tools`, which leaves out the cache that jails share */
     bool as_stored;       /* do not bring the box in step with the host's repository first */
+    bool on_host;         /* with the host's system, whatever image the policy or the box names */
+    const char *output;   /* an empty host folder that the jail writes straight to, or NULL */
     const char *logs;     /* a host folder to show read-only, or NULL */
     struct box_step step; /* describes what is left to seal at the end, or after a kill */
 };
@@ -72,6 +75,7 @@ int sandbox_close(struct sandbox *sandbox, struct error *err);
  */
 void sandbox_free(struct sandbox **sandbox);
 
-/* The plan that sandbox_open() would carry out for this workspace. */
-int sandbox_make_plan(const struct workspace *workspace, const struct policy *policy,
-                      struct jail_plan *out, struct error *err);
+/* The plan that sandbox_open() would carry out for this workspace. `box` may be NULL. It pulls no
+ * image. */
+int sandbox_make_plan(const struct workspace *workspace, const struct box *box,
+                      const struct policy *policy, struct jail_plan *out, struct error *err);

@@ -5,6 +5,7 @@
 #include "common/wire/channel.h"
 #include "host/box/run.h"
 #include "host/box/store.h"
+#include "host/sandbox/image.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -111,8 +112,9 @@ static bool has_all(const cJSON *list, const cJSON *wanted)
 static void compare(const cJSON *running, const cJSON *wanted, struct strv *keys)
 {
     /* These say nothing of what the jail is. */
-    static const char *const ignored[] = {"description", "agent",       "held", "noted",
-                                          "timeout",     "best_effort", NULL};
+    static const char *const ignored[] = {"description", "agent",      "held",
+                                          "noted",       "timeout",    "best_effort",
+                                          "image_env",   "image_size", NULL};
     const cJSON *const sides[] = {running, wanted};
     for (size_t i = 0; i < ARRAY_LEN(sides); i++) {
         const cJSON *member = NULL;
@@ -132,7 +134,14 @@ static void compare(const cJSON *running, const cJSON *wanted, struct strv *keys
 void share_compare(const struct share *share, const struct policy *policy, struct strv *keys)
 {
     AUTO_JSON *wanted = policy_to_json(policy);
-    compare(json_get(share->greeting, "policy"), wanted, keys);
+    const cJSON *running = json_get(share->greeting, "policy");
+    /* The jail is in the image that the box remembers. */
+    cJSON_DeleteItemFromObjectCaseSensitive(wanted, "image");
+    if (json_get(running, "image"))
+        json_add_copy(wanted, "image", json_get(running, "image"));
+    if (!sandbox_keeps_image(share->box, policy))
+        strv_add(keys, "image");
+    compare(running, wanted, keys);
 }
 
 void share_prepare(struct share *share, const struct jail_plan *own)

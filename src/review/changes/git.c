@@ -58,7 +58,7 @@ int review_git_open(struct box *box, int snapshot, const struct policy *policy,
         strv_add(&git->shown, prefix);
     git->policy.ro = git->shown;
     struct sandbox_options options = {
-        .policy = &git->policy, .as_stored = true, .step = {"command", "git"}};
+        .policy = &git->policy, .as_stored = true, .on_host = true, .step = {"command", "git"}};
     if (box_fork(box, snapshot, NULL, &git->fork, err) < 0 ||
         sandbox_open(git->fork, &options, &git->sandbox, err) < 0)
         return -1;

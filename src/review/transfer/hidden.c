@@ -10,7 +10,7 @@ int transfer_find_hidden(const struct workspace *workspace, const struct policy 
 {
     const struct policy offline = git_sync_policy(policy);
     AUTO_JAIL_PLAN plan = {0};
-    if (sandbox_make_plan(workspace, &offline, &plan, err) < 0)
+    if (sandbox_make_plan(workspace, NULL, &offline, &plan, err) < 0)
         return -1;
     FOR_EACH(entry, plan.volumes->generated, plan.volumes->generated_count)
         if (entry->kind != JAIL_GENERATED_FOLDER && entry->kind != JAIL_GENERATED_OWN)

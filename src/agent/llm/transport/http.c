@@ -2,8 +2,8 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/netrules/curl_route.h"
 #include "common/netrules/proxies.h"
-#include "common/netrules/rule.h"
 
 #include <curl/curl.h>
 #include <fcntl.h>
@@ -131,29 +131,6 @@ static int on_socket(void *data, curl_socket_t socket, curlsocktype purpose)
     return fcntl(socket, F_SETFD, FD_CLOEXEC) < 0 ? CURL_SOCKOPT_ERROR : CURL_SOCKOPT_OK;
 }
 
-/* libcurl would read the environment by rules of its own, which the providers' SDKs do not share.
- */
-static void set_route(CURL *easy, const struct url *proxy)
-{
-    AUTO_FREE char *address = proxy ? policy_join_host(proxy->host, proxy->port) : NULL;
-    AUTO_FREE char *via = proxy ? xasprintf("%s://%s", proxy->scheme, address) : xstrdup("");
-    curl_easy_setopt(easy, CURLOPT_PROXY, via);
-    curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
-    if (proxy && proxy->login) {
-        AUTO_FREE char *user = xstrndup(proxy->login, strcspn(proxy->login, ":"));
-        curl_easy_setopt(easy, CURLOPT_PROXYUSERNAME, user);
-        curl_easy_setopt(easy, CURLOPT_PROXYPASSWORD, proxy->login + strlen(user) + 1);
-    }
-    if (text_env("SSL_CERT_FILE")) {
-        curl_easy_setopt(easy, CURLOPT_CAINFO, text_env("SSL_CERT_FILE"));
-        curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, text_env("SSL_CERT_FILE"));
-    }
-    if (text_env("SSL_CERT_DIR")) {
-        curl_easy_setopt(easy, CURLOPT_CAPATH, text_env("SSL_CERT_DIR"));
-        curl_easy_setopt(easy, CURLOPT_PROXY_CAPATH, text_env("SSL_CERT_DIR"));
-    }
-}
-
 static void configure(struct transfer *transfer, struct curl_slist *headers, char *cause)
 {
     CURL *easy = transfer->easy;
@@ -244,7 +221,7 @@ void llm_http_send(struct llm_http *http, const struct llm_http_request *request
         headers = add_header(headers, request->headers->items[i]);
 
     char cause[CURL_ERROR_SIZE] = "";
-    set_route(http->easy, http->proxy);
+    net_curl_route(http->easy, http->proxy);
     configure(&transfer, headers, cause);
     if (curl_multi_add_handle(http->multi, http->easy) != CURLM_OK)
         alloc_exhausted();

@@ -98,11 +98,13 @@ static int start(struct jail *jail, const struct jail_config *config, struct err
     if (limits_open(&config->policy->limits, &jail->limits, err) < 0)
         return -1;
     enum diagnose_step step;
-    if (launch_start(&jail->init, &step, err) < 0)
+    if (launch_start(config->policy->as_root, &jail->init, &step, err) < 0)
         return diagnose_failure(step, jail->store, err);
     if (diagnose_store(jail->store, err) < 0 ||
         filter_load(config->policy->seccomp, config->cache_dir, &jail->filter, err) < 0)
         return -1;
+    if (config->policy->as_root)
+        filter_feign_root(&jail->filter);
     if (set_up(jail, config, err) < 0 ||
         (limits_has_watcher(jail->limits) && start_watching(jail, err) < 0))
         return -1;

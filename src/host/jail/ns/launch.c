@@ -12,6 +12,7 @@
 #include <linux/capability.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -41,13 +42,32 @@ struct child {
     char *const *env;
     int channel;
     int report;
+    bool as_root;
 };
+
+static int write_setting(const char *path, const char *text)
+{
+    AUTO_FD fd = open(path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? -1 : fd_write_all(fd, text, strlen(text));
+}
+
+static int map_to_root(const char *path, unsigned id)
+{
+    char line[sizeof("0 4294967295 1")];
+    snprintf(line, sizeof(line), "0 %u 1", id);
+    return write_setting(path, line);
+}
+
+static int process_map_ids_to_root(uid_t user, gid_t group)
+{
+    return write_setting("/proc/self/setgroups", "deny") ?: map_to_root("/proc/self/uid_map", user) ?: map_to_root("/proc/self/gid_map", group);
+}
 
 static int map_ids(struct child *child)
 {
     /* The files of a process that cannot be dumped belong to root. */
     prctl(PR_SET_DUMPABLE, 1);
-    return process_map_ids(child->user, child->group);
+    return (child->as_root ? process_map_ids_to_root : process_map_ids)(child->user, child->group);
 }
 
 /* Only ambient capabilities outlast an exec by someone other than root. libcap would allocate. */
@@ -127,7 +147,7 @@ static int await_exec(int report, enum diagnose_step *step, struct error *err)
     return error_sys(err, "%s", steps[failure.step].failure);
 }
 
-int launch_start(struct launch *out, enum diagnose_step *step, struct error *err)
+int launch_start(bool as_root, struct launch *out, enum diagnose_step *step, struct error *err)
 {
     *step = DIAGNOSE_OTHER;
     AUTO_FREE char *program = install_program(INIT_PROGRAM);
@@ -149,8 +169,8 @@ int launch_start(struct launch *out, enum diagnose_step *step, struct error *err
     AUTO_FD their_report = ends[1];
 
     char *no_env[] = {NULL};
-    struct child child = {program,       geteuid(),   getegid(), env.len ? env.items : no_env,
-                          their_channel, their_report};
+    struct child child = {program,       geteuid(),    getegid(), env.len ? env.items : no_env,
+                          their_channel, their_report, as_root};
     /* Starting in the middle suits a stack that grows either way. */
     _Alignas(64) char stack[CHILD_STACK];
     pid_t pid = clone(run_child, stack + CHILD_STACK / 2, NAMESPACES | SIGCHLD, &child);

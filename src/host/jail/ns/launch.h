@@ -14,6 +14,6 @@ struct launch {
 #define LAUNCH_NONE ((struct launch){.channel = -1})
 
 /* Returns once init runs. */
-int launch_start(struct launch *out, enum diagnose_step *step, struct error *err);
+int launch_start(bool as_root, struct launch *out, enum diagnose_step *step, struct error *err);
 /* Kills init, if there is one, and waits until it and every process of its jail are gone. */
 void launch_end(struct launch *launch);

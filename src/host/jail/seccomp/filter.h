@@ -11,3 +11,6 @@ int filter_load(const char *profile, const char *cache_dir, struct filter *out, 
 /* One line for people on a refused call: its name, its errno and what would allow it. The caller
  * frees it. */
 char *filter_describe(const struct filter *filter, const struct seccomp_data *call);
+
+/* Makes the calls that change an owner or a user, or make a device, succeed and do nothing. */
+void filter_feign_root(struct filter *filter);

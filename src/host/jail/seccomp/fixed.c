@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #ifdef __s390__
@@ -48,6 +49,39 @@ static const struct refusal {
     {SYS_ioctl, EPERM, BPF_JEQ, 1, TIOCLINUX},
     /* The same uid is all that it takes to give the jail's init a limit that ends it. */
     {SYS_prlimit64, EPERM, BPF_JEQ, 0, 1, .pointer_arg = 2},
+};
+
+/* What a package manager does as root, and what one mapped user without capabilities cannot. */
+static const struct refusal feigned[] = {
+#ifdef SYS_chown
+    {SYS_chown},
+    {SYS_lchown},
+    {SYS_mknod, 0, BPF_JSET, 1, S_IFCHR},
+#endif
+#ifdef SYS_chown32
+    {SYS_chown32},
+    {SYS_lchown32},
+    {SYS_fchown32},
+    {SYS_setgroups32},
+    {SYS_setuid32},
+    {SYS_setgid32},
+    {SYS_setreuid32},
+    {SYS_setregid32},
+    {SYS_setresuid32},
+    {SYS_setresgid32},
+#endif
+    {SYS_fchown},
+    {SYS_fchownat},
+    {SYS_setgroups},
+    {SYS_setuid},
+    {SYS_setgid},
+    {SYS_setreuid},
+    {SYS_setregid},
+    {SYS_setresuid},
+    {SYS_setresgid},
+    {SYS_capset},
+    /* A block device has this bit too. */
+    {SYS_mknodat, 0, BPF_JSET, 2, S_IFCHR},
 };
 
 /* The kernel drops the high half of each `arg` above, so a test of all 64 bits could be passed
@@ -96,4 +130,16 @@ void filter_add_fixed(struct buf *program)
     load(program, offsetof(struct seccomp_data, nr));
     for (size_t i = 0; i < ARRAY_LEN(refusals); i++)
         add_refusal(program, &refusals[i]);
+}
+
+void filter_feign_root(struct filter *filter)
+{
+    AUTO_BUF rest = filter->program;
+    struct buf *program = &filter->program;
+    *program = (struct buf){0};
+    filter_add_fixed(program);
+    size_t fixed = program->len;
+    for (size_t i = 0; i < ARRAY_LEN(feigned); i++)
+        add_refusal(program, &feigned[i]);
+    buf_add(program, rest.data + fixed, rest.len - fixed);
 }
