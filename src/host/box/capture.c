@@ -85,7 +85,7 @@ static bool is_in_layers(const struct capture *capture, const char *path)
         AUTO_FD found = box_access_open(tree, path, O_PATH);
         struct stat st;
         if (found >= 0 && fstat(found, &st) == 0)
-            return !S_ISCHR(st.st_mode);
+            return !box_layer_is_whiteout(&st);
     }
     return false;
 }

@@ -158,7 +158,7 @@ static int add_part(const struct box_repo *repo, const struct part *part, const 
     if (make_parents(source, target) < 0 || copy(source, target) < 0)
         return -1;
     if (lstat(target, &st) < 0)
-        return mknod(target, S_IFCHR, 0);
+        return box_layer_make_whiteout(AT_FDCWD, target);
     return S_ISDIR(st.st_mode) ? setxattr(target, BOX_XATTR_OPAQUE, "y", 1, 0) : 0;
 }
 

@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/git/id.h"
+#include "host/box/layers/layer.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -171,7 +172,7 @@ static bool uncovers(const char *tree, const struct jail_volume *volume)
             continue;
         AUTO_FREE char *path = path_join(tree, volume->generated[i].path);
         struct stat st;
-        if (lstat(path, &st) == 0 && !S_ISCHR(st.st_mode))
+        if (lstat(path, &st) == 0 && !box_layer_is_whiteout(&st))
             return true;
     }
     return false;

@@ -84,7 +84,7 @@ static int delete (struct folder *folder, const char *name)
     if (!folder->deleted++ && *folder->path &&
         fsetxattr(folder->upper, BOX_XATTR_ORIGIN, "", 0, 0) < 0)
         return -1;
-    return mknodat(folder->upper, name, S_IFCHR, 0);
+    return box_layer_make_whiteout(folder->upper, name);
 }
 
 /* A folder goes only if all that the host has in it has gone. */

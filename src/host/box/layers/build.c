@@ -137,21 +137,14 @@ static int make_whiteout(const struct move *move)
     /* In a folder that only one layer has, OverlayFS lists a whiteout unless it has an origin. */
     if (strchr(move->path, '/') && set_attribute(move->to, "", BOX_XATTR_ORIGIN, "") < 0)
         return -1;
-    return mknodat(move->to, move->name, S_IFCHR, 0);
-}
-
-static int make_folder(const struct move *move, bool opaque)
-{
-    if (mkdirat(move->to, move->name, 0700) < 0)
-        return -1;
-    return opaque ? set_attribute(move->to, move->name, BOX_XATTR_OPAQUE, "y") : 0;
+    return box_layer_make_whiteout(move->to, move->name);
 }
 
 static int write_content(struct builder *builder, const struct box_piece *piece, struct move *move,
                          struct box_entry *written)
 {
     if (open_source(piece, move) == 0 && box_node_of(&move->st).type != BOX_FOLDER &&
-        !S_ISCHR(move->st.st_mode) &&
+        !box_layer_is_whiteout(&move->st) &&
         (S_ISREG(move->st.st_mode) ? copy_file(builder, move) : copy_other(move)) == 0) {
         struct stat st;
         if (fstatat(move->to, move->name, &st, AT_SYMLINK_NOFOLLOW) < 0)
@@ -163,7 +156,7 @@ static int write_content(struct builder *builder, const struct box_piece *piece,
         return copy_other(move);
     /* A running command has removed or replaced it since the scan. */
     bool is_gone =
-        box_access_found_nothing() || S_ISDIR(move->st.st_mode) || S_ISCHR(move->st.st_mode);
+        box_access_found_nothing() || S_ISDIR(move->st.st_mode) || box_layer_is_whiteout(&move->st);
     if (!move->is_live || !is_gone)
         return -1;
     written->now = (struct box_node){0};
@@ -181,7 +174,7 @@ static int write_node(struct builder *builder, const struct box_piece *piece,
     if (written->now.type == BOX_ABSENT)
         return make_whiteout(&move);
     bool is_folder = written->now.type == BOX_FOLDER;
-    int result = is_folder ? make_folder(&move, written->covers)
+    int result = is_folder ? box_layer_make_folder(move.to, move.name, written->covers)
                            : write_content(builder, piece, &move, written);
     fd_close(&move.from);
     return result;

@@ -282,6 +282,30 @@ int box_layer_is_opaque(int dir, const char *name)
     return len == 1 && value == 'y';
 }
 
+/* An overlay, such as a container's root, refuses to hold a whiteout. Layers kept there can never
+ * be mounted, so a FIFO that nobody may open stands for one. */
+enum { WHITEOUT_STAND_IN = S_IFIFO | S_ISVTX };
+
+bool box_layer_is_whiteout(const struct stat *st)
+{
+    return (S_ISCHR(st->st_mode) && st->st_rdev == 0) || st->st_mode == WHITEOUT_STAND_IN;
+}
+
+int box_layer_make_whiteout(int dir, const char *name)
+{
+    if (mknodat(dir, name, S_IFCHR, 0) == 0)
+        return 0;
+    return errno == EPERM ? mknodat(dir, name, WHITEOUT_STAND_IN, 0) : -1;
+}
+
+int box_layer_make_folder(int dir, const char *name, bool opaque)
+{
+    if (mkdirat(dir, name, 0700) < 0)
+        return -1;
+    AUTO_FD fd = opaque ? fs_open_beneath(dir, name, O_RDONLY | O_DIRECTORY, 0) : -1;
+    return !opaque ? 0 : fd < 0 ? -1 : fsetxattr(fd, BOX_XATTR_OPAQUE, "y", 1, 0);
+}
+
 int box_layer_create_bases(int layers_fd, const char *id, const char *key)
 {
     AUTO_FREE char *name = box_layer_file(id, key, ".bases");

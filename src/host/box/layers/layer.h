@@ -69,6 +69,10 @@ int box_layer_open(int layers_fd, const char *id, const char *key, struct box_la
 int box_layer_open_tree(int layers_fd, const char *id, const char *key);
 /* 1 or 0, which is also the answer for what is no folder. Returns -1 and sets errno. */
 int box_layer_is_opaque(int dir, const char *name);
+bool box_layer_is_whiteout(const struct stat *st);
+/* Both return -1 and set errno. The folder's mode is 0700. */
+int box_layer_make_whiteout(int dir, const char *name);
+int box_layer_make_folder(int dir, const char *name, bool opaque);
 /* Starts the file of base content anew. Returns -1 and sets errno. */
 int box_layer_create_bases(int layers_fd, const char *id, const char *key);
 void box_layer_close(struct box_layer *layer);

@@ -16,8 +16,10 @@ static int put_back(int tree, const struct box_entry *entry)
     const char *name = path_name(entry->path);
     if (parent < 0)
         return -1;
+    if (entry->now.type == BOX_ABSENT)
+        return box_layer_make_whiteout(parent, name);
     if (entry->now.type != BOX_FOLDER)
-        return mknodat(parent, name, entry->now.type == BOX_ABSENT ? S_IFCHR : S_IFREG | 0600, 0);
+        return mknodat(parent, name, S_IFREG | 0600, 0);
     AUTO_FD folder = mkdirat(parent, name, entry->now.mode | S_IRWXU) < 0
                          ? -1
                          : fs_open_beneath(parent, name, O_RDONLY | O_DIRECTORY, 0);

@@ -72,11 +72,6 @@ struct lookup {
     struct visit below;
 };
 
-static bool is_whiteout(const struct stat *st)
-{
-    return S_ISCHR(st->st_mode) && st->st_rdev == 0;
-}
-
 static bool changed_since_start(const struct walk *walk, const struct stat *st)
 {
     /* Some file systems keep whole seconds only. */
@@ -97,7 +92,7 @@ static int look_below(const struct walk *walk, const struct folder *folder, stru
                 return -1;
             continue;
         }
-        if (!seen->in_lowers && !is_whiteout(&st)) {
+        if (!seen->in_lowers && !box_layer_is_whiteout(&st)) {
             seen->before = st;
             seen->before_in = folder->lowers[i];
         }
@@ -201,7 +196,7 @@ static bool is_host_copy(const struct walk *walk, const struct folder *folder,
     const struct box_base *base = seen->rebased;
     if (folder->visit->is_fresh || !folder->visit->sees_host)
         return false;
-    if (is_whiteout(&seen->upper))
+    if (box_layer_is_whiteout(&seen->upper))
         return base->node.type == BOX_ABSENT;
     struct box_node now = box_node_of(&seen->upper);
     AUTO_BUF then = {0};
@@ -228,7 +223,7 @@ static bool uncover_objects(const struct walk *walk, const struct folder *folder
         !streq(path_name(folder->visit->path), "objects") || strlen(seen->name) != 2 ||
         strspn(seen->name, "0123456789abcdef") != 2)
         return false;
-    if (is_whiteout(&seen->upper))
+    if (box_layer_is_whiteout(&seen->upper))
         return unlinkat(folder->upper, seen->name, 0) == 0;
     AUTO_FD fd = fs_open_beneath(folder->upper, seen->name, O_RDONLY | O_DIRECTORY, 0);
     if (fd >= 0)
@@ -292,7 +287,7 @@ static bool host_removed(const struct walk *walk, const struct folder *folder, c
 {
     if (!folder->visit->has_changed || !is_in_work_tree(walk, path))
         return false;
-    if (is_whiteout(&seen->upper) || box_listing_had(walk->scan->listing, path))
+    if (box_layer_is_whiteout(&seen->upper) || box_listing_had(walk->scan->listing, path))
         return true;
     /* OverlayFS marks what it copied up, but the mark stays on a file that is then renamed. */
     if (!S_ISREG(seen->upper.st_mode) || folder->visit->is_fresh)
@@ -374,7 +369,7 @@ static void count_change(struct walk *walk, const struct folder *folder, const s
 static int describe_upper(struct walk *walk, const struct folder *folder, struct lookup *seen,
                           struct box_entry *entry)
 {
-    if (!is_whiteout(&seen->upper))
+    if (!box_layer_is_whiteout(&seen->upper))
         entry->now = box_node_of(&seen->upper);
     if (entry->now.type == BOX_FOLDER && strlen(entry->path) > BOX_LONGEST_PATH)
         entry->now.type = BOX_SPECIAL;
@@ -397,9 +392,9 @@ static int find_deletion(const struct walk *walk, const struct folder *folder, s
         folder->upper < 0 || (seen->in_lowers && !seen->before.st_mode))
         return 0;
     seen->upper = (struct stat){.st_mode = S_IFCHR};
-    if (walk->scan->is_live || mknodat(folder->upper, seen->name, S_IFCHR, 0) == 0)
+    if (walk->scan->is_live || box_layer_make_whiteout(folder->upper, seen->name) == 0)
         return 0;
-    return box_access_gained() ? mknodat(folder->upper, seen->name, S_IFCHR, 0) : -1;
+    return box_access_gained() ? box_layer_make_whiteout(folder->upper, seen->name) : -1;
 }
 
 /* Returns whether an entry of the upper layer is to be left out of the index. */
