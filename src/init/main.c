@@ -56,8 +56,9 @@ static void take_listener(struct init *init)
     if (channel_receive(init->listeners[0], sizeof(struct seccomp_data) * 2, clock_deadline(1),
                         &message) < 0)
         return;
-    if (message.type == CHANNEL_REFUSED && init->clients->is_founder)
-        client_tell_if_room(init->clients, CHANNEL_REFUSED, &message.body);
+    /* The broker's notices for the host come this way too. */
+    if (message.type != CHANNEL_DONE && init->clients->is_founder)
+        client_tell_if_room(init->clients, message.type, &message.body);
     if (!message.fd_count)
         return;
     listener_prepare(message.fds[0]);

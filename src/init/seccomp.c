@@ -24,6 +24,13 @@ static bool is_allow(uint32_t action)
     return action == SECCOMP_RET_ALLOW;
 }
 
+/* A tracer could let a call go on too. */
+static bool may_go_on(uint32_t action)
+{
+    return is_allow(action) || action == SECCOMP_RET_LOG ||
+           (action & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE;
+}
+
 static void notify_renames(struct buf *program)
 {
     filter_fall_through(program, is_allow);
@@ -48,11 +55,11 @@ static int attach(const struct buf *program, unsigned long flags)
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &code);
 }
 
-int filter_install(const struct filter *filter, int notify, int *listener)
+int filter_install(const struct filter *filter, const struct buf *rules, int notify, int *listener)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return -1;
-    if (!notify)
+    if (!notify && !rules)
         return attach(&filter->program, 0);
 
     AUTO_BUF program = {0};
@@ -61,6 +68,10 @@ int filter_install(const struct filter *filter, int notify, int *listener)
         notify_refusals(&program);
     if (notify & FILTER_NOTIFY_RENAMES)
         notify_renames(&program);
+    if (rules) {
+        filter_fall_through(&program, may_go_on);
+        buf_add(&program, rules->data, rules->len);
+    }
     /* From Linux 5.19, a call that the listener has taken up is safe from signals. */
     unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER;
     int fd = attach(&program, flags | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);

@@ -55,8 +55,12 @@ struct child {
 /* The child is in the commands' cgroup by now, which so becomes the root of its view. */
 static int take_cgroup_namespace(const struct child *child)
 {
-    (void)child;
-    return unshare(CLONE_NEWCGROUP);
+    return child->context->confine ? 0 : unshare(CLONE_NEWCGROUP);
+}
+
+static int take_domain(const struct child *child)
+{
+    return child->context->confine ? child->context->confine(child->context) : 0;
 }
 
 static int take_limits(const struct child *child)
@@ -94,27 +98,33 @@ static int take_streams(const struct child *child)
     return 0;
 }
 
-static int drop_capabilities(const struct child *child)
+int spawn_drop_capabilities(void)
 {
-    (void)child;
     cap_t none = cap_init();
     int result = none ? cap_set_proc(none) : -1;
     cap_free(none);
     return result;
 }
 
+static int drop_capabilities(const struct child *child)
+{
+    (void)child;
+    return spawn_drop_capabilities();
+}
+
 static int take_filter(const struct child *child)
 {
     const struct filter *filter = &child->context->setup->filter;
-    int notify = FILTER_NOTIFY_RENAMES;
+    const struct buf *rules = child->context->rules;
+    int notify = rules ? 0 : FILTER_NOTIFY_RENAMES;
     if (child->command->flags & SETUP_LOG_REFUSED)
         notify |= FILTER_NOTIFY_REFUSALS;
     int listener = -1;
-    if (filter_install(filter, notify, &listener) == 0)
+    if (filter_install(filter, rules, notify, &listener) == 0)
         return channel_send(child->context->listeners, CHANNEL_DONE, NULL, &listener, 1, 0);
     /* An outer sandbox holds the one listener that a process can have. */
-    if (errno == EBUSY && !(notify & FILTER_NOTIFY_REFUSALS))
-        return filter_install(filter, 0, &listener);
+    if (errno == EBUSY && notify == FILTER_NOTIFY_RENAMES)
+        return filter_install(filter, NULL, 0, &listener);
     return -1;
 }
 
@@ -124,6 +134,7 @@ static const struct {
     enum diagnose_step step;
 } steps[] = {
     {take_cgroup_namespace, "cannot make a cgroup namespace", DIAGNOSE_NAMESPACES},
+    {take_domain, "cannot enter a Landlock domain"},
     {take_limits, "cannot apply the limits"},
     {take_session, "cannot start a session"},
     {take_streams, "cannot set up the standard streams"},

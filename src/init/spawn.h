@@ -9,10 +9,18 @@ struct spawn_context {
     const struct setup *setup;
     int terminal;  /* the command's pty, or -1 */
     int listeners; /* a socket on which the child sends its seccomp listener */
+
+    /* Without namespaces, the step that confines the child, and the rules that follow its filter.
+     */
+    int (*confine)(const struct spawn_context *context);
+    const struct landlock *landlock;
+    const struct buf *rules;
 };
 
 /* What init does once, so that no exec of a child can bring a capability back. */
 int spawn_prepare(struct error *err);
+/* Returns -1 and sets errno. */
+int spawn_drop_capabilities(void);
 
 /* Returns the child, or -1 with errno set. How its start went is written to the command's report.
  */

@@ -21,10 +21,8 @@ struct addresses {
 
 static int start_attempt(struct net_inside *inside, const struct in6_addr *address, int port)
 {
-    union net_endpoint endpoint;
-    socklen_t len = net_endpoint_of(address, port, &endpoint);
-    AUTO_FD fd = net_socket(inside, endpoint.any.sa_family, SOCK_STREAM);
-    if (fd < 0 || (connect(fd, &endpoint.any, len) < 0 && errno != EINPROGRESS))
+    AUTO_FD fd = net_connect(inside, address, port);
+    if (fd < 0)
         return -1;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));

@@ -1,5 +1,6 @@
 #include "proxy/resolver.h"
 
+#include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "common/base/text.h"
 #include "common/netrules/protocol.h"
@@ -7,6 +8,7 @@
 #include "proxy/dial.h"
 #include "proxy/dns.h"
 #include "proxy/proxy.h"
+#include "proxy/reader.h"
 #include "proxy/thread.h"
 
 #include <poll.h>
@@ -14,6 +16,7 @@
 struct resolver {
     struct net_server *server;
     int fd;
+    pthread_mutex_t lock;
     struct table names; /* to their addresses */
 };
 
@@ -66,21 +69,49 @@ static enum net_dns_code resolve(struct resolver *resolver, const struct net_que
     return *address ? NET_DNS_OK : NET_DNS_FAILED;
 }
 
+static bool answer(struct resolver *resolver, const char *packet, size_t len, struct buf *out)
+{
+    struct net_question question;
+    if (!net_dns_parse(packet, len, &question))
+        return false;
+    const struct in6_addr *address = NULL;
+    pthread_mutex_lock(&resolver->lock);
+    enum net_dns_code code = resolve(resolver, &question, &address);
+    pthread_mutex_unlock(&resolver->lock);
+    net_dns_answer(packet, &question, code, address, out);
+    free(question.name);
+    return true;
+}
+
 static void answer_one(struct resolver *resolver)
 {
     char packet[NET_DNS_MAX];
     union net_endpoint peer;
     socklen_t peer_len = sizeof(peer);
-    struct net_question question;
+    AUTO_BUF reply = {0};
     ssize_t len = recvfrom(resolver->fd, packet, sizeof(packet), 0, &peer.any, &peer_len);
-    if (len < 0 || !net_dns_parse(packet, (size_t)len, &question))
-        return;
-    const struct in6_addr *address = NULL;
-    enum net_dns_code code = resolve(resolver, &question, &address);
-    AUTO_BUF answer = {0};
-    net_dns_answer(packet, &question, code, address, &answer);
-    sendto(resolver->fd, answer.data, answer.len, 0, &peer.any, peer_len);
-    free(question.name);
+    if (len >= 0 && answer(resolver, packet, (size_t)len, &reply))
+        sendto(resolver->fd, reply.data, reply.len, 0, &peer.any, peer_len);
+}
+
+/* Over TCP, each message follows its length in two bytes. */
+static void serve_stream(struct net_connection *connection)
+{
+    struct net_stream *client = &connection->client;
+    for (;;) {
+        struct net_reader rest = {buf_str(&client->pending), client->pending.len, false};
+        struct net_reader packet = net_read_sized(&rest, 2);
+        if (rest.failed && net_stream_fill(client, clock_deadline(NET_HEAD_MS)) > 0)
+            continue;
+        AUTO_BUF reply = {0};
+        buf_add(&reply, (char[2]){0}, 2);
+        if (rest.failed || !answer(connection->service->resolver, packet.bytes, packet.len, &reply))
+            return;
+        memcpy(reply.data, &(uint16_t){htons((uint16_t)(reply.len - 2))}, 2);
+        if (net_send(client->fd, reply.data, reply.len) < 0)
+            return;
+        buf_consume(&client->pending, 2 + packet.len);
+    }
 }
 
 static void run_resolver(void *context)
@@ -94,10 +125,14 @@ int net_resolver_start(struct net_server *server, struct error *err)
 {
     struct in6_addr address;
     policy_parse_address(NETWORK_RESOLVER, &address);
-    struct resolver *resolver = xcalloc(1, sizeof(*resolver));
-    resolver->server = server;
-    resolver->fd = net_bind(&server->inside, &address, 53, SOCK_DGRAM);
-    if (resolver->fd >= 0 && net_thread_start(run_resolver, resolver) == 0)
+    struct resolver *resolver = xmalloc(sizeof(*resolver));
+    *resolver = (struct resolver){server, -1, PTHREAD_MUTEX_INITIALIZER};
+    /* A jail without a network namespace has no UDP. */
+    const struct net_service service = {serve_stream, .resolver = resolver};
+    if (server->inside.is_brokered
+            ? net_server_listen(server, &server->inside, &address, 53, &service) == 0
+            : (resolver->fd = net_bind(&server->inside, &address, 53, SOCK_DGRAM)) >= 0 &&
+                  net_thread_start(run_resolver, resolver) == 0)
         return 0;
     fd_close(&resolver->fd);
     free(resolver);

@@ -16,6 +16,7 @@ enum { SPARE_FDS = 128, LINGER_MS = 2000, OUT_OF_FDS_PAUSE_MS = 50, EVENTS_AT_ON
 struct net_listener {
     int fd;
     struct net_service service;
+    struct net_inside *inside; /* NULL on the host */
     struct net_listener *next;
 };
 
@@ -46,7 +47,7 @@ int net_server_listen(struct net_server *server, struct net_inside *inside,
     if (fd < 0)
         return -1;
     struct net_listener *listener = xmalloc(sizeof(*listener));
-    *listener = (struct net_listener){fd, *service};
+    *listener = (struct net_listener){fd, *service, inside};
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = listener};
     if (epoll_ctl(server->epoll, EPOLL_CTL_ADD, fd, &event) < 0) {
         free(listener);
@@ -121,7 +122,8 @@ static void accept_one(struct net_server *server, const struct net_listener *lis
     AUTO_FD fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0 && (errno == EMFILE || errno == ENFILE))
         poll(NULL, 0, OUT_OF_FDS_PAUSE_MS);
-    if (fd < 0 || !take_place(server))
+    if (fd < 0 || (listener->inside && !net_inside_made(listener->inside, fd)) ||
+        !take_place(server))
         return;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     struct net_connection *connection = xcalloc(1, sizeof(*connection));

@@ -19,6 +19,7 @@ struct net_service {
     const char *host; /* where its connections lead, if that is fixed */
     int port;
     struct net_relay *relay;
+    struct resolver *resolver;
 };
 
 /* A ring, for insque() and remque(). */

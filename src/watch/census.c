@@ -4,6 +4,7 @@
 #include "common/base/kernel.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "common/wire/mark.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -53,13 +54,17 @@ static int64_t memory_by_threads(int proc, const char *pid)
     return memory;
 }
 
-struct census census_take(int proc)
+struct census census_take(struct census_scope scope)
 {
+    int proc = scope.proc;
     struct census census = {.proc = proc};
-    AUTO_FREE char *init = read_about(proc, "1", "status");
+    AUTO_FREE char *init = scope.mark ? NULL : read_about(proc, "1", "status");
     int64_t init_filters = kernel_field(init, "Seccomp_filters");
     AUTO_STRV names = {0};
-    fs_list(proc, ".", &names, NULL);
+    if (scope.mark)
+        mark_list(scope.mark, &names);
+    else
+        fs_list(proc, ".", &names, NULL);
     for (size_t i = 0; i < names.len; i++) {
         const char *pid = names.items[i];
         AUTO_FREE char *status =
@@ -129,11 +134,16 @@ void census_signal(int proc, const char *pid, int signal)
 
 /* Stopping comes first, since each death makes room for another fork. If new processes keep coming
  * all the same, the end of init takes them all at once. */
-void census_kill_all(int proc)
+void census_kill_all(struct census_scope scope)
 {
+    int proc = scope.proc;
+    if (scope.mark) {
+        mark_kill_all(scope.mark);
+        return;
+    }
     AUTO_TABLE stopped = {0};
     for (int round = 0; round < KILL_ROUNDS; round++) {
-        AUTO_CENSUS census = census_take(proc);
+        AUTO_CENSUS census = census_take(scope);
         size_t known = stopped.len;
         for (size_t i = 0; i < census.count; i++) {
             census_signal(proc, census.items[i].pid, SIGSTOP);

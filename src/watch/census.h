@@ -11,6 +11,12 @@ struct census_process {
     uint64_t memory;
 };
 
+/* With a mark, `proc` is the host's. */
+struct census_scope {
+    int proc;
+    uint64_t mark;
+};
+
 struct census {
     int proc; /* borrowed */
     struct census_process *items;
@@ -22,7 +28,7 @@ struct census {
 #define AUTO_CENSUS CLEANUP(census_free) struct census
 
 /* A page that processes share counts for each of them. */
-struct census census_take(int proc);
+struct census census_take(struct census_scope scope);
 /* Divides such pages among them, which is slow. */
 void census_count_shared_once(struct census *census);
 void census_free(struct census *census);
@@ -34,4 +40,4 @@ void census_visit_deleted(const struct census *census,
                           void *context);
 
 void census_signal(int proc, const char *pid, int signal);
-void census_kill_all(int proc);
+void census_kill_all(struct census_scope scope);

@@ -2,7 +2,6 @@
 
 #include "common/base/clock.h"
 #include "common/base/table.h"
-#include "watch/census.h"
 
 #include <linux/magic.h>
 #include <sys/statvfs.h>
@@ -36,17 +35,17 @@ static void add_deleted(void *context, const struct census_process *process, int
     deleted->bytes += st->st_blocks * BLOCK_SIZE;
 }
 
-static int64_t measure(const struct disk_watch *disk, int proc)
+static int64_t measure(const struct disk_watch *disk, struct census_scope scope)
 {
     struct deleted deleted = {.bytes = watch_disk_used(&disk->layers)};
-    AUTO_CENSUS census = census_take(proc);
+    AUTO_CENSUS census = census_take(scope);
     census_visit_deleted(&census, add_deleted, &deleted);
     table_free(&deleted.seen);
     return deleted.bytes;
 }
 
 /* The file system's free space costs nothing to ask, and says when a walk is worth it. */
-void disk_check(struct disk_watch *disk, int proc, struct watch_notes *notes)
+void disk_check(struct disk_watch *disk, struct census_scope scope, struct watch_notes *notes)
 {
     struct statvfs fs = {0};
     if (!disk->layers.folders.len || statvfs(disk->layers.folders.items[0], &fs) < 0)
@@ -56,12 +55,12 @@ void disk_check(struct disk_watch *disk, int proc, struct watch_notes *notes)
     if (at_most <= (int64_t)notes->disk_allowed && started < disk->next_walk)
         return;
     disk->free = free_now;
-    disk->used = measure(disk, proc);
+    disk->used = measure(disk, scope);
     disk->next_walk = clock_ms() + WALK_EVERY_MS + (clock_ms() - started) * REST_FACTOR;
     if (disk->layers.generation != notes->generation)
         return;
     if (watch_disk_exceeded(notes, disk->used))
-        census_kill_all(proc);
+        census_kill_all(scope);
     else if (disk->used <= (int64_t)disk->limit)
         notes->disk_allowed = disk->limit;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/wire/watch.h"
+#include "watch/census.h"
 
 struct disk_watch {
     uint64_t limit;
@@ -12,4 +13,4 @@ struct disk_watch {
 };
 
 /* Kills every command if the limit is passed. */
-void disk_check(struct disk_watch *disk, int proc, struct watch_notes *notes);
+void disk_check(struct disk_watch *disk, struct census_scope scope, struct watch_notes *notes);

@@ -25,7 +25,7 @@ enum {
 struct watcher {
     struct watch_limits limits;
     struct watch_notes *notes;
-    int proc;
+    struct census_scope scope;
     int channel; /* -1 once cordon has left */
     struct memory_watch memory;
     struct disk_watch disk;
@@ -51,7 +51,8 @@ static int set_up(struct watcher *watcher)
     channel_get_list(&setup, &watcher->memory.tmpfs);
     AUTO_FD notes = channel_take_fd(&setup, WATCH_NOTES);
     AUTO_FD user_ns = channel_take_fd(&setup, WATCH_USER_NS);
-    watcher->proc = channel_take_fd(&setup, WATCH_PROC);
+    watcher->scope =
+        (struct census_scope){channel_take_fd(&setup, WATCH_PROC), watcher->limits.mark};
     watcher->memory.segments = channel_take_fd(&setup, WATCH_SEGMENTS);
     watcher->memory.limit = watcher->limits.memory;
     watcher->disk.limit = watcher->limits.disk;
@@ -59,7 +60,7 @@ static int set_up(struct watcher *watcher)
         return -1;
     /* Only root gets the higher priority. */
     setpriority(PRIO_PROCESS, 0, -20);
-    if (watcher->limits.disk && enter_user_namespace(user_ns) < 0)
+    if (watcher->limits.disk && !watcher->limits.mark && enter_user_namespace(user_ns) < 0)
         return -1;
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
@@ -71,7 +72,7 @@ static void check_pids(const struct watcher *watcher, const struct census *censu
         return;
     watcher->notes->pids_reached++;
     if (!limits->pids_by_kernel)
-        census_kill_all(watcher->proc);
+        census_kill_all(watcher->scope);
 }
 
 static int64_t clamp(int64_t value, int64_t low, int64_t high)
@@ -84,7 +85,7 @@ static int64_t check_processes(struct watcher *watcher)
 {
     const struct watch_limits *limits = &watcher->limits;
     int64_t started = clock_ms(), pause = LONGEST_PAUSE_MS;
-    AUTO_CENSUS census = census_take(watcher->proc);
+    AUTO_CENSUS census = census_take(watcher->scope);
     if (limits->pids)
         check_pids(watcher, &census);
     if (limits->memory) {
@@ -125,7 +126,7 @@ int main(void)
                            watcher.limits.disk ? SHORTEST_PAUSE_MS : clock_left(next_census))) {
         if (clock_left(next_census) == 0)
             next_census = clock_deadline(check_processes(&watcher));
-        disk_check(&watcher.disk, watcher.proc, watcher.notes);
+        disk_check(&watcher.disk, watcher.scope, watcher.notes);
     }
     _exit(EXIT_SUCCESS);
 }

@@ -13,7 +13,7 @@
 enum channel_type {
     /* To init. Each of these is answered by DONE or FAILED. */
     CHANNEL_SETUP,   /* see setup.h; builds the jail */
-    CHANNEL_MOUNT,   /* stacks */
+    CHANNEL_MOUNT,   /* stacks, or for a jail without namespaces its grants */
     CHANNEL_UNMOUNT, /* nothing */
     CHANNEL_COUNT,   /* nothing; DONE has the number of processes */
     CHANNEL_END,     /* nothing; DONE has the number that it ended */
@@ -35,6 +35,7 @@ enum channel_type {
     CHANNEL_EXITED,  /* the command's wait status, whether processes are left, struct rusage */
     CHANNEL_STOPPED, /* nothing */
     CHANNEL_REFUSED, /* struct seccomp_data */
+    CHANNEL_SOUGHT,  /* nothing; a command has tried to reach something outside */
     /* To and from helpers. */
     CHANNEL_JSON,   /* see json.h */
     CHANNEL_SOCKET, /* an address family and a type; DONE has an errno, or 0 and the socket */

@@ -21,6 +21,8 @@ struct watch_limits {
     uint64_t pids;
     uint64_t disk;
     uint64_t pids_by_kernel; /* then reaching it is only noted */
+    uint64_t
+        mark; /* if not 0, the jail has no namespaces, and its processes have this: see mark.h */
 };
 
 /* Its descriptors: the notes, the jail's /proc and user namespace, and the jail's list of System V
