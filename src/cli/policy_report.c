@@ -161,7 +161,10 @@ cJSON *cli_policy_json(const struct policy *policy, const struct jail_plan *plan
         json_add_path(files, NULL, policy->files.items[i]);
     AUTO_STRV rules = {0};
     list_variables(policy, &policy->env, &rules);
+    AUTO_STRV image_rules = {0};
+    list_variables(policy, &policy->image_env, &image_rules);
     struct policy printable = *policy;
+    printable.image_env = image_rules;
     printable.env = rules;
     json_add(root, "policy", policy_to_json(&printable));
     json_add(root, "plan", plan_json(policy, plan));

@@ -248,7 +248,7 @@ int policy_merge(struct policy *policy, const struct policy_source *source, cons
         return -1;
     /* The variables that are shipped with the host's system describe that system. */
     const cJSON *env = json_get(object, "env");
-    if (!env ||
+    if (!env || json_get(object, "image_env") ||
         (source->origin == POLICY_FROM_SHIPPED && json_get(json_get(object, "host"), "system")))
         return 0;
     return merge_value(policy, source, find_key("", "image_env"), env, err);
