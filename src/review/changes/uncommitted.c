@@ -18,8 +18,8 @@
 enum {
     /* Replacing fewer of the user's lines than this by similar ones is an edit. */
     FEWEST_OVERWRITTEN = 3,
-    /* Any change to a shorter line, such as a number, leaves nothing similar. */
-    SHORTEST_COMPARED = 4,
+    /* An edit may leave nothing of a shorter line, such as a number or a word. */
+    SHORTEST_COMPARED = 8,
 };
 
 /* A path whose content an apply would change. */
@@ -146,7 +146,7 @@ static void count_lines(const struct buf *text, enum version version, struct tab
     }
 }
 
-/* Whether one of the result's new lines shares half of this one, at its start and its end. */
+/* Whether one of the result's new lines starts and ends like this one, for half of the shorter. */
 static bool has_successor(const struct table *counts, const char *line)
 {
     size_t len = strlen(line);
@@ -160,7 +160,7 @@ static bool has_successor(const struct table *counts, const char *line)
             start++;
         while (start + end < most && line[len - end - 1] == other[other_len - end - 1])
             end++;
-        if (2 * (start + end) >= len)
+        if (2 * (start + end) >= most)
             return true;
     }
     return len < SHORTEST_COMPARED;

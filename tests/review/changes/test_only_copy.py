@@ -40,8 +40,9 @@ def test_an_untracked_file_is_not_destroyed_without_git_either(repo, deed):
 
 
 def test_a_single_line_that_gives_way_to_an_unrelated_one_is_lost(repo):
-    repo.write({"README": "hello\nmine\n", "notes": "notes\n"})
-    repo.sh("git stash -q; echo new >>README; git commit -qam New; echo other >notes")
+    repo.write({"README": "hello\nmy own line\n", "notes": "call the bank\n", "level": "debug\n"})
+    repo.sh("git stash -q; echo the box adds this >>README; git commit -qam New")
+    repo.sh("echo other words >notes; echo warning >level")
     assert conflicts(repo) == {"README": "uncommitted", "notes": "uncommitted"}
 
 
