@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,9 +18,15 @@
     })
 #endif
 
-/* A library that declares the flags declares the function too. */
+#ifndef S_BLKSIZE
+#define S_BLKSIZE 512
+#endif
+
 #ifndef RENAME_EXCHANGE
 #define RENAME_NOREPLACE (1 << 0)
 #define RENAME_EXCHANGE (1 << 1)
+#endif
+
+#ifndef __GLIBC__
 #define renameat2(...) ((int)syscall(SYS_renameat2, __VA_ARGS__))
 #endif
