@@ -133,12 +133,12 @@ def test_deep_histories_keep_every_state(project):
 
 
 @pytest.mark.heavy
-def test_two_thousand_snapshots(project):
-    loop = 'for i in $(seq 2000); do "$0" run -- sh -c "echo $i >count; : >f$i"; done'
+def test_more_snapshots_than_an_overlay_has_layers(project):
+    loop = 'for i in $(seq 600); do "$0" run -- sh -c "echo $i >count; : >f$i"; done'
 
     project.host("sh", "-ec", loop, CORDON, timeout=PATIENCE * 3)
-    assert len(snapshots(project)) == 2000
-    for number in (2000, 1, 777):
+    assert len(snapshots(project)) == 600
+    for number in (600, 1, 377):
         project.cordon("rollback", str(number))
         assert project.sh("cat count; ls | wc -l") == f"{number}\n{number + 1}\n"
 
