@@ -1,5 +1,5 @@
 #!/bin/sh
-# Real servers, for tests/agent/verify/test_services.py and tests/test_pull_request.py.
+# Real servers for the tests of --service, and a Markdown parser for those of --output.
 set -eu
 
-"$(dirname "$0")/../apt-install" postgresql redis-server
+"$(dirname "$0")/../apt-install" postgresql redis-server python3-markdown-it

@@ -1,5 +1,7 @@
+#include "agent/kept.h"
 #include "agent/options.h"
-#include "agent/verify/outcome.h"
+#include "agent/verify/output.h"
+#include "agent/verify/verdict.h"
 #include "common/base/fs.h"
 #include "common/base/interrupt.h"
 #include "common/base/text.h"
@@ -14,6 +16,7 @@ static const struct cli_option options[] = {
     {"file", 'f', "FILE", "read the task from FILE; '-' is standard input"},
     {"continue", 0, NULL, "start although the box holds unapplied changes"},
     {"resume", 0, NULL, "go on with the box's last task; TASK is a further instruction"},
+    {"output", 0, "DIR", "write the patch, the result, the events and report.md there"},
     {"keep-caps", 0, NULL, NULL},
     CLI_AGENT_OPTIONS,
     {0},
@@ -59,36 +62,60 @@ static int read_task(const struct cli_args *args, struct buf *task, struct error
     return error_hint(err, "for example: cordon agent \"fix the failing date parser\"");
 }
 
-static int run_task(const struct cli_args *args, struct report *report, struct error *err)
+/* An imported task has no commands of its own: the user's count, and else those that came with it.
+ */
+static int read_imported_commands(const struct cli_args *args, const struct policy *policy,
+                                  const struct box *box, struct criteria_options *out,
+                                  struct error *err)
+{
+    cli_free_check_options(out);
+    return cli_read_check_options(args, policy->agent, true, out, err)
+               ?: verdict_recall(box, out, err);
+}
+
+static int run_task(const struct cli_args *given, struct report *report, struct box **box,
+                    struct error *err)
 {
     AUTO_BUF task = {0};
     AUTO_WORKSPACE workspace = {0};
+    AUTO_KEPT_ARGS recalled = {0};
+    AUTO_STRV kept = {0};
     AUTO_POLICY policy = {0};
-    AUTO_AGENT_OPTIONS read = {0};
-    AUTO_BOX *box = NULL;
-    if (read_task(args, &task, err) < 0 || cli_find_workspace(args, &workspace, err) < 0) {
+    AUTO_AGENT_OPTIONS read = {.options.kept = &kept};
+    const struct cli_args *args = &recalled.args;
+    if (read_task(given, &task, err) < 0 || cli_find_workspace(given, &workspace, err) < 0) {
         err->usage = true;
         return -1;
     }
-    if (cli_load_policy(args, &workspace, "agent", &policy, err) < 0 ||
+    if (output_begin(cli_value(given, "output"), report, err) < 0 ||
+        kept_recall(given, &workspace, &recalled, err) < 0 ||
+        cli_load_policy(args, &workspace, "agent", &policy, err) < 0 ||
         cli_read_agent_options(args, &policy, &read, err) < 0 ||
-        cli_open_box(args, BOX_CREATE | BOX_OWN, &box, err) < 0 ||
+        kept_list(args, &policy, &kept, err) < 0 ||
+        cli_open_box(args, BOX_CREATE | BOX_OWN, box, err) < 0 ||
+        (recalled.task.imported &&
+         read_imported_commands(args, &policy, *box, &read.options.criteria, err) < 0) ||
         (read.options.cancel_fd = interrupt_watch(err)) < 0)
         return -1;
     AUTO_AGENT *session = NULL;
-    if (agent_open(box, &read.options, report, &session, err) < 0)
+    if (agent_open(*box, &read.options, report, &session, err) < 0)
         return -1;
     return agent_turn(session, &(struct agent_turn){.text = task.len ? task.data : NULL}, err);
 }
 
 static int run(const struct cli_args *args, struct error *err)
 {
+    const char *output = cli_value(args, "output");
     struct report report = report_open(STDOUT_FILENO, cli_flag(args, "json"));
-    int outcome = run_task(args, &report, err);
-    if (outcome < 0 && report.json && !err->usage)
+    AUTO_BOX *box = NULL;
+    int outcome = run_task(args, &report, &box, err);
+    if (outcome < 0 && err->usage)
+        return -1;
+    if (outcome < 0 && (report.json || output))
         agent_report_failure(&report, err);
-    if (outcome == OUTCOME_ERROR)
-        err->usage = false;
+    err->usage = false;
+    if (output_finish(output, &report, box, outcome <= OUTCOME_ERROR ? NULL : err) < 0)
+        return -1;
     return outcome <= OUTCOME_ERROR ? -1 : outcome_exit_status((enum outcome)outcome);
 }
 

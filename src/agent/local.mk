@@ -2,6 +2,7 @@ libagent_a_SOURCES += \
 	%D%/agent.c \
 	%D%/batch.c \
 	%D%/embedder.c %D%/embedder.h \
+	%D%/kept.c %D%/kept.h \
 	%D%/map.c \
 	%D%/mcp.c \
 	%D%/options.c %D%/options.h \

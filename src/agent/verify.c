@@ -5,6 +5,7 @@
 #include "agent/tools/toolbox.h"
 #include "agent/verify/baseline.h"
 #include "agent/verify/commit.h"
+#include "agent/verify/output.h"
 #include "agent/verify/setup.h"
 #include "common/base/clock.h"
 #include "common/base/fd.h"
@@ -20,6 +21,7 @@
 
 static const struct cli_option options[] = {
     CLI_CHECK_OPTIONS,
+    {"output", 0, "DIR", "write the patch, the result, the events and report.md there"},
     {"commit", 0, "ID", NULL},
     {0},
 };
@@ -78,6 +80,7 @@ static int open_job(const struct cli_args *args, struct job *job, struct error *
     criteria_take_options(&job->criteria, &job->options);
     job->criteria.keeps_outputs = true;
     job->runner = (struct runner){.workspace = box_workspace(job->box),
+                                  .ever_refused = &job->verifier.refused,
                                   .answer_bytes = TOOLBOX_DEFAULT_ANSWER,
                                   .cancel_fd = interrupt_watch(err),
                                   .deadline = clock_deadline(job->policy.limits.timeout_ms)};
@@ -155,6 +158,7 @@ static int give_verdict(struct job *job, struct error *err)
     }
     const struct verdict *verdict = &job->verdict;
     AUTO_JSON *result = verdict_new_result(verdict->outcome, verdict->reason, verdict, &shown);
+    verifier_describe(&job->verifier, job->present, result);
     if (box_flush(job->box, err) < 0 || verdict_record(job->box, result, &job->criteria, err) < 0)
         return -1;
     if (shown.paths.len)
@@ -183,12 +187,15 @@ static int run(const struct cli_args *args, struct error *err)
     AUTO_FD nowhere = commit ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
     struct report report = report_open(commit ? nowhere : STDOUT_FILENO, cli_flag(args, "json"));
     CLEANUP(free_job) struct job job = {.verifier.report = &report};
-    int status = open_job(args, &job, err) < 0 ? -1
-                 : commit                      ? check_commit(&job, commit, err)
-                                               : give_verdict(&job, err);
-    if (status < 0 && report.json && !err->usage)
+    const char *output = cli_value(args, "output");
+    int status = output_begin(output, &report, err) < 0 || open_job(args, &job, err) < 0 ? -1
+                 : commit ? check_commit(&job, commit, err)
+                          : give_verdict(&job, err);
+    if (status < 0 && err->usage)
+        return -1;
+    if (status < 0 && (report.json || output))
         report_send(&report, verdict_new_result(OUTCOME_ERROR, err->message, NULL, NULL));
-    return status;
+    return output_finish(output, &report, job.present, status < 0 ? NULL : err) < 0 ? -1 : status;
 }
 
 const struct cli_command cli_verify = {

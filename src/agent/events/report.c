@@ -84,6 +84,8 @@ void report_send(struct report *report, cJSON *event)
     if (report->redact)
         blank_key(report, event);
     keep(report, event);
+    if (report->copy > 0)
+        json_write_line(report->copy, event);
     if (report->json) {
         json_print(&out, event);
         buf_add_char(&out, '\n');

@@ -10,6 +10,7 @@ struct report {
     const void *secrets;
     int fd;
     int journal; /* where events are kept too, if above 0; see journal.h */
+    int copy;    /* likewise, for those that --json would print */
     bool json;
     bool streams; /* with `json`, the model's text is sent as it arrives */
     bool colour;

@@ -74,6 +74,11 @@ static int begin_task(struct session *session, struct box *box, struct error *er
         inherit(task, &last, box);
         attempts_report_boxes(session->report, box, &last, "the last task's");
     }
+    /* Nor may a stranger's changes, which the set-up would then run with its hosts. */
+    if (verdict_is_imported(box)) {
+        task->inherited = task->criteria.had_tests = true;
+        task->origin = BOX_BASE;
+    }
     AUTO_FREE char *logs = logs_folder(box);
     return fs_remove_tree(AT_FDCWD, logs, err);
 }
@@ -148,8 +153,8 @@ int agent_set_model(struct session *session, const struct llm_settings *wanted, 
     task_set(&task->server, info->is_vendors ? NULL : info->base_url);
     if (settings->provider != task->provider)
         task_set(&task->provider, settings->provider);
-    if (settings->model != task->model)
-        task_set(&task->model, settings->model);
+    if (!task->model || settings->model != task->model)
+        task_set(&task->model, settings->model ?: info->model);
     if (settings->base_url != task->base_url)
         task_set(&task->base_url, settings->base_url ? info->base_url : NULL);
     return 0;
@@ -172,6 +177,15 @@ int agent_open(struct box *box, const struct agent_options *options, struct repo
         return -1;
     task->conversation |= options->person != NULL;
     criteria_take_options(&task->criteria, &options->criteria);
+    if (task->criteria.imported.setup && verifier->privileged) {
+        error_usage(
+            err, "the set-up came with the imported file, so it cannot have --setup-allow's hosts");
+        return error_hint(err, "if you trust it, give it yourself with --setup");
+    }
+    if (options->kept) {
+        strv_free(&task->options);
+        strv_extend(&task->options, options->kept);
+    }
     AUTO_FREE char *folder = task_folder(box, task->id);
     if (session_enter(session, box, folder, err) < 0 || toolbox_start(session->tools, err) < 0)
         return -1;

@@ -31,6 +31,7 @@ struct agent_options {
     bool keep_changes;   /* start although the box holds changes that were not applied */
     const struct agent_person *person; /* NULL in a one-shot run */
 
+    const struct strv *kept; /* the options for the task to keep, or NULL */
     const struct policy *policy;
     struct llm_settings llm;
     struct retrieval_embedder *embedder; /* or NULL */

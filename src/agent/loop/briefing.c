@@ -91,6 +91,9 @@ int briefing_add_setting(struct session *session, struct buf *out, struct error 
     add_list(session, out, "hosts", &policy->allow);
     add_list(session, out, "ports", &policy->forward);
     add_list(session, out, "set-up", &session->task.criteria.setup);
+    if (session_can_install(session))
+        prompts_add(&session->prompts, out, "install", NULL);
+    add_list(session, out, "services", &session->task.criteria.services.commands);
     add_checks(session, out);
     return 0;
 }

@@ -13,7 +13,10 @@ static void settle_outcome(struct session *session, int worked, struct error *er
     if (worked < 0 && session_must_stop(session))
         error_clear(err);
     else if (worked < 0)
-        session_end(session, OUTCOME_ERROR, "%s", err->message);
+        session_end(session, err->code == SERVICES_DOWN ? OUTCOME_BLOCKED : OUTCOME_ERROR, "%s",
+                    err->message);
+    if (worked < 0 && session->outcome == OUTCOME_BLOCKED)
+        error_clear(err);
     if (session->outcome == OUTCOME_BUDGET && verdict->given &&
         verdict->snapshot == box_head(session->box) && verdict->outcome != OUTCOME_UNCHECKED &&
         verdict->outcome != OUTCOME_NO_CHANGE && verdict->outcome != OUTCOME_VERIFIED)
@@ -129,6 +132,7 @@ cJSON *finish_task(struct session *session, int worked, struct error *err)
     json_add_int(own, "repair_rounds", task->repair_rounds);
     session_add_usage(own, &task->usage);
     report_replace(result, own);
+    verifier_describe(&session->verifier, session->box, result);
     if (session->options.person)
         json_add_bool(result, "changed", changed > 0);
     return result;

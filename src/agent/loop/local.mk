@@ -5,6 +5,7 @@ libagent_a_SOURCES += \
 	%D%/finish.c %D%/finish.h \
 	%D%/budget.c %D%/budget.h \
 	%D%/guide.c %D%/guide.h \
+	%D%/install.c %D%/install.h \
 	%D%/loop.c %D%/loop.h \
 	%D%/notes.c %D%/notes.h \
 	%D%/person.c %D%/person.h \

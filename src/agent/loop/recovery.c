@@ -34,8 +34,8 @@ static int assess(struct session *session, struct buf *message, struct error *er
     if (ended)
         prompts_add(&session->prompts, message, "processes ended", NULL);
     task_set(&session->task.last_verdict, verdict->reason);
-    if (verdict->outcome == OUTCOME_FAILED || verdict->outcome == OUTCOME_TESTS_CHANGED ||
-        verdict->outcome == OUTCOME_ENV_CHANGED)
+    if (verdict->outcome == OUTCOME_FAILED || verdict->stops_service ||
+        verdict->outcome == OUTCOME_TESTS_CHANGED || verdict->outcome == OUTCOME_ENV_CHANGED)
         note_tried(session);
     return 1;
 }
@@ -112,7 +112,7 @@ static bool is_final(struct claims *claims, const struct verdict *verdict, uint6
                               insists ? claims->repeats + 1 : 0,
                               claims->objections,
                               claims->asked_for_proof};
-    if (outcome == OUTCOME_FAILED)
+    if (outcome == OUTCOME_FAILED || verdict->stops_service)
         return claims->repeats >= (attended ? 1 : IDLE_CLAIMS);
     if ((outcome == OUTCOME_TESTS_CHANGED && !verdict->intended) || outcome == OUTCOME_ENV_CHANGED)
         return insists || claims->objections++ >= MAX_OBJECTIONS;

@@ -1,5 +1,6 @@
 #include "agent/loop/session.h"
 
+#include "agent/loop/install.h"
 #include "agent/verify/baseline.h"
 #include "agent/verify/setup.h"
 #include "agent/verify/verify.h"
@@ -24,6 +25,12 @@ static int64_t most_room(const struct task *task)
     return 2 * tokens > MAX_ROOM ? 2 * tokens : MAX_ROOM;
 }
 
+bool session_can_install(const struct session *session)
+{
+    const struct policy *policy = &session->verifier.setup_policy;
+    return policy->allow.len || (policy->forward.len && session->task.criteria.setup.len);
+}
+
 int session_enter(struct session *session, struct box *box, const char *folder, struct error *err)
 {
     session->box = box;
@@ -34,13 +41,19 @@ int session_enter(struct session *session, struct box *box, const char *folder, 
                                       .cancel_fd = session->options.cancel_fd,
                                       .deadline = session->deadline,
                                       .embedder = session->options.embedder,
-                                      .diagnoses = session->options.diagnoses};
+                                      .diagnoses = session->options.diagnoses,
+                                      .services = &session->task.criteria.services,
+                                      .written = &session->task.criteria.written,
+                                      .install =
+                                          session_can_install(session) ? install_packages : NULL,
+                                      .context = session};
     if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0 ||
         toolbox_new(box, &options, &session->tools, err) < 0)
         return -1;
     session->verifier.runner = toolbox_runner(session->tools);
     session->verifier.report = session->report;
     toolbox_runner(session->tools)->refused = session->options.person ? &session->refused : NULL;
+    toolbox_runner(session->tools)->ever_refused = &session->verifier.refused;
     session_reset_room(session);
     return 0;
 }
@@ -268,6 +281,8 @@ int session_verify(struct session *session, struct error *err)
 {
     struct verifier *verifier = &session->verifier;
     session->verdict.given = false;
+    if (toolbox_stop_services(session->tools, err) < 0)
+        return -1;
     int changed =
         session_scan(session, err) ?: verify_choose_checks(verifier, &session->patch, err);
     if (changed < 0 || (changed && session_scan(session, err) < 0))
@@ -317,6 +332,9 @@ int session_retest(struct session *session, const struct runner *runner, const s
     session->verifier.patch = NULL;
     if (setup_base(&session->verifier, err) < 0 || baseline_run(&session->verifier, err) < 0)
         return -1;
+    AUTO_ERROR down = {0};
+    if (services_keep_up(&criteria->services, runner, &down) < 0 && down.code != SERVICES_DOWN)
+        return error_move(err, &down);
     for (size_t i = 0; i < criteria->check_count; i++) {
         const struct check *check = &criteria->checks[i];
         AUTO_STRV own = {0};

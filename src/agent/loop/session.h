@@ -81,6 +81,8 @@ int session_scan(struct session *session, struct error *err);
 /* Scans, and gives a hash of the patch as the user would see it. */
 int session_signature(struct session *session, uint64_t *out, struct error *err);
 
+/* Whether the model gets the tool `install`. */
+bool session_can_install(const struct session *session);
 /* Gives the box what a set-up wrote, and notes what that left in the patch. Returns how many of the
  * model's processes had to be ended. */
 int session_install(struct session *session, const struct prepared *from, struct error *err);

@@ -37,7 +37,13 @@ static const struct field task_fields[] = {
     TASK_FIELD(model, TEXT),
     TASK_FIELD(base_url, TEXT),
     TASK_FIELD(server, TEXT),
+    {"options", LIST, true, offsetof(struct task, options)},
     CRITERIA_FIELD(setup, LIST),
+    {"service", LIST, true, offsetof(struct task, criteria.services.commands)},
+    {"ready_when", LIST, true, offsetof(struct task, criteria.services.ready)},
+    CRITERIA_FIELD(imported.checks, FLAG, .optional = true),
+    CRITERIA_FIELD(imported.setup, FLAG, .optional = true),
+    CRITERIA_FIELD(imported.services, FLAG, .optional = true),
     CRITERIA_FIELD(checks_given, FLAG),
     CRITERIA_FIELD(allow_test_edits, FLAG),
     CRITERIA_FIELD(allow_unproven, FLAG, .optional = true),
@@ -131,7 +137,7 @@ static bool read_field(const struct field *field, const cJSON *object, void *mem
 {
     const cJSON *value = json_get(object, field->key), *item;
     if (!value)
-        return field->optional || field->type == TEXT;
+        return field->optional || field->type == TEXT || json_get_bool(object, "imported", false);
     switch (field->type) {
     case TEXT:
         if (cJSON_IsString(value))
@@ -249,10 +255,11 @@ int task_save(const struct task *task, const char *folder, const struct llm *llm
 
 static bool read_task(const cJSON *state, struct task *task)
 {
+    task->imported = json_get_bool(state, "imported", false);
     if (!read_fields(task_fields, state, task) || !read_fields(work_fields, state, task) ||
         !task->id || !task->cwd || task->attempts < 0 || task->attempts > TASK_MAX_ATTEMPTS ||
         (!task->instructions.len && !task->conversation) ||
-        !cJSON_IsArray(json_get(state, "checks")))
+        (!cJSON_IsArray(json_get(state, "checks")) && !task->imported))
         return false;
     const cJSON *item;
     cJSON_ArrayForEach(item, json_get(state, "checks")) {

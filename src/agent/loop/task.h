@@ -16,7 +16,10 @@ struct task {
     struct strv instructions; /* the task, then each follow-up */
     bool conversation;        /* a person took part, so it may have no instruction left */
     char *cwd;
-    /* As flags gave them, so that a resumed task does not go to another model unasked. */
+    bool imported;       /* and not run here yet, so it has little more than its instructions */
+    struct strv options; /* see agent/kept.h */
+    /* So that a resumed task does not go to another model unasked. The model is the one that was
+     * used, and the others are as flags gave them. */
     char *provider, *model, *base_url;
     char *server; /* the URL of the last run, however it was chosen; NULL for a vendor's own */
 

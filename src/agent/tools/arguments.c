@@ -48,6 +48,8 @@ cJSON *arguments_convert(const cJSON *value, const char *name)
     AUTO_JSON *meant = text.len                ? cJSON_CreateString(text.data)
                        : cJSON_IsString(value) ? parse(value->valuestring)
                                                : NULL;
+    if (!meant && cJSON_IsString(value) && type->fits == cJSON_IsArray)
+        return cJSON_CreateStringArray((const char *[]){value->valuestring}, 1);
     return type->fits(meant) ? TAKE(meant) : NULL;
 }
 

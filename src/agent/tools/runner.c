@@ -91,13 +91,16 @@ static void add_ending(struct buf *text, const struct jail_result *result, int64
 
 static void add_refusals(const struct runner *runner, bool failed, struct buf *text)
 {
-    enum { SHOWN = 5 };
+    enum { SHOWN = 5, KEPT = 100 };
     AUTO_STRV hosts = {0};
     sandbox_take_refused(runner->sandbox, &hosts);
     if (!hosts.len)
         return;
     if (runner->refused)
         strv_extend(runner->refused, &hosts);
+    for (size_t i = 0; runner->ever_refused && runner->ever_refused->len < KEPT && i < hosts.len;
+         i++)
+        strv_add_unique(runner->ever_refused, hosts.items[i]);
     buf_add_str(text, "\n[the sandbox refused connections to");
     for (size_t i = 0; i < hosts.len && i < SHOWN; i++)
         buf_printf(text, "%s %.300s", i ? "," : "", hosts.items[i]);

@@ -14,6 +14,7 @@ struct runner {
     struct retrieval *retrieval; /* for the box of the sandbox; only runner_tool() needs it */
     const char *logs;            /* see logs_folder(); or NULL */
     struct strv *refused;        /* gets each HOST:PORT that the jail refuses; or NULL */
+    struct strv *ever_refused;   /* gets the first hundred of them, once each; or NULL */
     size_t answer_bytes;
     int cancel_fd;    /* or 0 */
     int64_t deadline; /* or 0 */

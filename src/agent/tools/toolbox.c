@@ -20,20 +20,26 @@ enum { DEFAULT_TIMEOUT_S = 120, MAX_TIMEOUT_S = 3600, LABEL_BYTES = 120 };
 typedef int tool_function(struct toolbox *toolbox, const char *name, const cJSON *arguments,
                           struct buf *answer, struct tool_answer *out, struct error *err);
 
-static tool_function use_file_tool, view_file, run_command, roll_back;
+static tool_function use_file_tool, view_file, run_command, roll_back, install;
 
 static const struct behaviour {
     const char *name;
     tool_function *run;
-    enum { READS, WRITES, RUNS } effect;
+    enum { READS, WRITES, RUNS, INSTALLS } effect;
     const char *subject; /* the argument that says most about a call */
 } behaviours[] = {
-    {"view_file", view_file, READS, "path"},       {"write_file", use_file_tool, WRITES, "path"},
-    {"edit_file", use_file_tool, WRITES, "path"},  {"apply_patch", use_file_tool, WRITES, NULL},
-    {"run_command", run_command, RUNS, "command"}, {"grep_search", use_file_tool, READS, "pattern"},
-    {"list_files", use_file_tool, READS, "path"},  {"find_symbol", use_file_tool, READS, "name"},
-    {"repo_map", use_file_tool, READS, "query"},   {"diagnostics", use_file_tool, READS, "path"},
+    {"view_file", view_file, READS, "path"},
+    {"write_file", use_file_tool, WRITES, "path"},
+    {"edit_file", use_file_tool, WRITES, "path"},
+    {"apply_patch", use_file_tool, WRITES, NULL},
+    {"run_command", run_command, RUNS, "command"},
+    {"grep_search", use_file_tool, READS, "pattern"},
+    {"list_files", use_file_tool, READS, "path"},
+    {"find_symbol", use_file_tool, READS, "name"},
+    {"repo_map", use_file_tool, READS, "query"},
+    {"diagnostics", use_file_tool, READS, "path"},
     {"rollback", roll_back, READS, "snapshot"},
+    {"install", install, INSTALLS, "packages"}, /* last, since it may not be offered */
 };
 
 struct move {
@@ -63,7 +69,9 @@ static int load_definitions(struct toolbox *toolbox, struct error *err)
     if (data_load(DEFINITIONS, &toolbox->definitions, err) < 0 ||
         data_load("data/tool-aliases.json", &toolbox->aliases, err) < 0)
         return -1;
-    for (size_t i = 0; i < ARRAY_LEN(behaviours); i++) {
+    if (!toolbox->options.install)
+        cJSON_DeleteItemFromObjectCaseSensitive(toolbox->definitions, "install");
+    for (size_t i = 0; i < ARRAY_LEN(behaviours) - !toolbox->options.install; i++) {
         const cJSON *definition = json_get(toolbox->definitions, behaviours[i].name);
         struct tool *tool = PUSH(toolbox->tools, toolbox->tool_count);
         *tool = (struct tool){behaviours[i].name, json_get_string(definition, "description"),
@@ -391,6 +399,23 @@ static int roll_back(struct toolbox *toolbox, const char *name, const cJSON *arg
     return 0;
 }
 
+/* It takes several snapshots, which are one step to undo. */
+static int install(struct toolbox *toolbox, const char *name, const cJSON *arguments,
+                   struct buf *answer, struct tool_answer *out, struct error *err)
+{
+    (void)name;
+    if (toolbox_snapshot(toolbox, "background work", err) < 0)
+        return -1;
+    int before = box_head(toolbox->box);
+    int status = toolbox->options.install(toolbox->options.context, arguments, answer, err);
+    if (status != 0 || toolbox_snapshot(toolbox, "install", err) < 0)
+        return status ?: -1;
+    out->snapshot = box_head(toolbox->box);
+    *PUSH(toolbox->moves, toolbox->move_count) = (struct move){before, out->snapshot};
+    buf_printf(answer, "\n[snapshot %d]", out->snapshot);
+    return 0;
+}
+
 int toolbox_add_diagnostics(struct toolbox *toolbox, struct buf *out, struct error *err)
 {
     AUTO_BUF text = {0};
@@ -483,7 +508,11 @@ int toolbox_call(struct toolbox *toolbox, const char *given_name, const cJSON *g
     AUTO_BUF ignored = {0};
     AUTO_JSON *checked = NULL;
     const struct behaviour served = {name, use_server, RUNS}, *behaviour = find_behaviour(name);
-    if (behaviour) {
+    if (behaviour && !json_get(toolbox->definitions, name)) {
+        buf_add_str(&text,
+                    "Nothing can be installed, since the user has opened no registry to this "
+                    "task. That takes the option --setup-allow.");
+    } else if (behaviour) {
         checked = check_call(toolbox, behaviour, arguments, &ignored, &text);
     } else if (json_get(toolbox->definitions, name)) {
         behaviour = &served;

@@ -24,6 +24,9 @@ struct toolbox_options {
     bool diagnoses;  /* see toolbox_add_diagnostics() */
     const struct services *services; /* started before the first command; or NULL */
     const struct strv *written;      /* files that are never taken for their data; or NULL */
+    /* If set, the tool `install` is offered. It returns 0, 1 if its answer is a failure, or -1. */
+    int (*install)(void *context, const cJSON *arguments, struct buf *answer, struct error *err);
+    void *context;
 };
 
 /* In bytes. The default holds until the caller, who may know the window, sets the runner's. */

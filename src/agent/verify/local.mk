@@ -4,6 +4,7 @@ libagent_a_SOURCES += \
 	%D%/compare.c \
 	%D%/listing.c %D%/listing.h \
 	%D%/outcome.c %D%/outcome.h \
+	%D%/output.c %D%/output.h \
 	%D%/patch.c %D%/patch.h \
 	%D%/roles.c %D%/roles.h \
 	%D%/setup.c %D%/setup.h \
@@ -15,5 +16,5 @@ libagent_a_SOURCES += \
 
 dist_man_MANS += man/cordon-verify.1
 dist_doc_DATA += docs/verify.md
-nobase_dist_pkgdata_DATA += data/roles.json
+nobase_dist_pkgdata_DATA += data/roles.json data/runners/install.sh
 include src/agent/checks/local.mk

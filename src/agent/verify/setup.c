@@ -8,6 +8,8 @@
 
 #include <inttypes.h>
 
+enum { MAX_MANIFEST = 64 << 20 };
+
 static int prepare(struct verifier *verifier, enum stage_kind kind, const struct prepared *from,
                    const struct strv *commands, struct prepared *out, struct error *err)
 {
@@ -94,6 +96,69 @@ int setup_dependencies(struct verifier *verifier, const struct patch *patch, str
         return -1;
     setup_note_copied(verifier, patch);
     return 1;
+}
+
+static int add_resolved(const struct roles *roles, const struct box_view *before,
+                        const struct box_view *after, const struct box_entry *entry,
+                        struct resolution *out, struct error *err)
+{
+    bool is_lock = roles_match(roles, "locks", entry->path);
+    if (entry->now.type != BOX_FILE || entry->now.size > MAX_MANIFEST ||
+        path_below(entry->path, ".git") || roles_in_dependencies(roles, entry->path) ||
+        !(is_lock || roles_match(roles, "manifests", entry->path)))
+        return 0;
+    const struct box_entry *earlier = box_view_find(before, entry->path);
+    AUTO_BUF old = {0};
+    AUTO_BUF new = {0};
+    if ((earlier && earlier->now.type == BOX_FILE &&
+         box_view_read(before, earlier, &old, err) < 0) ||
+        (!earlier && entry->base.kept && box_view_read_base(after, entry, &old, err) < 0) ||
+        box_view_read(after, entry, &new, err) < 0)
+        return -1;
+    if (buf_equal(&old, &new))
+        return 0;
+    struct resolved_file *file = PUSH(out->files, out->count);
+    *file = (struct resolved_file){xstrdup(entry->path), .old_len = is_lock ? 0 : old.len};
+    buf_add(&file->versions, buf_str(&old), file->old_len);
+    buf_add(&file->versions, buf_str(&new), new.len);
+    return 0;
+}
+
+int setup_resolve(struct verifier *verifier, const struct patch *patch, const char *command,
+                  struct resolution *out, struct error *err)
+{
+    static const struct box_step step = {"agent", "dependencies", NULL};
+    AUTO_STAGE stage = {0};
+    AUTO_STRV commands = {0};
+    AUTO_VIEW before = {0};
+    AUTO_VIEW after = {0};
+    strv_add(&commands, command);
+    verifier->patch = patch;
+    if (stage_open_at(verifier, STAGE_DEPENDENCIES, verifier->origin.box, verifier->origin.snapshot,
+                      &verifier->setup_policy, &stage, err) < 0 ||
+        sandbox_snapshot(stage.runner.sandbox, &step, err) < 0 ||
+        box_view_open(stage.fork, box_head(stage.fork), BOX_WORKSPACE, &before, err) < 0 ||
+        stage_set_up(&stage, &commands, err) < 0 ||
+        box_view_open(stage.fork, box_head(stage.fork), BOX_WORKSPACE, &after, err) < 0)
+        return -1;
+    if (stage.failed_setup) {
+        out->failure = TAKE(stage.setup_failure.text);
+        return 0;
+    }
+    FOR_EACH(entry, after.entries, after.count)
+        if (add_resolved(&verifier->roles, &before, &after, entry, out, err) < 0)
+            return -1;
+    return 0;
+}
+
+void setup_free_resolution(struct resolution *resolution)
+{
+    FOR_EACH(file, resolution->files, resolution->count) {
+        free(file->path);
+        buf_free(&file->versions);
+    }
+    free(resolution->files);
+    free(resolution->failure);
 }
 
 /* 1 if each command only installs other people's packages, or the project as a link to itself. */

@@ -11,6 +11,24 @@ int setup_base(struct verifier *verifier, struct error *err);
  * of the user's, the projects' own install commands serve. Returns whether it ran anything. */
 int setup_dependencies(struct verifier *verifier, const struct patch *patch, struct error *err);
 
+/* What a package manager made of the manifests and lock files. */
+struct resolution {
+    struct resolved_file {
+        char *path;
+        struct buf versions; /* the old one, which is left out for a lock file, and then the new */
+        size_t old_len;
+    } * files;
+    size_t count;
+    char *failure; /* the output, if the command failed */
+};
+
+#define AUTO_RESOLUTION CLEANUP(setup_free_resolution) struct resolution
+
+/* Runs a command where the set-up would run for the patch's dependencies. */
+int setup_resolve(struct verifier *verifier, const struct patch *patch, const char *command,
+                  struct resolution *out, struct error *err);
+void setup_free_resolution(struct resolution *resolution);
+
 /* Decides whether the stages of the verifier's patch must run the set-up again. */
 int setup_plan_rebuild(struct verifier *verifier, struct error *err);
 

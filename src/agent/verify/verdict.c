@@ -78,6 +78,7 @@ cJSON *verdict_new_result(enum outcome outcome, const char *reason, const struct
     add_list(tests, "missing", &tally->missing, json_add_string);
     add_list(tests, "flaky", &tally->flaky, json_add_string);
     add_list(result, "expectations_changed", &tally->rewritten, json_add_string);
+    add_list(result, "files", shown ? &shown->paths : &none.fixed, json_add_path);
     add_list(result, "held", shown ? &shown->held : &none.fixed, json_add_path);
     json_add_string(result, "patch_digest", shown ? shown->digest : NULL);
     report_add_count(result, "files_changed", shown ? (int64_t)shown->paths.len : -1);
@@ -141,6 +142,14 @@ int verdict_record(const struct box *box, const cJSON *result, const struct crit
     if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0)
         return -1;
     return fs_replace_file(AT_FDCWD, path, text.data, text.len, 0600, false, err);
+}
+
+bool verdict_is_imported(const struct box *box)
+{
+    AUTO_FREE char *path = path_join(box_folder(box), RECORD);
+    AUTO_JSON *record = NULL;
+    json_read_file(AT_FDCWD, path, MAX_RECORD, &record, NULL);
+    return json_is(record, "outcome", "imported");
 }
 
 /* Returns whether the list now holds commands that came with an imported box. */

@@ -1,5 +1,7 @@
 #include "agent/verify/verifier.h"
 
+#include "host/sandbox/git_state.h"
+
 enum { DEFAULT_TIMEOUT_MS = 10 * 60 * 1000 };
 
 int verifier_init(struct verifier *verifier, const struct policy *policy,
@@ -42,6 +44,33 @@ void verifier_list_openings(const struct verifier *verifier, struct strv *out)
         strv_printf(out, "--allow %s", *host);
 }
 
+static void add_base_commit(const struct box *box, cJSON *result)
+{
+    AUTO_GIT_STATE state = git_state_read(box);
+    AUTO_GIT_REFS seen = {0};
+    const struct box_repo *repo = state.repos.items;
+    bool known = state.repos.count && state.seen && git_layer_refs(box, state.seen, repo, &seen);
+    const char *commit = known ? git_state_commit(&state, repo) ?: git_refs_commit(&seen) : "";
+    json_add_string(result, "base_commit", *commit ? commit : NULL);
+}
+
+void verifier_describe(const struct verifier *verifier, const struct box *box, cJSON *result)
+{
+    const struct criteria *criteria = verifier->criteria;
+    AUTO_STRV openings = {0};
+    verifier_list_openings(verifier, &openings);
+    json_add_strings(result, "instructions", verifier->instructions);
+    add_base_commit(box, result);
+    cJSON *checks = json_add_array(result, "checks");
+    FOR_EACH(check, criteria->checks, criteria->check_count)
+        if (!check->dormant && !check_is(check, "spare"))
+            json_add_string(checks, NULL, check->command);
+    json_add_strings(result, "setup", &criteria->setup);
+    json_add_strings(result, "services", &criteria->services.commands);
+    json_add_strings(result, "openings", &openings);
+    json_add_strings(result, "refused_hosts", &verifier->refused);
+}
+
 void verifier_drop_prepared(struct prepared *prepared)
 {
     box_close(&prepared->box);
@@ -56,6 +85,7 @@ void verifier_free(struct verifier *verifier)
     verifier_drop_prepared(&verifier->changed);
     verifier_drop_prepared(&verifier->base);
     patch_close_origin(&verifier->origin);
+    strv_free(&verifier->refused);
     roles_free(&verifier->roles);
     strv_free(&verifier->setup_policy.allow);
 }

@@ -24,6 +24,7 @@ struct verifier {
     int64_t timeout_ms;
     struct policy check_policy, setup_policy; /* they borrow from the user's */
     bool privileged;                          /* the set-up reaches hosts that the checks do not */
+    struct strv refused;                      /* for the runner's `ever_refused` */
     struct roles roles;
     struct origin origin;
 
@@ -44,5 +45,7 @@ int verifier_init(struct verifier *verifier, const struct policy *policy,
 int verifier_reopen(struct verifier *verifier, struct error *err);
 /* Adds the options, such as "--forward 5432", through which the checks reach beyond their jail. */
 void verifier_list_openings(const struct verifier *verifier, struct strv *out);
+/* Adds to a result what was checked and how, for those who read it without the box. */
+void verifier_describe(const struct verifier *verifier, const struct box *box, cJSON *result);
 void verifier_drop_prepared(struct prepared *prepared);
 void verifier_free(struct verifier *verifier);

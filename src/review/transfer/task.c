@@ -44,8 +44,14 @@ void transfer_describe_task(const struct box *box, cJSON *manifest)
         copy_members(verdict, (const char *[]){"outcome", "reason", "proof", NULL},
                      json_add_object(manifest, "verdict"));
     cJSON *checks = json_add_object(manifest, "checks");
-    copy_members(verdict ?: state, commands, checks);
-    if (verdict || !json_get_bool(state, "checks_given", false))
+    if (verdict) {
+        copy_members(verdict, commands, checks);
+        return;
+    }
+    copy_members(state, (const char *[]){"setup", "service", "protect", NULL}, checks);
+    if (json_get(state, "ready_when"))
+        json_add_copy(checks, "ready", json_get(state, "ready_when"));
+    if (!json_get_bool(state, "checks_given", false))
         return;
     cJSON *given = json_add_array(checks, "verify");
     for (const cJSON *check = json_first(state, "checks"); check; check = check->next)

@@ -1,0 +1,66 @@
+"""Services in the model's jail."""
+
+import pytest
+from support.agent import DONE, QUICK, answer, changed, run_agent, sh, write
+from support.model_server import call
+from support.project import need
+
+# Like initdb, it refuses to start on old data.
+STORE = "set -eC; mkdir -p store; mkdir ~/db /tmp/db; echo 0 >store/rows; : >/run/up; sleep 1000"
+FLAGS = ["--verify", QUICK, "--service", STORE, "--ready", "test -e /run/up"]
+
+
+@pytest.fixture
+def quiz(project):
+    project.write({"answer": "wrong\n"})
+    return project
+
+
+def test_a_service_starts_afresh_after_a_rollback_and_leaves_no_data(quiz):
+    fill = sh("echo 1 >>store/rows; echo late >store/more; echo half >answer; cat store/rows")
+    script = [fill, call("rollback"), sh("cat answer store/*"), answer("right")]
+    script += [write("store/README", "The model's.\n"), DONE]
+    run = run_agent(quiz, script, *FLAGS)
+    assert run.outcome == "verified"
+    assert STORE in run.requests[0].last
+    assert run.answers[0].startswith("0\n1\n") and run.answers[2].startswith("wrong\n0\n[exit")
+    assert changed(quiz) == {"answer", "store/README"}
+    assert quiz.sh("ls ~ store") == f"{quiz.home}:\nproject\n\nstore:\nREADME\n"
+
+
+def test_a_resumed_task_keeps_its_services(quiz):
+    assert run_agent(quiz, [sh("cat store/rows")], *FLAGS, "--max-steps=1").outcome == "budget"
+    assert changed(quiz) == set()
+    script = [sh("cat store/rows"), answer("right"), DONE]
+    run = run_agent(quiz, script, "--resume", "--max-steps=9", task=None)
+    assert run.outcome == "verified" and run.answers[0].startswith("0\n")
+
+
+def test_what_redis_saves_stays_out_of_the_patch(quiz):
+    need("redis-server")
+    flags = ["--verify", QUICK, "--service", "redis-server", "--ready", "redis-cli ping"]
+    run = run_agent(quiz, [sh("redis-cli save && ls"), answer("right"), DONE], *flags)
+    assert run.outcome == "verified" and "dump.rdb" in run.answers[0]
+    assert changed(quiz) == {"answer"}
+
+
+def test_a_service_that_cannot_start_costs_no_step(quiz):
+    run = run_agent(quiz, [], "--verify", QUICK, "--service", "echo no such table; exit 1")
+    assert run.outcome == "blocked" and "no such table" in run.result["reason"]
+
+
+def test_a_service_that_ends_blocks_the_task(quiz):
+    service = ["--service", "mkfifo /tmp/stop; cat /tmp/stop", "--ready", "test -p /tmp/stop"]
+    stop = sh("echo out of disk >/tmp/stop; flock /tmp/.cordon-services/1.log true")
+    run = run_agent(quiz, [stop], "--verify", QUICK, *service)
+    assert run.outcome == "blocked" and "out of disk" in run.result["reason"]
+
+
+def test_the_model_may_repair_a_service_that_it_broke(quiz):
+    good = "touch /run/up; exec sleep 1000\n"
+    quiz.write({"server": good})
+    flags = ["--verify", QUICK, "--service", "sh server", "--ready", "test -e /run/up"]
+    script = [write("server", "echo bad syntax; exit 2\n"), answer("right"), DONE, sh("true")]
+    run = run_agent(quiz, [*script, write("server", "# Mended.\n" + good), DONE], *flags)
+    assert run.outcome == "verified"
+    assert "bad syntax" in run.requests[3].last and "bad syntax" in run.answers[2]
