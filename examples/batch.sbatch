@@ -14,6 +14,8 @@ shift 2
 
 # Boxes need a local disk: NFS and its like cannot hold an overlay.
 export CORDON_STATE_DIR="${CORDON_STATE_DIR:-/var/tmp/cordon-$(id -u)}"
+# The shards share their images, so each layer is pulled and stored once.
+export CORDON_IMAGE_DIR="${CORDON_IMAGE_DIR:-$output/images}"
 
 # SHARDS is for running only some elements again, such as --array=3.
 exec cordon batch "$tasks" -o "$output" -j "${SLURM_CPUS_PER_TASK:-1}" \

@@ -44,12 +44,19 @@ static void show_end(const struct batch *batch, const struct batch_task *task, s
     AUTO_FREE char *time = units_format_duration(json_get_int(result, "milliseconds", 0));
     const char *outcome = json_get_string(result, "outcome");
     const char *summary = json_get_string(result, "summary");
+    const cJSON *grade = json_get(result, "grade");
     if (!outcome)
         remark("[%zu/%zu] %s: ended without a result", done, count, id);
     else if (streq(outcome, "error"))
         remark("[%zu/%zu] %s: error: %s", done, count, id, summary ? summary : "");
+    else if (json_get_string(grade, "error"))
+        remark("[%zu/%zu] %s: %s, and not graded: %s", done, count, id, outcome,
+               json_get_string(grade, "error"));
     else
-        remark("[%zu/%zu] %s: %s in %s", done, count, id, outcome, time);
+        remark("[%zu/%zu] %s: %s in %s%s", done, count, id, outcome, time,
+               !grade                                    ? ""
+               : json_get_bool(grade, "resolved", false) ? ", resolved"
+                                                         : ", not resolved");
 }
 
 static struct worker *find_worker(struct worker *workers, int jobs, pid_t pid)
@@ -67,7 +74,7 @@ int batch_run(const struct batch *batch, const struct batch_task *const *tasks, 
     size_t left = 0;
     for (size_t i = 0; i < count; i++) {
         AUTO_JSON *result = batch_job_result(batch->output, tasks[i]->id, tasks[i]);
-        if (!result)
+        if (!result || (batch->grade_timeout && !batch_job_is_graded(tasks[i], result)))
             waiting[left++] = tasks[i];
     }
     size_t done = count - left;

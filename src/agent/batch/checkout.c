@@ -5,6 +5,7 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/git/safe.h"
+#include "host/policy/image_key.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,15 +16,17 @@
 
 enum { GIT_TIMEOUT_MS = 3600 * 1000 };
 
-#define GIT(output, err, ...) git((const char *[]){"git", __VA_ARGS__, NULL}, output, err)
+#define GIT(output, err, ...) BATCH_GIT(NULL, output, err, __VA_ARGS__)
 
-static int git(const char *const *argv, struct buf *output, struct error *err)
+int batch_git(const char *const *argv, const struct buf *input, struct buf *output,
+              struct error *err)
 {
     AUTO_STRV env = {0};
     git_host_environment(&env);
     AUTO_BUF said = {0};
     const struct process_call call = {.argv = argv,
                                       .env = (const char *const *)env.items,
+                                      .input = input,
                                       .output = output,
                                       .errors = &said,
                                       .timeout_ms = GIT_TIMEOUT_MS};
@@ -31,6 +34,12 @@ static int git(const char *const *argv, struct buf *output, struct error *err)
     if (status <= 0)
         return status;
     return error_set(err, "%.*s", (int)strcspn(buf_str(&said), "\n"), buf_str(&said));
+}
+
+int batch_git_init(const char *folder, bool is_sha256, struct error *err)
+{
+    return GIT(NULL, err, "init", "-q", "--template=", "--initial-branch=main",
+               is_sha256 ? "--object-format=sha256" : "--object-format=sha1", folder);
 }
 
 /* As git tells them apart: a colon before the first slash. */
@@ -99,9 +108,7 @@ static int fetch_commit(const char *source, const char *commit, const char *fold
         return error_set(err, "it has no commit %s", commit);
     buf_truncate(&id, strcspn(buf_str(&id), "\n"));
     AUTO_FREE char *staged = start_folder(folder, err);
-    if (!staged ||
-        GIT(NULL, err, "init", "-q", "--template=", "--initial-branch=main",
-            id.len == 64 ? "--object-format=sha256" : "--object-format=sha1", staged) < 0 ||
+    if (!staged || batch_git_init(staged, id.len == 64, err) < 0 ||
         GIT(NULL, err, "-C", staged, "-c", "protocol.version=2", "fetch", "-q", "--no-tags",
             "--depth=1", "--no-write-fetch-head", source, buf_str(&id)) < 0 ||
         GIT(NULL, err, "-C", staged, "reset", "-q", "--hard", buf_str(&id)) < 0)
@@ -112,8 +119,6 @@ static int fetch_commit(const char *source, const char *commit, const char *fold
 int batch_checkout(const struct batch *batch, const struct batch_task *task, const char *folder,
                    struct error *err)
 {
-    if (access(folder, F_OK) == 0)
-        return 0;
     AUTO_FREE char *source = batch_source(batch, task);
     AUTO_FREE char *local = batch_source_is_url(source) ? mirror(batch, source, err) : TAKE(source);
     if (!local || fetch_commit(local, task->commit ? task->commit : "HEAD", folder, err) < 0)
@@ -124,4 +129,9 @@ int batch_checkout(const struct batch *batch, const struct batch_task *task, con
 bool batch_needs_checkout(const struct batch_task *task)
 {
     return task->commit || batch_source_is_url(task->repository);
+}
+
+bool batch_has_testbed(const struct batch_task *task)
+{
+    return task->is_instance && task->image && !streq(task->image, IMAGE_NONE);
 }

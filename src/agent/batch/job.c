@@ -1,35 +1,21 @@
-#include "agent/batch/batch.h"
+#include "agent/batch/job.h"
+
+#include "agent/batch/grade.h"
 #include "agent/verify/outcome.h"
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/install.h"
 #include "common/base/path.h"
-#include "common/base/process.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "host/box/box.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <sys/file.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
-enum { MAX_RESULT = 16 << 20, MAX_PATCH = 256 << 20, MAX_EVENTS = 1 << 30 };
-
-struct job {
-    const struct batch *batch;
-    const struct batch_task *task;
-    char *folder;
-    char *digest;
-    char *workspace;
-    char *box;
-    char *cordon;
-    bool has_checkout;
-    int fd; /* of the folder */
-};
+enum { MAX_EVENTS = 1 << 30 };
 
 char *batch_job_file(const char *output, const char *id, const char *name)
 {
@@ -40,14 +26,15 @@ char *batch_job_file(const char *output, const char *id, const char *name)
 
 static bool is_final(const cJSON *result)
 {
-    return outcome_find(json_get_string(result, "outcome")) > OUTCOME_INTERRUPTED;
+    return outcome_find(json_get_string(result, "outcome")) > OUTCOME_INTERRUPTED ||
+           json_is(result, "outcome", BATCH_PREDICTED);
 }
 
 cJSON *batch_job_result(const char *output, const char *id, const struct batch_task *task)
 {
     AUTO_FREE char *path = batch_job_file(output, id, "result.json");
     AUTO_JSON *result = NULL;
-    if (json_read_file(AT_FDCWD, path, MAX_RESULT, &result, NULL) < 0 ||
+    if (json_read_file(AT_FDCWD, path, JOB_MAX_RESULT, &result, NULL) < 0 ||
         !json_get_string(result, "outcome"))
         return NULL;
     AUTO_FREE char *digest = task ? batch_task_digest(task) : NULL;
@@ -55,49 +42,10 @@ cJSON *batch_job_result(const char *output, const char *id, const struct batch_t
     return !task || (is_final(result) && stored && streq(stored, digest)) ? TAKE(result) : NULL;
 }
 
-static struct strv command(const struct job *job, const char *subcommand)
+bool batch_job_is_graded(const struct batch_task *task, const cJSON *result)
 {
-    struct strv argv = {0};
-    strv_add_all(&argv, (const char *[]){job->cordon, subcommand, "-C", job->workspace, "-b",
-                                         job->box, NULL});
-    return argv;
-}
-
-/* The last of what a cordon command said went wrong. */
-static int fail_as(const struct buf *said, int status, struct error *err)
-{
-    const char *message = NULL;
-    for (const char *at = buf_str(said); (at = strstr(at, "cordon: ")); at++)
-        if (at == said->data || at[-1] == '\n')
-            message = at + strlen("cordon: ");
-    if (!message)
-        return error_set(err, "cordon ended with status %d", status);
-    return error_set(err, "%.*s", (int)strcspn(message, "\n"), message);
-}
-
-static bool has_box(const struct job *job)
-{
-    AUTO_WORKSPACE workspace = {0};
-    AUTO_BOX *box = NULL;
-    AUTO_ERROR cause = {0};
-    return workspace_find(job->workspace, &workspace, NULL) < 0 ||
-           box_open(&workspace, job->box, 0, &box, &cause) == 0 || cause.code != ENOENT;
-}
-
-/* Runs a subcommand on the task's box, if there is one yet. */
-static int run_plain(const struct job *job, const char *subcommand, struct buf *output,
-                     struct error *err)
-{
-    if (!has_box(job))
-        return 0;
-    AUTO_STRV argv = command(job, subcommand);
-    AUTO_BUF said = {0};
-    const struct process_call call = {.argv = (const char *const *)argv.items,
-                                      .output = output,
-                                      .errors = &said,
-                                      .max_output = MAX_PATCH};
-    int status = process_run(&call, err);
-    return status > 0 ? fail_as(&said, status, err) : status;
+    AUTO_FREE char *digest = batch_answers_digest(task);
+    return json_is(json_get(result, "grade"), "digest", digest);
 }
 
 static void hide(const struct job *job, const char *path, struct strv *argv)
@@ -123,7 +71,8 @@ static void hide_solutions(const struct job *job, struct strv *argv)
 
 static struct strv agent_command(const struct job *job, bool resumes)
 {
-    struct strv argv = command(job, "agent");
+    struct strv argv = job_command(job, "agent", job->box);
+    job_add_image(job, &argv);
     strv_add(&argv, "--json");
     const struct strv *given = job->batch->agent_arguments;
     for (size_t i = 0; i < given->len; i++)
@@ -142,26 +91,11 @@ static struct strv agent_command(const struct job *job, bool resumes)
     return argv;
 }
 
-/* Its events go straight to disk, and it does not outlive this process. Returns its status. */
 static int run_agent(const struct job *job, bool resumes, struct error *err)
 {
     AUTO_STRV argv = agent_command(job, resumes);
-    AUTO_FD nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    AUTO_FD events =
-        openat(job->fd, "events.jsonl", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    AUTO_FD remarks =
-        openat(job->fd, "remarks.txt", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    pid_t parent = getpid();
-    pid_t child = nothing < 0 || events < 0 || remarks < 0 ? -1 : fork();
-    if (child == 0) {
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-            dup2(nothing, STDIN_FILENO) >= 0 && dup2(events, STDOUT_FILENO) >= 0 &&
-            dup2(remarks, STDERR_FILENO) >= 0)
-            execv(argv.items[0], argv.items);
-        _exit(EXIT_CORDON_FAILED);
-    }
-    int status = child < 0 ? -1 : process_wait(child);
-    return status < 0 ? error_sys(err, "cannot start the agent in %s", job->folder) : status;
+    return fs_remove_tree(job->fd, "remarks.txt", err)
+               ?: job_spawn(job, &argv, "events.jsonl", err);
 }
 
 struct progress {
@@ -210,7 +144,7 @@ static void read_progress(const struct job *job, struct progress *progress)
 static int start_afresh(const struct job *job, struct error *err)
 {
     const char *prompt = job->task->prompt;
-    if (run_plain(job, "discard", NULL, err) < 0 ||
+    if (job_run_plain(job, "discard", job->box, NULL, err) < 0 ||
         fs_remove_tree(job->fd, "events.jsonl", err) < 0 ||
         fs_replace_file(job->fd, "prompt.txt", prompt, strlen(prompt), 0644, false, err) < 0)
         return -1;
@@ -228,19 +162,16 @@ static int work(const struct job *job, struct progress *progress, struct error *
     if (status < 0)
         return -1;
     read_progress(job, progress);
-    if (is_final(progress->result))
-        return 0;
-    AUTO_BUF said = {0};
-    fs_read_file(job->fd, "remarks.txt", MAX_RESULT, &said, NULL);
-    return fail_as(&said, status, err);
+    return is_final(progress->result) ? 0 : job_explain(job, status, err);
 }
 
 /* What is in the folder may be from a task that had this id and has been edited since. */
 static int claim_folder(const struct job *job, struct error *err)
 {
-    static const char *const stale[] = {"result.json", "patch.diff", "events.jsonl", "checkout"};
+    static const char *const stale[] = {"result.json", "patch.diff",  "events.jsonl",
+                                        "checkout",    JOB_VARIABLES, JOB_GRADE};
     AUTO_BUF stored = {0};
-    if (fs_read_file(job->fd, "digest", MAX_RESULT, &stored, NULL) == 0 &&
+    if (fs_read_file(job->fd, "digest", JOB_MAX_RESULT, &stored, NULL) == 0 &&
         streq(buf_str(&stored), job->digest))
         return 0;
     for (size_t i = 0; i < ARRAY_LEN(stale); i++)
@@ -249,14 +180,45 @@ static int claim_folder(const struct job *job, struct error *err)
     return fs_replace_file(job->fd, "digest", job->digest, strlen(job->digest), 0644, true, err);
 }
 
+static int check_out(const struct job *job, struct error *err)
+{
+    AUTO_FREE char *git_dir = path_join(job->workspace, ".git");
+    AUTO_FREE char *variables = path_join(job->folder, JOB_VARIABLES);
+    if (!job->has_checkout || access(git_dir, F_OK) == 0)
+        return 0;
+    if (batch_has_testbed(job->task) &&
+        batch_take_testbed(job->batch, job->task, job->workspace, variables, err) < 0)
+        return -1;
+    return access(git_dir, F_OK) == 0 ? 0
+                                      : batch_checkout(job->batch, job->task, job->workspace, err);
+}
+
 static int attempt(const struct job *job, struct progress *progress, struct error *err)
 {
     AUTO_BUF patch = {0};
+    AUTO_BUF script = {0};
+    /* No model is paid for a task that could not be graded. */
     if (claim_folder(job, err) < 0 ||
-        (job->has_checkout && batch_checkout(job->batch, job->task, job->workspace, err) < 0) ||
-        work(job, progress, err) < 0 || run_plain(job, "diff", &patch, err) < 0)
+        (job->batch->grade_timeout && grade_write_script(job->task, &script, err) < 0) ||
+        check_out(job, err) < 0)
         return -1;
+    if (job->task->prediction) {
+        buf_add_str(&patch, job->task->prediction);
+        progress->result = cJSON_CreateObject();
+        json_add_string(progress->result, "outcome", BATCH_PREDICTED);
+    } else if (work(job, progress, err) < 0 ||
+               job_run_plain(job, "diff", job->box, &patch, err) < 0) {
+        return -1;
+    }
     return fs_replace_file(job->fd, "patch.diff", patch.data, patch.len, 0644, true, err);
+}
+
+static int store_result(const struct job *job, const cJSON *result, struct error *err)
+{
+    AUTO_BUF text = {0};
+    json_print(&text, result);
+    buf_add_char(&text, '\n');
+    return fs_replace_file(job->fd, "result.json", text.data, text.len, 0644, true, err);
 }
 
 static int write_result(const struct job *job, const struct progress *progress,
@@ -278,10 +240,34 @@ static int write_result(const struct job *job, const struct progress *progress,
     json_add_path(result, "workspace", job->workspace);
     json_add_string(result, "box", job->box);
     json_add_string(result, "digest", job->digest);
-    AUTO_BUF text = {0};
-    json_print(&text, result);
-    buf_add_char(&text, '\n');
-    return fs_replace_file(job->fd, "result.json", text.data, text.len, 0644, true, err);
+    return store_result(job, result, err);
+}
+
+static int solve(const struct job *job, struct error *err)
+{
+    int64_t started = clock_ms();
+    CLEANUP(free_progress) struct progress progress = {0};
+    AUTO_ERROR failure = {0};
+    if (attempt(job, &progress, &failure) == 0)
+        error_clear(&failure);
+    return write_result(job, &progress, &failure, started, err);
+}
+
+/* A grade with an error has no digest, so the next run tries again. */
+static int add_grade(const struct job *job, cJSON *result, struct error *err)
+{
+    cJSON *grade = NULL;
+    AUTO_ERROR failure = {0};
+    AUTO_FREE char *digest = batch_answers_digest(job->task);
+    if (check_out(job, &failure) == 0 && job_grade(job, &grade, &failure) == 0) {
+        json_add_string(grade, "digest", digest);
+    } else {
+        grade = cJSON_CreateObject();
+        json_add_bool(grade, "resolved", false);
+        json_add_string(grade, "error", failure.message);
+    }
+    json_set(result, "grade", grade);
+    return store_result(job, result, err);
 }
 
 static void free_job(struct job *job)
@@ -325,18 +311,16 @@ int batch_job_run(const struct batch *batch, const struct batch_task *task, stru
     if (lock < 0 ||
         (TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) < 0 && errno != ENOSYS && errno != ENOLCK))
         return error_sys(err, "cannot lock %s", job.folder);
-    AUTO_JSON *done = batch_job_result(batch->output, task->id, task);
-    if (done)
-        return 0;
-
-    int64_t started = clock_ms();
-    CLEANUP(free_progress) struct progress progress = {0};
-    AUTO_ERROR failure = {0};
-    if (attempt(&job, &progress, &failure) == 0)
-        error_clear(&failure);
-    if (write_result(&job, &progress, &failure, started, err) < 0)
+    AUTO_JSON *result = batch_job_result(batch->output, task->id, task);
+    if (!result && solve(&job, err) < 0)
         return -1;
-    if (!batch->removes || failure.message)
+    if (!result && !(result = batch_job_result(batch->output, task->id, task)))
         return 0;
-    return run_plain(&job, "discard", NULL, err) < 0 ? -1 : fs_remove_tree(job.fd, "checkout", err);
+    if (batch->grade_timeout && !batch_job_is_graded(task, result) &&
+        add_grade(&job, result, err) < 0)
+        return -1;
+    if (!batch->removes || json_get(json_get(result, "grade"), "error"))
+        return 0;
+    return job_run_plain(&job, "discard", job.box, NULL, err)
+               ?: fs_remove_tree(job.fd, "checkout", err);
 }

@@ -32,6 +32,9 @@ struct sum {
 struct totals {
     size_t tasks;
     size_t outcomes[OUTCOME_VERIFIED + 1];
+    size_t predicted, resolved;
+    size_t graded, not_graded, with_reference, localised;
+    size_t verdicts[2][2]; /* by whether it was verified, and whether it was resolved */
     struct sum sums[ARRAY_LEN(measures)];
 };
 
@@ -140,16 +143,36 @@ void batch_roll_free(struct batch_roll *roll)
     strv_free(&roll->missing_shards);
 }
 
+static void count_grade(struct totals *totals, const cJSON *result, const cJSON *grade)
+{
+    if (json_get(grade, "error")) {
+        totals->not_graded++;
+        return;
+    }
+    totals->graded++;
+    totals->with_reference += cJSON_IsBool(json_get(grade, "localised"));
+    totals->localised += json_get_bool(grade, "localised", false);
+    if (!json_is(result, "outcome", BATCH_PREDICTED))
+        totals->verdicts[json_is(result, "outcome", outcome_name(OUTCOME_VERIFIED))]
+                        [json_get_bool(grade, "resolved", false)]++;
+}
+
 static void count_result(struct totals *totals, const cJSON *result)
 {
     enum outcome outcome = outcome_find(json_get_string(result, "outcome"));
-    totals->outcomes[outcome]++;
+    const cJSON *grade = json_get(result, "grade");
+    bool is_resolved = json_get_bool(grade, "resolved", outcome == OUTCOME_VERIFIED);
+    ++*(json_is(result, "outcome", BATCH_PREDICTED) ? &totals->predicted
+                                                    : &totals->outcomes[outcome]);
+    totals->resolved += is_resolved;
+    if (grade)
+        count_grade(totals, result, grade);
     for (size_t i = 0; i < ARRAY_LEN(measures); i++) {
         const cJSON *value = json_get(result, measures[i]);
         struct sum *sum = &totals->sums[i];
         if (value && cJSON_IsNumber(value)) {
             sum->all += value->valuedouble;
-            sum->resolved += outcome == OUTCOME_VERIFIED ? value->valuedouble : 0;
+            sum->resolved += is_resolved ? value->valuedouble : 0;
         } else if (json_get_int(result, "steps", 0) > 0) {
             sum->is_unknown = true;
         }
@@ -161,7 +184,7 @@ static int add_prediction(struct buf *text, const char *folder, const char *id, 
 {
     AUTO_FREE char *path = batch_job_file(folder, id, "patch.diff");
     AUTO_BUF patch = {0};
-    if (outcome_find(json_get_string(result, "outcome")) != OUTCOME_ERROR &&
+    if (!json_is(result, "outcome", outcome_name(OUTCOME_ERROR)) &&
         fs_read_file(AT_FDCWD, path, BATCH_MAX_FILE, &patch, err) < 0)
         return -1;
     if (!text_is_utf8(buf_str(&patch), patch.len))
@@ -182,9 +205,26 @@ static void add_ratio(cJSON *parent, const char *key, double value, size_t count
              is_unknown || !count ? cJSON_CreateNull() : cJSON_CreateNumber(value / (double)count));
 }
 
+static void add_grading(cJSON *report, const struct totals *totals)
+{
+    const size_t(*verdicts)[2] = totals->verdicts;
+    size_t agreed = verdicts[0][0] + verdicts[1][1];
+    cJSON *grading = json_add_object(report, "grading");
+    json_add_int(grading, "graded", (int64_t)totals->graded);
+    json_add_int(grading, "errors", (int64_t)totals->not_graded);
+    json_add_int(grading, "localised", (int64_t)totals->localised);
+    add_ratio(grading, "localisation_rate", (double)totals->localised, totals->with_reference,
+              false);
+    json_add_int(grading, "agreed", (int64_t)agreed);
+    add_ratio(grading, "agreement_rate", (double)agreed, agreed + verdicts[0][1] + verdicts[1][0],
+              false);
+    json_add_int(grading, "verified_not_resolved", (int64_t)verdicts[1][0]);
+    json_add_int(grading, "resolved_not_verified", (int64_t)verdicts[0][1]);
+}
+
 static void add_totals(cJSON *report, const struct totals *totals)
 {
-    size_t resolved = totals->outcomes[OUTCOME_VERIFIED];
+    size_t resolved = totals->resolved;
     json_add_int(report, "tasks", (int64_t)totals->tasks);
     json_add_int(report, "resolved", (int64_t)resolved);
     add_ratio(report, "resolution_rate", (double)resolved, totals->tasks, false);
@@ -192,6 +232,10 @@ static void add_totals(cJSON *report, const struct totals *totals)
     for (size_t i = ARRAY_LEN(totals->outcomes); i-- > 0;)
         if (totals->outcomes[i])
             json_add_int(outcomes, outcome_name((enum outcome)i), (int64_t)totals->outcomes[i]);
+    if (totals->predicted)
+        json_add_int(outcomes, BATCH_PREDICTED, (int64_t)totals->predicted);
+    if (totals->graded || totals->not_graded)
+        add_grading(report, totals);
     cJSON *total = json_add(report, "total", cJSON_CreateObject());
     cJSON *each = json_add(report, "per_resolved", cJSON_CreateObject());
     for (size_t i = 0; i < ARRAY_LEN(measures); i++) {
@@ -241,6 +285,7 @@ bool batch_report_is_whole(const cJSON *report)
 {
     return !json_get(report, "missing_tasks")->child &&
            !json_get(report, "missing_shards")->child &&
+           !json_get_int(json_get(report, "grading"), "errors", 0) &&
            !json_get(json_get(report, "outcomes"), outcome_name(OUTCOME_ERROR));
 }
 
@@ -250,6 +295,24 @@ static char *format_measure(const cJSON *value, bool is_mean)
         return xstrdup("-");
     int places = streq(value->string, "cost_usd") ? 4 : is_mean && !is_spending(value->string);
     return xasprintf("%.*f", places, value->valuedouble);
+}
+
+static void print_grading(const cJSON *grading, FILE *out)
+{
+    const cJSON *localisation = json_get(grading, "localisation_rate");
+    const cJSON *agreement = json_get(grading, "agreement_rate");
+    fprintf(out, "\ngraded %d by the hidden tests", (int)json_get_int(grading, "graded", 0));
+    if (json_get_int(grading, "errors", 0))
+        fprintf(out, ", and %d could not be", (int)json_get_int(grading, "errors", 0));
+    fputc('\n', out);
+    if (cJSON_IsNumber(localisation))
+        fprintf(out, "  %-14s %d (%.1f%%)\n", "localised",
+                (int)json_get_int(grading, "localised", 0), 100 * localisation->valuedouble);
+    if (cJSON_IsNumber(agreement))
+        fprintf(out, "  %-14s %d (%.1f%%); %d only verified, %d only resolved\n", "verdict agreed",
+                (int)json_get_int(grading, "agreed", 0), 100 * agreement->valuedouble,
+                (int)json_get_int(grading, "verified_not_resolved", 0),
+                (int)json_get_int(grading, "resolved_not_verified", 0));
 }
 
 void batch_report_print(const cJSON *report, FILE *out)
@@ -266,6 +329,8 @@ void batch_report_print(const cJSON *report, FILE *out)
                 cJSON_GetArraySize(json_get(report, "missing_tasks")));
     cJSON_ArrayForEach(item, json_get(report, "missing_shards"))
         fprintf(out, "shard %s is missing, and its tasks are not counted\n", item->valuestring);
+    if (json_get(report, "grading"))
+        print_grading(json_get(report, "grading"), out);
     fprintf(out, "\n%-16s %12s %14s\n", "", "total", "per resolved");
     cJSON_ArrayForEach(item, json_get(report, "total")) {
         AUTO_FREE char *total = format_measure(item, false);

@@ -6,16 +6,19 @@
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "host/policy/image_key.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 
-enum key { ID, REPOSITORY, COMMIT, PROMPT, SETUP, VERIFY, KEY_COUNT };
+enum key { ID, REPOSITORY, COMMIT, PROMPT, SETUP, VERIFY, IMAGE, KEY_COUNT };
 
-static const char *const own_keys[KEY_COUNT + 1] = {"id",     "repository", "commit",
-                                                    "prompt", "setup",      "verify"};
+static const char *const own_keys[KEY_COUNT + 1] = {"id",    "repository", "commit", "prompt",
+                                                    "setup", "verify",     "image"};
 static const char *const instance_keys[KEY_COUNT + 1] = {
-    "instance_id", "repo", "base_commit", "problem_statement", "setup", "verify"};
+    "instance_id", "repo", "base_commit", "problem_statement", "setup", "verify", "image"};
+static const char *const answer_keys[] = {"patch",   "test_patch",  "FAIL_TO_PASS", "PASS_TO_PASS",
+                                          "version", "eval_script", "log_parser",   "eval_type"};
 
 static bool is_blank(const char *text, size_t len)
 {
@@ -71,6 +74,7 @@ static int read_task(const cJSON *item, struct batch_task *task, struct error *e
         read_text(item, keys[REPOSITORY], true, &task->repository, err) < 0 ||
         read_text(item, keys[COMMIT], task->is_instance, &task->commit, err) < 0 ||
         read_text(item, keys[PROMPT], true, &task->prompt, err) < 0 ||
+        read_text(item, keys[IMAGE], false, &task->image, err) < 0 ||
         read_commands(item, keys[SETUP], &task->setup, err) < 0 ||
         read_commands(item, keys[VERIFY], &task->verify, err) < 0)
         return -1;
@@ -83,6 +87,10 @@ static int read_task(const cJSON *item, struct batch_task *task, struct error *e
         return error_set(err, "\"%s\" must be a commit, a branch or a tag", keys[COMMIT]);
     if (task->is_instance && !path_is_plain(task->repository))
         return error_set(err, "\"%s\" must be OWNER/NAME", keys[REPOSITORY]);
+    task->answers = task->is_instance ? cJSON_CreateObject() : NULL;
+    FOR_EACH(key, answer_keys, task->is_instance ? ARRAY_LEN(answer_keys) : 0)
+        if (json_get(item, *key))
+            json_add_copy(task->answers, *key, json_get(item, *key));
     return 0;
 }
 
@@ -92,6 +100,9 @@ static void free_task(struct batch_task *task)
     free(task->repository);
     free(task->commit);
     free(task->prompt);
+    free(task->image);
+    free(task->prediction);
+    json_free(&task->answers);
     strv_free(&task->setup);
     strv_free(&task->verify);
 }
@@ -181,6 +192,69 @@ int batch_tasks_parse(const char *text, size_t len, struct batch_tasks *out, str
     return 0;
 }
 
+int batch_task_spell_image(struct batch_task *task, const char *pattern, const char *folder,
+                           struct error *err)
+{
+    static const char mark[] = "{instance}";
+    AUTO_FREE char *own = TAKE(task->image);
+    AUTO_BUF text = {0};
+    const char *at = pattern ? strstr(pattern, mark) : NULL;
+    buf_add(&text, pattern ?: own ?: "", at ? (size_t)(at - pattern) : strlen(pattern ?: own ?: ""));
+    /* As in the names of SWE-bench's images, since Docker Hub takes no doubled underscore. */
+    for (const char *id = task->id; at && *id; id++) {
+        if (text_after(id, "__") && id++)
+            buf_add_str(&text, "_1776_");
+        else
+            buf_add_char(&text, (char)tolower((unsigned char)*id));
+    }
+    buf_add_str(&text, at ? at + strlen(mark) : "");
+    return text.len ? policy_spell_image(text.data, folder, &task->image, err) : 0;
+}
+
+static int predict(struct batch_tasks *tasks, const cJSON *item, struct error *err)
+{
+    const char *id = json_get_string(item, "instance_id") ?: item->string;
+    const cJSON *patch = json_get(item, "model_patch");
+    if (!id || !(cJSON_IsString(patch) || cJSON_IsNull(patch)))
+        return error_set(err, "a prediction needs \"instance_id\" and \"model_patch\"");
+    FOR_EACH(task, tasks->items, tasks->count) {
+        if (streq(task->id, id)) {
+            free(task->prediction);
+            task->prediction = xstrdup(cJSON_GetStringValue(patch) ?: "");
+        }
+    }
+    return 0;
+}
+
+/* One prediction, an array of them, or an object that has each under its id. */
+static int predict_all(struct batch_tasks *tasks, const char *text, size_t len, struct error *err)
+{
+    AUTO_JSON *value = NULL;
+    if (json_parse(text, len, 0, &value, err) < 0)
+        return -1;
+    if (!value->child || json_get(value, "model_patch") || json_get(value, "instance_id"))
+        return cJSON_IsArray(value) ? 0 : predict(tasks, value, err);
+    for (const cJSON *item = value->child; item; item = item->next)
+        if (predict(tasks, item, err) < 0)
+            return -1;
+    return 0;
+}
+
+int batch_tasks_predict(struct batch_tasks *tasks, const char *text, size_t len, struct error *err)
+{
+    FOR_EACH(task, tasks->items, tasks->count)
+        task->prediction = xstrdup("");
+    if (is_one_value(text, len))
+        return predict_all(tasks, text, len, err);
+    for (size_t at = 0, number = 1; at < len; number += text[at - 1] == '\n') {
+        size_t line_len = line_length(text + at, len - at);
+        if (!is_blank(text + at, line_len) && predict_all(tasks, text + at, line_len, err) < 0)
+            return error_wrap(err, "line %zu", number);
+        at += line_len + 1;
+    }
+    return 0;
+}
+
 void batch_tasks_free(struct batch_tasks *tasks)
 {
     for (size_t i = 0; i < tasks->count; i++)
@@ -210,5 +284,17 @@ char *batch_task_digest(const struct batch_task *task)
     AUTO_BUF all = {0};
     for (size_t i = 0; i < ARRAY_LEN(parts); i++)
         buf_add(&all, parts[i], strlen(parts[i]) + 1);
+    if (task->image)
+        buf_printf(&all, "image %s", task->image);
+    if (task->prediction)
+        buf_printf(&all, "%cpatch %s", '\0', task->prediction);
     return xasprintf("%016" PRIx64, hash_bytes(all.data, all.len));
+}
+
+char *batch_answers_digest(const struct batch_task *task)
+{
+    AUTO_BUF text = {0};
+    if (task->answers)
+        json_print(&text, task->answers);
+    return xasprintf("%016" PRIx64, hash_bytes(buf_str(&text), text.len));
 }
