@@ -73,6 +73,14 @@ def test_a_boxs_version_is_held_back(repo):
     assert not (repo.root / ".cordon.json").exists()
 
 
+def test_what_it_runs_in_the_jail_is_not_held_but_its_seccomp_profile_is(repo):
+    settings = {"seccomp": "calls.json", "agent": {"service": "node server.js"}}
+    repo.write({".cordon.json": json.dumps(settings), "server.js": "", "calls.json": ""})
+    repo.sh("echo new | tee server.js calls.json", "--policy", "default")
+    repo.cordon("apply", status=None)
+    assert (repo.read("server.js"), repo.read("calls.json")) == ("new\n", "")
+
+
 def test_the_users_section_for_the_workspace_has_the_last_word(repo):
     repo.write({".cordon.json": '{"policy": "strict", "env": ["A=project", "B=project"]}'})
     own = {"env": ["A=general"], "workspaces": {str(repo.root): {"env": ["B=own"]}}}

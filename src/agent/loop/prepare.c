@@ -2,6 +2,7 @@
 
 #include "agent/checks/needs.h"
 #include "agent/verify/baseline.h"
+#include "agent/verify/downloads.h"
 #include "agent/verify/setup.h"
 
 static int end_for_setup(struct session *session, struct error *err)
@@ -80,6 +81,11 @@ int prepare_task(struct session *session, struct error *err)
         return -1;
     if (task->criteria.setup.len && !session->is_set_up && prepare_set_up(session, err) < 0)
         return -1;
+    if (!task->criteria.setup.len && !task->prepared && session->work_policy.allow.len) {
+        if (toolbox_stop(session->tools, err) < 0)
+            return -1;
+        downloads_give(verifier, session->box, &(struct box_step){"agent", "downloads", task->id});
+    }
     session->is_set_up = !session->ended;
     const struct criteria_options *given = &session->options.criteria;
     bool are_new = session->turns == 1 && (given->verify.len || given->setup.len);

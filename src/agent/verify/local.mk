@@ -2,6 +2,7 @@ libagent_a_SOURCES += \
 	%D%/baseline.c %D%/baseline.h \
 	%D%/commit.c %D%/commit.h \
 	%D%/compare.c \
+	%D%/downloads.c %D%/downloads.h \
 	%D%/listing.c %D%/listing.h \
 	%D%/outcome.c %D%/outcome.h \
 	%D%/output.c %D%/output.h \

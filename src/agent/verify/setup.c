@@ -2,6 +2,7 @@
 
 #include "agent/checks/detect.h"
 #include "agent/checks/shell_words.h"
+#include "agent/verify/downloads.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/pattern/pattern.h"
@@ -10,17 +11,27 @@
 
 enum { MAX_MANIFEST = 64 << 20 };
 
-static int prepare(struct verifier *verifier, enum stage_kind kind, const struct prepared *from,
-                   const struct strv *commands, struct prepared *out, struct error *err)
+/* The starting state, with what earlier boxes have downloaded. */
+static int fork_origin(const struct verifier *verifier, struct box **out, struct error *err)
 {
-    struct box *box = from ? from->box : verifier->origin.box;
-    int snapshot = from ? from->snapshot : verifier->origin.snapshot;
-    AUTO_STAGE stage = {0};
-    if (!commands->len ? box_fork(box, snapshot, NULL, &stage.fork, err) < 0
-                       : stage_open_at(verifier, kind, box, snapshot, &verifier->setup_policy,
-                                       &stage, err) < 0 ||
-                             stage_set_up(&stage, commands, err) < 0)
+    if (box_fork(verifier->origin.box, verifier->origin.snapshot, NULL, out, err) < 0)
         return -1;
+    downloads_give(verifier, *out, &(struct box_step){"agent", "downloads"});
+    return 0;
+}
+
+static int prepare(struct verifier *verifier, enum stage_kind kind, const struct strv *commands,
+                   struct prepared *out, struct error *err)
+{
+    AUTO_BOX *start = NULL;
+    AUTO_STAGE stage = {0};
+    if (fork_origin(verifier, commands->len ? &start : &stage.fork, err) < 0 ||
+        (start && (stage_open_at(verifier, kind, start, box_head(start), &verifier->setup_policy,
+                                 &stage, err) < 0 ||
+                   stage_set_up(&stage, commands, err) < 0)))
+        return -1;
+    if (start && kind == STAGE_BASELINE && !stage.failed_setup)
+        downloads_keep(verifier, stage.fork, &stage.volumes);
     *out = (struct prepared){.snapshot = box_head(stage.fork),
                              .volumes = stage.volumes,
                              .failed = stage.failed_setup,
@@ -33,7 +44,7 @@ static int prepare(struct verifier *verifier, enum stage_kind kind, const struct
 int setup_base(struct verifier *verifier, struct error *err)
 {
     return verifier->base.box ? 0
-                              : prepare(verifier, STAGE_BASELINE, NULL, &verifier->criteria->setup,
+                              : prepare(verifier, STAGE_BASELINE, &verifier->criteria->setup,
                                         &verifier->base, err);
 }
 
@@ -91,8 +102,8 @@ int setup_dependencies(struct verifier *verifier, const struct patch *patch, str
         return -1;
     if (!given->len && !installs.len)
         return 0;
-    if (prepare(verifier, STAGE_DEPENDENCIES, NULL, given->len ? given : &installs,
-                &verifier->changed, err) < 0)
+    if (prepare(verifier, STAGE_DEPENDENCIES, given->len ? given : &installs, &verifier->changed,
+                err) < 0)
         return -1;
     setup_note_copied(verifier, patch);
     return 1;
@@ -134,8 +145,10 @@ int setup_resolve(struct verifier *verifier, const struct patch *patch, const ch
     AUTO_VIEW after = {0};
     strv_add(&commands, command);
     verifier->patch = patch;
-    if (stage_open_at(verifier, STAGE_DEPENDENCIES, verifier->origin.box, verifier->origin.snapshot,
-                      &verifier->setup_policy, &stage, err) < 0 ||
+    AUTO_BOX *start = NULL;
+    if (fork_origin(verifier, &start, err) < 0 ||
+        stage_open_at(verifier, STAGE_DEPENDENCIES, start, box_head(start), &verifier->setup_policy,
+                      &stage, err) < 0 ||
         sandbox_snapshot(stage.runner.sandbox, &step, err) < 0 ||
         box_view_open(stage.fork, box_head(stage.fork), BOX_WORKSPACE, &before, err) < 0 ||
         stage_set_up(&stage, &commands, err) < 0 ||
@@ -301,6 +314,8 @@ int setup_keep_caches(struct verifier *verifier, const struct stage *stage, stru
     static const struct box_step step = {"agent", "caches", NULL};
     if (verifier->shared)
         return 0;
+    if (verifier->check_policy.allow.len)
+        downloads_keep(verifier, stage->fork, &stage->volumes);
     struct copy copy = {verifier, stage->fork, verifier->base.box, box_head(stage->fork), is_cache};
     return copy_volumes(&copy, &stage->volumes, &step, err);
 }

@@ -8,7 +8,7 @@
 enum { NAME_MAX_LEN = 253, LABEL_MAX_LEN = 63, MAPPED_BITS = 96 };
 
 static const char DIGITS[] = "0123456789";
-static const char *const TOOLS[] = {"pip", "uv", "npm", "yarn", "cargo", "go", NULL};
+static const char *const TOOLS[] = {"pip", "uv", "npm", "yarn", "cargo", "go", "maven", NULL};
 
 bool policy_parse_address(const char *text, struct in6_addr *out)
 {
@@ -128,7 +128,8 @@ static int parse_tool(const char *name, struct policy_rule *out, struct error *e
         }
     }
     error_usage(err, "'@%s' is not a tool that cordon can ask", name);
-    return error_hint(err, "the tools are @pip, @npm, @cargo, @go, @uv and @yarn; or name a host");
+    return error_hint(
+        err, "the tools are @pip, @npm, @cargo, @go, @maven, @uv and @yarn; or name a host");
 }
 
 static bool parse_range(char *text, struct policy_rule *rule)

@@ -16,7 +16,7 @@ struct policy_rule {
         POLICY_RULE_NAME,
         POLICY_RULE_DOMAIN, /* every name below `host`; with "", every public host */
         POLICY_RULE_ADDRESS,
-        POLICY_RULE_TOOL, /* `host` is "pip", "npm", "cargo" or "go" */
+        POLICY_RULE_TOOL, /* `host` is a name such as "pip" */
     } kind;
     char *host;
     struct in6_addr address; /* IPv4 in its mapped form */

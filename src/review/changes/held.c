@@ -4,6 +4,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/policy/project.h"
 #include "review/changes/scripts.h"
 
 #include <fcntl.h>
@@ -141,6 +142,17 @@ static void hold_what_host_runs(struct matcher *held, const struct review_scan *
     }
 }
 
+/* The commands of a .cordon.json run in the jail, so only this counts of what it names. */
+static void add_seccomp_profile(struct review_scripts *scripts, const char *file)
+{
+    AUTO_POLICY_SOURCE project = {0};
+    const char *name = policy_project_read(file, &project, NULL) == 0
+                           ? json_get_string(project.root, "seccomp")
+                           : NULL;
+    if (name)
+        strv_add_owned(&scripts->found, path_absolute(project.folder, name));
+}
+
 /* Reads the host's held files in a folder, and in those below it that lead to held files. */
 static void read_held_files(struct review_scripts *scripts, const struct matcher *held,
                             const struct matcher *above_held, const char *folder, const char *cwd)
@@ -155,7 +167,9 @@ static void read_held_files(struct review_scripts *scripts, const struct matcher
             continue;
         AUTO_FREE char *path = path_join(folder, names.items[i]);
         AUTO_FREE char *absolute = path_join(root, path);
-        if (matches(held, path))
+        if (streq(names.items[i], POLICY_PROJECT_NAME))
+            add_seccomp_profile(scripts, absolute);
+        else if (matches(held, path))
             review_scripts_of_file(scripts, absolute, cwd);
         else if (matches(above_held, path))
             read_held_files(scripts, held, above_held, path, cwd);

@@ -289,3 +289,33 @@ def test_a_missing_tool_stops_the_run(project):
         "run", "--allow", "@cargo", "--", "true", env={"PATH": "/usr/sbin:/sbin"}, status=125
     )
     assert "cannot allow @cargo: cargo is not installed outside the workspace" in result.stderr
+
+
+PARENT = "<groupId>test</groupId><artifactId>greet</artifactId><version>1</version>"
+MAVEN_MIRROR = f"""<?xml version="1.0"?>
+<settings>
+  <!-- <mirrors><mirror><url>https://{FILES}</url></mirror></mirrors> -->
+  <servers><server>
+    <id>mine</id><username>me</username><password>${{env.MAVEN_PASSWORD}}</password>
+  </server></servers>
+  <mirrors><mirror>
+    <id>mine</id><mirrorOf>*</mirrorOf><url> {ORIGIN}/maven2 </url>
+  </mirror></mirrors>
+</settings>
+"""
+
+
+@pytest.mark.heavy
+def test_maven_downloads_from_a_mirror_with_a_login(lab, user):
+    uses(user, "mvn")
+    project = "<project><modelVersion>4.0.0</modelVersion>{}</project>"
+    parent = project.format(f"{PARENT}<packaging>pom</packaging>")
+    pages = {"/maven2/test/greet/1/greet-1.pom": parent}
+    site = lab.site(HOST, pages, tls=True, login=f"Basic {BASIC}")
+    user.write({".m2/settings.xml": MAVEN_MIRROR}, user.home)
+    user.write({"pom.xml": project.format(f"<parent>{PARENT}</parent><artifactId>a</artifactId>")})
+    user.env |= {"MAVEN_PASSWORD": PASSWORD, "SSL_CERT_FILE": str(lab.ca)}
+    fast = "MAVEN_OPTS='-XX:TieredStopAtLevel=1 -XX:+UseSerialGC'"
+    seen = user.sh(f"{fast} mvn -B -q validate; cat ~/.m2/settings.xml; env", "--allow", "@maven")
+    assert site.requests[0].path in pages
+    assert FILES not in seen and not [secret for secret in SECRETS if secret in seen]

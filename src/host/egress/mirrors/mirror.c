@@ -20,8 +20,9 @@ int mirror_allow(struct network_builder *builder, const char *tool, struct error
         const char *name;
         int (*allow)(struct network_builder *builder, struct error *err);
     } tools[] = {
-        {"pip", mirror_allow_pip}, {"uv", mirror_allow_uv},       {"yarn", mirror_allow_yarn},
-        {"npm", mirror_allow_npm}, {"cargo", mirror_allow_cargo}, {"go", mirror_allow_go},
+        {"pip", mirror_allow_pip},     {"uv", mirror_allow_uv},       {"yarn", mirror_allow_yarn},
+        {"npm", mirror_allow_npm},     {"cargo", mirror_allow_cargo}, {"go", mirror_allow_go},
+        {"maven", mirror_allow_maven},
     };
     for (size_t i = 0; i < ARRAY_LEN(tools); i++) {
         if (streq(tools[i].name, tool) && tools[i].allow(builder, err) < 0) {

@@ -13,6 +13,7 @@ int mirror_allow_uv(struct network_builder *builder, struct error *err);
 int mirror_allow_yarn(struct network_builder *builder, struct error *err);
 int mirror_allow_npm(struct network_builder *builder, struct error *err);
 int mirror_allow_cargo(struct network_builder *builder, struct error *err);
+int mirror_allow_maven(struct network_builder *builder, struct error *err);
 int mirror_allow_go(struct network_builder *builder, struct error *err);
 
 /* Runs a tool on the host, out of reach of the workspace's programs and settings. `env` holds more
