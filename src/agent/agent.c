@@ -1,3 +1,4 @@
+#include "agent/conversation.h"
 #include "agent/kept.h"
 #include "agent/options.h"
 #include "agent/verify/output.h"
@@ -105,6 +106,8 @@ static int run_task(const struct cli_args *given, struct report *report, struct 
 
 static int run(const struct cli_args *args, struct error *err)
 {
+    if (cli_wants_conversation(args))
+        return cli_converse(args, err);
     const char *output = cli_value(args, "output");
     struct report report = report_open(STDOUT_FILENO, cli_flag(args, "json"));
     AUTO_BOX *box = NULL;
@@ -121,8 +124,9 @@ static int run(const struct cli_args *args, struct error *err)
 
 const struct cli_command cli_agent = {
     .name = "agent",
-    .operands = "TASK",
+    .operands = "[TASK]",
     .summary = "Runs the coding agent on a task, in the jail, and checks its work.\n"
+               "With no task, it starts a conversation on the terminal.\n"
                "--timeout limits the whole task (default 1h).",
     .options = options,
     .jail_options = cli_jail_options,

@@ -1,4 +1,5 @@
 #include "cli/log_network.h"
+#include "common/base/install.h"
 #include "common/base/text.h"
 #include "host/box/history.h"
 #include "host/options/open_box.h"
@@ -6,9 +7,11 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static const struct cli_option options[] = {
     {"network", 0, NULL, "list what the network rules allowed and refused instead"},
+    {"task", 0, NULL, "replay the agent's latest task, or the one with this ID, instead"},
     {0},
 };
 
@@ -118,8 +121,29 @@ static void print_tree(const struct box_history *history)
     }
 }
 
+/* The program that wrote the events knows how to show them. */
+static int replay_task(const struct cli_args *args, struct error *err)
+{
+    if (cli_flag(args, "network"))
+        return error_usage(err, "give --task or --network, not both");
+    AUTO_STRV argv = {0};
+    strv_add_owned(&argv, install_program("cordon-agent"));
+    strv_add(&argv, "log");
+    FOR_EACH(given, args->given, args->given_count)
+        strv_printf(&argv, "--%s%s%s", given->option->name, given->option->value ? "=" : "",
+                    given->value);
+    strv_add(&argv, "--");
+    strv_extend(&argv, &args->operands);
+    execv(argv.items[0], argv.items);
+    return error_sys(err, "cannot run %s", argv.items[0]);
+}
+
 static int run(const struct cli_args *args, struct error *err)
 {
+    if (cli_flag(args, "task"))
+        return replay_task(args, err);
+    if (args->operands.len)
+        return error_usage(err, "unexpected argument '%s'", args->operands.items[0]);
     AUTO_BOX *box = NULL;
     AUTO_BOX_HISTORY history = {0};
     if (cli_open_box(args, 0, &box, err) < 0)
@@ -134,8 +158,10 @@ static int run(const struct cli_args *args, struct error *err)
 
 const struct cli_command cli_log = {
     .name = "log",
+    .operands = "[ID]",
     .summary = "Show the tree of snapshots, with what each step changed. A star marks the present.",
     .options = options,
+    .max_operands = 1,
     .json = true,
     .run = run,
 };

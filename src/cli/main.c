@@ -42,6 +42,7 @@ static const struct subcommand {
     {"trust", "let the project's .cordon.json count", &cli_trust, NULL},
     {"map", "print the ranked repository map", NULL, "cordon-agent"},
     {"mcp", "serve the agent's tools over MCP", NULL, "cordon-agent"},
+    {"acp", "serve the agent to an editor", NULL, "cordon-agent"},
     {"batch", "run many agent tasks", NULL, "cordon-agent"},
 };
 

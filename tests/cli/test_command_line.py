@@ -49,7 +49,9 @@ def test_every_command_has_a_page(folder):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_manual_has_the_real_options(folder, command):
     real, own = options_in_help(folder, command), options_in_page(f"cordon-{command}")
-    borrowed = {"batch": "cordon-agent", "mcp": "cordon-verify"}.get(command, "cordon")
+    borrowed = {"acp": "cordon-agent", "batch": "cordon-agent", "mcp": "cordon-verify"}.get(
+        command, "cordon"
+    )
     shared = options_in_page("cordon") | options_in_page(borrowed)
     assert real - options_in_page(f"cordon-{command}", r"^\.(?:Op |It )?Fl .*") - shared == set()
     assert own - real == set()

@@ -24,6 +24,8 @@ UNITTEST = "python3 -S -m unittest"
 # A project that is checked without starting an interpreter.
 QUICK = "grep -x right answer"
 
+PNG = b"\x89PNG\r\n\x1a\n\0"
+
 FIX = call("edit_file", path="calc.py", old_str="a - b", new_str="a + b")
 DONE = "All done, and every test passes."
 

@@ -279,10 +279,12 @@ static void show_compaction(const struct screen *screen)
 static void show_list(const struct screen *screen, const char *label, const cJSON *items)
 {
     int count = cJSON_GetArraySize(items), shown = 0;
-    for (const cJSON *item = items ? items->child : NULL; item && shown < LISTED; item = item->next)
+    for (const cJSON *item = items ? items->child : NULL; item && shown < LISTED;
+         item = item->next) {
+        const char *text = cJSON_GetStringValue(item) ?: "";
         put(screen, NULL, "  %-24s%.*s", shown++ ? "" : label,
-            (int)text_utf8_cut(item->valuestring, strlen(item->valuestring), LINE_BYTES),
-            item->valuestring);
+            (int)text_utf8_cut(text, strlen(text), LINE_BYTES), text);
+    }
     if (count > shown)
         put(screen, NULL, "  %-24sand %d more", "", count - shown);
 }

@@ -24,6 +24,7 @@ cJSON *rewind_mark(const struct session *session, const char *text)
     fs_remove_tree(AT_FDCWD, redo, NULL);
     cJSON *mark = report_new("prompt");
     json_add_string(mark, "text", text);
+    json_add_string(mark, "task", task->id);
     json_add_int(mark, "snapshot", box_head(session->box));
     json_add_int(mark, "origin", task->origin);
     json_add_int(mark, "ready", task->ready);

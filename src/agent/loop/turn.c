@@ -124,7 +124,8 @@ static int plan(struct session *session, const char *opening, struct error *err)
     int64_t room = session->room;
     bool has_servers = session->has_servers;
     session->work_policy.publish = (struct strv){0};
-    int worked = session_enter(session, fork, session->folder, err);
+    AUTO_FREE char *folder = xstrdup(session->folder);
+    int worked = session_enter(session, fork, folder, err);
     if (worked == 0) {
         session_limit_room(session, room);
         worked = loop_run(session, opening, err);

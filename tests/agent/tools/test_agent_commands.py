@@ -1,15 +1,14 @@
 """The tools as the model meets them: commands, wrong arguments, snapshots and rollback."""
 
-import http.server
 import json
 import os
 import re
-import threading
 
 import pytest
 from support.agent import DONE, QUICK, answer, changed, run_agent, sh, write
 from support.model_server import KEY, call, say
-from support.project import need, tree
+from support.project import tree
+from support.web import fetch
 
 
 def answers(project, *steps, flags=()):
@@ -249,28 +248,6 @@ def test_a_bare_rollback_undoes_the_whole_task(project):
     assert "write_file a" in json.dumps(project.json("log"))
     project.cordon("rollback")
     assert changed(project) == {"mine"}
-
-
-@pytest.fixture
-def mirror():
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(b"a package\n")
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-def fetch(address):
-    need("curl")
-    return f"curl -fsS --noproxy '' http://{address}/"
 
 
 def test_only_the_setup_may_use_setup_allow(project, mirror):

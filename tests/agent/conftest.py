@@ -1,0 +1,3 @@
+from support.web import mirror
+
+__all__ = ["mirror"]
