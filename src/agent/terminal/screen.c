@@ -47,6 +47,7 @@ int screen_take(struct screen *screen, struct error *err)
     raw.c_lflag &= ~(tcflag_t)(ECHO | ICANON | IEXTEN | ISIG);
     raw.c_cc[VMIN] = 1;
     raw.c_cc[VTIME] = 0;
+    guard_start(&screen->guard, STDIN_FILENO, &screen->found, &raw, PASTE_OFF);
     if (tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) < 0)
         return error_sys(err, "cannot set the terminal's modes");
     screen->is_taken = true;
@@ -83,6 +84,7 @@ void screen_leave(struct screen *screen)
     buf_add_str(&out, ERASE_BELOW PASTE_OFF);
     put(out.data);
     tcsetattr(STDIN_FILENO, TCSADRAIN, &screen->found);
+    guard_stop(&screen->guard);
     screen->is_taken = false;
     forget_live(screen);
 }

@@ -4,12 +4,12 @@
 
 #include "agent/terminal/rows.h"
 #include "common/base/error.h"
-
-#include <termios.h>
+#include "host/jail/io/guard.h"
 
 /* It starts as {0}. */
 struct screen {
     struct termios found;
+    struct guard guard;
     bool is_taken;
     bool colour;
     int columns, height;

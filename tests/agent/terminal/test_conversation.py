@@ -358,14 +358,14 @@ def test_a_resize_and_ctrl_z(start):
     assert tmux.rows()[-5:-3] == ["  " + " ".join(["word"] * n) for n in (7, 5)]
 
 
-@pytest.mark.parametrize("end", ["terminate", "kill", "kill both", "hang up"])
+@pytest.mark.parametrize("end", ["terminate", "kill", "kill the engine", "hang up"])
 def test_it_resumes_after_any_end(start, project, end):
     tmux = start("Noted.", sh("echo 1 >kept; sleep 999"), "Still 42.")
     tmux.say("Remember 42.", "Noted.")
     tmux.enter("Work.")
     wait_for(lambda: changed(project) == {"kept"})
     front, engine = tmux.processes()
-    if end == "kill both":
+    if end == "kill the engine":
         os.kill(engine, signal.SIGKILL)
         leave(tmux, 125)
     elif end == "terminate":
@@ -373,6 +373,7 @@ def test_it_resumes_after_any_end(start, project, end):
         leave(tmux, 143)
     elif end == "kill":
         os.kill(front, signal.SIGKILL)
+        wait_for(lambda: tmux.modes() == tmux.found)
     tmux.run("respawn-pane", "-k")
     wait_for(lambda: has_ended(front) and has_ended(engine))
     tmux.run("clear-history")

@@ -30,37 +30,13 @@ static bool is_in_front(const struct terminal *terminal)
     return !terminal->controlling || tcgetpgrp(terminal->host) == getpgrp();
 }
 
-/* No code of cordon's runs after SIGKILL, so another process waits to restore the modes. */
-static void start_guard(struct terminal *terminal, const struct termios *raw)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return;
-    terminal->guard_pid = fork();
-    if (terminal->guard_pid == 0) {
-        sigset_t all;
-        sigfillset(&all);
-        sigprocmask(SIG_SETMASK, &all, NULL);
-        setpgid(0, 0);
-        fd_close_from(0, (int[]){ends[0], terminal->host}, 2);
-        char byte;
-        struct termios now;
-        if (read(ends[0], &byte, 1) == 0 && tcgetattr(terminal->host, &now) == 0 &&
-            now.c_lflag == raw->c_lflag && now.c_oflag == raw->c_oflag)
-            tcsetattr(terminal->host, TCSANOW, &terminal->saved);
-        _exit(0);
-    }
-    close(ends[0]);
-    terminal->guard = ends[1];
-}
-
 static void go_raw(struct terminal *terminal)
 {
     if (tcgetattr(terminal->host, &terminal->saved) < 0)
         return;
     struct termios raw = terminal->saved;
     cfmakeraw(&raw);
-    start_guard(terminal, &raw);
+    guard_start(&terminal->guard, terminal->host, &terminal->saved, &raw, "");
     tcsetattr(terminal->host, TCSANOW, &raw);
     terminal->raw = true;
     terminal_resize(terminal);
@@ -73,12 +49,7 @@ static void restore_modes(struct terminal *terminal)
     terminal->raw = false;
     if (is_in_front(terminal))
         tcsetattr(terminal->host, TCSANOW, &terminal->saved);
-    if (terminal->guard_pid > 0) {
-        kill(terminal->guard_pid, SIGKILL);
-        process_wait(terminal->guard_pid);
-    }
-    terminal->guard_pid = 0;
-    fd_close(&terminal->guard);
+    guard_stop(&terminal->guard);
 }
 
 static void look(struct terminal *terminal)

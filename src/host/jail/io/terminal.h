@@ -8,6 +8,7 @@
 #include "common/base/error.h"
 #include "host/jail/io/command.h"
 #include "host/jail/io/escapes.h"
+#include "host/jail/io/guard.h"
 
 #include <poll.h>
 #include <stdint.h>
@@ -29,8 +30,7 @@ struct terminal {
     struct termios saved;   /* the terminal's modes, while it is raw */
     struct termios initial; /* the pty's */
     pid_t first_job;
-    int guard; /* closing it ends the process that restores the modes if cordon is killed */
-    pid_t guard_pid;
+    struct guard guard;
     int64_t next_look;
     int64_t line_ripe; /* when a typed line that no one else has read becomes the jail's */
     struct buf input;
@@ -41,7 +41,7 @@ struct terminal {
     size_t left; /* once the command has ended: how much more output is read at most */
 };
 
-#define TERMINAL_NONE ((struct terminal){.host = -1, .master = -1, .slave = -1, .guard = -1})
+#define TERMINAL_NONE ((struct terminal){.host = -1, .master = -1, .slave = -1})
 
 /* Takes `master` over. `host` is one of cordon's standard streams. With `interactive` it goes raw
  * at once. */
