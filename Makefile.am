@@ -101,6 +101,8 @@ include src/host/local.mk
 include src/cli/local.mk
 include src/review/local.mk
 include src/agent/local.mk
+include src/image/local.mk
+include src/unpack/local.mk
 include src/proxy/local.mk
 include src/init/local.mk
 include src/watch/local.mk

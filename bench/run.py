@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rows import agent, box, scan, start, work
+from rows import agent, box, images, scan, start, work
 from rows.setting import Bench, Missing
 from timing import HEADER, Failure, print_row
 
@@ -29,6 +29,8 @@ FAST = {
 }
 ROWS = FAST | {
     "peers": start.peers,
+    "image": images.start,
+    "unpack": images.unpack,
     "snapshots": box.snapshots,
     "grep": work.grep,
     "agent": agent.loop,
@@ -52,6 +54,7 @@ def parse_options() -> argparse.Namespace:
     add("--trees", type=path, help="keep the generated repositories here, for the next run")
     add("--linux", type=path, help="Linux's source, to search")
     add("--mini", type=path, help="a virtual environment with mini-swe-agent in it")
+    add("--layer-mib", type=int, default=2048, help="the size of the layer to unpack")
     add("--suite", type=path, help="a Python project, to test")
     add("--suite-command", default="python3 -m pytest -q", help="(default: %(default)s)")
     options = parser.parse_args()

@@ -1,7 +1,7 @@
 # The folders mirror those of src. test_*.py drives the built programs; unit_*.c tests pure logic.
 UNIT_TESTS =
 LDADD = $(cordon_review_LDADD) $(cordon_agent_LDADD) $(cordon_net_LDADD) $(cordon_tool_LDADD) \
-	$(ARCHIVE_LIBS) $(CMOCKA_LIBS)
+	$(cordon_image_LDADD) $(cordon_unpack_LDADD) $(CMOCKA_LIBS)
 
 # Beside the other programs, so that they find the data files as those do.
 noinst_PROGRAMS = jail-driver llm-driver

@@ -68,28 +68,41 @@ def toolchains(bench: Bench) -> None:
 
 
 @contextlib.contextmanager
-def podman(bench: Bench, tree: Path) -> Iterator[Command]:
-    """The host's /usr stands in for an image, so nothing is pulled or unpacked."""
+def podman_engine(bench: Bench, tree: Path) -> Iterator[Command]:
     # Its clean-up refuses a run folder of over 50 characters, and each run then waits 20 s.
-    root, runtime = bench.make("rootfs"), Path(tempfile.mkdtemp(dir="/tmp"))
-    for name in USR_LINKS:
-        (root / name).symlink_to(os.readlink(f"/{name}"))
+    runtime = Path(tempfile.mkdtemp(dir="/tmp"))
     base = bench.command(
         tree,
         *(need("podman"), "--cgroup-manager=cgroupfs", "--events-backend=none"),
         PATH="/usr/bin:/bin:/usr/sbin",
         XDG_RUNTIME_DIR=str(runtime),
     )
-    mounts = ["-v", "/usr:/usr:ro", "-v", f"{tree}:/workspace", "-w", "/workspace"]
     try:
-        yield base.plus("run", "--rm", "--network=none", *mounts, "--rootfs", root, "true")
+        yield base
     finally:
         # Some of what it made belongs to subordinate ids, and it leaves a process waiting.
         with contextlib.suppress(Failure):
-            base.plus("unshare", "rm", "-rf", root).output()
+            base.plus(
+                "unshare",
+                "rm",
+                "-rf",
+                bench.folder / "rootfs",
+                bench.home / ".local/share/containers",
+            ).output()
         for record in runtime.glob("libpod/tmp/pause.pid"):
             os.kill(int(record.read_text()), signal.SIGKILL)
         shutil.rmtree(runtime, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def podman(bench: Bench, tree: Path) -> Iterator[Command]:
+    """The host's /usr stands in for an image, so nothing is pulled or unpacked."""
+    root = bench.make("rootfs")
+    for name in USR_LINKS:
+        (root / name).symlink_to(os.readlink(f"/{name}"))
+    mounts = ["-v", "/usr:/usr:ro", "-v", f"{tree}:/workspace", "-w", "/workspace"]
+    with podman_engine(bench, tree) as engine:
+        yield engine.plus("run", "--rm", "--network=none", *mounts, "--rootfs", root, "true")
 
 
 def node_env(bench: Bench) -> dict[str, str]:

@@ -12,5 +12,3 @@ include src/host/policy/local.mk
 include src/host/sandbox/local.mk
 include src/host/secrets/local.mk
 include src/host/workspace/local.mk
-include src/image/local.mk
-include src/unpack/local.mk

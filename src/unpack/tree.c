@@ -18,6 +18,12 @@
 /* Counting each entry as a block also bounds how many there can be. */
 enum { ENTRY_BYTES = 4096, LINKS_MAX = 40 };
 
+/* A folder, and the time that it is to end with. */
+struct dated {
+    struct timespec time;
+    char path[];
+};
+
 struct tree {
     int root;
     struct archive *tar;
@@ -25,7 +31,7 @@ struct tree {
     /* A whiteout spares what its own layer wrote. A layer can have a million paths, so these are
      * their hashes. */
     struct table written;
-    struct table times; /* from a folder to the time that it is to end with */
+    struct table times; /* from an inode to its struct dated */
     char *folder;       /* of the last entry, which is likely to be that of the next */
     int parent;
 };
@@ -57,11 +63,21 @@ static void note_written(struct tree *tree, const char *path)
         note_written(tree, above);
 }
 
-static void set_time(struct tree *tree, const char *folder, struct timespec time)
+/* With no `time`, the folder keeps the one that it has. Links give it many paths, but one inode. */
+static void set_time(struct tree *tree, int fd, const char *path, const struct timespec *time)
 {
-    struct table_slot *slot = table_slot(&tree->times, folder, strlen(folder));
-    slot->value = slot->value ?: xmalloc(sizeof(time));
-    memcpy(slot->value, &time, sizeof(time));
+    struct stat st;
+    if (fstat(fd, &st) < 0)
+        return;
+    AUTO_FREE char *key = xasprintf("%jx", (uintmax_t)st.st_ino);
+    struct table_slot *slot = table_slot(&tree->times, key, strlen(key));
+    if (slot->value && !time)
+        return;
+    struct dated *dated = xmalloc(sizeof(*dated) + strlen(path) + 1);
+    dated->time = time ? *time : st.st_mtim;
+    memcpy(dated->path, path, strlen(path) + 1);
+    free(slot->value);
+    slot->value = dated;
 }
 
 /* Makes what is missing, also where a link leads. The folder keeps its time whatever it gains. */
@@ -81,9 +97,8 @@ static int open_folder(struct tree *tree, const char *path, int links)
             return -1;
         fd = tree_open(tree->root, path, O_PATH | O_DIRECTORY);
     }
-    struct stat st;
-    if (fd >= 0 && !table_has(&tree->times, path) && fstat(fd, &st) == 0)
-        set_time(tree, path, st.st_mtim);
+    if (fd >= 0)
+        set_time(tree, fd, path, NULL);
     return fd;
 }
 
@@ -210,6 +225,9 @@ static int make_folder(struct tree *tree, struct archive_entry *entry, const cha
         errno = errno == ENOTDIR || errno == ELOOP ? EEXIST : errno;
         return -1;
     }
+    AUTO_FREE char *path = path_join(tree->folder, name);
+    const struct timespec time = time_of(entry);
+    set_time(tree, fd, path, &time);
     archive_entry_xattr_reset(entry);
     set_attributes(fd, entry);
     /* mkdir takes the set-group-ID bit from the parent, not from the mode. */
@@ -270,8 +288,6 @@ static int apply_entry(struct tree *tree, struct archive_entry *entry)
             make_entry(tree, entry, name) < 0)
             return -1;
     }
-    if (archive_entry_filetype(entry) == AE_IFDIR)
-        set_time(tree, path, time_of(entry));
     if (tree->has_lower)
         note_written(tree, path);
     return 0;
@@ -312,11 +328,11 @@ static int apply_entries(struct tree *tree, uint64_t max, uint64_t *bytes, struc
 static void finish(struct tree *tree)
 {
     FOR_EACH(slot, tree->times.slots, tree->times.cap) {
-        AUTO_FREE struct timespec *time = slot->value;
-        AUTO_FD fd =
-            time ? tree_open(tree->root, slot->key, O_RDONLY | O_DIRECTORY | O_NOFOLLOW) : -1;
-        if (fd >= 0)
-            (void)!futimens(fd, (struct timespec[]){*time, *time});
+        AUTO_FREE struct dated *dated = slot->value;
+        AUTO_FD fd = dated ? tree_open(tree->root, dated->path, O_RDONLY | O_DIRECTORY) : -1;
+        struct stat st;
+        if (fd >= 0 && fstat(fd, &st) == 0 && st.st_ino == strtoull(slot->key, NULL, 16))
+            (void)!futimens(fd, (struct timespec[]){dated->time, dated->time});
     }
     table_free(&tree->times);
     table_free(&tree->written);

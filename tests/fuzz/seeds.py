@@ -1,9 +1,12 @@
 """Writes the first inputs of one fuzz target: seeds.py TARGET FOLDER."""
 
+import io
 import json
+import re
 import ssl
 import struct
 import sys
+import tarfile
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
@@ -15,6 +18,18 @@ def message(kind, *fields):
         for f in fields
     )
     return struct.pack("=II", kind, len(body)) + body
+
+
+def layer(*names):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name in names:
+            path, arrow, target = (re.split("([-=]>)", name) + ["", ""])[:3]
+            entry = tarfile.TarInfo(path)
+            kinds = {"->": tarfile.SYMTYPE, "=>": tarfile.LNKTYPE, "/": tarfile.DIRTYPE}
+            entry.type, entry.linkname = kinds.get(arrow or name[-1], tarfile.REGTYPE), target
+            archive.addfile(entry)
+    return packed.getvalue().rstrip(b"\0") + bytes(512)
 
 
 def git_index(version, *names):
@@ -177,6 +192,17 @@ SEEDS = {
     "git_config": [
         '\ufeff[core]\r\nbare\n;\n[remote "a\\"b"]\nurl = " x\\t#" y \\\n z # end\n[a.b]c=\n',
     ],
+    "manifest": [
+        '{"manifests": [{"digest": "sha256:' + "0" * 64 + '", "size": 1,'
+        ' "platform": {"os": "linux",'
+        ' "architecture": "amd64"}, "annotations": {"org.opencontainers.image.ref.name": "a"}}],'
+        ' "os": "linux", "architecture": "amd64", "config": {"Env": ["A=b"]},'
+        ' "rootfs": {"type": "layers", "diff_ids": ["sha256:' + "0" * 64 + '"]}}',
+        'Bearer realm="https://a/\\"b", service=c,scope="d"',
+        "localhost:5000/a/b:c@sha256:" + "0" * 64,
+    ],
+    "layer": [layer("d/", "d/f", "l->d", "l/g", "h=>d/f", "d/.wh..wh..opq", ".wh.old", "../x")],
+    "test_log": ["PASSED a.py::t[/x/y]z\nFAILED b - c\ntest_a (m.C) ... x\nok\ntest_b F\n"],
     "git_index": [
         git_index(2, b"a" + bytes(1)),
         git_index(4, b"\0a/b\0", b"\1c\0")

@@ -138,16 +138,27 @@ static int write_setting(const char *path, const char *text)
     return fd < 0 ? -1 : fd_write_all(fd, text, strlen(text));
 }
 
-static int map_id(const char *path, unsigned id)
+static int map_id(const char *path, unsigned id, bool to_root)
 {
     char line[sizeof("4294967295 4294967295 1")];
-    snprintf(line, sizeof(line), "%u %u 1", id, id);
+    snprintf(line, sizeof(line), "%u %u 1", to_root ? 0 : id, id);
     return write_setting(path, line);
+}
+
+static int map_ids(uid_t user, gid_t group, bool to_root)
+{
+    if (write_setting("/proc/self/setgroups", "deny") < 0 ||
+        map_id("/proc/self/uid_map", user, to_root) < 0)
+        return -1;
+    return map_id("/proc/self/gid_map", group, to_root);
 }
 
 int process_map_ids(uid_t user, gid_t group)
 {
-    if (write_setting("/proc/self/setgroups", "deny") < 0 || map_id("/proc/self/uid_map", user) < 0)
-        return -1;
-    return map_id("/proc/self/gid_map", group);
+    return map_ids(user, group, false);
+}
+
+int process_map_ids_to_root(uid_t user, gid_t group)
+{
+    return map_ids(user, group, true);
 }

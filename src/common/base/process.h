@@ -32,3 +32,4 @@ int process_wait(pid_t pid);
 /* In a new user namespace, maps these ids of the one outside to themselves. It allocates nothing,
  * so the child of a process with threads may call it. */
 int process_map_ids(uid_t user, gid_t group);
+int process_map_ids_to_root(uid_t user, gid_t group);

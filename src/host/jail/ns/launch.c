@@ -12,7 +12,6 @@
 #include <linux/capability.h>
 #include <sched.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -44,24 +43,6 @@ struct child {
     int report;
     bool as_root;
 };
-
-static int write_setting(const char *path, const char *text)
-{
-    AUTO_FD fd = open(path, O_WRONLY | O_CLOEXEC);
-    return fd < 0 ? -1 : fd_write_all(fd, text, strlen(text));
-}
-
-static int map_to_root(const char *path, unsigned id)
-{
-    char line[sizeof("0 4294967295 1")];
-    snprintf(line, sizeof(line), "0 %u 1", id);
-    return write_setting(path, line);
-}
-
-static int process_map_ids_to_root(uid_t user, gid_t group)
-{
-    return write_setting("/proc/self/setgroups", "deny") ?: map_to_root("/proc/self/uid_map", user) ?: map_to_root("/proc/self/gid_map", group);
-}
 
 static int map_ids(struct child *child)
 {
