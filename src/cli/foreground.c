@@ -1,7 +1,6 @@
 #include "cli/foreground.h"
 
 #include "cli/detach.h"
-#include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "common/base/fs.h"
 #include "common/base/remark.h"
@@ -13,8 +12,8 @@
 #include "host/options/open_box.h"
 #include "host/sandbox/sandbox.h"
 #include "host/sandbox/share.h"
+#include "host/sandbox/watch.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -33,8 +32,6 @@ enum {
     TAIL_BYTES = 16 << 10,
     /* A detached command that has not failed by then counts as started. */
     DETACH_AFTER_MS = 300,
-    /* For a jail that another cordon is starting or ending. */
-    JOIN_WAIT_MS = 15000,
     DAY_MS = 24 * 3600 * 1000,
 };
 
@@ -128,7 +125,7 @@ static void explain_failure(struct sandbox *sandbox, const struct policy *policy
     if (!network_has_proxy(policy) && jail_sought_network(sandbox_jail(sandbox)))
         remark("the command seems to want the network, which a jail does not have\n"
                "hint: open a host with --allow HOST, or a package index with --allow @pip, @npm, "
-               "@cargo or @go");
+               "@cargo, @go or @maven");
 }
 
 static void report_reason(const struct jail_result *result)
@@ -168,8 +165,10 @@ static int run_in_new_jail(const struct cli_args *args, struct box *box,
                            struct error *err)
 {
     AUTO_SANDBOX *sandbox = NULL;
-    const struct sandbox_options options = {
-        .policy = policy, .shared = !cli_flag(args, "rm"), .step = follower->step};
+    const struct sandbox_options options = {.policy = policy,
+                                            .shared = !cli_flag(args, "rm"),
+                                            .takes_saves = true,
+                                            .step = follower->step};
     if (sandbox_open(box, &options, &sandbox, err) < 0)
         return -1;
     follower->sandbox = sandbox;
@@ -182,39 +181,16 @@ static int run_in_new_jail(const struct cli_args *args, struct box *box,
     return !cli_flag(args, "rm") && sandbox_close(sandbox, err) < 0 ? -1 : result.status;
 }
 
-/* --join waives the settings, but nothing that was typed beside it. */
-static bool takes_any_policy(const struct cli_args *args)
+static int run_in_shared_jail(struct share *share, struct follower *follower, struct error *err)
 {
-    for (const struct cli_option *option = cli_jail_options; option->name; option++)
-        if (cli_flag(args, option->name) && !streq(option->name, "timeout"))
-            return false;
-    return cli_flag(args, "join") && !args->command->guest;
-}
-
-static int run_in_shared_jail(const struct cli_args *args, struct share *share,
-                              const struct policy *policy, struct follower *follower,
-                              struct error *err)
-{
-    AUTO_STRV keys = {0};
-    AUTO_JAIL_PLAN own = {0};
-    share_compare(share, policy, &keys);
-    if (keys.len && !takes_any_policy(args)) {
-        AUTO_FREE char *names = strv_join(&keys, ", ");
-        error_code(err, EBUSY, "box '%s' is busy, and its jail differs in: %s",
-                   box_name(share->box), names);
-        return error_hint(
-            err, "give the options that it was started with, or only --join to take it as it is;\n"
-                 "or end it with 'cordon stop', or use another box with -b NAME");
-    }
-    if (!keys.len &&
-        sandbox_make_plan(box_workspace(share->box), share->box, policy, &own, err) < 0)
-        return -1;
-    share_prepare(share, keys.len ? NULL : &own);
     struct jail_result result = {0};
+    host_watch_catch_up(share->box, GIT_SYNC_FOLLOW);
     if (jail_run(share->jail, &follower->command, &result, err) < 0)
         return -1;
     report_reason(&result);
     free(result.reason);
+    /* So that what it wrote has its merge base before the user can save again. */
+    host_watch_catch_up(share->box, GIT_SYNC_FOLLOW);
     return share_close(share, err) < 0 ? -1 : result.status;
 }
 
@@ -224,23 +200,31 @@ static bool needs_own_jail(const struct cli_args *args)
            cli_flag(args, "log-refused");
 }
 
+struct opening {
+    const struct cli_args *args;
+    const struct workspace *workspace;
+    struct box **box;
+};
+
+static int own_box(void *context, struct error *err)
+{
+    const struct opening *opening = context;
+    return open_box(opening->args, opening->workspace, opening->box, err);
+}
+
 static int run(const struct cli_args *args, const struct workspace *workspace,
                const struct policy *policy, struct follower *follower, struct error *err)
 {
-    for (int64_t deadline = clock_deadline(JOIN_WAIT_MS);;) {
-        AUTO_SHARE share = {0};
-        AUTO_BOX *box = NULL;
-        AUTO_ERROR cause = {0};
-        int joined =
-            needs_own_jail(args) ? 0 : share_join(workspace, cli_box_name(args), &share, err);
-        if (joined)
-            return joined < 0 ? -1 : run_in_shared_jail(args, &share, policy, follower, err);
-        if (open_box(args, workspace, &box, &cause) == 0)
-            return run_in_new_jail(args, box, policy, follower, err);
-        if (cause.code != EBUSY || needs_own_jail(args) || !clock_left(deadline) ||
-            !share_may_open(workspace, cli_box_name(args)))
-            return error_move(err, &cause);
-    }
+    AUTO_SHARE share = {0};
+    AUTO_BOX *box = NULL;
+    struct opening opening = {args, workspace, &box};
+    const struct share_request request = {
+        workspace, cli_box_name(args), policy, cli_joins_any_jail(args), own_box, &opening};
+    int joined = needs_own_jail(args) ? own_box(&opening, err) : share_enter(&request, &share, err);
+    if (joined < 0)
+        return -1;
+    return joined ? run_in_shared_jail(&share, follower, err)
+                  : run_in_new_jail(args, box, policy, follower, err);
 }
 
 int cli_run_foreground(const struct cli_args *args, const struct jail_command *command,

@@ -17,7 +17,7 @@ cordon_SOURCES += \
 	%D%/policy_report.c %D%/policy_report.h \
 	%D%/rollback.c \
 	%D%/run.c \
-	%D%/running.c \
+	%D%/running.c %D%/running.h \
 	%D%/shell.c \
 	%D%/snapshot.c \
 	%D%/trust.c

@@ -1,3 +1,4 @@
+#include "cli/running.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "host/box/history.h"
@@ -31,9 +32,11 @@ static int run(const struct cli_args *args, struct error *err)
 {
     AUTO_BOX *box = NULL;
     int target = BOX_BASE;
-    if (cli_open_box(args, BOX_OWN, &box, err) < 0 ||
-        (args->operands.len ? box_find_snapshot(box, args->operands.items[0], &target, err)
-                            : find_last_step(box, &target, err)) < 0)
+    /* A slip in the name must not cost the user their processes. */
+    if (cli_open_box(args, 0, &box, err) < 0 ||
+        (args->operands.len && box_find_snapshot(box, args->operands.items[0], &target, err) < 0) ||
+        cli_clear_box(args, err) < 0 || box_own(box, err) < 0 ||
+        (!args->operands.len && find_last_step(box, &target, err) < 0))
         return -1;
     int left = box_head(box);
     if (box_rollback(box, target, err) < 0 || box_flush(box, err) < 0)
@@ -56,6 +59,11 @@ const struct cli_command cli_rollback = {
     .name = "rollback",
     .operands = "[SNAPSHOT]",
     .summary = "Return the box to a snapshot, or undo the last command or agent task.",
+    .options =
+        (const struct cli_option[]){
+            {"stop", 0, NULL, "first end the processes that run in the box"},
+            {0},
+        },
     .max_operands = 1,
     .json = true,
     .run = run,

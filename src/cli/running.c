@@ -1,4 +1,5 @@
-/* `ps` and `stop`, which join a box's jail for a moment. */
+#include "cli/running.h"
+
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/remark.h"
@@ -12,7 +13,7 @@
 #include <poll.h>
 #include <stdio.h>
 
-enum { COMMAND_MAX = 4096, GRACE_MS = 5000, LEAVING_MS = 30000, PAUSE_MS = 10 };
+enum { COMMAND_MAX = 4096, GRACE_MS = 5000, LEAVING_MS = 15000, PAUSE_MS = 10 };
 
 /* Returns 1, or 0 if nothing runs. */
 static int join(const struct cli_args *args, struct share *share, struct error *err)
@@ -22,7 +23,7 @@ static int join(const struct cli_args *args, struct share *share, struct error *
     AUTO_ERROR cause = {0};
     if (cli_find_workspace(args, &workspace, err) < 0)
         return -1;
-    int joined = share_join(&workspace, cli_box_name(args), share, err);
+    int joined = share_visit(&workspace, cli_box_name(args), share, err);
     if (joined)
         return joined;
     if (cli_open_box_of(args, &workspace, 0, &box, &cause) < 0)
@@ -31,7 +32,7 @@ static int join(const struct cli_args *args, struct share *share, struct error *
         return 0;
     error_code(err, EBUSY, "box '%s' is busy, but has no jail that can be joined", box_name(box));
     return error_hint(err,
-                      "an agent or an MCP server has its jail to itself; end it where it runs");
+                      "another cordon is working on it; wait for that, or end it where it runs");
 }
 
 static int compare_numbers(const void *left, const void *right)
@@ -71,33 +72,49 @@ static int describe(const struct share *share, cJSON *processes, cJSON *ports, s
         add_process(proc, names.items[i], processes);
     const cJSON *port = NULL;
     cJSON_ArrayForEach(port, json_get(json_get(share->greeting, "policy"), "publish"))
-        json_add(ports, NULL, cJSON_Duplicate(port, false));
+        if (ports)
+            json_add(ports, NULL, cJSON_Duplicate(port, false));
     return 0;
+}
+
+/* Returns 1, or 0 if nothing runs. */
+static int list(const struct cli_args *args, cJSON *processes, cJSON *ports, struct error *err)
+{
+    AUTO_SHARE share = {0};
+    int joined = join(args, &share, err);
+    if (joined <= 0)
+        return joined;
+    return describe(&share, processes, ports, err) < 0 || share_close(&share, err) < 0 ? -1 : 1;
+}
+
+static void add_lines(const cJSON *processes, struct buf *out)
+{
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, processes) {
+        AUTO_FREE char *command = text_printable_name(json_get_string(item, "command"));
+        buf_printf(out, "%7d  %s\n", (int)json_get_int(item, "pid", 0), command);
+    }
 }
 
 static int run_ps(const struct cli_args *args, struct error *err)
 {
-    AUTO_SHARE share = {0};
     AUTO_JSON *report = cJSON_CreateObject();
     cJSON *processes = json_add(report, "processes", cJSON_CreateArray());
     cJSON *ports = json_add(report, "publish", cJSON_CreateArray());
-    int joined = join(args, &share, err);
-    if (joined < 0 || (joined && describe(&share, processes, ports, err) < 0) ||
-        share_close(&share, err) < 0)
+    int joined = list(args, processes, ports, err);
+    if (joined < 0)
         return -1;
     if (cli_flag(args, "json")) {
         cli_print_json(report);
         return 0;
     }
+    AUTO_BUF lines = {0};
+    add_lines(processes, &lines);
     if (joined)
-        printf("%7s  COMMAND\n", "PID");
+        printf("%7s  COMMAND\n%s", "PID", buf_str(&lines));
     else
         remark("nothing runs in box '%s'", cli_box_name(args));
     const cJSON *item = NULL;
-    cJSON_ArrayForEach(item, processes) {
-        AUTO_FREE char *command = text_printable_name(json_get_string(item, "command"));
-        printf("%7d  %s\n", (int)json_get_int(item, "pid", 0), command);
-    }
     cJSON_ArrayForEach(item, ports)
         printf("published: %s\n", cJSON_IsString(item) ? item->valuestring : "");
     return 0;
@@ -112,23 +129,50 @@ static int end_processes(struct jail *jail, struct error *err)
     return left > 0 ? jail_end_processes(jail, err) : left;
 }
 
-static int run_stop(const struct cli_args *args, struct error *err)
+/* Returns 1, or 0 if nothing runs. */
+static int stop(const struct cli_args *args, struct error *err)
 {
     AUTO_SHARE share = {0};
     int joined = join(args, &share, err);
-    if (!joined)
-        remark("nothing runs in box '%s'", cli_box_name(args));
     if (joined <= 0)
         return joined;
     if (end_processes(share.jail, err) < 0 || share_close(&share, err) < 0)
         return -1;
-    /* Each cordon leaves now that its command has ended, and the last one seals. */
-    for (int64_t deadline = clock_deadline(LEAVING_MS); box_is_busy(share.box);
-         poll(NULL, 0, PAUSE_MS))
-        if (!clock_left(deadline))
-            return error_set(err, "box '%s' is still busy: a cordon that uses it may be suspended",
-                             box_name(share.box));
-    return 0;
+    /* Each cordon leaves now that its command has ended, and an idle MCP server makes way. */
+    for (int64_t deadline = clock_deadline(LEAVING_MS); box_own(share.box, NULL) < 0;) {
+        if (clock_left(deadline) && box_is_busy(share.box))
+            continue;
+        if (!box_is_busy(share.box))
+            break;
+        error_set(err, "the processes have ended, but box '%s' is still busy", box_name(share.box));
+        return error_hint(err, "an agent is at work in it, or a cordon that uses it is suspended");
+    }
+    return 1;
+}
+
+static int run_stop(const struct cli_args *args, struct error *err)
+{
+    int stopped = stop(args, err);
+    if (!stopped)
+        remark("nothing runs in box '%s'", cli_box_name(args));
+    return stopped < 0 ? -1 : 0;
+}
+
+int cli_clear_box(const struct cli_args *args, struct error *err)
+{
+    if (cli_flag(args, "stop"))
+        return stop(args, err) < 0 ? -1 : 0;
+    AUTO_JSON *processes = cJSON_CreateArray();
+    if (list(args, processes, NULL, err) < 0)
+        return -1;
+    AUTO_BUF lines = {0};
+    add_lines(processes, &lines);
+    if (!lines.len)
+        return 0;
+    error_code(err, EBUSY, "box '%s' is busy; these processes are in the way:\n%.*s",
+               cli_box_name(args), (int)lines.len - 1, lines.data);
+    return error_hint(err,
+                      "--stop ends them first; 'cordon fork --from SNAPSHOT NAME' leaves them");
 }
 
 const struct cli_command cli_ps = {

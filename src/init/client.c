@@ -46,6 +46,9 @@ void client_close(struct client *client)
     fd_close(&client->channel);
     fd_close(&client->process);
     fd_close(&client->mark);
+    FOR_EACH(mark, client->earlier_marks, client->earlier_count)
+        fd_close(mark);
+    free(client->earlier_marks);
     fd_close(&client->pty);
     fd_close(&client->terminal);
 }

@@ -12,11 +12,13 @@ struct client {
     bool is_founder; /* it started the jail, and alone may change the mounts */
     bool has_left;
 
-    pid_t pid;        /* of its command; 0 if there is none */
-    int64_t deadline; /* holds even while the client is suspended */
-    int mark;         /* of its last command: see procs.h; or -1 */
-    uint64_t serial;  /* in its place, without namespaces: see wire/mark.h */
-    bool is_alone;    /* every process in the jail descends from that command */
+    pid_t pid;          /* of its command; 0 if there is none */
+    int64_t deadline;   /* holds even while the client is suspended */
+    int mark;           /* of its last command: see procs.h; or -1 */
+    uint64_t serial;    /* in its place, without namespaces: see wire/mark.h */
+    int *earlier_marks; /* of its commands before that, while they have processes */
+    size_t earlier_count;
+    bool is_alone; /* every process in the jail descends from that command */
     bool paused;
 
     int pty;      /* a master, or -1 */

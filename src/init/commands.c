@@ -110,6 +110,13 @@ void init_kill_command(struct init *init, struct client *client)
         kill(client->pid, SIGKILL);
 }
 
+void init_kill_client(struct init *init, struct client *client)
+{
+    init_kill_command(init, client);
+    FOR_EACH(mark, client->earlier_marks, client->earlier_count)
+        init->tier->signal(init, &(struct client){.mark = *mark}, SIGKILL);
+}
+
 int init_end_processes(struct init *init)
 {
     init_reap(init, false);

@@ -28,7 +28,9 @@ struct init {
     size_t client_count;
     int door; /* the socket on which clients join, or -1 */
     int door_folder;
-    int greeting; /* a file for them, or -1 */
+    bool is_door_held; /* while the founder mounts the volumes anew */
+    int greeting;      /* a file for them, or -1 */
+    size_t join_count;
     struct init_source *sources;
     size_t source_count;
     int listeners[2]; /* a command sends its seccomp listener on the second */
@@ -51,6 +53,8 @@ void init_start_command(struct init *init, struct client *client, struct setup_c
 void init_reap(struct init *init, bool until_none);
 /* Kills the client's last command and all that descends from it. */
 void init_kill_command(struct init *init, struct client *client);
+/* Likewise, and what its earlier commands have left running. */
+void init_kill_client(struct init *init, struct client *client);
 /* Returns how many processes there were, once they are gone. */
 int init_end_processes(struct init *init);
 size_t init_count_others(const struct init *init, const struct client *client);

@@ -85,7 +85,7 @@ static bool drop_clients(struct init *init)
         return false;
     for (size_t i = 0; i < init->client_count; i++)
         if (init->clients[i].has_left)
-            init_kill_command(init, &init->clients[i]);
+            init_kill_client(init, &init->clients[i]);
     size_t kept = 0;
     for (size_t i = 0; i < init->client_count; i++) {
         if (init->clients[i].has_left)
@@ -108,7 +108,7 @@ static struct pollfd *wait_for_events(const struct init *init)
     polled[COVERS].fd = init->cover_socket;
     polled[CHILDREN].fd = init->signals;
     polled[LISTENERS].fd = init->listeners[0];
-    polled[DOOR].fd = init->door;
+    polled[DOOR].fd = init->is_door_held ? -1 : init->door;
     int64_t deadline = 0;
     for (size_t i = 0; i < init->client_count; i++) {
         const struct client *client = &init->clients[i];
@@ -146,9 +146,12 @@ static bool serve(struct init *init)
         serve_client(init, &init->clients[i], polled + CLIENTS + 2 * i);
     if (!drop_clients(init))
         return false;
-    int joining = polled[DOOR].revents ? accept4(init->door, NULL, NULL, SOCK_CLOEXEC) : -1;
-    if (joining >= 0)
+    bool knocks = polled[DOOR].revents && !init->is_door_held;
+    int joining = knocks ? accept4(init->door, NULL, NULL, SOCK_CLOEXEC) : -1;
+    if (joining >= 0) {
         *PUSH(init->clients, init->client_count) = CLIENT_ON(joining);
+        init->join_count++;
+    }
     return true;
 }
 

@@ -1,5 +1,6 @@
 /* Init as PID 1 of its own namespaces, with the plan as its mounts. */
 #include "common/base/fd.h"
+#include "common/base/text.h"
 #include "init/init.h"
 #include "init/network.h"
 #include "init/procs.h"
@@ -64,14 +65,56 @@ static int open_handle(struct init *init, enum channel_handle handle)
     return open(is_empty ? "/dev/null" : paths[handle], O_RDONLY | O_CLOEXEC);
 }
 
+static const struct jail_mount *find_volume(const struct init *init, const char *target)
+{
+    const struct jail_mount *mount = jail_plan_mount_at(&init->setup.plan, target);
+    return mount && mount->kind == JAIL_MOUNT_VOLUME && streq(mount->target, target) ? mount : NULL;
+}
+
+static int open_volume(struct init *init, const char *target, bool renew)
+{
+    const struct jail_mount *volume = find_volume(init, target);
+    if (!volume) {
+        errno = ENOENT;
+        return -1;
+    }
+    if (renew)
+        root_drop_cached_names(volume);
+    return root_open_volume(volume);
+}
+
+static int show(struct init *init, const char *target, const char *source)
+{
+    return root_show(&init->root, target, source);
+}
+
+/* An agent's commands leave servers behind, which are to end when it leaves. */
+static void set_mark_aside(struct client *client)
+{
+    enum { MARKS_UNCHECKED = 16 };
+    if (client->mark >= 0)
+        *PUSH(client->earlier_marks, client->earlier_count) = fd_take(&client->mark);
+    if (!client->is_alone && client->earlier_count % MARKS_UNCHECKED)
+        return;
+    size_t kept = 0;
+    FOR_EACH(mark, client->earlier_marks, client->earlier_count)
+        if (!client->is_alone && procs_any_marked(*mark))
+            client->earlier_marks[kept++] = *mark;
+        else
+            fd_close(mark);
+    client->earlier_count = kept;
+}
+
 static pid_t spawn(struct init *init, struct client *client, struct setup_command *command)
 {
-    /* The jail may have been running for hours, and the host's files have moved on. */
+    /* The jail may have been running for hours, and the host's files have moved on. The
+     * workspace is watched, and keeps its cache. */
     const struct jail_plan *plan = &init->setup.plan;
     for (size_t i = 0; !client->is_founder && i < plan->mount_count; i++)
-        if (plan->mounts[i].kind == JAIL_MOUNT_VOLUME && plan->mounts[i].source)
+        if (plan->mounts[i].kind == JAIL_MOUNT_VOLUME && plan->mounts[i].source &&
+            plan->mounts[i].volume)
             root_drop_cached_names(&plan->mounts[i]);
-    fd_close(&client->mark);
+    set_mark_aside(client);
     client->mark = procs_mark(!client->is_alone || init->client_count > 1);
     const struct spawn_context context = {&init->setup, client->terminal, init->listeners[1]};
     return client->mark < 0 ? -1 : spawn_command(&context, command);
@@ -106,6 +149,8 @@ const struct init_tier init_namespaces = {
     .unmount = unmount_tree,
     .cover = add_cover,
     .open = open_handle,
+    .open_volume = open_volume,
+    .show = show,
     .spawn = spawn,
     .listen = attend,
     .count = count,

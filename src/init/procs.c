@@ -59,6 +59,19 @@ static enum kinship kinship_of(const char *pid, ino_t mark)
     return STRANGER;
 }
 
+bool procs_any_marked(int mark)
+{
+    AUTO_STRV pids = {0};
+    struct stat st;
+    if (fstat(mark, &st) == 0)
+        list_processes(&pids);
+    /* One that has gone may have left a child that is not in the list. */
+    FOR_EACH(pid, pids.items, pids.len)
+        if (kinship_of(*pid, st.st_ino) != STRANGER)
+            return true;
+    return false;
+}
+
 /* Returns whether a marked process may have been missed. */
 static bool signal_marked(ino_t mark, int number, struct strv *done)
 {

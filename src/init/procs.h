@@ -11,6 +11,7 @@ int procs_count(void);
  * neither shed nor pass to others: their UTS namespace. With `renew`, no earlier process has it.
  * Returns its descriptor, or -1. */
 int procs_mark(bool renew);
+bool procs_any_marked(int mark);
 /* Each returns once every process with the mark has been sent the signal. */
 void procs_signal_marked(int mark, int number);
 void procs_kill_marked(int mark);

@@ -53,10 +53,11 @@ static int handle_setup(struct init *init, struct client *client, struct channel
 static int handle_unmount(struct init *init, struct client *client, struct channel_message *request,
                           struct outcome *out, struct error *err)
 {
-    (void)client, (void)request, (void)out;
+    (void)request, (void)out;
     init_reap(init, false);
-    if (procs_any())
-        return error_code(err, EBUSY, "cannot unmount the box: processes are running in the jail");
+    if (procs_any() || init_count_others(init, client))
+        return error_code(err, EBUSY, "cannot unmount the box: its jail is in use");
+    init->is_door_held = true;
     init->is_mounted = false;
     return init->tier->unmount(init, err);
 }
@@ -75,6 +76,47 @@ static int handle_end(struct init *init, struct client *client, struct channel_m
 {
     (void)client, (void)request, (void)err;
     out->number = (uint64_t)init_end_processes(init);
+    return 0;
+}
+
+static int handle_others(struct init *init, struct client *client, struct channel_message *request,
+                         struct outcome *out, struct error *err)
+{
+    (void)err;
+    out->number =
+        channel_get_number(request, 1) ? init->join_count : init_count_others(init, client);
+    return 0;
+}
+
+static int handle_volume(struct init *init, struct client *client, struct channel_message *request,
+                         struct outcome *out, struct error *err)
+{
+    (void)client;
+    AUTO_FREE char *target = channel_get_string(request);
+    bool renew = channel_get_number(request, 1);
+    if (!channel_is_whole(request) || !target)
+        return init_malformed(err);
+    if (!init->is_mounted || !init->tier->open_volume)
+        return error_set(err, "cannot open %s in the jail: it is not mounted", target);
+    out->fd = init->tier->open_volume(init, target, renew);
+    return out->fd < 0 ? error_sys(err, "cannot open %s in the jail", target) : 0;
+}
+
+static int handle_show(struct init *init, struct client *client, struct channel_message *request,
+                       struct outcome *out, struct error *err)
+{
+    (void)client, (void)out;
+    AUTO_STRV targets = {0};
+    AUTO_STRV sources = {0};
+    channel_get_list(request, &targets);
+    channel_get_list(request, &sources);
+    if (!channel_is_whole(request) || targets.len != sources.len)
+        return init_malformed(err);
+    if (!init->is_mounted || !init->tier->show)
+        return error_code(err, ENOTSUP, "nothing can be added to this jail while it runs");
+    for (size_t i = 0; i < targets.len; i++)
+        if (init->tier->show(init, targets.items[i], sources.items[i]) < 0)
+            return error_sys(err, "cannot show %s in the jail", sources.items[i]);
     return 0;
 }
 
@@ -175,6 +217,7 @@ void init_close_door(struct init *init)
     if (init->door < 0)
         return;
     unlinkat(init->door_folder, CHANNEL_SOCKET_NAME, 0);
+    unlinkat(init->door_folder, CHANNEL_WATCH_NAME, 0);
     fd_close(&init->door_folder);
     fd_close(&init->door);
 }
@@ -183,6 +226,9 @@ static int handle_listen(struct init *init, struct client *client, struct channe
                          struct outcome *out, struct error *err)
 {
     (void)client, (void)out;
+    init->is_door_held = false;
+    if (!request->fd_count)
+        return 0;
     if (init->greeting >= 0)
         return init_malformed(err);
     init->door = channel_take_fd(request, 0);
@@ -197,7 +243,7 @@ static int handle_leave(struct init *init, struct client *client, struct channel
     (void)request, (void)err;
     out->number = init_count_others(init, client);
     if (out->number) {
-        init_kill_command(init, client);
+        init_kill_client(init, client);
         client->has_left = true;
     } else {
         init_close_door(init);
@@ -227,6 +273,9 @@ static const struct {
     [CHANNEL_END] = {handle_end, true},
     [CHANNEL_OPEN] = {handle_open, true},
     [CHANNEL_LEAVE] = {handle_leave, true},
+    [CHANNEL_OTHERS] = {handle_others, true},
+    [CHANNEL_VOLUME] = {handle_volume, true},
+    [CHANNEL_SHOW] = {handle_show, true},
     [CHANNEL_LISTEN] = {handle_listen, false, true},
     [CHANNEL_TERMINATE] = {handle_terminate},
     [CHANNEL_SPAWN] = {handle_spawn},
@@ -257,6 +306,10 @@ static int take_cover(struct init *init, struct error *err)
     CLEANUP(cover_free) struct jail_cover cover = {0};
     if (channel_receive(init->cover_socket, CHANNEL_MAX_TO_INIT, 0, &message) < 0)
         return error_set(err, "the process that hides new secrets has ended");
+    if (message.type == CHANNEL_VOLUME) {
+        init_handle(init, &CLIENT_ON(init->cover_socket), &message);
+        return 0;
+    }
     cover_get(&message, &cover);
     if (!channel_is_whole(&message))
         return init_malformed(err);

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <pthread.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -19,7 +20,7 @@
 #include <unistd.h>
 
 /* From <linux/mount.h>, which clashes with some C libraries' headers. */
-enum { TREE_CLONE = 1, MOVE_FROM_FD = 4 };
+enum { TREE_CLONE = 1, MOVE_FROM_FD = 4, MOVE_TO_FD = 0x40 };
 
 /* An empty file takes no space, but about this much of the kernel's memory. */
 enum { BYTES_PER_INODE = 1024, FEWEST_INODES = 1024 };
@@ -308,15 +309,88 @@ int root_enter(struct root *root, const struct jail_stack *stacks, enum diagnose
     }
 }
 
-void root_drop_cached_names(const struct jail_mount *volume)
+int root_open_volume(const struct jail_mount *volume)
 {
     AUTO_FD top = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_FD point = fs_open_beneath(top, volume->target + 1, O_PATH | O_DIRECTORY, 0);
-    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", point);
     struct statfs fs;
-    /* Commands can move mounts about, and this must not make another one writable. */
-    if (fstatfs(point, &fs) == 0 && fs.f_type == OVERLAYFS_SUPER_MAGIC && !(fs.f_flags & ST_RDONLY))
+    if (point < 0 || fstatfs(point, &fs) < 0)
+        return -1;
+    /* Commands can move mounts about, and another one must not be written to or made writable. */
+    errno = EXDEV;
+    return fs.f_type == OVERLAYFS_SUPER_MAGIC && !(fs.f_flags & ST_RDONLY) ? fd_take(&point) : -1;
+}
+
+void root_drop_cached_names(const struct jail_mount *volume)
+{
+    AUTO_FD point = root_open_volume(volume);
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", point);
+    if (point >= 0)
         (void)!mount(NULL, link, NULL, MS_REMOUNT | HARMLESS, NULL);
+}
+
+/* The mount is read-only before it is in the tree, so that no command can open a file for writing
+ * in between. Only an attached one can be made so on every kernel. */
+static int copy_from_host(const struct root *root, const char *source, struct stat *st)
+{
+    if (unshare(CLONE_FS) < 0 || setns(root->outside, CLONE_NEWNS) < 0 ||
+        unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount(source, source, NULL, MS_BIND, NULL) < 0 ||
+        mounts_restrict(source, HARMLESS | MS_RDONLY) < 0 || stat(source, st) < 0)
+        return -1;
+    return detach_copy(AT_FDCWD, source);
+}
+
+static int show(const struct root *root, const char *target, const char *source)
+{
+    AUTO_FD inside = open(OWN_MOUNTS, O_RDONLY | O_CLOEXEC);
+    struct stat wanted, shown;
+    AUTO_FD copy = inside < 0 ? -1 : copy_from_host(root, source, &wanted);
+    if (copy < 0 || setns(inside, CLONE_NEWNS) < 0)
+        return -1;
+    AUTO_FD top = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *above = path_parent(target + 1);
+    AUTO_FD parent = make_folder(top, S_ISDIR(wanted.st_mode) ? target + 1 : above);
+    if (!S_ISDIR(wanted.st_mode))
+        mknodat(parent, path_name(target), S_IFREG | 0644, 0);
+    AUTO_FD point = fs_open_beneath(top, target + 1, O_PATH, 0);
+    if (point < 0 || fstat(point, &shown) < 0)
+        return -1;
+    if (shown.st_dev == wanted.st_dev && shown.st_ino == wanted.st_ino)
+        return 0;
+    /* Nothing can be mounted on a folder that the host has removed. */
+    if (!shown.st_nlink) {
+        fd_close(&point);
+        umount2(target, MNT_DETACH | UMOUNT_NOFOLLOW);
+        point = fs_open_beneath(top, target + 1, O_PATH, 0);
+    }
+    return (int)syscall(SYS_move_mount, copy, "", point, "", MOVE_FROM_FD | MOVE_TO_FD);
+}
+
+/* In a thread, which alone leaves the tree for a moment and is in no command's reach. */
+struct showing {
+    const struct root *root;
+    const char *target, *source;
+    int code;
+};
+
+static void *show_in_thread(void *context)
+{
+    struct showing *job = context;
+    job->code = show(job->root, job->target, job->source) < 0 ? errno : 0;
+    return NULL;
+}
+
+int root_show(const struct root *root, const char *target, const char *source)
+{
+    struct showing job = {root, target, source};
+    pthread_t thread;
+    errno = pthread_create(&thread, NULL, show_in_thread, &job);
+    if (errno)
+        return -1;
+    pthread_join(thread, NULL);
+    errno = job.code;
+    return job.code ? -1 : 0;
 }
 
 int root_leave(struct root *root, struct error *err)

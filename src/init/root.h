@@ -24,5 +24,9 @@ int root_enter(struct root *root, const struct jail_stack *stacks, enum diagnose
 /* Makes a volume look again at its lower layers, for the names that are not in use. The kernel does
  * not promise this, so nothing that must be hidden may rely on it. */
 void root_drop_cached_names(const struct jail_mount *volume);
+/* These two return -1 and set errno. */
+int root_open_volume(const struct jail_mount *volume);
+/* Binds a path of the host's read-only, until the tree ends. */
+int root_show(const struct root *root, const char *target, const char *source);
 /* With no other process left in it, this is the end of the tree and its overlays. */
 int root_leave(struct root *root, struct error *err);

@@ -19,6 +19,11 @@ struct init_tier {
     int (*cover)(struct init *init, struct jail_cover *cover, struct error *err);
     /* For the handles from CHANNEL_PROC to CHANNEL_SEGMENTS. Returns -1 and sets errno. */
     int (*open)(struct init *init, enum channel_handle handle);
+    /* Optional: the tree of the volume at `target` as commands see it, which with `renew` first
+     * looks again at the host. Returns -1 and sets errno, as does the next. */
+    int (*open_volume)(struct init *init, const char *target, bool renew);
+    /* Optional: shows a path of the host's read-only, at a place that the plan has kept for it. */
+    int (*show)(struct init *init, const char *target, const char *source);
 
     /* As spawn_command(). The child and its descendants get a mark that is the client's. */
     pid_t (*spawn)(struct init *init, struct client *client, struct setup_command *command);

@@ -1,10 +1,13 @@
 #include "review/apply/apply.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "host/box/live.h"
 #include "host/box/project.h"
 #include "host/box/store.h"
 #include "host/options/open_box.h"
 #include "host/options/print.h"
+#include "host/sandbox/share.h"
+#include "host/sandbox/watch.h"
 #include "review/commits/branch.h"
 #include "review/commits/commits.h"
 #include "review/options.h"
@@ -99,15 +102,21 @@ static int report(const struct cli_args *args, const struct cli_review *state,
     return 0;
 }
 
-static int apply(const struct cli_args *args, struct cli_review *state, struct error *err)
+static int apply_box(const struct cli_args *args, struct cli_review *state, bool is_running,
+                     struct error *err)
 {
     bool dry = cli_flag(args, "dry-run");
     AUTO_REVIEW_JOURNAL journal = REVIEW_JOURNAL_INIT;
     review_attributes_start(&journal.attributes);
+    if (cli_review_open_box(args, dry || is_running ? 0 : BOX_OWN, state, err) < 0)
+        return -1;
+    /* What is written now would come back as a save, before the box knows it for its own. */
+    if (is_running)
+        box_hold_arrivals(state->box, true);
     /* The host is only read once no other apply can be writing to it. */
-    if (cli_review_open_box(args, dry ? 0 : BOX_OWN, state, err) < 0 ||
-        open_journal(state, dry ? NULL : state->box, &journal, err) < 0 ||
-        cli_review_list(args, state, err) < 0 || review_commits_check(state->commits, err) < 0)
+    if (open_journal(state, dry ? NULL : state->box, &journal, err) < 0 ||
+        (is_running && box_pin(state->box, err) < 0) || cli_review_list(args, state, err) < 0 ||
+        review_commits_check(state->commits, err) < 0)
         return -1;
     AUTO_OUTCOME outcome = {review_check_conflicts(&state->review, err)};
     if (outcome.result == 0 && state->box) {
@@ -121,6 +130,23 @@ static int apply(const struct cli_args *args, struct cli_review *state, struct e
             return -1;
     }
     return report(args, state, &outcome, err);
+}
+
+/* As one of its clients, it keeps a running jail from being sealed or mounted anew. */
+static int apply(const struct cli_args *args, struct cli_review *state, struct error *err)
+{
+    AUTO_SHARE share = {0};
+    int joined = cli_flag(args, "dry-run")
+                     ? 0
+                     : share_visit(&state->workspace, cli_box_name(args), &share, err);
+    if (joined <= 0)
+        return joined < 0 ? -1 : apply_box(args, state, false, err);
+    host_watch_catch_up(share.box, GIT_SYNC_PULL);
+    int result = apply_box(args, state, true, err);
+    if (state->box)
+        box_release_arrivals(state->box);
+    host_watch_catch_up(share.box, GIT_SYNC_PULL);
+    return result < 0 ? -1 : share_close(&share, err);
 }
 
 static int make_branch(const struct cli_args *args, struct cli_review *state, struct error *err)

@@ -1,6 +1,7 @@
 libreview_a_SOURCES += \
 	%D%/apply.c \
 	%D%/diff.c \
+	%D%/merge_text.c \
 	%D%/options.c %D%/options.h \
 	%D%/restore.c \
 	%D%/status.c

@@ -3,7 +3,7 @@
 
 int main(int argc, char **argv)
 {
-    return cli_main(
-        (const struct cli_command *[]){&cli_status, &cli_diff, &cli_apply, &cli_restore, NULL},
-        argc, argv);
+    return cli_main((const struct cli_command *[]){&cli_status, &cli_diff, &cli_apply, &cli_restore,
+                                                   &cli_merge_text, NULL},
+                    argc, argv);
 }

@@ -4,7 +4,7 @@
 #include "host/options/cli.h"
 #include "review/commits/commits.h"
 
-extern const struct cli_command cli_status, cli_diff, cli_apply, cli_restore;
+extern const struct cli_command cli_status, cli_diff, cli_apply, cli_restore, cli_merge_text;
 
 /* clang-format off */
 #define CLI_EXCLUDE_OPTION \

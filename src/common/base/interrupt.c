@@ -39,6 +39,11 @@ int interrupt_watch(struct error *err)
     return alarm_pipe[0];
 }
 
+void interrupt_forget(void)
+{
+    alarm_pipe[0] = alarm_pipe[1] = -1;
+}
+
 int interrupt_fd(void)
 {
     return alarm_pipe[0] < 0 ? 0 : alarm_pipe[0];

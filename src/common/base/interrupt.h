@@ -13,3 +13,5 @@ int interrupt_fd(void);
 void interrupt_raise(void);
 /* Takes 0 for no descriptor. */
 bool interrupt_seen(int fd);
+/* For a child that has closed its descriptors. */
+void interrupt_forget(void);

@@ -19,16 +19,24 @@ enum channel_type {
     CHANNEL_END,     /* nothing; DONE has the number that it ended */
     CHANNEL_OPEN,    /* an enum channel_handle; DONE has its descriptor */
     CHANNEL_LEAVE,   /* nothing; DONE has how many other clients stay, and with 0 none can join */
+    CHANNEL_OTHERS,  /* 1 to count those too that have left; DONE has the number of other clients */
+    CHANNEL_VOLUME,  /* a mount's target, and 1 to drop its cached names first; DONE has its tree */
+    CHANNEL_SHOW,    /* a list of targets in the jail, and one of the host's paths to show there */
     /* To init, unanswered. */
-    CHANNEL_LISTEN,    /* descriptors: the socket for joining, its folder, and a greeting */
+    /* Descriptors: the socket for joining, its folder, and a greeting. After an UNMOUNT nobody can
+     * join until this comes again, without them. */
+    CHANNEL_LISTEN,
     CHANNEL_TERMINATE, /* nothing; sends SIGTERM to every process */
     CHANNEL_SPAWN,     /* see setup.h */
     CHANNEL_SIGNAL,    /* a signal for the command, and whether its whole job gets it */
     CHANNEL_KILL,      /* nothing; kills the command and its descendants */
     CHANNEL_PAUSE,     /* 1 stops the client's processes, 0 lets them go on */
     CHANNEL_DRAIN,     /* a descriptor: a pipe to read until it ends */
-    /* To init on the socket for covers, unanswered. */
+    /* To init on the socket for covers, unanswered. That socket also takes VOLUME. */
     CHANNEL_COVER, /* see cover.h */
+    /* To the process that watches the host, which also takes MOUNT. It answers through a pipe. */
+    CHANNEL_CATCH_UP,
+    CHANNEL_PULL,
     /* From init. */
     CHANNEL_DONE,    /* a number */
     CHANNEL_FAILED,  /* enum diagnose_step, errno, message, hint; unasked, the jail has ended */
@@ -52,8 +60,9 @@ enum channel_handle {
     CHANNEL_PTY
 };
 
-/* In that folder. Init removes it once nobody can join. */
+/* In that folder. Init removes both once nobody can join. */
 #define CHANNEL_SOCKET_NAME "socket"
+#define CHANNEL_WATCH_NAME "watch"
 
 enum {
     CHANNEL_INIT_FD = 3, /* where init finds its end */

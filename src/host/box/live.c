@@ -8,6 +8,9 @@
 
 #include <fcntl.h>
 
+/* No file of the host's has this with times of 0. An inode of 0 marks a copy that is to stay. */
+enum { APPLIED_INODE = 1 };
+
 struct box_live {
     struct box *box;
     struct box_lock lock;
@@ -142,8 +145,9 @@ int box_live_base(struct box_live *live, const char *path, size_t max, struct bo
     if (base->state != BOX_BASE_KNOWN)
         return BOX_SAY_UNKNOWN;
     base->kept = base->kept && base->node.size <= max;
-    if (base->kept && (logged ? box_bases_read_content(&live->bases, base, content, err)
-                              : box_view_read_base(&live->sealed, entry, content, err)) < 0)
+    if (base->kept && content &&
+        (logged ? box_bases_read_content(&live->bases, base, content, err)
+                : box_view_read_base(&live->sealed, entry, content, err)) < 0)
         return -1;
     return BOX_SAY_KNOWN;
 }
@@ -178,24 +182,20 @@ bool box_live_lacks_base(struct box_live *live, const char *path)
            say_from_above(live, path) == BOX_SAY_NONE;
 }
 
-int box_live_list(struct box_live *live, const char *folder, struct strv *paths, struct error *err)
+void box_live_list_sealed(struct box_live *live, struct strv *paths)
 {
-    AUTO_STRV names = {0};
-    AUTO_FD upper = fs_open_beneath(live->upper, folder, O_PATH | O_DIRECTORY, 0);
-    if (read_sealed(live, err) < 0)
-        return -1;
-    if (upper >= 0)
-        fs_list(upper, "", &names, NULL);
-    FOR_EACH(name, names.items, names.len)
-        strv_add_owned(paths, path_join(folder, *name));
-    const struct box_view *sealed = &live->sealed;
-    const struct box_entry *first = *folder ? box_view_find(sealed, folder) : sealed->entries;
-    const char *name = NULL;
-    for (size_t i = first ? (size_t)(first - sealed->entries) : sealed->count;
-         i < sealed->count && (name = path_below(sealed->entries[i].path, folder)); i++)
-        if (*name && !strchr(name, '/'))
-            strv_add(paths, sealed->entries[i].path);
-    return 0;
+    if (read_sealed(live, NULL) < 0)
+        return;
+    FOR_EACH(entry, live->sealed.entries, live->sealed.count)
+        if (entry->base.node.type == BOX_FILE && !path_below(entry->path, ".git"))
+            strv_add(paths, entry->path);
+}
+
+void box_live_list_applied(const struct box_live *live, struct strv *paths)
+{
+    FOR_EACH(slot, live->bases.paths.slots, live->bases.paths.cap)
+        if (slot->value && ((const struct box_base *)slot->value)->inode == APPLIED_INODE)
+            strv_add(paths, slot->key);
 }
 
 static int note_applied(struct box_live *live, const struct box_view *view, const char *path,
@@ -210,12 +210,11 @@ static int note_applied(struct box_live *live, const struct box_view *view, cons
     if (is_same)
         return is_same;
     bool is_blob = entry->now.type == BOX_FILE || entry->now.type == BOX_LINK;
-    /* No file of the host's has these stamps, and an inode of 0 marks a copy that is to stay. */
     const struct box_base base = {
         .node = entry->now,
         .kept = is_blob && entry->now.size <= BOX_KEPT_FILE,
         .is_common = entry->now.type != BOX_FOLDER || entry->base.node.type != BOX_FOLDER,
-        .inode = 1,
+        .inode = APPLIED_INODE,
     };
     AUTO_BUF content = {0};
     if (base.kept && box_view_read(view, entry, &content, err) < 0)
@@ -241,5 +240,5 @@ int box_live_note_applied(struct box *box, const struct box_view *view, const st
     }
     if (!next.live)
         next.live = xstrdup("");
-    return box_record_snapshot(box, &next, step, NULL, false, err);
+    return box_record_snapshot(box, &next, step, NULL, false, err) < 0 ? -1 : 1;
 }

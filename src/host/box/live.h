@@ -27,19 +27,20 @@ enum box_say {
     BOX_SAY_UNKNOWN, /* it decides, and nothing can be merged into its version */
 };
 
-/* Returns an enum box_say. With BOX_SAY_KNOWN it fills `base`, and `content` if that is kept and no
- * larger than `max`. */
+/* Returns an enum box_say. With BOX_SAY_KNOWN it fills `base`, and a `content` that is not NULL if
+ * that is kept and no larger than `max`. */
 int box_live_base(struct box_live *live, const char *path, size_t max, struct box_base *base,
                   struct buf *content, struct error *err);
 int box_live_set_base(struct box_live *live, const char *path, struct box_base base,
                       const struct buf *content, struct error *err);
 /* For a path that the jail has just written to for the first time: whether it has no base yet. */
 bool box_live_lacks_base(struct box_live *live, const char *path);
-/* Adds the paths in a folder that the box has a say in. */
-int box_live_list(struct box_live *live, const char *folder, struct strv *paths, struct error *err);
+/* Add the files that the mounted snapshot has, and the paths whose base is what was applied. */
+void box_live_list_sealed(struct box_live *live, struct strv *paths);
+void box_live_list_applied(const struct box_live *live, struct strv *paths);
 
 /* Makes a view's version of each path its merge base, once the host has been given that, and adds a
- * snapshot that says so. */
+ * snapshot that says so. Returns 1, or 0 if no jail is mounted. */
 int box_live_note_applied(struct box *box, const struct box_view *view, const struct strv *paths,
                           const struct box_step *step, struct error *err);
 

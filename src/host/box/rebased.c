@@ -46,7 +46,8 @@ int box_rebased_keep(const struct box *box, const struct box_bases *bases, struc
                                                ids->len, &view, err) < 0)
             return -1;
         const struct box_entry *entry = box_view_find(&view, slot->key);
-        if (entry && (base->is_common || !is_same_base(base, &entry->base)))
+        if (entry ? base->is_common || !is_same_base(base, &entry->base)
+                  : base->node.type && box_view_covers(&view, slot->key))
             kept++;
         else
             table_put(spent, slot->key, NULL);
@@ -67,7 +68,7 @@ int box_settle(struct box *box, struct error *err)
         return 0;
     AUTO_BOX_BASES bases = BOX_BASES_NONE;
     AUTO_VIEW view = {0};
-    AUTO_STRV forgotten = {0};
+    AUTO_STRV paths = {0};
     AUTO_STRV rebased = {0};
     AUTO_FREE struct box_entry *kept = NULL;
     size_t kept_count = 0;
@@ -80,12 +81,13 @@ int box_settle(struct box *box, struct error *err)
         bool is_unchanged = (entry->base.is_common || entry->now.type == BOX_FOLDER) &&
                             entry->now.mode == entry->base.node.mode &&
                             box_view_same_as_base(&view, entry, NULL) == 1;
-        strv_add(is_unchanged ? &forgotten : &rebased, entry->path);
+        /* The layers may lack a deletion, so that is written whole. */
+        strv_add(is_unchanged || entry->layer == BOX_NO_LAYER ? &paths : &rebased, entry->path);
         if (!is_unchanged)
             *PUSH(kept, kept_count) = *entry;
     }
     const struct box_step step = {"sync", "let go of what the host has too", NULL};
     return box_rewrite_and_rebase(box, BOX_WORKSPACE,
-                                  &(struct box_view){kept, kept_count, view.layers}, &forgotten,
+                                  &(struct box_view){kept, kept_count, view.layers}, &paths,
                                   &rebased, &step, err);
 }

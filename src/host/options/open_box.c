@@ -7,6 +7,8 @@
 #include "common/base/text.h"
 #include "host/box/project.h"
 #include "host/box/store.h"
+#include "host/options/jail_options.h"
+#include "host/sandbox/watch.h"
 
 #include <unistd.h>
 
@@ -73,7 +75,11 @@ int cli_open_box_of(const struct cli_args *args, const struct workspace *workspa
     if (box_project_claim(workspace, flags & BOX_CREATE, err) < 0 ||
         cli_settle_apply(workspace->root, err) < 0)
         return -1;
-    return box_open(workspace, cli_box_name(args), flags, out, err);
+    if (box_open(workspace, cli_box_name(args), flags, out, err) < 0)
+        return -1;
+    if (!(flags & BOX_OWN) && box_is_busy(*out))
+        host_watch_catch_up(*out, GIT_SYNC_FOLLOW);
+    return 0;
 }
 
 int cli_open_box(const struct cli_args *args, int flags, struct box **out, struct error *err)
@@ -82,6 +88,23 @@ int cli_open_box(const struct cli_args *args, int flags, struct box **out, struc
     if (cli_find_workspace(args, &workspace, err) < 0)
         return -1;
     return cli_open_box_of(args, &workspace, flags, out, err);
+}
+
+int cli_open_box_to_share(const struct cli_args *args, struct box **out, struct error *err)
+{
+    if (cli_open_box(args, BOX_CREATE, out, err) < 0)
+        return -1;
+    if (!box_is_busy(*out))
+        box_own(*out, NULL);
+    return 0;
+}
+
+bool cli_joins_any_jail(const struct cli_args *args)
+{
+    for (const struct cli_option *option = cli_jail_options; option->name; option++)
+        if (cli_flag(args, option->name) && !streq(option->name, "timeout"))
+            return false;
+    return cli_flag(args, "join") && !args->command->guest;
 }
 
 cJSON *cli_box_status(const struct box *box)

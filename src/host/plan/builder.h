@@ -43,6 +43,7 @@ struct plan_builder {
     struct jail_plan *plan;
     struct secret_rules rules;
     const struct plan_listener *listener; /* NULL until the jail runs */
+    bool skips_workspace;                 /* in a search for credentials */
 
     char *host_home;         /* as the user spells it, or NULL */
     bool same_home;          /* the private home stands in its place */

@@ -193,7 +193,8 @@ void plan_glob(const struct plan_builder *builder, const struct plan_glob_walk *
                 walk_alone(walk, "/", whole + 1, i);
         }
     }
-    walk_from(walk, builder->site->workspace, &shared);
+    if (!builder->skips_workspace)
+        walk_from(walk, builder->site->workspace, &shared);
 }
 
 static void collect(void *context, const char *path, size_t glob, bool folder)

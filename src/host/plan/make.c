@@ -152,6 +152,19 @@ static void copy_variables(struct jail_plan *plan, const struct strv *rules)
     }
 }
 
+uint64_t jail_plan_hash_variables(const struct policy *policy)
+{
+    AUTO_JAIL_PLAN plan = {0};
+    copy_variables(&plan, &policy->env);
+    static const char *const own[] = {"PWD", "TERM", "COLORTERM"};
+    FOR_EACH(name, own, ARRAY_LEN(own))
+        jail_plan_set_env(&plan, *name, NULL);
+    uint64_t sum = 0;
+    FOR_EACH(entry, plan.env.items, plan.env.len)
+        sum += hash_bytes(*entry, strlen(*entry));
+    return sum;
+}
+
 /* The last rule for a name decides. */
 static void add_environment(struct jail_plan *plan, const struct strv *rules)
 {
@@ -247,9 +260,10 @@ int jail_plan_make(const struct policy *policy, const struct jail_site *site, st
 }
 
 int jail_plan_update(struct plan_builder *builder, const struct plan_listener *listener,
-                     struct error *err)
+                     bool in_workspace, struct error *err)
 {
     builder->listener = listener;
+    builder->skips_workspace = !in_workspace;
     table_free(&builder->home_names);
     builder->home_names = (struct table){0};
     plan_list_home(builder);

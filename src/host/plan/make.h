@@ -39,9 +39,14 @@ struct plan_listener {
     void *context;
 };
 
-/* Searches for credentials again, adds the new ones to the plan, and tells the listener of each. */
+/* Searches for credentials again, adds the new ones to the plan, and tells the listener of each.
+ * The workspace, which is most of the work, is passed over unless `in_workspace`. */
 int jail_plan_update(struct plan_builder *builder, const struct plan_listener *listener,
-                     struct error *err);
+                     bool in_workspace, struct error *err);
+
+/* Differs if the variables that the policy passes in do, apart from the terminal's and the current
+ * folder. */
+uint64_t jail_plan_hash_variables(const struct policy *policy);
 
 /* Whether an entry hides a name that the host did not have when the plan was made. */
 bool jail_plan_is_in_advance(const struct jail_generated *generated);

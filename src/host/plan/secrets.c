@@ -157,7 +157,11 @@ static void find_private(struct plan_builder *builder, const char *folder, int d
 static void find_shown(struct plan_builder *builder)
 {
     AUTO_STRV paths = {0};
+    /* To miss one of these would be to hide it. */
+    bool skips_workspace = builder->skips_workspace;
+    builder->skips_workspace = false;
     plan_glob_paths(builder, &builder->policy->show, &paths);
+    builder->skips_workspace = skips_workspace;
     for (size_t i = 0; i < paths.len; i++) {
         AUTO_FREE char *entry = plan_resolve_parent(builder, paths.items[i], NULL);
         AUTO_FREE char *target = entry ? realpath(entry, NULL) : NULL;
@@ -240,7 +244,7 @@ static void trim_installation(struct plan_builder *builder, const char *top, con
     }
 }
 
-void plan_scan_for_secrets(struct plan_builder *builder)
+static void scan_project(struct plan_builder *builder)
 {
     const struct jail_site *site = builder->site;
     scan(builder, site->workspace, SCAN_SOURCE);
@@ -248,6 +252,12 @@ void plan_scan_for_secrets(struct plan_builder *builder)
         scan(builder, site->common_dir, SCAN_GIT);
     if (site->git_dir && !strv_contains(&builder->repositories, site->git_dir))
         scan(builder, site->git_dir, SCAN_GIT);
+}
+
+void plan_scan_for_secrets(struct plan_builder *builder)
+{
+    if (!builder->skips_workspace)
+        scan_project(builder);
     for (size_t i = 0; i < builder->toolchains.len; i++)
         scan(builder, builder->toolchains.items[i], SCAN_TOOLCHAIN);
     for (size_t i = 0; i < builder->installations.len; i++)

@@ -254,6 +254,15 @@ bool git_layer_refs(const struct box *box, const char *id, const struct box_repo
     return *git_refs_get(out, "HEAD");
 }
 
+void git_layer_list_parts(const struct box_repo *repo, struct strv *paths)
+{
+    FOR_EACH(part, parts, ARRAY_LEN(parts)) {
+        AUTO_FREE char *path = part_path(repo, part);
+        if (!(part->flags & (MASKED | UNCOVERED)))
+            strv_add_unique(paths, path);
+    }
+}
+
 bool git_layer_list_written(const struct box_view *view, const struct box_repo *repo,
                             struct strv *paths)
 {

@@ -21,6 +21,8 @@ char *git_layer_path(const struct box *box, const char *id, const char *path);
 bool git_layer_refs(const struct box *box, const char *id, const struct box_repo *repo,
                     struct git_refs *out);
 
+/* Adds the files and folders that such a layer holds. */
+void git_layer_list_parts(const struct box_repo *repo, struct strv *paths);
 /* Adds the paths that the box has written of what such a layer holds, and of the reflogs. Returns
  * whether a ref may be among them. */
 bool git_layer_list_written(const struct box_view *view, const struct box_repo *repo,

@@ -155,16 +155,7 @@ static int list_changed(struct git_step *step, const char *old, const char *new,
 /* Whether the box decides what is at the path, so that the host's version does not show. */
 static bool decides(const struct box_view *files, const char *path)
 {
-    if (box_view_find(files, path))
-        return true;
-    AUTO_FREE char *above = xstrdup(path);
-    for (char *slash; (slash = strrchr(above, '/'));) {
-        *slash = '\0';
-        const struct box_entry *entry = box_view_find(files, above);
-        if (entry)
-            return entry->covers;
-    }
-    return false;
+    return box_view_find(files, path) || box_view_covers(files, path);
 }
 
 static void add_name(struct buf *list, const char *name)

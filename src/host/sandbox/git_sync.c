@@ -392,7 +392,7 @@ static int sync_repos(struct box *box, const struct policy *policy, enum git_syn
         .policy = &quiet, .as_stored = true, .on_host = true, .step = GIT_STEP};
     AUTO_BOX *fork = NULL;
     AUTO_SANDBOX *sandbox = NULL;
-    if (box_fork(box, box_head(box), NULL, &fork, err) < 0 ||
+    if (box_fork(box, box_head(box), NULL, &fork, err) < 0 || box_settle(fork, err) < 0 ||
         (!then->layer && git_state_write(next, fork, err) < 0) ||
         sandbox_open(fork, &options, &sandbox, err) < 0)
         return -1;
@@ -445,6 +445,9 @@ bool git_sync_is_due(struct box *box, enum git_sync_mode mode)
 int git_sync(struct box *box, const struct policy *policy, enum git_sync_mode mode,
              struct error *err)
 {
+    /* A throwaway that needs no git is spared the copying. */
+    if (!box_is_throwaway(box) && box_settle(box, err) < 0)
+        return -1;
     AUTO_GIT_STATE then = git_state_read(box);
     if (is_current(&then, mode))
         return 0;

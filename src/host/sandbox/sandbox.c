@@ -2,24 +2,20 @@
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"
-#include "common/base/install.h"
 #include "common/base/path.h"
-#include "common/base/table.h"
 #include "common/base/text.h"
+#include "host/box/live.h"
 #include "host/box/store.h"
 #include "host/box/upper.h"
 #include "host/box/view.h"
 #include "host/egress/network.h"
-#include "host/plan/lend.h"
 #include "host/sandbox/git_sync.h"
 #include "host/sandbox/image.h"
 #include "host/sandbox/share.h"
+#include "host/sandbox/tools.h"
 #include "host/sandbox/watch.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <unistd.h>
 
 /* A mount goes on showing host files as they were when first read, and a new one starts with a cold
  * cache. This is long enough for a burst of commands, and shorter than a person's edit or a model's
@@ -41,7 +37,10 @@ struct sandbox {
     int64_t mounted_at;
     bool is_started; /* commands may have written to the upper layer */
     bool is_running;
-    const struct policy *shared;  /* what those who join are told; or NULL */
+    bool has_tools;
+    bool is_shared;
+    struct share
+        share; /* if the jail is another cordon's, which leaves no upper, watch or network */
     const struct policy *follows; /* for git_sync(); NULL if the box is to be as stored */
 };
 
@@ -77,55 +76,9 @@ int sandbox_make_plan(const struct workspace *workspace, const struct box *box,
     return 0;
 }
 
-static void show_if_present(struct jail_plan *plan, const char *target, char *source)
-{
-    AUTO_FREE char *real = realpath(source, NULL);
-    if (real)
-        jail_plan_add(plan, JAIL_MOUNT_READ_ONLY, target, real);
-    free(source);
-}
-
-/* The cache quotes the files that it has seen, so jails share one only if they hide the same. */
 char *sandbox_cache(const struct sandbox *sandbox, const char *kind)
 {
-    const struct jail_volume *workspace = &sandbox->plan.volumes[0];
-    uint64_t hidden = 0;
-    for (size_t i = 0; i < workspace->generated_count; i++)
-        if (workspace->generated[i].kind == JAIL_GENERATED_HIDE &&
-            !jail_plan_is_in_advance(&workspace->generated[i]))
-            hidden +=
-                hash_bytes(workspace->generated[i].path, strlen(workspace->generated[i].path));
-    return xasprintf("%s/cache/%s-%" PRIx64, box_workspace_folder(sandbox->box), kind, hidden);
-}
-
-static int add_tool(struct sandbox *sandbox, struct error *err)
-{
-    AUTO_FREE char *tool = install_program("cordon-tool");
-    if (access(tool, X_OK) < 0) {
-        error_sys(err, "cannot run %s", tool);
-        return error_hint(err, "this program comes with cordon; install cordon again");
-    }
-    show_if_present(&sandbox->plan, SANDBOX_RUNNERS, install_data("data/runners"));
-    if (sandbox->image)
-        return plan_lend_tools(&sandbox->plan, tool,
-                               json_get_string(sandbox->image->record, "missing_shell"), err);
-    show_if_present(&sandbox->plan, SANDBOX_TOOL, TAKE(tool));
-    return 0;
-}
-
-static int add_index(struct sandbox *sandbox, bool writes_cache, struct error *err)
-{
-    AUTO_FREE char *cache = sandbox_cache(sandbox, "records");
-    AUTO_FREE char *vectors = sandbox_cache(sandbox, "vectors");
-    if (fs_make_folders(AT_FDCWD, cache, 0700, err) < 0 ||
-        fs_make_folders(AT_FDCWD, vectors, 0700, err) < 0)
-        return -1;
-    show_if_present(&sandbox->plan, SANDBOX_TOOL_QUERIES, install_data("data/queries"));
-    show_if_present(&sandbox->plan, SANDBOX_TOOL_GRAMMARS, install_grammars());
-    jail_plan_add(&sandbox->plan, writes_cache ? JAIL_MOUNT_WRITABLE : JAIL_MOUNT_READ_ONLY,
-                  SANDBOX_TOOL_CACHE, cache);
-    jail_plan_add(&sandbox->plan, JAIL_MOUNT_READ_ONLY, SANDBOX_TOOL_VECTORS, vectors);
-    return 0;
+    return sandbox_tools_cache(sandbox->box, &sandbox->plan, kind);
 }
 
 static const char *keep_text(struct strv *texts, const char *text)
@@ -224,11 +177,15 @@ static int start_network(struct sandbox *sandbox, struct error *err)
                          box_folder(sandbox->box), err);
 }
 
-static int start_watch(struct sandbox *sandbox, struct error *err)
+static int start_watch(struct sandbox *sandbox, const struct sandbox_options *options,
+                       struct error *err)
 {
     AUTO_FD covers = jail_open_covers(sandbox->jail, err);
-    const struct host_watch_config config = {sandbox->builder, &sandbox->plan, sandbox->network,
-                                             box_upper_store(sandbox->top), covers};
+    const struct host_watch_config config = {
+        sandbox->builder, &sandbox->plan,
+        sandbox->network, box_upper_store(sandbox->top),
+        covers,           options->shared || options->takes_saves ? sandbox->box : NULL,
+        options->shared,  options->policy};
     if (covers < 0 || host_watch_start(&config, &sandbox->watch, err) < 0)
         return -1;
     host_watch_set_stacks(sandbox->watch, sandbox->stacks, sandbox->plan.volume_count);
@@ -264,7 +221,52 @@ static int start_jail(struct sandbox *sandbox, const struct sandbox_options *opt
     };
     if (jail_start(&config, &sandbox->jail, err) < 0 || start_top(sandbox, err) < 0)
         return -1;
-    return sandbox->network && start_network(sandbox, err) < 0 ? -1 : start_watch(sandbox, err);
+    if ((sandbox->network && start_network(sandbox, err) < 0) ||
+        start_watch(sandbox, options, err) < 0)
+        return -1;
+    const struct share_offer offer = {sandbox->box, &sandbox->plan, options->policy,
+                                      options->tools};
+    return options->shared ? share_offer(&offer, sandbox->jail, err) : 0;
+}
+
+static int start_own_jail(struct sandbox *sandbox, const struct sandbox_options *options,
+                          struct error *err)
+{
+    struct box *box = sandbox->box;
+    if (sandbox_tools_add(box, sandbox->image, options, &sandbox->plan, &sandbox->plan, err) < 0 ||
+        network_prepare(options->policy, box_workspace_folder(box), box_is_throwaway(box),
+                        &sandbox->plan, &sandbox->network, err) < 0)
+        return -1;
+    make_top(sandbox);
+    return start_jail(sandbox, options, err);
+}
+
+static int own_box(void *box, struct error *err)
+{
+    return box_own(box, err);
+}
+
+/* The plan only tells what such a jail is like. */
+static int use_joined_jail(struct sandbox *sandbox, const struct sandbox_options *options,
+                           struct error *err)
+{
+    AUTO_JAIL_PLAN more = {0};
+    sandbox->jail = sandbox->share.jail;
+    if (sandbox->image && !json_get_bool(sandbox->share.greeting, "tools", false)) {
+        error_code(err, EBUSY, "box '%s' is busy, and its jail in an image lacks an agent's tools",
+                   box_name(sandbox->box));
+        return error_hint(err, "end it with 'cordon stop', and start the agent first");
+    }
+    if (!sandbox->image &&
+        (sandbox_tools_add(sandbox->box, NULL, options, &sandbox->plan, &more, err) < 0 ||
+         jail_show(sandbox->jail, &more, err) < 0))
+        return error_wrap(err, "box '%s' is busy", box_name(sandbox->box));
+    /* What the others have written so far is no step of this one's. */
+    host_watch_catch_up(sandbox->box, GIT_SYNC_FOLLOW);
+    if (box_take_present(sandbox->box, NULL, err) < 0)
+        return -1;
+    sandbox->is_started = true;
+    return 0;
 }
 
 int sandbox_open(struct box *box, const struct sandbox_options *options, struct sandbox **out,
@@ -274,24 +276,21 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
     const struct workspace *workspace = box_workspace(box);
     sandbox->box = box;
     sandbox->follows = options->as_stored ? NULL : options->policy;
-    sandbox->shared = options->shared ? options->policy : NULL;
+    sandbox->is_shared = options->shared;
+    sandbox->has_tools = options->tools;
     keep_step(sandbox, &options->step);
-    if ((!options->on_host &&
-         sandbox_choose_image(box, options->policy, &sandbox->image, err) < 0) ||
+    const struct share_request request = {workspace,          box_name(box), options->policy,
+                                          options->joins_any, own_box,       box};
+    int joined = options->shared && !box_is_owned(box) ? share_enter(&request, &sandbox->share, err)
+                                                       : box_own(box, err);
+    if (joined < 0 ||
+        (joined ? sandbox_peek_image(box, &(struct policy){0}, &sandbox->image, err)
+         : options->on_host
+             ? 0
+             : sandbox_choose_image(box, options->policy, &sandbox->image, err)) < 0 ||
         make_plan(workspace, box_state_path(box), sandbox->image, options->policy, &sandbox->plan,
                   &sandbox->builder, err) < 0 ||
-        ((options->tools || options->checks) && add_tool(sandbox, err) < 0) ||
-        (options->tools && add_index(sandbox, options->writes_cache, err) < 0))
-        return -1;
-    if (options->logs)
-        jail_plan_add(&sandbox->plan, JAIL_MOUNT_READ_ONLY, SANDBOX_LOGS, options->logs);
-    if (options->output)
-        jail_plan_add(&sandbox->plan, JAIL_MOUNT_WRITABLE, SANDBOX_OUTPUT, options->output);
-    if (network_prepare(options->policy, box_workspace_folder(box), box_is_throwaway(box),
-                        &sandbox->plan, &sandbox->network, err) < 0)
-        return -1;
-    make_top(sandbox);
-    if (start_jail(sandbox, options, err) < 0)
+        (joined ? use_joined_jail : start_own_jail)(sandbox, options, err) < 0)
         return -1;
     *out = TAKE(sandbox);
     return 0;
@@ -304,17 +303,39 @@ static int seal(struct sandbox *sandbox, const struct box_step *step, struct err
     return box_upper_seal(sandbox->top, step, err);
 }
 
+/* Saves stay out until mount_again(), since the box may follow the host's repository in between. */
 static int unmount_and_seal(struct sandbox *sandbox, const struct box_step *step, struct error *err)
 {
-    return jail_unmount_volumes(sandbox->jail, err) < 0 ? -1 : seal(sandbox, step, err);
+    if (sandbox->share.jail)
+        return error_code(err, EBUSY, "cannot unmount the box: its jail is in use");
+    if (jail_unmount_volumes(sandbox->jail, err) < 0)
+        return -1;
+    box_hold_arrivals(sandbox->box, true);
+    return seal(sandbox, step, err);
 }
 
 static int mount_again(struct sandbox *sandbox, struct error *err)
 {
     if (prepare_stacks(sandbox, err) < 0 ||
-        jail_mount_volumes(sandbox->jail, sandbox->stacks, err) < 0)
+        jail_mount_volumes(sandbox->jail, sandbox->stacks, err) < 0 || start_top(sandbox, err) < 0)
         return -1;
-    return start_top(sandbox, err);
+    box_release_arrivals(sandbox->box);
+    if (sandbox->is_shared)
+        host_watch_note_mount(sandbox->box);
+    return jail_listen_again(sandbox->jail, err);
+}
+
+/* Seals the upper layer and mounts a new one, unless the jail is in use, which sets `*is_in_use`.
+ * Returns 1 if that made a snapshot. */
+static int restack_if_idle(struct sandbox *sandbox, const struct box_step *step, bool *is_in_use,
+                           struct error *err)
+{
+    AUTO_ERROR cause = {0};
+    int made = unmount_and_seal(sandbox, step, &cause);
+    *is_in_use = made < 0 && cause.code == EBUSY && sandbox->is_started;
+    if (made < 0)
+        return *is_in_use ? 0 : error_move(err, &cause);
+    return mount_again(sandbox, err) < 0 ? -1 : made;
 }
 
 static int check_usable(const struct sandbox *sandbox, struct error *err)
@@ -325,22 +346,21 @@ static int check_usable(const struct sandbox *sandbox, struct error *err)
 
 static int refresh(struct sandbox *sandbox, struct error *err)
 {
-    if (check_usable(sandbox, err) < 0)
+    bool is_in_use = false, is_old = clock_ms() - sandbox->mounted_at >= FRESH_FOR_MS;
+    if (check_usable(sandbox, err) < 0 ||
+        (is_old && sandbox->top && !box_upper_is_touched(sandbox->top) &&
+         restack_if_idle(sandbox, &sandbox->step, &is_in_use, err) < 0))
         return -1;
-    if (clock_ms() - sandbox->mounted_at < FRESH_FOR_MS || box_upper_is_touched(sandbox->top))
-        return 0;
-    int processes = jail_count_processes(sandbox->jail, err);
-    if (processes != 0)
-        return processes < 0 ? -1 : 0;
-    return unmount_and_seal(sandbox, &sandbox->step, err) < 0 ? -1 : mount_again(sandbox, err);
+    /* A single short command is over before the host needs watching. */
+    if (sandbox->has_tools && sandbox->is_shared)
+        host_watch_catch_up(sandbox->box, GIT_SYNC_FOLLOW);
+    return 0;
 }
 
 int sandbox_run(struct sandbox *sandbox, const struct jail_command *command,
                 struct jail_result *result, struct error *err)
 {
-    if (refresh(sandbox, err) < 0 ||
-        (sandbox->shared &&
-         share_offer(sandbox->box, sandbox->jail, &sandbox->plan, sandbox->shared, err) < 0))
+    if (refresh(sandbox, err) < 0)
         return -1;
     sandbox->is_running = true;
     int outcome = jail_run(sandbox->jail, command, result, err);
@@ -400,20 +420,39 @@ int sandbox_snapshot(struct sandbox *sandbox, const struct box_step *step, struc
 {
     if (check_usable(sandbox, err) < 0)
         return -1;
+    struct box_step whole = complete_step(sandbox, step);
+    if (sandbox->share.jail) {
+        host_watch_catch_up(sandbox->box, GIT_SYNC_FOLLOW);
+        return box_take_present(sandbox->box, &whole, err);
+    }
     if (!box_upper_is_touched(sandbox->top))
         return 0;
-    struct box_step whole = complete_step(sandbox, step);
+    bool is_in_use = sandbox->is_running;
+    int made = is_in_use ? 0 : restack_if_idle(sandbox, &whole, &is_in_use, err);
+    if (!is_in_use)
+        return made;
+    host_watch_catch_up(sandbox->box, GIT_SYNC_FOLLOW);
     take_covered(sandbox);
-    int processes = sandbox->is_running ? 1 : jail_count_processes(sandbox->jail, err);
-    if (processes != 0)
-        return processes < 0 ? -1 : copy_live(sandbox, &whole, err);
-    int made = unmount_and_seal(sandbox, &whole, err);
-    return made < 0 || mount_again(sandbox, err) < 0 ? -1 : made;
+    return copy_live(sandbox, &whole, err);
+}
+
+int sandbox_check_alone(struct sandbox *sandbox, struct error *err)
+{
+    int others = check_usable(sandbox, err) < 0 ? -1 : jail_count_others(sandbox->jail, false, err);
+    if (others > 0)
+        return error_code(err, EBUSY, "%d other command%s working in box '%s'", others,
+                          others == 1 ? " is" : "s are", box_name(sandbox->box));
+    return others;
+}
+
+bool sandbox_was_shared(struct sandbox *sandbox)
+{
+    return sandbox->share.jail || jail_count_others(sandbox->jail, true, NULL) > 0;
 }
 
 int sandbox_rollback(struct sandbox *sandbox, int snapshot, struct error *err)
 {
-    int ended = check_usable(sandbox, err) < 0 ? -1 : jail_end_processes(sandbox->jail, err);
+    int ended = sandbox_check_alone(sandbox, err) < 0 ? -1 : jail_end_processes(sandbox->jail, err);
     if (ended < 0 || unmount_and_seal(sandbox, &sandbox->step, err) < 0)
         return -1;
     /* A snapshot that does not exist must not cost the jail its workspace. */
@@ -471,13 +510,33 @@ static void stop(struct sandbox *sandbox)
     network_stop(&sandbox->network);
 }
 
+static int leave_joined_jail(struct sandbox *sandbox, struct error *err)
+{
+    int made = sandbox->is_started ? sandbox_snapshot(sandbox, &sandbox->step, err) : 0;
+    sandbox->is_started = false;
+    sandbox->jail = NULL;
+    int closed = share_close(&sandbox->share, made < 0 ? NULL : err);
+    share_free(&sandbox->share);
+    if (made < 0 || closed < 0)
+        return -1;
+    return box_is_busy(sandbox->box) ? 0 : box_own(sandbox->box, err);
+}
+
+static int leave_own_jail(struct sandbox *sandbox, struct error *err)
+{
+    sandbox->is_started = false;
+    host_watch_let_go(sandbox->watch);
+    network_let_go(sandbox->network);
+    stop(sandbox);
+    return box_leave_to_jail(sandbox->box, err);
+}
+
 int sandbox_close(struct sandbox *sandbox, struct error *err)
 {
-    if (sandbox->shared && sandbox->is_started && jail_leave(sandbox->jail, NULL) > 0) {
-        sandbox->is_started = false;
-        host_watch_let_go(sandbox->watch);
-        network_let_go(sandbox->network);
-    }
+    if (sandbox->share.jail)
+        return leave_joined_jail(sandbox, err);
+    if (sandbox->is_shared && sandbox->is_started && jail_leave(sandbox->jail, NULL) > 0)
+        return leave_own_jail(sandbox, err);
     jail_halt(sandbox->jail);
     int sealed = sandbox->is_started ? seal(sandbox, &sandbox->step, err) : 0;
     stop(sandbox);
@@ -491,10 +550,12 @@ void sandbox_free(struct sandbox **sandbox)
     struct sandbox *ending = TAKE(*sandbox);
     if (!ending)
         return;
-    if (box_is_throwaway(ending->box))
+    if (box_is_throwaway(ending->box) && !ending->share.jail)
         stop(ending);
     else
         sandbox_close(ending, NULL);
+    share_free(&ending->share);
+    box_release_arrivals(ending->box);
     box_upper_free(ending->top);
     for (size_t i = 0; ending->stacks && i < ending->plan.volume_count; i++)
         strv_free(&ending->stacks[i].lowers);

@@ -14,7 +14,10 @@ struct sandbox;
 
 struct sandbox_options {
     const struct policy *policy; /* must outlive the sandbox */
-    bool shared; /* it runs one command, and other cordons may join meanwhile: see share.h */
+    /* Other cordons may join it, and if the box is not owned, it joins theirs: see share.h. */
+    bool shared;
+    bool joins_any;   /* whatever policy that has */
+    bool takes_saves; /* as a shared one does: see saves.h */
     bool tools;
     bool writes_cache; /* with `tools`; only where nothing of a box can have a say in what runs */
     bool checks; /* only what checks need of `tools`, which leaves out the cache that jails share */
@@ -27,12 +30,12 @@ struct sandbox_options {
 
 #define AUTO_SANDBOX CLEANUP(sandbox_free) struct sandbox
 
-/* The box must be owned, and stay open for as long as the sandbox. */
+/* The box must stay open for as long as the sandbox, and is owned unless a jail is joined. */
 int sandbox_open(struct box *box, const struct sandbox_options *options, struct sandbox **out,
                  struct error *err);
 
-/* As jail_run(). An idle jail that has been mounted for a while first gets a fresh
- * view of the host. */
+/* As jail_run(). An idle jail that has been mounted for a while first gets a fresh view of the
+ * host, and one with tools waits for the host's saves. */
 int sandbox_run(struct sandbox *sandbox, const struct jail_command *command,
                 struct jail_result *result, struct error *err);
 
@@ -45,8 +48,13 @@ int sandbox_capture(struct sandbox *sandbox, const struct jail_command *command,
  * it made one, which is then the box's head, else 0. It may be called from a command's tick. */
 int sandbox_snapshot(struct sandbox *sandbox, const struct box_step *step, struct error *err);
 
-/* Ends all processes, keeps the present state as a snapshot, and returns to another. Returns how
- * many processes it ended. */
+/* Fails with code EBUSY while other cordons use the jail. */
+int sandbox_check_alone(struct sandbox *sandbox, struct error *err);
+/* Whether any have used it. */
+bool sandbox_was_shared(struct sandbox *sandbox);
+
+/* For a jail of its own that it is alone in. Ends all processes, keeps the present state as a
+ * snapshot, and returns to another. Returns how many processes it ended. */
 int sandbox_rollback(struct sandbox *sandbox, int snapshot, struct error *err);
 
 /* With no process running, makes the box forget these paths, as box_rewrite_paths() does. */
@@ -69,7 +77,8 @@ char *sandbox_explain(struct sandbox *sandbox, const char *const *argv, const ch
 struct jail *sandbox_jail(struct sandbox *sandbox);
 const struct jail_plan *sandbox_plan(const struct sandbox *sandbox);
 
-/* Ends the jail and seals what is left, unless others have joined and stay. */
+/* Ends the jail and seals what is left, unless others stay in it; the box is then no longer owned.
+ */
 int sandbox_close(struct sandbox *sandbox, struct error *err);
 /* Closes the sandbox if that is still to do; what cannot be sealed is left for the next box_open().
  */

@@ -1,22 +1,30 @@
-/* It polls, since the scan's cache makes a look cheap, and inotify misses network file systems,
- * runs out of watches and takes milliseconds to close. */
+/* Outside the workspace it polls, since the scan's cache makes a look cheap. So it does in the
+ * workspace of a jail that takes no saves, which keeps many such jails from using up the user's
+ * inotify watches. */
 #include "host/sandbox/watch.h"
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"
+#include "common/base/interrupt.h"
 #include "common/base/path.h"
 #include "common/base/process.h"
+#include "common/base/remark.h"
 #include "common/wire/cover.h"
+#include "host/sandbox/git_live.h"
+#include "host/sandbox/share.h"
+#include "host/saves/saves.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-enum { PAUSE_MS = 250, PAUSE_MAX_MS = 600, LOG_READ_MAX = 1 << 20 };
+enum { PAUSE_MS = 250, PAUSE_MAX_MS = 600, LOG_READ_MAX = 1 << 20, CATCH_UP_MS = 30000 };
 
 /* Strings from one process to the other. Unlike a pipe, it never makes the writer wait. */
 struct log {
@@ -28,8 +36,10 @@ struct host_watch {
     struct host_watch_config config;
     pid_t pid;
     struct log covered;
-    struct log stacks;  /* "VOLUME PATH" for each layer; "-" starts the list anew */
-    struct strv layers; /* the child's copy of that list */
+    struct log stacks;   /* "VOLUME PATH" for each layer; "-" starts the list anew */
+    struct strv layers;  /* the child's copy of that list */
+    int requests;        /* or -1 */
+    struct saves *saves; /* the child's; NULL for the moment that most commands take */
 };
 
 static void take_log(struct log *log, struct strv *out)
@@ -88,33 +98,115 @@ static void cover(void *context, const char *path, const struct buf *content, mo
         _exit(EXIT_FAILURE);
 }
 
-__attribute__((noreturn)) static void run(struct host_watch *watch)
+static void hide_secrets(struct host_watch *watch, bool in_workspace)
 {
-    const struct host_watch_config *config = &watch->config;
-    int kept[] = {config->covers, watch->covered.fd, watch->stacks.fd,
-                  network_control(config->network)};
-    setsid();
-    signal(SIGPIPE, SIG_IGN);
-    fd_close_from(0, kept, ARRAY_LEN(kept) - !config->network);
-    fd_fill_standard();
     const struct plan_listener listener = {cover, watch};
     struct error err = {0};
-    /* Init writes nothing, so the socket stirs only when the jail has ended. */
-    for (int64_t pause = PAUSE_MS;
-         poll(&(struct pollfd){config->covers, POLLIN}, 1, (int)pause) <= 0;) {
-        int64_t start = clock_ms();
-        if (jail_plan_update(config->builder, &listener, &err) < 0) {
-            struct jail_cover end = {0};
-            buf_add_str(&end.content, err.message);
-            cover_send(config->covers, &end);
-            break;
-        }
-        network_renew_logins(config->network, config->plan);
-        /* A huge tree is looked at less often. */
-        pause = PAUSE_MS + 4 * (clock_ms() - start);
-        pause = pause < PAUSE_MAX_MS ? pause : PAUSE_MAX_MS;
-    }
+    if (jail_plan_update(watch->config.builder, &listener, in_workspace, &err) == 0)
+        return;
+    struct jail_cover end = {0};
+    buf_add_str(&end.content, err.message);
+    cover_send(watch->config.covers, &end);
     _exit(EXIT_SUCCESS);
+}
+
+static void hide_all_secrets(void *context)
+{
+    hide_secrets(context, true);
+}
+
+/* Init answers in order, so every cover that was sent before is in place. */
+static int open_volume(void *context, const char *target, bool renew)
+{
+    int covers = ((const struct host_watch *)context)->config.covers;
+    AUTO_BUF body = {0};
+    AUTO_MESSAGE answer = {0};
+    channel_put_string(&body, target);
+    channel_put_number(&body, renew);
+    if (channel_send(covers, CHANNEL_VOLUME, &body, NULL, 0, 0) < 0 ||
+        channel_receive(covers, CHANNEL_MAX_TO_HOST, 0, &answer) < 0)
+        return -1;
+    return answer.fd_count ? channel_take_fd(&answer, 0) : -1;
+}
+
+static bool follow_git(void *context, struct saves_step *step)
+{
+    const struct host_watch *watch = context;
+    return git_live_follow(&(struct git_live){step, watch->config.policy, open_volume, context});
+}
+
+static void start_saves(struct host_watch *watch)
+{
+    const struct host_watch_config *config = &watch->config;
+    if (config->box && !watch->saves)
+        watch->saves = saves_start(&(struct saves_config){
+            box_workspace(config->box), box_name(config->box), box_state_path(config->box),
+            config->policy, config->plan, hide_all_secrets, open_volume, follow_git, watch});
+}
+
+static void serve(struct host_watch *watch)
+{
+    AUTO_MESSAGE request = {0};
+    AUTO_BUF news = {0};
+    if (channel_receive(watch->requests, 0, clock_deadline(1), &request) < 0)
+        return;
+    if (request.type != CHANNEL_MOUNT)
+        start_saves(watch);
+    if (watch->saves && request.type == CHANNEL_MOUNT)
+        saves_note_mount(watch->saves);
+    else if (watch->saves)
+        saves_catch_up(watch->saves, request.type == CHANNEL_PULL, &news);
+    if (request.fd_count)
+        fd_write_all(request.fds[0], news.data, news.len < PIPE_BUF ? news.len : PIPE_BUF);
+}
+
+/* Returns when the next look is due. */
+static int64_t look_around(struct host_watch *watch)
+{
+    start_saves(watch);
+    int64_t start = clock_ms();
+    hide_secrets(watch, !watch->saves);
+    network_renew_logins(watch->config.network, watch->config.plan);
+    /* A huge tree is looked at less often. */
+    int64_t pause = watch->saves ? PAUSE_MAX_MS : PAUSE_MS + 4 * (clock_ms() - start);
+    return clock_deadline(pause < PAUSE_MAX_MS ? pause : PAUSE_MAX_MS);
+}
+
+__attribute__((noreturn)) static void run(struct host_watch *watch)
+{
+    enum { COVERS, REQUESTS, SAVES };
+    const struct host_watch_config *config = &watch->config;
+    int kept[5] = {config->covers, watch->covered.fd, watch->stacks.fd},
+        optional[] = {watch->requests, network_control(config->network)};
+    size_t kept_count = 3;
+    FOR_EACH(fd, optional, ARRAY_LEN(optional))
+        if (*fd >= 0)
+            kept[kept_count++] = *fd;
+    setsid();
+    signal(SIGPIPE, SIG_IGN);
+    /* A lease that somebody waits for sends it. */
+    signal(SIGIO, SIG_IGN);
+    fd_close_from(0, kept, kept_count);
+    fd_fill_standard();
+    interrupt_forget();
+    for (int64_t look_ms = clock_deadline(PAUSE_MS);;) {
+        struct pollfd polled[SAVES + SAVES_FDS] = {{config->covers, POLLIN},
+                                                   {watch->requests, POLLIN}};
+        int timeout = clock_left(look_ms), sooner = watch->saves ? saves_timeout(watch->saves) : -1;
+        if (watch->saves)
+            saves_fds(watch->saves, polled + SAVES);
+        poll(polled, watch->saves ? ARRAY_LEN(polled) : SAVES,
+             sooner >= 0 && sooner < timeout ? sooner : timeout);
+        /* Init writes nothing unasked, so the socket stirs only when the jail has ended. */
+        if (polled[COVERS].revents)
+            _exit(EXIT_SUCCESS);
+        if (polled[REQUESTS].revents)
+            serve(watch);
+        else if (watch->saves)
+            saves_tend(watch->saves);
+        if (clock_left(look_ms) == 0)
+            look_ms = look_around(watch);
+    }
 }
 
 int host_watch_start(const struct host_watch_config *config, struct host_watch **out,
@@ -123,12 +215,42 @@ int host_watch_start(const struct host_watch_config *config, struct host_watch *
     CLEANUP(host_watch_stop) struct host_watch *watch = xmalloc(sizeof(*watch));
     *watch = (struct host_watch){*config, .covered = {memfd_create("covered", MFD_CLOEXEC)},
                                  .stacks = {memfd_create("stacks", MFD_CLOEXEC)}};
+    AUTO_FD requests = watch->requests =
+        config->is_shared ? share_open_socket(config->box, CHANNEL_WATCH_NAME, SOCK_DGRAM, true)
+                          : -1;
     if (watch->covered.fd < 0 || watch->stacks.fd < 0 || (watch->pid = fork()) < 0)
         return error_sys(err, "cannot watch the host for new credentials");
     if (!watch->pid)
         run(watch);
     *out = TAKE(watch);
     return 0;
+}
+
+void host_watch_note_mount(const struct box *box)
+{
+    AUTO_FD socket = share_open_socket(box, CHANNEL_WATCH_NAME, SOCK_DGRAM, false);
+    if (socket >= 0)
+        channel_send(socket, CHANNEL_MOUNT, NULL, NULL, 0, clock_deadline(1));
+}
+
+void host_watch_catch_up(const struct box *box, enum git_sync_mode mode)
+{
+    AUTO_FD socket = share_open_socket(box, CHANNEL_WATCH_NAME, SOCK_DGRAM, false);
+    int ends[2];
+    if (socket < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return;
+    AUTO_FD answer = ends[0];
+    int64_t deadline = mode == GIT_SYNC_PULL ? 0 : clock_deadline(CATCH_UP_MS);
+    channel_send(socket, mode == GIT_SYNC_PULL ? CHANNEL_PULL : CHANNEL_CATCH_UP, NULL, &ends[1], 1,
+                 deadline);
+    close(ends[1]);
+    AUTO_BUF news = {0};
+    AUTO_STRV lines = {0};
+    if (poll(&(struct pollfd){answer, POLLIN}, 1, clock_left(deadline)) > 0)
+        fd_read_some(answer, &news, PIPE_BUF);
+    strv_split(&lines, buf_str(&news), news.len, '\n');
+    FOR_EACH(line, lines.items, lines.len)
+        remark("%s", *line);
 }
 
 void host_watch_set_stacks(struct host_watch *watch, const struct jail_stack *stacks, size_t count)

@@ -1,10 +1,11 @@
 /* A child of cordon that looks at the host while a jail runs, also between its commands. It has
- * init cover each new credential, and tells cordon-net of a renewed login. It reads nothing that
- * comes from the jail. If it ends, so does the jail. */
+ * init cover each new credential, tells cordon-net of a renewed login, and lets the user's saves
+ * arrive (saves.h). If it ends, so does the jail. */
 #pragma once
 
 #include "host/egress/network.h"
 #include "host/plan/make.h"
+#include "host/sandbox/git_sync.h"
 
 struct host_watch;
 
@@ -12,8 +13,11 @@ struct host_watch_config {
     struct plan_builder *builder;
     const struct jail_plan *plan;
     struct network *network;
-    const char *store; /* the folder in which the stacks' paths start */
-    int covers;        /* from jail_open_covers(); it stays the caller's to close */
+    const char *store;     /* the folder in which the stacks' paths start */
+    int covers;            /* from jail_open_covers(); it stays the caller's to close */
+    const struct box *box; /* if saves are to arrive in it; else NULL */
+    bool is_shared;
+    const struct policy *policy;
 };
 
 int host_watch_start(const struct host_watch_config *config, struct host_watch **out,
@@ -27,3 +31,9 @@ void host_watch_stop(struct host_watch **watch);
 /* For a jail that outlives this process: host_watch_stop() then leaves the child, which ends with
  * it. */
 void host_watch_let_go(struct host_watch *watch);
+
+/* For any process. Returns once what the host has saved so far has arrived in the box's shared
+ * jail, if it has one, and remarks on what could not. */
+void host_watch_catch_up(const struct box *box, enum git_sync_mode mode);
+/* Tells it that commands may write to a new upper layer. */
+void host_watch_note_mount(const struct box *box);

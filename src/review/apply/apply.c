@@ -67,9 +67,10 @@ int review_apply(struct review_journal *journal, const struct review *review, co
     strv_extend(&record.box_paths, &review->unchanged);
     if (!anything) {
         struct box_step step = {"apply", "apply"};
-        return has_unchanged_content(review) ? box_rewrite_paths(review->box, BOX_WORKSPACE, NULL,
-                                                                 &record.box_paths, &step, err)
-                                             : 0;
+        return box_is_owned(review->box) && has_unchanged_content(review)
+                   ? box_rewrite_paths(review->box, BOX_WORKSPACE, NULL, &record.box_paths, &step,
+                                       err)
+                   : 0;
     }
     if (review_journal_bind(review->box, &record, err) < 0)
         return -1;

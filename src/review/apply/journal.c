@@ -6,6 +6,7 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "host/box/history.h"
+#include "host/box/live.h"
 #include "review/apply/work.h"
 #include "review/commits/commits.h"
 
@@ -132,9 +133,25 @@ static int list_built_upon(const struct review_record *record, struct box *box,
     return 0;
 }
 
-/* The head has moved on if this was done before a crash. */
+/* A running jail keeps its layers, and the box lets go of the paths before the next mount. Returns
+ * 1, or 0 if no jail runs. */
+static int update_busy_box(const struct review_record *record, struct box *box, struct error *err)
+{
+    AUTO_VIEW applied = {0};
+    if (record->is_undo || box_is_owned(box))
+        return 0;
+    if (box_view_open(box, record->head, BOX_WORKSPACE, &applied, err) < 0)
+        return -1;
+    return box_live_note_applied(box, &applied, &record->box_paths,
+                                 &(struct box_step){"apply", "apply"}, err);
+}
+
 static int update_box(const struct review_record *record, struct box *box, struct error *err)
 {
+    int is_busy = update_busy_box(record, box, err);
+    if (is_busy || box_own(box, err) < 0)
+        return is_busy > 0 ? 0 : -1;
+    /* The head has moved on if this was done before a crash. */
     if (box_head(box) != record->head)
         return 0;
     AUTO_VIEW source = {0};
@@ -194,11 +211,10 @@ static int revert(struct review_journal *journal, struct review_record *record, 
 
 /* Leaves NULL if it is gone. */
 static int open_box_of(const struct review_journal *journal, const struct review_record *record,
-                       int flags, struct box **out, struct error *err)
+                       struct box **out, struct error *err)
 {
     AUTO_ERROR failure = {0};
-    if (box_open(journal->workspace, record->box, flags, out, &failure) < 0 &&
-        failure.code != ENOENT)
+    if (box_open(journal->workspace, record->box, 0, out, &failure) < 0 && failure.code != ENOENT)
         return error_move(err, &failure);
     return 0;
 }
@@ -216,7 +232,7 @@ static int finish_late(struct review_journal *journal, struct review_record *rec
         remark("warning: %s", untidy.message);
     AUTO_BOX *opened = NULL;
     bool have = owned && streq(box_name(owned), record->box);
-    if ((!have && open_box_of(journal, record, BOX_OWN, &opened, err) < 0) ||
+    if ((!have && open_box_of(journal, record, &opened, err) < 0) ||
         follow_up(journal, record, have ? owned : opened, err) < 0 ||
         close_record(journal, record, err) < 0)
         return -1;
@@ -387,10 +403,10 @@ int review_journal_prune(struct review_journal *journal, struct error *err)
         AUTO_BOX *box = NULL;
         int stays = review_record_open(journal->folder, ids[i], &record, err);
         if (stays == 1)
-            stays = review_record_read(&record, err) < 0 ||
-                            open_box_of(journal, &record, 0, &box, err) < 0
-                        ? -1
-                        : review_journal_is_bound(box, &record, err);
+            stays =
+                review_record_read(&record, err) < 0 || open_box_of(journal, &record, &box, err) < 0
+                    ? -1
+                    : review_journal_is_bound(box, &record, err);
         if (stays < 0 || (!stays && review_record_remove(journal->folder, &record, err) < 0))
             return -1;
     }

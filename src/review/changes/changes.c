@@ -243,18 +243,6 @@ static int list_against_host(struct review *review, struct error *err)
     return 0;
 }
 
-static bool is_covered(const struct box_view *view, const char *path)
-{
-    AUTO_FREE char *above = xstrdup(path);
-    for (char *slash; (slash = strrchr(above, '/'));) {
-        *slash = '\0';
-        const struct box_entry *entry = box_view_find(view, above);
-        if (entry)
-            return entry->covers || entry->now.type != BOX_FOLDER;
-    }
-    return false;
-}
-
 /* One state's version of a path. Where it has none, the jail saw the host's; but what was hidden
  * from the jail must not reach a model through a diff either. */
 static struct review_version version_in(const struct box_view *view, const struct box_view *other,
@@ -264,7 +252,7 @@ static struct review_version version_in(const struct box_view *view, const struc
     if (entry)
         return review_version_in_box(view, entry);
     entry = box_view_find(other, change->path);
-    if (entry->base.state == BOX_BASE_HIDDEN || is_covered(view, change->path))
+    if (entry->base.state == BOX_BASE_HIDDEN || box_view_covers(view, change->path))
         return (struct review_version){0};
     struct review_version base = review_version_in_base(other, entry);
     if (earlier && (base.origin != REVIEW_LOST || !review_version_is_blob(&base)))
@@ -274,9 +262,19 @@ static struct review_version version_in(const struct box_view *view, const struc
     return host;
 }
 
+/* Whether a state has the path only as the host had it at some time. */
+static bool is_hosts(const struct box_view *view, const char *path)
+{
+    const struct box_entry *entry = box_view_find(view, path);
+    return entry ? entry->base.is_common && entry->now.mode == entry->base.node.mode &&
+                       box_view_same_as_base(view, entry, NULL) == 1
+                 : !box_view_covers(view, path);
+}
+
 static int add_between(struct review *review, const char *path, struct error *err)
 {
-    if (path_below(path, ".git"))
+    if (path_below(path, ".git") ||
+        (is_hosts(&review->view, path) && is_hosts(&review->from_view, path)))
         return 0;
     struct stat st;
     struct review_change *change = review_add(review, path, &st, err);

@@ -155,8 +155,7 @@ def test_a_busy_box_can_be_read_copied_and_forked(project):
     assert project.sh("cat f; ls d", "--rm") == "1\n2\n"
     for refused, status in (
         (["run", "--stats", "true"], 125),
-        (["rollback"], 1),
-        (["apply"], 1),
+        (["restore", "f"], 1),
         (["discard"], 1),
     ):
         said = project.cordon(*refused, status=status).stderr

@@ -139,6 +139,35 @@ void box_bases_list(const struct box_bases *bases, const char *folder, struct st
     }
 }
 
+static int compare_entries(const void *a, const void *b)
+{
+    return path_compare(((const struct box_entry *)a)->path, ((const struct box_entry *)b)->path);
+}
+
+/* Where the host is covered, what the jail deletes leaves no whiteout. Such a path gets an entry,
+ * as do the folders above it. */
+static void add_deletions(const struct box_bases *bases, struct box_view *view)
+{
+    AUTO_TABLE gone = {0};
+    FOR_EACH(slot, bases->paths.slots, bases->paths.cap) {
+        const struct box_base *base = slot->value;
+        if (!base || !base->node.type || box_view_find(view, slot->key) ||
+            !box_view_covers(view, slot->key))
+            continue;
+        AUTO_FREE char *path = xstrdup(slot->key);
+        for (; !box_view_find(view, path); *strrchr(path, '/') = '\0')
+            table_put(&gone, path, NULL);
+    }
+    if (!gone.len)
+        return;
+    view->entries = xreallocarray(view->entries, view->count + gone.len, sizeof(*view->entries));
+    FOR_EACH(slot, gone.slots, gone.cap)
+        if (slot->key)
+            view->entries[view->count++] =
+                (struct box_entry){xstrdup(slot->key), .covers = true, .layer = BOX_NO_LAYER};
+    qsort(view->entries, view->count, sizeof(*view->entries), compare_entries);
+}
+
 int box_bases_lay_over(const struct box_bases *bases, struct box_view *view, struct error *err)
 {
     if (!bases->paths.len)
@@ -148,6 +177,7 @@ int box_bases_lay_over(const struct box_bases *bases, struct box_view *view, str
     if (content < 0)
         return error_sys(err, "cannot read the box's merge bases");
     *PUSH(layers->items, layers->count) = (struct box_layer){.tree = -1, .bases = content};
+    add_deletions(bases, view);
     FOR_EACH(entry, view->entries, view->count) {
         const struct box_base *base = box_bases_find(bases, entry->path);
         if (!base)

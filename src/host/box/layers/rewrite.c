@@ -213,7 +213,6 @@ static void gather_pieces(struct rewriter *rewriter, const struct strv *paths)
     for (size_t i = 0; i < paths->len; i++)
         if (!find_in(rewriter->from, paths->items[i]))
             uncover(rewriter, paths->items[i]);
-    mend_parents(rewriter);
 }
 
 static void rebase(struct rewriter *rewriter, const char *path)
@@ -282,6 +281,7 @@ int box_rewrite_stack(const struct box_rewrite *job, struct strv *layers, struct
     gather_pieces(&rewriter, job->paths);
     for (size_t i = 0; i < job->rebased->len; i++)
         rebase(&rewriter, job->rebased->items[i]);
+    mend_parents(&rewriter);
     errno = rewriter.host_error;
     if (errno)
         return error_sys(err, "cannot read %s", job->source);

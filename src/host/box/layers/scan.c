@@ -213,19 +213,27 @@ static bool is_host_copy(const struct walk *walk, const struct folder *folder,
     return fd >= 0 && fd_read_all(fd, &present, then.len) == 0 && buf_equal(&then, &present);
 }
 
+static bool is_object_folder(const struct walk *walk, const struct folder *folder, const char *path)
+{
+    const char *name = path_name(path);
+    return !folder->visit->is_fresh && is_git_object(walk, path) &&
+           streq(path_name(folder->visit->path), "objects") && strlen(name) == 2 &&
+           strspn(name, "0123456789abcdef") == 2;
+}
+
 /* `git gc` removes the folders of loose objects, and what the host commits later would be hidden
  * with them. Objects are named by their content, so those that show again do no harm. Returns
  * whether the entry has gone from the layer. */
 static bool uncover_objects(const struct walk *walk, const struct folder *folder, const char *path,
                             const struct lookup *seen)
 {
-    if (folder->visit->is_fresh || !is_git_object(walk, path) ||
-        !streq(path_name(folder->visit->path), "objects") || strlen(seen->name) != 2 ||
-        strspn(seen->name, "0123456789abcdef") != 2)
+    if (!is_object_folder(walk, folder, path))
         return false;
     if (box_layer_is_whiteout(&seen->upper))
-        return unlinkat(folder->upper, seen->name, 0) == 0;
-    AUTO_FD fd = fs_open_beneath(folder->upper, seen->name, O_RDONLY | O_DIRECTORY, 0);
+        return walk->scan->is_live || unlinkat(folder->upper, seen->name, 0) == 0;
+    AUTO_FD fd = walk->scan->is_live
+                     ? -1
+                     : fs_open_beneath(folder->upper, seen->name, O_RDONLY | O_DIRECTORY, 0);
     if (fd >= 0)
         fremovexattr(fd, BOX_XATTR_OPAQUE);
     return false;
@@ -381,7 +389,8 @@ static int describe_upper(struct walk *walk, const struct folder *folder, struct
     seen->below.is_uncovered = is_hosts && (covers || folder->visit->is_uncovered);
     if (is_hosts && covers)
         strv_add(&walk->uncovered, entry->path);
-    entry->covers = covers && !is_hosts && !(is_folder && seen->choice == BOX_SCAN_COVERED);
+    entry->covers = !is_folder || (covers && !is_hosts && seen->choice != BOX_SCAN_COVERED &&
+                                   !is_object_folder(walk, folder, entry->path));
     return covers < 0 ? -1 : 0;
 }
 
@@ -407,9 +416,7 @@ static bool leave_out(struct walk *walk, const struct folder *folder, const char
     bool is_needless = seen->rebased && seen->rebased->is_common && !seen->in_lowers
                            ? is_host_copy(walk, folder, seen)
                            : is_needless_copy(walk, folder, path, seen);
-    if (scan->is_live)
-        return is_needless;
-    return (is_needless && unlinkat(folder->upper, seen->name, 0) == 0) ||
+    return (is_needless && (scan->is_live || unlinkat(folder->upper, seen->name, 0) == 0)) ||
            uncover_objects(walk, folder, path, seen);
 }
 

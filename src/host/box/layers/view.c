@@ -36,6 +36,18 @@ const struct box_entry *box_view_find(const struct box_view *view, const char *p
     return bsearch(path, view->entries, view->count, sizeof(*view->entries), compare_with_path);
 }
 
+bool box_view_covers(const struct box_view *view, const char *path)
+{
+    AUTO_FREE char *above = xstrdup(path);
+    for (char *slash; (slash = strrchr(above, '/'));) {
+        *slash = '\0';
+        const struct box_entry *entry = box_view_find(view, above);
+        if (entry)
+            return entry->covers || entry->now.type != BOX_FOLDER;
+    }
+    return false;
+}
+
 static int open_entry(const struct box_view *view, const struct box_entry *entry, int flags,
                       enum box_type type, struct error *err)
 {

@@ -76,6 +76,9 @@ void box_view_close(struct box_view *view);
 /* NULL if the box has no entry for the path. */
 const struct box_entry *box_view_find(const struct box_view *view, const char *path);
 
+/* For a path without an entry: whether something above it hides the host's. */
+bool box_view_covers(const struct box_view *view, const char *path);
+
 /* Opens the box's version of a regular file for reading. */
 int box_view_open_file(const struct box_view *view, const struct box_entry *entry,
                        struct error *err);

@@ -135,6 +135,11 @@ int jail_listen(struct jail *jail, int socket, int folder, int greeting, struct 
     return session_send(jail, CHANNEL_LISTEN, NULL, (int[]){socket, folder, greeting}, 3, err);
 }
 
+int jail_listen_again(struct jail *jail, struct error *err)
+{
+    return session_send(jail, CHANNEL_LISTEN, NULL, NULL, 0, err);
+}
+
 int jail_join(int connection, const struct jail_plan *plan, struct jail **out, struct error *err)
 {
     struct jail *jail = xmalloc(sizeof(*jail));
@@ -157,6 +162,41 @@ int jail_leave(struct jail *jail, struct error *err)
     if (jail->limits)
         limits_let_go(jail->limits);
     return 1;
+}
+
+int jail_count_others(struct jail *jail, bool ever, struct error *err)
+{
+    return session_send_numbers(jail, CHANNEL_OTHERS, (uint64_t[]){ever}, 1, err) < 0
+               ? -1
+               : session_await(jail, NULL, err);
+}
+
+int jail_show(struct jail *jail, const struct jail_plan *more, struct error *err)
+{
+    AUTO_STRV targets = {0};
+    AUTO_STRV sources = {0};
+    AUTO_BUF body = {0};
+    FOR_EACH(mount, more->mounts, more->mount_count) {
+        strv_add(&targets, mount->target);
+        strv_add(&sources, mount->source);
+    }
+    channel_put_list(&body, &targets);
+    channel_put_list(&body, &sources);
+    return session_send(jail, CHANNEL_SHOW, &body, NULL, 0, err) < 0
+               ? -1
+               : session_await(jail, NULL, err);
+}
+
+int jail_open_volume(struct jail *jail, const char *target, struct error *err)
+{
+    AUTO_BUF body = {0};
+    int fd = -1;
+    channel_put_string(&body, target);
+    channel_put_number(&body, false);
+    return session_send(jail, CHANNEL_VOLUME, &body, NULL, 0, err) < 0 ||
+                   session_await(jail, &fd, err) < 0
+               ? -1
+               : fd;
 }
 
 pid_t jail_pid(const struct jail *jail)

@@ -41,14 +41,22 @@ bool jail_tells_of_overflow(const char *output, size_t len);
 int jail_start(const struct jail_config *config, struct jail **out, struct error *err);
 
 /* Lets other processes join through a listening socket in `folder`, and hands each the file
- * `greeting`. The volumes must stay mounted from now on. */
+ * `greeting`. */
 int jail_listen(struct jail *jail, int socket, int folder, int greeting, struct error *err);
+/* From jail_unmount_volumes() until this, those who want to join wait. */
+int jail_listen_again(struct jail *jail, struct error *err);
 /* Takes over a connection to that socket, and returns the greeting. Only `env` and `cwd` of the
  * plan count, and they may be filled in later. A jail that was joined has no limits to report. */
 int jail_join(int connection, const struct jail_plan *plan, struct jail **out, struct error *err);
 /* Returns 1 if others stay: this process's commands are then killed, and all that is left to do is
  * jail_stop(), which leaves the jail running. With 0, nobody can join any longer. */
 int jail_leave(struct jail *jail, struct error *err);
+/* How many other processes use the jail, or with `ever` how many have joined it. */
+int jail_count_others(struct jail *jail, bool ever, struct error *err);
+/* Adds the read-only binds of a plan to a jail whose own has kept a place for each. */
+int jail_show(struct jail *jail, const struct jail_plan *more, struct error *err);
+/* Returns the tree of the volume at `target`, as commands see it. */
+int jail_open_volume(struct jail *jail, const char *target, struct error *err);
 /* Of the jail's init; 0 in a jail that was joined. */
 pid_t jail_pid(const struct jail *jail);
 
@@ -68,7 +76,8 @@ int jail_terminate_processes(struct jail *jail, struct error *err);
 int jail_end_processes(struct jail *jail, struct error *err);
 
 /* With no process running, takes the volumes away, so that nothing can write to their upper layers;
- * and puts them back with new stacks and a fresh view of the host. /tmp and the network stay. */
+ * and puts them back with new stacks and a fresh view of the host. /tmp and the network stay. The
+ * code is EBUSY if the jail has processes or other users. */
 int jail_unmount_volumes(struct jail *jail, struct error *err);
 int jail_mount_volumes(struct jail *jail, const struct jail_stack *stacks, struct error *err);
 
