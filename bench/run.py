@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rows import agent, box, images, scan, start, work
+from rows import agent, box, conversation, images, scan, start, work
 from rows.setting import Bench, Missing
 from timing import HEADER, Failure, print_row
 
@@ -34,6 +34,8 @@ ROWS = FAST | {
     "snapshots": box.snapshots,
     "grep": work.grep,
     "agent": agent.loop,
+    "prompt": conversation.prompt,
+    "turns": conversation.turns,
     "scale": start.scale,
     "scan-scale": scan.growth,
     "suite": work.suite,

@@ -189,6 +189,15 @@ SEEDS = {
         ),
         f":100644 000000 {'a' * 40} {'0' * 40} D\0a/b\0",
     ],
+    "terminal": [
+        "# a\n1. *b* [c](d)\n  > `e`\n\n|f|g|\n|-|-|\n|日|i|\n```\n\tj\n```\n",
+        'diff --git a/f b/f\n--- "a/\\303"\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n\\ No newline\n',
+        '{"type":"result","outcome":"failed","held":["a"],"tests":{"fixed":["b"]}}\n'
+        '{"type":"answer","name":"run_command","text":"a","patch":"diff --git a/f b/f"}\n'
+        '{"type":"check","output":"a"}\n{"type":"plan","steps":[{"text":"a"}]}\n'
+        '[{"type":"resource_link","uri":"file:///a%20b#L1","name":"n","command":"c"}]',
+        "---\ndescription: >\n  @a 'b c.png'\n---\x1b[200~a\r\x1b[201~\x1b[1;5C\x1bb",
+    ],
     "git_config": [
         '\ufeff[core]\r\nbare\n;\n[remote "a\\"b"]\nurl = " x\\t#" y \\\n z # end\n[a.b]c=\n',
     ],

@@ -134,11 +134,16 @@ static bool names_one_host(const char *text)
 int person_offer_hosts(struct session *session, struct buf *message, struct error *err)
 {
     const struct agent_person *person = session->options.person;
+    struct sandbox *sandbox = toolbox_runner(session->tools)->sandbox;
+    /* Those of an MCP server or a background process are in no command's answer. */
+    if (person && sandbox)
+        sandbox_take_refused(sandbox, &session->refused);
     AUTO_STRV hosts = session->refused;
     session->refused = (struct strv){0};
     AUTO_STRV allowed = {0};
     for (size_t i = 0; person && i < hosts.len && i < MAX_OFFERS; i++)
-        if (names_one_host(hosts.items[i]) && person->allows(person->data, hosts.items[i]))
+        if (names_one_host(hosts.items[i]) && !strv_contains(&allowed, hosts.items[i]) &&
+            person->allows(person->data, hosts.items[i]))
             strv_add(&allowed, hosts.items[i]);
     if (!allowed.len)
         return 0;

@@ -93,7 +93,7 @@ static int take_up(struct session *session, struct error *err)
     session_close_chat(session);
     buf_truncate(&session->news, 0);
     patch_free(&session->patch);
-    session->is_set_up = false;
+    session->is_set_up = session->owes_verdict = false;
     fd_close(&session->report->journal);
     if ((session->report->journal = journal_open(session->folder, err)) < 0 ||
         session_open_origin(session, err) < 0 || session_save(session, err) < 0)

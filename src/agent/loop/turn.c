@@ -45,7 +45,8 @@ static int follow_box(struct session *session, struct error *err)
 {
     struct task *task = &session->task;
     AUTO_LISTING held = {0};
-    if (!task->instructions.len || box_head(session->box) == task->head)
+    bool is_new = !session->turns && !session->options.resume;
+    if (is_new || box_head(session->box) == task->head)
         return 0;
     prompts_add(&session->prompts, &session->news, "box moved", NULL);
     if (listing_read(session->box, BOX_PRESENT, &held, err) < 0)
@@ -70,10 +71,14 @@ static int begin_turn(struct session *session, const struct agent_turn *turn, st
     runner->deadline = session->deadline =
         clock_deadline(options->policy->limits.timeout_ms ?: DEFAULT_TIME_MS);
     session->turn = turn;
+    if (!turn->text && !task->instructions.len)
+        return error_usage(err, "every turn of the task was undone; give an instruction");
+    bool broke_off = !session->turns && outcome_find(task->outcome) <= OUTCOME_BUDGET;
     forget_last_turn(session);
     if (options->person &&
         (follow_box(session, err) < 0 || session_signature(session, &session->signature, err) < 0))
         return -1;
+    session->owes_verdict |= broke_off && session->signature;
     bool instructs = turn->text && turn->kind != AGENT_COMPACT;
     AUTO_FREE char *words =
         instructs ? xasprintf("%s%s", turn->kind == AGENT_COMMAND ? "!" : "", turn->text) : NULL;
@@ -122,6 +127,7 @@ static int plan(struct session *session, const char *opening, struct error *err)
     struct toolbox *tools = TAKE(session->tools);
     struct strv publish = session->work_policy.publish;
     int64_t room = session->room;
+    size_t hosts = session->work_policy.allow.len;
     bool has_servers = session->has_servers;
     session->work_policy.publish = (struct strv){0};
     AUTO_FREE char *folder = xstrdup(session->folder);
@@ -142,6 +148,9 @@ static int plan(struct session *session, const char *opening, struct error *err)
         prompts_add(&session->prompts, &over, "planned", NULL);
         llm_chat_add_user(session->chat, over.data);
     }
+    /* The task's own jail does not know of a host that was allowed meanwhile. */
+    if (session->work_policy.allow.len > hosts && toolbox_stop(tools, worked < 0 ? NULL : err) < 0)
+        return -1;
     return worked;
 }
 

@@ -358,6 +358,8 @@ static bool back_out(struct chat *chat, const struct key *key, bool is_empty)
 {
     bool again = key->type == chat->last.type && key->code == chat->last.code;
     if (is_control(key, 'C') && !is_empty) {
+        AUTO_FREE char *draft = editor_text(chat->editor, true);
+        editor_remember(chat->editor, draft);
         editor_set(chat->editor, "");
     } else if (is_control(key, 'D') || (is_control(key, 'C') && again)) {
         end(chat, 0);
@@ -452,6 +454,8 @@ int chat_run(const struct workspace *workspace, link_engine *engine, void *conte
              struct error *err)
 {
     CLEANUP(free_chat) struct chat chat = {workspace, .signals = -1, .status.busy = true};
+    sigset_t unblocked;
+    sigprocmask(SIG_SETMASK, NULL, &unblocked);
     if (link_start(&chat.link, engine, context, true, err) < 0)
         return -1;
     bool began = editor_new(read_search_key, &chat, &chat.editor, err) == 0 &&
@@ -459,6 +463,8 @@ int chat_run(const struct workspace *workspace, link_engine *engine, void *conte
     if (began)
         converse(&chat);
     screen_leave(&chat.screen);
+    /* Should the engine be slow to end, Ctrl-C must work again. */
+    sigprocmask(SIG_SETMASK, &unblocked, NULL);
     int engine_status = link_stop(&chat.link);
     if (!began)
         return -1;

@@ -11,8 +11,6 @@
 
 enum {
     HISTORY_SIZE = 1000,
-    /* libedit keeps no more of a draft while it shows the history. */
-    SAFE_DRAFT = 1000,
     /* Bound to nothing, so it ends a search and changes nothing. */
     IDLE_KEY = KEY_CTRL('\\'),
 };
@@ -24,6 +22,8 @@ struct editor {
     int terminal;
     wchar_t fed[2];
     size_t fed_count;
+    int depth;   /* how far back in the history the line is from */
+    char *draft; /* what it held before that */
     editor_reader *reader;
     void *context;
 };
@@ -81,6 +81,7 @@ void editor_free(struct editor **pointer)
     if (editor->nowhere)
         fclose(editor->nowhere);
     fd_close(&editor->terminal);
+    free(editor->draft);
 }
 
 static void feed(struct editor *editor, uint32_t code, bool meta)
@@ -106,14 +107,35 @@ static const wchar_t *line_end(const LineInfoW *info, const wchar_t *at)
     return at;
 }
 
+static void keep_draft(struct editor *editor)
+{
+    if (editor->depth)
+        return;
+    free(editor->draft);
+    editor->draft = editor_text(editor, true);
+}
+
+/* libedit's own commands for this cut a long draft short. */
+static void recall(struct editor *editor, int depth)
+{
+    HistEvent entry = {.str = editor->draft};
+    for (int i = 0; i < depth; i++)
+        if (history(editor->history, &entry, i ? H_NEXT : H_FIRST) < 0)
+            return;
+    if (depth < 0)
+        return;
+    keep_draft(editor);
+    editor_set(editor, entry.str);
+    editor->depth = depth;
+}
+
 /* From the first line and the last, it goes on into the history. */
 static void move_by_line(struct editor *editor, bool up)
 {
     const LineInfoW *info = el_wline(editor->line);
     const wchar_t *start = line_start(info, info->cursor), *end = line_end(info, info->cursor);
     if (up ? start == info->buffer : end == info->lastchar) {
-        if (info->lastchar - info->buffer < SAFE_DRAFT || !up)
-            feed(editor, KEY_CTRL(up ? 'P' : 'N'), false);
+        recall(editor, editor->depth + (up ? 1 : -1));
         return;
     }
     const wchar_t *other = up ? line_start(info, start - 1) : end + 1;
@@ -128,6 +150,10 @@ void editor_press(struct editor *editor, const struct key *key)
                                  KEY_CTRL('Y'), '\0'};
     const LineInfoW *info = el_wline(editor->line);
     uint32_t code = key->type == KEY_CHARACTER ? key->code : 0;
+    if (code == KEY_CTRL('R')) {
+        keep_draft(editor);
+        editor->depth = 1;
+    }
     if (key->type == KEY_UP || code == KEY_CTRL('P'))
         move_by_line(editor, true);
     else if (key->type == KEY_DOWN || code == KEY_CTRL('N'))
@@ -148,15 +174,13 @@ void editor_insert(struct editor *editor, const char *text)
 {
     size_t len;
     AUTO_FREE uint32_t *wide = u8_to_u32((const uint8_t *)text, strlen(text) + 1, NULL, &len);
-    /* Its buffer grows by doubling once for each call. */
-    for (size_t at = 0; wide && wide[at]; at++) {
-        wchar_t one[] = {(wchar_t)wide[at], 0};
-        el_winsertstr(editor->line, one);
-    }
+    if (wide && *wide)
+        el_winsertstr(editor->line, (const wchar_t *)wide);
 }
 
 void editor_set(struct editor *editor, const char *text)
 {
+    editor->depth = 0;
     el_reset(editor->line);
     editor_insert(editor, text);
 }

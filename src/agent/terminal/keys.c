@@ -35,8 +35,9 @@ static size_t read_paste(const struct buf *input, struct key *key, struct buf *p
 {
     const char *at = input->data + strlen(PASTE_START);
     const char *end = memmem(at, input->len - strlen(PASTE_START), PASTE_END, strlen(PASTE_END));
+    /* A paste whose end was lost must not swallow every key after it. */
     if (!end)
-        return 0;
+        return input->data[input->len - 1] == KEY_CTRL('C') ? input->len : 0;
     AUTO_BUF plain = {0};
     for (; at < end; at++)
         if (*at == '\r' && at[1] != '\n')

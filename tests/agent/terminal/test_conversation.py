@@ -166,6 +166,20 @@ def test_editing(start, project, columns):
     assert tmux.model.requests[2].last.endswith("edited\n\tlines [31m")
 
 
+def test_a_long_draft_survives_the_history(start):
+    tmux = start("One.", "Two.")
+    tmux.say("First.", "One.")
+    draft = "".join(f"{n} " for n in range(20000))
+    tmux.paste(draft + "end")
+    tmux.press("Down", "Up")
+    tmux.idle("First.")
+    tmux.press("Down")
+    tmux.expect("19999 end")
+    assert len(tmux.rows()) < 24
+    tmux.say("", "Two.")
+    assert tmux.model.requests[1].last == draft + "end"
+
+
 def test_the_message_can_be_written_in_the_editor_and_history_outlives_the_run(start):
     tmux = start("Read.", env={"EDITOR": "stty -a | grep -q ' icanon' && sed -i s/draft/final/"})
     tmux.type("a draft")
@@ -360,7 +374,7 @@ def test_a_resize_and_ctrl_z(start):
 
 @pytest.mark.parametrize("end", ["terminate", "kill", "kill the engine", "hang up"])
 def test_it_resumes_after_any_end(start, project, end):
-    tmux = start("Noted.", sh("echo 1 >kept; sleep 999"), "Still 42.")
+    tmux = start("Noted.", sh("echo 1 >kept; sleep 999"), "Still 42.", "Done.", "Done.")
     tmux.say("Remember 42.", "Noted.")
     tmux.enter("Work.")
     wait_for(lambda: changed(project) == {"kept"})
@@ -380,6 +394,8 @@ def test_it_resumes_after_any_end(start, project, end):
     assert "Noted." in tmux.start("--resume")
     tmux.say("What was it?", "Still 42.")
     assert "Remember 42." in tmux.model.requests[-1].text and changed(project) == {"kept"}
+    assert "with the patch" not in tmux.screen()
+    tmux.say("Finish it.", "failed: ")
 
 
 def test_a_lost_server_ends_only_the_turn(start):
