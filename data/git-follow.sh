@@ -3,20 +3,20 @@
 # fails, cordon drops all that they did. An empty commit id stands for "before the first commit".
 # Lists of paths come on standard input, each ended by a NUL.
 set -eu
-scratch=/tmp/follow
+scratch=${CORDON_ROOT-}/tmp/follow
 : "${git_folder:?}" "${objects:?}"
-[ -d $scratch ] || mkdir -p $scratch/objects
+[ -d "$scratch" ] || mkdir -p "$scratch/objects"
 
 # Objects that only serve a merge stay out of the repository.
 use_scratch() {
-    export GIT_OBJECT_DIRECTORY=$scratch/objects GIT_ALTERNATE_OBJECT_DIRECTORIES="\"$objects\""
+    export GIT_OBJECT_DIRECTORY="$scratch/objects" GIT_ALTERNATE_OBJECT_DIRECTORIES="\"$objects\""
 }
 
 # keep OBJECT...: brings into the repository what these need, as rev-list takes them.
 keep() {
-    git rev-list --objects "$@" >$scratch/list
-    git pack-objects -q --stdout <$scratch/list >$scratch/pack
-    GIT_OBJECT_DIRECTORY=$objects GIT_ALTERNATE_OBJECT_DIRECTORIES='' git unpack-objects -q <$scratch/pack
+    git rev-list --objects "$@" >"$scratch/list"
+    git pack-objects -q --stdout <"$scratch/list" >"$scratch/pack"
+    GIT_OBJECT_DIRECTORY=$objects GIT_ALTERNATE_OBJECT_DIRECTORIES='' git unpack-objects -q <"$scratch/pack"
 }
 
 tree() { if [ -n "$1" ]; then git rev-parse --verify "$1^{tree}"; else git mktree </dev/null; fi; }
@@ -31,19 +31,19 @@ merge() {
     if [ "$1" = "$3" ] || [ "$2" = "$3" ]; then echo "$2" && return; fi
     root=$(wrap "$1") status=0
     git -c merge.directoryRenames=false merge-tree --write-tree -z --name-only --no-messages \
-        "$(wrap -p "$root" "$2")" "$(wrap -p "$root" "$3")" >$scratch/merge || status=$?
+        "$(wrap -p "$root" "$2")" "$(wrap -p "$root" "$3")" >"$scratch/merge" || status=$?
     case $status in
-    0) tr '\0' '\n' <$scratch/merge ;;
-    1) tail -z -n +2 $scratch/merge >$scratch/conflicts && return 1 ;;
+    0) tr '\0' '\n' <"$scratch/merge" ;;
+    1) tail -z -n +2 "$scratch/merge" >"$scratch/conflicts" && return 1 ;;
     *) # Before 2.38, git can only do so where no file needs merging.
-        rm -f $scratch/trivial
-        GIT_INDEX_FILE=$scratch/trivial git read-tree -i -m --aggressive "$@" &&
-            GIT_INDEX_FILE=$scratch/trivial git write-tree
+        rm -f "$scratch/trivial"
+        GIT_INDEX_FILE="$scratch/trivial" git read-tree -i -m --aggressive "$@" &&
+            GIT_INDEX_FILE="$scratch/trivial" git write-tree
         ;;
     esac
 }
 
-conflicts() { cat $scratch/conflicts 2>/dev/null && rm $scratch/conflicts; }
+conflicts() { cat "$scratch/conflicts" 2>/dev/null && rm "$scratch/conflicts"; }
 
 # changed OLD NEW: the paths that differ between two commits.
 changed() {
@@ -93,7 +93,7 @@ join() {
         } | git commit-tree -p "$host" -p "$box" "$merged")
     fi
     keep "$tip" "^$host" "^$box"
-    rm -f $scratch/conflicts
+    rm -f "$scratch/conflicts"
     echo "$fork $tip"
 }
 
@@ -101,17 +101,17 @@ join() {
 # file. Git refuses a folder, but they are rare, and picking them out is slow.
 # shellcheck disable=SC2016 # for the inner shell
 add_files() {
-    cat >$scratch/paths
-    git update-index --add --remove --replace -z --stdin <$scratch/paths 2>/dev/null && return
-    git update-index --force-remove -z --stdin <$scratch/paths
+    cat >"$scratch/paths"
+    git update-index --add --remove --replace -z --stdin <"$scratch/paths" 2>/dev/null && return
+    git update-index --force-remove -z --stdin <"$scratch/paths"
     xargs -0 sh -c 'for p; do [ -d "$p" ] && [ ! -L "$p" ] || printf "%s\0" "$p"; done' sh \
-        <$scratch/paths | git update-index --add --remove --replace -z --stdin
+        <"$scratch/paths" | git update-index --add --remove --replace -z --stdin
 }
 
 # with_files COMMIT: a new index, which holds the commit and the work tree's version of the paths.
 with_files() {
     use_scratch
-    export GIT_INDEX_FILE=$scratch/files
+    export GIT_INDEX_FILE="$scratch/files"
     git read-tree --no-sparse-checkout "${1:---empty}"
     add_files
 }
@@ -119,15 +119,15 @@ with_files() {
 # stash BOX FORK: notes the box's version of the paths, and leaves out those in the file "kept".
 stash() {
     with_files "$1"
-    [ ! -s $scratch/kept ] || git reset -q "$(tree "$2")" --pathspec-file-nul --pathspec-from-file=$scratch/kept
-    git write-tree >$scratch/stash
+    [ ! -s "$scratch/kept" ] || git reset -q "$(tree "$2")" --pathspec-file-nul --pathspec-from-file="$scratch/kept"
+    git write-tree >"$scratch/stash"
 }
 
 # unstash HOST FORK: merges that with the host's version of the paths, which now shows.
 unstash() {
     with_files "$1"
     shown=$(git write-tree)
-    merged=$(merge "$(tree "$2")" "$shown" "$(cat $scratch/stash)")
+    merged=$(merge "$(tree "$2")" "$shown" "$(cat "$scratch/stash")")
     # An edit may have followed a rename. Git will refuse to overwrite what it finds there.
     git diff-tree -r -z --name-only --no-renames --ignore-submodules "$shown" "$merged" | add_files
     git read-tree --no-sparse-checkout -m -u "$shown" "$merged"
@@ -141,26 +141,26 @@ receive() {
 
 fill() { rm -f "$1" && GIT_INDEX_FILE=$1 git read-tree "$2"; }
 entries() { GIT_INDEX_FILE=$1 git ls-files --stage -z | git hash-object --stdin; }
-staged() { cp -p "$1" $scratch/staged && GIT_INDEX_FILE=$scratch/staged git write-tree; }
+staged() { cp -p "$1" "$scratch/staged" && GIT_INDEX_FILE="$scratch/staged" git write-tree; }
 
 # merge_index FORK: takes the index "new" of the host, with what the box has staged since "old", or
 # since FORK if that is empty. Prints "own" if there is any such thing.
 merge_index() {
     index=$git_folder/index
     use_scratch
-    [ -s $scratch/old ] || fill $scratch/old "${1:---empty}"
-    [ -s $scratch/new ] || fill $scratch/new --empty
-    if [ -e "$index" ] && ! cmp -s "$index" $scratch/old &&
-        [ "$(entries "$index")" != "$(entries $scratch/old)" ]; then
-        host=$(staged $scratch/new) old=$(staged $scratch/old) box=$(staged "$index")
+    [ -s "$scratch/old" ] || fill "$scratch/old" "${1:---empty}"
+    [ -s "$scratch/new" ] || fill "$scratch/new" --empty
+    if [ -e "$index" ] && ! cmp -s "$index" "$scratch/old" &&
+        [ "$(entries "$index")" != "$(entries "$scratch/old")" ]; then
+        host=$(staged "$scratch/new") old=$(staged "$scratch/old") box=$(staged "$index")
         merged=$(merge "$old" "$host" "$box")
         if [ "$merged" != "$host" ]; then
             keep "$merged" "^$(tree "$1")"
-            GIT_INDEX_FILE=$scratch/new git read-tree -m -i "$merged"
+            GIT_INDEX_FILE="$scratch/new" git read-tree -m -i "$merged"
             echo own
         fi
     fi
-    cp -p $scratch/new "$index.cordon"
+    cp -p "$scratch/new" "$index.cordon"
     mv "$index.cordon" "$index"
     # A merge that the host was in the middle of went with its index.
     rm -f "$git_folder/MERGE_HEAD" "$git_folder/CHERRY_PICK_HEAD" "$git_folder/REVERT_HEAD"
@@ -185,10 +185,10 @@ advance() {
 
 # hold: gives the paths the version in the box's index, in place of the host's.
 hold() {
-    sort -z >$scratch/moved
-    xargs -0 rm -rf -- <$scratch/moved
-    git ls-files -t -z >$scratch/list
-    sed -z -n 's/^H //p' $scratch/list | sort -z | comm -z -12 - $scratch/moved |
+    sort -z >"$scratch/moved"
+    xargs -0 rm -rf -- <"$scratch/moved"
+    git ls-files -t -z >"$scratch/list"
+    sed -z -n 's/^H //p' "$scratch/list" | sort -z | comm -z -12 - "$scratch/moved" |
         git checkout-index -f -z --stdin
 }
 

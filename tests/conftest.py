@@ -3,6 +3,7 @@ import signal
 import subprocess
 
 import pytest
+from support import syscalls, tiers
 from support.project import PATIENCE, Project
 
 
@@ -23,17 +24,30 @@ def namespaces():
         pytest.skip(f"no unprivileged user namespaces: {result.stderr.strip()}")
 
 
+@pytest.fixture(scope="session")
+def landlock():
+    if syscalls.landlock_abi() < 2:
+        pytest.skip("no Landlock of ABI 2 or later")
+
+
 @pytest.fixture
-def folder(tmp_path):
+def tier(request):
+    """See support/tiers.py."""
+    return getattr(request, "param", tiers.CHOSEN)
+
+
+@pytest.fixture
+def folder(tmp_path, tier):
     """An empty workspace that is no repository, for tests that start no jail."""
-    project = Project(tmp_path)
+    project = Project(tmp_path, tier)
     yield project
     project.close()
 
 
 @pytest.fixture
-def project(namespaces, folder):
+def project(request, tier, folder):
     """An empty workspace that is no repository."""
+    request.getfixturevalue(tier or "namespaces")
     return folder
 
 
@@ -44,6 +58,20 @@ def repo(project):
     project.git("init", "-q", "-b", "main")
     project.commit("Start")
     return project
+
+
+def pytest_generate_tests(metafunc):
+    if "tier" in metafunc.fixturenames and tiers.runs_under_both(metafunc.definition.nodeid):
+        metafunc.parametrize("tier", [None, "landlock"], ids=["", "landlock"], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    def tier_of(item):
+        return item.callspec.params.get("tier") if hasattr(item, "callspec") else None
+
+    left_out = [item for item in items if tiers.is_excepted(item.nodeid, tier_of(item))]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -44,7 +44,7 @@ mkdir "$1/bin"
 set -- "$2"
 for program in cargo go node python python3; do
     command -v $program >/dev/null || continue
-    printf '#!/bin/sh\n. %s/wrap.sh\n' "$here" >"$CORDON_REPORTS/bin/$program"
+    printf '#!/bin/sh\nrunners=%s\n. %s/wrap.sh\n' "$here" "$here" >"$CORDON_REPORTS/bin/$program"
     set -- "$@" "$CORDON_REPORTS/bin/$program"
 done
 command=$1

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Stands on PATH in the place of a program whose tests no variable can reach; see start.sh.
 program=${0##*/}
-runners=/run/cordon/runners
+runners=${runners:?is set by the stub that start.sh writes}
 wrapped_path=$PATH
 around=:$PATH:
 while [ "${around#*:"${0%/*}":}" != "$around" ]; do

@@ -3,12 +3,14 @@
 #include "common/base/fs.h"
 #include "common/base/kernel.h"
 #include "common/base/text.h"
+#include "common/wire/landlock.h"
 #include "host/box/store.h"
 #include "host/jail/diagnose/facts.h"
 #include "host/jail/limits/limits.h"
 #include "host/jail/seccomp/filter.h"
 #include "host/options/jail_options.h"
 #include "host/options/open_box.h"
+#include "host/tier/tier.h"
 
 #include <stdio.h>
 #include <sys/utsname.h>
@@ -142,14 +144,40 @@ static void check_listener(struct doctor *doctor)
                     "folders can be renamed, and refused calls named");
 }
 
-static bool check_policy(struct doctor *doctor, const struct cli_args *args,
-                         const struct workspace *workspace, struct policy *policy)
+/* Where namespaces fail and no tier was chosen, Landlock is the other way out. */
+static void check_landlock(struct doctor *doctor, bool is_chosen)
 {
     AUTO_ERROR problem = {0};
+    if (tier_landlock.probe(NULL, &problem) < 0) {
+        doctor_note(doctor, "landlock", is_chosen ? DOCTOR_FAILED : DOCTOR_SKIPPED, problem.hint,
+                    "%s", problem.message);
+        return;
+    }
+    if (!is_chosen)
+        tier_offer_landlock(&problem);
+    doctor_note(doctor, "landlock", DOCTOR_OK, problem.hint, "ABI %d, with a seccomp listener",
+                landlock_abi());
+}
+
+static void check_tier(struct doctor *doctor, const struct policy *policy, const char *state)
+{
+    const struct tier *tier = tier_of(policy);
+    if (doctor->report)
+        json_add_string(doctor->report, "tier", tier->name);
+    if (tier == &tier_namespaces) {
+        check_steps(doctor, state);
+        check_listener(doctor);
+    }
+    if (tier == &tier_landlock || (doctor->failed && !policy->tier))
+        check_landlock(doctor, tier == &tier_landlock);
+}
+
+/* `problem` is what loading it gave. */
+static bool check_policy(struct doctor *doctor, const struct policy *policy, struct error *problem)
+{
     AUTO_FILTER filter = {0};
-    if (cli_load_policy(args, workspace, "default", policy, &problem) < 0 ||
-        filter_load(policy->seccomp, NULL, &filter, &problem) < 0) {
-        note_failure(doctor, "policy", &problem);
+    if (problem->message || filter_load(policy->seccomp, NULL, &filter, problem) < 0) {
+        note_failure(doctor, "policy", problem);
         return false;
     }
     doctor_note(doctor, "policy", DOCTOR_OK, NULL, "%s, with the seccomp profile %s", policy->name,
@@ -184,7 +212,8 @@ static void note_limit(struct doctor *doctor, const struct limits_status *status
 }
 
 /* Every limit is really set, with a stand-in value where the policy has none. */
-static void check_limits(struct doctor *doctor, const struct policy_limits *policy)
+static void check_limits(struct doctor *doctor, const struct policy_limits *policy,
+                         bool has_namespaces)
 {
     enum { STAND_IN = 1 << 20 };
     struct policy_limits wanted = *policy;
@@ -198,7 +227,7 @@ static void check_limits(struct doctor *doctor, const struct policy_limits *poli
     }
     AUTO_ERROR problem = {0};
     struct limits *limits = NULL;
-    if (limits_open(&wanted, &limits, &problem) < 0) {
+    if (limits_open(&wanted, has_namespaces, &limits, &problem) < 0) {
         note_failure(doctor, "cgroup", &problem);
         return;
     }
@@ -219,10 +248,14 @@ static void check_jail(struct doctor *doctor, const struct policy *policy,
                        const struct workspace *workspace, const char *state)
 {
     AUTO_ERROR problem = {0};
+    bool is_copied = tier_of(policy) == &tier_landlock;
     if (doctor->failed)
         doctor_note(doctor, "jail", DOCTOR_SKIPPED, NULL, "needs a step that failed");
-    else if (doctor_try_jail(policy, workspace, state, &problem) < 0)
+    else if ((is_copied ? doctor_try_landlock(policy, state, &problem)
+                        : doctor_try_jail(policy, workspace, state, &problem)) < 0)
         note_failure(doctor, "jail", &problem);
+    else if (is_copied)
+        doctor_note(doctor, "jail", DOCTOR_OK, NULL, "a command ran confined by Landlock");
     else
         doctor_note(doctor, "jail", DOCTOR_OK, NULL, "a command ran confined in %s",
                     workspace->root);
@@ -264,10 +297,11 @@ static int examine(struct doctor *doctor, const struct cli_args *args, struct er
     check_kernel(doctor);
     AUTO_FREE char *state = check_state(doctor);
     int hold = state ? doctor_sweep_trials(state) : -1;
-    check_steps(doctor, state);
-    check_listener(doctor);
-    if (check_policy(doctor, args, &workspace, &policy))
-        check_limits(doctor, &policy.limits);
+    AUTO_ERROR problem = {0};
+    cli_load_policy(args, &workspace, "default", &policy, &problem);
+    check_tier(doctor, &policy, state);
+    if (check_policy(doctor, &policy, &problem))
+        check_limits(doctor, &policy.limits, tier_of(&policy) == &tier_namespaces);
     check_jail(doctor, &policy, &workspace, state);
     fd_close(&hold);
     doctor_check_retrieval(doctor, &policy);

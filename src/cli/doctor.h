@@ -27,6 +27,9 @@ cJSON *doctor_note(struct doctor *doctor, const char *name, enum doctor_status s
 int doctor_try_jail(const struct policy *policy, const struct workspace *workspace,
                     const char *state, struct error *err);
 
+/* The same under Landlock, on an empty workspace, since the real one would have to be copied. */
+int doctor_try_landlock(const struct policy *policy, const char *state, struct error *err);
+
 /* Removes the scratch folders that a killed doctor left in `state`. Until the returned descriptor
  * is closed, no other doctor does that; it is -1 where the folder cannot be locked. */
 int doctor_sweep_trials(const char *state);

@@ -6,8 +6,7 @@
 #include "common/base/kernel.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
-#include "host/jail/ns/jail.h"
-#include "host/plan/make.h"
+#include "host/sandbox/sandbox.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -104,6 +103,32 @@ int doctor_try_jail(const struct policy *policy, const struct workspace *workspa
     }
     fs_remove_tree(AT_FDCWD, store, NULL);
     return passed ? 0 : -1;
+}
+
+static int try_sandbox(const struct policy *policy, const char *folder, struct error *err)
+{
+    const struct sandbox_options options = {.policy = policy, .step = {"command", "doctor"}};
+    AUTO_WORKSPACE workspace = {.root = xstrdup(folder), .cwd = xstrdup(folder)};
+    AUTO_BOX *box = NULL;
+    AUTO_SANDBOX *sandbox = NULL;
+    if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0 ||
+        box_open_empty(&workspace, &box, err) < 0 || sandbox_open(box, &options, &sandbox, err) < 0)
+        return -1;
+    return check_command(sandbox_jail(sandbox), err);
+}
+
+int doctor_try_landlock(const struct policy *policy, const char *state, struct error *err)
+{
+    AUTO_FREE char *trial = path_join(state, TRIAL "XXXXXX");
+    if (!mkdtemp(trial))
+        return error_sys(err, "cannot make a folder in %s", state);
+    AUTO_FREE char *own_state = path_join(trial, "state");
+    AUTO_FREE char *folder = path_join(trial, "workspace");
+    setenv("CORDON_STATE_DIR", own_state, 1);
+    int result = try_sandbox(policy, folder, err);
+    setenv("CORDON_STATE_DIR", state, 1);
+    fs_remove_tree(AT_FDCWD, trial, NULL);
+    return result;
 }
 
 int doctor_sweep_trials(const char *state)

@@ -5,6 +5,7 @@
 #include "common/base/units.h"
 #include "host/box/history.h"
 #include "host/box/project.h"
+#include "host/box/replica/replica.h"
 #include "host/box/sweep.h"
 #include "host/options/open_box.h"
 #include "host/options/print.h"
@@ -59,7 +60,8 @@ static int collect_store(struct collection *collection, const struct box_store *
         if ((!collection->only_box || streq(collection->only_box, names.items[i])) &&
             collect_box(collection, root, names.items[i], err) < 0)
             return -1;
-    if (box_sweep(store, err) < 0 || (!names.len && fs_remove_tree(store->fd, "cache", err) < 0))
+    if (box_sweep(store, err) < 0 || replica_remove(store->folder, NULL, err) < 0 ||
+        (!names.len && fs_remove_tree(store->fd, "cache", err) < 0))
         return -1;
     /* A damaged box must not keep the rest from being collected. */
     AUTO_ERROR cause = {0};

@@ -4,6 +4,7 @@
 #include "common/base/fs.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "common/wire/mark.h"
 #include "host/options/open_box.h"
 #include "host/options/print.h"
 #include "host/sandbox/share.h"
@@ -68,8 +69,11 @@ static int describe(const struct share *share, cJSON *processes, cJSON *ports, s
     if (proc < 0 || fs_list(proc, "", &names, err) < 0)
         return -1;
     qsort(names.items, names.len, sizeof(*names.items), compare_numbers);
+    /* A jail with a mark has the host's /proc. */
+    uint64_t mark = strtoull(json_get_string(share->greeting, "mark") ?: "", NULL, 10);
     for (size_t i = 0; i < names.len; i++)
-        add_process(proc, names.items[i], processes);
+        if (!mark || mark_is_on(mark, (pid_t)strtol(names.items[i], NULL, 10)))
+            add_process(proc, names.items[i], processes);
     const cJSON *port = NULL;
     cJSON_ArrayForEach(port, json_get(json_get(share->greeting, "policy"), "publish"))
         if (ports)

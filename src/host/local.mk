@@ -11,4 +11,5 @@ include src/host/plan/local.mk
 include src/host/policy/local.mk
 include src/host/sandbox/local.mk
 include src/host/secrets/local.mk
+include src/host/tier/local.mk
 include src/host/workspace/local.mk

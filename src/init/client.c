@@ -49,6 +49,7 @@ void client_close(struct client *client)
     FOR_EACH(mark, client->earlier_marks, client->earlier_count)
         fd_close(mark);
     free(client->earlier_marks);
+    free(client->serials);
     fd_close(&client->pty);
     fd_close(&client->terminal);
 }

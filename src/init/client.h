@@ -15,9 +15,10 @@ struct client {
     pid_t pid;          /* of its command; 0 if there is none */
     int64_t deadline;   /* holds even while the client is suspended */
     int mark;           /* of its last command: see procs.h; or -1 */
-    uint64_t serial;    /* in its place, without namespaces: see wire/mark.h */
     int *earlier_marks; /* of its commands before that, while they have processes */
     size_t earlier_count;
+    uint64_t *serials; /* without namespaces, these stand for both: see wire/mark.h */
+    size_t serial_count;
     bool is_alone; /* every process in the jail descends from that command */
     bool paused;
 

@@ -115,6 +115,9 @@ void init_kill_client(struct init *init, struct client *client)
     init_kill_command(init, client);
     FOR_EACH(mark, client->earlier_marks, client->earlier_count)
         init->tier->signal(init, &(struct client){.mark = *mark}, SIGKILL);
+    for (size_t i = 1; i < client->serial_count; i++)
+        init->tier->signal(init, &(struct client){.serials = client->serials, .serial_count = i},
+                           SIGKILL);
 }
 
 int init_end_processes(struct init *init)

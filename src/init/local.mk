@@ -5,6 +5,7 @@ cordon_init_SOURCES += \
 	%D%/commands.c \
 	%D%/cover.c %D%/cover.h \
 	%D%/init.h \
+	%D%/landlock.c \
 	%D%/layer.c %D%/layer.h \
 	%D%/limits.c %D%/limits.h \
 	%D%/listener.c %D%/listener.h \
@@ -20,3 +21,5 @@ cordon_init_SOURCES += \
 	%D%/system.c \
 	%D%/tier.h \
 	%D%/volume.c
+
+include src/init/landlock/local.mk

@@ -39,12 +39,12 @@ static int handle_setup(struct init *init, struct client *client, struct channel
         return init_malformed(err);
     client->process = fd_take(&init->setup.host);
     /* Anywhere else, a signal to all of a jail's processes would reach the user's. */
-    if (getpid() != 1)
+    if (!init->setup.plan.root && getpid() != 1)
         return init_malformed(err);
-    init->tier = &init_namespaces;
+    init->tier = init->setup.plan.root ? &init_landlock : &init_namespaces;
     if (init->tier->set_up(init, request, &out->step, err) < 0)
         return -1;
-    init->is_mounted = true;
+    init->is_mounted = init->root.entered;
     /* From here on, init ends the commands in order when cordon goes. */
     prctl(PR_SET_PDEATHSIG, 0);
     return 0;
@@ -140,7 +140,8 @@ static int handle_open(struct init *init, struct client *client, struct channel_
         [CHANNEL_PTY] = "a pty",
     };
     enum channel_handle handle = channel_get_number(request, CHANNEL_PTY);
-    if (!init->is_mounted && (handle == CHANNEL_PROC || handle == CHANNEL_PTY))
+    if (!init->is_mounted && !init->setup.plan.root &&
+        (handle == CHANNEL_PROC || handle == CHANNEL_PTY))
         return error_set(err, "cannot open %s in the jail: nothing is mounted", names[handle]);
     if (handle == CHANNEL_PTY)
         out->fd = client_open_pty(client, init->tier->ptmx);

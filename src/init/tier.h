@@ -8,7 +8,7 @@
 struct init;
 
 struct init_tier {
-    /* Builds the jail. The rest of the request is as for mount(). */
+    /* Each reads the rest of its request: see CHANNEL_SETUP and CHANNEL_MOUNT. */
     int (*set_up)(struct init *init, struct channel_message *request, enum diagnose_step *step,
                   struct error *err);
     int (*mount)(struct init *init, struct channel_message *request, enum diagnose_step *step,
@@ -40,4 +40,4 @@ struct init_tier {
     const char *ptmx;
 };
 
-extern const struct init_tier init_namespaces;
+extern const struct init_tier init_namespaces, init_landlock;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/options/cli.h"
+#include "host/options/jail_options.h"
 #include "review/commits/commits.h"
 
 extern const struct cli_command cli_status, cli_diff, cli_apply, cli_restore, cli_merge_text;
@@ -11,6 +12,7 @@ extern const struct cli_command cli_status, cli_diff, cli_apply, cli_restore, cl
     {"exclude", 0, "GLOB", "leave out the paths that match; may be repeated"}
 
 #define CLI_SELECTION_OPTIONS \
+    CLI_TIER_OPTION, \
     CLI_EXCLUDE_OPTION, \
     {"ignored", 0, NULL, "take in the paths that git ignores"}, \
     {"held", 0, NULL, "take in the files that the host would run unasked"}

@@ -172,16 +172,18 @@ static int answer(const struct options *options, struct index_settings *settings
 
 static int run(const struct options *options, bool jailed, struct error *err)
 {
-    AUTO_FREE char *queries = jailed ? xstrdup(SANDBOX_TOOL_QUERIES) : install_data("data/queries");
+    AUTO_FREE char *queries =
+        jailed ? tool_path(SANDBOX_TOOL_QUERIES) : install_data("data/queries");
     AUTO_FREE char *grammars = options->grammars ? xstrdup(options->grammars)
-                               : jailed          ? xstrdup(SANDBOX_TOOL_GRAMMARS)
+                               : jailed          ? tool_path(SANDBOX_TOOL_GRAMMARS)
                                                  : install_grammars();
     AUTO_PARSERS *parsers = index_parsers_new(queries, grammars);
     AUTO_BUF out = {0};
     AUTO_BUF request = {0};
     struct index_settings settings = options->index;
     settings.parsers = parsers;
-    settings.cache = jailed && !settings.cache ? SANDBOX_TOOL_CACHE : settings.cache;
+    AUTO_FREE char *cache = tool_path(SANDBOX_TOOL_CACHE);
+    settings.cache = jailed && !settings.cache ? cache : settings.cache;
     settings.tokens = (size_t)options->tokens;
     settings.request = &request;
     int status = answer(options, &settings, &out, err);
@@ -255,7 +257,7 @@ int main(int argc, char **argv)
         signal(SIGALRM, end_search);
         alarm(FILES_SEARCH_SECONDS * 3 / 2);
     }
-    int status = run(&options, streq(argv[0], SANDBOX_TOOL), &err);
+    int status = run(&options, text_ends_with(argv[0], SANDBOX_TOOL), &err);
     if (status < 0 && options.tool)
         printf("error: %s\n", err.message);
     else if (status < 0)

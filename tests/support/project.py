@@ -52,7 +52,7 @@ def tree(root, skip=()):
 
 
 class Project:
-    def __init__(self, scratch):
+    def __init__(self, scratch, tier=None):
         self.scratch = scratch
         self.home = scratch / "home"
         self.root = self.home / "project"
@@ -66,6 +66,8 @@ class Project:
             "SHELL": "/bin/sh",
         }
         self.env.update({k: v for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")})
+        if tier:
+            self.env["CORDON_TIER"] = tier
         self.started = []
 
     def write(self, files, root=None):

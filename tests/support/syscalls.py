@@ -2,6 +2,7 @@
 
 syscalls.py call 'NAME ARG...'...    prints each call's errno by name, or ok
 syscalls.py refuse NAME... -- CMD    runs a command under a filter, as a container would
+syscalls.py docker -- CMD            the same, with the refusals of Docker's default
 """
 
 import ctypes
@@ -12,6 +13,12 @@ import sys
 libc = ctypes.CDLL(None, use_errno=True)
 seccomp = ctypes.CDLL("libseccomp.so.2")
 ALLOW, ERRNO = 0x7FFF0000, 0x50000
+
+NAMESPACE_FLAGS = (0x80, 0x20000, *(1 << bit for bit in range(25, 31)))
+PRIVILEGED = """unshare setns clone3 mount umount2 pivot_root open_tree move_mount fsopen fsconfig
+    fsmount fspick mount_setattr sethostname pidfd_getfd kcmp process_madvise bpf perf_event_open
+    userfaultfd io_uring_setup fanotify_init open_by_handle_at keyctl add_key request_key"""
+DOCKER = PRIVILEGED.split() + [f"clone:{flag}" for flag in NAMESPACE_FLAGS]
 
 
 def number(name):
@@ -25,6 +32,10 @@ def call(text):
     values = [number(name), *(int(arg, 0) for arg in args), 0, 0, 0, 0, 0, 0][:7]
     failed = libc.syscall(*map(ctypes.c_ulong, values)) == -1
     return errno.errorcode[ctypes.get_errno()] if failed else "ok"
+
+
+def landlock_abi():
+    return libc.syscall(*map(ctypes.c_long, [number("landlock_create_ruleset"), 0, 0, 1]))
 
 
 def refuse(names):
@@ -58,5 +69,5 @@ if __name__ == "__main__":
         print(*map(call, words), sep="\n")
     else:
         split = words.index("--")
-        refuse(words[:split])
+        refuse(DOCKER if mode == "docker" else words[:split])
         os.execvp(words[split + 1], words[split + 1 :])

@@ -95,7 +95,7 @@ int detect_checks(const struct runner *runner, const cJSON *asides, struct crite
 {
     const struct workspace *workspace = runner->workspace;
     AUTO_BUF output = {0};
-    struct runner_script script = {"exec sh " SANDBOX_RUNNERS "/detect.sh \"$1\"",
+    struct runner_script script = {"exec sh " JAIL_SH_ROOT SANDBOX_RUNNERS "/detect.sh \"$1\"",
                                    (const char *[]){workspace->root, NULL}, NULL, &output,
                                    MAX_FOUND};
     int status = runner_script(runner, &script, err);

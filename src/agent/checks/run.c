@@ -82,8 +82,8 @@ static void take_results(void *context, const char *bytes, size_t len)
 static int read_results(const struct runner *runner, struct results *results, struct error *err)
 {
     struct reader reader = {results};
-    struct runner_script read = {"exec cat " REPORTS "/results", .consume = take_results,
-                                 .context = &reader};
+    struct runner_script read = {"exec cat " JAIL_SH_ROOT REPORTS "/results",
+                                 .consume = take_results, .context = &reader};
     int status = runner_script(runner, &read, err);
     buf_free(&reader.line);
     if (status == 0 && !reader.ended)

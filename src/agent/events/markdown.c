@@ -140,6 +140,7 @@ static void add_run(const cJSON *result, const char *model, struct buf *out)
     buf_add_str(out, "\n## Run\n\n");
     add_fact(out, "Base commit", json_get_string(result, "base_commit"));
     add_fact(out, "Patch digest", json_get_string(result, "patch_digest"));
+    add_fact(out, "Tier", json_get_string(result, "tier"));
     add_fact(out, "Model", model);
     if (model) {
         buf_printf(out, "- Steps: %" PRId64 "\n", json_get_int(result, "steps", 0));

@@ -77,18 +77,19 @@ static int write_probed(struct coverage *coverage, size_t *next, struct error *e
     const struct code_file *file = coverage->probes[*next].file;
     const char *prelude = json_get_string(file->syntax, "prelude");
     const char *after = json_get_string(file->syntax, "after");
+    AUTO_FREE char *log = jail_plan_locate(sandbox_plan(coverage->fork.runner.sandbox), LOG);
     AUTO_BUF text = {0};
     for (size_t i = 0; i < file->lines.len; i++) {
         const char *line = file->lines.items[i];
         if (prelude && (!after || (i && text_after(file->lines.items[i - 1], after)))) {
-            prompts_fill(&text, TAKE(prelude), "log", LOG, NULL);
+            prompts_fill(&text, TAKE(prelude), "log", log, NULL);
             buf_add_char(&text, '\n');
         }
         if (*next < coverage->count && coverage->probes[*next].file == file &&
             coverage->probes[*next].line == i) {
             AUTO_FREE char *id = xasprintf("%zu", (*next)++);
             buf_add(&text, line, edit_indent(line));
-            prompts_fill(&text, json_get_string(file->syntax, "probe"), "log", LOG, "id", id, NULL);
+            prompts_fill(&text, json_get_string(file->syntax, "probe"), "log", log, "id", id, NULL);
             buf_add_char(&text, '\n');
         }
         buf_printf(&text, "%s\n", line);
@@ -103,10 +104,11 @@ static int run_probed(struct coverage *coverage, const struct strv *ids, struct 
     AUTO_TESTS tests = {0};
     AUTO_BUF counts = {0};
     struct runner_script count = {
-        .text = "awk '{ runs[$0]++ } END { for (id in runs) print id, runs[id] }' " LOG,
+        .text =
+            "awk '{ runs[$0]++ } END { for (id in runs) print id, runs[id] }' " JAIL_SH_ROOT LOG,
         .output = &counts,
         .max = MAX_COUNTS};
-    if (runner_script(runner, &(struct runner_script){": >" LOG}, err) < 0 ||
+    if (runner_script(runner, &(struct runner_script){": >" JAIL_SH_ROOT LOG}, err) < 0 ||
         test_fork_run(&coverage->fork, ids, coverage->timeout_ms, &tests, err) < 0 ||
         runner_script(runner, &count, err) < 0)
         return -1;

@@ -3,6 +3,7 @@
 #include "agent/guided/edit.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/box/replica/replica.h"
 
 enum {
     MAX_FRAMES = 40,
@@ -60,6 +61,7 @@ static void free_ranking(struct ranking *ranking)
 
 static void note_frame(struct ranking *ranking, const char *file, int64_t line)
 {
+    file = replica_strip_root(file);
     const char *path = *file == '/' ? path_below(file, ranking->job->runner->workspace->root)
                                     : text_after(file, "./") ?: file;
     if (!path || line < 1 || ranking->frame_count == MAX_FRAMES)

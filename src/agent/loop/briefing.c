@@ -84,7 +84,9 @@ int briefing_add_setting(struct session *session, struct buf *out, struct error 
         return -1;
     buf_truncate(&branch, strcspn(buf_str(&branch), "\n"));
     prompts_add(&session->prompts, out, branch.len ? "folder and branch" : "folder", "folder",
-                runner->workspace->cwd, "branch", buf_str(&branch), NULL);
+                sandbox_workspace(runner->sandbox)->cwd, "branch", buf_str(&branch), NULL);
+    if (sandbox_plan(runner->sandbox)->root)
+        prompts_add(&session->prompts, out, "no tmp", NULL);
     const struct policy *policy = &session->work_policy;
     if (!policy->allow.len)
         prompts_add(&session->prompts, out, "offline", NULL);

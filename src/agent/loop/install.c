@@ -48,11 +48,11 @@ static bool make_command(const struct workspace *workspace, const cJSON *argumen
         return false;
     }
     if (!streq(folder, workspace->cwd)) {
-        buf_add_str(command, "cd ");
+        buf_add_str(command, "cd " JAIL_SH_ROOT);
         text_add_shell_word(command, folder);
         buf_add_str(command, " && ");
     }
-    buf_printf(command, "sh " SANDBOX_RUNNERS "/install.sh %s",
+    buf_printf(command, "sh " JAIL_SH_ROOT SANDBOX_RUNNERS "/install.sh %s",
                json_get_bool(arguments, "dev", false) ? "dev" : "main");
     FOR_EACH(package, packages.items, packages.len) {
         if (!is_package(*package)) {

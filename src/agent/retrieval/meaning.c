@@ -129,7 +129,8 @@ void retrieval_meaning_options(const struct retrieval_meaning *meaning, struct s
     for (size_t i = 0; i < meaning->query.len; i++)
         buf_printf(&digits, "%02x", (unsigned char)meaning->query.data[i]);
     strv_printf(options, "--query-vector=%s", digits.data);
-    strv_printf(options, "--vectors=" SANDBOX_TOOL_VECTORS "/%s", meaning->name);
+    strv_add(options, "--vectors");
+    strv_printf(options, SANDBOX_TOOL_VECTORS "/%s", meaning->name);
     if (meaning->takes_texts)
         strv_add(options, "--ask-texts");
 }

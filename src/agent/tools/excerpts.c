@@ -61,8 +61,9 @@ int excerpts_add_named(const struct runner *runner, const char *text, struct str
     strv_split(&files, buf_str(&names), names.len, '\n');
     size_t full = out->len + runner->answer_bytes;
     for (size_t i = 0; i < files.len && shown->len < MAX_NAMED && out->len < full; i++) {
-        AUTO_FREE char *path = path_absolute(runner->workspace->cwd, files.items[i]);
-        if (!path_below(path, runner->workspace->root) || strv_contains(shown, path))
+        const struct workspace *workspace = sandbox_workspace(runner->sandbox);
+        AUTO_FREE char *path = path_absolute(workspace->cwd, files.items[i]);
+        if (!path_below(path, workspace->root) || strv_contains(shown, path))
             continue;
         int added = add_whole(runner, path, full - out->len, out, err);
         if (added < 0)

@@ -30,6 +30,7 @@ static const char *const unattended[] = {
 /* Half a second is enough to see a command that fails at once. */
 static const char background[] =
     "shell=$(command -v bash) || shell=sh\n"
+    "set -- \"$1\" \"${TMPDIR:-/tmp}/$2\"\n"
     "\"$shell\" -c \"$1\" >\"$2\" 2>&1 &\n"
     "for _ in 1 2 3 4 5; do\n"
     "    sleep 0.1\n"
@@ -131,7 +132,7 @@ int runner_job(const struct runner *runner, const struct runner_job *job, struct
                struct error *err)
 {
     struct listener listener = {
-        summary_new(runner->rules, runner->workspace->root, runner->answer_bytes),
+        summary_new(runner->rules, sandbox_workspace(runner->sandbox)->root, runner->answer_bytes),
         logs_begin(runner->logs),
         job,
         clock_ms(),
@@ -156,8 +157,9 @@ int runner_job(const struct runner *runner, const struct runner_job *job, struct
     long number = logs_end(&listener.log, summary_finish(listener.summary, &text, &out->findings));
     out->ending = text.len;
     if (number)
-        buf_printf(&text, "[%s log: " SANDBOX_LOGS "/%ld.log]\n",
-                   listener.log.incomplete ? "start of the" : "whole", number);
+        buf_printf(&text, "[%s log: %s" SANDBOX_LOGS "/%ld.log]\n",
+                   listener.log.incomplete ? "start of the" : "whole",
+                   sandbox_plan(runner->sandbox)->root ?: "", number);
     size_t ending = text.len;
     add_ending(&text, &result, job->timeout_ms);
     if (result.end != JAIL_END_EXITED || !*out->findings.headline) {
@@ -194,7 +196,7 @@ int runner_start(const struct runner *runner, const char *command, struct run *o
                  struct error *err)
 {
     AUTO_FREE char *name = fs_random_name(6);
-    AUTO_FREE char *log = xasprintf("/tmp/background-%s.log", name);
+    AUTO_FREE char *log = xasprintf("background-%s.log", name);
     const char *argv[] = {"sh", "-c", background, "sh", command, log, NULL};
     return run_and_summarise(runner, argv, OWN_TIMEOUT_MS, out, err);
 }

@@ -26,8 +26,10 @@ static int request(const struct runner *runner, const cJSON *server, const char 
     AUTO_BUF input = {0};
     AUTO_BUF output = {0};
     json_print(&input, question);
-    const struct runner_script script = {
-        .text = "exec " SANDBOX_TOOL " mcp", .input = &input, .output = &output, .max = MAX_REPLY};
+    const struct runner_script script = {.text = "exec " JAIL_SH_ROOT SANDBOX_TOOL " mcp",
+                                         .input = &input,
+                                         .output = &output,
+                                         .max = MAX_REPLY};
     if (runner_script(runner, &script, err) < 0)
         return -1;
     AUTO_JSON *reply = NULL;

@@ -302,7 +302,8 @@ static int view_file(struct toolbox *toolbox, const char *name, const cJSON *arg
 /* Models that were trained with Codex expect apply_patch to be a command. */
 #define PATCH_FUNCTION                                                                             \
     "command -v apply_patch >/dev/null || { apply_patch() { "                                      \
-    "if [ $# = 0 ]; then cat; else printf %s \"$1\"; fi | " SANDBOX_TOOL " apply_patch; }; "       \
+    "if [ $# = 0 ]; then cat; else printf %s \"$1\"; fi | " JAIL_SH_ROOT SANDBOX_TOOL              \
+    " apply_patch; }; "                                                                            \
     "applypatch() { apply_patch \"$@\"; }; "                                                       \
     "[ -z \"${BASH-}\" ] || export -f apply_patch applypatch; }; "
 
@@ -313,8 +314,9 @@ static char *command_line(const char *command, int64_t wait_ms, int64_t timeout_
     if (!wait_ms || timeout_ms <= wait_ms)
         return TAKE(plain);
     struct buf line = {0};
-    buf_printf(&line, "exec " SANDBOX_TOOL " detach %" PRId64 " %" PRId64 " \"$0\" -c ", wait_ms,
-               timeout_ms);
+    buf_printf(&line,
+               "exec " JAIL_SH_ROOT SANDBOX_TOOL " detach %" PRId64 " %" PRId64 " \"$0\" -c ",
+               wait_ms, timeout_ms);
     text_add_shell_word(&line, plain);
     return buf_take(&line);
 }

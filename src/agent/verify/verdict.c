@@ -5,6 +5,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/tier/tier.h"
 
 #include <fcntl.h>
 
@@ -70,6 +71,7 @@ cJSON *verdict_new_result(enum outcome outcome, const char *reason, const struct
     json_add_string(result, "summary", reason);
     json_add_string(result, "reason", reason);
     json_add_bool(result, "proof", tally->fixed.len > 0);
+    json_add_string(result, "tier", tier_in_use());
     cJSON *tests = json_add(result, "tests", cJSON_CreateObject());
     json_add_int(tests, "passed", (int64_t)tally->passed);
     add_list(tests, "fixed", &tally->fixed, json_add_string);

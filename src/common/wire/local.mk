@@ -4,12 +4,14 @@ libcommon_a_SOURCES += \
 	%D%/cover.c %D%/cover.h \
 	%D%/helper.c %D%/helper.h \
 	%D%/json.c %D%/json.h \
+	%D%/landlock.h \
 	%D%/mark.c %D%/mark.h \
 	%D%/plan.c %D%/plan.h \
+	%D%/ports.h \
 	%D%/retrieval.h \
 	%D%/setup.c %D%/setup.h \
 	%D%/step.h \
-	%D%/tool.h \
+	%D%/tool.c %D%/tool.h \
 	%D%/unpack.h \
 	%D%/watch.c %D%/watch.h
 

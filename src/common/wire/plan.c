@@ -2,6 +2,7 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "common/wire/tool.h"
 
 struct jail_mount *jail_plan_add(struct jail_plan *plan, enum jail_mount_kind kind,
                                  const char *target, const char *source)
@@ -26,6 +27,31 @@ const struct jail_volume *jail_plan_image(const struct jail_plan *plan)
 {
     bool has_root = plan->mount_count && streq(plan->mounts->target, "/");
     return has_root ? &plan->volumes[plan->mounts->volume] : NULL;
+}
+
+/* NULL for a path that is the host's own. */
+static char *find_below_root(const struct jail_plan *plan, const char *path, int links_left)
+{
+    const struct jail_mount *mount = jail_plan_mount_at(plan, path);
+    if (mount && mount->kind == JAIL_MOUNT_LINK && links_left) {
+        AUTO_FREE char *folder = path_parent(mount->target);
+        AUTO_FREE char *target = path_absolute(folder, mount->source);
+        AUTO_FREE char *onward = path_join(target, path_below(path, mount->target));
+        return find_below_root(plan, onward, links_left - 1);
+    }
+    bool is_own =
+        mount && (mount->kind == JAIL_MOUNT_VOLUME
+                      ? !plan->volumes[mount->volume].is_toolchain
+                      : mount->kind == JAIL_MOUNT_TMPFS || mount->kind == JAIL_MOUNT_FILE ||
+                            mount->kind == JAIL_MOUNT_WRITABLE);
+    return is_own || path_below(path, JAIL_OWN_FOLDER) ? xasprintf("%s%s", plan->root, path) : NULL;
+}
+
+char *jail_plan_locate(const struct jail_plan *plan, const char *path)
+{
+    enum { MOST_LINKS = 40 };
+    bool may_move = plan->root && *path == '/' && !path_below(path, plan->root);
+    return (may_move ? find_below_root(plan, path, MOST_LINKS) : NULL) ?: xstrdup(path);
 }
 
 void plan_add_volume(struct jail_plan *plan, const char *name, const char *target,
@@ -132,5 +158,6 @@ void jail_plan_free(struct jail_plan *plan)
     strv_free(&plan->env);
     free(plan->home);
     free(plan->cwd);
+    free(plan->root);
     *plan = (struct jail_plan){0};
 }

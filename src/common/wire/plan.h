@@ -33,6 +33,7 @@ struct jail_volume {
     struct strv base; /* in its place, an image's layers: absolute folders, the newest first */
     struct jail_generated *generated;
     size_t generated_count;
+    bool is_toolchain; /* the user did not name it, so a tier that copies volumes may link to it */
 };
 
 enum jail_mount_kind {
@@ -70,6 +71,8 @@ struct jail_plan {
     struct strv env; /* NAME=VALUE */
     char *home;
     char *cwd;
+    char
+        *root; /* for a jail that has no mounts, the folder in which they are laid out; else NULL */
 };
 
 /* The layers of one volume, as paths relative to the store. They hold no comma, colon or backslash.
@@ -100,6 +103,9 @@ const struct jail_mount *jail_plan_mount_at(const struct jail_plan *plan, const 
 
 /* The volume that is mounted on "/", or NULL unless the jail is in an image. */
 const struct jail_volume *jail_plan_image(const struct jail_plan *plan);
+
+/* The path by which commands reach one that the plan speaks of. The caller frees it. */
+char *jail_plan_locate(const struct jail_plan *plan, const char *path);
 
 /* Puts a file at a path that has no link among its parents: as a generated entry if that lies in a
  * volume, else as a mount. It takes the place of one that was put there before. */

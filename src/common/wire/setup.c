@@ -22,6 +22,7 @@ static void put_volume(struct buf *body, const struct jail_volume *volume)
 {
     channel_put_string(body, volume->name);
     channel_put_string(body, volume->source);
+    channel_put_number(body, volume->is_toolchain);
     channel_put_list(body, &volume->base);
     channel_put_number(body, volume->generated_count);
     for (size_t i = 0; i < volume->generated_count; i++) {
@@ -37,6 +38,7 @@ static void get_volume(struct channel_message *message, struct jail_volume *volu
 {
     volume->name = channel_get_string(message);
     volume->source = channel_get_string(message);
+    volume->is_toolchain = channel_get_number(message, 1);
     channel_get_list(message, &volume->base);
     for (size_t left = channel_get_count(message); left && !message->broken; left--) {
         struct jail_generated *generated = PUSH(volume->generated, volume->generated_count);
@@ -89,6 +91,14 @@ size_t setup_put(struct buf *body, const struct setup *setup, int *fds)
     put_fd(body, setup->limits.cgroup, fds, &count);
     put_fd(body, setup->host, fds, &count);
     put_fd(body, setup->lock, fds, &count);
+    channel_put_string(body, setup->plan.root);
+    if (setup->plan.root) {
+        channel_put_number(body, setup->landlock.mark);
+        channel_put_string(body, setup->landlock.tmp);
+        channel_put_list(body, &setup->landlock.writable);
+        channel_put_list(body, &setup->landlock.env);
+        put_fd(body, setup->landlock.lock, fds, &count);
+    }
     return count;
 }
 
@@ -109,6 +119,32 @@ void setup_get(struct channel_message *message, struct setup *out)
     out->limits.cgroup = get_fd(message);
     out->host = get_fd(message);
     out->lock = get_fd(message);
+    if (!(plan->root = channel_get_string(message)))
+        return;
+    out->landlock.mark = channel_get_number(message, UINT64_MAX);
+    out->landlock.tmp = channel_get_string(message);
+    channel_get_list(message, &out->landlock.writable);
+    channel_get_list(message, &out->landlock.env);
+    out->landlock.lock = get_fd(message);
+    message->broken |= !out->landlock.mark || !out->landlock.tmp || !plan->volume_count;
+}
+
+void setup_put_grants(struct buf *body, const struct setup_grants *grants)
+{
+    channel_put_list(body, &grants->readable);
+    channel_put_list(body, &grants->listable);
+}
+
+void setup_get_grants(struct channel_message *message, struct setup_grants *out)
+{
+    channel_get_list(message, &out->readable);
+    channel_get_list(message, &out->listable);
+}
+
+void setup_free_grants(struct setup_grants *grants)
+{
+    strv_free(&grants->readable);
+    strv_free(&grants->listable);
 }
 
 void setup_put_stacks(struct buf *body, const struct jail_stack *stacks, size_t count)

@@ -14,16 +14,36 @@ struct limits_entry {
     unsigned cpus;      /* how many CPUs to run on; 0: all */
 };
 
-/* The body of CHANNEL_SETUP, followed by the stacks. Its descriptors are only held: one that
- * becomes readable when the host's process ends, the lock and the commands' cgroup. Each may be
- * -1. */
+/* What init must know of a jail whose plan has a `root`. */
+struct setup_landlock {
+    uint64_t mark;        /* see mark.h */
+    char *tmp;            /* a folder that init removes at the end */
+    struct strv writable; /* these paths, and all below them, are the jail's own */
+    struct strv env;      /* NAME=VALUE for every command; NAME+=VALUE adds to a list of paths */
+    int lock;             /* only held */
+};
+
+/* The body of such a jail's CHANNEL_MOUNT: what else its commands may use. */
+struct setup_grants {
+    struct strv readable;
+    struct strv listable;
+};
+
+void setup_put_grants(struct buf *body, const struct setup_grants *grants);
+void setup_get_grants(struct channel_message *message, struct setup_grants *out);
+void setup_free_grants(struct setup_grants *grants);
+
+/* The body of CHANNEL_SETUP, followed by the stacks unless the plan has a root. Its descriptors are
+ * only held: one that becomes readable when the host's process ends, the lock and the commands'
+ * cgroup. Each may be -1. */
 struct setup {
-    struct jail_plan plan; /* only the mounts and volumes */
+    struct jail_plan plan; /* only the mounts, the volumes and the root */
     char *store;
     struct filter filter;
     struct limits_entry limits;
     int host;
     int lock;
+    struct setup_landlock landlock;
 };
 
 /* Fills `fds`, which has room for CHANNEL_MAX_FDS, and returns how many there are. */

@@ -1,6 +1,16 @@
 /* Where cordon-tool and its files lie in a jail. */
 #pragma once
 
+/* A jail without mounts has these paths, and its /tmp, below the folder that this variable names.
+ * Init sees to a command's folder, its variables and arguments such as these; the second macro goes
+ * before a path in a script. */
+#define JAIL_ROOT_VARIABLE "CORDON_ROOT"
+#define JAIL_SH_ROOT "\"${" JAIL_ROOT_VARIABLE "-}\""
+/* The same for a program in the jail. The caller frees it. */
+char *tool_path(const char *path);
+
+#define JAIL_OWN_FOLDER "/run/cordon"
+
 #define SANDBOX_TOOL "/run/cordon/cordon-tool"
 #define SANDBOX_TOOL_QUERIES "/run/cordon/queries"
 #define SANDBOX_TOOL_GRAMMARS "/run/cordon/grammars"

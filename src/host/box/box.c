@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "host/box/history.h"
 #include "host/box/internal.h"
+#include "host/box/replica/replica.h"
 #include "host/box/sweep.h"
 
 #include <errno.h>
@@ -280,7 +281,12 @@ int box_discard(struct box *box, struct error *err)
     if (rename(box->folder, gone) < 0 && fs_remove_tree(AT_FDCWD, box->folder, err) < 0)
         return -1;
     box_unlock_owner(box);
-    return box_sweep(&box->store, err);
+    if (box_sweep(&box->store, err) < 0)
+        return -1;
+    /* The next throwaway starts sooner with the copy that this one leaves. */
+    return text_after(box->name, BOX_THROWAWAY_PREFIX)
+               ? 0
+               : replica_remove(box->store.folder, box->name, err);
 }
 
 /* A failure costs only space, which `gc` can still free. */

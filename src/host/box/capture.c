@@ -176,6 +176,8 @@ static int look(struct capture *capture, struct error *err)
 {
     const struct box *box = capture->box;
     box_stamps_free(&capture->now);
+    if (box_update_upper(box, true, err) < 0)
+        return -1;
     return box_stamps_take(box->store.layers_fd, box->state.upper, &capture->keys, &capture->copied,
                            &capture->now, err);
 }

@@ -67,6 +67,8 @@ int box_check_name(const char *what, const char *name, struct error *err);
 /* seal.c; the journal is locked, and no jail is writing */
 int box_seal(struct box *box, const struct box_run *run, const struct box_step *step,
              struct error *err);
+/* Under the Landlock tier, commands write to a replica. Call it before reading the upper layer. */
+int box_update_upper(const struct box *box, bool is_live, struct error *err);
 /* Whether the volume's upper layer holds anything at all, or has a new mode. */
 bool box_seal_is_touched(const struct box *box, const struct box_run_volume *volume);
 struct box_scan box_seal_scan(const struct box *box, const struct box_run *run,

@@ -72,7 +72,7 @@ int box_live_begin(struct box_live *live, struct error *err)
     int found =
         box_lock_journal(live->box, &live->lock, err) < 0 ? -1 : box_run_read(live->box, &run, err);
     if (found > 0)
-        found = follow_mount(live, &run, err);
+        found = box_update_upper(live->box, true, err) ?: follow_mount(live, &run, err);
     if (found <= 0)
         box_live_end(live);
     return found;

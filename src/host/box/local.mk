@@ -21,3 +21,4 @@ libhost_a_SOURCES += \
 	%D%/view.c %D%/view.h
 
 include src/host/box/layers/local.mk
+include src/host/box/replica/local.mk

@@ -4,6 +4,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "host/box/internal.h"
+#include "host/box/replica/replica.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,6 +17,13 @@ static bool has_new_mode(const struct box *box, const struct box_run_volume *vol
     struct stat st;
     return fstatat(box->store.layers_fd, tree, &st, 0) < 0 ||
            (st.st_mode & 07777) != volume->root_mode;
+}
+
+int box_update_upper(const struct box *box, bool is_live, struct error *err)
+{
+    if (replica_capture(box->store.folder, box->state.upper, is_live, err) < 0)
+        return error_wrap(err, "cannot take the changes of box '%s'", box->name);
+    return 0;
 }
 
 bool box_seal_is_touched(const struct box *box, const struct box_run_volume *volume)
@@ -113,7 +121,8 @@ int box_seal(struct box *box, const struct box_run *run, const struct box_step *
     AUTO_BOX_STATE next = {0};
     CLEANUP(free_sealing) struct sealing sealing = {BOX_BASES_NONE};
     AUTO_FREE bool *changed = xcalloc(run->volume_count, sizeof(*changed));
-    if (box_state_at(box, box->state.mounted, &next, err) < 0)
+    if (box_update_upper(box, false, err) < 0 ||
+        box_state_at(box, box->state.mounted, &next, err) < 0)
         return -1;
     /* The log is not flushed, and a base that a power cut has damaged would spoil a merge. */
     int is_logged = run->was_cut_short ? box_rebased_of_state(box, &next, &sealing.bases, err)

@@ -168,6 +168,11 @@ int box_upper_start(struct box_upper *upper, const char *cgroup, struct error *e
 
 bool box_upper_is_touched(const struct box_upper *upper)
 {
+    AUTO_BOX_LOCK lock = {0};
+    /* The snapshot that follows tells of a failure. */
+    if (box_lock_journal(upper->box, &lock, NULL) < 0 ||
+        box_update_upper(upper->box, true, NULL) < 0)
+        return true;
     for (size_t i = 0; i < upper->run.volume_count; i++)
         if (box_seal_is_touched(upper->box, &upper->run.volumes[i]))
             return true;

@@ -33,7 +33,7 @@ int box_view_open(struct box *box, int snapshot, const char *volume, struct box_
         return -1;
     snapshot = snapshot == BOX_PRESENT ? box->pinned : snapshot;
     int is_live = snapshot == BOX_PRESENT ? box_run_read(box, &run, err) : 0;
-    if (is_live < 0)
+    if (is_live < 0 || (is_live && box_update_upper(box, true, err) < 0))
         return -1;
     if (is_live)
         snapshot = box->state.mounted;

@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "host/options/trust.h"
 #include "host/policy/project.h"
+#include "host/tier/tier.h"
 
 #include <sys/stat.h>
 
@@ -14,6 +15,7 @@ const struct cli_option cli_jail_options[] = {
     {"image", 0, "IMAGE", "take the system from this OCI image, and not from the host"},
     {"as-root", 0, NULL, "be user 0 in the jail, so that packages can be installed in an image"},
     {"workspace-at", 0, "PATH", "let this path of the jail lead to the workspace too"},
+    CLI_TIER_OPTION,
     {"ro", 0, "PATH", "show a path of the host, read-only"},
     {"cow", 0, "PATH", "show a path of the host, with its changes kept in the box"},
     {"device", 0, "PATH", "let the jail use a device"},
@@ -100,7 +102,7 @@ int cli_load_policy(const struct cli_args *args, const struct workspace *workspa
 {
     AUTO_JSON *flags = cJSON_CreateObject();
     for (size_t i = 0; i < args->given_count; i++)
-        if (is_jail_option(args->given[i].option))
+        if (is_jail_option(args->given[i].option) || streq(args->given[i].option->name, "tier"))
             policy_add_option(flags, args->given[i].option->name, args->given[i].value);
     AUTO_POLICY_SOURCE project = {0};
     struct policy_request request = {NULL, fallback, workspace->root, workspace->cwd, flags};
@@ -113,5 +115,10 @@ int cli_load_policy(const struct cli_args *args, const struct workspace *workspa
         json_add_string(json_add(flags, "guest", cJSON_CreateObject()), "credential",
                         cli_value(args, "credential"));
     request.project = found ? &project : NULL;
-    return policy_load(&request, out, err);
+    if (policy_load(&request, out, err) < 0)
+        return -1;
+    int is_auto = tier_resolve(out, err);
+    if (is_auto > 0)
+        remark("using the %s tier", out->tier);
+    return is_auto < 0 ? -1 : 0;
 }

@@ -5,6 +5,12 @@
 #include "host/policy/policy.h"
 #include "host/workspace/workspace.h"
 
+/* For a command that runs git in a jail, and takes no other jail option. */
+#define CLI_TIER_OPTION                                                                            \
+    {                                                                                              \
+        "tier", 0, "TIER", "confine by namespaces, landlock or auto"                               \
+    }
+
 extern const struct cli_option cli_jail_options[];
 
 /* The first of them on the command line, or NULL. */

@@ -218,6 +218,9 @@ void plan_add_git_settings(struct plan_builder *builder)
         AUTO_FREE char *key = xstrndup(fixed->items[i], len);
         git_settings_add(settings, key, fixed->items[i] + len + 1);
     }
+    /* No copy has the ctime that the index holds, so git would read every file. */
+    if (builder->policy->tier && streq(builder->policy->tier, "landlock"))
+        git_settings_add(settings, "core.trustCtime", "false");
     AUTO_BUF text = {0};
     git_settings_print(settings, &text);
     AUTO_FREE char *place = path_join(builder->home, ".gitconfig");

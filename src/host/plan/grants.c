@@ -178,6 +178,8 @@ static int mount_grant(struct plan_builder *builder, const struct plan_grant *gr
     if (!can_overlay(builder, path, mount_points))
         return split(builder, grant, err);
     plan_add_volume(builder->plan, path, path, path);
+    builder->plan->volumes[builder->plan->volume_count - 1].is_toolchain =
+        grant->rank == PLAN_IMPLIED;
     return 0;
 }
 

@@ -118,8 +118,7 @@ static struct tracked *index_of(struct plan_builder *builder, const char *tree, 
     return tracked;
 }
 
-/* Whether git would miss a real path of the workspace, or anything below it. */
-static bool is_tracked(struct plan_builder *builder, const char *path)
+bool plan_is_tracked(struct plan_builder *builder, const char *path)
 {
     const char *workspace = builder->site->workspace;
     AUTO_FREE char *tree = xstrdup(path);
@@ -186,7 +185,7 @@ static int hide(struct plan_builder *builder, const struct plan_secret *secret, 
     if (is_covered(builder, path))
         return 1;
     bool tracked = secret->secrecy != PLAN_STATE && (!secret->untracked || S_ISDIR(st.st_mode)) &&
-                   is_tracked(builder, path);
+                   plan_is_tracked(builder, path);
     if (tracked && secret->secrecy == PLAN_HIDE && !S_ISDIR(st.st_mode))
         return builder->listener ? 0 : refuse_tracked(builder, path, err);
     if (tracked || (S_ISDIR(st.st_mode) && streq(mount->target, path)) ||

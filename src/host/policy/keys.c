@@ -30,6 +30,13 @@ static int check_git_setting(const char *text, struct error *err)
     return 0;
 }
 
+static int check_tier(const char *text, struct error *err)
+{
+    if (!text_is_among(text, (const char *[]){"namespaces", "landlock", "auto", NULL}))
+        return error_usage(err, "'%s' is not namespaces, landlock or auto", text);
+    return 0;
+}
+
 #define AT(field) offsetof(struct policy, field)
 
 static const char AGENT[] = "agent";
@@ -58,6 +65,7 @@ static const struct policy_key keys[] = {
     {"", "guest", &policy_kind_object, AT(guest), .check_object = policy_check_guest,
      .is_personal = true},
 
+    {"", "tier", &policy_kind_text, AT(tier), "CORDON_TIER", check_tier, .is_personal = true},
     {"", "seccomp", &policy_kind_file, AT(seccomp), "CORDON_SECCOMP"},
     {"", "held", &policy_kind_words, AT(held)},
     {"", "noted", &policy_kind_words, AT(noted)},

@@ -23,7 +23,7 @@ struct policy_key {
     const struct policy_kind *kind;
     size_t offset;
     const char *variable; /* that sets it, or NULL */
-    /* Optional checks: of each string in a list, and of an object. */
+    /* Optional checks: of a text or each string in a list, and of an object. */
     int (*check)(const char *text, struct error *err);
     int (*check_object)(const cJSON *object, struct error *err);
     bool is_personal; /* it could send the user's keys elsewhere, so no project may set it */

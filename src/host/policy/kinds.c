@@ -120,7 +120,7 @@ static int merge_text(const struct policy_key *key, const struct policy_source *
                       const cJSON *value, void *field, struct error *err)
 {
     char *text = NULL;
-    if (need_text(value, err) < 0)
+    if (need_text(value, err) < 0 || (key->check && key->check(value->valuestring, err) < 0))
         return -1;
     if (key->kind != &policy_kind_file)
         text = xstrdup(value->valuestring);

@@ -79,6 +79,7 @@ struct policy {
     cJSON *guest;
     bool asks_for_hosts; /* no key: a person can allow a host, so refusals must name it */
 
+    char *tier; /* NULL if none was chosen */
     struct policy_limits limits;
     char *seccomp; /* the absolute path of an OCI profile */
 

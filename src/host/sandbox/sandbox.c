@@ -14,6 +14,7 @@
 #include "host/sandbox/share.h"
 #include "host/sandbox/tools.h"
 #include "host/sandbox/watch.h"
+#include "host/tier/tier.h"
 
 #include <errno.h>
 
@@ -27,6 +28,9 @@ struct sandbox {
     struct image *image; /* or NULL */
     struct jail_plan plan;
     struct plan_builder *builder;
+    const struct tier *tier;
+    struct tier_jail site;
+    struct workspace seen; /* see sandbox_workspace() */
     struct host_watch *watch;
     struct box_upper *top;
     struct jail *jail;
@@ -158,13 +162,10 @@ static int prepare_stacks(struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
-static int start_top(struct sandbox *sandbox, struct error *err)
+static void note_mount(struct sandbox *sandbox)
 {
-    if (box_upper_start(sandbox->top, jail_cgroup(sandbox->jail), err) < 0)
-        return -1;
     sandbox->is_started = true;
     sandbox->mounted_at = clock_ms();
-    return 0;
 }
 
 static int start_network(struct sandbox *sandbox, struct error *err)
@@ -211,7 +212,7 @@ static int start_jail(struct sandbox *sandbox, const struct sandbox_options *opt
     AUTO_FREE char *cache = path_join(box_state_path(sandbox->box), "cache");
     if (prepare_stacks(sandbox, err) < 0)
         return -1;
-    const struct jail_config config = {
+    struct jail_config config = {
         .policy = options->policy,
         .plan = &sandbox->plan,
         .store = box_upper_store(sandbox->top),
@@ -219,8 +220,11 @@ static int start_jail(struct sandbox *sandbox, const struct sandbox_options *opt
         .cache_dir = cache,
         .lock_fd = box_upper_lock_fd(sandbox->top),
     };
-    if (jail_start(&config, &sandbox->jail, err) < 0 || start_top(sandbox, err) < 0)
+    sandbox->site.top = sandbox->top;
+    sandbox->site.stacks = sandbox->stacks;
+    if (sandbox->tier->start(&sandbox->site, &config, &sandbox->jail, err) < 0)
         return -1;
+    note_mount(sandbox);
     if ((sandbox->network && start_network(sandbox, err) < 0) ||
         start_watch(sandbox, options, err) < 0)
         return -1;
@@ -237,6 +241,10 @@ static int start_own_jail(struct sandbox *sandbox, const struct sandbox_options 
         network_prepare(options->policy, box_workspace_folder(box), box_is_throwaway(box),
                         &sandbox->plan, &sandbox->network, err) < 0)
         return -1;
+    sandbox->site = (struct tier_jail){options->policy, box, &sandbox->plan, sandbox->builder,
+                                       network_has_proxy(options->policy)};
+    if (sandbox->tier->prepare && sandbox->tier->prepare(&sandbox->site, err) < 0)
+        return -1;
     make_top(sandbox);
     return start_jail(sandbox, options, err);
 }
@@ -251,7 +259,9 @@ static int use_joined_jail(struct sandbox *sandbox, const struct sandbox_options
                            struct error *err)
 {
     AUTO_JAIL_PLAN more = {0};
+    const char *root = json_get_string(sandbox->share.greeting, "root");
     sandbox->jail = sandbox->share.jail;
+    sandbox->plan.root = root ? text_unescape_path(root) : NULL;
     if (sandbox->image && !json_get_bool(sandbox->share.greeting, "tools", false)) {
         error_code(err, EBUSY, "box '%s' is busy, and its jail in an image lacks an agent's tools",
                    box_name(sandbox->box));
@@ -278,6 +288,9 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
     sandbox->follows = options->as_stored ? NULL : options->policy;
     sandbox->is_shared = options->shared;
     sandbox->has_tools = options->tools;
+    sandbox->tier = tier_of(options->policy);
+    if (sandbox->tier->check && sandbox->tier->check(options->policy, err) < 0)
+        return -1;
     keep_step(sandbox, &options->step);
     const struct share_request request = {workspace,          box_name(box), options->policy,
                                           options->joins_any, own_box,       box};
@@ -292,6 +305,8 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
                   &sandbox->builder, err) < 0 ||
         (joined ? use_joined_jail : start_own_jail)(sandbox, options, err) < 0)
         return -1;
+    sandbox->seen.root = jail_plan_locate(&sandbox->plan, workspace->root);
+    sandbox->seen.cwd = jail_plan_locate(&sandbox->plan, workspace->cwd);
     *out = TAKE(sandbox);
     return 0;
 }
@@ -317,8 +332,9 @@ static int unmount_and_seal(struct sandbox *sandbox, const struct box_step *step
 static int mount_again(struct sandbox *sandbox, struct error *err)
 {
     if (prepare_stacks(sandbox, err) < 0 ||
-        jail_mount_volumes(sandbox->jail, sandbox->stacks, err) < 0 || start_top(sandbox, err) < 0)
+        sandbox->tier->mount(&sandbox->site, sandbox->jail, err) < 0)
         return -1;
+    note_mount(sandbox);
     box_release_arrivals(sandbox->box);
     if (sandbox->is_shared)
         host_watch_note_mount(sandbox->box);
@@ -503,11 +519,18 @@ const struct jail_plan *sandbox_plan(const struct sandbox *sandbox)
     return &sandbox->plan;
 }
 
+const struct workspace *sandbox_workspace(const struct sandbox *sandbox)
+{
+    return &sandbox->seen;
+}
+
 static void stop(struct sandbox *sandbox)
 {
     jail_stop(TAKE(sandbox->jail));
     host_watch_stop(&sandbox->watch);
     network_stop(&sandbox->network);
+    if (sandbox->tier->release)
+        sandbox->tier->release(&sandbox->site);
 }
 
 static int leave_joined_jail(struct sandbox *sandbox, struct error *err)
@@ -561,6 +584,7 @@ void sandbox_free(struct sandbox **sandbox)
         strv_free(&ending->stacks[i].lowers);
     plan_builder_free(&ending->builder);
     jail_plan_free(&ending->plan);
+    workspace_free(&ending->seen);
     image_free(&ending->image);
     strv_free(&ending->step_text);
     free(ending->stacks);

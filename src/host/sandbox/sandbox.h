@@ -74,6 +74,9 @@ char *sandbox_cache(const struct sandbox *sandbox, const char *kind);
 char *sandbox_explain(struct sandbox *sandbox, const char *const *argv, const char *output,
                       bool for_user);
 
+/* The workspace's `root` and `cwd` as the jail's commands spell them. */
+const struct workspace *sandbox_workspace(const struct sandbox *sandbox);
+
 struct jail *sandbox_jail(struct sandbox *sandbox);
 const struct jail_plan *sandbox_plan(const struct sandbox *sandbox);
 

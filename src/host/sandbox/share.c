@@ -62,6 +62,9 @@ int share_offer(const struct share_offer *offer, struct jail *jail, struct error
     json_add(greeting, "policy", policy_to_json(offer->policy));
     json_add_string(greeting, "variables", variables);
     json_add_bool(greeting, "tools", offer->has_tools);
+    AUTO_FREE char *mark = xasprintf("%" PRIu64, jail_mark(jail));
+    json_add_string(greeting, "mark", mark);
+    json_add_path(greeting, "root", plan->root);
     cJSON *env = json_add(greeting, "env", cJSON_CreateArray());
     for (size_t i = 0; i < plan->env.len; i++)
         json_add_path(env, NULL, plan->env.items[i]);

@@ -40,6 +40,7 @@ static struct policy narrow(const struct policy *policy)
         .git = policy->git,
         .limits = {.tmp = policy->limits.tmp, .best_effort = true},
         .seccomp = policy->seccomp,
+        .tier = policy->tier,
     };
 }
 

@@ -2,14 +2,15 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "common/wire/tool.h"
 #include "review/changes/git.h"
 
 /* An empty repository in the jail's /tmp, so that git reads no setting that the box wrote. */
 #define RULES "/tmp/.cordon-rules"
 
 static const char make_rules[] =
-    "mkdir -p \"$1/objects\" \"$1/refs\" && echo 'ref: refs/heads/none' >\"$1/HEAD\" && "
-    "exec cat >\"$1/excludes\"";
+    "mkdir -p " JAIL_SH_ROOT RULES " && cd " JAIL_SH_ROOT RULES " && mkdir -p objects refs && "
+    "echo 'ref: refs/heads/none' >HEAD && exec cat >excludes";
 
 enum side { HOST, BOX };
 
@@ -135,9 +136,7 @@ static enum side side_of_rules(const struct inquiry *inquiry, const struct batch
 static int match_rules(struct inquiry *inquiry, const struct batch *batch, struct error *err)
 {
     enum side side = side_of_rules(inquiry, batch);
-    struct review_git_call prepare = {.script = make_rules,
-                                      .args = (const char *[]){RULES, NULL},
-                                      .input = &batch->repository->excludes};
+    struct review_git_call prepare = {.script = make_rules, .input = &batch->repository->excludes};
     AUTO_BUF input = {0};
     AUTO_BUF output = {0};
     for (size_t i = 0; i < batch->count; i++)
@@ -145,10 +144,11 @@ static int match_rules(struct inquiry *inquiry, const struct batch *batch, struc
     const char *letter_case =
         batch->repository->ignore_case ? "core.ignoreCase=true" : "core.ignoreCase=false";
     struct review_git_call ask = {
-        .args = (const char *[]){"--git-dir", RULES, "--work-tree=.", "-c",
-                                 ("core.excludesFile=" RULES "/excludes"), "-c", letter_case,
-                                 "check-ignore", "--no-index", "--stdin", "-z", "--verbose",
-                                 "--non-matching", NULL},
+        /* In variables, where every tier knows them for paths. */
+        .env = (const char *[]){"GIT_DIR=" RULES, "EXCLUDES=" RULES "/excludes", NULL},
+        .args = (const char *[]){"--work-tree=.", "--config-env=core.excludesFile=EXCLUDES", "-c",
+                                 letter_case, "check-ignore", "--no-index", "--stdin", "-z",
+                                 "--verbose", "--non-matching", NULL},
         .folder = batch->repository->path,
         .input = &input,
         .output = &output,

@@ -5,6 +5,7 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/git/id.h"
+#include "common/wire/tool.h"
 
 #include <fcntl.h>
 #include <sha2.h>
@@ -23,8 +24,10 @@ int review_import_pack(const struct review_commits *commits, const char *folder,
                        const struct buf *range, struct buf *pack, struct error *err)
 {
     const struct review_git_call call = {
-        .script = "git rev-list --objects --ignore-missing --stdin >/tmp/objects || exit\n"
-                  "[ ! -s /tmp/objects ] || git pack-objects -q --stdout </tmp/objects",
+        .script = "list=" JAIL_SH_ROOT "/tmp/objects"
+                  "\n"
+                  "git rev-list --objects --ignore-missing --stdin >\"$list\" || exit\n"
+                  "[ ! -s \"$list\" ] || git pack-objects -q --stdout <\"$list\"",
         .folder = folder,
         .input = range,
         .output = pack,

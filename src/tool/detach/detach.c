@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/process.h"
+#include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/wire/tool.h"
 
@@ -119,7 +120,7 @@ int detach_run(char *const *argv, int64_t wait_ms, int64_t timeout_ms, struct er
     struct job job = {output[0], ending[0], STDOUT_FILENO, SIZE_MAX};
     int status = follow(&job, clock_deadline(wait_ms));
     AUTO_FREE char *name = fs_random_name(6);
-    AUTO_FREE char *log = xasprintf("/tmp/background-%s.log", name);
+    AUTO_FREE char *log = xasprintf("%s/background-%s.log", text_env("TMPDIR") ?: "/tmp", name);
     job.to = status == RUNNING ? open(log, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
     job.room = LOG_MAX;
     if (status != RUNNING)

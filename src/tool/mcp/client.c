@@ -244,7 +244,8 @@ int mcp_request(const struct files_context *context, const struct buf *input, st
     if (json_parse(buf_str(input), input->len, JSON_LOSSY, &request, err) < 0)
         return -1;
     const char *name = json_get_string(request, "name") ?: "";
-    AUTO_FREE char *folder = xasprintf("/tmp/.cordon-mcp/%" PRIx64, hash_bytes(name, strlen(name)));
+    AUTO_FREE char *folder = xasprintf("%s/.cordon-mcp/%" PRIx64, text_env("TMPDIR") ?: "/tmp",
+                                       hash_bytes(name, strlen(name)));
     if (fs_make_folders(AT_FDCWD, folder, 0700, err) < 0)
         return -1;
     signal(SIGPIPE, SIG_IGN);

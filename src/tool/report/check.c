@@ -51,7 +51,8 @@ static int prepare(struct check *check, struct error *err)
     AUTO_FREE char *selection = path_join(check->folder, "selection");
     AUTO_FREE char *results = path_join(check->folder, "results");
     struct stat st;
-    if (json_read_file(AT_FDCWD, RULES, MAX_INPUT, &check->rules, err) < 0 ||
+    AUTO_FREE char *rules = tool_path(RULES);
+    if (json_read_file(AT_FDCWD, rules, MAX_INPUT, &check->rules, err) < 0 ||
         fs_remove_tree(AT_FDCWD, check->folder, err) < 0 ||
         fs_make_folders(AT_FDCWD, check->folder, 0700, err) < 0)
         return -1;
@@ -76,9 +77,11 @@ static void __attribute__((noreturn))
 be_command(const char *folder, const char *command, int output, const sigset_t *mask)
 {
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    /* Its real path, since the hooks' options cannot hold the spaces that a home's may have. */
+    char *start = fs_resolve(tool_path(SANDBOX_RUNNERS "/start.sh"));
     if (dup2(nothing, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
         dup2(output, STDERR_FILENO) >= 0 && sigprocmask(SIG_SETMASK, mask, NULL) == 0)
-        execlp("sh", "sh", SANDBOX_RUNNERS "/start.sh", folder, command, (char *)NULL);
+        execlp("sh", "sh", start, folder, command, (char *)NULL);
     perror("cannot start sh");
     _exit(EXIT_NOT_FOUND);
 }
@@ -191,9 +194,10 @@ static void read_reports(struct check *check, const char *kind, const char *top)
         fts_close(walk);
 }
 
-int report_run_check(const char *folder, const char *root, const char *command, struct error *err)
+int report_run_check(const char *reports, const char *root, const char *command, struct error *err)
 {
     AUTO_FREE char *cwd = getcwd(NULL, 0);
+    AUTO_FREE char *folder = tool_path(reports);
     CLEANUP(free_check) struct check check = {folder, .sink.cwd = cwd ?: root};
     int status = 0;
     if (prepare(&check, err) < 0 || run_command(&check, command, &status, err) < 0)

@@ -28,7 +28,8 @@ enum {
 /* Number 0 is for the readiness command that is being tried. */
 static int open_log(int number, int flags)
 {
-    AUTO_FREE char *path = xasprintf(SANDBOX_SERVICES "/%d.log", number);
+    AUTO_FREE char *folder = tool_path(SANDBOX_SERVICES);
+    AUTO_FREE char *path = xasprintf("%s/%d.log", folder, number);
     return open(path, flags | O_CLOEXEC, 0600);
 }
 
@@ -174,7 +175,8 @@ int services_keep_up(const struct files_context *context, const struct buf *inpu
     if (json_parse(buf_str(input), input->len, 0, &request, err) < 0)
         return -1;
     int64_t deadline = clock_deadline(json_get_int(request, "timeout_ms", 0));
-    if (mkdir(SANDBOX_SERVICES, 0700) < 0)
+    AUTO_FREE char *folder = tool_path(SANDBOX_SERVICES);
+    if (mkdir(folder, 0700) < 0)
         return errno == EEXIST ? find_ended(request, out)
                                : error_sys(err, "cannot make " SANDBOX_SERVICES);
     int number = 0;

@@ -56,6 +56,7 @@ static const struct {
 struct limits {
     struct cgroup cgroup;
     struct error no_cgroup;
+    bool has_namespaces;
     uint64_t values[LIMITS_COUNT];
     enum method methods[LIMITS_COUNT];
     struct limits_status status[LIMITS_COUNT];
@@ -157,7 +158,7 @@ static enum method choose_method(struct limits *limits, enum kind kind, struct e
         return BY_WATCH;
     if (hold_by_cgroup(limits, kind, problem) == 0)
         return BY_CGROUP;
-    if (kind == PIDS && rlimit_holds_pids()) {
+    if (kind == PIDS && limits->has_namespaces && rlimit_holds_pids()) {
         error_clear(problem);
         return BY_RLIMIT;
     }
@@ -222,10 +223,12 @@ static int set_up(struct limits *limits, const struct policy_limits *wanted, str
     return 0;
 }
 
-int limits_open(const struct policy_limits *wanted, struct limits **out, struct error *err)
+int limits_open(const struct policy_limits *wanted, bool has_namespaces, struct limits **out,
+                struct error *err)
 {
     struct limits *limits = xcalloc(1, sizeof(*limits));
     limits->notes_fd = limits->channel = -1;
+    limits->has_namespaces = has_namespaces;
     if (set_up(limits, wanted, err) < 0) {
         limits_close(limits);
         return -1;
@@ -324,17 +327,18 @@ bool limits_has_watcher(const struct limits *limits)
     return limits->watcher != 0;
 }
 
-int limits_watch(struct limits *limits, const struct jail_plan *plan, int proc, int user_ns,
-                 int segments, struct error *err)
+int limits_watch(struct limits *limits, const struct jail_plan *plan, uint64_t mark, int proc,
+                 int user_ns, int segments, struct error *err)
 {
     const struct watch_limits watched = {
         .memory = held_by(limits, MEMORY, BY_WATCH),
         .pids = limits->methods[PIDS] == BY_CGROUP ? 0 : limits->values[PIDS],
         .pids_by_kernel = limits->methods[PIDS] == BY_RLIMIT,
         .disk = limits->values[DISK],
+        .mark = mark,
     };
     AUTO_STRV tmpfs = {0};
-    for (size_t i = 0; i < plan->mount_count; i++)
+    for (size_t i = 0; !mark && i < plan->mount_count; i++)
         if (plan->mounts[i].kind == JAIL_MOUNT_TMPFS)
             strv_add(&tmpfs, plan->mounts[i].target);
     AUTO_BUF body = {0};

@@ -13,7 +13,8 @@ struct limits;
 
 /* Call before the jail's init is made: cordon itself may move to another cgroup. Fails if a limit
  * that was asked for cannot be enforced. `wanted` must outlive the result. */
-int limits_open(const struct policy_limits *wanted, struct limits **out, struct error *err);
+int limits_open(const struct policy_limits *wanted, bool has_namespaces, struct limits **out,
+                struct error *err);
 /* Call once the jail's processes are gone. Takes NULL. */
 void limits_close(struct limits *limits);
 
@@ -30,9 +31,10 @@ void limits_add_mounts(const struct limits *limits, struct jail_plan *plan);
 int limits_start_watcher(struct limits *limits, pid_t init, struct error *err);
 bool limits_has_watcher(const struct limits *limits);
 /* The watcher kills by itself, and also works between commands. The descriptors are borrowed: the
- * jail's /proc, its user namespace and its list of System V segments. */
-int limits_watch(struct limits *limits, const struct jail_plan *plan, int proc, int user_ns,
-                 int segments, struct error *err);
+ * jail's /proc, its user namespace and its list of System V segments. A jail without
+ * namespaces has a mark. */
+int limits_watch(struct limits *limits, const struct jail_plan *plan, uint64_t mark, int proc,
+                 int user_ns, int segments, struct error *err);
 
 /* For a jail that outlives this process: limits_close() then leaves the watcher and the cgroup. */
 void limits_let_go(struct limits *limits);

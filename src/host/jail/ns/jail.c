@@ -43,10 +43,11 @@ static int ask_to_mount(struct jail *jail, enum channel_type type, struct buf *b
                         size_t fd_count, const struct jail_stack *stacks, struct error *err)
 {
     AUTO_STRV spent = {0};
-    for (size_t i = 0; i < jail->plan->volume_count; i++)
+    size_t count = jail->plan->root ? 0 : jail->plan->volume_count;
+    for (size_t i = 0; i < count; i++)
         if (set_work_aside(jail->store, &stacks[i], &spent, err) < 0)
             return -1;
-    setup_put_stacks(body, stacks, jail->plan->volume_count);
+    setup_put_stacks(body, stacks, count);
     if (session_send(jail, type, body, fds, fd_count, err) < 0)
         return -1;
     /* The watcher loads meanwhile. */
@@ -68,6 +69,7 @@ static int set_up(struct jail *jail, const struct jail_config *config, struct er
         .limits = limits_entry(jail->limits),
         .host = self,
         .lock = config->lock_fd,
+        .landlock = config->landlock ? *config->landlock : (struct setup_landlock){0},
     };
     /* The plan is the caller's, so these go into a copy of its list. */
     AUTO_JAIL_PLAN more = {0};
@@ -89,18 +91,28 @@ static int start_watching(struct jail *jail, struct error *err)
     AUTO_FD proc = session_open(jail, CHANNEL_PROC, err);
     AUTO_FD user_ns = proc < 0 ? -1 : session_open(jail, CHANNEL_USER_NS, err);
     AUTO_FD segments = user_ns < 0 ? -1 : session_open(jail, CHANNEL_SEGMENTS, err);
-    return segments < 0 ? -1 : limits_watch(jail->limits, jail->plan, proc, user_ns, segments, err);
+    return segments < 0 ? -1
+                        : limits_watch(jail->limits, jail->plan, jail->init.mark, proc, user_ns,
+                                       segments, err);
+}
+
+static int launch(struct jail *jail, const struct jail_config *config, struct error *err)
+{
+    if (config->landlock) {
+        strv_extend(&jail->writable, &config->landlock->writable);
+        return launch_start_plain(config->landlock->mark, &jail->init, err);
+    }
+    enum diagnose_step step;
+    if (launch_start(config->policy->as_root, &jail->init, &step, err) < 0)
+        return diagnose_failure(step, jail->store, err);
+    return diagnose_store(jail->store, err);
 }
 
 static int start(struct jail *jail, const struct jail_config *config, struct error *err)
 {
     /* Init has to be born in the cgroup that cordon ends up in, so the limits come first. */
-    if (limits_open(&config->policy->limits, &jail->limits, err) < 0)
-        return -1;
-    enum diagnose_step step;
-    if (launch_start(config->policy->as_root, &jail->init, &step, err) < 0)
-        return diagnose_failure(step, jail->store, err);
-    if (diagnose_store(jail->store, err) < 0 ||
+    if (limits_open(&config->policy->limits, !config->landlock, &jail->limits, err) < 0 ||
+        launch(jail, config, err) < 0 ||
         filter_load(config->policy->seccomp, config->cache_dir, &jail->filter, err) < 0)
         return -1;
     if (config->policy->as_root)
@@ -108,7 +120,8 @@ static int start(struct jail *jail, const struct jail_config *config, struct err
     if (set_up(jail, config, err) < 0 ||
         (limits_has_watcher(jail->limits) && start_watching(jail, err) < 0))
         return -1;
-    tell_limits_of_layers(jail, config->stacks);
+    if (!config->landlock)
+        tell_limits_of_layers(jail, config->stacks);
     return 0;
 }
 
@@ -204,6 +217,11 @@ pid_t jail_pid(const struct jail *jail)
     return jail->init.pid;
 }
 
+uint64_t jail_mark(const struct jail *jail)
+{
+    return jail->init.mark;
+}
+
 int jail_open_proc(struct jail *jail, struct error *err)
 {
     return session_open(jail, CHANNEL_PROC, err);
@@ -238,6 +256,26 @@ int jail_mount_volumes(struct jail *jail, const struct jail_stack *stacks, struc
     if (ask_to_mount(jail, CHANNEL_MOUNT, &body, NULL, 0, stacks, err) < 0)
         return -1;
     tell_limits_of_layers(jail, stacks);
+    return 0;
+}
+
+int jail_grant(struct jail *jail, const struct setup_grants *grants, struct error *err)
+{
+    AUTO_BUF body = {0};
+    setup_put_grants(&body, grants);
+    if (session_send(jail, CHANNEL_MOUNT, &body, NULL, 0, err) < 0 ||
+        session_await(jail, NULL, err) < 0)
+        return -1;
+    /* The disk limit measures each of these, so none may lie in another. */
+    AUTO_STRV folders = {0};
+    FOR_EACH(path, jail->writable.items, jail->writable.len) {
+        bool is_inner = false;
+        FOR_EACH(other, jail->writable.items, jail->writable.len)
+            is_inner = is_inner || (other != path && path_below(*path, *other));
+        if (!is_inner)
+            strv_add(&folders, *path);
+    }
+    limits_set_layers(jail->limits, &folders);
     return 0;
 }
 
@@ -287,6 +325,8 @@ static bool has_counted(const struct strv *lines, const char *protocol, const ch
 bool jail_sought_network(const struct jail *jail)
 {
     enum { COUNTERS_MAX = 64 << 10 };
+    if (jail->init.mark)
+        return jail->sought_network;
     AUTO_FREE char *path = xasprintf("/proc/%d/net/snmp", (int)jail->init.pid);
     AUTO_BUF text = {0};
     AUTO_STRV lines = {0};
@@ -308,8 +348,9 @@ void jail_halt(struct jail *jail)
     /* Asked first, init sees a folder's rename through or undoes it. */
     bool is_empty = !jail->failed && (!jail->status.others || jail_end_processes(jail, NULL) >= 0);
     jail->failed = true;
-    kill(jail->init.pid, SIGKILL);
-    if (!is_empty)
+    launch_kill(&jail->init);
+    /* A broker may be half-way through a call. */
+    if (!is_empty || jail->init.mark)
         launch_end(&jail->init);
 }
 
@@ -335,6 +376,7 @@ void jail_stop(struct jail *jail)
     limits_close(jail->limits);
     filter_free(&jail->filter);
     table_free(&jail->refusals);
+    strv_free(&jail->writable);
     free(jail->store);
     free(jail);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/wire/plan.h"
+#include "common/wire/setup.h"
 #include "host/jail/io/command.h"
 #include "host/policy/policy.h"
 
@@ -17,6 +17,7 @@ struct jail_config {
     const struct jail_stack *stacks; /* one for each of the plan's volumes */
     const char *cache_dir;           /* for the compiled filter; made when needed */
     int lock_fd;                     /* kept open until no process of the jail is left, or -1 */
+    const struct setup_landlock *landlock; /* if the plan has a root */
 };
 
 enum jail_end {
@@ -60,6 +61,9 @@ int jail_open_volume(struct jail *jail, const char *target, struct error *err);
 /* Of the jail's init; 0 in a jail that was joined. */
 pid_t jail_pid(const struct jail *jail);
 
+/* See wire/mark.h. It is 0 in a jail that has namespaces, or was joined. */
+uint64_t jail_mark(const struct jail *jail);
+
 /* Runs a command until its first process ends, without waiting for children that it left behind. A
  * timeout or a cancellation kills all its descendants and no other command's. Returns -1 only when
  * the jail itself failed. */
@@ -80,6 +84,9 @@ int jail_end_processes(struct jail *jail, struct error *err);
  * code is EBUSY if the jail has processes or other users. */
 int jail_unmount_volumes(struct jail *jail, struct error *err);
 int jail_mount_volumes(struct jail *jail, const struct jail_stack *stacks, struct error *err);
+
+/* For a jail whose plan has a root, in the place of mounting. No command runs before it. */
+int jail_grant(struct jail *jail, const struct setup_grants *grants, struct error *err);
 
 /* Counts towards the disk limit what was written for the jail outside its upper layers, such as a
  * snapshot's copy of them. */

@@ -6,10 +6,12 @@
 #include "common/base/process.h"
 #include "common/wire/channel.h"
 #include "common/wire/helper.h"
+#include "common/wire/mark.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mount.h>
@@ -20,7 +22,7 @@
 
 #define INIT_PROGRAM "cordon-init"
 
-enum { CHILD_STACK = 64 << 10 };
+enum { CHILD_STACK = 64 << 10, TIDY_UP_MS = 30000 };
 
 /* Each command makes its own cgroup namespace. */
 #define NAMESPACES                                                                                 \
@@ -164,12 +166,39 @@ int launch_start(bool as_root, struct launch *out, enum diagnose_step *step, str
     return await_exec(report, step, err);
 }
 
+int launch_start_plain(uint64_t mark, struct launch *out, struct error *err)
+{
+    pid_t pid = 0;
+    int channel = helper_start(&(struct helper){INIT_PROGRAM, getpid()}, &pid, err);
+    if (channel < 0)
+        return -1;
+    *out = (struct launch){pid, channel, mark};
+    return 0;
+}
+
+/* Without a PID namespace, it is init that must end the others. */
+void launch_kill(const struct launch *launch)
+{
+    if (launch->pid)
+        kill(launch->pid, launch->mark ? SIGTERM : SIGKILL);
+}
+
+static void await_plain(const struct launch *launch)
+{
+    AUTO_FD init = (int)syscall(SYS_pidfd_open, launch->pid, 0);
+    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){init, POLLIN, 0}, 1, TIDY_UP_MS)) <= 0)
+        kill(launch->pid, SIGKILL);
+    if (process_wait(launch->pid) != EXIT_SUCCESS)
+        mark_kill_all(launch->mark);
+}
+
 void launch_end(struct launch *launch)
 {
-    if (launch->pid) {
-        kill(launch->pid, SIGKILL);
+    launch_kill(launch);
+    if (launch->pid && launch->mark)
+        await_plain(launch);
+    else if (launch->pid)
         process_wait(launch->pid);
-    }
     fd_close(&launch->channel);
     *launch = LAUNCH_NONE;
 }

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <signal.h>
 #include <string.h>
 
 enum { MAX_ERRNO = 4095, MAX_WAIT_STATUS = 0xffff, MAX_REFUSALS = 200 };
@@ -13,8 +12,7 @@ enum { MAX_ERRNO = 4095, MAX_WAIT_STATUS = 0xffff, MAX_REFUSALS = 200 };
 int session_fail(struct jail *jail, int code, struct error *err)
 {
     jail->failed = true;
-    if (jail->init.pid)
-        kill(jail->init.pid, SIGKILL);
+    launch_kill(&jail->init);
     if (code == EPIPE) {
         error_code(err, code, "the jail ended unexpectedly");
         return error_hint(err, "its init was killed; what was written is kept in the box");
@@ -88,6 +86,8 @@ static int take_status(struct jail *jail, struct channel_message *message, struc
         channel_get_struct(message, &status->usage, sizeof(status->usage));
     } else if (message->type == CHANNEL_STOPPED) {
         status->stopped = true;
+    } else if (message->type == CHANNEL_SOUGHT) {
+        jail->sought_network = true;
     } else if (message->type == CHANNEL_REFUSED) {
         remark_on_refusal(jail, message);
     } else {

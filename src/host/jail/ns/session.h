@@ -21,10 +21,12 @@ struct session_status {
 struct jail {
     const struct jail_plan *plan;
     char *store;
+    struct strv writable; /* without namespaces: the folders that commands write to */
     struct filter filter;
     struct limits *limits;
     struct launch init;
     bool failed;
+    bool sought_network; /* as a broker has told */
     struct session_status status;
     int64_t elapsed_ms;    /* of the last command */
     struct table refusals; /* those that have been remarked on */

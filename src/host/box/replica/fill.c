@@ -1,0 +1,309 @@
+/* Making a replica show a view, by copying only what is not as the manifest has it. */
+#include "common/base/clock.h"
+#include "common/base/fs.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
+#include "host/box/layers/access.h"
+#include "host/box/replica/internal.h"
+#include "host/box/replica/relocate.h"
+#include "host/box/replica/sources.h"
+
+#include <fcntl.h>
+
+/* Paths, not descriptors, are kept, so that depth costs none. */
+struct visit {
+    struct sources_place place;
+    mode_t mode;
+    bool is_new;      /* so it is empty, whatever the manifest says */
+    bool is_unlocked; /* it has more rights than `mode` for now */
+};
+
+struct fill {
+    struct replica_job *job;
+    const struct replica_view *view;
+    int flags;
+    struct table fixtures;
+    struct relocate_rules rules;
+    struct visit *visits;
+    size_t visit_count;
+    struct strv *borrowed;
+    int64_t began_ns;
+    int64_t newest_ns;
+};
+
+/* The folder being visited. */
+struct folder {
+    struct visit *visit;
+    struct sources sources;
+    int copy;        /* -1 until it is needed */
+    bool is_checked; /* the manifest's word is not taken for what it holds */
+};
+
+static int open_copy(const struct fill *fill, struct folder *folder)
+{
+    if (folder->copy < 0)
+        folder->copy =
+            fs_open_beneath(fill->job->tree, folder->visit->place.path, O_RDONLY | O_DIRECTORY, 0);
+    return folder->copy;
+}
+
+static int unlock(const struct fill *fill, struct folder *folder)
+{
+    struct visit *visit = folder->visit;
+    if (open_copy(fill, folder) < 0)
+        return -1;
+    if (visit->mode & S_IWUSR || visit->is_unlocked)
+        return 0;
+    visit->is_unlocked = true;
+    return fchmod(folder->copy, visit->mode | S_IRWXU);
+}
+
+static int clear(const struct fill *fill, struct folder *folder, const char *name)
+{
+    if (unlock(fill, folder) < 0)
+        return -1;
+    return folder->visit->is_new ? 0 : fs_remove_tree(folder->copy, name, NULL);
+}
+
+/* A file that git tracks must stay as it is, or git would see a change in it. */
+static void relocate(const struct fill *fill, const char *path, struct buf *text)
+{
+    const struct replica_view *view = fill->view;
+    AUTO_BUF moved = {0};
+    AUTO_FREE char *absolute = xasprintf("/%s", path);
+    if (!relocate_to_replica(view->plan, text, &moved) || view->is_tracked(view->context, absolute))
+        return;
+    buf_truncate(text, 0);
+    buf_add(text, moved.data, moved.len);
+}
+
+static int write_content(struct fill *fill, const char *path, const struct sources_node *node,
+                         int from, int to)
+{
+    AUTO_BUF text = {0};
+    if (node->content)
+        buf_add(&text, buf_str(node->content), node->content->len);
+    int is_text = node->content ? !node->is_fixed && strlen(buf_str(&text)) == text.len
+                                : relocate_read(&fill->rules, path, from, &text);
+    if (is_text > 0)
+        relocate(fill, path, &text);
+    else if (!node->content)
+        return is_text < 0 ? -1 : fd_copy(from, to);
+    return fd_write_all(to, text.data, text.len);
+}
+
+/* What the user cannot read becomes an empty file that nobody can. */
+static int write_file(struct fill *fill, int dir, const char *path, const struct sources_node *node)
+{
+    AUTO_FD from = node->content        ? -1
+                   : node->is_from_host ? fs_open_beneath(node->from, node->name, O_RDONLY, 0)
+                                        : box_access_open(node->from, node->name, O_RDONLY);
+    bool is_readable = from >= 0 || node->content;
+    if (!is_readable && !(node->is_from_host && errno == EACCES))
+        return -1;
+    AUTO_FD to = openat(dir, node->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    if (to < 0 || !is_readable)
+        return to < 0 ? -1 : 0;
+    if (write_content(fill, path, node, from, to) < 0 || fchmod(to, node->st.st_mode & 07777) < 0)
+        return -1;
+    return node->content ? 0
+                         : futimens(to, (struct timespec[]){node->st.st_atim, node->st.st_mtim});
+}
+
+static int write_link(const struct fill *fill, int dir, const char *path,
+                      const struct sources_node *node)
+{
+    AUTO_FREE char *target =
+        node->content ? xstrdup(buf_str(node->content)) : fs_read_link(node->from, node->name);
+    if (!target)
+        return -1;
+    AUTO_BUF text = {0};
+    buf_add_str(&text, target);
+    if (!node->is_borrowed && !node->is_fixed)
+        relocate(fill, path, &text);
+    return symlinkat(buf_str(&text), dir, node->name);
+}
+
+static uint64_t stamp_of(const struct fill *fill, const struct sources_node *node)
+{
+    if (node->content)
+        return (hash_bytes(buf_str(node->content), node->content->len) + 2 * node->st.st_mode) | 1;
+    /* It could change again within the same tick, and keep its times. */
+    bool is_racy = node->is_from_host && clock_ns_of(node->st.st_ctim) >= fill->began_ns;
+    return is_racy ? 0 : manifest_stamp(&node->st);
+}
+
+/* Returns 1, or 0 if the host has removed it meanwhile. */
+static int write_node(struct fill *fill, struct folder *folder, const struct sources_node *node,
+                      struct stat *st)
+{
+    AUTO_FREE char *path = path_join(folder->visit->place.path, node->name);
+    if (clear(fill, folder, node->name) < 0)
+        return -1;
+    mode_t mode = node->st.st_mode;
+    int result = S_ISREG(mode)   ? write_file(fill, folder->copy, path, node)
+                 : S_ISLNK(mode) ? write_link(fill, folder->copy, path, node)
+                                 : mknodat(folder->copy, node->name, mode, 0);
+    if (result < 0)
+        return node->is_from_host && box_access_found_nothing() ? 0 : -1;
+    return fstatat(folder->copy, node->name, st, AT_SYMLINK_NOFOLLOW) < 0 ? -1 : 1;
+}
+
+/* Not in a repository that is itself a file of the project, such as a test's. */
+static void borrow_objects(struct fill *fill, const struct folder *folder,
+                           struct sources_place *place)
+{
+    const char *repository = fill->view->repository;
+    if (!place->sees_host || !streq(path_name(place->path), "objects") ||
+        !sources_host_has(&folder->sources, "HEAD"))
+        return;
+    AUTO_FREE char *host = sources_host_path(place);
+    if (!strstr(host, "/.git/") && !(repository && path_below(host, repository)))
+        return;
+    fixtures_add_alternates(&fill->fixtures, place->path, host);
+    place->sees_host = false;
+    strv_add(fill->borrowed, host);
+}
+
+/* `now` is the mode of what is there, or 0. */
+static int plan_visit(struct fill *fill, struct folder *folder, struct sources_node *node,
+                      mode_t now)
+{
+    struct visit visit = {node->below, node->st.st_mode & 07777, !S_ISDIR(now)};
+    visit.is_unlocked = now != node->st.st_mode;
+    if (visit.is_new &&
+        (clear(fill, folder, node->name) < 0 || mkdirat(folder->copy, node->name, S_IRWXU) < 0))
+        return -1;
+    if (!visit.is_new && visit.is_unlocked &&
+        (open_copy(fill, folder) < 0 || fchmodat(folder->copy, node->name, S_IRWXU, 0) < 0))
+        return -1;
+    visit.place.path = path_join(folder->visit->place.path, node->name);
+    node->below.in_lower = NULL;
+    borrow_objects(fill, folder, &visit.place);
+    *PUSH(fill->visits, fill->visit_count) = visit;
+    return 0;
+}
+
+/* Returns 1 and the facts of what is there now, or 0 if nothing is. */
+static int place_node(struct fill *fill, struct folder *folder, struct sources_node *node,
+                      const struct manifest_entry *old, struct manifest_facts *out)
+{
+    uint32_t flags = MANIFEST_BENEATH | (node->is_fixed ? MANIFEST_FIXED : 0);
+    struct stat st = {.st_mode = old ? old->facts.mode : 0};
+    if (folder->is_checked && fstatat(folder->copy, node->name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        st.st_mode = 0;
+    if (S_ISDIR(node->st.st_mode)) {
+        node->st.st_mode |= S_IRUSR | S_IXUSR;
+        *out = manifest_facts_of(&node->st, 0, flags);
+        return plan_visit(fill, folder, node, st.st_mode) < 0 ? -1 : 1;
+    }
+    AUTO_BUF target = {0};
+    if (node->is_borrowed) {
+        AUTO_FREE char *host = sources_host_path(&folder->visit->place);
+        buf_printf(&target, "%s/%s", host, node->name);
+        node->content = &target;
+    }
+    uint64_t stamp = stamp_of(fill, node);
+    if (old && stamp && stamp == old->facts.source &&
+        (!folder->is_checked || manifest_is_current(&old->facts, &st))) {
+        *out = old->facts;
+        out->flags = flags;
+        return 1;
+    }
+    int written = write_node(fill, folder, node, &st);
+    *out = manifest_facts_of(&st, stamp, flags);
+    return written;
+}
+
+/* Removes what the folder holds besides `wanted`. */
+static int remove_others(const struct fill *fill, struct folder *folder,
+                         const struct manifest_folder *old, const struct manifest_folder *wanted)
+{
+    AUTO_STRV names = {0};
+    if (folder->is_checked && fs_list(folder->copy, "", &names, NULL) < 0)
+        return -1;
+    size_t count = folder->is_checked ? names.len : old->count;
+    for (size_t i = 0, at = 0; i < count; i++) {
+        const char *name = folder->is_checked ? names.items[i] : old->entries[i].name;
+        if (!manifest_next(wanted, &at, name) && clear(fill, folder, name) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int fill_folder(struct fill *fill, struct folder *folder, struct manifest_folder *made,
+                       struct error *err)
+{
+    struct manifest *manifest = &fill->job->manifest;
+    const struct visit *visit = folder->visit;
+    const char *path = visit->place.path;
+    struct manifest_folder *listed = manifest_folder(manifest, path);
+    const struct manifest_folder old = visit->is_new ? (struct manifest_folder){0} : *listed;
+    if (sources_open(&folder->sources, err) < 0)
+        return -1;
+    if ((folder->is_checked || visit->is_unlocked) && open_copy(fill, folder) < 0)
+        return error_sys(err, "cannot open the copy of /%s", path);
+    struct sources_node node;
+    size_t at = 0;
+    for (int found; (found = sources_next(&folder->sources, &node));) {
+        const struct manifest_entry *entry = manifest_next(&old, &at, node.name);
+        struct manifest_facts facts = {0};
+        if (found > 0)
+            found = node.st.st_mode ? place_node(fill, folder, &node, entry, &facts) : 0;
+        free(node.below.in_lower);
+        if (found < 0)
+            return error_sys(err, "cannot copy /%s/%s", path, node.name);
+        if (found)
+            manifest_add(manifest, made, node.name, entry, facts);
+        if (facts.ctime_ns > fill->newest_ns)
+            fill->newest_ns = facts.ctime_ns;
+    }
+    bool keeps_others = visit->place.is_temporary && !(fill->flags & REPLICA_NEW_JAIL);
+    if ((!keeps_others && remove_others(fill, folder, &old, made) < 0) ||
+        (visit->is_unlocked && fchmod(folder->copy, visit->mode) < 0))
+        return error_sys(err, "cannot tidy the copy of /%s", path);
+    manifest_replace(manifest, listed, made);
+    return 0;
+}
+
+static int visit_folder(struct fill *fill, struct visit *visit, struct error *err)
+{
+    const struct fixture_folder *fixtures = table_get(&fill->fixtures, visit->place.path);
+    /* A capture passes over the fixtures, and over all that lies in no volume. */
+    struct folder folder = {
+        .visit = visit,
+        .sources = {fill->view, &visit->place, fill->job->layers, fixtures},
+        .copy = -1,
+        .is_checked = !visit->is_new &&
+                      (!(fill->flags & REPLICA_TRUSTED) || fixtures || !visit->place.volume),
+    };
+    struct manifest_folder made = {0};
+    int result = fill_folder(fill, &folder, &made, err);
+    free(made.entries);
+    sources_close(&folder.sources);
+    fd_close(&folder.copy);
+    return result;
+}
+
+int replica_copy_view(struct replica_job *job, const struct replica_view *view, int flags,
+                      struct strv *borrowed, int64_t *newest_ns, struct error *err)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    struct fill fill = {job, view, flags, .borrowed = borrowed, .began_ns = clock_ns_of(now)};
+    fixtures_add_plan(&fill.fixtures, view->plan);
+    *PUSH(fill.visits, fill.visit_count) = (struct visit){{xstrdup("")}, S_IRWXU};
+    int result = 0;
+    for (size_t i = 0; i < fill.visit_count; i++) {
+        struct visit visit = fill.visits[i];
+        if (result == 0)
+            result = visit_folder(&fill, &visit, err);
+        free(visit.place.path);
+        free(visit.place.in_lower);
+    }
+    free(fill.visits);
+    fixtures_free(&fill.fixtures);
+    relocate_rules_free(&fill.rules);
+    *newest_ns = fill.newest_ns;
+    return result;
+}

@@ -1,0 +1,36 @@
+/* What the files of this module share. */
+#pragma once
+
+#include "common/base/json.h"
+#include "host/box/replica/manifest.h"
+#include "host/box/replica/replica.h"
+
+/* Sealing indexes nothing below a longer path. */
+enum { REPLICA_LONGEST_PATH = 16 * 1024 };
+
+/* What one fill or capture works on. */
+struct replica_job {
+    const char *root;
+    int tree; /* the folder at `root` */
+    int layers;
+    struct manifest manifest;
+};
+
+enum replica_fill_flags {
+    REPLICA_TRUSTED = 1,  /* nothing has changed since the manifest was written */
+    REPLICA_NEW_JAIL = 2, /* temporary folders are to be emptied */
+};
+
+/* fill.c. Gives the latest ctime that a file of the replica has. */
+int replica_copy_view(struct replica_job *job, const struct replica_view *view, int flags,
+                      struct strv *borrowed, int64_t *newest_ns, struct error *err);
+
+enum replica_capture_mode {
+    REPLICA_FINAL,
+    REPLICA_LIVE,
+    REPLICA_SALVAGE, /* after a power cut, which may have taken any file of the replica */
+};
+
+/* capture.c. `path` is the volume's in the replica, and `upper` its folder among the layers. */
+int replica_capture_volume(struct replica_job *job, const char *path, const char *upper,
+                           enum replica_capture_mode mode, int64_t filled_ns, struct error *err);

@@ -1,0 +1,10 @@
+cordon_init_SOURCES += \
+	%D%/broker.c %D%/broker.h \
+	%D%/call.c %D%/call.h \
+	%D%/devices.c \
+	%D%/metadata.c \
+	%D%/ports.c %D%/ports.h \
+	%D%/processes.c \
+	%D%/rules.c %D%/rules.h \
+	%D%/ruleset.c %D%/ruleset.h \
+	%D%/sockets.c
