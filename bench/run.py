@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rows import agent, box, conversation, images, scan, start, work
+from rows import agent, box, conversation, images, scan, start, transfer, work
 from rows.setting import Bench, Missing
 from timing import HEADER, Failure, print_row
 
@@ -32,6 +32,7 @@ ROWS = FAST | {
     "image": images.start,
     "unpack": images.unpack,
     "snapshots": box.snapshots,
+    "transfer": transfer.transfer,
     "grep": work.grep,
     "agent": agent.loop,
     "prompt": conversation.prompt,

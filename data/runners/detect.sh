@@ -107,9 +107,10 @@ find_node() {
 find_maven() {
     [ -f pom.xml ] || return
     above 'grep -q "<module>" pom.xml' && [ "$folder" != "$start" ] && return
-    manifest=pom.xml runners=maven sources='*.java *.kt pom.xml' hosts=repo.maven.apache.org
+    manifest=pom.xml runners=maven sources='*.java *.kt pom.xml' hosts=@maven
     tool=mvn
     command -v mvn || [ ! -x mvnw ] || tool=./mvnw
+    install="$tool -B -q dependency:resolve"
     offer test "$tool -B test"
 }
 

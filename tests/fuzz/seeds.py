@@ -258,6 +258,7 @@ SEEDS = {
         "test_a.py\fdef test_a():\n  pass\n\fdef test_a():\n  pass\ndef test_b():\n  b\nexit(0)\n",
         "a_test.go\ffunc TestA() {\n}\n\ffunc TestA() {\n}\n\nfunc TestB() {\n}\n",
     ],
+    "transfer": [layer("cordon.json", "before/a/", "after/b->a", "after/c=>after/b")],
     "shell": ["a=1 b 'c d' \"$(e <f)\" && (g | `h`) 2>&1 # i\n\\\nj"],
     "mcp": [
         rpc("initialize", protocolVersion="2025-06-18"),

@@ -8,6 +8,7 @@
 #include <archive_entry.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <time.h>
 #include <zlib.h>
 
@@ -42,18 +43,32 @@ static int count_member(struct transfer_archive *archive, const char *name, uint
 
 static const char *describe(const struct transfer_archive *archive)
 {
-    return archive_errno(archive->tar) > 0 && archive->entry
-               ? strerror(archive_errno(archive->tar))
-               : archive_error_string(archive->tar) ?: "it is cut short";
+    return archive->write_failure ? strerror(archive->write_failure)
+                                  : archive_error_string(archive->tar) ?: "it is cut short";
+}
+
+/* The filter would report every failure as EIO. */
+static la_ssize_t write_block(struct archive *tar, void *context, const void *bytes, size_t len)
+{
+    struct transfer_archive *archive = context;
+    if (fd_write_all(archive->fd, bytes, len) == 0)
+        return (la_ssize_t)len;
+    archive_set_error(tar, archive->write_failure = errno, "cannot write");
+    return -1;
 }
 
 int transfer_write_open(int fd, struct transfer_archive *out, struct error *err)
 {
-    *out = (struct transfer_archive){archive_write_new(), archive_entry_new()};
-    /* GNU's format takes a name as bytes, where pax would want it in some encoding. */
-    if (archive_write_set_format_gnutar(out->tar) || archive_write_add_filter_gzip(out->tar) ||
-        archive_write_set_bytes_in_last_block(out->tar, 1) || archive_write_open_fd(out->tar, fd))
+    *out = (struct transfer_archive){archive_write_new(), archive_entry_new(), fd};
+    /* GNU's format takes a name as bytes, where pax would want it in some encoding. As with
+     * tar -z, a process of its own compresses while the next files are read. */
+    if (archive_write_set_format_gnutar(out->tar) ||
+        archive_write_add_filter_program(out->tar, "gzip") ||
+        archive_write_set_bytes_in_last_block(out->tar, 1) ||
+        archive_write_open(out->tar, out, NULL, write_block, NULL))
         return error_set(err, "%s", describe(out));
+    /* Or a full disk would end this process by way of gzip's pipe, with nothing said. */
+    signal(SIGPIPE, SIG_IGN);
     archive_entry_set_mtime(out->entry, time(NULL), 0);
     return 0;
 }

@@ -19,10 +19,11 @@ enum {
     TRANSFER_MAX_GIB = 2, /* of content */
 };
 
-/* Open for either reading or writing. */
+/* Open for either reading or writing. It must not move. */
 struct transfer_archive {
     struct archive *tar;
     struct archive_entry *entry;
+    int fd, write_failure;
     struct gzFile_s *gzip;
     struct buf block;
     uint64_t members, bytes;

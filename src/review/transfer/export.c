@@ -1,6 +1,7 @@
 #include "common/base/fs.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "host/options/jail_options.h"
 #include "host/options/print.h"
 #include "review/options.h"
 #include "review/transfer/bundle.h"
@@ -34,8 +35,7 @@ static bool is_hidden(const struct departure *departure, const struct review_cha
            transfer_is_hidden(&departure->hidden, change->path);
 }
 
-/* Held files travel, since the importer's policy holds them again, and so does work on another
- * branch. A new folder needs no member unless it is empty. */
+/* Work on another branch travels too. A new folder needs no member unless it is empty. */
 static int choose(struct departure *departure, struct error *err)
 {
     const struct review *review = &departure->state.review;
@@ -54,11 +54,21 @@ static int choose(struct departure *departure, struct error *err)
     return 0;
 }
 
+/* The merge bases lie in one file, which is quicker to read than each of the host's. */
+static bool is_as_base(const struct review_change *change)
+{
+    const struct box_base *base =
+        change->base.origin == REVIEW_IN_BASE ? &change->base.entry->base : NULL;
+    return base && base->inode == change->stamp.inode && base->ctime_ns == change->stamp.ctime_ns &&
+           base->inode;
+}
+
 /* In a conflict, the box's version was not made from the host's. */
 static int write_change(struct transfer_archive *archive, const struct review_change *change,
                         struct error *err)
 {
-    const struct review_version *before = change->conflict ? &change->base : &change->before;
+    const struct review_version *before =
+        change->conflict || is_as_base(change) ? &change->base : &change->before;
     const struct review_version lost = {
         {BOX_FILE, before->node.mode}, REVIEW_IN_MEMORY, .text = ""};
     if (review_version_is_blob(before) && before->origin < REVIEW_IN_MEMORY)
@@ -116,10 +126,17 @@ static int gather(const struct cli_args *args, struct departure *departure, stru
     struct cli_review *state = &departure->state;
     struct cli_args bare = *args;
     bare.operands = (struct strv){0};
-    if (cli_review_read(&bare, state, err) < 0)
+    if (cli_review_parse(&bare, state, err) < 0 || cli_review_open_box(args, 0, state, err) < 0 ||
+        cli_load_policy(args, &state->workspace, "default", &state->policy, err) < 0)
         return -1;
     if (!state->box)
         return error_set(err, "there is nothing to export: nothing has run in this box yet");
+    /* The importer's policy says what is held. */
+    strv_free(&state->policy.held);
+    strv_free(&state->policy.noted);
+    if (review_commits_open(state->box, false, &state->request, &state->review, &state->commits,
+                            err) < 0)
+        return -1;
     departure->manifest = cJSON_CreateObject();
     json_add_int(departure->manifest, "format", TRANSFER_FORMAT);
     if (transfer_find_hidden(&state->workspace, &state->policy, &departure->hidden, err) < 0 ||

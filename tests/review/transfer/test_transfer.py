@@ -188,6 +188,11 @@ def test_a_box_in_use_and_another_repository_are_refused(origin, other):
     assert other.cordon("diff", "--name-only", "-b", "second").stdout == "README\n"
 
 
+def test_a_full_disk_is_reported(origin):
+    origin.sh("head -c 2000000 /dev/urandom >noise")
+    assert "No space left" in origin.cordon("export", "/dev/full", status=1).stderr
+
+
 def test_a_damaged_file_is_refused(origin, other):
     origin.write({"noise": random.Random(1).randbytes(100_000)}, origin.home)
     origin.sh("cp ~/noise .", "--ro", origin.home / "noise")
