@@ -254,10 +254,11 @@ static void on_failure(struct thread *thread, const cJSON *event)
     thread->is_missing = json_get_bool(event, "missing", false);
 }
 
-static void add_choice(cJSON *options, const char *id, const char *name, const char *kind)
+/* avante.nvim takes any id that is not the name of its kind for a refusal. */
+static void add_choice(cJSON *options, const char *name, const char *kind)
 {
     cJSON *option = json_add_object(options, NULL);
-    json_add_string(option, "optionId", id);
+    json_add_string(option, "optionId", kind);
     json_add_string(option, "name", name);
     json_add_string(option, "kind", kind);
 }
@@ -278,10 +279,10 @@ static void ask(struct thread *thread, cJSON *call, const char *yes, const char 
     cJSON *params = add_method(thread, request, "session/request_permission");
     json_add(params, "toolCall", call);
     cJSON *options = json_add_array(params, "options");
-    add_choice(options, "yes", yes, "allow_once");
+    add_choice(options, yes, "allow_once");
     if (always)
-        add_choice(options, "always", always, "allow_always");
-    add_choice(options, "no", no, "reject_once");
+        add_choice(options, always, "allow_always");
+    add_choice(options, no, "reject_once");
     thread_write(request);
 }
 
@@ -475,9 +476,11 @@ void thread_cancel(struct thread *thread)
 void thread_take_response(struct thread *thread, const cJSON *response)
 {
     const cJSON *outcome = json_get(json_get(response, "result"), "outcome");
+    const char *id = json_is(outcome, "outcome", "selected") ? text_of(outcome, "optionId") : "";
     if (thread->question && json_is(response, "id", thread->question))
-        answer(thread,
-               json_is(outcome, "outcome", "selected") ? text_of(outcome, "optionId") : "no");
+        answer(thread, streq(id, "allow_once")     ? "yes"
+                       : streq(id, "allow_always") ? "always"
+                                                   : "no");
 }
 
 bool thread_read(struct thread *thread)

@@ -37,7 +37,7 @@ class Editor:
         self.project, self.model, self.problems = project, model, problems
         self.process = project.start("acp", *FLAGS, *flags, env=model.env, cwd="/")
         self.methods, self.updates, self.permissions = {}, [], []
-        self.choose = lambda request: "no"
+        self.choose = lambda request: "reject_once"
         everything = {"fs": {"readTextFile": True, "writeTextFile": True}, "terminal": True}
         hello = self.ask("initialize", protocolVersion=2, clientCapabilities=everything)
         assert hello["protocolVersion"] == 1
@@ -197,7 +197,7 @@ def test_a_change_ends_with_one_request_that_has_the_patch_and_the_verdict(start
     assert "verified: " in json.dumps(asked["content"][0]) and "binary" in str(asked["content"][-1])
     assert project.read("answer") == "wrong\n" and "answer" in editor.changed()
 
-    editor.choose = lambda request: "yes"
+    editor.choose = lambda request: "allow_once"
     editor.prompt("Add more.")
     assert project.read("answer") == "right\n" and project.read("more") == "1\n"
     assert len(editor.permissions) == 2 and not editor.changed()
@@ -212,7 +212,7 @@ def test_a_patch_that_changed_after_it_was_shown_is_not_applied(start, project):
     def change_then_agree(_):
         (signals / "go").touch()
         wait_for(lambda: "unseen" in editor.changed())
-        return "yes"
+        return "allow_once"
 
     editor.choose = change_then_agree
     editor.prompt("Fix it.")
@@ -310,7 +310,7 @@ def test_the_editors_mcp_server_runs_in_the_jail(start, project):
 
 def test_a_refused_host_is_asked_about(start, mirror):
     editor = start(sh(fetch(mirror)), sh(fetch(mirror)), "Got it.")
-    editor.choose = lambda request: "always"
+    editor.choose = lambda request: "allow_always"
     editor.prompt("Fetch it.")
     assert [each["title"] for each in editor.permissions] == [f"Let the jail reach {mirror}"]
     assert "a package" in editor.model.requests[2].last
