@@ -21,8 +21,8 @@ TASK = "Look through the files and keep notes."
 
 
 @contextlib.contextmanager
-def mcp_server(cordon: Command) -> Iterator[Callable[[str], float]]:
-    """Yields a function that times one run_command, from request to answer."""
+def mcp_client(cordon: Command) -> Iterator[Callable[..., float]]:
+    """Yields a function that times one call of a tool, from request to answer."""
     pipe = subprocess.PIPE
     with subprocess.Popen(
         cordon.plus("mcp").argv, cwd=cordon.cwd, env=cordon.env, stdin=pipe, stdout=pipe
@@ -35,15 +35,21 @@ def mcp_server(cordon: Command) -> Iterator[Callable[[str], float]]:
             os.write(server.stdin.fileno(), f"{request}\n".encode())
             return server.stdout.readline(), time.perf_counter() - start
 
-        def run(command: str) -> float:
-            answer, cost = ask("tools/call", name="run_command", arguments={"command": command})
-            if b"[exit status 0]" not in answer:
-                raise Failure(f"run_command of `{command}` answered {answer[-300:]!r}")
+        def call(tool: str, expected: bytes, **arguments: str) -> float:
+            answer, cost = ask("tools/call", name=tool, arguments=arguments)
+            if expected not in answer:
+                raise Failure(f"{tool} of {arguments} answered {answer[-300:]!r}")
             return cost
 
         client = {"name": "bench", "version": "1"}
         ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
-        yield run
+        yield call
+
+
+@contextlib.contextmanager
+def mcp_server(cordon: Command) -> Iterator[Callable[[str], float]]:
+    with mcp_client(cordon) as call:
+        yield lambda command: call("run_command", b"[exit status 0]", command=command)
 
 
 def command(bench: Bench) -> None:

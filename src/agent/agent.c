@@ -18,6 +18,7 @@ static const struct cli_option options[] = {
     {"continue", 0, NULL, "start although the box holds unapplied changes"},
     {"resume", 0, NULL, "go on with the box's last task; TASK is a further instruction"},
     {"output", 0, "DIR", "write the patch, the result, the events and report.md there"},
+    CLI_JOIN_OPTION,
     {"keep-caps", 0, NULL, NULL},
     CLI_AGENT_OPTIONS,
     {0},
@@ -93,7 +94,7 @@ static int run_task(const struct cli_args *given, struct report *report, struct 
         cli_load_policy(args, &workspace, "agent", &policy, err) < 0 ||
         cli_read_agent_options(args, &policy, &read, err) < 0 ||
         kept_list(args, &policy, &kept, err) < 0 ||
-        cli_open_box(args, BOX_CREATE | BOX_OWN, box, err) < 0 ||
+        cli_open_box(args, BOX_CREATE | BOX_SHARE, box, err) < 0 ||
         (recalled.task.imported &&
          read_imported_commands(args, &policy, *box, &read.options.criteria, err) < 0) ||
         (read.options.cancel_fd = interrupt_watch(err)) < 0)

@@ -27,6 +27,7 @@ static const struct cli_option options[] = {
     {"print-config", 0, NULL, "print an entry for a client's list of servers, and exit"},
     {"wait", 0, "DURATION", "let a command go on in the background after this long (50s)"},
     {"diagnostics", 0, NULL, "add a language server's new errors to each edit's answer"},
+    CLI_JOIN_OPTION,
     CLI_EMBED_OPTIONS,
     CLI_CHECK_OPTIONS,
     {0},
@@ -39,7 +40,7 @@ struct service {
 
 static int open_box(const void *args, struct box **box, struct error *err)
 {
-    return cli_open_box(args, BOX_CREATE | BOX_OWN, box, err);
+    return cli_open_box(args, BOX_CREATE | BOX_SHARE, box, err);
 }
 
 static int call(void *context, const struct mcp_call *call, cJSON *content)

@@ -20,7 +20,7 @@
 
 const struct cli_option cli_foreground_options[] = {
     {"rm", 0, NULL, "work in a throwaway fork of the box"},
-    {"join", 0, NULL, "join the box's running jail under whatever policy it has"},
+    CLI_JOIN_OPTION,
     {"detach", 0, NULL, "go on in the background, and print the path of the log"},
     {"snapshot-every", 0, "DURATION", "take snapshots while the command runs"},
     {"stats", 0, NULL, "report time, CPU and peak memory, and which limits held"},
@@ -218,8 +218,7 @@ static int run(const struct cli_args *args, const struct workspace *workspace,
     AUTO_SHARE share = {0};
     AUTO_BOX *box = NULL;
     struct opening opening = {args, workspace, &box};
-    const struct share_request request = {
-        workspace, cli_box_name(args), policy, cli_joins_any_jail(args), own_box, &opening};
+    const struct share_request request = {workspace, cli_box_name(args), policy, own_box, &opening};
     int joined = needs_own_jail(args) ? own_box(&opening, err) : share_enter(&request, &share, err);
     if (joined < 0)
         return -1;

@@ -154,7 +154,7 @@ int engine_open(struct engine *engine, struct error *err)
     struct agent_options options = engine->options;
     options.resume = engine->task_id;
     options.task_id = engine->task_id;
-    if (engine->open_box(engine->context, BOX_CREATE | BOX_OWN, &engine->box, err) == 0 &&
+    if (engine->open_box(engine->context, BOX_CREATE | BOX_SHARE, &engine->box, err) == 0 &&
         agent_open(engine->box, &options, &engine->report, &engine->session, err) == 0)
         return 0;
     engine_close(engine);

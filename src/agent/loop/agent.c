@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/file.h>
 
 enum { DEFAULT_TOKENS = 5000000, DEFAULT_COST_USD = 5 };
 
@@ -160,6 +161,19 @@ int agent_set_model(struct session *session, const struct llm_settings *wanted, 
     return 0;
 }
 
+/* Returns a descriptor that keeps other agents out of the box, whose tasks and logs are one's. */
+static int claim_box(const struct box *box, struct error *err)
+{
+    AUTO_FD fd = open(box_folder(box), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+        return fd_take(&fd);
+    if (errno != EWOULDBLOCK)
+        return error_sys(err, "cannot lock %s", box_folder(box));
+    error_code(err, EBUSY, "box '%s' is busy: another agent is at work in it", box_name(box));
+    return error_hint(err,
+                      "use another box with -b NAME, or copy this one with 'cordon fork NAME'");
+}
+
 int agent_open(struct box *box, const struct agent_options *options, struct report *report,
                struct session **out, struct error *err)
 {
@@ -170,7 +184,9 @@ int agent_open(struct box *box, const struct agent_options *options, struct repo
     apply_options(session, options);
     verifier->criteria = &task->criteria;
     verifier->instructions = &task->instructions;
-    if (prompts_load(&session->prompts, err) < 0 ||
+    if (options->attempts > 1 && box_own(box, err) < 0)
+        return error_wrap(err, "--attempts needs the box alone");
+    if ((session->claim = claim_box(box, err)) < 0 || prompts_load(&session->prompts, err) < 0 ||
         verifier_init(verifier, options->policy, &options->criteria, err) < 0 ||
         (options->resume ? resume_task : begin_task)(session, box, err) < 0 ||
         agent_set_model(session, &options->llm, err) < 0)
@@ -206,6 +222,8 @@ void agent_close(struct session **pointer)
     if (session->report->journal > 0)
         fd_close(&session->report->journal);
     session_free(session);
+    if (session->claim > 0)
+        fd_close(&session->claim);
 }
 
 void agent_report_failure(struct report *report, const struct error *err)

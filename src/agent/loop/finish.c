@@ -23,6 +23,28 @@ static void settle_outcome(struct session *session, int worked, struct error *er
         session_end(session, verdict->outcome, "%s, and %s", session->reason, verdict->reason);
 }
 
+/* Processes go on while a verdict is given, so the patch may no longer be the one that was judged.
+ */
+static int confirm_signature(struct session *session, uint64_t *signature, struct error *err)
+{
+    if (session_signature(session, signature, err) < 0)
+        return -1;
+    if (session->outcome >= OUTCOME_UNPROVEN && *signature != session->judged)
+        session_end(session, OUTCOME_UNCHECKED,
+                    "the checks passed, but a background process has changed the patch since");
+    return 0;
+}
+
+/* What others have done in the box is not the task's to take back. */
+static int leave_shared_box(struct session *session, struct error *err)
+{
+    uint64_t signature;
+    if (box_take_present(session->box, NULL, err) < 0 ||
+        confirm_signature(session, &signature, err) < 0)
+        return -1;
+    return toolbox_stop(session->tools, err) < 0 ? -1 : 0;
+}
+
 static int tidy_box(struct session *session, struct error *err)
 {
     struct runner *runner = toolbox_runner(session->tools);
@@ -35,10 +57,14 @@ static int tidy_box(struct session *session, struct error *err)
             return session_signature(session, &signature, err);
         if (!patch_select(&session->patch, PATCH_ROLE(ROLE_PRODUCT), NULL))
             return 0;
+        if (toolbox_check_alone(session->tools, NULL) < 0)
+            return 0;
         session->is_set_up = false;
     }
     if (toolbox_stop(session->tools, err) < 0)
         return -1;
+    if (toolbox_was_shared(session->tools))
+        return leave_shared_box(session, err);
     /* What a background process wrote after the checks began was not verified. */
     if (session->outcome < OUTCOME_UNPROVEN &&
         (session_scan(session, err) < 0 || toolbox_stop(session->tools, err) < 0))
@@ -80,17 +106,13 @@ static void confirm_listing(struct session *session, const struct listing *shown
     }
 }
 
-/* Returns whether the turn changed the patch or judged it. Processes go on while a verdict is
- * given, so the patch may no longer be the one that was judged. */
+/* Returns whether the turn changed the patch or judged it. */
 static int settle_turn(struct session *session, struct error *err)
 {
     uint64_t signature;
-    if (session_signature(session, &signature, err) < 0)
+    if (confirm_signature(session, &signature, err) < 0)
         return -1;
     bool given = session->verdict.given, changed = signature != session->signature;
-    if (session->outcome >= OUTCOME_UNPROVEN && signature != session->judged)
-        session_end(session, OUTCOME_UNCHECKED,
-                    "the checks passed, but a background process has changed the patch since");
     if (session->turn->kind != AGENT_WORK)
         return 0;
     session->owes_verdict =

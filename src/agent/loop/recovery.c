@@ -85,6 +85,7 @@ int recovery_stall(struct session *session, const char *reason, struct buf *mess
      */
     if (failing && progress->scored && progress->best_snapshot != session->task.ready &&
         progress_compare(&verdict->score, &progress->best) < 0 &&
+        toolbox_check_alone(session->tools, NULL) == 0 &&
         return_to_best(session, event, message, err) < 0)
         return -1;
     report_send(session->report, TAKE(event));

@@ -293,7 +293,7 @@ int session_verify(struct session *session, struct error *err)
     ended = installs ? session_install(session, &verifier->changed, err) : ended < 0 ? -1 : 0;
     if (ended < 0 || verify_run(verifier, &session->patch, &session->verdict, err) < 0)
         return -1;
-    session->judged = session->options.person ? signature_of(&session->patch) : 0;
+    session->judged = signature_of(&session->patch);
     return ended;
 }
 

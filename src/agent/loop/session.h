@@ -33,6 +33,7 @@ struct session {
     /* An attempt has these to itself. */
     int attempt;
     struct box *box;
+    int claim; /* keeps other agents out of it; or 0 */
     char *folder;
     struct llm *llm;
     struct llm_chat *chat;

@@ -9,6 +9,7 @@
 #include "common/base/fs.h"
 #include "common/base/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 
@@ -58,6 +59,7 @@ struct toolbox {
     struct runner runner;
     bool has_edits; /* that toolbox_add_diagnostics() has not seen */
     bool sees;
+    bool was_shared;
     bool has_services; /* they were started in this jail */
     int earliest;
     struct move *moves; /* the parent of each snapshot that was made here */
@@ -166,8 +168,11 @@ static void skip_step(struct toolbox *toolbox, int before)
     *PUSH(toolbox->moves, toolbox->move_count) = move;
 }
 
+/* While others keep the jail running, the data waits for the next start. */
 static int drop_service_data(struct toolbox *toolbox, bool again, struct error *err)
 {
+    if (!box_is_owned(toolbox->box))
+        return 0;
     int before = box_head(toolbox->box);
     struct box_step step = {"agent", "leave out the services' data", toolbox->options.group};
     if (services_drop_data(toolbox->box, again, toolbox->options.written, &step, err) < 0)
@@ -183,6 +188,7 @@ int toolbox_start(struct toolbox *toolbox, struct error *err)
     if (drop_service_data(toolbox, false, err) < 0)
         return -1;
     struct sandbox_options options = {.policy = toolbox->options.policy,
+                                      .shared = !box_is_throwaway(toolbox->box),
                                       .tools = true,
                                       .logs = toolbox->logs,
                                       .step = {"agent", "unfinished step", toolbox->options.group}};
@@ -216,9 +222,22 @@ int toolbox_stop(struct toolbox *toolbox, struct error *err)
         return 0;
     int processes = jail_count_processes(sandbox_jail(sandbox), NULL);
     toolbox->has_services = false;
+    toolbox->was_shared |= sandbox_was_shared(sandbox);
     if (sandbox_close(sandbox, err) < 0 || drop_service_data(toolbox, false, err) < 0)
         return -1;
-    return processes < 0 ? 0 : processes;
+    return processes < 0 || !box_is_owned(toolbox->box) ? 0 : processes;
+}
+
+bool toolbox_was_shared(const struct toolbox *toolbox)
+{
+    return toolbox->was_shared;
+}
+
+int toolbox_check_alone(struct toolbox *toolbox, struct error *err)
+{
+    if (toolbox->runner.sandbox)
+        return sandbox_check_alone(toolbox->runner.sandbox, err);
+    return box_own(toolbox->box, err);
 }
 
 int toolbox_stop_services(struct toolbox *toolbox, struct error *err)
@@ -265,11 +284,13 @@ int toolbox_snapshot(struct toolbox *toolbox, const char *label, struct error *e
 
 int toolbox_rollback(struct toolbox *toolbox, int snapshot, struct error *err)
 {
-    if (!services_any(toolbox->options.services))
+    if (toolbox_check_alone(toolbox, err) < 0)
+        return error_wrap(err, "cannot roll back");
+    if (!services_any(toolbox->options.services) && box_is_owned(toolbox->box))
         return toolbox_start(toolbox, err) < 0
                    ? -1
                    : sandbox_rollback(toolbox->runner.sandbox, snapshot, err);
-    /* Only a new jail has no data in /tmp and /run. */
+    /* Only a new jail has no data in /tmp and /run, and only its own can be mounted anew. */
     int ended = toolbox_stop(toolbox, err);
     if (ended < 0 || box_rollback(toolbox->box, snapshot, err) < 0)
         return -1;
@@ -384,6 +405,12 @@ static int roll_back(struct toolbox *toolbox, const char *name, const cJSON *arg
         buf_printf(answer, "%s. %s takes the number of a snapshot of yours, or \"start\".",
                    wanted && *wanted ? "There is no such snapshot" : "There is no step to undo",
                    name);
+        return 1;
+    }
+    AUTO_ERROR crowded = {0};
+    if (toolbox_check_alone(toolbox, &crowded) < 0 && crowded.code == EBUSY) {
+        buf_printf(answer, "Nothing was rolled back: %s. Undo your edits with other edits.",
+                   crowded.message);
         return 1;
     }
     if (toolbox_snapshot(toolbox, "before a rollback", err) < 0)

@@ -84,6 +84,11 @@ int toolbox_stop_services(struct toolbox *toolbox, struct error *err);
 /* Its `sandbox` is NULL while the jail is stopped. The caller may change its limits. */
 struct runner *toolbox_runner(struct toolbox *toolbox);
 
+/* Whether other cordons have used a jail that has been stopped since. */
+bool toolbox_was_shared(const struct toolbox *toolbox);
+/* Fails with code EBUSY while other cordons use the box. */
+int toolbox_check_alone(struct toolbox *toolbox, struct error *err);
+
 /* As sandbox_snapshot() and sandbox_rollback(). */
 int toolbox_snapshot(struct toolbox *toolbox, const char *label, struct error *err);
 int toolbox_rollback(struct toolbox *toolbox, int snapshot, struct error *err);

@@ -25,6 +25,7 @@ enum box_flags {
     BOX_CREATE = 1, /* without it, a missing box is an error with code ENOENT */
     BOX_OWN = 2,    /* a box that another process owns is an error with code EBUSY */
     BOX_NEW = 4,    /* a box that exists is an error with code EEXIST */
+    BOX_SHARE = 8,  /* for cli_open_box(): it is owned unless busy, and sandbox_open() then joins */
 };
 
 /* What led to a snapshot. */

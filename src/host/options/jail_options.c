@@ -97,6 +97,15 @@ static int find_project(const struct cli_args *args, const struct workspace *wor
     return 0;
 }
 
+/* --join waives the settings, but nothing that was typed beside it. */
+static bool joins_any(const struct cli_args *args)
+{
+    FOR_EACH(given, args->given, args->given_count)
+        if (is_jail_option(given->option) && !streq(given->option->name, "timeout"))
+            return false;
+    return cli_flag(args, "join") && !args->command->guest;
+}
+
 int cli_load_policy(const struct cli_args *args, const struct workspace *workspace,
                     const char *fallback, struct policy *out, struct error *err)
 {
@@ -117,6 +126,7 @@ int cli_load_policy(const struct cli_args *args, const struct workspace *workspa
     request.project = found ? &project : NULL;
     if (policy_load(&request, out, err) < 0)
         return -1;
+    out->joins_any = joins_any(args);
     int is_auto = tier_resolve(out, err);
     if (is_auto > 0)
         remark("using the %s tier", out->tier);

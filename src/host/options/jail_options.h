@@ -13,6 +13,11 @@
 
 extern const struct cli_option cli_jail_options[];
 
+/* clang-format off */
+#define CLI_JOIN_OPTION \
+    {"join", 0, NULL, "join the box's running jail under whatever policy it has"}
+/* clang-format on */
+
 /* The first of them on the command line, or NULL. */
 const struct cli_option *cli_first_jail_option(const struct cli_args *args);
 

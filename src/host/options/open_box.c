@@ -7,7 +7,6 @@
 #include "common/base/text.h"
 #include "host/box/project.h"
 #include "host/box/store.h"
-#include "host/options/jail_options.h"
 #include "host/sandbox/watch.h"
 
 #include <unistd.h>
@@ -79,6 +78,8 @@ int cli_open_box_of(const struct cli_args *args, const struct workspace *workspa
         return -1;
     if (!(flags & BOX_OWN) && box_is_busy(*out))
         host_watch_catch_up(*out, GIT_SYNC_FOLLOW);
+    else if (flags & BOX_SHARE)
+        box_own(*out, NULL);
     return 0;
 }
 
@@ -88,23 +89,6 @@ int cli_open_box(const struct cli_args *args, int flags, struct box **out, struc
     if (cli_find_workspace(args, &workspace, err) < 0)
         return -1;
     return cli_open_box_of(args, &workspace, flags, out, err);
-}
-
-int cli_open_box_to_share(const struct cli_args *args, struct box **out, struct error *err)
-{
-    if (cli_open_box(args, BOX_CREATE, out, err) < 0)
-        return -1;
-    if (!box_is_busy(*out))
-        box_own(*out, NULL);
-    return 0;
-}
-
-bool cli_joins_any_jail(const struct cli_args *args)
-{
-    for (const struct cli_option *option = cli_jail_options; option->name; option++)
-        if (cli_flag(args, option->name) && !streq(option->name, "timeout"))
-            return false;
-    return cli_flag(args, "join") && !args->command->guest;
 }
 
 cJSON *cli_box_status(const struct box *box)

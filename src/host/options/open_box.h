@@ -28,8 +28,3 @@ int cli_open_box_of(const struct cli_args *args, const struct workspace *workspa
 
 /* What `cordon status --json` says of the box, which the caller frees; or NULL if that fails. */
 cJSON *cli_box_status(const struct box *box);
-
-/* Makes the box if need be, and owns it unless it is busy; sandbox_open() then joins its jail. */
-int cli_open_box_to_share(const struct cli_args *args, struct box **out, struct error *err);
-/* --join waives the settings, but nothing that was typed beside it. */
-bool cli_joins_any_jail(const struct cli_args *args);

@@ -78,6 +78,7 @@ struct policy {
     cJSON *relay; /* objects, or NULL */
     cJSON *guest;
     bool asks_for_hosts; /* no key: a person can allow a host, so refusals must name it */
+    bool joins_any;      /* no key: a running jail is taken under whatever policy it has */
 
     char *tier; /* NULL if none was chosen */
     struct policy_limits limits;

@@ -292,8 +292,7 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
     if (sandbox->tier->check && sandbox->tier->check(options->policy, err) < 0)
         return -1;
     keep_step(sandbox, &options->step);
-    const struct share_request request = {workspace,          box_name(box), options->policy,
-                                          options->joins_any, own_box,       box};
+    const struct share_request request = {workspace, box_name(box), options->policy, own_box, box};
     int joined = options->shared && !box_is_owned(box) ? share_enter(&request, &sandbox->share, err)
                                                        : box_own(box, err);
     if (joined < 0 ||

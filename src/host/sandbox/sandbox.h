@@ -16,7 +16,6 @@ struct sandbox_options {
     const struct policy *policy; /* must outlive the sandbox */
     /* Other cordons may join it, and if the box is not owned, it joins theirs: see share.h. */
     bool shared;
-    bool joins_any;   /* whatever policy that has */
     bool takes_saves; /* as a shared one does: see saves.h */
     bool tools;
     bool writes_cache; /* with `tools`; only where nothing of a box can have a say in what runs */

@@ -204,7 +204,7 @@ static int take_place(const struct share_request *request, struct share *share, 
 {
     AUTO_STRV keys = {0};
     compare_policies(share, request->policy, &keys);
-    if (!keys.len || request->takes_any)
+    if (!keys.len || request->policy->joins_any)
         return choose_variables(share, keys.len ? NULL : request->policy, err) < 0 ? -1 : 1;
     bool is_idle = jail_count_processes(share->jail, NULL) == 0;
     share_free(share);

@@ -36,7 +36,6 @@ struct share_request {
     const struct workspace *workspace;
     const char *name;
     const struct policy *policy;
-    bool takes_any; /* whatever policy the running jail has */
     /* Makes this process the box's owner. The code is EBUSY if another is. */
     int (*own)(void *context, struct error *err);
     void *context;

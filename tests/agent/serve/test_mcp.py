@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
+from support.mcp import Server
 from support.project import CORDON, wait_for
 
 META = "io.modelcontextprotocol/"
@@ -26,33 +27,6 @@ TOOLS = [
     "diff",
     "verify",
 ]
-
-
-class Server:
-    def __init__(self, project, *flags):
-        self.process = project.start("mcp", *flags)
-
-    def send(self, message):
-        text = message if isinstance(message, str) else json.dumps({"jsonrpc": "2.0", **message})
-        self.process.stdin.write(text + "\n")
-        self.process.stdin.flush()
-
-    def reply(self):
-        return json.loads(self.process.stdout.readline())
-
-    def ask(self, method, **params):
-        self.send({"id": 1, "method": method, "params": params})
-        return self.reply()
-
-    def call(self, tool, fails=False, **arguments):
-        result = self.ask("tools/call", name=tool, arguments=arguments)["result"]
-        assert result["isError"] == fails, result
-        return result["content"][0]["text"]
-
-    def close(self):
-        self.process.stdin.close()
-        assert self.process.stdout.read() == ""
-        assert self.process.wait() == 0, self.process.stderr.read()
 
 
 @pytest.fixture
@@ -109,8 +83,9 @@ def test_diff_does_not_show_a_hidden_file(repo):
 
 def test_the_person_can_apply_while_the_server_is_idle(repo, server):
     server.call("write_file", path="new", content="1\n")
-    wait_for(lambda: repo.cordon("apply", status=None).returncode == 0, "the server to make way")
+    repo.cordon("apply")
     assert repo.read("new") == "1\n"
+    wait_for(lambda: repo.cordon("rollback", "base", status=None).returncode == 0, "it to make way")
     assert "restarted" in server.call("run_command", command="sleep 300", background=True)
     assert "busy" in repo.cordon("rollback", status=1).stderr
 
