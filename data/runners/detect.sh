@@ -197,7 +197,9 @@ find_python() {
 }
 
 build_folder() {
-    [ "$folder" = . ] && echo "/tmp/$1" || echo "/tmp/$1-$(echo "$folder" | cksum | cut -d ' ' -f 1)"
+    # The Landlock tier has no /tmp, and each of its jails has another TMPDIR.
+    [ -n "${CORDON_ROOT-}" ] && tmp=\$TMPDIR || tmp=/tmp
+    [ "$folder" = . ] && echo "$tmp/$1" || echo "$tmp/$1-$(echo "$folder" | cksum | cut -d ' ' -f 1)"
 }
 
 find_cmake() {

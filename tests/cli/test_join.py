@@ -28,13 +28,13 @@ def labels(project):
 
 
 def test_a_second_command_shares_the_jail_and_has_its_own_status_folder_and_variables(repo):
-    first = start(repo, "echo shared >/tmp/note; echo first >a", "--env", "WHO")
-    script = "cat /tmp/note ../a; echo $WHO; umask; echo second >b; exit 3"
+    first = start(repo, "echo shared >${TMPDIR:-/tmp}/note; echo first >a", "--env", "WHO")
+    script = "cat ${TMPDIR:-/tmp}/note ../a; echo $WHO; umask; echo second >b; exit 3"
     options = {"cwd": repo.root / "src", "env": {"WHO": "me"}, "umask": 0o027}
     assert repo.sh(script, "--env", "WHO", status=3, **options) == "shared\nfirst\nme\n0027\n"
     finish(first, 5)
     assert len(labels(repo)) == 1
-    assert repo.sh("cat a src/b; ls /tmp") == "first\nsecond\n"
+    assert repo.sh("cat a src/b; ls ${TMPDIR:-/tmp}") == "first\nsecond\n"
 
 
 @pytest.mark.parametrize("goes_first", [0, 1])

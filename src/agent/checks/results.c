@@ -144,8 +144,7 @@ void results_explain(const struct results *results, const struct strv *ids,
 {
     size_t limit =
         runner->answer_bytes < RESULTS_MAX_TEXT ? runner->answer_bytes : RESULTS_MAX_TEXT;
-    struct summary *summary =
-        summary_new(runner->rules, sandbox_workspace(runner->sandbox)->root, limit);
+    struct summary *summary = summary_new(runner->rules, runner->workspace->root, limit);
     const char *output = results->run.text ?: "";
     bool needs_output = false, any = false;
     for (size_t i = 0; i < (ids ? ids->len : results->count); i++) {

@@ -132,7 +132,7 @@ int runner_job(const struct runner *runner, const struct runner_job *job, struct
                struct error *err)
 {
     struct listener listener = {
-        summary_new(runner->rules, sandbox_workspace(runner->sandbox)->root, runner->answer_bytes),
+        summary_new(runner->rules, runner->workspace->root, runner->answer_bytes),
         logs_begin(runner->logs),
         job,
         clock_ms(),

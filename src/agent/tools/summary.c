@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/base/strv.h"
 #include "common/base/text.h"
+#include "host/box/replica/replica.h"
 
 #include <inttypes.h>
 
@@ -86,8 +87,8 @@ static void fold_repeats(struct summary *summary)
 static void note_place(struct summary *summary, const char *file, int64_t line)
 {
     struct summary_findings *found = &summary->findings;
-    if ((*file == '/' && !path_below(file, summary->root)) || strstr(file, "node_modules/") ||
-        strstr(file, "site-packages/"))
+    if ((*file == '/' && !path_below(replica_strip_root(file), summary->root)) ||
+        strstr(file, "node_modules/") || strstr(file, "site-packages/"))
         return;
     for (size_t i = 0; i < found->place_count; i++)
         if (streq(found->places[i].file, file) && llabs(found->places[i].line - line) <= 2)

@@ -1,5 +1,6 @@
 #include "host/box/live.h"
 
+#include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
@@ -21,6 +22,10 @@ struct box_live {
     struct box_view sealed; /* read when first needed */
     struct box_bases bases;
     bool has_own_log;
+    char *replica; /* the workspace in it, or NULL */
+    int64_t filled_ns;
+    int64_t captured_ns;
+    struct strv common; /* paths that have come to be the host's too */
 };
 
 struct box_live *box_live_new(struct box *box)
@@ -33,6 +38,7 @@ struct box_live *box_live_new(struct box *box)
 static void forget_mount(struct box_live *live)
 {
     free(TAKE(live->upper_path));
+    free(TAKE(live->replica));
     fd_close(&live->upper);
     box_view_close(&live->sealed);
     box_bases_close(&live->bases);
@@ -59,6 +65,11 @@ static int follow_mount(struct box_live *live, const struct box_run *run, struct
         if (live->upper < 0)
             return error_sys(err, "cannot open layer %s", run->upper);
     }
+    /* The record of a run is there before its replica has been filled. */
+    AUTO_FREE char *root =
+        live->replica ? NULL : replica_find(box->store.folder, run->upper, &live->filled_ns);
+    if (root)
+        live->replica = xasprintf("%s%s", root, box->workspace.root);
     if (!live->has_own_log)
         box_bases_close(&live->bases);
     int found = box_rebased_of_upper(box, &live->bases, err);
@@ -66,20 +77,59 @@ static int follow_mount(struct box_live *live, const struct box_run *run, struct
     return found < 0 ? -1 : 1;
 }
 
-int box_live_begin(struct box_live *live, struct error *err)
+int box_live_glance(struct box_live *live, struct error *err)
 {
     AUTO_BOX_RUN run = {0};
     int found =
         box_lock_journal(live->box, &live->lock, err) < 0 ? -1 : box_run_read(live->box, &run, err);
     if (found > 0)
-        found = box_update_upper(live->box, true, err) ?: follow_mount(live, &run, err);
+        found = follow_mount(live, &run, err);
     if (found <= 0)
         box_live_end(live);
     return found;
 }
 
+int box_live_begin(struct box_live *live, struct error *err)
+{
+    int found = box_live_glance(live, err);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    live->captured_ns = clock_ns_of(now);
+    if (found <= 0 || box_update_upper(live->box, true, err) == 0)
+        return found;
+    box_live_end(live);
+    return -1;
+}
+
+bool box_live_may_have_missed(const struct box_live *live, const struct stat *st)
+{
+    return live->replica && !S_ISDIR(st->st_mode) && clock_ns_of(st->st_ctim) >= live->captured_ns;
+}
+
+const char *box_live_replica(const struct box_live *live, int64_t *filled_ns)
+{
+    *filled_ns = live->filled_ns;
+    return live->replica;
+}
+
+static void note_common(struct box_live *live)
+{
+    const struct box *box = live->box;
+    replica_note_beneath(box->store.folder, box->state.upper, box->workspace.root, &live->common,
+                         NULL);
+    strv_free(&live->common);
+}
+
+int box_live_refresh(struct box_live *live, const struct replica_view *view, const char *target,
+                     struct error *err)
+{
+    note_common(live);
+    return replica_refresh(live->box->store.folder, live->box->state.upper, view, target, err);
+}
+
 void box_live_end(struct box_live *live)
 {
+    note_common(live);
     box_unlock_journal(&live->lock);
 }
 
@@ -156,6 +206,8 @@ int box_live_set_base(struct box_live *live, const char *path, struct box_base b
                       const struct buf *content, struct error *err)
 {
     const struct box *box = live->box;
+    if (live->replica && base.is_common && base.node.type != BOX_ABSENT)
+        strv_add(&live->common, path);
     if (!live->has_own_log) {
         struct box_bases own;
         if (box_bases_create(box->store.layers_fd, box->state.upper, &live->bases,
@@ -177,7 +229,8 @@ int box_live_set_base(struct box_live *live, const char *path, struct box_base b
 bool box_live_lacks_base(struct box_live *live, const char *path)
 {
     struct stat st;
-    return !box_bases_find(&live->bases, path) && fs_stat_beneath(live->upper, path, &st) == 0 &&
+    return !box_bases_find(&live->bases, path) &&
+           (live->replica || fs_stat_beneath(live->upper, path, &st) == 0) &&
            read_sealed(live, NULL) == 0 && !box_view_find(&live->sealed, path) &&
            say_from_above(live, path) == BOX_SAY_NONE;
 }

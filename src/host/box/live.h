@@ -2,6 +2,7 @@
  * arrives in the jail, and when the box's version is applied. */
 #pragma once
 
+#include "host/box/replica/replica.h"
 #include "host/box/view.h"
 
 struct box_live;
@@ -16,6 +17,16 @@ void box_live_free(struct box_live **live);
  * `live` belong there. Returns 1, or 0 if no jail is mounted. */
 int box_live_begin(struct box_live *live, struct error *err);
 void box_live_end(struct box_live *live);
+/* A cheaper beginning, after which the upper layer may lack what a replica has. */
+int box_live_glance(struct box_live *live, struct error *err);
+
+/* Where commands write to a replica: the workspace's path in it, else NULL. See replica_find(). */
+const char *box_live_replica(const struct box_live *live, int64_t *filled_ns);
+/* Whether a file of the replica has changed too late for the upper layer to have it. */
+bool box_live_may_have_missed(const struct box_live *live, const struct stat *st);
+/* As replica_refresh(). */
+int box_live_refresh(struct box_live *live, const struct replica_view *view, const char *target,
+                     struct error *err);
 
 /* When the jail was mounted, and the absolute path of the workspace's upper layer. */
 int64_t box_live_started_ns(const struct box_live *live);

@@ -126,8 +126,6 @@ bool plan_is_excepted(const struct plan_builder *builder, const char *path, size
 
 /* hide.c */
 int plan_hide_secrets(struct plan_builder *builder, struct error *err);
-/* Whether git would miss a real path of the workspace, or anything below it. */
-bool plan_is_tracked(struct plan_builder *builder, const char *path);
 /* Hides the usual names of credentials before they exist. */
 void plan_hide_expected(struct plan_builder *builder);
 /* Shows `content` in place of a file of the host, or hides it where an edit could be applied. */

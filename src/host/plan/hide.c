@@ -118,8 +118,9 @@ static struct tracked *index_of(struct plan_builder *builder, const char *tree, 
     return tracked;
 }
 
-bool plan_is_tracked(struct plan_builder *builder, const char *path)
+bool jail_plan_is_tracked(void *context, const char *path)
 {
+    struct plan_builder *builder = context;
     const char *workspace = builder->site->workspace;
     AUTO_FREE char *tree = xstrdup(path);
     while (path_below(tree, workspace) && !streq(tree, workspace)) {
@@ -185,7 +186,7 @@ static int hide(struct plan_builder *builder, const struct plan_secret *secret, 
     if (is_covered(builder, path))
         return 1;
     bool tracked = secret->secrecy != PLAN_STATE && (!secret->untracked || S_ISDIR(st.st_mode)) &&
-                   plan_is_tracked(builder, path);
+                   jail_plan_is_tracked(builder, path);
     if (tracked && secret->secrecy == PLAN_HIDE && !S_ISDIR(st.st_mode))
         return builder->listener ? 0 : refuse_tracked(builder, path, err);
     if (tracked || (S_ISDIR(st.st_mode) && streq(mount->target, path)) ||

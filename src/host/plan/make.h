@@ -48,6 +48,10 @@ int jail_plan_update(struct plan_builder *builder, const struct plan_listener *l
  * folder. */
 uint64_t jail_plan_hash_variables(const struct policy *policy);
 
+/* Whether git would miss a real path of the workspace, or anything below it. The builder is untyped
+ * so that this can serve as a callback. */
+bool jail_plan_is_tracked(void *builder, const char *path);
+
 /* Whether an entry hides a name that the host did not have when the plan was made. */
 bool jail_plan_is_in_advance(const struct jail_generated *generated);
 

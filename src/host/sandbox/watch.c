@@ -139,9 +139,18 @@ static void start_saves(struct host_watch *watch)
 {
     const struct host_watch_config *config = &watch->config;
     if (config->box && !watch->saves)
-        watch->saves = saves_start(&(struct saves_config){
-            box_workspace(config->box), box_name(config->box), box_state_path(config->box),
-            config->policy, config->plan, hide_all_secrets, open_volume, follow_git, watch});
+        watch->saves = saves_start(
+            &(struct saves_config){box_workspace(config->box),
+                                   box_name(config->box),
+                                   box_state_path(config->box),
+                                   config->policy,
+                                   config->plan,
+                                   hide_all_secrets,
+                                   open_volume,
+                                   follow_git,
+                                   watch,
+                                   {config->plan, NULL, box_workspace(config->box)->common_dir,
+                                    jail_plan_is_tracked, config->builder}});
 }
 
 static void serve(struct host_watch *watch)

@@ -135,6 +135,8 @@ enum arrival arrival_bring(const struct arrival_site *site, const char *path,
     edit_read(site->jail, path, &shown);
     enum box_say say = arrival_read_base(site->live, path, &base, &then);
     bool is_folder = saved->node.type == BOX_FOLDER, shows_folder = shown.node.type == BOX_FOLDER;
+    if (say == BOX_SAY_NONE && box_live_may_have_missed(site->live, &shown.st))
+        return ARRIVAL_LATER;
     if (say == BOX_SAY_NONE)
         return is_folder ? bring_folder(site, path, &shown, saved, is_whole)
                          : bring_unchanged(site, path, &shown, saved);

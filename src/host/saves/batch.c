@@ -240,14 +240,31 @@ static enum arrival bring_file(struct delivery *delivery, const struct item *ite
 static enum arrival bring(struct delivery *delivery, const struct item *item)
 {
     const struct arrival_site *site = &delivery->sites[item->is_apart];
+    /* No cover takes a file that has become a secret out of a replica. */
+    if (!item->rest && delivery->batch->config->plan->root && item->kind == BATCH_WORK)
+        return ARRIVAL_STALE;
     if (!item->rest || item->kind >= BATCH_GIT_REF)
         return ARRIVAL_DONE;
     if (site->jail < 0)
         return ARRIVAL_LATER;
+    /* A replica borrows the host's objects, but not the files of Git LFS. */
+    if (item->kind == BATCH_OBJECT && delivery->batch->config->plan->root)
+        return strstr(item->path, "/lfs/") ? ARRIVAL_STALE : ARRIVAL_DONE;
     if (item->kind == BATCH_OBJECT)
         return bring_object(delivery, item);
     return item->kind == BATCH_GIT_SETTING ? check_shown(site, item->rest)
                                            : bring_file(delivery, item);
+}
+
+void batch_refresh(const struct batch *batch)
+{
+    const struct saves_config *config = batch->config;
+    const struct workspace *workspace = config->workspace;
+    if (!config->plan->root)
+        return;
+    box_live_refresh(batch->live, &config->view, workspace->root, NULL);
+    if (workspace->common_dir && !path_below(workspace->common_dir, workspace->root))
+        box_live_refresh(batch->live, &config->view, workspace->common_dir, NULL);
 }
 
 static void open_sites(struct delivery *delivery, const bool needed[2], bool renew)
@@ -260,6 +277,8 @@ static void open_sites(struct delivery *delivery, const bool needed[2], bool ren
         fd_close(&delivery->sites[i].jail);
         delivery->sites[i].jail = config->open_volume(config->context, targets[i], renew);
     }
+    if (renew && (needed[0] || needed[1]))
+        batch_refresh(delivery->batch);
     delivery->is_renewed = renew;
 }
 

@@ -41,3 +41,5 @@ void batch_stamp(struct batch *batch);
 /* Between box_live_begin() and box_live_end(). Leaves in the batch what has to wait, which with
  * `only_git` is all of the work tree. */
 void batch_deliver(struct batch *batch, bool only_git);
+/* There too: lets a replica show what a mount would show of the host by itself. */
+void batch_refresh(const struct batch *batch);

@@ -34,6 +34,7 @@ struct saves {
     int64_t started_ns;   /* of the mount that those are of */
     bool has_unsearched;  /* changes that may hold a secret */
     bool have_refs_moved;
+    bool is_refreshed;
 
     int64_t first_ms; /* when what is yet to be dealt with began; or 0 */
     int64_t due_ms;
@@ -148,15 +149,21 @@ static void keep_base(struct saves *saves, const char *path)
 static void keep_bases(struct saves *saves)
 {
     struct box_live *live = saves->batch.live;
+    int64_t filled_ns = 0;
+    const char *replica = box_live_replica(live, &filled_ns);
+    if (saves->config.plan->root && !replica) {
+        saves->bases_due_ms = clock_deadline(RETRY_MS);
+        return;
+    }
     if (saves->started_ns != box_live_started_ns(live)) {
         saves->started_ns = box_live_started_ns(live);
         strv_free(&saves->written);
         table_free(&saves->doubted);
         saves->doubted = (struct table){0};
         free(saves->upper_path);
-        saves->upper_path = xstrdup(box_live_upper(live));
+        saves->upper_path = xstrdup(replica ? replica : box_live_upper(live));
         folders_watch(saves->upper, &(struct strv){&saves->upper_path, 1},
-                      box_live_started_ns(live));
+                      replica ? filled_ns : box_live_started_ns(live));
     }
     if (folders_fd(saves->upper) >= 0)
         folders_read(saves->upper);
@@ -168,10 +175,10 @@ static void keep_bases(struct saves *saves)
 
 static void keep_bases_alone(struct saves *saves)
 {
-    if (box_live_begin(saves->batch.live, NULL) > 0)
+    saves->bases_due_ms = 0;
+    if (box_live_glance(saves->batch.live, NULL) > 0)
         keep_bases(saves);
     box_live_end(saves->batch.live);
-    saves->bases_due_ms = 0;
 }
 
 /* A write in place changes no folder, and matters where the box's own version hides it. */
@@ -206,7 +213,7 @@ static bool watch_host(struct saves *saves)
 {
     const struct workspace *workspace = saves->config.workspace;
     struct box_live *live = saves->batch.live;
-    if (box_live_begin(live, NULL) <= 0)
+    if (box_live_glance(live, NULL) <= 0)
         return false;
     box_live_end(live);
     AUTO_STRV roots = {0};
@@ -214,9 +221,11 @@ static bool watch_host(struct saves *saves)
     if (workspace->common_dir && !path_below(workspace->common_dir, workspace->root))
         strv_add(&roots, workspace->common_dir);
     saves->host = folders_new(&(struct folders_config){false, enters_host, host_changed, saves});
-    saves->upper = folders_new(&(struct folders_config){true, enters_upper, upper_changed, saves});
+    /* A first write adds a name to an upper layer, but not to a replica. */
+    saves->upper = folders_new(
+        &(struct folders_config){!saves->config.plan->root, enters_upper, upper_changed, saves});
     folders_watch(saves->host, &roots, box_live_started_ns(live));
-    if (box_live_begin(live, NULL) > 0)
+    if (box_live_glance(live, NULL) > 0)
         find_early_saves(saves);
     box_live_end(live);
     return true;
@@ -293,9 +302,12 @@ static void search_for_secrets(struct saves *saves)
     /* A write during the search must not leave a file with the time that it has now. */
     struct timespec coarse;
     for (int64_t now = clock_wall_ns(), deadline = clock_deadline(SETTLE_MS);
-         saves->batch.paths.len && clock_gettime(CLOCK_REALTIME_COARSE, &coarse) == 0 &&
-         clock_ns_of(coarse) <= now && clock_left(deadline);)
+         (saves->batch.paths.len || saves->config.plan->root) &&
+         clock_gettime(CLOCK_REALTIME_COARSE, &coarse) == 0 && clock_ns_of(coarse) <= now &&
+         clock_left(deadline);)
         poll(NULL, 0, 1);
+    clock_gettime(CLOCK_REALTIME_COARSE, &coarse);
+    saves->config.view.searched_ns = clock_ns_of(coarse);
     saves->config.hide_secrets(saves->config.context);
 }
 
@@ -354,6 +366,11 @@ static void let_in(struct saves *saves, bool pulls, bool is_urgent)
     bool waits = is_git_at_work(saves, is_urgent);
     bool follows = !waits && (saves->have_refs_moved || pulls);
     batch_deliver(batch, waits || follows);
+    /* No event tells of what was saved before the watch began. */
+    if (follows || (!waits && !saves->is_refreshed)) {
+        batch_refresh(batch);
+        saves->is_refreshed = true;
+    }
     box_live_end(batch->live);
     if (follows && follow_git(saves, pulls) && box_live_begin(batch->live, NULL) > 0)
         batch_deliver(batch, false);

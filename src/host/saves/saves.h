@@ -30,6 +30,7 @@ struct saves_config {
     /* Returns false if that has to wait. */
     bool (*follow_git)(void *context, struct saves_step *step);
     void *context;
+    struct replica_view view; /* if the plan has a root */
 };
 
 struct saves;

@@ -174,17 +174,13 @@ static int prepare(struct tier_jail *site, struct error *err)
     return 0;
 }
 
-static bool is_tracked(void *builder, const char *path)
-{
-    return plan_is_tracked(builder, path);
-}
-
 /* The upper layer starts first: a file that the host saves during the copy has no known base. */
 static int show(struct tier_jail *site, struct jail *jail, struct error *err)
 {
     struct landlock *landlock = site->own;
-    const struct replica_view view = {
-        site->plan, site->stacks, box_workspace(site->box)->common_dir, is_tracked, site->builder};
+    const struct replica_view view = {site->plan, site->stacks,
+                                      box_workspace(site->box)->common_dir, jail_plan_is_tracked,
+                                      site->builder};
     CLEANUP(setup_free_grants) struct setup_grants grants = {0};
     if (box_upper_start(site->top, jail_cgroup(jail), err) < 0 ||
         replica_fill(landlock->replica, &view, &grants.readable, err) < 0)

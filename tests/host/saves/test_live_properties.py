@@ -78,7 +78,7 @@ class Day:
         name = self.random.choice(SHARED)
         token = self.lines[name]["box"] = next(self.tokens)
         edit = f"sed 's/^box .*/box {token}/'"
-        ways = [f"{edit} -i {name}", f"{edit} {name} >/tmp/t; cat /tmp/t >{name}"]
+        ways = [f"{edit} -i {name}", f"{edit} {name} >~/t; cat ~/t >{name}"]
         self.in_box(self.random.choice(ways))
 
     def own_file(self):

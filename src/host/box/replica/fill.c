@@ -184,17 +184,53 @@ static int plan_visit(struct fill *fill, struct folder *folder, struct sources_n
     return 0;
 }
 
+/* Whether a running command has changed the entry since the capture, so that the next must see it.
+ */
+static bool is_the_jails(const struct fill *fill, struct folder *folder, const char *name,
+                         const struct manifest_entry *old)
+{
+    struct stat st;
+    if (!(fill->flags & REPLICA_RUNNING) || folder->visit->is_new)
+        return false;
+    if (open_copy(fill, folder) < 0)
+        return true;
+    if (fstatat(folder->copy, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return old != NULL;
+    return !old || !manifest_is_current(&old->facts, &st);
+}
+
+/* While commands run, what stands for a mount stays, and so does the box's own version. */
+static bool is_to_stay(const struct fill *fill, const struct sources_node *node,
+                       const struct manifest_entry *old)
+{
+    bool is_folder = S_ISDIR(node->st.st_mode) && old && S_ISDIR(old->facts.mode);
+    bool is_unsearched = node->is_from_host && !S_ISDIR(node->st.st_mode) &&
+                         clock_ns_of(node->st.st_ctim) >= fill->view->searched_ns;
+    return fill->flags & REPLICA_RUNNING &&
+           (node->is_fixed || is_unsearched ||
+            (old && !is_folder && node->from >= 0 && !node->is_from_host));
+}
+
 /* Returns 1 and the facts of what is there now, or 0 if nothing is. */
 static int place_node(struct fill *fill, struct folder *folder, struct sources_node *node,
                       const struct manifest_entry *old, struct manifest_facts *out)
 {
     uint32_t flags = MANIFEST_BENEATH | (node->is_fixed ? MANIFEST_FIXED : 0);
     struct stat st = {.st_mode = old ? old->facts.mode : 0};
+    bool is_running = fill->flags & REPLICA_RUNNING;
+    *out = old ? old->facts : (struct manifest_facts){0};
+    if (is_to_stay(fill, node, old))
+        return old != NULL;
     if (folder->is_checked && fstatat(folder->copy, node->name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         st.st_mode = 0;
     if (S_ISDIR(node->st.st_mode)) {
-        node->st.st_mode |= S_IRUSR | S_IXUSR;
-        *out = manifest_facts_of(&node->st, 0, flags);
+        if (is_running && S_ISDIR(st.st_mode))
+            node->st.st_mode = st.st_mode;
+        else if (is_the_jails(fill, folder, node->name, old))
+            return old != NULL;
+        else
+            *out = (struct manifest_facts){.mode = node->st.st_mode |= S_IRUSR | S_IXUSR,
+                                           .flags = flags};
         return plan_visit(fill, folder, node, st.st_mode) < 0 ? -1 : 1;
     }
     AUTO_BUF target = {0};
@@ -206,10 +242,11 @@ static int place_node(struct fill *fill, struct folder *folder, struct sources_n
     uint64_t stamp = stamp_of(fill, node);
     if (old && stamp && stamp == old->facts.source &&
         (!folder->is_checked || manifest_is_current(&old->facts, &st))) {
-        *out = old->facts;
         out->flags = flags;
         return 1;
     }
+    if (is_the_jails(fill, folder, node->name, old))
+        return old != NULL;
     int written = write_node(fill, folder, node, &st);
     *out = manifest_facts_of(&st, stamp, flags);
     return written;
@@ -224,8 +261,10 @@ static int remove_others(const struct fill *fill, struct folder *folder,
         return -1;
     size_t count = folder->is_checked ? names.len : old->count;
     for (size_t i = 0, at = 0; i < count; i++) {
-        const char *name = folder->is_checked ? names.items[i] : old->entries[i].name;
-        if (!manifest_next(wanted, &at, name) && clear(fill, folder, name) < 0)
+        const struct manifest_entry *entry = folder->is_checked ? NULL : &old->entries[i];
+        const char *name = entry ? entry->name : names.items[i];
+        if (!manifest_next(wanted, &at, name) && !is_the_jails(fill, folder, name, entry) &&
+            clear(fill, folder, name) < 0)
             return -1;
     }
     return 0;
@@ -274,7 +313,7 @@ static int visit_folder(struct fill *fill, struct visit *visit, struct error *er
         .visit = visit,
         .sources = {fill->view, &visit->place, fill->job->layers, fixtures},
         .copy = -1,
-        .is_checked = !visit->is_new &&
+        .is_checked = !visit->is_new && !(fill->flags & REPLICA_RUNNING) &&
                       (!(fill->flags & REPLICA_TRUSTED) || fixtures || !visit->place.volume),
     };
     struct manifest_folder made = {0};
@@ -285,15 +324,21 @@ static int visit_folder(struct fill *fill, struct visit *visit, struct error *er
     return result;
 }
 
-int replica_copy_view(struct replica_job *job, const struct replica_view *view, int flags,
-                      struct strv *borrowed, int64_t *newest_ns, struct error *err)
+int replica_copy_view(struct replica_job *job, const struct replica_view *view,
+                      const struct jail_mount *only, int flags, struct strv *borrowed,
+                      int64_t *newest_ns, struct error *err)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
     struct fill fill = {job, view, flags, .borrowed = borrowed, .began_ns = clock_ns_of(now)};
     fixtures_add_plan(&fill.fixtures, view->plan);
-    *PUSH(fill.visits, fill.visit_count) = (struct visit){{xstrdup("")}, S_IRWXU};
+    const char *path = only ? only->target + 1 : "";
+    struct sources_node top = {.st.st_mode = S_IRWXU};
     int result = 0;
+    if (only && sources_enter_volume(view, job->layers, only->volume, strlen(path), &top) < 0)
+        result = error_sys(err, "cannot open the upper layer of %s", only->target);
+    top.below.path = xstrdup(path);
+    *PUSH(fill.visits, fill.visit_count) = (struct visit){top.below, top.st.st_mode & 07777};
     for (size_t i = 0; i < fill.visit_count; i++) {
         struct visit visit = fill.visits[i];
         if (result == 0)

@@ -19,11 +19,14 @@ struct replica_job {
 enum replica_fill_flags {
     REPLICA_TRUSTED = 1,  /* nothing has changed since the manifest was written */
     REPLICA_NEW_JAIL = 2, /* temporary folders are to be emptied */
+    REPLICA_RUNNING = 4,  /* commands run, and what they have changed must stay */
 };
 
-/* fill.c. Gives the latest ctime that a file of the replica has. */
-int replica_copy_view(struct replica_job *job, const struct replica_view *view, int flags,
-                      struct strv *borrowed, int64_t *newest_ns, struct error *err);
+/* fill.c. Copies the volume of one mount, or with NULL everything. Gives the latest ctime that a
+ * file of it has. */
+int replica_copy_view(struct replica_job *job, const struct replica_view *view,
+                      const struct jail_mount *only, int flags, struct strv *borrowed,
+                      int64_t *newest_ns, struct error *err);
 
 enum replica_capture_mode {
     REPLICA_FINAL,

@@ -4,6 +4,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"
+#include "common/base/path.h"
 #include "common/base/text.h"
 
 #define MANIFEST_FILE "manifest"
@@ -98,6 +99,22 @@ struct manifest_folder *manifest_folder(struct manifest *manifest, const char *p
     return slot->value;
 }
 
+struct manifest_entry *manifest_entry_at(struct manifest *manifest, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    struct manifest_folder *folder = manifest_folder(manifest, parent);
+    const char *name = path_name(path);
+    size_t at = 0;
+    manifest->has_changed = true;
+    if (manifest_next(folder, &at, name))
+        return &folder->entries[at - 1];
+    folder->entries = xreallocarray(folder->entries, ++folder->count, sizeof(*folder->entries));
+    struct manifest_entry *entry = &folder->entries[at];
+    memmove(entry + 1, entry, (folder->count - 1 - at) * sizeof(*entry));
+    *entry = (struct manifest_entry){table_slot(&manifest->names, name, strlen(name))->key};
+    return entry;
+}
+
 const struct manifest_entry *manifest_next(const struct manifest_folder *folder, size_t *at,
                                            const char *name)
 {
@@ -138,12 +155,13 @@ struct manifest_facts manifest_facts_of(const struct stat *copy, uint64_t source
 {
     if (S_ISDIR(copy->st_mode))
         return (struct manifest_facts){.mode = copy->st_mode, .flags = flags};
-    return (struct manifest_facts){source, copy->st_ino, clock_ns_of(copy->st_ctim), copy->st_mode,
-                                   flags};
+    return (struct manifest_facts){
+        source,        copy->st_ino, clock_ns_of(copy->st_mtim), clock_ns_of(copy->st_ctim),
+        copy->st_mode, flags};
 }
 
 bool manifest_is_current(const struct manifest_facts *facts, const struct stat *copy)
 {
     struct manifest_facts now = manifest_facts_of(copy, facts->source, facts->flags);
-    return now.mode == facts->mode && now.inode == facts->inode && now.ctime_ns == facts->ctime_ns;
+    return memcmp(&now, facts, sizeof(now)) == 0;
 }

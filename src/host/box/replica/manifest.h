@@ -16,7 +16,8 @@ enum manifest_flags {
 
 struct manifest_facts {
     uint64_t source; /* a manifest_stamp(); 0 matches none */
-    uint64_t inode;  /* these three are the copy's */
+    uint64_t inode;  /* these four are the copy's */
+    int64_t mtime_ns;
     int64_t ctime_ns;
     uint32_t mode;
     uint32_t flags;
@@ -51,6 +52,8 @@ void manifest_free(struct manifest *manifest);
 
 /* Adds an empty one if need be. */
 struct manifest_folder *manifest_folder(struct manifest *manifest, const char *path);
+/* For changing an entry. One that is added has no facts, and so differs from any file. */
+struct manifest_entry *manifest_entry_at(struct manifest *manifest, const char *path);
 /* For going through a folder in the order of its names. `at` starts as 0. */
 const struct manifest_entry *manifest_next(const struct manifest_folder *folder, size_t *at,
                                            const char *name);

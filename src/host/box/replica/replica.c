@@ -167,6 +167,19 @@ static void end_jail(struct replica *replica, bool same_boot)
     set(replica, "tmp", NULL);
 }
 
+static int capture_volumes(const struct replica *replica, struct replica_job *job,
+                           enum replica_capture_mode mode, struct error *err)
+{
+    const cJSON *volume = NULL;
+    cJSON_ArrayForEach(volume, json_get(replica->record, "volumes")) {
+        AUTO_FREE char *path = text_unescape_path(json_get_string(volume, "path") ?: "");
+        if (replica_capture_volume(job, path, volume->string, mode,
+                                   (int64_t)get_number(replica, "filled"), err) < 0)
+            return -1;
+    }
+    return manifest_save(replica->folder, &job->manifest, false, err);
+}
+
 /* `top` is NULL for whichever layer the replica serves. */
 static int capture(struct replica *replica, const char *top, bool is_live, struct error *err)
 {
@@ -188,15 +201,7 @@ static int capture(struct replica *replica, const char *top, bool is_live, struc
     bool has_layer = faccessat(held.job.layers, layer, F_OK, 0) == 0;
     if (has_layer && !manifest_load(replica->folder, &held.job.manifest))
         mode = REPLICA_SALVAGE;
-    const cJSON *volume = NULL;
-    const cJSON *volumes = has_layer ? json_get(replica->record, "volumes") : NULL;
-    cJSON_ArrayForEach(volume, volumes) {
-        AUTO_FREE char *path = text_unescape_path(cJSON_GetStringValue(volume) ?: "");
-        if (replica_capture_volume(&held.job, path, volume->string, mode,
-                                   (int64_t)get_number(replica, "filled"), err) < 0)
-            return -1;
-    }
-    if (manifest_save(replica->folder, &held.job.manifest, false, err) < 0)
+    if (has_layer && capture_volumes(replica, &held.job, mode, err) < 0)
         return -1;
     if (is_live)
         return 0;
@@ -205,16 +210,29 @@ static int capture(struct replica *replica, const char *top, bool is_live, struc
     return write_record(replica, err);
 }
 
-int replica_capture(const char *store, const char *top, bool is_live, struct error *err)
+static struct replica *find_serving(const char *store, const char *top)
 {
     AUTO_STRV names = {0};
     list(store, &names);
     for (size_t i = 0; i < names.len; i++) {
         AUTO_REPLICA *replica = find(store, names.items[i], false);
         if (replica && says(replica, "top", top))
-            return capture(replica, top, is_live, err);
+            return TAKE(replica);
     }
-    return 0;
+    return NULL;
+}
+
+int replica_capture(const char *store, const char *top, bool is_live, struct error *err)
+{
+    AUTO_REPLICA *replica = find_serving(store, top);
+    return replica ? capture(replica, top, is_live, err) : 0;
+}
+
+char *replica_find(const char *store, const char *top, int64_t *filled_ns)
+{
+    AUTO_REPLICA *replica = find_serving(store, top);
+    *filled_ns = replica ? (int64_t)get_number(replica, "filled") : 0;
+    return replica ? TAKE(replica->root) : NULL;
 }
 
 /* Build folders that name the replica in a binary file go on working if a box keeps its own. */
@@ -308,9 +326,16 @@ static void record_view(struct replica *replica, const struct replica_view *view
 {
     set(replica, "volumes", NULL);
     cJSON *volumes = json_add(replica->record, "volumes", cJSON_CreateObject());
-    FOR_EACH(mount, view->plan->mounts, view->plan->mount_count)
-        if (mount->kind == JAIL_MOUNT_VOLUME)
-            json_add_path(volumes, view->stacks[mount->volume].upper, mount->target + 1);
+    FOR_EACH(mount, view->plan->mounts, view->plan->mount_count) {
+        if (mount->kind != JAIL_MOUNT_VOLUME)
+            continue;
+        const struct jail_stack *stack = &view->stacks[mount->volume];
+        cJSON *volume = json_add_object(volumes, stack->upper);
+        json_add_path(volume, "path", mount->target + 1);
+        cJSON *lowers = json_add_array(volume, "lowers");
+        FOR_EACH(lower, stack->lowers.items, stack->lowers.len)
+            json_add_string(lowers, NULL, *lower);
+    }
     AUTO_FREE char *top = path_parent(view->stacks->upper);
     set(replica, "top", top);
 }
@@ -328,13 +353,76 @@ int replica_fill(struct replica *replica, const struct replica_view *view, struc
     set(replica, "settled", NULL);
     int64_t newest_ns = 0;
     if (write_record(replica, err) < 0 ||
-        replica_copy_view(&held.job, view, flags, borrowed, &newest_ns, err) < 0 ||
+        replica_copy_view(&held.job, view, NULL, flags, borrowed, &newest_ns, err) < 0 ||
         manifest_save(replica->folder, &held.job.manifest, true, err) < 0)
         return -1;
     replica->has_served = true;
     set_number(replica, "filled", (uint64_t)await_tick(replica, newest_ns));
     record_view(replica, view);
     return write_record(replica, err);
+}
+
+/* Once it has been captured, the upper layer is the newest of the layers. */
+static bool recall_stack(const struct replica *replica, const char *path, struct jail_stack *out)
+{
+    AUTO_FREE char *escaped = text_escape_path(path);
+    const cJSON *volume = json_get(replica->record, "volumes"), *lower = NULL;
+    for (volume = volume ? volume->child : NULL; volume && !json_is(volume, "path", escaped);)
+        volume = volume->next;
+    if (!volume)
+        return false;
+    out->upper = volume->string;
+    strv_add(&out->lowers, out->upper);
+    cJSON_ArrayForEach(lower, json_get(volume, "lowers"))
+        strv_add(&out->lowers, cJSON_GetStringValue(lower) ?: "");
+    return true;
+}
+
+int replica_refresh(const char *store, const char *top, const struct replica_view *view,
+                    const char *target, struct error *err)
+{
+    AUTO_REPLICA *replica = find_serving(store, top);
+    AUTO_HELD_JOB held = NO_JOB;
+    const struct jail_mount *mount = jail_plan_mount_at(view->plan, target);
+    if (!replica || begin_job(replica, &held, err) < 0)
+        return replica ? -1 : 0;
+    read_record(replica);
+    /* A volume that lies in this one is passed over, once the mode of its root has been read. */
+    AUTO_FREE struct jail_stack *stacks = xcalloc(view->plan->volume_count, sizeof(*stacks));
+    bool is_known = says(replica, "top", top) && manifest_load(replica->folder, &held.job.manifest);
+    FOR_EACH(each, view->plan->mounts, view->plan->mount_count)
+        if (each->kind == JAIL_MOUNT_VOLUME)
+            is_known = recall_stack(replica, each->target + 1, &stacks[each->volume]) && is_known;
+    struct replica_view running = *view;
+    running.stacks = stacks;
+    AUTO_STRV borrowed = {0};
+    int64_t newest_ns = 0;
+    int result = is_known ? capture_volumes(replica, &held.job, REPLICA_LIVE, err) : 0;
+    if (is_known && result == 0) {
+        result = replica_copy_view(&held.job, &running, mount, REPLICA_RUNNING, &borrowed,
+                                   &newest_ns, err);
+        result = manifest_save(replica->folder, &held.job.manifest, false, result ? NULL : err)
+                     ?: result;
+    }
+    FOR_EACH(stack, stacks, view->plan->volume_count)
+        strv_free(&stack->lowers);
+    return result;
+}
+
+int replica_note_beneath(const char *store, const char *top, const char *workspace,
+                         const struct strv *paths, struct error *err)
+{
+    AUTO_REPLICA *replica = paths->len ? find_serving(store, top) : NULL;
+    AUTO_HELD_JOB held = NO_JOB;
+    if (!replica || begin_job(replica, &held, err) < 0)
+        return replica ? -1 : 0;
+    if (!manifest_load(replica->folder, &held.job.manifest))
+        return 0;
+    FOR_EACH(path, paths->items, paths->len) {
+        AUTO_FREE char *whole = path_join(workspace + 1, *path);
+        manifest_entry_at(&held.job.manifest, whole)->facts.flags |= MANIFEST_BENEATH;
+    }
+    return manifest_save(replica->folder, &held.job.manifest, false, err);
 }
 
 int replica_remove(const char *store, const char *box, struct error *err)

@@ -33,6 +33,7 @@ struct replica_view {
     /* Whether git tracks a path of the host. */
     bool (*is_tracked)(void *context, const char *path);
     void *context;
+    int64_t searched_ns; /* for a refresh: a file that the host changed later may be a secret */
 };
 
 /* With no process running, makes the replica show the view. Git's objects are not copied; the
@@ -40,9 +41,23 @@ struct replica_view {
 int replica_fill(struct replica *replica, const struct replica_view *view, struct strv *borrowed,
                  struct error *err);
 
+/* While the jail on the upper layer `top` runs, lets the host's changes to one of its volumes show
+ * where the box has no say, as a new mount would. The view's stacks are not used. */
+int replica_refresh(const char *store, const char *top, const struct replica_view *view,
+                    const char *target, struct error *err);
+
+/* Notes that the host has these paths of the workspace by now, so that deleting one takes a
+ * whiteout. */
+int replica_note_beneath(const char *store, const char *top, const char *workspace,
+                         const struct strv *paths, struct error *err);
+
 /* Brings the upper layer `top` in step with the replica that was filled for it, if there is one.
  * Unless it `is_live`, no process is left, and this ends the replica's tie to that layer. */
 int replica_capture(const char *store, const char *top, bool is_live, struct error *err);
+
+/* The root of the replica that was filled for `top`, which the caller frees; or NULL. No file that
+ * a command has yet to change there has a ctime as late as `*filled_ns`. */
+char *replica_find(const char *store, const char *top, int64_t *filled_ns);
 
 /* Removes the unused replicas that `box` had last, or with NULL all unused ones. */
 int replica_remove(const char *store, const char *box, struct error *err);

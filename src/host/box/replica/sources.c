@@ -168,18 +168,19 @@ static int look(const struct sources *sources, const struct sources_name *names,
 }
 
 /* As an overlay's root, it has the mode of its upper layer. */
-static int enter_volume(const struct sources *sources, size_t index, struct sources_node *node)
+int sources_enter_volume(const struct replica_view *view, int layers, size_t index, size_t top,
+                         struct sources_node *node)
 {
-    const struct jail_volume *volume = &sources->view->plan->volumes[index];
-    size_t lowers = lowers_of(sources, volume)->len, parent = strlen(sources->place->path);
+    const struct jail_volume *volume = &view->plan->volumes[index];
+    size_t lowers = view->stacks[index].lowers.len;
     node->below = (struct sources_place){
         .volume = volume,
-        .top = parent + (parent > 0) + strlen(node->name),
+        .top = top,
         .in_lower = lowers ? memset(xmalloc(lowers), true, lowers) : NULL,
         .sees_generated = true,
         .sees_host = volume->source,
     };
-    return fstatat(sources->layers, sources->view->stacks[index].upper, &node->st, 0);
+    return fstatat(layers, view->stacks[index].upper, &node->st, 0);
 }
 
 int sources_next(struct sources *sources, struct sources_node *out)
@@ -201,8 +202,11 @@ int sources_next(struct sources *sources, struct sources_node *out)
         .is_fixed = above > FIXTURE_FOLDER,
         .below = {.volume = place->volume, .top = place->top, .is_temporary = place->is_temporary},
     };
-    if (above == FIXTURE_VOLUME)
-        return enter_volume(sources, fixture->above.volume, out) < 0 ? -1 : 1;
+    if (above == FIXTURE_VOLUME) {
+        size_t top = strlen(place->path) + (*place->path != '\0') + strlen(out->name);
+        return sources_enter_volume(sources->view, sources->layers, fixture->above.volume, top, out)
+                   ?: 1;
+    }
     if (above == FIXTURE_TEMPORARY)
         out->below = (struct sources_place){.is_temporary = true};
     if (!out->is_fixed && look(sources, names, count, fixture, out) < 0)

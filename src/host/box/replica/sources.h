@@ -57,6 +57,10 @@ struct sources {
 int sources_open(struct sources *sources, struct error *err);
 /* Gives the nodes in the order of strcmp(). Returns 1, or 0 at the end; or -1 and sets errno. */
 int sources_next(struct sources *sources, struct sources_node *out);
+/* Makes the node the root of a volume, whose path has the length `top`. Returns -1 and sets errno.
+ */
+int sources_enter_volume(const struct replica_view *view, int layers, size_t index, size_t top,
+                         struct sources_node *node);
 /* The folder's path on the host, which the caller frees. */
 char *sources_host_path(const struct sources_place *place);
 bool sources_host_has(const struct sources *sources, const char *name);
