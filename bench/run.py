@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rows import agent, box, conversation, images, scan, start, transfer, work
+from rows import agent, box, conversation, images, live, scan, start, transfer, work
 from rows.setting import Bench, Missing
 from timing import HEADER, Failure, print_row
 
@@ -39,6 +39,8 @@ ROWS = FAST | {
     "turns": conversation.turns,
     "scale": start.scale,
     "scan-scale": scan.growth,
+    "live": live.day,
+    "live-scale": live.scale,
     "suite": work.suite,
     "build": work.build,
     "crowd": start.crowd,

@@ -10,6 +10,7 @@ include src/host/options/local.mk
 include src/host/plan/local.mk
 include src/host/policy/local.mk
 include src/host/sandbox/local.mk
+include src/host/saves/local.mk
 include src/host/secrets/local.mk
 include src/host/tier/local.mk
 include src/host/workspace/local.mk

@@ -11,5 +11,3 @@ libhost_a_SOURCES += \
 	%D%/watch.c %D%/watch.h
 
 nobase_dist_pkgdata_DATA += data/git-follow.sh
-
-include src/host/saves/local.mk

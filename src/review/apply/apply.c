@@ -1,6 +1,7 @@
 #include "review/apply/apply.h"
 
 #include "common/base/text.h"
+#include "review/changes/applied.h"
 
 enum { MAX_NAMED_CONFLICTS = 50 };
 
@@ -74,5 +75,6 @@ int review_apply(struct review_journal *journal, const struct review *review, co
     }
     if (review_journal_bind(review->box, &record, err) < 0)
         return -1;
+    review_applied_note(review);
     return review_journal_run(journal, &record, review->box, err);
 }

@@ -93,6 +93,7 @@ static void free_change(struct review_change *change)
     free(change->path);
     free(change->text);
     free(change->ignored_by);
+    buf_free(&change->committed);
 }
 
 int review_start(const char *root, struct review *out, struct error *err)

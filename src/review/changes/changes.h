@@ -49,6 +49,8 @@ struct review_change {
     bool ignored;
     bool is_build_output; /* see review_mark_build_outputs() */
     char *ignored_by;     /* the .gitignore in which the box itself wrote the rule, or NULL */
+    bool is_clean;        /* `before` is known to hold no uncommitted work */
+    struct buf committed; /* otherwise perhaps HEAD's version */
 
     bool named;       /* it is among the paths that were asked for */
     bool is_left_out; /* whatever the paths say */

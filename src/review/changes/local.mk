@@ -1,4 +1,5 @@
 libreview_a_SOURCES += \
+	%D%/applied.c %D%/applied.h \
 	%D%/changes.c %D%/changes.h \
 	%D%/digest.c %D%/digest.h \
 	%D%/git.c %D%/git.h \

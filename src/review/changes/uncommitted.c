@@ -5,6 +5,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/git/index.h"
+#include "review/changes/applied.h"
 #include "review/changes/git.h"
 #include "review/changes/lines.h"
 #include "review/changes/pairs.h"
@@ -243,7 +244,24 @@ static bool next_blob(const struct buf *answers, size_t *at, struct buf *out)
     return true;
 }
 
-static int judge(struct review_git *git, const struct candidates *list, struct error *err)
+/* Whether the work that would be lost is more than what the box itself has applied earlier. */
+static int lacks_own_edits(const struct box *box, const struct candidate *candidate,
+                           struct error *err)
+{
+    AUTO_BUF applied = {0};
+    AUTO_BUF host = {0};
+    if (!review_applied_read(box, candidate->change->path, &applied))
+        return 1;
+    if (can_compare(candidate))
+        return lacks_edits(candidate->pair, &applied, err);
+    if (candidate->pair->old.node.size != applied.len)
+        return 1;
+    return review_version_read(&candidate->pair->old, &host, err) < 0 ? -1
+                                                                      : !buf_equal(&host, &applied);
+}
+
+static int judge(const struct box *box, struct review_git *git, const struct candidates *list,
+                 struct error *err)
 {
     AUTO_BUF names = {0};
     AUTO_BUF answers = {0};
@@ -260,10 +278,12 @@ static int judge(struct review_git *git, const struct candidates *list, struct e
         const struct review_version *old = &candidate->pair->old;
         int is_lost = !candidate->is_clean && !is_edit(candidate) && review_version_is_blob(old) &&
                       old->node.size;
-        AUTO_BUF committed = {0};
+        struct buf *committed = &candidate->change->committed;
         if (can_compare(candidate))
             is_lost = lacks_edits(candidate->pair,
-                                  next_blob(&answers, &at, &committed) ? &committed : NULL, err);
+                                  next_blob(&answers, &at, committed) ? committed : NULL, err);
+        if (is_lost > 0)
+            is_lost = lacks_own_edits(box, candidate, err);
         if (is_lost < 0)
             return -1;
         if (is_lost)
@@ -303,7 +323,7 @@ static int mark_repository(const struct review *review, struct candidates *list,
     if ((!*git && review_git_open(review->box, BOX_BASE, policy, git, err) < 0) ||
         skip_clean(*git, list, &paths, err) < 0)
         return -1;
-    return judge(*git, list, err);
+    return judge(review->box, *git, list, err);
 }
 
 int review_mark_uncommitted(struct review *review, const struct review_scan *scan,
@@ -321,6 +341,8 @@ int review_mark_uncommitted(struct review *review, const struct review_scan *sca
         gather(review, scan, &pairs, &list);
         if (list.count && mark_repository(review, &list, policy, &git, err) < 0)
             return -1;
+        FOR_EACH(candidate, list.items, list.count)
+            review_find(review, candidate->pair->change->path)->is_clean = candidate->is_clean;
     }
     return 0;
 }

@@ -37,6 +37,21 @@ def test_apply_again_and_again(project, is_sealed):
     assert kinds(project) == {} and jail_tree(project) == host_tree(project)
 
 
+def test_the_box_may_take_back_what_it_has_applied_but_not_what_the_user_has_written(repo):
+    repo.write({"f": numbered()})
+    repo.commit("Numbers")
+    Shell(repo)
+    repo.sh("sed -i 's/^2$/a first thought/' f; echo scaffolding | tee new other")
+    repo.cordon("apply")
+    save(repo, "f", numbered(line2="a first thought", line20="the user's own"))
+    save(repo, "other", "scaffolding\nand the user's own\n")
+    for old, new in (("a first thought", "something else"), ("something else", "2")):
+        repo.sh(f"sed -i 's/^{old}$/{new}/' f; rm -f new")
+        repo.cordon("apply")
+    repo.sh("git checkout -q f; rm other")
+    assert conflicts(repo) == {"f": "uncommitted", "other": "uncommitted"}
+
+
 def test_what_is_written_while_apply_asks_stays_in_the_box(project):
     project.write({"f": numbered()})
     shell = Shell(project)
