@@ -49,7 +49,6 @@ static int serve(const struct cli_args *given, const struct thread *thread, int 
         cli_read_agent_options(args, &policy, &read, err) < 0 ||
         kept_list(args, &policy, &kept, err) < 0)
         return -1;
-    policy.asks_for_hosts = true;
     read.options.cancel_fd = cancel_fd;
     if (thread) {
         add_servers(&policy, thread->servers);

@@ -75,7 +75,11 @@ static int apply(struct engine *engine, const char *operands, struct error *err)
     start_command(engine, "apply", &argv);
     if (split_words(operands, &argv, err) < 0)
         return -1;
-    engine_close(engine);
+    /* An undo needs the box to itself. An apply can share it, by way of a jail. */
+    if (strv_contains(&argv, "--undo"))
+        engine_close(engine);
+    if (engine->session && toolbox_start(engine->session->tools, err) < 0)
+        return -1;
     const struct process_call call = {
         .argv = (const char *const *)argv.items, .output = &said, .errors = &said};
     int status = process_run(&call, err);
@@ -162,8 +166,7 @@ int review_offer(struct engine *engine, struct error *err)
         return 0;
     }
     AUTO_LISTING now = {0};
-    if (toolbox_stop(engine->session->tools, err) < 0 ||
-        listing_read(engine->box, BOX_PRESENT, &now, err) < 0)
+    if (listing_read(engine->box, BOX_PRESENT, &now, err) < 0)
         return -1;
     if (streq(now.digest ?: "", shown.digest ?: ""))
         return apply(engine, "", err) < 0 ? -1 : 0;

@@ -22,6 +22,7 @@ static void apply_options(struct session *session, const struct agent_options *g
 
     session->work_policy = *given->policy;
     session->work_policy.limits.timeout_ms = 0;
+    session->work_policy.asks_for_hosts = given->person;
 }
 
 static const char *working_folder(const struct box *box)

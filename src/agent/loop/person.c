@@ -69,7 +69,9 @@ static void add_picture(struct session *session, const char *name, const struct 
 static int add_file(struct session *session, const char *path, struct error *err)
 {
     AUTO_JSON *arguments = cJSON_CreateObject();
-    json_add_string(arguments, "path", path);
+    /* The workspace may have another path in the jail. */
+    const char *relative = path_below(path, box_workspace(session->box)->cwd);
+    json_add_string(arguments, "path", !relative ? path : *relative ? relative : ".");
     struct tool_answer answer;
     if (toolbox_call(session->tools, "view_file", arguments, &answer, err) < 0)
         return -1;
@@ -141,6 +143,10 @@ int person_offer_hosts(struct session *session, struct buf *message, struct erro
     AUTO_STRV hosts = session->refused;
     session->refused = (struct strv){0};
     AUTO_STRV allowed = {0};
+    if (hosts.len && toolbox_check_alone(session->tools, NULL) < 0) {
+        report_remark(session->report, "no host can be allowed while other commands use the jail");
+        return 0;
+    }
     for (size_t i = 0; person && i < hosts.len && i < MAX_OFFERS; i++)
         if (names_one_host(hosts.items[i]) && !strv_contains(&allowed, hosts.items[i]) &&
             person->allows(person->data, hosts.items[i]))

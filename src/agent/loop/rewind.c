@@ -63,6 +63,15 @@ static int check_reach(struct box *box, int64_t snapshot, struct error *err)
     return error_hint(err, "'/apply --undo' takes an apply back");
 }
 
+static int end_jail(struct session *session, struct error *err)
+{
+    struct toolbox *tools = session->tools;
+    if (toolbox_check_alone(tools, err) < 0 || toolbox_stop(tools, err) < 0)
+        return -1;
+    /* Somebody may have joined just then. */
+    return toolbox_check_alone(tools, err);
+}
+
 static int keep_for_redo(const char *folder, struct error *err)
 {
     AUTO_FD dir = open(folder, O_DIRECTORY | O_CLOEXEC);
@@ -105,7 +114,7 @@ int rewind_to(struct session *session, const cJSON *mark, struct error *err)
 {
     struct task *task = &session->task;
     int64_t snapshot = json_get_int(mark, "snapshot", -1);
-    if (check_reach(session->box, snapshot, err) < 0 || toolbox_stop(session->tools, err) < 0 ||
+    if (check_reach(session->box, snapshot, err) < 0 || end_jail(session, err) < 0 ||
         session_save(session, err) < 0 || keep_for_redo(session->folder, err) < 0 ||
         box_rollback(session->box, (int)snapshot, err) < 0 ||
         cut_file(session->folder, TRANSCRIPT_NAME, json_get_int(mark, "transcript", -1), err) < 0 ||
@@ -132,8 +141,7 @@ int rewind_redo(struct session *session, struct error *err)
     if (access(redo, F_OK) < 0)
         return error_set(err, "there is nothing to redo");
     if (task_load(redo, &task, err) < 0 || check_reach(session->box, task.head, err) < 0 ||
-        toolbox_stop(session->tools, err) < 0 ||
-        box_rollback(session->box, (int)task.head, err) < 0)
+        end_jail(session, err) < 0 || box_rollback(session->box, (int)task.head, err) < 0)
         return -1;
     AUTO_FD dir = open(session->folder, O_DIRECTORY | O_CLOEXEC);
     if (dir < 0 || fs_remove_tree(dir, REDO ".old", NULL) < 0 ||

@@ -40,11 +40,35 @@ static void forget_last_turn(struct session *session)
     task_set(&session->task.outcome, NULL);
 }
 
-/* Once all that a conversation did has been applied, its later verdicts start from there. */
-static int follow_box(struct session *session, struct error *err)
+/* Lets later verdicts go by another starting state, whose checks are found anew. */
+static int start_from(struct session *session, int64_t origin, struct error *err)
+{
+    struct task *task = &session->task;
+    struct verifier *verifier = &session->verifier;
+    /* A set-up takes long, so it stands while its starting state and its dependencies do. */
+    if (origin != task->origin || verifier->changed.box) {
+        verifier_drop_prepared(&verifier->changed);
+        verifier_drop_prepared(&verifier->base);
+        session->is_set_up = false;
+    }
+    task->origin = origin;
+    task->ready = box_head(session->box);
+    task->prepared = task->inherited = session->owes_verdict = false;
+    if (!task->criteria.checks_given)
+        criteria_remove_checks(&task->criteria);
+    strv_free(&task->tried);
+    patch_free(&session->patch);
+    return session_open_origin(session, err);
+}
+
+/* An apply moves the patch to the host, below every snapshot. The head would also hold what the
+ * model did behind the patch, so it replaces an outdated origin only after a verdict has passed. */
+static int follow_box(struct session *session, bool passed, struct error *err)
 {
     struct task *task = &session->task;
     AUTO_LISTING held = {0};
+    if (toolbox_snapshot(session->tools, "background work", err) < 0)
+        return -1;
     bool is_new = !session->turns && !session->options.resume;
     if (is_new || box_head(session->box) == task->head)
         return 0;
@@ -53,13 +77,12 @@ static int follow_box(struct session *session, struct error *err)
         return -1;
     if (held.paths.len)
         return 0;
-    task->origin = task->ready = box_head(session->box);
-    task->prepared = task->inherited = session->is_set_up = session->owes_verdict = false;
-    if (!task->criteria.checks_given)
-        criteria_remove_checks(&task->criteria);
-    strv_free(&task->tried);
-    patch_free(&session->patch);
-    return session_open_origin(session, err);
+    bool is_outdated = session->verifier.origin.listing.paths.len;
+    return start_from(session,
+                      !is_outdated ? task->origin
+                      : passed     ? box_head(session->box)
+                                   : BOX_BASE,
+                      err);
 }
 
 static int begin_turn(struct session *session, const struct agent_turn *turn, struct error *err)
@@ -73,12 +96,12 @@ static int begin_turn(struct session *session, const struct agent_turn *turn, st
     session->turn = turn;
     if (!turn->text && !task->instructions.len)
         return error_usage(err, "every turn of the task was undone; give an instruction");
-    bool broke_off = !session->turns && outcome_find(task->outcome) <= OUTCOME_BUDGET;
+    enum outcome last = outcome_find(task->outcome);
     forget_last_turn(session);
-    if (options->person &&
-        (follow_box(session, err) < 0 || session_signature(session, &session->signature, err) < 0))
+    if (options->person && (follow_box(session, last >= OUTCOME_UNPROVEN, err) < 0 ||
+                            session_signature(session, &session->signature, err) < 0))
         return -1;
-    session->owes_verdict |= broke_off && session->signature;
+    session->owes_verdict |= !session->turns && last <= OUTCOME_BUDGET && session->signature;
     bool instructs = turn->text && turn->kind != AGENT_COMPACT;
     AUTO_FREE char *words =
         instructs ? xasprintf("%s%s", turn->kind == AGENT_COMMAND ? "!" : "", turn->text) : NULL;
@@ -168,7 +191,15 @@ static int work(struct session *session, cJSON **result, struct error *err)
         return plan(session, buf_str(&opening), err);
     if (session->task.attempts)
         return attempts_run(session, buf_str(&opening), result, err);
-    return loop_run(session, buf_str(&opening), err);
+    /* What the person does before the model has done anything, such as an install, is no part of
+     * the model's work. */
+    bool is_untouched = box_head(session->box) == session->task.origin && !session->task.inherited;
+    if (loop_run(session, buf_str(&opening), err) < 0)
+        return -1;
+    if (session->turn->kind != AGENT_COMMAND || !is_untouched ||
+        box_head(session->box) == session->task.origin)
+        return 0;
+    return session_scan(session, err) ?: start_from(session, box_head(session->box), err);
 }
 
 int agent_turn(struct session *session, const struct agent_turn *turn, struct error *err)

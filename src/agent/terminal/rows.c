@@ -96,7 +96,7 @@ void rows_clip(struct rows *rows, const char *lead, const char *style, const cha
     rows_add_safe(&safe, text, strlen(text));
     int room = rows->width - rows_measure(lead);
     bool fits = !buf_str(&safe)[fit(buf_str(&safe), room, false)];
-    size_t len = fits ? safe.len : fit(safe.data, room - (int)strlen("..."), false);
+    size_t len = fits ? safe.len : fit(buf_str(&safe), room - (int)strlen("..."), false);
     strv_printf(&rows->lines, "%s%s%.*s%s%s", lead, style, (int)len, buf_str(&safe),
                 fits ? "" : "...", *style ? ROWS_PLAIN : "");
 }

@@ -102,6 +102,13 @@ static void show_checks(struct view *view, const cJSON *event)
         add_remark(view, ROWS_DIM, text.data);
 }
 
+/* A run that only rules out flakiness shows in the verdict if it matters. */
+static void show_check(struct view *view, const cJSON *event)
+{
+    if (!json_get_bool(event, "again", false))
+        show_usual(view, event);
+}
+
 static void show_failure(struct view *view, const cJSON *event)
 {
     rows_wrap_safe(&view->rows, ROWS_RED "! " ROWS_PLAIN, ROWS_RED, text_of(event, "message"));
@@ -197,7 +204,7 @@ void view_event(struct view *view, const cJSON *event)
     } views[] = {
         {"prompt", show_prompt},    {"steering", show_prompt}, {"reply", show_reply},
         {"call", show_call},        {"answer", show_answer},   {"plan", show_plan},
-        {"remark", show_remark},    {"checks", show_checks},   {"check", show_usual},
+        {"remark", show_remark},    {"checks", show_checks},   {"check", show_check},
         {"sample", show_usual},     {"verdict", show_usual},   {"recovery", show_usual},
         {"compaction", show_usual}, {"attempt", show_usual},   {"result", show_result},
         {"failure", show_failure},  {"note", show_note},       {"diff", show_diff},

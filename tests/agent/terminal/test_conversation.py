@@ -123,6 +123,35 @@ def test_only_a_turn_that_changed_files_gets_a_verdict(start, project, columns):
     assert project.read("answer") == "right\n"
 
 
+@pytest.mark.parametrize("who", ["person", "model"])
+def test_only_what_the_person_installed_counts_for_later_verdicts(start, project, who):
+    install = "touch ~/tool"
+    first = [sh(install)] if who == "model" else []
+    script = [*first, write("other", ""), *["Done."] * 2]
+    tmux = start(*script, flags=["--verify", "test -e ~/tool"])
+    if who == "person":
+        tmux.say(f"!{install}", "exit status 0")
+    tmux.say("Begin.", "1 file changed")
+    project.cordon("apply")
+    tmux.model.script = iter([answer("right"), *["Done."] * 2])
+    text = tmux.say("Mend it.", "1 file changed", 2).rpartition("> Mend it.")[2]
+    assert ("before any change: test -e ~/tool: passed" in text) == (who == "person")
+    assert ("\nverified:" in text) == (who == "person")
+
+
+def test_others_can_join_between_turns_and_then_nothing_is_undone(start, project):
+    tmux = start(sh("echo 1 >/tmp/mark"), answer("right"), "Done.")
+    tmux.say("Mend it.", "verified:")
+    other = project.start("run", "--", "sh", "-c", "cat /tmp/mark; read _")
+    assert other.stdout.readline() == "1\n"
+    tmux.say("/undo", "! ")
+    tmux.until(lambda text: "\n! " in text)
+    assert changed(project) == {"answer"}
+    other.communicate("\n")
+    tmux.say("/undo", "as before", draft="Mend it.")
+    assert not changed(project)
+
+
 def test_a_verdict_goes_by_the_files_as_they_are_now(start, project):
     script = [answer("right"), "Done.", write("a", ""), "Done.", write("b", ""), "Done."]
     tmux = start(*script)
@@ -271,6 +300,7 @@ def test_a_plan_leaves_nothing_and_a_server_outlives_turns(start, project):
     assert "| plan" not in tmux.say("/plan", "Planning is over")
     tmux.say("Do it.", "verified:")
     assert "1. Mend." in tmux.model.requests[4].text
+    tmux.say("/apply", "applied")
     tmux.say("!kill -0 $(cat /tmp/pid) && echo alive$?", "alive0")
     assert [each["name"] for each in project.json("list")["boxes"]] == ["default"]
 
