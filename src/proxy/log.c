@@ -102,6 +102,8 @@ void net_log_add(struct net_log *log, const struct net_decision *decision)
 {
     AUTO_JSON *entry = log_entry(decision);
     AUTO_JSON *refusal = decision->verdict == NET_REFUSED ? refusal_of(decision) : NULL;
+    if (json_get_string(refusal, "allow"))
+        json_add_string(entry, "allow", json_get_string(refusal, "allow"));
     pthread_mutex_lock(&log->lock);
     write_entry(log, entry);
     if (refusal)

@@ -103,6 +103,14 @@ def test_joining_never_widens_or_ignores_a_policy(project):
     finish(first)
 
 
+def test_a_joined_command_names_the_hosts_that_were_refused_while_it_ran(project):
+    fetch = "curl -so /dev/null http://{}.test || true"
+    first = start(project, fetch.format("earlier"), "--allow", "a.test")
+    said = project.cordon("run", "--join", "sh", "-c", fetch.format("b")).stderr
+    assert "--allow b.test" in said and "earlier" not in said
+    finish(first)
+
+
 def test_each_has_its_own_terminal_and_signals(project):
     script = "tty; echo ready; exec cat"
     first = Terminal(project, CORDON, "run", "sh", "-c", script)

@@ -7,13 +7,16 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/netrules/protocol.h"
+#include "common/netrules/rule.h"
 #include "common/wire/helper.h"
 #include "common/wire/json.h"
 #include "host/egress/guests/guest.h"
 #include "host/egress/mirrors/mirror.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { ANSWER_MS = 60 * 1000, REFUSALS_SHOWN = 12 };
@@ -30,6 +33,7 @@ struct network {
     cJSON *logins;
     pid_t pid;
     int control;
+    int log;           /* in its place, for network_follow(); else 0 */
     cJSON *refused;    /* all so far */
     struct strv fresh; /* what network_take_refused() has yet to give */
 };
@@ -151,14 +155,50 @@ void network_renew_logins(struct network *network, const struct jail_plan *plan)
     }
 }
 
+struct network *network_follow(const char *box_folder)
+{
+    AUTO_FREE char *path = path_join(box_folder, NETWORK_LOG);
+    AUTO_FD log = open(path, O_RDONLY | O_CLOEXEC);
+    if (log < 0 || lseek(log, 0, SEEK_END) < 0)
+        return NULL;
+    struct network *network = xmalloc(sizeof(*network));
+    *network =
+        (struct network){.control = -1, .log = fd_take(&log), .refused = cJSON_CreateArray()};
+    return network;
+}
+
+static cJSON *read_refused(int log)
+{
+    cJSON *refused = cJSON_CreateArray();
+    AUTO_BUF text = {0};
+    AUTO_STRV lines = {0};
+    struct stat st;
+    /* A full log starts anew. */
+    if (fstat(log, &st) == 0 && st.st_size < lseek(log, 0, SEEK_CUR))
+        lseek(log, 0, SEEK_SET);
+    fd_read_all(log, &text, 2 * NETWORK_LOG_MAX);
+    strv_split(&lines, buf_str(&text), text.len, '\n');
+    FOR_EACH(line, lines.items, lines.len) {
+        AUTO_JSON *entry = NULL;
+        if (json_parse(*line, strlen(*line), 0, &entry, NULL) < 0 ||
+            !json_is(entry, "decision", "refused") || !json_get_string(entry, "host"))
+            continue;
+        AUTO_FREE char *host =
+            policy_join_host(json_get_string(entry, "host"), (int)json_get_int(entry, "port", 0));
+        cJSON *refusal = json_add_object(refused, NULL);
+        json_add_string(refusal, "host", host);
+        json_add_string(refusal, "reason", json_get_string(entry, "reason"));
+        json_add_string(refusal, "allow", json_get_string(entry, "allow"));
+    }
+    return refused;
+}
+
 static void fetch_refused(struct network *network)
 {
-    if (network->control < 0)
-        return;
     AUTO_ERROR err = {0};
     AUTO_JSON *question = cJSON_CreateObject();
-    AUTO_JSON *answer = NULL;
-    if (ask(network, question, &answer, &err) < 0)
+    AUTO_JSON *answer = network->log ? read_refused(network->log) : NULL;
+    if (network->control >= 0 && ask(network, question, &answer, &err) < 0)
         remark("the jail has lost its network: %s", err.message);
     const cJSON *refusal = NULL;
     cJSON_ArrayForEach(refusal, answer) {
@@ -220,6 +260,8 @@ void network_stop(struct network **network)
     if (ending->control >= 0)
         shutdown(ending->control, SHUT_RDWR);
     fd_close(&ending->control);
+    if (ending->log)
+        fd_close(&ending->log);
     if (ending->pid > 0)
         process_wait(ending->pid);
     report_refused(ending->refused);

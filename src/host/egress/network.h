@@ -21,6 +21,10 @@ int network_prepare(const struct policy *policy, const char *keep_folder, bool t
 int network_start(struct network *network, pid_t init, int user_ns, int net_ns,
                   const char *box_folder, struct error *err);
 
+/* For a jail that another cordon has started: a network that only learns of refusals, from the
+ * box's log. */
+struct network *network_follow(const char *box_folder);
+
 /* Tells cordon-net of each login that the host has renewed. It awaits no answer, so a child process
  * may call it, if that keeps network_control() open. */
 void network_renew_logins(struct network *network, const struct jail_plan *plan);

@@ -43,8 +43,7 @@ struct sandbox {
     bool is_running;
     bool has_tools;
     bool is_shared;
-    struct share
-        share; /* if the jail is another cordon's, which leaves no upper, watch or network */
+    struct share share; /* if the jail is another cordon's, which leaves no upper or watch */
     const struct policy *follows; /* for git_sync(); NULL if the box is to be as stored */
 };
 
@@ -261,6 +260,7 @@ static int use_joined_jail(struct sandbox *sandbox, const struct sandbox_options
     AUTO_JAIL_PLAN more = {0};
     const char *root = json_get_string(sandbox->share.greeting, "root");
     sandbox->jail = sandbox->share.jail;
+    sandbox->network = network_follow(box_folder(sandbox->box));
     sandbox->plan.root = root ? text_unescape_path(root) : NULL;
     if (sandbox->image && !json_get_bool(sandbox->share.greeting, "tools", false)) {
         error_code(err, EBUSY, "box '%s' is busy, and its jail in an image lacks an agent's tools",
@@ -537,6 +537,7 @@ static int leave_joined_jail(struct sandbox *sandbox, struct error *err)
     int made = sandbox->is_started ? sandbox_snapshot(sandbox, &sandbox->step, err) : 0;
     sandbox->is_started = false;
     sandbox->jail = NULL;
+    network_stop(&sandbox->network);
     int closed = share_close(&sandbox->share, made < 0 ? NULL : err);
     share_free(&sandbox->share);
     if (made < 0 || closed < 0)

@@ -174,10 +174,11 @@ static int64_t look_around(struct host_watch *watch)
 {
     start_saves(watch);
     int64_t start = clock_ms();
-    hide_secrets(watch, !watch->saves);
+    bool polls_workspace = !saves_hears_all(watch->saves);
+    hide_secrets(watch, polls_workspace);
     network_renew_logins(watch->config.network, watch->config.plan);
     /* A huge tree is looked at less often. */
-    int64_t pause = watch->saves ? PAUSE_MAX_MS : PAUSE_MS + 4 * (clock_ms() - start);
+    int64_t pause = polls_workspace ? PAUSE_MS + 4 * (clock_ms() - start) : PAUSE_MAX_MS;
     return clock_deadline(pause < PAUSE_MAX_MS ? pause : PAUSE_MAX_MS);
 }
 

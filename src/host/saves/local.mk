@@ -4,3 +4,5 @@ libhost_a_SOURCES += \
 	%D%/edit.c %D%/edit.h \
 	%D%/folders.c %D%/folders.h \
 	%D%/saves.c %D%/saves.h
+
+dist_man_MANS += man/cordon-live.7

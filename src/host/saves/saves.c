@@ -265,6 +265,11 @@ void saves_fds(const struct saves *saves, struct pollfd polled[SAVES_FDS])
     polled[1] = (struct pollfd){folders_fd(saves->upper), POLLIN};
 }
 
+bool saves_hears_all(const struct saves *saves)
+{
+    return saves && folders_fd(saves->host) >= 0;
+}
+
 static bool has_to_scan(const struct saves *saves)
 {
     return folders_fd(saves->host) < 0 || folders_fd(saves->upper) < 0;

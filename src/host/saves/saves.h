@@ -42,6 +42,8 @@ void saves_note_mount(struct saves *saves);
 
 enum { SAVES_FDS = 2 };
 void saves_fds(const struct saves *saves, struct pollfd polled[SAVES_FDS]);
+/* If it has to scan, that may be too seldom for secrets. */
+bool saves_hears_all(const struct saves *saves);
 /* As poll() takes it. */
 int saves_timeout(const struct saves *saves);
 
