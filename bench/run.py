@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rows import agent, box, conversation, images, live, scan, start, transfer, work
+from rows import agent, box, conversation, images, landlock, live, scan, start, transfer, work
 from rows.setting import Bench, Missing
 from timing import HEADER, Failure, print_row
 
@@ -44,6 +44,8 @@ ROWS = FAST | {
     "suite": work.suite,
     "build": work.build,
     "crowd": start.crowd,
+    "landlock": landlock.starts,
+    "landlock-build": landlock.build,
 }
 
 

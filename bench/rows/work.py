@@ -32,7 +32,7 @@ def inside_and_outside(
     print_ratio(work, ours, "outside", theirs, target)
 
 
-def build(bench: Bench) -> None:
+def build(bench: Bench, label: str = "", target: float = 1.05) -> None:
     need("autoreconf")
     if not (SOURCE / ".git").exists():
         raise Missing(f"{SOURCE} is not a git checkout")
@@ -42,7 +42,8 @@ def build(bench: Bench) -> None:
     bench.shell(SOURCE, files).plus(folder).output()
     bench.shell(folder, "autoreconf -i").output()
     script = f"./configure; make -j{os.cpu_count()}"
-    inside_and_outside(bench, "configuring and building cordon", folder, script, 1.05, 2)
+    work = f"{label}configuring and building cordon"
+    inside_and_outside(bench, work, folder, script, target, 2)
 
 
 def suite(bench: Bench) -> None:

@@ -55,8 +55,8 @@ static void mark_origin(int fd)
 static int add_parent(const struct capture *capture, int parent, const char *path)
 {
     struct stat st = {.st_mode = S_IFDIR | 0755}, above;
-    fs_stat_beneath(capture->job->tree, path, &st);
-    if (fstat(parent, &above) < 0 || fchmod(parent, above.st_mode | S_IRWXU) < 0 ||
+    if ((fs_stat_beneath(capture->job->tree, path, &st) < 0 && !box_access_found_nothing()) ||
+        fstat(parent, &above) < 0 || fchmod(parent, above.st_mode | S_IRWXU) < 0 ||
         mkdirat(parent, path_name(path), S_IRWXU) < 0 || fchmod(parent, above.st_mode) < 0)
         return -1;
     AUTO_FD made = fs_open_beneath(parent, path_name(path), O_RDONLY | O_DIRECTORY, 0);
@@ -66,25 +66,24 @@ static int add_parent(const struct capture *capture, int parent, const char *pat
     return fchmod(made, readable(S_IFDIR | (st.st_mode & 07777))) < 0 ? -1 : fd_take(&made);
 }
 
-/* Opens the folder in the upper layer, writable until the visit ends. */
+/* Opens a folder of the replica's in the upper layer, making it and its parents if need be. */
+static int open_with_parents(const struct capture *capture, const char *path)
+{
+    const char *rest = path + capture->top;
+    int fd = fs_open_beneath(capture->upper, rest + (*rest == '/'), O_RDONLY | O_DIRECTORY, 0);
+    if (fd >= 0 || errno != ENOENT || !*rest)
+        return fd;
+    AUTO_FREE char *above = path_parent(path);
+    AUTO_FD parent = open_with_parents(capture, above);
+    return parent < 0 ? -1 : add_parent(capture, parent, path);
+}
+
+/* It is writable until the visit ends. */
 static int open_upper(const struct capture *capture, struct folder *folder)
 {
     if (folder->upper >= 0)
         return 0;
-    AUTO_FREE char *path = xstrdup(folder->visit->path);
-    AUTO_FD at = fs_open_beneath(capture->upper, "", O_RDONLY | O_DIRECTORY, 0);
-    for (char *end = path + capture->top; at >= 0 && *end;) {
-        char *name = end + 1;
-        end = strchrnul(name, '/');
-        char separator = *end;
-        *end = '\0';
-        AUTO_FD parent = at;
-        at = fs_open_beneath(parent, name, O_RDONLY | O_DIRECTORY, 0);
-        if (at < 0 && errno == ENOENT)
-            at = add_parent(capture, parent, path);
-        *end = separator;
-    }
-    folder->upper = fd_take(&at);
+    folder->upper = open_with_parents(capture, folder->visit->path);
     return folder->upper < 0 ? -1 : fchmod(folder->upper, folder->visit->mode | S_IRWXU);
 }
 
@@ -96,7 +95,7 @@ static int clear(const struct capture *capture, struct folder *folder, const cha
     if (open_upper(capture, folder) < 0)
         return -1;
     bool is_there = fstatat(folder->upper, name, &st, AT_SYMLINK_NOFOLLOW) == 0;
-    if (is_there && fs_remove_tree(folder->upper, name, NULL) < 0)
+    if (is_there ? fs_remove_tree(folder->upper, name, NULL) < 0 : errno != ENOENT)
         return -1;
     return (old && old->facts.flags & MANIFEST_BENEATH) || (is_there && box_layer_is_whiteout(&st));
 }
@@ -202,6 +201,25 @@ static int take_file(struct capture *capture, struct folder *folder, const char 
     return 1;
 }
 
+/* Without its alternates, a repository has none of the host's objects, and so is another one. */
+static bool is_new_repository(const struct capture *capture, const struct folder *folder,
+                              const char *name)
+{
+    if (!streq(name, ".git"))
+        return false;
+    AUTO_FREE char *info = path_join(folder->visit->path, ".git/objects/info");
+    struct manifest_folder *listed = table_get(&capture->job->manifest.folders, info);
+    const struct manifest_entry *entry =
+        listed ? manifest_next(listed, &(size_t){0}, "alternates") : NULL;
+    struct stat st;
+    if (!entry || !(entry->facts.flags & MANIFEST_FIXED) ||
+        fs_stat_beneath(folder->copy, ".git/objects/info/alternates", &st) == 0 ||
+        !box_access_found_nothing())
+        return false;
+    listed->count = 0;
+    return true;
+}
+
 static int take_folder(struct capture *capture, struct folder *folder, const char *name,
                        const struct manifest_entry *old, struct stat *st,
                        struct manifest_facts *out)
@@ -211,7 +229,7 @@ static int take_folder(struct capture *capture, struct folder *folder, const cha
         (capture->mode == REPLICA_LIVE || fchmodat(folder->copy, name, mode, 0) < 0))
         return capture->mode == REPLICA_LIVE ? 0 : -1;
     st->st_mode = S_IFDIR | mode;
-    bool is_new = !old || !S_ISDIR(old->facts.mode);
+    bool is_new = !old || !S_ISDIR(old->facts.mode) || is_new_repository(capture, folder, name);
     int covers =
         is_new ? clear(capture, folder, name, old) : (int)(old->facts.flags & MANIFEST_BENEATH);
     if (covers < 0 || (is_new && box_layer_make_folder(folder->upper, name, covers) < 0))

@@ -7,7 +7,6 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 
-#define MANIFEST_FILE "manifest"
 #define END_MARK "/"
 
 struct reader {
@@ -52,12 +51,16 @@ static bool parse(struct manifest *manifest)
     return path != NULL;
 }
 
-bool manifest_load(int folder, struct manifest *out)
+int manifest_load(int folder, struct manifest *out, struct error *err)
 {
-    if (fs_read_file(folder, MANIFEST_FILE, SIZE_MAX / 2, &out->stored, NULL) == 0 && parse(out))
-        return true;
+    AUTO_ERROR cause = {0};
+    if (fs_read_file(folder, MANIFEST_FILE, SIZE_MAX / 2, &out->stored, &cause) < 0 &&
+        cause.code != ENOENT)
+        return error_move(err, &cause);
+    if (parse(out))
+        return 1;
     manifest_free(out);
-    return false;
+    return 0;
 }
 
 int manifest_save(int folder, const struct manifest *manifest, bool reached_only, struct error *err)

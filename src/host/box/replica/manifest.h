@@ -43,8 +43,10 @@ struct manifest {
     bool has_changed;
 };
 
-/* A manifest that is missing or damaged is empty. Returns whether it was whole. */
-bool manifest_load(int folder, struct manifest *out);
+#define MANIFEST_FILE "manifest"
+
+/* Returns 1, or 0 and an empty manifest if it is missing or damaged. */
+int manifest_load(int folder, struct manifest *out, struct error *err);
 /* With `reached_only`, leaves out the other folders. */
 int manifest_save(int folder, const struct manifest *manifest, bool reached_only,
                   struct error *err);

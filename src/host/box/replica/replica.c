@@ -14,6 +14,7 @@
 #include <sys/file.h>
 
 #define COPIES "copies"
+#define BOOT_ID "/proc/sys/kernel/random/boot_id"
 
 /* The longest tick is that of a file system which keeps two seconds. */
 enum { RECORD_MAX = 16 << 20, TICK_WAIT_MS = 2100 };
@@ -24,6 +25,7 @@ struct replica {
     int folder;
     int lock;
     cJSON *record;
+    char *boot;
     bool is_ours;
     bool has_served; /* the present jail */
 };
@@ -37,19 +39,22 @@ static void free_replica(struct replica **pointer)
         return;
     free(replica->store);
     free(replica->root);
+    free(replica->boot);
     fd_close(&replica->folder);
     fd_close(&replica->lock);
     json_free(&replica->record);
 }
 
-static void read_record(struct replica *replica)
+/* One that is cut short or missing says nothing. */
+static int read_record(struct replica *replica, struct error *err)
 {
     AUTO_BUF text = {0};
+    if (lseek(replica->lock, 0, SEEK_SET) < 0 || fd_read_all(replica->lock, &text, RECORD_MAX) < 0)
+        return error_sys(err, "cannot read the record of %s", replica->root);
     json_free(&replica->record);
-    if (lseek(replica->lock, 0, SEEK_SET) < 0 ||
-        fd_read_all(replica->lock, &text, RECORD_MAX) < 0 ||
-        json_parse(buf_str(&text), strcspn(buf_str(&text), "\n"), 0, &replica->record, NULL) < 0)
+    if (json_parse(buf_str(&text), strcspn(buf_str(&text), "\n"), 0, &replica->record, NULL) < 0)
         replica->record = cJSON_CreateObject();
+    return 0;
 }
 
 /* Only the first line counts. The file is never truncated: ext4 would flush it on close. */
@@ -91,23 +96,25 @@ static bool says(const struct replica *replica, const char *key, const char *val
     return value && streq(text, value);
 }
 
-static char *this_boot(void)
-{
-    return kernel_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id") ?: xstrdup("unknown");
-}
-
-/* Returns NULL and sets errno. */
-static struct replica *find(const char *store, const char *name, bool create)
+/* Returns 1, or 0 if it has gone and is not to be made. */
+static int find(const char *store, const char *name, bool create, struct replica **out,
+                struct error *err)
 {
     AUTO_REPLICA *replica = xmalloc(sizeof(*replica));
     AUTO_FREE char *folder = xasprintf("%s/" COPIES "/%s", store, name);
     *replica = (struct replica){xstrdup(store), path_join(folder, "root"), -1, -1};
-    if ((create && fs_make_folders(AT_FDCWD, replica->root, 0700, NULL) < 0) ||
-        (replica->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
-        (replica->lock = openat(replica->folder, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
-        return NULL;
-    read_record(replica);
-    return TAKE(replica);
+    int flags = O_RDWR | O_CLOEXEC | (create ? O_CREAT : 0);
+    if (create && fs_make_folders(AT_FDCWD, folder, 0700, err) < 0)
+        return -1;
+    if ((replica->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        (replica->lock = openat(replica->folder, "lock", flags, 0600)) < 0)
+        return errno == ENOENT ? 0 : error_sys(err, "cannot open %s", folder);
+    if (!(replica->boot = kernel_read(AT_FDCWD, BOOT_ID)))
+        return error_sys(err, "cannot read " BOOT_ID);
+    if (read_record(replica, err) < 0)
+        return -1;
+    *out = TAKE(replica);
+    return 1;
 }
 
 static bool claim(struct replica *replica)
@@ -118,10 +125,32 @@ static bool claim(struct replica *replica)
     return replica->is_ours;
 }
 
-static void list(const char *store, struct strv *names)
+static int list(const char *store, struct strv *names, struct error *err)
 {
     AUTO_FREE char *folder = path_join(store, COPIES);
-    fs_list(AT_FDCWD, folder, names, NULL);
+    return fs_list(AT_FDCWD, folder, names, NULL) == 0 || errno == ENOENT
+               ? 0
+               : error_sys(err, "cannot list %s", folder);
+}
+
+/* Returns 1 and the replica whose record has this value, or 0. With `free_only`, it is claimed. */
+static int find_by(const char *store, const char *key, const char *value, bool free_only,
+                   struct replica **out, struct error *err)
+{
+    AUTO_STRV names = {0};
+    if (list(store, &names, err) < 0)
+        return -1;
+    FOR_EACH(name, names.items, names.len) {
+        AUTO_REPLICA *replica = NULL;
+        int found = find(store, *name, false, &replica, err);
+        if (found < 0)
+            return -1;
+        if (found && (!key || says(replica, key, value)) && (!free_only || claim(replica))) {
+            *out = TAKE(replica);
+            return 1;
+        }
+    }
+    return 0;
 }
 
 struct held_job {
@@ -140,26 +169,46 @@ static void end_job(struct held_job *held)
     fd_close(&held->hold);
 }
 
-static int begin_job(const struct replica *replica, struct held_job *held, struct error *err)
+/* Reads the record again. */
+static int begin_job(struct replica *replica, struct held_job *held, struct error *err)
 {
     AUTO_FREE char *layers = path_join(replica->store, "layers");
     held->job.root = replica->root;
     if ((held->hold = fs_open_beneath(replica->folder, "", O_RDONLY | O_DIRECTORY, 0)) < 0 ||
         TEMP_FAILURE_RETRY(flock(held->hold, LOCK_EX)) < 0 ||
         (held->job.layers = open(layers, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        fs_make_folders(replica->folder, "root", 0700, NULL) < 0 ||
         (held->job.tree = fs_open_beneath(replica->folder, "root", O_PATH | O_DIRECTORY, 0)) < 0)
         return error_sys(err, "cannot open %s", replica->root);
-    return 0;
+    return read_record(replica, err);
+}
+
+/* The same for the replica that was filled for `top`. Returns 1, or 0 if there is none. */
+static int begin_on_layer(const char *store, const char *top, struct replica **replica,
+                          struct held_job *held, struct error *err)
+{
+    int found = find_by(store, "top", top, false, replica, err);
+    if (found <= 0)
+        return found;
+    return begin_job(*replica, held, err) < 0 ? -1 : says(*replica, "top", top);
+}
+
+/* A copy of the state folder has other inodes and ctimes than its manifests say. */
+static uint64_t manifest_time(const struct replica *replica)
+{
+    struct stat st;
+    return fstatat(replica->folder, MANIFEST_FILE, &st, 0) < 0 ? 0
+                                                               : (uint64_t)clock_ns_of(st.st_ctim);
 }
 
 /* If the jail's init was killed, its commands are still there, and so is the folder that it
  * removes last. */
-static void end_jail(struct replica *replica, bool same_boot)
+static void end_jail(struct replica *replica)
 {
     AUTO_FREE char *tmp = get(replica, "tmp");
     struct stat st;
     if (*tmp && lstat(tmp, &st) == 0 && st.st_uid == geteuid()) {
-        if (same_boot)
+        if (says(replica, "boot", replica->boot))
             mark_kill_all(get_number(replica, "mark"));
         fs_remove_tree(AT_FDCWD, tmp, NULL);
     }
@@ -180,93 +229,83 @@ static int capture_volumes(const struct replica *replica, struct replica_job *jo
     return manifest_save(replica->folder, &job->manifest, false, err);
 }
 
-/* `top` is NULL for whichever layer the replica serves. */
-static int capture(struct replica *replica, const char *top, bool is_live, struct error *err)
+/* Ends the replica's tie to its layer, which may have been discarded with its box. */
+static int capture_finally(struct replica *replica, struct replica_job *job, struct error *err)
 {
-    AUTO_HELD_JOB held = NO_JOB;
-    if (begin_job(replica, &held, err) < 0)
-        return -1;
-    read_record(replica);
     AUTO_FREE char *layer = get(replica, "top");
-    AUTO_FREE char *boot = this_boot();
-    bool same_boot = says(replica, "boot", boot);
-    if (!is_live && (replica->is_ours || claim(replica)))
-        end_jail(replica, same_boot);
-    if (!*layer || (top && !streq(top, layer)))
+    if (replica->is_ours || claim(replica))
+        end_jail(replica);
+    if (!*layer)
         return 0;
-    enum replica_capture_mode mode = !same_boot ? REPLICA_SALVAGE
-                                     : is_live  ? REPLICA_LIVE
-                                                : REPLICA_FINAL;
-    /* Its box may have been discarded. */
-    bool has_layer = faccessat(held.job.layers, layer, F_OK, 0) == 0;
-    if (has_layer && !manifest_load(replica->folder, &held.job.manifest))
-        mode = REPLICA_SALVAGE;
-    if (has_layer && capture_volumes(replica, &held.job, mode, err) < 0)
+    bool has_layer = faccessat(job->layers, layer, F_OK, 0) == 0 || errno != ENOENT;
+    int is_listed = has_layer ? manifest_load(replica->folder, &job->manifest, err) : 0;
+    bool is_whole = is_listed > 0 && says(replica, "boot", replica->boot);
+    if (is_listed < 0 ||
+        (has_layer &&
+         capture_volumes(replica, job, is_whole ? REPLICA_FINAL : REPLICA_SALVAGE, err) < 0))
         return -1;
-    if (is_live)
-        return 0;
     set(replica, "top", NULL);
-    set(replica, "settled", has_layer && mode == REPLICA_FINAL ? "yes" : NULL);
+    set_number(replica, "settled", is_whole ? manifest_time(replica) : 0);
     return write_record(replica, err);
 }
 
-static struct replica *find_serving(const char *store, const char *top)
+/* Returns 1, or 0 if the manifest is damaged. */
+static int capture_live(const struct replica *replica, struct replica_job *job, struct error *err)
 {
-    AUTO_STRV names = {0};
-    list(store, &names);
-    for (size_t i = 0; i < names.len; i++) {
-        AUTO_REPLICA *replica = find(store, names.items[i], false);
-        if (replica && says(replica, "top", top))
-            return TAKE(replica);
-    }
-    return NULL;
+    int is_listed = manifest_load(replica->folder, &job->manifest, err);
+    return is_listed <= 0 ? is_listed : capture_volumes(replica, job, REPLICA_LIVE, err) ?: 1;
 }
 
 int replica_capture(const char *store, const char *top, bool is_live, struct error *err)
 {
-    AUTO_REPLICA *replica = find_serving(store, top);
-    return replica ? capture(replica, top, is_live, err) : 0;
+    AUTO_REPLICA *replica = NULL;
+    AUTO_HELD_JOB held = NO_JOB;
+    int found = begin_on_layer(store, top, &replica, &held, err);
+    if (found > 0)
+        found = is_live ? capture_live(replica, &held.job, err)
+                        : capture_finally(replica, &held.job, err);
+    return found < 0 ? -1 : 0;
 }
 
 char *replica_find(const char *store, const char *top, int64_t *filled_ns)
 {
-    AUTO_REPLICA *replica = find_serving(store, top);
-    *filled_ns = replica ? (int64_t)get_number(replica, "filled") : 0;
-    return replica ? TAKE(replica->root) : NULL;
+    AUTO_REPLICA *replica = NULL;
+    if (find_by(store, "top", top, false, &replica, NULL) <= 0)
+        return NULL;
+    *filled_ns = (int64_t)get_number(replica, "filled");
+    return TAKE(replica->root);
 }
 
 /* Build folders that name the replica in a binary file go on working if a box keeps its own. */
-static struct replica *choose(const char *store, const char *box)
+static int choose(const char *store, const char *box, struct replica **out, struct error *err)
 {
-    AUTO_STRV names = {0};
-    list(store, &names);
-    for (size_t i = 0; i < names.len; i++) {
-        AUTO_REPLICA *replica = find(store, names.items[i], false);
-        if (replica && says(replica, "box", box) && claim(replica))
-            return TAKE(replica);
-    }
-    for (unsigned number = 0;; number++) {
+    int found = find_by(store, "box", box, true, out, err);
+    for (unsigned number = 0; !found; number++) {
         AUTO_FREE char *name = xasprintf("%u", number);
-        AUTO_REPLICA *replica = find(store, name, true);
-        if (!replica || claim(replica) || errno != EWOULDBLOCK)
-            return replica && replica->is_ours ? TAKE(replica) : NULL;
+        AUTO_REPLICA *replica = NULL;
+        errno = 0;
+        if ((found = find(store, name, true, &replica, err)) <= 0)
+            continue;
+        if (claim(replica))
+            *out = TAKE(replica);
+        else
+            found = errno == ENOLCK ? error_sys(err, "cannot lock %s", replica->root) : 0;
     }
+    return found;
 }
 
 int replica_open(const char *store, const char *box, struct replica **out, struct error *err)
 {
-    AUTO_REPLICA *replica = choose(store, box);
-    if (!replica || fs_make_folders(replica->folder, "root", 0700, NULL) < 0)
-        return error_sys(err, "cannot make a copy of the workspace in %s", store);
-    if (capture(replica, NULL, false, err) < 0)
+    AUTO_REPLICA *replica = NULL;
+    AUTO_HELD_JOB held = NO_JOB;
+    if (choose(store, box, &replica, err) < 0 || begin_job(replica, &held, err) < 0 ||
+        capture_finally(replica, &held.job, err) < 0)
         return -1;
     /* A power cut may have damaged any file, and relocated ones name the folder that it was. */
-    AUTO_FREE char *boot = this_boot();
-    if (!says(replica, "boot", boot) || !says(replica, "root", replica->root)) {
-        unlinkat(replica->folder, "manifest", 0);
-        set(replica, "settled", NULL);
-    }
-    set(replica, "boot", boot);
+    if ((!says(replica, "boot", replica->boot) || !says(replica, "root", replica->root)) &&
+        fs_remove_tree(replica->folder, MANIFEST_FILE, err) < 0)
+        return -1;
+    set(replica, "boot", replica->boot);
     set(replica, "root", replica->root);
     set(replica, "box", box);
     if (write_record(replica, err) < 0)
@@ -281,7 +320,6 @@ void replica_close(struct replica *replica, bool abandon)
     AUTO_HELD_JOB held = NO_JOB;
     if (!ending || !abandon || begin_job(ending, &held, NULL) < 0)
         return;
-    read_record(ending);
     set(ending, "top", NULL);
     write_record(ending, NULL);
 }
@@ -346,10 +384,11 @@ int replica_fill(struct replica *replica, const struct replica_view *view, struc
     AUTO_HELD_JOB held = NO_JOB;
     if (begin_job(replica, &held, err) < 0)
         return -1;
-    read_record(replica);
-    bool is_listed = manifest_load(replica->folder, &held.job.manifest);
-    int flags = (is_listed && says(replica, "settled", "yes") ? REPLICA_TRUSTED : 0) |
-                (replica->has_served ? 0 : REPLICA_NEW_JAIL);
+    int is_listed = manifest_load(replica->folder, &held.job.manifest, err);
+    if (is_listed < 0)
+        return -1;
+    bool is_settled = is_listed && get_number(replica, "settled") == manifest_time(replica);
+    int flags = (is_settled ? REPLICA_TRUSTED : 0) | (replica->has_served ? 0 : REPLICA_NEW_JAIL);
     set(replica, "settled", NULL);
     int64_t newest_ns = 0;
     if (write_record(replica, err) < 0 ||
@@ -381,43 +420,38 @@ static bool recall_stack(const struct replica *replica, const char *path, struct
 int replica_refresh(const char *store, const char *top, const struct replica_view *view,
                     const char *target, struct error *err)
 {
-    AUTO_REPLICA *replica = find_serving(store, top);
+    AUTO_REPLICA *replica = NULL;
     AUTO_HELD_JOB held = NO_JOB;
-    const struct jail_mount *mount = jail_plan_mount_at(view->plan, target);
-    if (!replica || begin_job(replica, &held, err) < 0)
-        return replica ? -1 : 0;
-    read_record(replica);
+    int result = begin_on_layer(store, top, &replica, &held, err);
+    if (result <= 0 || (result = capture_live(replica, &held.job, err)) <= 0)
+        return result;
     /* A volume that lies in this one is passed over, once the mode of its root has been read. */
     AUTO_FREE struct jail_stack *stacks = xcalloc(view->plan->volume_count, sizeof(*stacks));
-    bool is_known = says(replica, "top", top) && manifest_load(replica->folder, &held.job.manifest);
-    FOR_EACH(each, view->plan->mounts, view->plan->mount_count)
-        if (each->kind == JAIL_MOUNT_VOLUME)
-            is_known = recall_stack(replica, each->target + 1, &stacks[each->volume]) && is_known;
+    FOR_EACH(mount, view->plan->mounts, view->plan->mount_count)
+        if (mount->kind == JAIL_MOUNT_VOLUME &&
+            !recall_stack(replica, mount->target + 1, &stacks[mount->volume]))
+            result = error_set(err, "%s was not filled for this jail", replica->root);
     struct replica_view running = *view;
     running.stacks = stacks;
     AUTO_STRV borrowed = {0};
     int64_t newest_ns = 0;
-    int result = is_known ? capture_volumes(replica, &held.job, REPLICA_LIVE, err) : 0;
-    if (is_known && result == 0) {
-        result = replica_copy_view(&held.job, &running, mount, REPLICA_RUNNING, &borrowed,
-                                   &newest_ns, err);
-        result = manifest_save(replica->folder, &held.job.manifest, false, result ? NULL : err)
-                     ?: result;
-    }
+    if (result > 0)
+        result = replica_copy_view(&held.job, &running, jail_plan_mount_at(view->plan, target),
+                                   REPLICA_RUNNING, &borrowed, &newest_ns, err);
     FOR_EACH(stack, stacks, view->plan->volume_count)
         strv_free(&stack->lowers);
-    return result;
+    /* What has been copied must not pass for a command's change. */
+    return manifest_save(replica->folder, &held.job.manifest, false, result ? NULL : err) ?: result;
 }
 
 int replica_note_beneath(const char *store, const char *top, const char *workspace,
                          const struct strv *paths, struct error *err)
 {
-    AUTO_REPLICA *replica = paths->len ? find_serving(store, top) : NULL;
+    AUTO_REPLICA *replica = NULL;
     AUTO_HELD_JOB held = NO_JOB;
-    if (!replica || begin_job(replica, &held, err) < 0)
-        return replica ? -1 : 0;
-    if (!manifest_load(replica->folder, &held.job.manifest))
-        return 0;
+    int found = paths->len ? begin_on_layer(store, top, &replica, &held, err) : 0;
+    if (found <= 0 || (found = manifest_load(replica->folder, &held.job.manifest, err)) <= 0)
+        return found;
     FOR_EACH(path, paths->items, paths->len) {
         AUTO_FREE char *whole = path_join(workspace + 1, *path);
         manifest_entry_at(&held.job.manifest, whole)->facts.flags |= MANIFEST_BENEATH;
@@ -427,19 +461,18 @@ int replica_note_beneath(const char *store, const char *top, const char *workspa
 
 int replica_remove(const char *store, const char *box, struct error *err)
 {
-    AUTO_STRV names = {0};
-    list(store, &names);
-    for (size_t i = 0; i < names.len; i++) {
-        AUTO_REPLICA *replica = find(store, names.items[i], false);
-        if (!replica || (box && !says(replica, "box", box)) || !claim(replica))
-            continue;
-        if (capture(replica, NULL, false, err) < 0)
-            return -1;
-        unlinkat(replica->folder, "manifest", 0);
+    for (;;) {
+        AUTO_REPLICA *replica = NULL;
+        AUTO_HELD_JOB held = NO_JOB;
+        int found = find_by(store, box ? "box" : NULL, box, true, &replica, err);
+        if (found <= 0)
+            return found;
         AUTO_FREE char *folder = path_parent(replica->root);
-        if (fs_remove_tree(AT_FDCWD, replica->root, err) < 0 ||
+        /* In this order, so that a replica which has lost files is never trusted. */
+        if (begin_job(replica, &held, err) < 0 || capture_finally(replica, &held.job, err) < 0 ||
+            fs_remove_tree(replica->folder, MANIFEST_FILE, err) < 0 ||
+            fs_remove_tree(AT_FDCWD, replica->root, err) < 0 ||
             fs_remove_tree(AT_FDCWD, folder, err) < 0)
             return -1;
     }
-    return 0;
 }
