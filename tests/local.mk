@@ -28,7 +28,13 @@ installcheck-local: all
 	@export CORDON_TEST_PROGRAM='$(bindir)/cordon'; $(RUN_PYTEST) tests/test_installed.py \
 	    tests/agent/loop/test_agent_repair.py::test_wrong_fix_then_right_fix_then_apply
 
-.PHONY: check-vm bench-vm check-cpython
+# tests/support/tiers.py lists the exceptions.
+LANDLOCK_TESTS = tests/host/box tests/host/saves tests/host/sandbox tests/host/egress \
+	tests/host/tier tests/proxy tests/review tests/agent tests/cli/test_join.py
+
+.PHONY: check-landlock check-vm bench-vm check-cpython
+check-landlock: all
+	CORDON_TIER=landlock $(srcdir)/tests/run -n auto $(PYTEST_FLAGS) $(LANDLOCK_TESTS)
 check-vm: all
 	$(srcdir)/tests/vm/run check
 bench-vm: all

@@ -38,9 +38,7 @@ def starts(bench: Bench) -> None:
         return
     grants = ["--best-effort", "--rox", "/usr", "--ro", "/etc", "--rw", tree]
     peer = replace(status, argv=[landrun, *grants, "true"])
-    compare(
-        "Landlock: a later one", later.time, "landrun, with no copy", peer.time, None, 31
-    )
+    compare("Landlock: a later one", later.time, "landrun, with no copy", peer.time, None, 31)
 
 
 def build(bench: Bench) -> None:

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 from support import syscalls
+from support.agent import CALC, DONE, FIX, TESTS, UNITTEST, sh
+from support.model_server import ModelServer
 from support.project import CORDON, need, tree
 
 DOCKER = [sys.executable, syscalls.__file__, "docker", "--"]
@@ -170,16 +172,23 @@ def test_only_the_user_chooses_the_tier(repo):
     assert repo.sh("echo $CORDON_ROOT", env={"CORDON_TIER": None}).strip()
 
 
-def test_a_container_whose_root_is_an_overlay_can_hold_boxes(repo, namespaces):
+def test_the_ci_recipe_as_user_0_of_a_container_whose_root_is_an_overlay(repo, namespaces):
     """Such a root refuses whiteouts."""
-    script = """mkdir lower upper work root
-        mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none root
+    repo.write({"calc.py": CALC, "test_calc.py": TESTS})
+    repo.commit("Add calc")
+    recipe = f"""cordon doctor; cordon agent --verify '{UNITTEST}' --output ../out 'Fix it.'
+        cordon export ../out/box.tar.gz; cordon apply --branch=cordon/1 -m Resolve"""
+    container = """mkdir lower upper work root
+        mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none root
         ! mknod root/whiteout c 0 0
-        export CORDON_STATE_DIR=$PWD/root/state; cd "$0"
-        "$@" run -- rm -r README src; "$@" run -- ls; "$@" apply"""
-    unshare = ["unshare", "--map-root-user", "--mount", "sh", "-ec", script, repo.root]
-    repo.host(*unshare, *DOCKER, CORDON, cwd=repo.scratch)
-    assert os.listdir(repo.root) == [".git"]
+        export CORDON_STATE_DIR=$PWD/root/state; cd "$0"; exec "$@" """
+    unshare = ["unshare", "--map-root-user", "--mount", "sh", "-ec", container, repo.root]
+    with ModelServer([sh("rm -r src"), FIX, DONE]) as model:
+        env = model.env | {"PATH": f"{CORDON.parent}:{repo.env['PATH']}"}
+        repo.host(*unshare, *DOCKER, "sh", "-ec", recipe, cwd=repo.scratch, env=env)
+    changes = repo.git("show", "--format=", "--name-status", "cordon/1")
+    assert changes == "M\tcalc.py\nD\tsrc/main.c\n"
+    assert "- Tier: `landlock`" in (repo.home / "out/report.md").read_text()
 
 
 def verify(repo, check, **options):
