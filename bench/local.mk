@@ -18,6 +18,7 @@ EXTRA_DIST += \
 	bench/run.py \
 	bench/scope-start.sh \
 	bench/status.py \
+	bench/swe_bench.py \
 	bench/timing.py
 
 # make bench ROWS='start agent' BENCH_FLAGS='--mini VENV'; bench/run.py --help lists both.

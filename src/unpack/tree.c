@@ -136,8 +136,8 @@ static int white_out(struct tree *tree, const char *path, bool stays)
 /* Without leading slashes, "." and ".."; or NULL with errno set, to EXDEV if it leads outside. */
 static char *plain_path(const char *name)
 {
-    errno = !name ? EILSEQ : strlen(name) >= PATH_MAX ? ENAMETOOLONG : 0;
-    if (errno)
+    errno = name ? ENAMETOOLONG : EILSEQ;
+    if (!name || strlen(name) >= PATH_MAX)
         return NULL;
     AUTO_STRV parts = {0};
     AUTO_STRV kept = {0};

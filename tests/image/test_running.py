@@ -140,6 +140,15 @@ def test_the_agent_works_without_the_hosts_system(repo, has_shell):
     repo.cordon("verify", "--verify", QUICK)
 
 
+def test_an_agent_joins_a_jail_that_was_started_without_its_tools(repo, image):
+    server = repo.start("run", "--image", image, "sh", "-c", "echo up >/tmp/server; echo; cat")
+    server.stdout.readline()
+    script = [call("grep", pattern="hello"), sh("cat /tmp/server; git log -1"), DONE]
+    run = run_agent(repo, script)
+    assert "README" in run.answers[0] and "up\n" in run.answers[1] and "Start" in run.answers[1]
+    server.communicate(timeout=PATIENCE)
+
+
 def make_package(folder):
     """A compiler that no host has. As real packages do, it has a file of another owner."""
     control = "Package: shout\nVersion: 1\nArchitecture: all\nMaintainer: Test\nDescription: x\n"

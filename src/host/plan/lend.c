@@ -97,6 +97,13 @@ static void lend_from_system(struct jail_plan *plan, const char *name)
     }
 }
 
+void plan_lend_path(struct jail_plan *plan)
+{
+    AUTO_FREE char *path =
+        xasprintf("%s:" LENT_BIN, jail_plan_get_env(plan, "PATH") ?: "/usr/bin:/bin");
+    jail_plan_set_env(plan, "PATH", path);
+}
+
 int plan_lend_tools(struct jail_plan *plan, const char *tool, const char *missing_shell,
                     struct error *err)
 {
@@ -113,8 +120,6 @@ int plan_lend_tools(struct jail_plan *plan, const char *tool, const char *missin
         missing_shell ? jail_plan_mount_at(plan, missing_shell) : NULL;
     if (around && streq(around->target, "/") && path_is_plain(missing_shell + 1))
         put_script(plan, missing_shell);
-    AUTO_FREE char *path =
-        xasprintf("%s:" LENT_BIN, jail_plan_get_env(plan, "PATH") ?: "/usr/bin:/bin");
-    jail_plan_set_env(plan, "PATH", path);
+    plan_lend_path(plan);
     return 0;
 }

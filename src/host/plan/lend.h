@@ -13,3 +13,5 @@ int plan_lend(struct jail_plan *plan, const char *program, struct strv *argv, st
  * whose interpreter is the loader, running cordon-tool, which goes by the script's name. */
 int plan_lend_tools(struct jail_plan *plan, const char *tool, const char *missing_shell,
                     struct error *err);
+/* Only the change to PATH. */
+void plan_lend_path(struct jail_plan *plan);

@@ -95,10 +95,11 @@ int policy_spell_image(const char *text, const char *folder, char **out, struct 
 static int merge(const struct policy_key *key, const struct policy_source *source,
                  const cJSON *value, void *field, struct error *err)
 {
-    AUTO_FREE char *text = NULL;
+    (void)key;
     char *spelled = NULL;
-    if (policy_kind_text.merge(key, source, value, &text, err) < 0 ||
-        policy_spell_image(text, source->folder, &spelled, err) < 0)
+    if (!cJSON_IsString(value) || !*value->valuestring)
+        return error_usage(err, "expected the name of an image");
+    if (policy_spell_image(value->valuestring, source->folder, &spelled, err) < 0)
         return -1;
     alloc_free_pointer(field);
     *(char **)field = spelled;

@@ -257,19 +257,11 @@ static int own_box(void *box, struct error *err)
 static int use_joined_jail(struct sandbox *sandbox, const struct sandbox_options *options,
                            struct error *err)
 {
-    AUTO_JAIL_PLAN more = {0};
     const char *root = json_get_string(sandbox->share.greeting, "root");
     sandbox->jail = sandbox->share.jail;
     sandbox->network = network_follow(box_folder(sandbox->box));
     sandbox->plan.root = root ? text_unescape_path(root) : NULL;
-    if (sandbox->image && !json_get_bool(sandbox->share.greeting, "tools", false)) {
-        error_code(err, EBUSY, "box '%s' is busy, and its jail in an image lacks an agent's tools",
-                   box_name(sandbox->box));
-        return error_hint(err, "end it with 'cordon stop', and start the agent first");
-    }
-    if (!sandbox->image &&
-        (sandbox_tools_add(sandbox->box, NULL, options, &sandbox->plan, &more, err) < 0 ||
-         jail_show(sandbox->jail, &more, err) < 0))
+    if (sandbox_tools_show(sandbox->image, options, &sandbox->plan, &sandbox->share, err) < 0)
         return error_wrap(err, "box '%s' is busy", box_name(sandbox->box));
     /* What the others have written so far is no step of this one's. */
     host_watch_catch_up(sandbox->box, GIT_SYNC_FOLLOW);

@@ -181,7 +181,7 @@ static int choose_variables(struct share *share, const struct policy *policy, st
     const struct workspace *workspace = box_workspace(share->box);
     AUTO_FREE char *variables = policy ? hash_variables(policy) : NULL;
     share->plan.cwd = xstrdup(workspace->cwd);
-    if (variables && !json_is(share->greeting, "variables", variables)) {
+    if (variables && (policy->workspace_at || !json_is(share->greeting, "variables", variables))) {
         AUTO_JAIL_PLAN own = {0};
         if (sandbox_make_plan(workspace, share->box, policy, &own, err) < 0)
             return -1;

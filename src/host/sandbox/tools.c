@@ -2,6 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/install.h"
+#include "common/base/path.h"
 #include "common/base/table.h"
 #include "host/plan/lend.h"
 
@@ -73,4 +74,36 @@ int sandbox_tools_add(const struct box *box, const struct image *image,
     if (options->output)
         jail_plan_add(out, JAIL_MOUNT_WRITABLE, SANDBOX_OUTPUT, options->output);
     return 0;
+}
+
+/* A running jail takes only binds, so the script that starts lent programs needs a file. */
+static int add_as_bind(const struct box *box, const struct jail_mount *mount, struct jail_plan *out,
+                       struct error *err)
+{
+    AUTO_FREE char *script = path_join(box_folder(box), "lent");
+    if (mount->kind == JAIL_MOUNT_FILE && access(script, F_OK) < 0 &&
+        fs_replace_file(AT_FDCWD, script, mount->content.data, mount->content.len, mount->mode,
+                        true, err) < 0)
+        return -1;
+    if (mount->kind != JAIL_MOUNT_MASK)
+        jail_plan_add(out, JAIL_MOUNT_READ_ONLY, mount->target, mount->source ?: script);
+    return 0;
+}
+
+int sandbox_tools_show(const struct image *image, const struct sandbox_options *options,
+                       const struct jail_plan *plan, struct share *share, struct error *err)
+{
+    AUTO_JAIL_PLAN more = {0};
+    AUTO_JAIL_PLAN binds = {0};
+    if (sandbox_tools_add(share->box, image, options, plan, &more, err) < 0)
+        return -1;
+    bool has_programs = image && json_get_bool(share->greeting, "tools", false);
+    FOR_EACH(mount, more.mounts, more.mount_count) {
+        bool is_program = mount->kind == JAIL_MOUNT_FILE || path_below(mount->target, SANDBOX_LENT);
+        if (!(is_program && has_programs) && add_as_bind(share->box, mount, &binds, err) < 0)
+            return -1;
+    }
+    if (image)
+        plan_lend_path(&share->plan);
+    return jail_show(share->jail, &binds, err);
 }
