@@ -16,6 +16,7 @@ libcommon_a_SOURCES += \
 	%D%/json_scan.c %D%/json_scan.h \
 	%D%/kernel.c %D%/kernel.h \
 	%D%/mounts.c %D%/mounts.h \
+	%D%/parallel.c %D%/parallel.h \
 	%D%/path.c %D%/path.h \
 	%D%/process.c %D%/process.h \
 	%D%/remark.c %D%/remark.h \

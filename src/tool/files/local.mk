@@ -12,7 +12,6 @@ libtool_a_SOURCES += \
 	%D%/literal.c %D%/literal.h \
 	%D%/match.c %D%/match.h \
 	%D%/names.c %D%/names.h \
-	%D%/parallel.c %D%/parallel.h \
 	%D%/patch.c \
 	%D%/patch_parse.c %D%/patch_parse.h \
 	%D%/pattern.c %D%/pattern.h \

@@ -3,9 +3,9 @@
 #include "tool/files/pattern.h"
 
 #include "common/base/clock.h"
+#include "common/base/parallel.h"
 #include "common/base/text.h"
 #include "tool/files/literal.h"
-#include "tool/files/parallel.h"
 
 #include <ctype.h>
 #include <pcre2.h>
@@ -85,7 +85,7 @@ int files_pattern_compile(const char *text, int flags, struct files_pattern **ou
     compile_sieve(text, options, &pattern->sieve);
     pattern->wide = !pattern->bytes.code || !files_is_ascii(text, strlen(text));
 
-    pattern->worker_count = files_worker_count();
+    pattern->worker_count = parallel_worker_count();
     pattern->workers = xcalloc(pattern->worker_count, sizeof(*pattern->workers));
     for (size_t i = 0; i < pattern->worker_count; i++) {
         struct worker *worker = &pattern->workers[i];

@@ -10,7 +10,7 @@ struct files_pattern;
 
 enum files_pattern_flags { FILES_ANY_CASE = 1, FILES_LITERAL = 2 };
 
-/* It can then be used by the workers of files_for_each(), each giving its own number. */
+/* It can then be used by the workers of parallel_for_each(), each giving its own number. */
 int files_pattern_compile(const char *text, int flags, struct files_pattern **out,
                           struct error *err);
 void files_pattern_free(struct files_pattern **pattern);

@@ -1,8 +1,8 @@
 #include "tool/files/search.h"
 
 #include "common/base/clock.h"
+#include "common/base/parallel.h"
 #include "common/base/text.h"
-#include "tool/files/parallel.h"
 #include "tool/files/reader.h"
 
 #include <dirent.h>
@@ -211,14 +211,14 @@ static void add_caveats(const struct run *run, struct buf *answer)
 size_t files_search(const struct files_context *context, const struct files_search *search,
                     struct buf *answer)
 {
-    size_t workers = files_worker_count(), count = search->walk->count, lines = 0, files = 0;
+    size_t workers = parallel_worker_count(), count = search->walk->count, lines = 0, files = 0;
     struct run run = {
         .search = search,
         .readers = xcalloc(workers, sizeof(*run.readers)),
         .counts = xcalloc(count + 1, sizeof(*run.counts)),
         .deadline = clock_deadline(FILES_SEARCH_SECONDS * 1000),
     };
-    files_for_each(count, count_file, &run);
+    parallel_for_each(count, count_file, &run);
     for (size_t i = 0; i < count; i++) {
         lines += run.counts[i];
         files += run.counts[i] > 0;

@@ -1,10 +1,10 @@
 #include "tool/files/walk.h"
 
+#include "common/base/parallel.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "tool/files/filter.h"
 #include "tool/files/ignore.h"
-#include "tool/files/parallel.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -188,7 +188,7 @@ void files_walk(const char *root, const char *start, struct files_walk *out)
 
     struct folder top = {.path = start, .rules = chain[steps.len]};
     struct queue queue = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, &top};
-    files_for_each(files_worker_count(), serve, &queue);
+    parallel_for_each(parallel_worker_count(), serve, &queue);
     flatten(&top, out);
     for (size_t i = 0; i <= steps.len; i++)
         files_ignore_free(chain[i]);

@@ -1,11 +1,11 @@
 #include "tool/index/index.h"
 
 #include "common/base/clock.h"
+#include "common/base/parallel.h"
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "tool/files/document.h"
-#include "tool/files/parallel.h"
 #include "tool/index/parse.h"
 #include "tool/index/tree.h"
 
@@ -108,9 +108,9 @@ void index_build(const char *root, const struct index_settings *settings, struct
     uint64_t seed = index_parsers_fingerprint(settings->parsers) + RECORD_VERSION;
     AUTO_FREE struct state *states = xcalloc(out->count + 1, sizeof(*states));
     struct lookup lookup = {out, seed, started_ns, states, unparsed};
-    files_for_each(out->count, take_state, &lookup);
+    parallel_for_each(out->count, take_state, &lookup);
     out->cache = index_cache_open(settings->cache);
-    files_for_each(out->count, look_up, &lookup);
+    parallel_for_each(out->count, look_up, &lookup);
     size_t count = 0;
     for (size_t i = 0; i < out->count; i++)
         if (unparsed[i])

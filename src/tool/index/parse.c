@@ -2,10 +2,10 @@
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"
+#include "common/base/parallel.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "tool/files/document.h"
-#include "tool/files/parallel.h"
 #include "tool/index/ctags.h"
 #include "tool/index/isolate.h"
 #include "tool/index/tree.h"
@@ -151,7 +151,7 @@ void index_parse_files(struct index_file *const *files, size_t count, struct ind
                        uint64_t seed, struct index_cache *cache)
 {
     size_t size = sizeof(struct progress) + count, batches = (count + BATCH - 1) / BATCH;
-    size_t workers = batches < files_worker_count() ? batches : files_worker_count();
+    size_t workers = batches < parallel_worker_count() ? batches : parallel_worker_count();
     struct parsing parsing = {files, count, parsers, seed, index_share(size)};
     parsing.progress->next_remark = clock_deadline(PROGRESS_MS);
     /* States only rise, so their sum says whether another round could get any further. */

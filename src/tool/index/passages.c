@@ -1,8 +1,8 @@
 /* A long file can match a query all over without any part of it being about the query. So the best
  * files are read again, to score each definition by itself and to find what the query quotes. */
+#include "common/base/parallel.h"
 #include "tool/files/document.h"
 #include "tool/files/lines.h"
-#include "tool/files/parallel.h"
 #include "tool/index/signals.h"
 #include "tool/index/tree.h"
 
@@ -115,7 +115,7 @@ void index_signal_passages(struct index_ranking *ranking, size_t count)
 {
     size_t phrases = ranking->clues.phrases.count;
     AUTO_FREE bool *quoted = xcalloc(count * phrases + 1, sizeof(*quoted));
-    files_for_each(count, read_file, &(struct reading){ranking, quoted});
+    parallel_for_each(count, read_file, &(struct reading){ranking, quoted});
     for (size_t phrase = 0; phrase < phrases; phrase++) {
         size_t holders = 0;
         for (size_t i = 0; i < count; i++)

@@ -275,11 +275,28 @@ static int take_names(struct capture *capture, struct folder *folder, const stru
     return 0;
 }
 
+static void pass_through(struct capture *capture, const char *path,
+                         const struct manifest_folder *listed)
+{
+    FOR_EACH(entry, listed->entries, listed->count)
+        if (S_ISDIR(entry->facts.mode) && !(entry->facts.flags & MANIFEST_FIXED))
+            *PUSH(capture->visits, capture->visit_count) =
+                (struct visit){path_join(path, entry->name), entry->facts.mode & 07777};
+}
+
 static int capture_folder(struct capture *capture, struct folder *folder, struct error *err)
 {
     const struct visit *visit = folder->visit;
+    const struct manifest_folder *listed = manifest_folder(&capture->job->manifest, visit->path);
+    if (listed->is_unchanged && !visit->is_changed) {
+        pass_through(capture, visit->path, listed);
+        return 0;
+    }
     AUTO_STRV names = {0};
     folder->copy = open_anyway(capture, capture->job->tree, visit->path, O_RDONLY | O_DIRECTORY);
+    if (folder->copy >= 0)
+        manifest_stamp_copy(&folder->made.stamps, folder->copy,
+                            capture->mode == REPLICA_LIVE ? capture->began_ns : INT64_MAX);
     if (folder->copy < 0 || fs_list(folder->copy, "", &names, NULL) < 0) {
         if (capture->mode == REPLICA_LIVE && !visit->is_new)
             return 0;

@@ -270,6 +270,49 @@ static int remove_others(const struct fill *fill, struct folder *folder,
     return 0;
 }
 
+static void note_time(struct fill *fill, int64_t ctime_ns)
+{
+    if (ctime_ns > fill->newest_ns)
+        fill->newest_ns = ctime_ns;
+}
+
+static bool shows_host_alone(const struct folder *folder)
+{
+    const struct sources_place *place = &folder->visit->place;
+    return place->sees_host && !place->in_lower && !folder->sources.fixtures &&
+           !place->volume->is_toolchain;
+}
+
+static void pass_through(struct fill *fill, const struct visit *visit,
+                         struct manifest_folder *listed)
+{
+    listed->is_reached = true;
+    note_time(fill, listed->stamps.copy_ctime_ns);
+    FOR_EACH(entry, listed->entries, listed->count) {
+        note_time(fill, entry->facts.ctime_ns);
+        if (!S_ISDIR(entry->facts.mode))
+            continue;
+        struct visit below = {visit->place, entry->facts.mode & 07777};
+        below.place.path = path_join(visit->place.path, entry->name);
+        *PUSH(fill->visits, fill->visit_count) = below;
+    }
+}
+
+/* Borrowing a repository's objects takes a look at its folder each time, so that gets no stamp. */
+static void stamp_folder(struct fill *fill, const struct folder *folder,
+                         struct manifest_stamps *stamps)
+{
+    const struct stat *host = &folder->sources.host_st;
+    bool is_running = fill->flags & REPLICA_RUNNING;
+    bool is_plain = shows_host_alone(folder) && host->st_mode && !is_running &&
+                    clock_ns_of(host->st_ctim) < fill->began_ns &&
+                    !sources_host_has(&folder->sources, "HEAD");
+    stamps->source = is_plain ? manifest_stamp(host) : 0;
+    if (folder->copy >= 0)
+        manifest_stamp_copy(stamps, folder->copy, is_running ? 0 : INT64_MAX);
+    note_time(fill, stamps->copy_ctime_ns);
+}
+
 static int fill_folder(struct fill *fill, struct folder *folder, struct manifest_folder *made,
                        struct error *err)
 {
@@ -278,6 +321,10 @@ static int fill_folder(struct fill *fill, struct folder *folder, struct manifest
     const char *path = visit->place.path;
     struct manifest_folder *listed = manifest_folder(manifest, path);
     const struct manifest_folder old = visit->is_new ? (struct manifest_folder){0} : *listed;
+    if (old.is_unchanged && !visit->is_unlocked && shows_host_alone(folder)) {
+        pass_through(fill, visit, listed);
+        return 0;
+    }
     if (sources_open(&folder->sources, err) < 0)
         return -1;
     if ((folder->is_checked || visit->is_unlocked) && open_copy(fill, folder) < 0)
@@ -294,13 +341,14 @@ static int fill_folder(struct fill *fill, struct folder *folder, struct manifest
             return error_sys(err, "cannot copy /%s/%s", path, node.name);
         if (found)
             manifest_add(manifest, made, node.name, entry, facts);
-        if (facts.ctime_ns > fill->newest_ns)
-            fill->newest_ns = facts.ctime_ns;
+        note_time(fill, facts.ctime_ns);
     }
     bool keeps_others = visit->place.is_temporary && !(fill->flags & REPLICA_NEW_JAIL);
     if ((!keeps_others && remove_others(fill, folder, &old, made) < 0) ||
         (visit->is_unlocked && fchmod(folder->copy, visit->mode) < 0))
         return error_sys(err, "cannot tidy the copy of /%s", path);
+    made->stamps = old.stamps;
+    stamp_folder(fill, folder, &made->stamps);
     manifest_replace(manifest, listed, made);
     return 0;
 }
@@ -333,6 +381,8 @@ int replica_copy_view(struct replica_job *job, const struct replica_view *view,
     struct fill fill = {job, view, flags, .borrowed = borrowed, .began_ns = clock_ns_of(now)};
     fixtures_add_plan(&fill.fixtures, view->plan);
     const char *path = only ? only->target + 1 : "";
+    if (flags & (REPLICA_TRUSTED | REPLICA_RUNNING))
+        replica_survey(job, path, true);
     struct sources_node top = {.st.st_mode = S_IRWXU};
     int result = 0;
     if (only && sources_enter_volume(view, job->layers, only->volume, strlen(path), &top) < 0)

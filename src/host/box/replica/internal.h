@@ -16,6 +16,10 @@ struct replica_job {
     struct manifest manifest;
 };
 
+/* survey.c. Sets `is_unchanged` in each folder at or below a path: by the copy, or by the host's
+ * folder of the same path. */
+void replica_survey(struct replica_job *job, const char *below, bool of_host);
+
 enum replica_fill_flags {
     REPLICA_TRUSTED = 1,  /* nothing has changed since the manifest was written */
     REPLICA_NEW_JAIL = 2, /* temporary folders are to be emptied */

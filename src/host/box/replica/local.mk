@@ -6,4 +6,5 @@ libhost_a_SOURCES += \
 	%D%/manifest.c %D%/manifest.h \
 	%D%/relocate.c %D%/relocate.h \
 	%D%/replica.c %D%/replica.h \
-	%D%/sources.c %D%/sources.h
+	%D%/sources.c %D%/sources.h \
+	%D%/survey.c

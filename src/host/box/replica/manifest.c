@@ -1,4 +1,4 @@
-/* On disk, each folder is its path and its number of entries, and each entry its name and facts.
+/* On disk, each folder is its path and its head, and each entry its name and facts.
  * Strings end in a NUL, and numbers are the machine's. A folder with the path "/" ends the file. */
 #include "host/box/replica/manifest.h"
 
@@ -8,6 +8,11 @@
 #include "common/base/text.h"
 
 #define END_MARK "/"
+
+struct head {
+    uint64_t count;
+    struct manifest_stamps stamps;
+};
 
 struct reader {
     const char *at;
@@ -36,13 +41,14 @@ static bool parse(struct manifest *manifest)
 {
     const char *start = buf_str(&manifest->stored), *path = NULL;
     struct reader reader = {start, start + manifest->stored.len};
-    uint64_t count = 0;
-    while ((path = take(&reader, &count, sizeof(count))) && !streq(path, END_MARK)) {
+    struct head head;
+    while ((path = take(&reader, &head, sizeof(head))) && !streq(path, END_MARK)) {
         struct manifest_folder *folder = manifest_folder(manifest, path);
-        if (folder->entries || count > manifest->stored.len)
+        if (folder->entries || head.count > manifest->stored.len)
             return false;
-        folder->entries = xcalloc(count, sizeof(*folder->entries));
-        for (; folder->count < count; folder->count++) {
+        folder->stamps = head.stamps;
+        folder->entries = xcalloc(head.count, sizeof(*folder->entries));
+        for (; folder->count < head.count; folder->count++) {
             struct manifest_entry *entry = &folder->entries[folder->count];
             if (!(entry->name = take(&reader, &entry->facts, sizeof(entry->facts))))
                 return false;
@@ -72,11 +78,11 @@ int manifest_save(int folder, const struct manifest *manifest, bool reached_only
         const struct manifest_folder *listed = slot->value;
         if (!slot->key || (reached_only && !listed->is_reached))
             continue;
-        put(&out, slot->key, &(uint64_t){listed->count}, sizeof(uint64_t));
+        put(&out, slot->key, &(struct head){listed->count, listed->stamps}, sizeof(struct head));
         FOR_EACH(entry, listed->entries, listed->count)
             put(&out, entry->name, &entry->facts, sizeof(entry->facts));
     }
-    put(&out, END_MARK, &(uint64_t){0}, sizeof(uint64_t));
+    put(&out, END_MARK, &(struct head){0}, sizeof(struct head));
     return fs_replace_file(folder, MANIFEST_FILE, out.data, out.len, 0600, false, err);
 }
 
@@ -140,9 +146,18 @@ void manifest_add(struct manifest *manifest, struct manifest_folder *folder, con
 void manifest_replace(struct manifest *manifest, struct manifest_folder *folder,
                       struct manifest_folder *made)
 {
-    manifest->has_changed |= folder->count != made->count;
+    manifest->has_changed |= folder->count != made->count ||
+                             memcmp(&folder->stamps, &made->stamps, sizeof(made->stamps)) != 0;
     free(folder->entries);
-    *folder = (struct manifest_folder){TAKE(made->entries), made->count, true};
+    *folder = (struct manifest_folder){TAKE(made->entries), made->count, made->stamps, true};
+}
+
+void manifest_stamp_copy(struct manifest_stamps *stamps, int folder, int64_t since_ns)
+{
+    struct stat st;
+    bool is_known = fstat(folder, &st) == 0 && clock_ns_of(st.st_ctim) < since_ns;
+    stamps->copy = is_known ? manifest_stamp(&st) : 0;
+    stamps->copy_ctime_ns = is_known ? clock_ns_of(st.st_ctim) : 0;
 }
 
 uint64_t manifest_stamp(const struct stat *source)

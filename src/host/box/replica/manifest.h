@@ -28,11 +28,20 @@ struct manifest_entry {
     struct manifest_facts facts;
 };
 
+/* The manifest_stamp() of a folder when it had these entries; 0 matches none. */
+struct manifest_stamps {
+    uint64_t source; /* of the host's, if that was the only source */
+    uint64_t copy;
+    int64_t copy_ctime_ns;
+};
+
 /* Its entries are sorted by strcmp(). */
 struct manifest_folder {
     struct manifest_entry *entries;
     size_t count;
-    bool is_reached; /* a fill has come to it */
+    struct manifest_stamps stamps;
+    bool is_reached;   /* a fill has come to it */
+    bool is_unchanged; /* see replica_survey() */
 };
 
 /* It starts as {0}. */
@@ -62,10 +71,12 @@ const struct manifest_entry *manifest_next(const struct manifest_folder *folder,
 /* Adds an entry to a folder in the making. `old` is the one that it replaces, or NULL. */
 void manifest_add(struct manifest *manifest, struct manifest_folder *folder, const char *name,
                   const struct manifest_entry *old, struct manifest_facts facts);
-/* Gives a folder the entries of one that was in the making. */
+/* Gives a folder the entries and stamps of one that was in the making. */
 void manifest_replace(struct manifest *manifest, struct manifest_folder *folder,
                       struct manifest_folder *made);
 
+/* Unless the folder has changed at `since_ns` or later. */
+void manifest_stamp_copy(struct manifest_stamps *stamps, int folder, int64_t since_ns);
 uint64_t manifest_stamp(const struct stat *source);
 struct manifest_facts manifest_facts_of(const struct stat *copy, uint64_t source, uint32_t flags);
 /* No command can set a ctime, so none can hide a change from this. */

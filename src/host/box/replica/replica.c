@@ -220,6 +220,7 @@ static int capture_volumes(const struct replica *replica, struct replica_job *jo
                            enum replica_capture_mode mode, struct error *err)
 {
     const cJSON *volume = NULL;
+    replica_survey(job, "", false);
     cJSON_ArrayForEach(volume, json_get(replica->record, "volumes")) {
         AUTO_FREE char *path = text_unescape_path(json_get_string(volume, "path") ?: "");
         if (replica_capture_volume(job, path, volume->string, mode,

@@ -54,6 +54,7 @@ static int open_lists(struct sources *sources, struct error *err)
     /* A folder that has gone meanwhile, or that the user cannot read, is shown empty. */
     int *host = &sources->folders[sources->lower_count];
     if ((*host = open_below(AT_FDCWD, place->volume->source, path, false)) >= 0 &&
+        fstat(*host, &sources->host_st) == 0 &&
         fs_list(*host, "", &sources->lists[sources->lower_count], NULL) == 0)
         return 0;
     return *path && (errno == EACCES || box_access_found_nothing())

@@ -45,6 +45,7 @@ struct sources {
     size_t fixture_at;
     size_t lower_count;
     int *folders;
+    struct stat host_st; /* of the host's folder, before it was listed; or zeros */
     struct strv *lists;
     struct sources_name *names;
     size_t name_count;

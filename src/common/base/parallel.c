@@ -1,4 +1,4 @@
-#include "tool/files/parallel.h"
+#include "common/base/parallel.h"
 
 #include "common/base/alloc.h"
 
@@ -16,7 +16,7 @@ struct job {
     void *data;
 };
 
-size_t files_worker_count(void)
+size_t parallel_worker_count(void)
 {
     cpu_set_t cpus;
     if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
@@ -34,11 +34,12 @@ static void *serve(void *data)
     return NULL;
 }
 
-void files_for_each(size_t count, void (*work)(void *data, size_t index, size_t worker), void *data)
+void parallel_for_each(size_t count, void (*work)(void *data, size_t index, size_t worker),
+                       void *data)
 {
     struct job job = {.count = count, .work = work, .data = data};
     pthread_t threads[WORKERS_MAX];
-    size_t wanted = files_worker_count(), started = 0;
+    size_t wanted = parallel_worker_count(), started = 0;
     /* Under a limit on processes, fewer threads do the same work. */
     while (started + 1 < wanted && started + 1 < count &&
            pthread_create(&threads[started], NULL, serve, &job) == 0)

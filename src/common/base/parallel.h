@@ -4,8 +4,8 @@
 #include <stddef.h>
 
 /* How many workers the functions below use at most. */
-size_t files_worker_count(void);
+size_t parallel_worker_count(void);
 
 /* Calls `work` once for each index below `count`. Calls with the same `worker` never overlap. */
-void files_for_each(size_t count, void (*work)(void *data, size_t index, size_t worker),
-                    void *data);
+void parallel_for_each(size_t count, void (*work)(void *data, size_t index, size_t worker),
+                       void *data);
