@@ -44,6 +44,9 @@ static void add_hint(struct explainer *explainer, const char *fact, const char *
 
 static char *locate(const struct plan_builder *builder, const char *word)
 {
+    const char *root = builder->plan->root;
+    if (root && path_below(word, root))
+        return path_absolute("/", path_below(word, root));
     return text_after(word, "~/") ? plan_expand(builder, word)
                                   : path_absolute(builder->site->cwd, word);
 }
@@ -175,6 +178,31 @@ static void explain_program(struct explainer *explainer, const char *const *argv
     }
 }
 
+/* Without mounts, what is private lies elsewhere, and its usual path is closed. */
+static void explain_moved(struct explainer *explainer, const char *output)
+{
+    const struct plan_builder *builder = explainer->builder;
+    const struct jail_plan *plan = builder->plan;
+    AUTO_STRV words = {0};
+    if (plan->root && strcasestr(output, "permission denied"))
+        add_words(&words, output);
+    FOR_EACH(word, words.items, words.len) {
+        const struct jail_mount *mount =
+            path_below(*word, plan->root) ? NULL : jail_plan_mount_at(plan, *word);
+        if (mount && mount->kind == JAIL_MOUNT_VOLUME && !mount->volume)
+            strv_printf(&explainer->hints,
+                        "under the Landlock tier, commands work in a copy of %s\n"
+                        "hint: use a relative path, or put $CORDON_ROOT before it",
+                        mount->target);
+        else if (mount && mount->kind == JAIL_MOUNT_TMPFS && !text_after(*word, "/tmp/cordon-"))
+            strv_printf(&explainer->hints, "the Landlock tier has no %s\nhint: use $TMPDIR",
+                        mount->target);
+        else
+            continue;
+        return;
+    }
+}
+
 char *jail_plan_explain(struct plan_builder *builder, const char *const *argv, const char *output,
                         bool for_user)
 {
@@ -185,6 +213,7 @@ char *jail_plan_explain(struct plan_builder *builder, const char *const *argv, c
     plan_forget_secrets(builder);
     plan_find_listed_secrets(builder);
     plan_scan_for_secrets(builder);
+    explain_moved(&explainer, output);
     explain_hidden(&explainer);
     for (size_t i = 0; i < explainer.words.len; i++) {
         AUTO_FREE char *path = locate(builder, explainer.words.items[i]);

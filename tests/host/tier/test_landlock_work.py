@@ -138,6 +138,12 @@ def test_one_command_can_signal_anothers_processes(project):
     assert server.communicate("\n\n")[0] == "got\n"
 
 
+def test_a_path_that_has_moved_is_explained(repo):
+    for script, hint in ((f"cat {repo.root}/README", "$CORDON_ROOT"), ("ls /tmp", "use $TMPDIR")):
+        assert hint in repo.cordon("run", "--", "sh", "-c", script, status=None).stderr
+    assert repo.cordon("run", "--", "cat", repo.root / "README").stdout == "hello\n"
+
+
 def test_where_namespaces_fail_the_error_gives_both_ways_out(repo):
     unchosen = {"env": {"CORDON_TIER": None}}
     result = repo.host(*DOCKER, CORDON, "run", "--", "echo", "ran", status=125, **unchosen)
