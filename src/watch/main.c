@@ -92,7 +92,8 @@ static int64_t check_processes(struct watcher *watcher)
         uint64_t used = memory_check(&watcher->memory, &census, watcher->notes);
         pause = (int64_t)(limits->memory - used) / FASTEST_BYTES_PER_MS;
     }
-    if (limits->pids && !limits->pids_by_kernel)
+    /* A jail with a mark has a loose RLIMIT_NPROC too, which does not bind root. */
+    if (limits->pids && !limits->pids_by_kernel && !(limits->mark && getuid()))
         pause = 0;
     int64_t rest = clamp((clock_ms() - started) * REST_FACTOR, SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS);
     return clamp(pause, rest, LONGEST_PAUSE_MS);

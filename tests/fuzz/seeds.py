@@ -259,6 +259,7 @@ SEEDS = {
         "a_test.go\ffunc TestA() {\n}\n\ffunc TestA() {\n}\n\nfunc TestB() {\n}\n",
     ],
     "transfer": [layer("cordon.json", "before/a/", "after/b->a", "after/c=>after/b")],
+    "relocate": ["#!/h/p/.venv/bin/python\n-I/h/p/a /h/tool/b /h/loop/c file:///h/p ./h/p /h/p2"],
     "shell": ["a=1 b 'c d' \"$(e <f)\" && (g | `h`) 2>&1 # i\n\\\nj"],
     "mcp": [
         rpc("initialize", protocolVersion="2025-06-18"),

@@ -122,6 +122,12 @@ static void add_variables(const struct tier_jail *site, struct landlock *landloc
         strv_printf(env, "TMPDIR=%s", landlock->setup.tmp);
     /* The jail has no UDP. */
     strv_add(env, "RES_OPTIONS=use-vc");
+    /* Java heeds neither HOME nor TMPDIR, and announces the variable that would reach every JVM. */
+    const cJSON *item = NULL;
+    AUTO_FREE char *home = jail_plan_locate(plan, plan->home);
+    cJSON_ArrayForEach(item, json_get(landlock->rules, "java_options"))
+        strv_printf(env, "%s=-Duser.home=%s -Djava.io.tmpdir=%s %s", item->valuestring, home,
+                    landlock->setup.tmp, jail_plan_get_env(plan, item->valuestring) ?: "");
     /* These name a toolchain to write in it. */
     FOR_EACH(name, site->policy->host.scratch.items, site->policy->host.scratch.len) {
         const char *value = **name == '$' ? jail_plan_get_env(plan, *name + 1) : NULL;
@@ -129,7 +135,6 @@ static void add_variables(const struct tier_jail *site, struct landlock *landloc
         if (mount && mount->kind == JAIL_MOUNT_VOLUME && plan->volumes[mount->volume].is_toolchain)
             strv_printf(env, "%s=%s%s", *name + 1, plan->root, value);
     }
-    const cJSON *item = NULL;
     cJSON_ArrayForEach(item, json_get(landlock->rules, "stand_ins")) {
         const struct jail_mount *mount = jail_plan_mount_at(plan, item->valuestring);
         if (mount && mount->kind == JAIL_MOUNT_FILE && !jail_plan_get_env(plan, item->string))

@@ -285,6 +285,12 @@ struct limits_entry limits_entry(const struct limits *limits)
     uint64_t pids = held_by(limits, PIDS, BY_RLIMIT);
     /* The jail's init counts towards RLIMIT_NPROC, and so does a watcher of the disk. */
     uint64_t own = limits->values[DISK] ? 2 : 1;
+    /* Without a user namespace it counts all of the user's tasks, so it can only bound what a fork
+     * bomb makes between two looks. */
+    struct sysinfo machine = {0};
+    if (!limits->has_namespaces && (pids = held_by(limits, PIDS, BY_WATCH)) &&
+        sysinfo(&machine) == 0)
+        own = machine.procs + pids;
     return (struct limits_entry){
         .cgroup = limits->cgroup.path ? limits->cgroup.fd : -1,
         .processes = pids ? pids + own : 0,
