@@ -14,12 +14,6 @@ enum {
     MAX_TOOLS = 128
 };
 
-static const char PLAN_SCHEMA[] =
-    "{\"type\":\"object\",\"required\":[\"plan\"],\"properties\":{\"plan\":{\"type\":\"array\","
-    "\"items\":{\"type\":\"object\",\"required\":[\"step\",\"status\"],\"properties\":{"
-    "\"step\":{\"type\":\"string\"},\"status\":{\"type\":\"string\","
-    "\"enum\":[\"pending\",\"in_progress\",\"completed\"]}}}}}}";
-
 static int add_map(struct session *session, const struct runner *runner, struct buf *out,
                    struct error *err)
 {
@@ -174,7 +168,9 @@ static void open_chat(struct session *session, const char *message)
     for (size_t i = 0; i < count; i++)
         offered[i] = (struct llm_tool){tools[i].name, tools[i].description, tools[i].schema};
     AUTO_BUF purpose = {0};
-    AUTO_JSON *schema = cJSON_Parse(PLAN_SCHEMA);
+    AUTO_BUF parameters = {0};
+    prompts_add(&session->prompts, &parameters, "plan tool's parameters", NULL);
+    AUTO_JSON *schema = cJSON_Parse(parameters.data);
     prompts_add(&session->prompts, &purpose, "plan tool", NULL);
     if (attended && roomy && count < MAX_TOOLS)
         offered[count++] = (struct llm_tool){BRIEFING_PLAN_TOOL, purpose.data, schema};

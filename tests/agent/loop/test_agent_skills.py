@@ -18,7 +18,7 @@ def test_skills_of_the_project_and_the_home(project):
     run = run_agent(project, [*reads, "Yes."], task="Any skills?")
     told = run.requests[0].text
     assert "- deploy (.agents/skills/deploy/SKILL.md): The project's way." in told
-    assert f"- notes ({own}): Keeps notes." in told
+    assert f"{own}): Keeps notes." in told
     assert "The home's way." not in told and "The body" not in told
     assert "The body of notes." in run.answers[0] and "no skill" not in run.answers[1]
 

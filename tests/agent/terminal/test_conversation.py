@@ -140,9 +140,9 @@ def test_only_what_the_person_installed_counts_for_later_verdicts(start, project
 
 
 def test_others_can_join_between_turns_and_then_nothing_is_undone(start, project):
-    tmux = start(sh("echo 1 >/tmp/mark"), answer("right"), "Done.")
+    tmux = start(sh("echo 1 >${TMPDIR:-/tmp}/mark"), answer("right"), "Done.")
     tmux.say("Mend it.", "verified:")
-    other = project.start("run", "--", "sh", "-c", "cat /tmp/mark; read _")
+    other = project.start("run", "--", "sh", "-c", "cat ${TMPDIR:-/tmp}/mark; read _")
     assert other.stdout.readline() == "1\n"
     tmux.say("/undo", "! ")
     tmux.until(lambda text: "\n! " in text)
@@ -289,7 +289,7 @@ def test_an_applied_turn_is_undone_only_after_the_apply(start, project):
 
 
 def test_a_plan_leaves_nothing_and_a_server_outlives_turns(start, project):
-    serve = sh("sleep 999 & echo $! >/tmp/pid")
+    serve = sh("sleep 999 & echo $! >${TMPDIR:-/tmp}/pid")
     script = [serve, "Serving.", sh("rm answer; ls answer"), "1. Mend.", answer("right"), "Done."]
     tmux = start(*script)
     tmux.say("Serve.", "Serving.")
@@ -301,7 +301,7 @@ def test_a_plan_leaves_nothing_and_a_server_outlives_turns(start, project):
     tmux.say("Do it.", "verified:")
     assert "1. Mend." in tmux.model.requests[4].text
     tmux.say("/apply", "applied")
-    tmux.say("!kill -0 $(cat /tmp/pid) && echo alive$?", "alive0")
+    tmux.say("!kill -0 $(cat ${TMPDIR:-/tmp}/pid) && echo alive$?", "alive0")
     assert [each["name"] for each in project.json("list")["boxes"]] == ["default"]
 
 
@@ -428,6 +428,16 @@ def test_it_resumes_after_any_end(start, project, end):
     tmux.say("Finish it.", "failed: ")
 
 
+def test_esc_stops_verify_and_a_turns_checks(start):
+    tmux = start(answer("right"), "Done.", flags=["--verify", "sleep 999"])
+    for count, text in enumerate(["Mend it.", "/verify"], 1):
+        tmux.enter(text)
+        tmux.expect("Esc stops: running sleep 999")
+        tmux.press("Escape")
+        tmux.expect("interrupted:", count)
+        tmux.idle()
+
+
 def test_a_lost_server_ends_only_the_turn(start):
     tmux = start(disconnect(), fail(503), "Back.", flags=["--tries", "2"])
     tmux.say("One.", "! ")
@@ -447,6 +457,14 @@ def test_pictures_by_path(start, project):
         end for end in (b"in", b"out", b"private") if base64.b64encode(PNG + end).decode() in sent
     ]
     assert shown == [b"in", b"out"]
+
+
+def test_a_task_shows_only_the_pictures_that_the_jail_sees(project):
+    project.write({"project/in.png": PNG + b"in", "out.png": PNG + b"out"}, project.home)
+    task = f"What is in in.png and {project.home}/out.png?"
+    run = run_agent(project, ["Little."], task=task, server={"model": "gpt-4o"})
+    sent = re.findall(r"base64,([^\"]+)", json.dumps(run.requests[0].body))
+    assert [base64.b64decode(each) for each in sent] == [PNG + b"in"]
 
 
 def test_it_needs_a_terminal_and_says_what_is_wrong(start, project):
