@@ -51,8 +51,7 @@ static void list_wanted(struct capture *capture)
 {
     table_free(&capture->wanted);
     capture->wanted = (struct table){0};
-    FOR_EACH_STAMP(stamp, &capture->now)
-    {
+    FOR_EACH_STAMP(stamp, &capture->now) {
         size_t len = stamp->differs ? strlen(stamp->path) : 0;
         if (len)
             table_put(&capture->wanted, stamp->path, stamp);
@@ -93,8 +92,7 @@ static bool is_in_layers(const struct capture *capture, const char *path)
 /* What the jail both made and deleted leaves no whiteout, but an earlier copy may hold it. */
 static void add_vanished(struct capture *capture, struct box_scan_result *found)
 {
-    FOR_EACH_STAMP(gone, &capture->copied)
-    {
+    FOR_EACH_STAMP(gone, &capture->copied) {
         const char *path = gone->differs ? path_below(gone->path, capture->key) : NULL;
         AUTO_FREE char *above = path ? path_parent(gone->path) : NULL;
         const struct box_stamp *folder = above ? table_get(&capture->wanted, above) : NULL;
@@ -164,41 +162,40 @@ static int copy_changes(struct capture *capture, struct error *err)
         if (table_has(&capture->wanted, volume->key) && copy_volume(capture, volume, id, err) < 0)
             return -1;
     FOR_EACH_STAMP(stamp, &capture->now)
-    if (stamp->ctime_ns >= now_ns && !capture->freezer.release)
-        stamp->ctime_ns = 0;
+        if (stamp->ctime_ns >= now_ns && !capture->freezer.release)
+            stamp->ctime_ns = 0;
     box_stamps_free(&capture->copied);
     capture->copied = capture->now;
     capture->now = (struct box_stamps){0};
     return 0;
 }
 
-static int look(struct capture *capture, struct error *err)
-{
-    const struct box *box = capture->box;
-    box_stamps_free(&capture->now);
-    if (box_update_upper(box, true, err) < 0)
-        return -1;
-    return box_stamps_take(box->store.layers_fd, box->state.upper, &capture->keys, &capture->copied,
-                           &capture->now, err);
-}
-
-/* Where the commands cannot be frozen, each round copies what changed during the one before.
- * Returns whether anything differed. */
+/* If all that differs is older than the look and unchanged after the copy, then that is the layer
+ * at the start of the look. Otherwise each round copies what changed during the one before, and
+ * where the commands can be frozen, one is enough. Returns whether anything differed. */
 static int copy_until_still(struct capture *capture, struct error *err)
 {
-    if (look(capture, err) < 0)
-        return -1;
-    if (!capture->now.differing)
-        return 0;
+    const struct box *box = capture->box;
     const char *cgroup = capture->run->cgroup;
-    if (cgroup &&
-        freezer_freeze(cgroup, clock_deadline(FREEZE_WAIT_MS), &capture->freezer, NULL) == 0)
-        return look(capture, err) < 0 || copy_changes(capture, err) < 0 ? -1 : 1;
-    for (int round = 0; round < ROUNDS && capture->now.differing; round++)
-        if (copy_changes(capture, err) < 0 || look(capture, err) < 0)
+    for (int round = 0; round < ROUNDS; round++) {
+        if (round == 1 && cgroup)
+            freezer_freeze(cgroup, clock_deadline(FREEZE_WAIT_MS), &capture->freezer, NULL);
+        if (box_update_upper(box, true, err) < 0)
             return -1;
-    if (capture->now.differing)
-        remark("files kept changing, so this snapshot may hold some from different moments");
+        int64_t start_ns = box_await_file_time(box, box_await_file_time(box, 0));
+        if (box_stamps_take(box->store.layers_fd, box->state.upper, &capture->keys,
+                            &capture->copied, &capture->now, err) < 0)
+            return -1;
+        if (!capture->now.differing)
+            return round > 0;
+        if (copy_changes(capture, err) < 0)
+            return -1;
+        if (capture->freezer.release ||
+            (capture->copied.newest_ns < start_ns &&
+             box_stamps_hold(box->store.layers_fd, box->state.upper, &capture->copied)))
+            return 1;
+    }
+    remark("files kept changing, so this snapshot may hold some from different moments");
     return 1;
 }
 

@@ -10,6 +10,7 @@ import shlex
 from pathlib import PurePath
 
 import pytest
+from support.live import Shell
 from support.project import need, tree
 from support.review import (
     PACK,
@@ -188,6 +189,32 @@ def test_random_work_agrees_with_a_plain_folder(project, seed):
             print(step, session.box)
             getattr(session, step)()
             assert jail_tree(project, "-b", session.box) == tree(session.plain)
+    session.cordon("apply")
+    assert host_tree(project) == tree(session.plain)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_work_in_a_jail_that_keeps_running(project, seed):
+    """A throwaway fork shows what a live snapshot holds. The host saves after an apply."""
+    need("git")
+    session = Session(project, seed)
+    for _ in range(3):
+        session.edit_host()
+    for _ in range(2):
+        shell = Shell(project)
+        for step in session.random.choices(["work", "work", "apply", "save"], k=8):
+            print(step)
+            if step == "work":
+                session.work()
+            else:
+                session.apply_once(whole=step == "save" or session.random.random() < 0.4)
+            if step == "save":
+                session.edit_host()
+            assert jail_tree(project) == tree(session.plain)
+            assert jail_tree(project, "--rm") == tree(session.plain)
+            assert not conflicts(project)
+        shell.close()
+        assert jail_tree(project) == tree(session.plain)
     session.cordon("apply")
     assert host_tree(project) == tree(session.plain)
 

@@ -2,7 +2,7 @@
 
 Each write is a token that no other has. In a shared file the box changes one line and the host
 another, so the two always merge; whatever was last written to a line must be there in the end.
-CORDON_TEST_SEEDS=FIRST-LAST runs more."""
+CORDON_TEST_SEEDS=FIRST:LAST tries more seeds than the usual few."""
 
 import contextlib
 import itertools
@@ -17,7 +17,7 @@ from support.live import Shell, save
 from support.project import wait_for
 from support.review import conflicts, host_tree, jail_tree, kinds
 
-FIRST, LAST = map(int, os.environ.get("CORDON_TEST_SEEDS", "1-3").split("-"))
+SEEDS = range(*map(int, os.environ.get("CORDON_TEST_SEEDS", "0:3").split(":")))
 STEPS = 60
 SHARED = ["one", "src/two", "src/deep/three"]
 FOLDERS = ["", "src/", "src/deep/", "new/", "new/inner/"]
@@ -178,7 +178,7 @@ def left_behind(project):
     return found
 
 
-@pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_no_byte_is_lost_and_no_process_or_mount_is_left(project, seed):
     day = Day(project, seed)
     assert left_behind(project)

@@ -31,7 +31,7 @@ struct box_stamp *box_stamps_find(struct box_stamps *stamps, const char *path)
 {
     if (!stamps->paths.len)
         FOR_EACH_STAMP(stamp, stamps)
-    table_put(&stamps->paths, stamp->path, stamp);
+            table_put(&stamps->paths, stamp->path, stamp);
     return table_get(&stamps->paths, path);
 }
 
@@ -103,13 +103,25 @@ static int add_folder(struct walk *walk, const struct box_stamp *folder)
     return result;
 }
 
+/* An entry can go after its folder has been looked at. */
+static void count_vanished(const struct box_stamps *earlier, struct box_stamps *now)
+{
+    FOR_EACH_STAMP(gone, earlier) {
+        AUTO_FREE char *above = gone->differs ? path_parent(gone->path) : NULL;
+        struct box_stamp *folder = above ? box_stamps_find(now, above) : NULL;
+        if (folder)
+            folder->differs = true;
+        now->differing += gone->differs;
+    }
+}
+
 int box_stamps_take(int layers_fd, const char *id, const struct strv *keys,
                     struct box_stamps *earlier, struct box_stamps *out, struct error *err)
 {
     AUTO_FD layer = fs_open_beneath(layers_fd, id, O_PATH | O_DIRECTORY, 0);
     struct walk walk = {layer, earlier, .out = out};
     FOR_EACH_STAMP(stamp, earlier)
-    stamp->differs = true;
+        stamp->differs = true;
     buf_reserve(&out->records, earlier->records.len);
     int result = layer < 0 ? -1 : 0;
     for (size_t i = 0; result == 0 && i < keys->len; i++) {
@@ -127,9 +139,21 @@ int box_stamps_take(int layers_fd, const char *id, const struct strv *keys,
     if (result < 0)
         error_sys(err, "cannot read '%s' in the upper layer", buf_str(&walk.path));
     buf_free(&walk.path);
-    FOR_EACH_STAMP(stamp, earlier)
-    out->differing += stamp->differs;
+    count_vanished(earlier, out);
     return result;
+}
+
+bool box_stamps_hold(int layers_fd, const char *id, const struct box_stamps *stamps)
+{
+    AUTO_FD layer = fs_open_beneath(layers_fd, id, O_PATH | O_DIRECTORY, 0);
+    FOR_EACH_STAMP(stamp, stamps) {
+        struct stat st;
+        if (stamp->differs &&
+            (fs_stat_beneath(layer, stamp->path, &st) < 0 || st.st_ino != stamp->inode ||
+             clock_ns_of(st.st_ctim) != stamp->ctime_ns))
+            return false;
+    }
+    return true;
 }
 
 void box_stamps_free(struct box_stamps *stamps)

@@ -36,6 +36,8 @@ struct box_stamps {
 /* Looks at each entry of these trees of a layer, and compares it with `earlier`. */
 int box_stamps_take(int layers_fd, const char *id, const struct strv *keys,
                     struct box_stamps *earlier, struct box_stamps *out, struct error *err);
+/* Whether the entries that differed are still as they were. */
+bool box_stamps_hold(int layers_fd, const char *id, const struct box_stamps *stamps);
 struct box_stamp *box_stamps_next(const struct box_stamps *stamps, const struct box_stamp *stamp);
 struct box_stamp *box_stamps_find(struct box_stamps *stamps, const char *path);
 void box_stamps_free(struct box_stamps *stamps);
