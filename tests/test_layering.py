@@ -72,12 +72,12 @@ MAY_USE = {
     "init": "init/landlock",
     "watch": "common/wire",
     "tool/detach": "common/wire",
-    "tool/files": "common/git",
-    "tool/index": "tool/files common/wire",
+    "tool/files": "common/git common/wire",
+    "tool/index": "tool/files",
     "tool/lsp": "tool/index",
     "tool/mcp": "tool/files",
     "tool/report": "common/pattern common/wire",
-    "tool/services": "tool/files common/wire",
+    "tool/services": "tool/files",
     "tool": "tool/detach tool/mcp tool/lsp tool/report tool/services",
 }
 PROGRAMS_MAY_USE = {

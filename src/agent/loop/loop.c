@@ -11,6 +11,7 @@
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "host/box/replica/replica.h"
 
 #include <inttypes.h>
 
@@ -240,7 +241,7 @@ static int make_call(struct loop *loop, const struct llm_call *call, const char 
 static int add_notes_for(struct loop *loop, const char *named, const char *base,
                          struct buf *message, struct error *err)
 {
-    AUTO_FREE char *absolute = path_absolute(base, named);
+    AUTO_FREE char *absolute = path_absolute(base, replica_strip_root(named));
     AUTO_FREE char *parent = path_parent(absolute);
     const char *folder = path_below(parent, box_workspace(loop->session->box)->root);
     return folder ? notes_add(loop->session, folder, &loop->session->noted, message, err) : 0;

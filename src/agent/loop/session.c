@@ -10,6 +10,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "host/box/replica/replica.h"
 
 #include <fcntl.h>
 
@@ -367,7 +368,7 @@ void session_free_retest(struct retest *retest)
 static void note_path(struct session *session, const char *named)
 {
     const struct workspace *workspace = box_workspace(session->box);
-    AUTO_FREE char *absolute = path_absolute(workspace->cwd, named);
+    AUTO_FREE char *absolute = path_absolute(workspace->cwd, replica_strip_root(named));
     const char *path = path_below(absolute, workspace->root);
     if (path)
         strv_add_unique(&session->task.criteria.written, path);

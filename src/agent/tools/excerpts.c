@@ -2,6 +2,7 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/box/replica/replica.h"
 
 #include <inttypes.h>
 
@@ -9,7 +10,7 @@ enum { MARGIN = 3, LEAST_ANSWER = 512, MAX_NAMED = 3, MAX_CANDIDATES = 40, MAX_P
 
 static const char *short_name(const struct runner *runner, const char *absolute)
 {
-    return path_below(absolute, runner->workspace->cwd) ?: absolute;
+    return path_below(absolute, sandbox_workspace(runner->sandbox)->cwd) ?: absolute;
 }
 
 /* Adds the words that look like paths. */
@@ -82,8 +83,8 @@ static int locate(const struct runner *runner, const char *file, struct buf *pat
         .text = "[ -f \"$1\" ] && exec printf %s \"$1\"\n"
                 "find \"$2\" '(' -name .git -o -name node_modules ')' -prune -o "
                 "-type f -path \"*/$1\" -print | sort | head -n 1 | tr -d '\\n'",
-        .arguments =
-            (const char *[]){text_after(file, "./") ?: file, runner->workspace->root, NULL},
+        .arguments = (const char *[]){text_after(file, "./") ?: replica_strip_root(file),
+                                      sandbox_workspace(runner->sandbox)->root, NULL},
         .output = path,
         .max = MAX_PATH_BYTES};
     return runner_script(runner, &search, err);
@@ -100,7 +101,8 @@ int excerpts_add_failures(const struct runner *runner, const struct run *run,
         AUTO_BUF found = {0};
         if (locate(runner, run->findings.places[i].file, &found, err) < 0)
             return -1;
-        AUTO_FREE char *path = path_absolute(runner->workspace->cwd, buf_str(&found));
+        AUTO_FREE char *path =
+            path_absolute(sandbox_workspace(runner->sandbox)->cwd, buf_str(&found));
         if (!found.len || (shown && strv_contains(shown, path)))
             continue;
         AUTO_JSON *window = cJSON_CreateObject();

@@ -8,6 +8,12 @@
 #define JAIL_SH_ROOT "\"${" JAIL_ROOT_VARIABLE "-}\""
 /* The same for a program in the jail. The caller frees it. */
 char *tool_path(const char *path);
+/* The reverse, within the same string, for a path that goes to another jail. */
+const char *tool_plain_path(const char *path);
+/* Lets the host's name for a file of the workspace `root` stand for the jail's. The caller frees
+ * it.
+ */
+char *tool_workspace_path(const char *root, const char *path);
 
 #define JAIL_OWN_FOLDER "/run/cordon"
 

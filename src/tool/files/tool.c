@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/base/strv.h"
 #include "common/base/text.h"
+#include "common/wire/tool.h"
 #include "tool/files/names.h"
 
 static const char *const type_names[] = {
@@ -86,7 +87,8 @@ static int run(const struct files_tool *tool, const struct files_context *contex
     }
     AUTO_FREE char *path = NULL;
     if (json_get_string(args, "path")) {
-        if (files_true_name(context, json_get_string(args, "path"), &path, notes, err) < 0)
+        AUTO_FREE char *given = tool_workspace_path(context->root, json_get_string(args, "path"));
+        if (files_true_name(context, given, &path, notes, err) < 0)
             return -1;
         json_set(args, "path", cJSON_CreateString(path));
     }

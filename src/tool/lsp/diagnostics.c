@@ -1,6 +1,7 @@
 /* The errors that the box's changes have brought. The files are checked as they are; if there are
  * errors, the originals are put back for a second check, and what it finds too is left out. */
 #include "common/base/text.h"
+#include "common/wire/tool.h"
 #include "tool/files/lines.h"
 #include "tool/lsp/documents.h"
 #include "tool/lsp/servers.h"
@@ -187,7 +188,8 @@ int lsp_diagnostics(struct lsp_session *session, const cJSON *question, const cJ
         if (targets.count == TARGETS_MAX)
             break;
         struct target *target = &targets.items[targets.count++];
-        target->path = text_unescape_path(cJSON_GetStringValue(item) ?: "");
+        AUTO_FREE char *path = text_unescape_path(cJSON_GetStringValue(item) ?: "");
+        target->path = tool_workspace_path(session->context.root, path);
         target->client = lsp_session_client(session, target->path);
     }
     for (size_t i = 0; i < session->client_count; i++)

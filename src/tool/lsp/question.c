@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "common/wire/tool.h"
 #include "tool/files/walk.h"
 #include "tool/index/language.h"
 #include "tool/index/place.h"
@@ -32,7 +33,7 @@ static int ask_for_references(const struct files_context *context, const cJSON *
     if (!place.path)
         return error_set(err, "%s", "");
     json_add_string(question, "name", place.name);
-    json_add_path(question, "path", place.path);
+    json_add_path(question, "path", tool_plain_path(place.path));
     json_add_int(question, "line", (int64_t)place.line);
     json_add_string(question, "before", place.before);
     json_add_bool(question, "defines", place.defines);
@@ -57,7 +58,7 @@ static int ask_for_diagnostics(const struct files_context *context, const cJSON 
     if (!S_ISDIR(st.st_mode) && !table_has(&listed, scope))
         return error_set(err, "%s is ignored by git, or is no part of the project", given);
     if (!S_ISDIR(st.st_mode))
-        json_add_path(targets, NULL, scope);
+        json_add_path(targets, NULL, tool_plain_path(scope));
 
     bool askable = !S_ISDIR(st.st_mode) && require_server(table, scope, err) == 0;
     const cJSON *item;
@@ -71,7 +72,7 @@ static int ask_for_diagnostics(const struct files_context *context, const cJSON 
         json_add_path(changed, NULL, name);
         if (!exists || !S_ISDIR(st.st_mode) || !path_below(path, scope))
             continue;
-        json_add_path(targets, NULL, path);
+        json_add_path(targets, NULL, tool_plain_path(path));
         askable = askable || require_server(table, path, err) == 0;
     }
     if (!targets->child)

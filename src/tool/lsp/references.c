@@ -1,6 +1,7 @@
 /* find_symbol's answer from a server: the definition, the type and the uses of one name. */
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "common/wire/tool.h"
 #include "tool/files/lines.h"
 #include "tool/files/walk.h"
 #include "tool/index/place.h"
@@ -232,7 +233,8 @@ int lsp_references(struct lsp_session *session, const cJSON *question, struct bu
                    struct error *err)
 {
     CLEANUP(search_free) struct search search = {session, .question = question};
-    search.path = text_unescape_path(json_get_string(question, "path") ?: "");
+    AUTO_FREE char *path = text_unescape_path(json_get_string(question, "path") ?: "");
+    search.path = tool_workspace_path(session->context.root, path);
     search.client = lsp_session_client(session, search.path);
     if (!search.client || !json_get_string(question, "name"))
         return error_set(err, "no language server was found");
