@@ -239,8 +239,8 @@ class Lab:
 class LabProject(Project):
     """A project whose programs run in a lab, and whose user trusts the lab's certificates."""
 
-    def __init__(self, scratch, lab):
-        super().__init__(scratch)
+    def __init__(self, scratch, lab, tier):
+        super().__init__(scratch, tier)
         self.lab = lab
         self.env["SSL_CERT_FILE"] = str(lab.ca)
 
@@ -290,7 +290,7 @@ def lab(shared_lab):
 
 
 @pytest.fixture
-def user(lab, tmp_path):
-    project = LabProject(tmp_path, lab)
+def user(lab, tmp_path, tier):
+    project = LabProject(tmp_path, lab, tier)
     yield project
     project.close()

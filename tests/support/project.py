@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from support import tiers
+
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CORDON_TEST_BUILD", SOURCE))
 CORDON = Path(os.environ.get("CORDON_TEST_PROGRAM", BUILD / "cordon"))
@@ -52,7 +54,7 @@ def tree(root, skip=()):
 
 
 class Project:
-    def __init__(self, scratch, tier=None):
+    def __init__(self, scratch, tier=tiers.CHOSEN):
         self.scratch = scratch
         self.home = scratch / "home"
         self.root = self.home / "project"

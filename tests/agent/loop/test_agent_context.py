@@ -27,11 +27,13 @@ def test_long_output_keeps_its_head_errors_tail_and_status(wrong):
         log = re.search(r"whole log: (\S+)]", request.last)[1]
         return call("view_file", path=log, line_start=70001, line_end=70001)
 
-    run = run_agent(wrong, [noisy, read_the_log, noisy, sh("rm /run/cordon/logs/*"), DONE])
+    run = run_agent(
+        wrong, [noisy, read_the_log, noisy, sh("rm $CORDON_ROOT/run/cordon/logs/*"), DONE]
+    )
     first, line, second, removal = run.answers
     assert first.startswith("1\n2\n3\n")
     assert "\nline 50001: a.c:1:1: error: buried\n" in first
-    assert first.endswith("\n100000\n[whole log: /run/cordon/logs/1.log]\n[exit status 3]")
+    assert re.search(r"\n100000\n\[whole log: \S*/run/cordon/logs/1.log]\n\[exit status 3]$", first)
     assert len(first) < 16500
     assert second == first.replace("1.log", "2.log")
     assert "70001\t70000" in line

@@ -6,8 +6,9 @@ from support.model_server import call
 from support.project import need
 
 # Like initdb, it refuses to start on old data.
-STORE = "set -eC; mkdir -p store; mkdir ~/db /tmp/db; echo 0 >store/rows; : >/run/up; sleep 1000"
-FLAGS = ["--verify", QUICK, "--service", STORE, "--ready", "test -e /run/up"]
+STORE = "set -eC; mkdir -p store; mkdir ~/db $CORDON_ROOT/tmp/db; echo 0 >store/rows"
+STORE += "; : >$CORDON_ROOT/run/up; sleep 1000"
+FLAGS = ["--verify", QUICK, "--service", STORE, "--ready", "test -e $CORDON_ROOT/run/up"]
 
 
 @pytest.fixture
@@ -50,16 +51,21 @@ def test_a_service_that_cannot_start_costs_no_step(quiz):
 
 
 def test_a_service_that_ends_blocks_the_task(quiz):
-    service = ["--service", "mkfifo /tmp/stop; cat /tmp/stop", "--ready", "test -p /tmp/stop"]
-    stop = sh("echo out of disk >/tmp/stop; flock /tmp/.cordon-services/1.log true")
+    service = [
+        "--service",
+        "mkfifo $CORDON_ROOT/tmp/stop; cat $CORDON_ROOT/tmp/stop",
+        "--ready",
+        "test -p $CORDON_ROOT/tmp/stop",
+    ]
+    stop = sh("cd $CORDON_ROOT/tmp; echo out of disk >stop; flock .cordon-services/1.log true")
     run = run_agent(quiz, [stop], "--verify", QUICK, *service)
     assert run.outcome == "blocked" and "out of disk" in run.result["reason"]
 
 
 def test_the_model_may_repair_a_service_that_it_broke(quiz):
-    good = "touch /run/up; exec sleep 1000\n"
+    good = "touch $CORDON_ROOT/run/up; exec sleep 1000\n"
     quiz.write({"server": good})
-    flags = ["--verify", QUICK, "--service", "sh server", "--ready", "test -e /run/up"]
+    flags = ["--verify", QUICK, "--service", "sh server", "--ready", "test -e $CORDON_ROOT/run/up"]
     script = [write("server", "echo bad syntax; exit 2\n"), answer("right"), DONE, sh("true")]
     run = run_agent(quiz, [*script, write("server", "# Mended.\n" + good), DONE], *flags)
     assert run.outcome == "verified"

@@ -20,8 +20,10 @@ def test_mcp_shares_a_jail_whoever_comes_or_goes_first(repo, mcp_is_first, mcp_s
     else:
         shell, server = Shell(repo), Server(repo)
         server.call("write_file", path="early", content="1\n")
-    shell("echo shared >/tmp/note; echo 2 >shell")
-    assert "shared" in server.call("run_command", command=f"cat /tmp/note; sleep {seconds} &")
+    shell("echo shared >$CORDON_ROOT/tmp/note; echo 2 >shell")
+    assert "shared" in server.call(
+        "run_command", command=f"cat $CORDON_ROOT/tmp/note; sleep {seconds} &"
+    )
     assert "[snapshot" in server.call("write_file", path="tool", content="3\n")
     assert shell("cat early tool") == "1\n3\n"
     assert "1 other command is working" in server.call("rollback", fails=True)
@@ -38,7 +40,7 @@ def test_mcp_shares_a_jail_whoever_comes_or_goes_first(repo, mcp_is_first, mcp_s
         assert "exit status 0" in server.call("run_command", command="true")
         server.close()
         wait_for(lambda: not processes.sleepers(seconds))
-        assert shell("cat /tmp/note") == "shared\n"
+        assert shell("cat $CORDON_ROOT/tmp/note") == "shared\n"
         shell.close()
     assert repo.json("list")["boxes"][0]["state"] == "idle" and changed(repo) == set()
 
@@ -46,8 +48,8 @@ def test_mcp_shares_a_jail_whoever_comes_or_goes_first(repo, mcp_is_first, mcp_s
 def test_the_agent_works_beside_a_server_and_leaves_it_running(project):
     project.write({"answer": "wrong\n"})
     shell = Shell(project)
-    shell("echo listening >/tmp/server")
-    script = [sh("cat /tmp/server"), answer("right"), call("rollback"), DONE]
+    shell("echo listening >$CORDON_ROOT/tmp/server")
+    script = [sh("cat $CORDON_ROOT/tmp/server"), answer("right"), call("rollback"), DONE]
     run = run_agent(project, script, "--verify", QUICK)
     assert run.outcome == "verified"
     assert "listening" in run.answers[0] and "Nothing was rolled back" in run.answers[2]

@@ -149,7 +149,7 @@ def test_a_running_call_holds_up_neither_other_requests_nor_the_end(repo):
 
 def test_a_long_command_reports_progress_and_goes_on_in_the_background(repo):
     server = Server(repo, "--wait", "1s")
-    command = "echo early; until [ -e /tmp/go ]; do sleep 0.02; done; echo late; exit 3"
+    command = "echo early; until [ -e go ]; do sleep 0.02; done; echo late; exit 3"
     call = {"name": "run_command", "arguments": {"command": command}}
     notes = [server.ask("tools/call", **call, _meta={"progressToken": 2**53 - 1})]
     while "id" not in notes[-1]:
@@ -157,8 +157,8 @@ def test_a_long_command_reports_progress_and_goes_on_in_the_background(repo):
     text = notes.pop()["result"]["content"][0]["text"]
     assert {note["params"]["progressToken"] for note in notes} == {2**53 - 1}
     assert "still running" in text and "[exit status" not in text
-    log = re.search(r"/tmp/\S+\.log", text)[0]
-    server.call("write_file", path="/tmp/go", content="")
+    log = re.search(r"/\S+\.log", text)[0]
+    server.call("write_file", path="go", content="")
     wait_for(
         lambda: "late\n" in (text := server.call("view_file", path=log)) and "status 3" in text
     )
@@ -167,7 +167,7 @@ def test_a_long_command_reports_progress_and_goes_on_in_the_background(repo):
     # On a busy machine the timeout may come before the command has gone to the background.
     call["arguments"] = {"command": "sleep 999", "timeout": 2}
     text = server.ask("tools/call", **call)["result"]["content"][0]["text"]
-    if log := re.search(r"/tmp/\S+\.log", text):
+    if log := re.search(r"/\S+\.log", text):
         wait_for(lambda: "timed out after 2s" in server.call("view_file", path=log[0]))
     else:
         assert "timed out after 2s" in text
@@ -177,9 +177,12 @@ def test_a_long_command_reports_progress_and_goes_on_in_the_background(repo):
 def test_a_quick_command_is_as_it_would_be_without_the_wait(server):
     text = server.call("run_command", True, command='seq 100000; echo "it\'s $0" >&2; exit 7')
     assert "100000\nit's bash\n" in text and text.endswith("[exit status 7]")
-    server.call("run_command", command="(while echo x; do echo >>/tmp/beat; sleep 0.01; done) &")
     server.call(
-        "run_command", command="rm -f /tmp/beat; until [ -s /tmp/beat ]; do sleep 0.01; done"
+        "run_command", command="(while echo x; do echo >>$CORDON_ROOT/tmp/beat; sleep 0.01; done) &"
+    )
+    server.call(
+        "run_command",
+        command="cd $CORDON_ROOT/tmp; rm -f beat; until [ -s beat ]; do sleep 0.01; done",
     )
 
 

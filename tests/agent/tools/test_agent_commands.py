@@ -37,7 +37,7 @@ def test_the_tools_are_those_of_the_design(project):
 
 
 def test_commands_run_once_with_bash_or_else_with_sh(project):
-    step = sh('echo "$0" >>/tmp/shells; echo $(cat /tmp/shells); exit 127')
+    step = sh('echo "$0" >>$CORDON_ROOT/tmp/shells; echo $(cat $CORDON_ROOT/tmp/shells); exit 127')
     assert answers(project, step)[0].startswith("bash\n[exit status 127]")
     tools = project.root / "tools"
     tools.mkdir()
@@ -70,20 +70,22 @@ def test_nothing_waits_for_a_person(repo):
 
 def test_a_background_child_does_not_hold_the_step_and_lives_on(project):
     started, state = answers(
-        project, sh("(while :; do echo x; sleep 0.05; done) & echo $! >/tmp/a"), alive("/tmp/a")
+        project,
+        sh("(while :; do echo x; sleep 0.05; done) & echo $! >$CORDON_ROOT/tmp/a"),
+        alive("$CORDON_ROOT/tmp/a"),
     )
     assert started.endswith("[exit status 0]")
     assert "State:" in state
 
 
 def test_a_timeout_kills_that_commands_whole_tree_and_no_other(project):
-    stubborn = "(setsid sh -c 'trap \"\" TERM; echo $$ >/tmp/b; exec sleep 999' &)"
+    stubborn = "(setsid sh -c 'trap \"\" TERM; echo $$ >$CORDON_ROOT/tmp/b; exec sleep 999' &)"
     _, killed, bystander, child = answers(
         project,
-        sh("sleep 999 & echo $! >/tmp/a"),
+        sh("sleep 999 & echo $! >$CORDON_ROOT/tmp/a"),
         sh(f"echo begun; {stubborn}; sleep 999", timeout=1),
-        alive("/tmp/a"),
-        alive("/tmp/b"),
+        alive("$CORDON_ROOT/tmp/a"),
+        alive("$CORDON_ROOT/tmp/b"),
     )
     assert killed == "begun\n[timed out after 1s and was killed]"
     assert "State:" in bystander
@@ -92,17 +94,17 @@ def test_a_timeout_kills_that_commands_whole_tree_and_no_other(project):
 
 def test_a_server_lives_until_a_rollback_ends_it_and_says_so(project):
     def read_its_log(request):
-        log = re.search(r"/tmp/background-\w+\.log", request.last)[0]
+        log = re.search(r"/[^ ]*background-\w+\.log", request.last)[0]
         return sh(wait_until(f"grep serving {log}"))
 
     *_, state, rolled, after, broken = answers(
         project,
-        sh("echo $$ >/tmp/a; echo serving; exec sleep 999", background=True),
+        sh("echo $$ >$CORDON_ROOT/tmp/a; echo serving; exec sleep 999", background=True),
         read_its_log,
         write("a", "x"),
-        alive("/tmp/a"),
+        alive("$CORDON_ROOT/tmp/a"),
         call("rollback"),
-        alive("/tmp/a"),
+        alive("$CORDON_ROOT/tmp/a"),
         sh("echo bad port; exit 4", background=True),
     )
     assert "State:" in state

@@ -25,8 +25,15 @@ def test_each_check_gets_a_fresh_redis_by_its_usual_command(quiz):
 
 
 def test_a_service_may_become_a_daemon(quiz):
-    flags = ["--service", "setsid sleep 1000 & echo $! >/run/pid", "--ready", "test -s /run/pid"]
-    run = verify(quiz, RIGHT, "--verify", f"kill -0 $(cat /var/run/pid) && {QUICK}", *flags)
+    flags = [
+        "--service",
+        "setsid sleep 1000 & echo $! >$CORDON_ROOT/run/pid",
+        "--ready",
+        "test -s $CORDON_ROOT/run/pid",
+    ]
+    run = verify(
+        quiz, RIGHT, "--verify", f"kill -0 $(cat $CORDON_ROOT/var/run/pid) && {QUICK}", *flags
+    )
     assert run.outcome == "verified"
 
 
@@ -49,9 +56,11 @@ def test_a_service_that_is_not_up_blocks_with_the_end_of_its_log(quiz, flags, wo
 
 
 def test_a_pass_does_not_count_if_the_service_ended_during_it(quiz):
-    service = "mkfifo /tmp/stop; cat /tmp/stop; exit 1"
-    stop = "echo crashed >/tmp/stop && flock /tmp/.cordon-services/1.log true"
-    flags = ["--service", service, "--ready", "test -p /tmp/stop"]
+    service = "mkfifo $CORDON_ROOT/tmp/stop; cat $CORDON_ROOT/tmp/stop; exit 1"
+    stop = (
+        "echo crashed >$CORDON_ROOT/tmp/stop && flock $CORDON_ROOT/tmp/.cordon-services/1.log true"
+    )
+    flags = ["--service", service, "--ready", "test -p $CORDON_ROOT/tmp/stop"]
     run = verify(quiz, RIGHT, "--verify", f"{QUICK} && {stop}", *flags)
     assert run.outcome == "blocked"
     assert run.result["reason"].startswith("with the patch, the service")

@@ -18,9 +18,9 @@ ORIGIN = f"https://{HOST}"
 PASSWORD = "pass-w0rd-of-mine"
 BASIC = base64.b64encode(f"me:{PASSWORD}".encode()).decode()
 SECRETS = [PASSWORD, BASIC]
-PIP = "pip install -q --retries 0 --disable-pip-version-check --no-cache-dir -t /tmp/site greet"
-PIP += " && PYTHONPATH=/tmp/site python3 -m greet"
-NPM = "npm --silent --fetch-retries 0 --no-audit --cache /tmp/npm"
+PIP = "pip install -q --retries 0 --disable-pip-version-check --no-cache-dir -t ~/site greet"
+PIP += " && PYTHONPATH=~/site python3 -m greet"
+NPM = "npm --silent --fetch-retries 0 --no-audit --cache ~/npm"
 
 
 def uses(user, *programs):
