@@ -1,5 +1,11 @@
 """A jail that keeps running while a test works on both sides of it."""
 
+import fcntl
+import os
+import signal
+from pathlib import Path
+
+from . import processes
 from .project import PATIENCE, wait_for
 
 # Prints "EVENT PATH" for a tree, and like real watchers enters a folder when it hears it made.
@@ -66,3 +72,18 @@ def save(project, name, text):
     """As most editors do."""
     project.write({f"{name}.swap": text})
     (project.root / f"{name}.swap").rename(project.root / name)
+
+
+def stop_watching(project, cordon):
+    """Suspends the process that watches the host, at a moment when it has no journal locked."""
+    (pid,) = (
+        pid
+        for pid in processes.children(cordon.pid)
+        if Path(f"/proc/{pid}/comm").read_text() == "cordon\n"
+    )
+    (lock,) = project.state.glob("workspaces/*/boxes/default/lock")
+    with lock.open("r+") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX, 1, 1)
+        os.kill(pid, signal.SIGSTOP)
+        wait_for(lambda: processes.state(pid) == "T")
+    return pid

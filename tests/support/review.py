@@ -7,6 +7,7 @@ import stat
 import tarfile
 from pathlib import Path
 
+from support.live import stop_watching
 from support.project import tree, wait_for
 
 # OverlayFS may move a folder's ctime at its first listing, which tar would take for a change.
@@ -106,6 +107,15 @@ def start_busy(project, before, after=""):
     """Starts a command that runs one script, waits for a line on stdin, and runs another."""
     script = f"{before}\necho ready; read -r _\n{after}"
     process = project.start("run", "--", "sh", "-ec", script)
+    assert process.stdout.readline() == "ready\n"
+    return process
+
+
+def start_unwatched(project, before, after=""):
+    """The same, as if it were over before the host's saves and commits could arrive."""
+    process = start_busy(project, "", f"{before}\necho ready; read -r _\n{after}")
+    stop_watching(project, process)
+    print(file=process.stdin, flush=True)
     assert process.stdout.readline() == "ready\n"
     return process
 

@@ -223,6 +223,9 @@ int box_live_set_base(struct box_live *live, const char *path, struct box_base b
             return -1;
         base.is_common = base.is_common && !box_view_find(&live->sealed, path);
     }
+    const struct box_state *head = &box->state;
+    bool is_shared = head->rebased && streq(head->rebased, head->upper);
+    live->bases.shared_size = is_shared ? head->rebased_size : 0;
     return box_bases_add(&live->bases, path, base, content, err);
 }
 

@@ -61,7 +61,7 @@ void batch_add(struct batch *batch, const char *path, int marks)
     struct table_slot *slot = table_slot(&batch->paths, path, strlen(path));
     struct batch_path *item = slot->value;
     if (item)
-        marks = item->marks | (marks & ~FOLDERS_MADE);
+        marks = (item->marks & ~FOLDERS_OPEN) | (marks & ~FOLDERS_MADE);
     else
         item = slot->value = xmalloc(sizeof(*item));
     *item = (struct batch_path){marks};
@@ -134,9 +134,10 @@ static enum arrival check_shown(const struct arrival_site *site, const char *pat
     struct stat host = {0}, shown = {0};
     fs_stat_beneath(site->host, path, &host);
     fs_stat_beneath(site->jail, path, &shown);
-    bool is_same =
-        (host.st_mode & S_IFMT) == (shown.st_mode & S_IFMT) &&
-        (S_ISDIR(host.st_mode) || clock_ns_of(host.st_ctim) == clock_ns_of(shown.st_ctim));
+    /* An overlay adds its own high bits. It holds on to an old file, so no new one has its number.
+     */
+    bool is_same = (host.st_mode & S_IFMT) == (shown.st_mode & S_IFMT) &&
+                   (S_ISDIR(host.st_mode) || (uint32_t)host.st_ino == (uint32_t)shown.st_ino);
     return is_same ? ARRIVAL_DONE : ARRIVAL_STALE;
 }
 
@@ -206,6 +207,31 @@ static enum arrival remove_leftovers(const struct arrival_site *site, const char
     return is_own ? ARRIVAL_DONE : ARRIVAL_STALE;
 }
 
+void batch_note_mode(struct batch *batch, const char *folder, mode_t mode)
+{
+    if (!table_has(&batch->modes, folder))
+        table_put(&batch->modes, folder, (void *)(uintptr_t)(S_IFDIR | mode));
+}
+
+/* The box has its own copy of each folder that it has written in. */
+static void bring_mode(struct batch *batch, const struct arrival_site *site, const char *path,
+                       const struct box_base *base, const struct edit_version *saved)
+{
+    mode_t old = (mode_t)(uintptr_t)table_get(&batch->modes, path);
+    if (!old && base && base->node.type == BOX_FOLDER)
+        old = S_IFDIR | base->node.mode;
+    AUTO_FD folder = old == saved->st.st_mode
+                         ? -1
+                         : fs_open_beneath(site->jail, path, O_RDONLY | O_DIRECTORY, 0);
+    struct stat st;
+    if (folder < 0 || fstat(folder, &st) < 0 || st.st_mode != old ||
+        fchmod(folder, saved->node.mode) < 0)
+        return;
+    table_put(&batch->modes, path, (void *)(uintptr_t)saved->st.st_mode);
+    if (base)
+        arrival_set_base(site->live, path, saved, base->is_common);
+}
+
 static enum arrival bring_file(struct delivery *delivery, const struct item *item)
 {
     const struct arrival_site *site = delivery->sites;
@@ -214,9 +240,15 @@ static enum arrival bring_file(struct delivery *delivery, const struct item *ite
     int say = box_live_base(site->live, item->rest, 0, &base, NULL, NULL);
     if (!*item->rest)
         return marks & FOLDERS_SCANNED ? remove_leftovers(site, "", false) : ARRIVAL_DONE;
-    if (say == BOX_SAY_NONE && !is_worth_copying(delivery, item))
-        return check_shown(site, item->rest);
-    if (item->kind == BATCH_BULK && !stands_in(site->live, item->rest, say, &base))
+    /* What is written in place shows as it is, and a log may never be closed. */
+    if (say == BOX_SAY_NONE && (marks & FOLDERS_OPEN || !is_worth_copying(delivery, item))) {
+        enum arrival shown = check_shown(site, item->rest);
+        /* A name that is in use stays cached, and only a copy takes its place. */
+        if (shown == ARRIVAL_DONE || !delivery->is_renewed || delivery->batch->config->plan->root)
+            return shown;
+    }
+    if (say != BOX_SAY_NONE && item->kind == BATCH_BULK &&
+        !stands_in(site->live, item->rest, say, &base))
         return ARRIVAL_DONE;
     AUTO_EDIT_VERSION saved = {0};
     edit_read(site->host, item->rest, &saved);
@@ -232,6 +264,8 @@ static enum arrival bring_file(struct delivery *delivery, const struct item *ite
                        fs_stat_beneath(site->jail, item->rest, &st) == 0;
     enum arrival result =
         arrival_bring(site, item->rest, &saved, is_folder && is_whole(delivery, item));
+    if (is_folder && say != BOX_SAY_NONE)
+        bring_mode(delivery->batch, site, item->rest, say == BOX_SAY_KNOWN ? &base : NULL, &saved);
     if (is_folder && result == ARRIVAL_DONE && (is_replaced || marks & FOLDERS_SCANNED))
         return remove_leftovers(site, item->rest, say == BOX_SAY_KNOWN && base.is_common);
     return result;

@@ -18,6 +18,7 @@ struct batch {
     struct secret_rules rules;
     struct table paths; /* absolute, to a struct batch_path */
     struct table built; /* folders that are named like build outputs, to whether they are */
+    struct table modes; /* from folders of the upper layer to the host's st_mode that they took */
     struct table conflicts;
     struct buf news;
 };
@@ -34,6 +35,7 @@ enum batch_kind {
 enum batch_kind batch_kind_of(struct batch *batch, const char *path);
 /* For a path relative to the workspace. */
 bool batch_is_hidden(const struct batch *batch, const char *path);
+void batch_note_mode(struct batch *batch, const char *folder, mode_t mode);
 void batch_add(struct batch *batch, const char *path, int marks);
 /* Call it before each search for secrets: only what has not changed since may arrive. */
 void batch_stamp(struct batch *batch);

@@ -246,7 +246,9 @@ static void take_event(struct folders *folders, const struct inotify_event *even
     if (!folder || !*folder || !event->len)
         return;
     AUTO_FREE char *path = path_join(*folder, event->name);
-    report(folders, path, event->mask & IN_CREATE ? FOLDERS_MADE : 0);
+    report(folders, path,
+           (event->mask & IN_CREATE ? FOLDERS_MADE : 0) |
+               (event->mask & IN_MODIFY ? FOLDERS_OPEN : 0));
     if (event->mask & IN_ISDIR && event->mask & NEW_NAMES)
         walk_from(folders, path, ALL_NEW, false);
 }

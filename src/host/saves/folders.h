@@ -10,6 +10,7 @@ enum folders_mark {
     FOLDERS_MADE = 2,    /* the first that was seen of it is that it came */
     FOLDERS_WHOLE = 4,   /* a folder that came, and all that it holds is listed too */
     FOLDERS_SCANNED = 8, /* a folder that may have lost entries which are not listed */
+    FOLDERS_OPEN = 16,   /* the last that was seen of it is a write, and not its close */
 };
 
 struct folders_config {

@@ -130,9 +130,11 @@ static void keep_base(struct saves *saves, const char *path)
 {
     struct box_live *live = saves->batch.live;
     struct stat st = {0};
-    if (table_has(&saves->doubted, path) || !box_live_lacks_base(live, path) ||
-        (fs_stat_beneath(saves->batch.host, path, &st) == 0 &&
-         (S_ISDIR(st.st_mode) || st.st_size > LARGEST_EARLY_BASE)))
+    fs_stat_beneath(saves->batch.host, path, &st);
+    if (S_ISDIR(st.st_mode))
+        batch_note_mode(&saves->batch, path, st.st_mode);
+    if (S_ISDIR(st.st_mode) || st.st_size > LARGEST_EARLY_BASE ||
+        table_has(&saves->doubted, path) || !box_live_lacks_base(live, path))
         return;
     AUTO_EDIT_VERSION version = {0};
     edit_read(saves->batch.host, path, &version);
@@ -159,7 +161,8 @@ static void keep_bases(struct saves *saves)
         saves->started_ns = box_live_started_ns(live);
         strv_free(&saves->written);
         table_free(&saves->doubted);
-        saves->doubted = (struct table){0};
+        table_free(&saves->batch.modes);
+        saves->doubted = saves->batch.modes = (struct table){0};
         free(saves->upper_path);
         saves->upper_path = xstrdup(replica ? replica : box_live_upper(live));
         folders_watch(saves->upper, &(struct strv){&saves->upper_path, 1},

@@ -1,7 +1,7 @@
 """A base is what the jail saw, whatever the host does while the command runs."""
 
 import pytest
-from support.review import conflicts, finish_busy, host_tree, kinds, start_busy
+from support.review import conflicts, finish_busy, host_tree, kinds, start_unwatched
 
 FILES = {"a": "a\n", "gone": "gone\n", "d/x": "x\n", "d/e/y": "y\n", "d2/x": "2\n", "d2/e/y": "2\n"}
 
@@ -16,7 +16,7 @@ def site(project, request):
 
 
 def during(project, in_box, on_host):
-    process = start_busy(project, in_box)
+    process = start_unwatched(project, in_box)
     project.host("sh", "-ec", on_host)
     finish_busy(process)
 
@@ -58,7 +58,7 @@ def test_a_deletion_is_not_dropped_while_the_host_lacks_the_path(site, in_box, a
 
 
 def test_bases_come_from_the_folder_that_was_mounted(site):
-    process = start_busy(site, "rm gone; echo box >>a")
+    process = start_unwatched(site, "rm gone; echo box >>a")
     moved = site.root.rename(site.home / "moved")
     site.write({"a": "another copy\n"})
     finish_busy(process)

@@ -6,7 +6,7 @@ import signal
 import pytest
 from support.processes import sleepers, unique_seconds
 from support.project import wait_for
-from support.review import add_submodule, finish_busy, start_busy
+from support.review import add_submodule, finish_busy, start_unwatched
 
 LINES = "".join(f"{n}\n" for n in range(1, 21))
 
@@ -217,10 +217,10 @@ def test_a_submodule_follows(repo):
     assert repo.sh("cd lib; git status --short") == "A  new\n"
 
 
-def test_nothing_of_the_hosts_git_moves_during_a_command(repo):
+def test_nothing_of_the_hosts_git_shows_until_the_box_follows(repo):
     look = "git for-each-ref; git symbolic-ref HEAD; git ls-files --stage; git stash list"
     before = repo.sh(look)
-    process = start_busy(repo, "", f"{look}; git commit -q --allow-empty -m Box")
+    process = start_unwatched(repo, "", f"{look}; git commit -q --allow-empty -m Box")
     repo.git("switch", "-q", "-c", "feature")
     host_commits(repo, {"added": "host\n"})
     repo.write({"README": "draft\n"})
@@ -316,7 +316,7 @@ def test_a_box_of_format_1_follows(repo, script, has_run_since):
 
 
 def test_a_prune_in_the_box_does_not_hide_what_the_host_committed_meanwhile(repo):
-    process = start_busy(repo, "echo x >new; git add new", "git gc -q --prune=now")
+    process = start_unwatched(repo, "echo x >new; git add new", "git gc -q --prune=now")
     host_commits(repo, {"README": "host\n"})
     repo.git("gc", "-q")
     finish_busy(process)

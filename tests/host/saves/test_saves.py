@@ -6,8 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support import processes
-from support.live import Shell, Watcher, save
+from support.live import Shell, Watcher, save, stop_watching
 from support.project import CORDON, wait_for
 from support.review import conflicts, host_tree, jail_tree, kinds, numbered
 
@@ -145,20 +144,51 @@ def test_dependencies_and_large_files_show_without_being_copied(project):
     save(project, "node_modules/a/index.js", "2\n")
     save(project, "large", "2\n" * (5 << 20))
     project.write({"node_modules/b/index.js": "3\n"})
-    shell.wait_for("cat node_modules/*/index.js; wc -l <large", f"2\n3\n{5 << 20}\n")
+    assert project.sh("cat node_modules/*/index.js; wc -l <large") == f"2\n3\n{5 << 20}\n"
     assert stored_files(project) == []
+    shell.close()
+
+
+def test_a_dependency_that_the_jail_holds_open_is_replaced_too(project):
+    project.write({"node_modules/a.js": "1\n"})
+    reader = project.start("run", "sh", "-c", "exec 3<node_modules/a.js; echo ready; read _")
+    assert reader.stdout.readline() == "ready\n"
+    project.sh("true")
+    save(project, "node_modules/a.js", "2\n")
+    assert project.sh("cat node_modules/a.js") == "2\n" and kinds(project) == {}
+
+
+def test_a_file_that_is_saved_all_day_does_not_fill_the_disk(project):
+    Shell(project)
+    for count in range(20):
+        project.write({"data": f"{count:07}\n" * (1 << 17)})
+        assert project.sh("tail -n 1 data") == f"{count:07}\n"
+    assert sum(path.lstat().st_blocks for path in project.state.rglob("*")) * 512 < 5 << 20
+
+
+def test_a_log_that_stays_open_shows_as_it_grows_and_is_not_copied(project):
+    project.write({"log": ""})
+    Shell(project)
+    project.sh("true")
+    with open(project.root / "log", "a", buffering=1) as log:
+        for line in ("one\n", "two\n"):
+            log.write(line)
+            assert project.sh("tail -n 1 log") == line and stored_files(project) == []
+
+
+def test_a_new_mode_of_a_folder_arrives(project):
+    project.write({"src/a": "1\n"})
+    Shell(project)
+    project.sh("echo 2 >src/a")
+    (project.root / "src").chmod(0o700)
+    assert project.sh("stat -c %a src") == "700\n" and kinds(project) == {"src/a": "modified"}
 
 
 def test_an_overflow_loses_no_save(project):
     project.write({"f": numbered(), "gone": "1\n", "a": "", "b": ""})
     shell = Shell(project)
     project.sh("sed -i s/^2$/box/ f; cat gone")
-    (watch,) = (
-        pid
-        for pid in processes.children(shell.process.pid)
-        if Path(f"/proc/{pid}/comm").read_text() == "cordon\n"
-    )
-    os.kill(watch, signal.SIGSTOP)
+    watch = stop_watching(project, shell.process)
     try:
         for count in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) + 1):
             os.utime(project.root / "ab"[count % 2])

@@ -19,6 +19,7 @@ from support.review import (
     numbered,
     remove,
     start_busy,
+    start_unwatched,
     wait_until_blocked_on_lock,
 )
 
@@ -92,9 +93,9 @@ def test_each_way_out_can_be_undone(clashing):
     clashing.cordon("apply", "--undo", status=1)
 
 
-def test_a_host_edit_during_the_command_is_a_conflict(project):
+def test_a_host_edit_before_the_base_is_known_is_a_conflict(project):
     project.write({"a": numbered(), "b": "1\n"})
-    process = start_busy(project, "sed -i 2s/.*/box/ a; echo 2 >b")
+    process = start_unwatched(project, "sed -i 2s/.*/box/ a; echo 2 >b")
     project.write({"a": numbered(line20="host")})
     finish_busy(process)
     assert conflicts(project) == {"a": "changed_during"}

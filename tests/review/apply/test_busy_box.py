@@ -4,7 +4,7 @@ import pytest
 from support import processes
 from support.agent import QUICK
 from support.live import Shell, save
-from support.project import wait_for
+from support.project import CORDON, need, wait_for
 from support.review import conflicts, host_tree, jail_tree, kinds, numbered
 
 
@@ -66,6 +66,21 @@ def test_what_is_written_while_apply_asks_stays_in_the_box(project):
     assert kinds(project) == {"f": "modified", "g": "modified"} and not conflicts(project)
     project.cordon("apply")
     assert (project.read("f"), project.read("g")) == (numbered(line2="a", line20="b"), "2\n")
+
+
+@pytest.mark.parametrize("rename", range(1, 5))
+def test_an_apply_that_is_killed_is_finished_or_reverted_beside_the_jail(project, rename):
+    need("strace")
+    project.write({"f": numbered(), "gone": "1\n"})
+    shell = Shell(project)
+    shell("sed -i s/^2$/one/ f; rm gone")
+    kill = f"inject=renameat,renameat2:signal=KILL:when={rename}"
+    project.host("strace", "-o", "/dev/null", "-e", kill, CORDON, "apply", status=None)
+    shell("sed -i s/^one$/two/ f")
+    project.sh("true")
+    assert not conflicts(project)
+    project.cordon("apply")
+    assert project.read("f") == numbered(line2="two") and jail_tree(project) == host_tree(project)
 
 
 def test_an_apply_can_be_undone_once_the_jail_has_ended(project):

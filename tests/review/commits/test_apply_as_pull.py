@@ -2,7 +2,7 @@
 
 import pytest
 from support.project import tree
-from support.review import finish_busy, numbered, start_busy
+from support.review import finish_busy, numbered, start_unwatched
 
 COMMIT = "echo box >>README; echo new >new; git add -A; git commit -q -m Box"
 EDIT = "sed -i 's/^2$/box/' numbers"
@@ -42,7 +42,7 @@ def host_commits(repo, files):
 
 def test_a_host_commit_in_the_middle_of_a_command_is_kept(repo):
     repo.sh(EDIT)
-    process = start_busy(repo, "", "git commit -q -a -m Box")
+    process = start_unwatched(repo, "", "git commit -q -a -m Box")
     host_commits(repo, {"numbers": numbered(line30="host")})
     finish_busy(process)
     apply_and_undo(repo)
@@ -51,7 +51,7 @@ def test_a_host_commit_in_the_middle_of_a_command_is_kept(repo):
 
 
 def test_a_file_that_both_sides_commit_during_one_command_is_merged(repo):
-    process = start_busy(repo, EDIT, "git commit -q -a -m Box")
+    process = start_unwatched(repo, EDIT, "git commit -q -a -m Box")
     host_commits(repo, {"numbers": numbered(line30="host")})
     finish_busy(process)
     repo.cordon("apply")
@@ -60,7 +60,9 @@ def test_a_file_that_both_sides_commit_during_one_command_is_merged(repo):
 
 
 def test_a_branch_made_during_a_host_commit_does_not_touch_its_files(repo):
-    process = start_busy(repo, "echo g >g; git add g", "git switch -qc feat; git commit -qm Box")
+    process = start_unwatched(
+        repo, "echo g >g; git add g", "git switch -qc feat; git commit -qm Box"
+    )
     host_commits(repo, {"added": "host\n"})
     finish_busy(process)
     apply_and_undo(repo)
@@ -195,7 +197,7 @@ def test_it_does_not_move_once_the_host_has(topic):
 @pytest.mark.parametrize("comes_back", ["never", "at once", "later"])
 def test_a_commit_that_swept_up_the_hosts_switch_reverts_nothing(topic, comes_back):
     topic.git("branch", "-qf", "main", "HEAD~")
-    process = start_busy(topic, EDIT, "git commit -qam Box; echo done; read -r _")
+    process = start_unwatched(topic, EDIT, "git commit -qam Box; echo done; read -r _")
     topic.git("switch", "-q", "main")
     print(file=process.stdin, flush=True)
     assert process.stdout.readline() == "done\n"

@@ -18,12 +18,17 @@ static int open_part(int layers_fd, const char *id, const char *suffix, int flag
     return openat(layers_fd, name, O_RDWR | O_CLOEXEC | flags, 0600);
 }
 
+struct record {
+    struct box_base base;
+    uint64_t end; /* in the index */
+};
+
 static void remember(struct box_bases *bases, const char *path, struct box_base base)
 {
     struct table_slot *slot = table_slot(&bases->paths, path, strlen(path));
     if (!slot->value)
-        slot->value = xmalloc(sizeof(base));
-    *(struct box_base *)slot->value = base;
+        slot->value = xmalloc(sizeof(struct record));
+    *(struct record *)slot->value = (struct record){base, bases->size};
 }
 
 int box_bases_read(int layers_fd, const char *id, uint64_t size, struct box_bases *bases,
@@ -45,10 +50,9 @@ int box_bases_read(int layers_fd, const char *id, uint64_t size, struct box_base
     for (size_t at = 0, len; (len = strlen(buf_str(&text) + at)) < text.len - at; at += len + 1) {
         if (!box_index_parse_entry(text.data + at, 0, &index))
             break;
-        bases->size += len + 1;
-    }
-    FOR_EACH(entry, index.entries, index.count) {
+        struct box_entry *entry = &index.entries[index.count - 1];
         entry->base.is_common = entry->covers;
+        bases->size += len + 1;
         remember(bases, entry->path, entry->base);
     }
     return 1;
@@ -71,12 +75,18 @@ static int add_record(struct box_bases *bases, const char *path, struct box_base
 int box_bases_add(struct box_bases *bases, const char *path, struct box_base base,
                   const struct buf *content, struct error *err)
 {
+    const struct record *last = table_get(&bases->paths, path);
+    const struct record old = last ? *last : (struct record){0};
     off_t offset = lseek(bases->content, 0, SEEK_END);
     base.offset = (uint64_t)offset;
     if (offset < 0 ||
         (base.kept && fd_write_all(bases->content, content->data, content->len) < 0) ||
         add_record(bases, path, base) < 0)
         return error_sys(err, "cannot keep the merge base of %s", path);
+    /* Or a large file that is saved all day would fill the disk. */
+    if (old.base.kept && old.end > bases->shared_size)
+        (void)!fallocate(bases->content, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                         (off_t)old.base.offset, (off_t)old.base.node.size);
     return 0;
 }
 

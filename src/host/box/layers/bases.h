@@ -14,7 +14,8 @@ struct box_bases {
     struct table paths; /* to a struct box_base */
     int index;          /* both are -1 if there is no log */
     int content;
-    uint64_t size; /* of the records that have been read */
+    uint64_t size;        /* of the records that have been read */
+    uint64_t shared_size; /* of those that a snapshot may name, whose content must stay */
 };
 
 #define AUTO_BOX_BASES CLEANUP(box_bases_close) struct box_bases
