@@ -73,6 +73,18 @@ static int check_given_again(const struct cli_args *args, const char *mark, stru
                       variable);
 }
 
+/* Among the flags of one run, these would not go by their order. */
+static bool is_overruled(const struct cli_args *args, const char *name, const char *value)
+{
+    static const char *const rivals[][2] = {{"ro", "cow"}, {"cow", "ro"}, {"show", "hide"}};
+    AUTO_STRV given = {0};
+    for (size_t i = 0; i < ARRAY_LEN(rivals); i++)
+        if (streq(rivals[i][0], name))
+            cli_values(args, rivals[i][1], &given);
+    bool changes_model = cli_flag(args, "model") || cli_flag(args, "provider");
+    return strv_contains(&given, value) || (changes_model && text_is_among(name, of_the_model));
+}
+
 int kept_recall(const struct cli_args *args, const struct workspace *workspace,
                 struct kept_args *out, struct error *err)
 {
@@ -81,15 +93,14 @@ int kept_recall(const struct cli_args *args, const struct workspace *workspace,
     /* Whatever is wrong with the box or the task is reported when the task is opened. */
     if (cli_flag(args, "resume") && cli_open_box_of(args, workspace, 0, &box, NULL) == 0)
         task_load_latest(box, &out->task, NULL);
-    bool changes_model = cli_flag(args, "model") || cli_flag(args, "provider");
     FOR_EACH(word, out->task.options.items, out->task.options.len) {
         size_t len = strcspn(*word, "=");
         const struct cli_option *option = find_option(args->command, *word, len);
         if (**word == '?' && check_given_again(args, *word + 1, err) < 0)
             return -1;
-        if (option && !(changes_model && text_is_among(option->name, of_the_model)))
-            *PUSH(out->args.given, out->args.given_count) =
-                (struct cli_given){option, *word + len + ((*word)[len] == '=')};
+        const char *value = *word + len + ((*word)[len] == '=');
+        if (option && !is_overruled(args, option->name, value))
+            *PUSH(out->args.given, out->args.given_count) = (struct cli_given){option, value};
     }
     FOR_EACH(given, args->given, args->given_count)
         *PUSH(out->args.given, out->args.given_count) = *given;

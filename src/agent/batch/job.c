@@ -235,7 +235,8 @@ static int write_result(const struct job *job, const struct progress *progress,
         if (!streq(member->string, "type") && !streq(member->string, "next") &&
             !json_get(result, member->string))
             json_add(result, member->string, cJSON_Duplicate(member, true));
-    json_add_string(result, "model", progress->model);
+    if (!json_get(result, "model"))
+        json_add_string(result, "model", progress->model);
     json_add_int(result, "milliseconds", clock_ms() - started);
     json_add_path(result, "workspace", job->workspace);
     json_add_string(result, "box", job->box);

@@ -127,7 +127,7 @@ static void add_fact(struct buf *out, const char *label, const char *value)
     buf_add_char(out, '\n');
 }
 
-static void add_run(const cJSON *result, const char *model, struct buf *out)
+static void add_run(const cJSON *result, struct buf *out)
 {
     static const char *const lists[][2] = {
         {"checks", "Checks:"},
@@ -135,6 +135,7 @@ static void add_run(const cJSON *result, const char *model, struct buf *out)
         {"services", "Services:"},
         {"openings", "Ways out of the checks' jail, behind which nothing was reset:"},
         {"refused_hosts", "Hosts that the jail refused:"}};
+    const char *model = json_get_string(result, "model");
     const cJSON *cost = json_get(result, "cost_usd");
     int64_t input = json_get_int(result, "input_tokens", -1);
     buf_add_str(out, "\n## Run\n\n");
@@ -158,7 +159,7 @@ static void add_run(const cJSON *result, const char *model, struct buf *out)
         add_list(out, lists[i][1], json_get(result, lists[i][0]), LIST_BYTES);
 }
 
-void markdown_add_report(const cJSON *result, const char *model, struct buf *out)
+void markdown_add_report(const cJSON *result, struct buf *out)
 {
     AUTO_BUF task = {0};
     for (const cJSON *text = json_first(result, "instructions"); text; text = text->next)
@@ -169,5 +170,5 @@ void markdown_add_report(const cJSON *result, const char *model, struct buf *out
     if (!json_is(result, "reason", summary))
         add_block(out, "The model's account", summary);
     add_files(result, out);
-    add_run(result, model, out);
+    add_run(result, out);
 }

@@ -5,5 +5,4 @@
 
 #include "common/base/json.h"
 
-/* `model` is NULL if none took part. */
-void markdown_add_report(const cJSON *result, const char *model, struct buf *out);
+void markdown_add_report(const cJSON *result, struct buf *out);

@@ -32,11 +32,9 @@ static bool is_package(const char *text)
 }
 
 /* Returns false after saying in `answer` what is wrong. */
-static bool make_command(const struct workspace *workspace, const cJSON *arguments,
-                         struct buf *command, struct buf *answer)
+static bool make_command(const struct workspace *workspace, const char *folder,
+                         const cJSON *arguments, struct buf *command, struct buf *answer)
 {
-    AUTO_FREE char *folder =
-        path_absolute(workspace->cwd, json_get_string(arguments, "path") ?: ".");
     AUTO_STRV packages = {0};
     for (const cJSON *item = json_first(arguments, "packages"); item; item = item->next) {
         const char *names = cJSON_GetStringValue(item) ?: "?";
@@ -115,10 +113,14 @@ int install_packages(void *context, const cJSON *arguments, struct buf *answer, 
     struct session *session = context;
     AUTO_BUF command = {0};
     AUTO_RESOLUTION resolution = {0};
-    if (!make_command(box_workspace(session->box), arguments, &command, answer))
+    const struct workspace *workspace = box_workspace(session->box);
+    AUTO_FREE char *folder =
+        path_absolute(workspace->cwd, json_get_string(arguments, "path") ?: ".");
+    if (!make_command(workspace, folder, arguments, &command, answer))
         return 1;
     if (toolbox_stop(session->tools, err) < 0 || session_scan(session, err) < 0 ||
-        setup_resolve(&session->verifier, &session->patch, command.data, &resolution, err) < 0)
+        setup_resolve(&session->verifier, &session->patch, command.data,
+                      path_below(folder, workspace->root), &resolution, err) < 0)
         return -1;
     if (resolution.failure) {
         buf_printf(answer, "The package manager failed, so nothing was changed:\n%s",

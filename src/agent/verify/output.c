@@ -40,11 +40,13 @@ int output_begin(const char *folder, struct report *report, struct error *err)
     return error_wrap(err, "--output");
 }
 
-static void keep_ends(void *ends, const cJSON *event, off_t offset)
+static void keep_result(void *result, const cJSON *event, off_t offset)
 {
     (void)offset;
-    if (json_is(event, "type", "start") || json_is(event, "type", "result"))
-        json_set(ends, json_get_string(event, "type"), cJSON_Duplicate(event, true));
+    if (!json_is(event, "type", "result"))
+        return;
+    json_free(result);
+    *(cJSON **)result = cJSON_Duplicate(event, true);
 }
 
 static int read_patch(const struct box *box, struct buf *out, struct error *err)
@@ -75,16 +77,15 @@ int output_finish(const char *folder, struct report *report, const struct box *b
     if (report->copy <= 0)
         return 0;
     fd_close(&report->copy);
-    AUTO_JSON *ends = cJSON_CreateObject();
+    AUTO_JSON *result = NULL;
     AUTO_BUF patch = {0};
     AUTO_BUF text = {0};
     AUTO_BUF line = {0};
-    if (journal_read(folder, JOURNAL_NAME, keep_ends, ends, err) < 0)
+    if (journal_read(folder, JOURNAL_NAME, keep_result, &result, err) < 0)
         return -1;
-    const cJSON *result = json_get(ends, "result");
     if (!result)
         return error_set(err, "%s/" JOURNAL_NAME " has lost its result", folder);
-    markdown_add_report(result, json_get_string(json_get(ends, "start"), "model"), &text);
+    markdown_add_report(result, &text);
     json_print(&line, result);
     buf_add_char(&line, '\n');
     if ((box && read_patch(box, &patch, err) < 0) || write_file(folder, PATCH, &patch, err) < 0 ||

@@ -115,7 +115,6 @@ static int add_resolved(const struct roles *roles, const struct box_view *before
 {
     bool is_lock = roles_match(roles, "locks", entry->path);
     if (entry->now.type != BOX_FILE || entry->now.size > MAX_MANIFEST ||
-        path_below(entry->path, ".git") || roles_in_dependencies(roles, entry->path) ||
         !(is_lock || roles_match(roles, "manifests", entry->path)))
         return 0;
     const struct box_entry *earlier = box_view_find(before, entry->path);
@@ -136,7 +135,7 @@ static int add_resolved(const struct roles *roles, const struct box_view *before
 }
 
 int setup_resolve(struct verifier *verifier, const struct patch *patch, const char *command,
-                  struct resolution *out, struct error *err)
+                  const char *folder, struct resolution *out, struct error *err)
 {
     static const struct box_step step = {"agent", "dependencies", NULL};
     AUTO_STAGE stage = {0};
@@ -158,9 +157,12 @@ int setup_resolve(struct verifier *verifier, const struct patch *patch, const ch
         out->failure = TAKE(stage.setup_failure.text);
         return 0;
     }
-    FOR_EACH(entry, after.entries, after.count)
-        if (add_resolved(&verifier->roles, &before, &after, entry, out, err) < 0)
+    FOR_EACH(entry, after.entries, after.count) {
+        AUTO_FREE char *parent = path_parent(entry->path);
+        if (path_below(folder, parent) &&
+            add_resolved(&verifier->roles, &before, &after, entry, out, err) < 0)
             return -1;
+    }
     return 0;
 }
 

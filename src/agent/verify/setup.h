@@ -24,9 +24,10 @@ struct resolution {
 
 #define AUTO_RESOLUTION CLEANUP(setup_free_resolution) struct resolution
 
-/* Runs a command where the set-up would run for the patch's dependencies. */
+/* Runs a command where the set-up would run for the patch's dependencies. Only the files in
+ * `folder` and those above it count, since a download's own manifest may land in the workspace. */
 int setup_resolve(struct verifier *verifier, const struct patch *patch, const char *command,
-                  struct resolution *out, struct error *err);
+                  const char *folder, struct resolution *out, struct error *err);
 void setup_free_resolution(struct resolution *resolution);
 
 /* Decides whether the stages of the verifier's patch must run the set-up again. */

@@ -40,10 +40,10 @@ int transfer_make_bundle(const struct review_commits *commits, cJSON *manifest, 
     base = base ?: git_refs_commit(&host);
     json_add_string(manifest, "base_commit", *base ? base : NULL);
     cJSON *list = json_add_array(manifest, "refs");
-    for (size_t i = 1; i < commits->count; i++)
-        if (commits->repos[i].count)
+    for (size_t i = 1; repo && i < commits->count; i++)
+        if (repo[i].count)
             remark("the commits in the submodule %s stay behind; its files travel",
-                   commits->repos[i].host->folder);
+                   repo[i].host->folder);
     if (!repo || !repo->count)
         return 0;
     if (repo->is_elsewhere)
