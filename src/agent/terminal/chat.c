@@ -17,7 +17,14 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-enum { ESCAPE_MS = 40, CHUNK = 64 << 10, SHOWN_WAITING = 3, SHOWN_CHOICES = 6, MAX_REMARK = 8192 };
+enum {
+    ESCAPE_MS = 40,
+    TICK_MS = 1000,
+    CHUNK = 64 << 10,
+    SHOWN_WAITING = 3,
+    SHOWN_CHOICES = 6,
+    MAX_REMARK = 8192
+};
 
 static const char KEYS_HELP[] =
     "Enter             send; during a turn, steer it\n"
@@ -237,8 +244,8 @@ static bool wait_for_key(struct chat *chat, struct key *key)
                                    {chat->signals, POLLIN}};
         /* A stream of events must not keep an Esc waiting. */
         bool is_partial = chat->input.len && !paused;
-        paused =
-            poll(watched, is_partial ? 1 : ARRAY_LEN(watched), is_partial ? ESCAPE_MS : -1) == 0;
+        int timeout_ms = is_partial ? ESCAPE_MS : chat->status.busy ? TICK_MS : -1;
+        paused = poll(watched, is_partial ? 1 : ARRAY_LEN(watched), timeout_ms) == 0 && is_partial;
         if (watched[0].revents && fd_read_some(STDIN_FILENO, &chat->input, CHUNK) <= 0)
             end(chat, 128 + SIGHUP);
         if (watched[2].revents)

@@ -1,5 +1,6 @@
 #include "agent/terminal/status.h"
 
+#include "common/base/clock.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
 
@@ -7,8 +8,10 @@
 
 static void set_activity(struct status *status, const char *verb, const char *subject)
 {
-    free(status->activity);
+    AUTO_FREE char *last = status->activity;
     status->activity = xasprintf("%s%s", verb, subject ?: "");
+    if (!last || !streq(last, status->activity))
+        status->since = clock_ms();
 }
 
 void status_begin(struct status *status)
@@ -37,17 +40,21 @@ void status_note(struct status *status, const cJSON *event)
         set_activity(status, "running ", json_get_string(event, "name"));
     } else if (json_is(event, "type", "progress")) {
         set_activity(status, "running ", json_get_string(event, "command"));
-    } else if (json_is(event, "type", "reply") || json_is(event, "type", "check")) {
+    } else if (json_is(event, "type", "reply") || json_is(event, "type", "answer") ||
+               json_is(event, "type", "check")) {
         set_activity(status, "working", NULL);
     }
 }
 
 void status_draw_activity(const struct status *status, struct rows *out)
 {
+    int64_t seconds = (clock_ms() - status->since) / 1000;
+    AUTO_FREE char *text = xasprintf("%s, %" PRId64 " s", status->activity ?: "", seconds);
     if (status->stopping)
         rows_clip(out, "", ROWS_DIM, "stopping");
     else if (status->activity)
-        rows_clip(out, ROWS_DIM "Esc stops: " ROWS_PLAIN, ROWS_DIM, status->activity);
+        rows_clip(out, ROWS_DIM "Esc stops: " ROWS_PLAIN, ROWS_DIM,
+                  seconds ? text : status->activity);
 }
 
 /* In a narrow terminal it is the model's name that gives way. */

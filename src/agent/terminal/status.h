@@ -9,6 +9,7 @@ struct status {
     bool busy, stopping, planning;
     cJSON *state; /* the last "ready" event, as later steps have changed it */
     char *activity;
+    int64_t since; /* when that began */
 };
 
 /* A request has been sent. */
