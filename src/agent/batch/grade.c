@@ -2,6 +2,7 @@
 
 #include "agent/batch/test_log.h"
 #include "common/base/data.h"
+#include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 
@@ -11,9 +12,10 @@
 #define EXIT_CODE ">>>>> Test Exit Code:"
 #define NOT_APPLIED ">>>>> Patch Apply Failed"
 
-static const char PROLOGUE[] =
-    "exec 2>&1\n"
-    "here=${0%/*}\n"
+#define GRADE_PATCH "patch.diff"
+#define GRADE_TEST_PATCH "test.diff"
+
+static const char APPLY[] =
     "if [ -s \"$here/" GRADE_PATCH "\" ] && ! git apply -v \"$here/" GRADE_PATCH "\" &&\n"
     "    ! patch --batch --forward --fuzz=5 -p1 -i \"$here/" GRADE_PATCH "\"; then\n"
     "    echo '" NOT_APPLIED "'\n"
@@ -133,7 +135,15 @@ static void write_own_script(const struct grader *grader, const char *test_patch
     buf_add_str(script, "\n: '" END "'\n");
 }
 
-int grade_write_script(const struct batch_task *task, struct buf *script, struct error *err)
+static void add_document(struct buf *script, const char *name, const char *text)
+{
+    AUTO_FREE char *end = fs_random_name(32);
+    buf_printf(script, "cat >\"$here/%s\" <<'%s'\n%s%s%s\n", name, end, text,
+               *text && !text_ends_with(text, "\n") ? "\n" : "", end);
+}
+
+int grade_write_script(const struct batch_task *task, const char *patch, struct buf *script,
+                       struct error *err)
 {
     CLEANUP(free_grader) struct grader grader = {0};
     AUTO_BUF body = {0};
@@ -152,9 +162,12 @@ int grade_write_script(const struct batch_task *task, struct buf *script, struct
     const char *rest = line + strcspn(line, "\n");
     while (line > body.data && line[-1] != '\n')
         line--;
+    buf_add_str(script, "exec 2>&1 </dev/null\nhere=${0%/*}\n");
+    add_document(script, GRADE_PATCH, patch);
+    add_document(script, GRADE_TEST_PATCH, test_patch ?: "");
     buf_printf(script,
                "%s%.*stests_status=$?\n%.*s\necho \"" EXIT_CODE " $tests_status\"%s\nexit 0\n",
-               PROLOGUE, (int)(line - body.data), body.data, (int)(rest - line), line, rest);
+               APPLY, (int)(line - body.data), body.data, (int)(rest - line), line, rest);
     return 0;
 }
 

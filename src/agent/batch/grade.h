@@ -3,17 +3,13 @@
 
 #include "agent/batch/tasks.h"
 
-/* The files that the script expects beside it, and the one that gets its output. */
-#define GRADE_SCRIPT "eval.sh"
-#define GRADE_PATCH "patch.diff"
-#define GRADE_TEST_PATCH "test.diff"
-#define GRADE_LOG "test_output.txt"
-
 #define GRADE_TIMED_OUT ">>>>> Tests Timed Out"
 
-/* Adds the script that applies the patch and runs the tests, for bash in the checkout. It fails for
+/* Adds the script that applies the patch and runs the tests, for bash in the checkout. It keeps
+ * files beside itself. It fails for
  * an instance that cannot be graded. */
-int grade_write_script(const struct batch_task *task, struct buf *script, struct error *err);
+int grade_write_script(const struct batch_task *task, const char *patch, struct buf *script,
+                       struct error *err);
 /* From the script's output to the result's "grade". */
 int grade_judge(const struct batch_task *task, const struct buf *patch, const struct buf *log,
                 cJSON **out, struct error *err);

@@ -95,7 +95,7 @@ static int run_agent(const struct job *job, bool resumes, struct error *err)
 {
     AUTO_STRV argv = agent_command(job, resumes);
     return fs_remove_tree(job->fd, "remarks.txt", err)
-               ?: job_spawn(job, &argv, "events.jsonl", err);
+               ?: job_spawn(job, &argv, NULL, "events.jsonl", err);
 }
 
 struct progress {
@@ -199,7 +199,7 @@ static int attempt(const struct job *job, struct progress *progress, struct erro
     AUTO_BUF script = {0};
     /* No model is paid for a task that could not be graded. */
     if (claim_folder(job, err) < 0 ||
-        (job->batch->grade_timeout && grade_write_script(job->task, &script, err) < 0) ||
+        (job->batch->grade_timeout && grade_write_script(job->task, "", &script, err) < 0) ||
         check_out(job, err) < 0)
         return -1;
     if (job->task->prediction) {

@@ -30,9 +30,9 @@ void job_add_image(const struct job *job, struct strv *argv);
 /* Runs a subcommand on a box, if there is one yet. */
 int job_run_plain(const struct job *job, const char *subcommand, const char *box,
                   struct buf *output, struct error *err);
-/* Appends the command's output to a file of the folder, and returns its status. It does not outlive
- * this process. */
-int job_spawn(const struct job *job, const struct strv *argv, const char *output,
+/* Appends the command's output to a file of the folder, and returns its status. `input` is another,
+ * or NULL. It does not outlive this process. */
+int job_spawn(const struct job *job, const struct strv *argv, const char *input, const char *output,
               struct error *err);
 /* The error of a command that job_spawn() ran. */
 int job_explain(const struct job *job, int status, struct error *err);

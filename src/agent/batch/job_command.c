@@ -71,16 +71,17 @@ void job_add_image(const struct job *job, struct strv *argv)
         strv_printf(argv, "--env=%s", *variable);
 }
 
-int job_spawn(const struct job *job, const struct strv *argv, const char *output, struct error *err)
+int job_spawn(const struct job *job, const struct strv *argv, const char *input, const char *output,
+              struct error *err)
 {
-    AUTO_FD nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    AUTO_FD source = openat(job->fd, input ?: "/dev/null", O_RDONLY | O_CLOEXEC);
     AUTO_FD file = openat(job->fd, output, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     AUTO_FD remarks = openat(job->fd, REMARKS, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     pid_t parent = getpid();
-    pid_t child = nothing < 0 || file < 0 || remarks < 0 ? -1 : fork();
+    pid_t child = source < 0 || file < 0 || remarks < 0 ? -1 : fork();
     if (child == 0) {
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-            dup2(nothing, STDIN_FILENO) >= 0 && dup2(file, STDOUT_FILENO) >= 0 &&
+            dup2(source, STDIN_FILENO) >= 0 && dup2(file, STDOUT_FILENO) >= 0 &&
             dup2(remarks, STDERR_FILENO) >= 0)
             execv(argv->items[0], argv->items);
         _exit(EXIT_CORDON_FAILED);

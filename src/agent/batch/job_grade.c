@@ -3,13 +3,13 @@
 #include "agent/batch/grade.h"
 #include "agent/batch/job.h"
 #include "common/base/fs.h"
-#include "common/base/path.h"
 #include "common/base/text.h"
 
 #include <fcntl.h>
 
 #define GRADE_BOX "grade"
-#define LOG JOB_GRADE "/" GRADE_LOG
+#define SCRIPT JOB_GRADE "/eval.sh"
+#define LOG JOB_GRADE "/test_output.txt"
 
 static struct strv command(const struct job *job)
 {
@@ -28,7 +28,7 @@ static int set_up(const struct job *job, const struct strv *commands, struct err
         FOR_EACH(host, job->batch->setup_allow->items, job->batch->setup_allow->len)
             strv_printf(&argv, "--allow=%s", *host);
         strv_add_all(&argv, (const char *[]){"--", "bash", "-c", *line, NULL});
-        int status = job_spawn(job, &argv, JOB_GRADE "/setup.txt", err);
+        int status = job_spawn(job, &argv, NULL, JOB_GRADE "/setup.txt", err);
         if (status == EXIT_CORDON_FAILED)
             return job_explain(job, status, err);
         if (status != 0)
@@ -37,28 +37,18 @@ static int set_up(const struct job *job, const struct strv *commands, struct err
     return 0;
 }
 
-static int put(const struct job *job, const char *name, const char *bytes, size_t len,
-               struct error *err)
-{
-    AUTO_FREE char *path = path_join(JOB_GRADE, name);
-    return fs_replace_file(job->fd, path, bytes, len, 0644, false, err);
-}
-
 static int run_tests(const struct job *job, const struct buf *patch, struct buf *log,
                      struct error *err)
 {
     AUTO_BUF script = {0};
-    const char *tests = json_get_string(job->task->answers, "test_patch") ?: "";
-    if (grade_write_script(job->task, &script, err) < 0 ||
-        put(job, GRADE_SCRIPT, script.data, script.len, err) < 0 ||
-        put(job, GRADE_PATCH, patch->data, patch->len, err) < 0 ||
-        put(job, GRADE_TEST_PATCH, tests, strlen(tests), err) < 0)
+    if (grade_write_script(job->task, buf_str(patch), &script, err) < 0 ||
+        fs_replace_file(job->fd, SCRIPT, script.data, script.len, 0644, false, err) < 0)
         return -1;
     AUTO_STRV argv = command(job);
-    strv_printf(&argv, "--ro=%s/" JOB_GRADE, job->folder);
-    strv_add_all(&argv, (const char *[]){"--", "bash", NULL});
-    strv_printf(&argv, "%s/" JOB_GRADE "/" GRADE_SCRIPT, job->folder);
-    int status = job_spawn(job, &argv, LOG, err);
+    static const char start[] =
+        "here=$(mktemp -d) && cat >\"$here/eval.sh\" && exec bash \"$here/eval.sh\"";
+    strv_add_all(&argv, (const char *[]){"--", "bash", "-c", start, NULL});
+    int status = job_spawn(job, &argv, SCRIPT, LOG, err);
     if (status < 0 || fs_read_file(job->fd, LOG, JOB_MAX_PATCH, log, err) < 0)
         return -1;
     if (!log->len && status != EXIT_TIMED_OUT)
@@ -66,7 +56,7 @@ static int run_tests(const struct job *job, const struct buf *patch, struct buf 
     if (status != EXIT_TIMED_OUT)
         return 0;
     buf_add_str(log, "\n" GRADE_TIMED_OUT "\n");
-    return put(job, GRADE_LOG, log->data, log->len, err);
+    return fs_replace_file(job->fd, LOG, log->data, log->len, 0644, false, err);
 }
 
 int job_grade(const struct job *job, cJSON **out, struct error *err)
