@@ -45,7 +45,21 @@ static void free_check(struct check *check)
         fclose(check->sink.out);
 }
 
-static int prepare(struct check *check, struct error *err)
+/* Results are compared between jails, so they name files as the host does. */
+static void localize_selection(const char *root, struct buf *selection)
+{
+    AUTO_STRV lines = {0};
+    strv_split(&lines, buf_str(selection), selection->len, '\n');
+    buf_truncate(selection, 0);
+    for (size_t i = 0; i < lines.len; i++) {
+        const char *line = lines.items[i], *value = strstr(line, " /");
+        int start = value ? (int)(value + 1 - line) : 0;
+        AUTO_FREE char *rest = tool_workspace_path(root, line + start);
+        buf_printf(selection, "%.*s%s\n", start, line, rest);
+    }
+}
+
+static int prepare(struct check *check, const char *root, struct error *err)
 {
     AUTO_BUF wanted = {0};
     AUTO_FREE char *selection = path_join(check->folder, "selection");
@@ -58,6 +72,7 @@ static int prepare(struct check *check, struct error *err)
         return -1;
     if (fd_read_all(STDIN_FILENO, &wanted, MAX_INPUT) < 0)
         return error_sys(err, "cannot read which tests to run");
+    localize_selection(root, &wanted);
     if (fs_replace_file(AT_FDCWD, selection, wanted.data, wanted.len, 0600, false, err) < 0)
         return -1;
     if (!(check->sink.out = fopen(results, "we")) || stat(results, &st) < 0)
@@ -200,7 +215,7 @@ int report_run_check(const char *reports, const char *root, const char *command,
     AUTO_FREE char *folder = tool_path(reports);
     CLEANUP(free_check) struct check check = {folder, .sink.cwd = cwd ?: root};
     int status = 0;
-    if (prepare(&check, err) < 0 || run_command(&check, command, &status, err) < 0)
+    if (prepare(&check, root, err) < 0 || run_command(&check, command, &status, err) < 0)
         return -1;
     end_readers(&check);
     read_reports(&check, "asked_for", folder);

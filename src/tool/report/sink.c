@@ -2,6 +2,7 @@
 
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "common/wire/tool.h"
 
 #include <inttypes.h>
 
@@ -35,8 +36,8 @@ void report_add(struct report_sink *sink, const cJSON *rule, const struct report
     }
     AUTO_JSON *line = cJSON_CreateObject();
     json_add_int(line, "status", test->status);
-    add_name(line, "id", test->id);
-    add_name(line, "group", test->group ?: "");
+    add_name(line, "id", tool_plain_path(test->id));
+    add_name(line, "group", tool_plain_path(test->group ?: ""));
     if (test->name)
         add_name(line, "name", test->name);
     if (test->status >= TEST_FAILED && test->message) {
