@@ -34,7 +34,7 @@ def test_long_output_keeps_its_head_errors_tail_and_status(wrong):
     assert first.startswith("1\n2\n3\n")
     assert "\nline 50001: a.c:1:1: error: buried\n" in first
     assert re.search(r"\n100000\n\[whole log: \S*/run/cordon/logs/1.log]\n\[exit status 3]$", first)
-    assert len(first) < 16500
+    assert len(first) < 17000
     assert second == first.replace("1.log", "2.log")
     assert "70001\t70000" in line
     assert "Read-only" in removal

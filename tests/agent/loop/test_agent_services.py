@@ -7,8 +7,8 @@ from support.project import need
 
 # Like initdb, it refuses to start on old data.
 STORE = "set -eC; mkdir -p store; mkdir ~/db $CORDON_ROOT/tmp/db; echo 0 >store/rows"
-STORE += "; : >$CORDON_ROOT/run/up; sleep 1000"
-FLAGS = ["--verify", QUICK, "--service", STORE, "--ready", "test -e $CORDON_ROOT/run/up"]
+STORE += "; : >$CORDON_ROOT/tmp/up; sleep 1000"
+FLAGS = ["--verify", QUICK, "--service", STORE, "--ready", "test -e $CORDON_ROOT/tmp/up"]
 
 
 @pytest.fixture
@@ -63,9 +63,9 @@ def test_a_service_that_ends_blocks_the_task(quiz):
 
 
 def test_the_model_may_repair_a_service_that_it_broke(quiz):
-    good = "touch $CORDON_ROOT/run/up; exec sleep 1000\n"
+    good = "touch $CORDON_ROOT/tmp/up; exec sleep 1000\n"
     quiz.write({"server": good})
-    flags = ["--verify", QUICK, "--service", "sh server", "--ready", "test -e $CORDON_ROOT/run/up"]
+    flags = ["--verify", QUICK, "--service", "sh server", "--ready", "test -e $CORDON_ROOT/tmp/up"]
     script = [write("server", "echo bad syntax; exit 2\n"), answer("right"), DONE, sh("true")]
     run = run_agent(quiz, [*script, write("server", "# Mended.\n" + good), DONE], *flags)
     assert run.outcome == "verified"

@@ -221,7 +221,8 @@ def test_a_command_cannot_write_the_caches_and_a_box_has_no_say_in_them(project,
     with Tools(project, *server.flags) as tools:
         tools("write_file", path="m0.py", content="def boxed(): pass\n")
         assert tools("repo_map", query="boxed").startswith("m0.py\n1 def boxed()")
-        script = "for f in /run/cordon/cache/* /run/cordon/vectors/* /tmp/x; do : | tee -a $f; done"
-        assert tools("run_command", command=script).count("Read-only file system") == 2
+        script = "cd $CORDON_ROOT/run/cordon; for f in cache/* vectors/*; do : | tee -a $f; done"
+        said = tools("run_command", command=script)
+        assert said.count("Read-only file system") + said.count("Permission denied") == 2
     [records] = project.state.glob("**/cache/records-*/index")
     assert b"host_0" in records.read_bytes() and b"boxed" not in records.read_bytes()

@@ -25,15 +25,8 @@ def test_each_check_gets_a_fresh_redis_by_its_usual_command(quiz):
 
 
 def test_a_service_may_become_a_daemon(quiz):
-    flags = [
-        "--service",
-        "setsid sleep 1000 & echo $! >$CORDON_ROOT/run/pid",
-        "--ready",
-        "test -s $CORDON_ROOT/run/pid",
-    ]
-    run = verify(
-        quiz, RIGHT, "--verify", f"kill -0 $(cat $CORDON_ROOT/var/run/pid) && {QUICK}", *flags
-    )
+    flags = ["--service", "setsid sleep 1000 & echo $! >/run/pid", "--ready", "test -s /run/pid"]
+    run = verify(quiz, RIGHT, "--verify", f"kill -0 $(cat /var/run/pid) && {QUICK}", *flags)
     assert run.outcome == "verified"
 
 
