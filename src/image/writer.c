@@ -14,6 +14,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/file.h>
+#include <sys/utsname.h>
 
 #define LOCKS "locks"
 #define SCRATCH "pulling"
@@ -35,15 +36,16 @@ static int take_lock(const char *path, int kind, struct error *err)
     return fd_take(&fd);
 }
 
-/* Each folder has a lock beside it, which is taken before the folder is made. */
-static void sweep_scratch(const char *parent)
+/* Each folder has a lock beside it, which is taken before the folder is made. On some network file
+ * systems a lock holds on one machine only, so each sweeps only the folders with its own name. */
+static void sweep_scratch(const char *parent, const char *machine)
 {
     AUTO_STRV names = {0};
     fs_list(AT_FDCWD, parent, &names, NULL);
     for (size_t i = 0; i < names.len; i++) {
         AUTO_FREE char *folder = path_join(parent, names.items[i]);
         AUTO_FREE char *lock = xasprintf("%s.lock", folder);
-        AUTO_FD fd = open(lock, O_RDWR | O_CLOEXEC);
+        AUTO_FD fd = text_after(names.items[i], machine) ? open(lock, O_RDWR | O_CLOEXEC) : -1;
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 &&
             fs_remove_tree(AT_FDCWD, folder, NULL) == 0)
             unlink(lock);
@@ -56,8 +58,12 @@ static int make_scratch(const char *base, char **folder, struct error *err)
     AUTO_FREE char *name = fs_random_name(12);
     if (fs_make_folders(AT_FDCWD, parent, 0700, err) < 0)
         return -1;
-    sweep_scratch(parent);
-    *folder = path_join(parent, name);
+    struct utsname host = {0};
+    uname(&host);
+    AUTO_FREE char *machine =
+        xasprintf("%016" PRIx64, hash_bytes(host.nodename, strlen(host.nodename)));
+    sweep_scratch(parent, machine);
+    *folder = xasprintf("%s/%s-%s", parent, machine, name);
     AUTO_FREE char *path = xasprintf("%s.lock", *folder);
     AUTO_FD lock = take_lock(path, LOCK_EX, err);
     return lock < 0 || fs_make_folders(AT_FDCWD, *folder, 0700, err) < 0 ? -1 : fd_take(&lock);

@@ -58,6 +58,13 @@ def test_changes_to_the_system_roll_back_and_fork_and_are_no_part_of_the_diff(re
     assert repo.read("file") == "\n" and repo.sh("cat /bin/new", "-b", "copy") == "new\n"
 
 
+def test_status_names_the_files_that_root_left_in_its_home(repo, image):
+    repo.sh("echo >~/plan; echo >~/.history", "--image", image, "--as-root")
+    said = repo.cordon("status")
+    listed = said.stdout + said.stderr
+    assert "plan" in listed and ".history" not in listed
+
+
 def test_a_box_remembers_its_image_by_digest(project):
     layout = project.scratch / "layout"
     name = make_image(layout, busybox(), [entry("which", "old\n")])

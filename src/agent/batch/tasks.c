@@ -284,7 +284,7 @@ char *batch_task_digest(const struct batch_task *task)
     AUTO_BUF all = {0};
     for (size_t i = 0; i < ARRAY_LEN(parts); i++)
         buf_add(&all, parts[i], strlen(parts[i]) + 1);
-    if (task->image)
+    if (task->image && !streq(task->image, IMAGE_NONE))
         buf_printf(&all, "image %s", task->image);
     if (task->prediction)
         buf_printf(&all, "%cpatch %s", '\0', task->prediction);

@@ -114,6 +114,15 @@ bool sandbox_keeps_image(const struct box *box, const struct policy *policy)
     return recall(box, policy, &memory, NULL) == 0 && streq(memory.wanted, memory.last);
 }
 
+void sandbox_list_image_volumes(const struct box *box, struct strv *volumes)
+{
+    AUTO_MEMORY memory = {0};
+    recall(box, &(struct policy){0}, &memory, NULL);
+    const cJSON *id = NULL;
+    cJSON_ArrayForEach(id, json_get(memory.root, "ids"))
+        strv_printf(volumes, IMAGE_ID "%s", cJSON_GetStringValue(id) ?: "");
+}
+
 struct jail_image sandbox_describe_image(const struct image *image)
 {
     if (!image)

@@ -15,6 +15,8 @@ int sandbox_peek_image(const struct box *box, const struct policy *policy, struc
                        struct error *err);
 /* Whether the policy leaves the box with the system that it last ran in. */
 bool sandbox_keeps_image(const struct box *box, const struct policy *policy);
+/* Adds the volumes in which the box keeps its changes to images. */
+void sandbox_list_image_volumes(const struct box *box, struct strv *volumes);
 
 /* The result borrows from the image, which may be NULL. */
 struct jail_image sandbox_describe_image(const struct image *image);
