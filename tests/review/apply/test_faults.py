@@ -166,7 +166,7 @@ def kill_after(project, script):
     process.communicate()
     # The lock outlives cordon until the jail's last process is gone.
     for lock in project.state.glob("**/boxes/default/*"):
-        subprocess.run(["flock", lock, "true"], check=True)
+        subprocess.run(["flock", lock, "true"], check=not lock.is_socket())
 
 
 @pytest.fixture

@@ -211,6 +211,20 @@ static bool is_to_stay(const struct fill *fill, const struct sources_node *node,
             (old && !is_folder && node->from >= 0 && !node->is_from_host));
 }
 
+/* While commands run, gives a folder a new mode unless they have. Returns the mode that it has. */
+static mode_t follow_mode(const struct fill *fill, struct folder *folder,
+                          const struct sources_node *node, mode_t now, struct manifest_facts *facts)
+{
+    mode_t mode = node->st.st_mode | S_IRUSR | S_IXUSR;
+    if (mode == facts->mode || now != facts->mode || open_copy(fill, folder) < 0)
+        return now;
+    AUTO_FD copy = fs_open_beneath(folder->copy, node->name, O_RDONLY | O_DIRECTORY, 0);
+    struct stat st;
+    if (copy < 0 || fstat(copy, &st) < 0 || st.st_mode != now || fchmod(copy, mode & 07777) < 0)
+        return now;
+    return facts->mode = mode;
+}
+
 /* Returns 1 and the facts of what is there now, or 0 if nothing is. */
 static int place_node(struct fill *fill, struct folder *folder, struct sources_node *node,
                       const struct manifest_entry *old, struct manifest_facts *out)
@@ -225,7 +239,7 @@ static int place_node(struct fill *fill, struct folder *folder, struct sources_n
         st.st_mode = 0;
     if (S_ISDIR(node->st.st_mode)) {
         if (is_running && S_ISDIR(st.st_mode))
-            node->st.st_mode = st.st_mode;
+            node->st.st_mode = st.st_mode = follow_mode(fill, folder, node, st.st_mode, out);
         else if (is_the_jails(fill, folder, node->name, old))
             return old != NULL;
         else
