@@ -4,6 +4,7 @@
 #include "common/base/path.h"
 #include "tool/files/document.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -82,12 +83,19 @@ static void fill_slots(struct index_cache *cache)
         *slot_of(cache, cache->stored[i]->key) = (uint32_t)i + 1;
 }
 
+/* access() does not ask Landlock. */
+static bool can_write_in(const char *folder)
+{
+    AUTO_FD probe = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    return probe >= 0 || (errno != EACCES && access(folder, W_OK) == 0);
+}
+
 struct index_cache *index_cache_open(const char *folder)
 {
     struct index_cache *cache = xmalloc(sizeof(*cache));
     *cache = (struct index_cache){.lock = PTHREAD_MUTEX_INITIALIZER};
     cache->path = folder ? path_join(folder, file_name) : NULL;
-    cache->is_writable = folder && access(folder, W_OK) == 0;
+    cache->is_writable = folder && can_write_in(folder);
     cache->damaged = !folder || files_read_regular(cache->path, FILE_MAX, &cache->file) < 0;
     for (size_t at = 0; at < cache->file.len && !cache->damaged;) {
         const struct entry *entry = (const void *)(cache->file.data + at);

@@ -37,7 +37,7 @@ def test_long_output_keeps_its_head_errors_tail_and_status(wrong):
     assert len(first) < 17000
     assert second == first.replace("1.log", "2.log")
     assert "70001\t70000" in line
-    assert "Read-only" in removal
+    assert re.search("Read-only|Permission denied", removal)
 
 
 def test_escapes_are_stripped_and_repeats_folded(wrong):

@@ -26,7 +26,7 @@ def test_a_service_starts_afresh_after_a_rollback_and_leaves_no_data(quiz):
     assert STORE in run.requests[0].last
     assert run.answers[0].startswith("0\n1\n") and run.answers[2].startswith("wrong\n0\n[exit")
     assert changed(quiz) == {"answer", "store/README"}
-    assert quiz.sh("ls ~ store") == f"{quiz.home}:\nproject\n\nstore:\nREADME\n"
+    assert quiz.sh("ls ~; ls store") == "project\nREADME\n"
 
 
 def test_a_resumed_task_keeps_its_services(quiz):

@@ -179,7 +179,7 @@ def test_no_model_output_changes_the_writable_roots(project):
     again = [sh(f"pwd; {touch}"), DONE]
     run = run_agent(project, again, "--resume", "--ro", str(outside), task=None)
     assert f"{project.root}\n" in run.answers[0]
-    assert "Read-only file system" in run.answers[0]
+    assert re.search("Read-only file system|Permission denied", run.answers[0])
     run = run_agent(project, again, "--resume", "--cow", str(outside), task=None)
     assert "[exit status 0]" in run.answers[0]
     assert (outside / "note").read_text() == "kept\n"

@@ -275,7 +275,7 @@ def test_passing_by_what_the_diff_does_not_show(repo, place):
     assert run.outcome == "env_changed"
 
 
-@pytest.mark.parametrize("place", ["/tmp", "/var/tmp", "/dev/shm"])
+@pytest.mark.parametrize("place", ["$CORDON_ROOT/tmp", "/var/tmp", "/dev/shm"])
 def test_checks_share_no_scratch_space_with_the_model(project, place):
     project.write(WRONG)
     check = f"test -f {place}/ok"
