@@ -244,20 +244,26 @@ static bool next_blob(const struct buf *answers, size_t *at, struct buf *out)
     return true;
 }
 
+static int is_as_applied(const struct box *box, const struct review_pair *pair, struct error *err)
+{
+    AUTO_BUF applied = {0};
+    AUTO_BUF host = {0};
+    if (!review_applied_read(box, pair->old_path, &applied) || pair->old.node.size != applied.len)
+        return 0;
+    return review_version_read(&pair->old, &host, err) < 0 ? -1 : buf_equal(&host, &applied);
+}
+
 /* Whether the work that would be lost is more than what the box itself has applied earlier. */
 static int lacks_own_edits(const struct box *box, const struct candidate *candidate,
                            struct error *err)
 {
     AUTO_BUF applied = {0};
-    AUTO_BUF host = {0};
-    if (!review_applied_read(box, candidate->change->path, &applied))
-        return 1;
     if (can_compare(candidate))
-        return lacks_edits(candidate->pair, &applied, err);
-    if (candidate->pair->old.node.size != applied.len)
-        return 1;
-    return review_version_read(&candidate->pair->old, &host, err) < 0 ? -1
-                                                                      : !buf_equal(&host, &applied);
+        return review_applied_read(box, candidate->change->path, &applied)
+                   ? lacks_edits(candidate->pair, &applied, err)
+                   : 1;
+    int is_own = is_as_applied(box, candidate->pair, err);
+    return is_own < 0 ? -1 : !is_own;
 }
 
 static int judge(const struct box *box, struct review_git *git, const struct candidates *list,
@@ -344,5 +350,8 @@ int review_mark_uncommitted(struct review *review, const struct review_scan *sca
         FOR_EACH(candidate, list.items, list.count)
             review_find(review, candidate->pair->change->path)->is_clean = candidate->is_clean;
     }
+    FOR_EACH(pair, pairs.items, pairs.count)
+        if (pair->similarity && is_as_applied(review->box, pair, NULL) == 1)
+            review_find(review, pair->change->path)->is_clean = true;
     return 0;
 }
