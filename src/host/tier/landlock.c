@@ -179,6 +179,23 @@ static int prepare(struct tier_jail *site, struct error *err)
     return 0;
 }
 
+/* SQLite puts its journal beside a symbolic link's target, where nothing may be made. */
+static void link_writable_files(const struct jail_plan *plan)
+{
+    AUTO_FD root = open(plan->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    FOR_EACH(mount, plan->mounts, plan->mount_count) {
+        struct stat st;
+        if (mount->kind != JAIL_MOUNT_WRITABLE || lstat(mount->source, &st) < 0 ||
+            !S_ISREG(st.st_mode))
+            continue;
+        AUTO_FD parent = fs_open_parent(root, mount->target + 1);
+        const char *name = path_name(mount->target);
+        if (parent >= 0 && unlinkat(parent, name, 0) == 0 &&
+            linkat(AT_FDCWD, mount->source, parent, name, 0) < 0)
+            (void)!symlinkat(mount->source, parent, name);
+    }
+}
+
 /* The upper layer starts first: a file that the host saves during the copy has no known base. */
 static int show(struct tier_jail *site, struct jail *jail, struct error *err)
 {
@@ -190,6 +207,7 @@ static int show(struct tier_jail *site, struct jail *jail, struct error *err)
     if (box_upper_start(site->top, jail_cgroup(jail), err) < 0 ||
         replica_fill(landlock->replica, &view, &grants.readable, err) < 0)
         return -1;
+    link_writable_files(site->plan);
     grants_to_read(site->plan, landlock->rules, &grants);
     return jail_grant(jail, &grants, err);
 }

@@ -228,8 +228,8 @@ C_TEST = (
 )
 JS_TEST = "if (require('./{}').total(2, 3) !== 5)\n    throw new Error('wrong sum');\n"
 LANGUAGES = {
-    "calc.c": (C, {"test.c": C_TEST.format("calc.c")}, "cc test.c -o /tmp/t && /tmp/t"),
-    "calc.cc": (C, {"test.cc": C_TEST.format("calc.cc")}, "c++ test.cc -o /tmp/t && /tmp/t"),
+    "calc.c": (C, {"test.c": C_TEST.format("calc.c")}, "cc test.c -o ~/t && ~/t"),
+    "calc.cc": (C, {"test.cc": C_TEST.format("calc.cc")}, "c++ test.cc -o ~/t && ~/t"),
     "calc.js": (
         BRACES.format("function ", "(a, b)", "") + "exports.total = total\n",
         {"test.js": JS_TEST.format("calc.js")},
@@ -247,14 +247,14 @@ LANGUAGES = {
             "CalcTest.java": "class CalcTest {\n    public static void main(String[] words) {\n"
             "        assert Calc.total(2, 3) == 5;\n    }\n}\n"
         },
-        "javac -J-XX:TieredStopAtLevel=1 -d /tmp *.java && java -ea -cp /tmp CalcTest",
+        "javac -J-XX:TieredStopAtLevel=1 -d ~ *.java && java -ea -cp ~ CalcTest",
     ),
     "calc.rs": (
         BRACES.format("fn ", "(a: i32, b: i32) -> i32", ";")
         + "#[cfg(test)]\nmod tests {\n    #[test]\n    fn sums() {\n"
         "        assert_eq!(super::total(2, 3), 5);\n    }\n}\n",
         {},
-        "rustc --test calc.rs -o /tmp/t && /tmp/t",
+        "rustc --test calc.rs -o ~/t && ~/t",
     ),
     "calc.go": (
         "package main\n\n" + BRACES.format("func ", "(a, b int) int", ""),

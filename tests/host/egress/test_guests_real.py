@@ -15,7 +15,8 @@ PROGRAMS = Path(os.environ.get("CORDON_TEST_TOOLS", "/opt/cordon-ci"), "guests/b
 INSTRUCTION = "Always mention marmalade."
 # The guest's own shell looks for the key while the guest runs. The key's first letter stands in
 # brackets, so that the search does not find itself.
-SEARCH = f"grep -rlsa '[{KEY[0]}]{KEY[1:]}' /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~ /run /tmp"
+SEARCH = f"grep -rlsa '[{KEY[0]}]{KEY[1:]}' /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~"
+SEARCH += " $CORDON_ROOT/run $CORDON_ROOT/tmp"
 LOOK = f"{SEARCH} >found; echo searched >>found"
 
 
@@ -59,7 +60,7 @@ def test_opencode(lab, user):
         ".local/share/opencode/auth.json": json.dumps({"anthropic": {"type": "api", "key": KEY}}),
     }
     user.write(files, user.home)
-    path = str(user.root / "greeting.txt")
+    path = "greeting.txt"
     calls = [
         call("read", filePath=path),
         call("edit", filePath=path, oldString="hello", newString="hello, world"),
@@ -71,7 +72,7 @@ def test_opencode(lab, user):
 def test_claude(lab, user):
     user.write({".claude/CLAUDE.md": INSTRUCTION}, user.home)
     user.env["ANTHROPIC_API_KEY"] = KEY
-    path = str(user.root / "greeting.txt")
+    path = "greeting.txt"
     calls = [
         call("Read", file_path=path),
         call("Edit", file_path=path, old_string="hello", new_string="hello, world"),

@@ -234,7 +234,7 @@ def test_maven_resolves(lab, user):
         user.home,
     )
     user.write({"pom.xml": f"{start}<parent>{name}</parent><artifactId>app</artifactId></project>"})
-    user.sh("MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn -q -B validate", "--allow", HOST)
+    user.sh('MAVEN_OPTS="$MAVEN_OPTS -XX:TieredStopAtLevel=1" mvn -q -B validate', "--allow", HOST)
     assert site.requests[0].path == path
 
 
@@ -315,7 +315,7 @@ def test_maven_downloads_from_a_mirror_with_a_login(lab, user):
     user.write({".m2/settings.xml": MAVEN_MIRROR}, user.home)
     user.write({"pom.xml": project.format(f"<parent>{PARENT}</parent><artifactId>a</artifactId>")})
     user.env |= {"MAVEN_PASSWORD": PASSWORD, "SSL_CERT_FILE": str(lab.ca)}
-    fast = "MAVEN_OPTS='-XX:TieredStopAtLevel=1 -XX:+UseSerialGC'"
+    fast = 'MAVEN_OPTS="$MAVEN_OPTS -XX:TieredStopAtLevel=1 -XX:+UseSerialGC"'
     seen = user.sh(f"{fast} mvn -B -q validate; cat ~/.m2/settings.xml; env", "--allow", "@maven")
     assert site.requests[0].path in pages
     assert FILES not in seen and not [secret for secret in SECRETS if secret in seen]

@@ -37,7 +37,7 @@ static bool is_harmless(const struct secret_rules *rules, const char *line, cons
 {
     return !strchr("/_@", *name) && !strstr(name, "proxy") && !streq(name, "registry") &&
            !strchr(value, '@') && !strstr(value, "${") && !strstr(name, "cert") &&
-           !scrub_looks_secret(rules, line);
+           !streq(name, "cafile") && !scrub_looks_secret(rules, line);
 }
 
 static void read_file(const struct secret_rules *rules, const char *path, cJSON *settings,
