@@ -4,6 +4,7 @@
 #include "common/base/path.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "host/box/applied.h"
 #include "host/box/history.h"
 #include "host/box/internal.h"
 #include "host/box/replica/replica.h"
@@ -254,6 +255,7 @@ int box_fork(struct box *box, int snapshot, const char *name, struct box **out, 
         new_box(&box->workspace, false, &fork, err) < 0 ||
         create(fork, name, &content, origin, err) < 0 || box_pass_on_image(box, fork, err) < 0)
         return -1;
+    box_applied_pass_on(box, fork);
     *out = TAKE(fork);
     return 0;
 }

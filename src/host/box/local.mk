@@ -1,4 +1,5 @@
 libhost_a_SOURCES += \
+	%D%/applied.c %D%/applied.h \
 	%D%/box.c %D%/box.h \
 	%D%/capture.c \
 	%D%/commits.c %D%/commits.h \

@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "common/git/id.h"
 #include "common/git/safe.h"
+#include "host/box/applied.h"
 #include "host/sandbox/git_state.h"
 #include "host/workspace/host_git.h"
 
@@ -163,6 +164,18 @@ static void add_name(struct buf *list, const char *name)
     buf_add(list, name, strlen(name) + 1);
 }
 
+/* Whether the host's file is what the box has put there. */
+static bool is_applied(const struct git_step *step, const char *path)
+{
+    AUTO_FREE char *on_host = path_join(step->repo->workspace, path);
+    AUTO_BUF applied = {0};
+    AUTO_BUF host = {0};
+    struct stat st;
+    return box_applied_read(step->box, path, &applied) && lstat(on_host, &st) == 0 &&
+           S_ISREG(st.st_mode) && fs_read_file(AT_FDCWD, on_host, applied.len, &host, NULL) == 0 &&
+           buf_equal(&applied, &host);
+}
+
 /* Whether the box's version was made from the very file that the host has now. */
 static bool builds_on_host(const struct git_step *step, const struct box_view *files,
                            const char *name)
@@ -173,8 +186,10 @@ static bool builds_on_host(const struct git_step *step, const struct box_view *f
     AUTO_BUF base = {0};
     AUTO_BUF host = {0};
     struct stat st;
-    return entry && entry->now.type == BOX_FILE && entry->base.state == BOX_BASE_KNOWN &&
-           lstat(on_host, &st) == 0 && S_ISREG(st.st_mode) &&
+    return entry &&
+           (entry->now.type == BOX_FILE ||
+            (entry->now.type == BOX_ABSENT && is_applied(step, path))) &&
+           entry->base.state == BOX_BASE_KNOWN && lstat(on_host, &st) == 0 && S_ISREG(st.st_mode) &&
            (uint64_t)st.st_size == entry->base.node.size &&
            box_view_read_base(files, entry, &base, NULL) == 0 &&
            fs_read_file(AT_FDCWD, on_host, base.len, &host, NULL) == 0 && buf_equal(&base, &host);
@@ -256,11 +271,25 @@ static int list_unknown(struct git_step *step, struct merge *merge, const struct
     return status;
 }
 
+/* Git sees no change where the box has taken back what it applied and the host has committed. */
+static void keep_reversals(const struct git_step *step, struct merge *merge)
+{
+    FOR_EACH(name, merge->names.items, merge->names.len) {
+        AUTO_FREE char *path = path_join(step->repo->folder, *name);
+        const struct box_entry *entry = box_view_find(&merge->files, path);
+        if (entry && is_applied(step, path) && builds_on_host(step, &merge->files, *name) &&
+            box_view_same_as_base(&merge->files, entry, NULL) == 0)
+            strv_add(&merge->kept, *name);
+    }
+}
+
 static int merge_files(struct git_step *step, struct merge *merge, const struct table *seen)
 {
     int start = git_step_begin(step);
     if (start < 0 || box_view_open(step->box, start, BOX_WORKSPACE, &merge->files, step->err) < 0)
         return -1;
+    if (streq(merge->fork, merge->box))
+        keep_reversals(step, merge);
     int status = list_unknown(step, merge, seen);
     if (status == 0)
         status = merge_names(step, merge);
@@ -349,7 +378,7 @@ int git_step_hold(struct git_step *step, const char *shown, const char *host)
         return -1;
     for (size_t i = 0; i < names.len; i++) {
         AUTO_FREE char *path = path_join(step->repo->folder, names.items[i]);
-        if (!decides(&files, path))
+        if (!decides(&files, path) && !is_applied(step, path))
             add_name(&exposed, names.items[i]);
     }
     if (!exposed.len)

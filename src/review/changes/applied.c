@@ -1,29 +1,9 @@
 #include "review/changes/applied.h"
 
-#include "common/base/fs.h"
-#include "common/base/path.h"
-#include "common/base/table.h"
+#include "host/box/applied.h"
 #include "review/changes/lines.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <string.h>
-#include <unistd.h>
-
-#define FOLDER "review/applied"
-
-enum { LARGEST = 1 << 20, MOST = 2000 };
-
-static char *file_of(const struct box *box, const char *path)
-{
-    return xasprintf("%s/" FOLDER "/%016" PRIx64, box_folder(box), hash_bytes(path, strlen(path)));
-}
-
-bool review_applied_read(const struct box *box, const char *path, struct buf *out)
-{
-    AUTO_FREE char *file = file_of(box, path);
-    return fs_read_file(AT_FDCWD, file, 2 * LARGEST, out, NULL) == 0;
-}
+enum { MOST = 2000 };
 
 /* Makes the change's own edit to the version that lacks the user's. */
 static bool leave_out_edits(const struct review *review, const struct review_change *change,
@@ -32,8 +12,8 @@ static bool leave_out_edits(const struct review *review, const struct review_cha
     AUTO_BUF earlier = {0};
     AUTO_BUF before = {0};
     AUTO_BUF merged = {0};
-    bool is_known = review_applied_read(review->box, change->path, &earlier);
-    if ((!is_known && !change->committed.data) || change->before.node.size > LARGEST ||
+    bool is_known = box_applied_read(review->box, change->path, &earlier);
+    if ((!is_known && !change->committed.data) || change->before.node.size > BOX_APPLIED_MAX ||
         review_version_read(&change->before, &before, NULL) < 0)
         return false;
     if (is_known && buf_equal(&earlier, &before))
@@ -48,19 +28,16 @@ static bool leave_out_edits(const struct review *review, const struct review_cha
 
 void review_applied_note(const struct review *review)
 {
-    AUTO_FREE char *folder = path_join(box_folder(review->box), FOLDER);
-    if (!box_workspace(review->box)->git_dir || fs_make_folders(AT_FDCWD, folder, 0700, NULL) < 0)
+    if (!box_workspace(review->box)->git_dir)
         return;
     size_t count = 0;
     FOR_EACH(change, review->changes, review->count) {
         AUTO_BUF after = {0};
         if (!review_is_written(change) || change->after.node.type != BOX_FILE ||
-            change->after.node.size > LARGEST || count++ >= MOST ||
+            change->after.node.size > BOX_APPLIED_MAX || count++ >= MOST ||
             review_version_read(&change->after, &after, NULL) < 0 ||
             (!change->is_clean && !leave_out_edits(review, change, &after)))
             continue;
-        AUTO_FREE char *file = file_of(review->box, change->path);
-        unlink(file);
-        fs_replace_file(AT_FDCWD, file, buf_str(&after), after.len, 0600, false, NULL);
+        box_applied_write(review->box, change->path, &after);
     }
 }

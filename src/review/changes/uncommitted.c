@@ -5,7 +5,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/git/index.h"
-#include "review/changes/applied.h"
+#include "host/box/applied.h"
 #include "review/changes/git.h"
 #include "review/changes/lines.h"
 #include "review/changes/pairs.h"
@@ -248,7 +248,7 @@ static int is_as_applied(const struct box *box, const struct review_pair *pair, 
 {
     AUTO_BUF applied = {0};
     AUTO_BUF host = {0};
-    if (!review_applied_read(box, pair->old_path, &applied) || pair->old.node.size != applied.len)
+    if (!box_applied_read(box, pair->old_path, &applied) || pair->old.node.size != applied.len)
         return 0;
     return review_version_read(&pair->old, &host, err) < 0 ? -1 : buf_equal(&host, &applied);
 }
@@ -259,7 +259,7 @@ static int lacks_own_edits(const struct box *box, const struct candidate *candid
 {
     AUTO_BUF applied = {0};
     if (can_compare(candidate))
-        return review_applied_read(box, candidate->change->path, &applied)
+        return box_applied_read(box, candidate->change->path, &applied)
                    ? lacks_edits(candidate->pair, &applied, err)
                    : 1;
     int is_own = is_as_applied(box, candidate->pair, err);

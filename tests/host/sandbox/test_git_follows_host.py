@@ -228,6 +228,22 @@ def test_nothing_of_the_hosts_git_shows_until_the_box_follows(repo):
     assert process.communicate("\n")[0] == before and process.returncode == 0
 
 
+def test_what_the_box_took_back_after_an_apply_stays_so_when_the_host_commits_it(repo):
+    repo.sh("echo draft | tee README >added")
+    repo.cordon("apply")
+    repo.sh("git checkout -q README; rm added")
+    repo.commit("Drafts")
+    assert repo.sh("git log -1 --format=%s; git status --short") == "Drafts\n M README\n D added\n"
+
+
+def test_a_box_that_is_held_back_keeps_what_it_has_applied(repo):
+    repo.sh("echo box >added")
+    repo.cordon("apply")
+    repo.sh("echo own >own; git add own; git commit -q -m Box")
+    repo.commit("Applied")
+    assert repo.sh("git log -1 --format=%s; cat added") == "Box\nbox\n"
+
+
 def test_a_box_with_commits_gets_the_hosts_other_refs(repo):
     repo.sh("git commit -q --allow-empty -m Box; git pack-refs --all")
     host_commits(repo, {"added": "host\n"})
