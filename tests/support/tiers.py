@@ -58,6 +58,10 @@ EXCEPTIONS = {
     "No part of the proxy runs in the jail.": """
         test_network_ports.py::test_it_is_confined_and_holds_only_what_it_needs
     """,
+    "--image is refused.": """
+        test_swe_bench.py::test_given_patches_are_graded
+        test_swe_bench.py::test_the_agent_works_in_the_image_and_never_sees_the_answers
+    """,
     "System V IPC is refused.": """
         test_services.py::test_debians_pg_virtualenv_works_in_a_jail
     """,
