@@ -148,6 +148,20 @@ static void keep_base(struct saves *saves, const char *path)
         arrival_set_base(live, path, &version, false);
 }
 
+/* A capture gives the box its own copy of each folder above what was written. One that no command
+ * has touched has the mode that the host's had. */
+static void keep_modes_above(struct saves *saves, const char *path, int64_t filled_ns)
+{
+    AUTO_FD replica = open(saves->upper_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *above = xstrdup(path);
+    for (char *slash; (slash = strrchr(above, '/'));) {
+        struct stat st;
+        *slash = '\0';
+        if (fs_stat_beneath(replica, above, &st) == 0 && clock_ns_of(st.st_ctim) < filled_ns)
+            batch_note_mode(&saves->batch, above, st.st_mode);
+    }
+}
+
 static void keep_bases(struct saves *saves)
 {
     struct box_live *live = saves->batch.live;
@@ -170,8 +184,11 @@ static void keep_bases(struct saves *saves)
     }
     if (folders_fd(saves->upper) >= 0)
         folders_read(saves->upper);
-    FOR_EACH(path, saves->written.items, saves->written.len)
+    FOR_EACH(path, saves->written.items, saves->written.len) {
         keep_base(saves, *path);
+        if (replica)
+            keep_modes_above(saves, *path, filled_ns);
+    }
     strv_free(&saves->written);
     saves->bases_due_ms = 0;
 }
