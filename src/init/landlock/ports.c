@@ -287,7 +287,7 @@ static int make_for_proxy(struct broker *broker, enum ports_request request,
     int family = is_ipv4(place) ? AF_INET : AF_INET6;
     union ports_address name = name_of(family, *place);
     int result = ports_add(broker, family, SOCK_STREAM | SOCK_NONBLOCK, &socket);
-    if (result < 0)
+    if (result < 0 || !socket)
         return result;
     *fd = fcntl(socket->fd, F_DUPFD_CLOEXEC, 0);
     socket->is_proxys = true;
