@@ -184,4 +184,4 @@ def test_the_apparmor_profile_names_these_very_programs(folder):
     profile = folder.host(odd / "cordon", "doctor", "--apparmor-profile").stdout
     escaped = f"{folder.scratch}/a \\173b\\175\\052"
     assert f'profile cordon "{escaped}/cordon" flags=(unconfined) {{\n  userns,\n' in profile
-    assert f'"{escaped}/cordon-{{agent,net,review}}"' in profile
+    assert f'"{escaped}/cordon-{{agent,image,net,review,transfer}}"' in profile
