@@ -153,8 +153,8 @@ cJSON *finish_task(struct session *session, int worked, struct error *err)
     json_add_int(own, "steps", task->steps);
     json_add_int(own, "repair_rounds", task->repair_rounds);
     session_add_usage(own, &task->usage);
+    json_add_string(own, "model", llm_info(session->llm)->model);
     report_replace(result, own);
-    json_add_string(result, "model", llm_info(session->llm)->model);
     verifier_describe(&session->verifier, session->box, result);
     if (session->options.person)
         json_add_bool(result, "changed", changed > 0);

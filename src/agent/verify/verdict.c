@@ -86,6 +86,7 @@ cJSON *verdict_new_result(enum outcome outcome, const char *reason, const struct
     report_add_count(result, "files_changed", shown ? (int64_t)shown->paths.len : -1);
     report_add_count(result, "lines_added", shown ? shown->lines_added : -1);
     report_add_count(result, "lines_removed", shown ? shown->lines_removed : -1);
+    json_add(result, "model", cJSON_CreateNull());
     json_add_int(result, "steps", 0);
     json_add_int(result, "repair_rounds", 0);
     for (size_t i = 0; i < ARRAY_LEN(usage); i++)
