@@ -32,7 +32,9 @@ installcheck-local: all
 LANDLOCK_TESTS = tests/host/box tests/host/saves tests/host/sandbox tests/host/egress \
 	tests/host/tier tests/proxy tests/review tests/agent tests/cli/test_join.py
 
-.PHONY: check-landlock check-vm bench-vm check-cpython
+.PHONY: check-heavy check-landlock check-vm bench-vm check-cpython
+check-heavy: all
+	$(srcdir)/tests/run -m heavy $(PYTEST_FLAGS)
 check-landlock: all
 	CORDON_TIER=landlock $(srcdir)/tests/run -n auto $(PYTEST_FLAGS) $(LANDLOCK_TESTS)
 check-vm: all

@@ -17,7 +17,7 @@ def machine(folder):
     if not Path("/etc/ssl/certs/ca-certificates.crt").exists():
         pytest.skip("ca-certificates is not installed, and has no stand-in")
     programs = folder.scratch / "bin"
-    present = "cc make autoconf automake git python3 curl unshare ps ctags"
+    present = "cc make autoconf automake git python3 curl unshare ps ctags tmux"
     scripts = dict.fromkeys(present.split(), "true")
     scripts["pkg-config"] = '[ "$2" != libgit2 ] || [ -e "$HOME/libgit2-dev" ]'
     scripts["sudo"] = (

@@ -9,6 +9,7 @@
 #include "common/base/table.h"
 
 #include <netinet/in.h>
+#include <sys/types.h>
 #include <sys/un.h>
 
 struct broker;

@@ -15,7 +15,7 @@ import shutil
 import pytest
 from support.review import finish_busy
 
-FIRST, END = map(int, os.environ.get("CORDON_TEST_SEQUENCES", "0:20").split(":"))
+FIRST, END = map(int, os.environ.get("CORDON_TEST_SEQUENCES", "0:100").split(":"))
 FILES = ["a", "b", "d/c"]
 SLOTS = 24
 TEXT = "".join(f"{n}.\n{n}..\nslot {n}\n{n}...\n" for n in range(SLOTS))

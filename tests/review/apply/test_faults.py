@@ -166,7 +166,8 @@ def kill_after(project, script):
     process.communicate()
     # The lock outlives cordon until the jail's last process is gone.
     for lock in project.state.glob("**/boxes/default/*"):
-        subprocess.run(["flock", lock, "true"], check=not lock.is_socket())
+        if lock.name != "socket":
+            subprocess.run(["flock", lock, "true"], check=True)
 
 
 @pytest.fixture
