@@ -23,7 +23,8 @@ SAMPLE = """
 
 # From a difference between the tiers, as in cordon-tiers(7), to the tests that it rules out.
 EXCEPTIONS = {
-    "The workspace and the home are at other paths, which the test compares as text.": """
+    "The workspace and the home are at other paths, and the test names the host's.": """
+        test_agent_commands.py::test_no_model_output_changes_the_writable_roots
         test_agent_skills.py::test_skills_of_the_project_and_the_home
         test_box_storage.py::test_the_workspace_is_the_enclosing_work_tree
     """,

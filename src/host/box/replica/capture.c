@@ -162,7 +162,7 @@ static bool is_unchanged(const struct capture *capture, struct folder *folder,
                          const struct manifest_entry *old, const struct stat *st)
 {
     uint32_t doubt = capture->mode == REPLICA_LIVE ? MANIFEST_RACY : MANIFEST_LIVE;
-    return old && manifest_is_current(&old->facts, st) &&
+    return manifest_is_current(&old->facts, st) &&
            (!(old->facts.flags & doubt) || is_in_upper(capture, folder, old->name));
 }
 
@@ -177,7 +177,7 @@ static uint32_t doubts_about(const struct capture *capture, const struct stat *s
 static int take_file(struct capture *capture, struct folder *folder, const char *name,
                      const struct manifest_entry *old, struct stat *st, struct manifest_facts *out)
 {
-    if (is_unchanged(capture, folder, old, st)) {
+    if (old && is_unchanged(capture, folder, old, st)) {
         *out = old->facts;
         if (out->flags & MANIFEST_RACY)
             out->flags = (out->flags & ~MANIFEST_RACY) | doubts_about(capture, st);

@@ -248,12 +248,13 @@ static int place_node(struct fill *fill, struct folder *folder, struct sources_n
         return plan_visit(fill, folder, node, st.st_mode) < 0 ? -1 : 1;
     }
     AUTO_BUF target = {0};
+    struct sources_node file = *node;
     if (node->is_borrowed) {
         AUTO_FREE char *host = sources_host_path(&folder->visit->place);
         buf_printf(&target, "%s/%s", host, node->name);
-        node->content = &target;
+        file.content = &target;
     }
-    uint64_t stamp = stamp_of(fill, node);
+    uint64_t stamp = stamp_of(fill, &file);
     if (old && stamp && stamp == old->facts.source &&
         (!folder->is_checked || manifest_is_current(&old->facts, &st))) {
         out->flags = flags;
@@ -261,7 +262,7 @@ static int place_node(struct fill *fill, struct folder *folder, struct sources_n
     }
     if (is_the_jails(fill, folder, node->name, old))
         return old != NULL;
-    int written = write_node(fill, folder, node, &st);
+    int written = write_node(fill, folder, &file, &st);
     *out = manifest_facts_of(&st, stamp, flags);
     return written;
 }
@@ -271,12 +272,13 @@ static int remove_others(const struct fill *fill, struct folder *folder,
                          const struct manifest_folder *old, const struct manifest_folder *wanted)
 {
     AUTO_STRV names = {0};
-    if (folder->is_checked && fs_list(folder->copy, "", &names, NULL) < 0)
+    bool is_checked = folder->is_checked;
+    if (is_checked && fs_list(folder->copy, "", &names, NULL) < 0)
         return -1;
-    size_t count = folder->is_checked ? names.len : old->count;
+    size_t count = is_checked ? names.len : old->count;
     for (size_t i = 0, at = 0; i < count; i++) {
-        const struct manifest_entry *entry = folder->is_checked ? NULL : &old->entries[i];
-        const char *name = entry ? entry->name : names.items[i];
+        const struct manifest_entry *entry = is_checked ? NULL : &old->entries[i];
+        const char *name = is_checked ? names.items[i] : entry->name;
         if (!manifest_next(wanted, &at, name) && !is_the_jails(fill, folder, name, entry) &&
             clear(fill, folder, name) < 0)
             return -1;
@@ -293,7 +295,7 @@ static void note_time(struct fill *fill, int64_t ctime_ns)
 static bool shows_host_alone(const struct folder *folder)
 {
     const struct sources_place *place = &folder->visit->place;
-    return place->sees_host && !place->in_lower && !folder->sources.fixtures &&
+    return place->sees_host && !place->in_lower && !folder->sources.fixtures && place->volume &&
            !place->volume->is_toolchain;
 }
 
