@@ -225,9 +225,10 @@ int host_watch_start(const struct host_watch_config *config, struct host_watch *
     CLEANUP(host_watch_stop) struct host_watch *watch = xmalloc(sizeof(*watch));
     *watch = (struct host_watch){*config, .covered = {memfd_create("covered", MFD_CLOEXEC)},
                                  .stacks = {memfd_create("stacks", MFD_CLOEXEC)}};
-    AUTO_FD requests = watch->requests =
-        config->is_shared ? share_open_socket(config->box, CHANNEL_WATCH_NAME, SOCK_DGRAM, true)
-                          : -1;
+    AUTO_FD requests = config->is_shared
+                           ? share_open_socket(config->box, CHANNEL_WATCH_NAME, SOCK_DGRAM, true)
+                           : -1;
+    watch->requests = requests;
     if (watch->covered.fd < 0 || watch->stacks.fd < 0 || (watch->pid = fork()) < 0)
         return error_sys(err, "cannot watch the host for new credentials");
     if (!watch->pid)
