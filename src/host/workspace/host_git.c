@@ -18,7 +18,7 @@ char *host_git_prefix(const char *program)
     return access(helpers, F_OK) == 0 ? TAKE(prefix) : NULL;
 }
 
-char *host_git_program(const char *workspace)
+int host_git_find(const char *workspace, char **out, struct error *err)
 {
     AUTO_FREE char *home = path_home();
     const char *path = text_env("PATH");
@@ -27,23 +27,29 @@ char *host_git_program(const char *workspace)
     strv_add_all(&folders, (const char *[]){"/usr/local/bin", "/usr/bin", "/bin", NULL});
     for (size_t i = 0; i < folders.len; i++) {
         AUTO_FREE char *named = path_join(folders.items[i], "git");
-        if (*named != '/' || path_below(named, workspace) || access(named, X_OK) < 0)
+        if (*named != '/' || path_below(named, workspace))
             continue;
-        AUTO_FREE char *program = realpath(named, NULL);
+        AUTO_FREE char *program = access(named, X_OK) == 0 ? realpath(named, NULL) : NULL;
+        if (!program && errno != ENOENT && errno != ENOTDIR && errno != EACCES && errno != ELOOP)
+            return error_sys(err, "cannot look for %s", named);
         if (!program || path_below(program, workspace))
             continue;
         AUTO_FREE char *prefix = host_git_prefix(program);
         bool in_home = home && !streq(home, "/") && path_below(program, home);
-        if (!in_home || (prefix && !streq(prefix, home)))
-            return TAKE(program);
+        if (!in_home || (prefix && !streq(prefix, home))) {
+            *out = TAKE(program);
+            return 0;
+        }
     }
-    return NULL;
+    return 0;
 }
 
 int host_git(const struct box_repo *repo, const char *const *args, const struct buf *input,
              struct buf *output, struct error *err)
 {
-    AUTO_FREE char *program = host_git_program(repo->workspace);
+    AUTO_FREE char *program = NULL;
+    if (host_git_find(repo->workspace, &program, err) < 0)
+        return -1;
     if (!program)
         return error_code(err, ENOENT, "git is not installed");
     AUTO_STRV argv = {0};

@@ -5,9 +5,10 @@
 #include "common/git/refs.h"
 #include "host/workspace/repo.h"
 
-/* The user's git, free of links, which the caller frees; or NULL. None in the workspace counts, and
- * in the home only a whole installation does, since a jail must be able to run it too. */
-char *host_git_program(const char *workspace);
+/* The user's git, free of links, which the caller frees; without one, `*out` stays as it is. None
+ * in the workspace counts, and in the home only a whole installation does, since a jail must be
+ * able to run it too. */
+int host_git_find(const char *workspace, char **out, struct error *err);
 /* The folder that such an installation is in, which the caller frees; or NULL. */
 char *host_git_prefix(const char *program);
 

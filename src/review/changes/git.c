@@ -49,7 +49,8 @@ int review_git_open(struct box *box, int snapshot, const struct policy *policy,
 {
     const char *root = box_workspace(box)->root;
     AUTO_REVIEW_GIT *git = xcalloc(1, sizeof(*git));
-    git->program = host_git_program(root);
+    if (host_git_find(root, &git->program, err) < 0)
+        return -1;
     if (!git->program)
         return error_code(err, ENOENT, "git is not installed");
     git->policy = narrow(policy);

@@ -250,7 +250,9 @@ static void keep_swaps_whole(struct review *review)
 int review_mark_ignored(struct review *review, const struct review_scan *scan,
                         const struct policy *policy, struct error *err)
 {
-    AUTO_FREE char *git = host_git_program(box_workspace(review->box)->root);
+    AUTO_FREE char *git = NULL;
+    if (host_git_find(box_workspace(review->box)->root, &git, err) < 0)
+        return -1;
     struct inquiry inquiry = {review, scan, policy};
     int result = 0;
     for (size_t i = 0; git && result == 0 && i < scan->repository_count; i++) {

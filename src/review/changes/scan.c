@@ -40,7 +40,9 @@ static char *default_excludes(void)
  * user's own settings include one. Without git there are no settings. */
 static int list_settings(const struct workspace *site, struct buf *out, struct error *err)
 {
-    AUTO_FREE char *git = host_git_program(site->root);
+    AUTO_FREE char *git = NULL;
+    if (host_git_find(site->root, &git, err) < 0)
+        return -1;
     if (!git)
         return 0;
     AUTO_BUF errors = {0};

@@ -335,7 +335,9 @@ static int mark_repository(const struct review *review, struct candidates *list,
 int review_mark_uncommitted(struct review *review, const struct review_scan *scan,
                             const struct policy *policy, struct error *err)
 {
-    AUTO_FREE char *program = host_git_program(box_workspace(review->box)->root);
+    AUTO_FREE char *program = NULL;
+    if (host_git_find(box_workspace(review->box)->root, &program, err) < 0)
+        return -1;
     AUTO_REVIEW_PAIRS pairs = {0};
     AUTO_REVIEW_GIT *git = NULL;
     for (size_t i = 0; program && i < scan->repository_count; i++) {

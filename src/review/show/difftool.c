@@ -53,7 +53,9 @@ static int show(const struct review *review, char *git, const char *folder, stru
 
 int review_difftool_run(const struct review *review, struct error *err)
 {
-    AUTO_FREE char *git = host_git_program(box_workspace(review->box)->root);
+    AUTO_FREE char *git = NULL;
+    if (host_git_find(box_workspace(review->box)->root, &git, err) < 0)
+        return -1;
     if (!git)
         return error_set(err, "--tool needs git, which is not installed");
     AUTO_FREE char *unique = fs_random_name(8);

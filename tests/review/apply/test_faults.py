@@ -245,3 +245,12 @@ def test_a_failed_read_lets_nothing_through(repo, fault):
     before = host_tree(repo)
     for _ in Bench(repo, ["apply", "--keep-host"], repo.home).faults(fault):
         assert host_tree(repo) == before
+
+
+def test_a_git_that_cannot_be_looked_up_is_not_taken_for_absent(repo):
+    repo.write({"notes": "mine\n"})
+    repo.sh("rm notes")
+    bench = Bench(repo, ["apply", "--keep-host"], repo.home)
+    result = bench.trace("-P", "/usr/bin/git", "-e", "inject=?access,?faccessat:error=EIO")
+    assert "cannot look for /usr/bin/git: Input/output error" in result.stderr
+    assert (repo.root / "notes").exists()
