@@ -266,11 +266,14 @@ static enum arrival bring_file(struct delivery *delivery, const struct item *ite
         arrival_bring(site, item->rest, &saved, is_folder && is_whole(delivery, item));
     if (is_folder && say != BOX_SAY_NONE)
         bring_mode(delivery->batch, site, item->rest, say == BOX_SAY_KNOWN ? &base : NULL, &saved);
-    /* A replica's folder takes the host's mode only in a refresh. */
+    /* A replica's folder takes the host's mode in a refresh, whose capture may give the box a say.
+     */
     if (is_folder && say == BOX_SAY_NONE && delivery->batch->config->plan->root &&
         !delivery->is_renewed && fs_stat_beneath(site->jail, item->rest, &st) == 0 &&
-        S_ISDIR(st.st_mode) && st.st_mode != saved.st.st_mode)
+        S_ISDIR(st.st_mode) && st.st_mode != saved.st.st_mode) {
+        batch_note_mode(delivery->batch, item->rest, st.st_mode);
         return ARRIVAL_STALE;
+    }
     if (is_folder && result == ARRIVAL_DONE && (is_replaced || marks & FOLDERS_SCANNED))
         return remove_leftovers(site, item->rest, say == BOX_SAY_KNOWN && base.is_common);
     return result;
