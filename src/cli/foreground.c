@@ -184,7 +184,7 @@ static int run_in_new_jail(const struct cli_args *args, struct box *box,
 static int run_in_shared_jail(struct share *share, struct follower *follower, struct error *err)
 {
     struct jail_result result = {0};
-    AUTO_NETWORK *network = network_follow(box_folder(share->box));
+    __attribute__((unused)) AUTO_NETWORK *network = network_follow(box_folder(share->box));
     host_watch_catch_up(share->box, GIT_SYNC_FOLLOW);
     if (jail_run(share->jail, &follower->command, &result, err) < 0)
         return -1;
