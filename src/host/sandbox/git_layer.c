@@ -141,7 +141,7 @@ static int make_parents(const char *source, const char *target)
     struct stat st;
     if (access(to, F_OK) == 0)
         return 0;
-    if (make_parents(from, to) < 0 || mkdir(to, 0755) < 0)
+    if (errno != ENOENT || make_parents(from, to) < 0 || mkdir(to, 0755) < 0)
         return -1;
     return stat(from, &st) < 0 ? 0 : chmod(to, (st.st_mode & 07777) | S_IRWXU);
 }

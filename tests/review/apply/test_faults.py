@@ -247,6 +247,15 @@ def test_a_failed_read_lets_nothing_through(repo, fault):
         assert host_tree(repo) == before
 
 
+def test_lookups_that_keep_failing_crash_nothing(repo, monkeypatch):
+    monkeypatch.setenv("CORDON_TEST_ALL_FAULTS", "1")
+    repo.write({"notes": "mine\n"})
+    repo.sh("rm notes")
+    bench = Bench(repo, ["apply", "--keep-host"], repo.home)
+    for _ in bench.faults("stays unreadable", only=["access", "faccessat"]):
+        assert (repo.root / "notes").exists()
+
+
 def test_a_git_that_cannot_be_looked_up_is_not_taken_for_absent(repo):
     repo.write({"notes": "mine\n"})
     repo.sh("rm notes")
