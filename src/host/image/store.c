@@ -39,8 +39,9 @@ char *image_local_path(const char *reference, const char **selector)
     const char *text =
         text_after(reference, IMAGE_LAYOUT "/") ?: text_after(reference, IMAGE_ARCHIVE "/");
     *selector = NULL;
-    if (!text--)
+    if (!text)
         return NULL;
+    text--;
     /* A path may hold colons too. */
     for (const char *colon = text; access(text, F_OK) < 0 && (colon = strchr(colon, ':'));
          colon++) {
