@@ -1,4 +1,4 @@
-#!/bin/sh
+# shellcheck shell=sh
 # usage: detect.sh WORKSPACE
 # Prints the checks of every project in the workspace, one a line, in these fields:
 #

@@ -1,4 +1,4 @@
-#!/bin/sh
+# shellcheck shell=sh
 # usage: install.sh main|dev [PACKAGE...]
 # Has the package manager of the current folder add the packages to its manifest, and bring its lock
 # file up to date. It asks the manager to run no script and to install nothing: the set-up does that.

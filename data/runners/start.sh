@@ -1,4 +1,4 @@
-#!/bin/sh
+# shellcheck shell=sh
 # usage: start.sh FOLDER COMMAND
 # Runs a check so that the test runners in it, however they are started, report on each test and
 # carry on after a failure. reports.json says what is then read.

@@ -1,4 +1,4 @@
-#!/bin/sh
+# shellcheck shell=sh
 # usage: testbed.sh OUT COMMIT
 # Runs in an instance's image, and writes into OUT what a task needs of it.
 set -eu
