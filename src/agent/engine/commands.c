@@ -42,9 +42,12 @@ static int go_back(struct engine *engine, const cJSON *mark, struct error *err)
 {
     const char *text = json_get_string(mark, "text") ?: "";
     AUTO_FREE char *title = title_of(text);
-    if (rewind_to(engine->session, mark, err) < 0)
+    AUTO_BUF others = {0};
+    if (rewind_to(engine->session, mark, &others, err) < 0)
         return -1;
-    engine_note("The files and the conversation are as before \"%s\". /redo returns.", title);
+    engine_note("The %s as before \"%s\". /redo returns.%s",
+                others.len ? "conversation is" : "files and the conversation are", title,
+                buf_str(&others));
     engine_send("refill", "text", text);
     return engine_recall_tokens(engine, err);
 }
@@ -85,9 +88,10 @@ static int redo(struct engine *engine, const struct agent_turn *turn, struct err
     (void)turn;
     if (!engine->task_id)
         return error_set(err, "there is nothing to redo");
-    if (engine_open(engine, err) < 0 || rewind_redo(engine->session, err) < 0)
+    AUTO_BUF others = {0};
+    if (engine_open(engine, err) < 0 || rewind_redo(engine->session, &others, err) < 0)
         return -1;
-    engine_note("The files and the conversation are back.");
+    engine_note("The files and the conversation are back.%s", buf_str(&others));
     return engine_recall_tokens(engine, err);
 }
 

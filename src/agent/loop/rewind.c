@@ -4,9 +4,11 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/box/changed.h"
 #include "host/box/history.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -72,6 +74,62 @@ static int end_jail(struct session *session, struct error *err)
     return toolbox_check_alone(tools, err);
 }
 
+/* Whether the snapshot is one of a tool call or of cordon's own work on the task. What is written
+ * between those may come from a command that has joined the jail. */
+static bool is_own_step(const struct box_step *step, const char *task)
+{
+    return streq(step->kind, "agent") && step->group && streq(step->group, task) &&
+           !streq(step->label, "background work") && !streq(step->label, "unfinished step");
+}
+
+/* If nobody has joined the running jail, all that it has yet to seal is the conversation's. */
+static int last_shared(struct session *session)
+{
+    struct sandbox *sandbox = toolbox_runner(session->tools)->sandbox;
+    return sandbox && !sandbox_was_shared(sandbox) ? box_head(session->box) : INT_MAX;
+}
+
+/* Leaves the files alone if only others have changed them since the snapshot. `own_after` is the
+ * last snapshot that may be somebody else's. */
+static int move_files(struct session *session, int snapshot, int own_after, struct buf *note,
+                      struct error *err)
+{
+    AUTO_BOX_HISTORY history = {0};
+    AUTO_STRV paths = {0};
+    if (box_history_read(session->box, &history, err) < 0)
+        return -1;
+    bool has_own = false, has_others = false;
+    const struct box_snapshot *at = box_history_find(&history, history.head);
+    for (; at && at->id > snapshot; at = box_history_find(&history, at->parent)) {
+        if (streq(at->step.kind, "sync"))
+            continue;
+        if (at->id > own_after || streq(at->step.kind, "apply") ||
+            is_own_step(&at->step, session->task.id)) {
+            has_own = true;
+            continue;
+        }
+        has_others = true;
+        if (box_changed_files(session->box, at->parent, at->id, &paths, err) < 0)
+            return -1;
+    }
+    AUTO_FREE char *names =
+        paths.len ? box_changed_names(&paths) : xstrdup("in git, the home or a toolchain");
+    if (has_others && !has_own && at && at->id == snapshot) {
+        buf_printf(note,
+                   " Changes made outside its steps stay (%s); after /quit, "
+                   "'cordon rollback %d' drops them.",
+                   names, snapshot);
+        return 0;
+    }
+    if (has_others)
+        buf_printf(note,
+                   " Changes made outside its steps went too (%s); after /quit, "
+                   "'cordon rollback %d' brings "
+                   "all the files back.",
+                   names, history.head);
+    return box_rollback(session->box, snapshot, err);
+}
+
 static int keep_for_redo(const char *folder, struct error *err)
 {
     AUTO_FD dir = open(folder, O_DIRECTORY | O_CLOEXEC);
@@ -110,13 +168,14 @@ static int take_up(struct session *session, struct error *err)
     return box_flush(session->box, err);
 }
 
-int rewind_to(struct session *session, const cJSON *mark, struct error *err)
+int rewind_to(struct session *session, const cJSON *mark, struct buf *note, struct error *err)
 {
     struct task *task = &session->task;
+    int own_after = last_shared(session);
     int64_t snapshot = json_get_int(mark, "snapshot", -1);
     if (check_reach(session->box, snapshot, err) < 0 || end_jail(session, err) < 0 ||
         session_save(session, err) < 0 || keep_for_redo(session->folder, err) < 0 ||
-        box_rollback(session->box, (int)snapshot, err) < 0 ||
+        move_files(session, (int)snapshot, own_after, note, err) < 0 ||
         cut_file(session->folder, TRANSCRIPT_NAME, json_get_int(mark, "transcript", -1), err) < 0 ||
         cut_file(session->folder, JOURNAL_NAME, json_get_int(mark, "journal", -1), err) < 0)
         return -1;
@@ -134,14 +193,15 @@ int rewind_to(struct session *session, const cJSON *mark, struct error *err)
     return take_up(session, err);
 }
 
-int rewind_redo(struct session *session, struct error *err)
+int rewind_redo(struct session *session, struct buf *note, struct error *err)
 {
+    int own_after = last_shared(session);
     AUTO_FREE char *redo = path_join(session->folder, REDO);
     AUTO_TASK task = {0};
     if (access(redo, F_OK) < 0)
         return error_set(err, "there is nothing to redo");
     if (task_load(redo, &task, err) < 0 || check_reach(session->box, task.head, err) < 0 ||
-        end_jail(session, err) < 0 || box_rollback(session->box, (int)task.head, err) < 0)
+        end_jail(session, err) < 0 || move_files(session, (int)task.head, own_after, note, err) < 0)
         return -1;
     AUTO_FD dir = open(session->folder, O_DIRECTORY | O_CLOEXEC);
     if (dir < 0 || fs_remove_tree(dir, REDO ".old", NULL) < 0 ||

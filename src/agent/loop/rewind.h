@@ -10,7 +10,8 @@ cJSON *rewind_mark(const struct session *session, const char *text);
 /* Those events of the task in `folder`, oldest first. The caller frees the array. */
 int rewind_list(const char *folder, cJSON **marks, struct error *err);
 
-/* Between turns, returns to just before one of them. It ends the jail's processes. */
-int rewind_to(struct session *session, const cJSON *mark, struct error *err);
+/* Between turns, returns to just before one of them. It ends the jail's processes. `note` gets a
+ * sentence on what became of changes that the conversation did not make, if there are any. */
+int rewind_to(struct session *session, const cJSON *mark, struct buf *note, struct error *err);
 /* Takes back the last rewind. */
-int rewind_redo(struct session *session, struct error *err);
+int rewind_redo(struct session *session, struct buf *note, struct error *err);

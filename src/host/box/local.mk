@@ -2,6 +2,7 @@ libhost_a_SOURCES += \
 	%D%/applied.c %D%/applied.h \
 	%D%/box.c %D%/box.h \
 	%D%/capture.c \
+	%D%/changed.c %D%/changed.h \
 	%D%/commits.c %D%/commits.h \
 	%D%/copy.c %D%/copy.h \
 	%D%/history.c %D%/history.h \

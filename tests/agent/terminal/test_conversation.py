@@ -278,6 +278,29 @@ def test_undo_redo_and_rewind_take_files_commands_and_words_together(start, proj
     assert "No such file" in told and "First." not in told and not changed(project)
 
 
+@pytest.mark.parametrize("looks", [[], [sh("ls")]])
+def test_undoing_a_question_leaves_the_work_of_others(start, project, looks):
+    tmux = start(*looks, "Here.", flags=["--verify", "true"])
+    tmux.say("Are you there?", "Here.")
+    project.sh("echo mine >mine")
+    tmux.say("/undo", "stay (mine)", draft="Are you there?")
+    assert changed(project) == {"mine"}
+
+
+def test_an_undo_names_the_work_of_others_that_it_takes_back(start, project):
+    tmux = start(answer("right"), "Done.")
+    tmux.say("Mend it.", "verified:")
+    project.sh("echo mine >mine")
+    tmux.say("/undo", "went too (mine)", draft="Mend it.")
+    assert not changed(project)
+    kept = project.json("log")["snapshots"][-1]["id"]
+    tmux.expect(f"'cordon rollback {kept}'")
+    tmux.press("C-u")
+    tmux.enter("/quit")
+    wait_for(lambda: project.cordon("rollback", str(kept), status=None).returncode == 0)
+    assert changed(project) == {"answer", "mine"}
+
+
 def test_an_applied_turn_is_undone_only_after_the_apply(start, project):
     tmux = start(answer("right"), "Done.")
     tmux.say("Mend it.", "verified:")

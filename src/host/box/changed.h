@@ -1,0 +1,10 @@
+/* Which files a move between two snapshots changes, to tell the user. */
+#pragma once
+
+#include "host/box/box.h"
+
+/* Adds the workspace's files, outside .git, whose change differs and that `paths` lacks. */
+int box_changed_files(struct box *box, int from, int to, struct strv *paths, struct error *err);
+
+/* The first few of them, printable, as "a, b, c and 2 more". The caller frees it. */
+char *box_changed_names(const struct strv *paths);
