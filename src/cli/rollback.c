@@ -1,6 +1,7 @@
 #include "cli/running.h"
 #include "common/base/remark.h"
 #include "common/base/text.h"
+#include "host/box/changed.h"
 #include "host/box/history.h"
 #include "host/options/open_box.h"
 #include "host/options/print.h"
@@ -24,7 +25,15 @@ static int find_last_step(struct box *box, int *target, struct error *err)
         return error_hint(err, "take it back with 'cordon apply --undo', or name a snapshot");
     }
     AUTO_FREE char *label = text_printable_name(undone->step.label);
+    AUTO_STRV paths = {0};
     remark("undoing: %s", label);
+    /* A step is named after the command that started its jail, whoever else wrote in it. A box
+     * that cannot be read must still roll back. */
+    if (box_changed_files(box, *target, history.head, &paths, NULL) < 0)
+        return 0;
+    AUTO_FREE char *names = box_changed_names(&paths);
+    remark("with any commands that shared its jail, that changed %zu file%s%s%s", paths.len,
+           text_plural(paths.len), paths.len ? ": " : "", names);
     return 0;
 }
 
