@@ -134,6 +134,20 @@ def test_verify_judges_the_present_of_a_busy_box(project):
     assert project.json("apply")["verdict"]["outcome"] == "verified"
 
 
+def test_rollback_says_that_it_undoes_all_who_shared_the_jail(project):
+    project.sh("touch earlier")
+    project.cordon("run", "--detach", "sleep", "600")
+    try:
+        project.sh("touch one")
+        project.cordon("snapshot")
+        project.sh("mkdir d; touch d/two")
+        said = project.cordon("rollback", "--stop").stderr
+        assert "shared its jail, that changed 2 files: d/two, one\n" in said
+        assert project.sh("ls") == "earlier\n"
+    finally:
+        project.cordon("stop")
+
+
 def test_rollback_names_what_is_in_its_way_and_can_end_it(project):
     seconds = processes.unique_seconds()
     project.sh("echo 1 >f")
