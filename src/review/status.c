@@ -2,9 +2,12 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "host/box/changed.h"
 #include "host/box/sweep.h"
+#include "host/box/view.h"
 #include "host/options/open_box.h"
 #include "host/options/print.h"
+#include "host/sandbox/git_state.h"
 #include "review/changes/held.h"
 #include "review/changes/outside.h"
 #include "review/commits/commits.h"
@@ -53,6 +56,28 @@ static void mention_other_boxes(const struct workspace *workspace, const char *o
     AUTO_FREE char *list = strv_join(&holders, ", ");
     if (holders.len)
         remark("other boxes hold changes: %s; see 'cordon list'", list);
+}
+
+/* The list is of a fork that has caught up with the host, so it does not show what a jail lacks. */
+static void mention_older_files(struct box *box)
+{
+    AUTO_GIT_STATE git = git_state_read(box);
+    AUTO_VIEW view = {0};
+    AUTO_STRV paths = {0};
+    FOR_EACH(repo, git.repos.items, git.repos.count) {
+        if (!git_state_commit(&git, repo) ||
+            (!view.layers && box_view_open(box, BOX_PRESENT, BOX_WORKSPACE, &view, NULL) < 0))
+            continue;
+        FOR_EACH(entry, view.entries, view.count)
+            if (path_below(entry->path, repo->folder) && entry->base.kept && !entry->base.inode &&
+                entry->base.node.type != BOX_FOLDER)
+                strv_add(&paths, entry->path);
+    }
+    AUTO_FREE char *names = box_changed_names(&paths);
+    if (paths.len)
+        remark("the box is behind your commits, so its jail lacks your version of %s, and later "
+               "saves too\nhint: if the box is on your branch, 'cordon apply' brings them in",
+               names);
 }
 
 static int run(const struct cli_args *args, struct error *err)
@@ -116,6 +141,8 @@ static int run(const struct cli_args *args, struct error *err)
             tally.stuck, text_plural(tally.stuck));
     else if (!any && !has_git_work && !outside.len)
         remark("no changes");
+    if (state.box && is_present && box_is_busy(state.box))
+        mention_older_files(state.box);
     review_verdict_remark(verdict);
     mention_other_boxes(&state.workspace, cli_box_name(args));
     return 0;

@@ -273,6 +273,25 @@ def test_a_box_with_commits_stays_where_it_is_until_they_are_applied(site):
     assert kinds(site) == {}
 
 
+def test_status_names_the_saves_that_a_box_with_commits_lacks(site):
+    shell = Shell(site)
+    site.sh("git commit -q --allow-empty -m Box")
+    site.write({"README": "saved\n", "new": "new\n"})
+    assert site.sh("cat README new") == "saved\nnew\n"
+    assert "behind" not in site.cordon("status").stderr
+    site.commit("Host")
+    assert site.sh("cat README; ls") == "hello\nREADME\nsrc\n"
+    site.write({"README": "later\n"})
+    for _ in range(2):
+        assert "lacks your version of README, new," in site.cordon("status").stderr
+    site.cordon("apply")
+    assert site.sh("cat README new") == "later\nnew\n"
+    assert "behind" not in site.cordon("status").stderr
+    site.write({"README": "last\n"})
+    assert site.sh("cat README") == "last\n"
+    shell.close()
+
+
 def test_the_hosts_objects_show_in_folders_that_the_box_has_made(repo):
     shell = Shell(repo)
     repo.sh("cd .git/objects; for n in $(seq 0 255); do mkdir -p $(printf %02x $n); done")
