@@ -49,6 +49,26 @@ int box_changed_files(struct box *box, int from, int to, struct strv *paths, str
     return 0;
 }
 
+int box_changed_bases(struct box *box, int from, int to, struct strv *paths, struct error *err)
+{
+    AUTO_VIEW before = {0};
+    AUTO_VIEW after = {0};
+    if (box_view_open(box, from, BOX_WORKSPACE, &before, err) < 0 ||
+        box_view_open(box, to, BOX_WORKSPACE, &after, err) < 0)
+        return -1;
+    FOR_EACH(entry, before.entries, before.count) {
+        const struct box_entry *older = box_view_find(&after, entry->path);
+        if (!older || entry->base.node.type != BOX_FILE || path_below(entry->path, ".git") ||
+            older->base.ctime_ns == entry->base.ctime_ns || !is_change(&after, older))
+            continue;
+        AUTO_FREE char *path = path_join(box_workspace(box)->root, entry->path);
+        struct stat st;
+        if (lstat(path, &st) == 0 && box_base_is_current(&entry->base, &st))
+            strv_add(paths, entry->path);
+    }
+    return 0;
+}
+
 char *box_changed_names(const struct strv *paths)
 {
     AUTO_BUF text = {0};

@@ -73,6 +73,23 @@ def test_a_file_that_both_have_changed_is_merged_again_and_again(project, is_sea
     assert project.read("f") == numbered(line2="box", line20="third")
 
 
+def test_a_rollback_names_the_merged_saves_that_it_takes_out(project):
+    project.write({"f": numbered(), "g": numbered()})
+    project.cordon("run", "--detach", "sleep", "600")
+    try:
+        project.sh("echo box | tee -a f g")
+        project.cordon("snapshot", "s")
+        save(project, "f", numbered(line2="host"))
+        assert project.sh("cat f") == numbered(line2="host") + "box\n"
+        assert "later saves of f;" in project.cordon("rollback", "--stop", "s").stderr
+    finally:
+        project.cordon("stop")
+    shell = Shell(project)
+    (project.root / "f").touch()
+    assert project.sh("cat f") == numbered(line2="host") + "box\n"
+    shell.close()
+
+
 def test_a_conflict_keeps_both_and_is_told_once(project):
     project.write({"f": numbered(), "deleted": "1\n", "edited": "1\n"})
     shell = Shell(project)
