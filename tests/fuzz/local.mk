@@ -4,7 +4,7 @@ FUZZ_FLAGS = -seed=1 -runs=20000
 
 FUZZ_BUILT = $(FUZZ_TARGETS:%=tests/fuzz/%)
 $(FUZZ_BUILT): tests/fuzz/%: tests/fuzz/%.c tests/fuzz/fuzz.h $(noinst_LIBRARIES)
-	@$(MKDIR_P) tests/fuzz
+	@$(MKDIR_P) tests/fuzz && ln -sfn '$(abs_srcdir)' tests/fuzz/.source
 	$(AM_V_CCLD)$(COMPILE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $< $(LDADD) $(LIBS)
 
 .PHONY: fuzz $(FUZZ_TARGETS:%=fuzz-%)
@@ -12,4 +12,4 @@ fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: tests/fuzz/%
 	@$(srcdir)/tests/fuzz/run $* $(FUZZ_FLAGS)
 
-CLEANFILES += $(FUZZ_BUILT)
+CLEANFILES += $(FUZZ_BUILT) tests/fuzz/.source
