@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 from timing import Command, compare, print_row
 
@@ -36,7 +37,7 @@ def starts(bench: Bench) -> None:
     if not landrun:
         print_row("Landlock: beside landrun", "not measured: landrun is not on PATH")
         return
-    grants = ["--best-effort", "--rox", "/usr", "--ro", "/etc", "--rw", tree]
+    grants: list[str | Path] = ["--best-effort", "--rox", "/usr", "--ro", "/etc", "--rw", tree]
     peer = replace(status, argv=[landrun, *grants, "true"])
     compare("Landlock: a later one", later.time, "landrun, with no copy", peer.time, None, 31)
 

@@ -233,17 +233,16 @@ static bool merge_text(const struct edit_version *const versions[3], struct buf 
 bool edit_merge(const struct edit_version *base, const struct edit_version *ours,
                 const struct edit_version *theirs, struct edit_version *out)
 {
-    const struct edit_version *taken = edit_is_same(ours, base) || edit_is_same(ours, theirs)
-                                           ? theirs
-                                       : edit_is_same(theirs, base) ? ours
-                                                                    : NULL;
-    if (taken && taken->is_unread)
+    bool takes_theirs = edit_is_same(ours, base) || edit_is_same(ours, theirs);
+    bool is_one_sided = takes_theirs || edit_is_same(theirs, base);
+    const struct edit_version *taken = takes_theirs ? theirs : ours;
+    if (is_one_sided && taken->is_unread)
         return false;
-    if (taken)
+    if (is_one_sided)
         buf_add(&out->content, buf_str(&taken->content), taken->content.len);
     else if (!merge_text((const struct edit_version *[]){base, ours, theirs}, &out->content))
         return false;
-    out->node = taken ? taken->node : (struct box_node){BOX_FILE, 0, out->content.len};
+    out->node = is_one_sided ? taken->node : (struct box_node){BOX_FILE, 0, out->content.len};
     if (base->node.type == ours->node.type && ours->node.type == theirs->node.type) {
         mode_t changed = base->node.mode ^ ours->node.mode;
         out->node.mode = (theirs->node.mode & ~changed) | (ours->node.mode & changed);
