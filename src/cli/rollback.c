@@ -32,8 +32,8 @@ static int find_last_step(struct box *box, int *target, struct error *err)
     if (box_changed_files(box, *target, history.head, &paths, NULL) < 0)
         return 0;
     AUTO_FREE char *names = box_changed_names(&paths);
-    remark("with any commands that shared its jail, that changed %zu file%s%s%s", paths.len,
-           text_plural(paths.len), paths.len ? ": " : "", names);
+    remark("the commands in its jail changed %zu file%s%s%s", paths.len, text_plural(paths.len),
+           paths.len ? ": " : "", names);
     return 0;
 }
 
