@@ -142,7 +142,7 @@ def test_rollback_says_that_it_undoes_all_who_shared_the_jail(project):
         project.cordon("snapshot")
         project.sh("mkdir d; touch d/two")
         said = project.cordon("rollback", "--stop").stderr
-        assert "shared its jail, that changed 2 files: d/two, one\n" in said
+        assert "in its jail changed 2 files: d/two, one\n" in said
         assert project.sh("ls") == "earlier\n"
     finally:
         project.cordon("stop")
