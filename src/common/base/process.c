@@ -15,6 +15,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+pid_t process_fork_apart(void)
+{
+    sigset_t all, old;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &old);
+    pid_t pid = fork();
+    if (pid == 0) {
+        setsid();
+        while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
+            continue;
+    }
+    sigprocmask(SIG_SETMASK, &old, NULL);
+    return pid;
+}
+
 int process_wait(pid_t pid)
 {
     int status = 0;

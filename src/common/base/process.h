@@ -26,6 +26,10 @@ struct process_call {
  * ENOENT if it is missing), ran out of time (ETIMEDOUT) or printed too much (EFBIG). */
 int process_run(const struct process_call *call, struct error *err);
 
+/* As fork(), but the child has a session of its own, and no signal that was sent to the caller's
+ * process group before it got there has reached it. */
+pid_t process_fork_apart(void);
+
 /* Reaps a child and returns its status in the same form, or -1 with errno set. */
 int process_wait(pid_t pid);
 

@@ -192,7 +192,6 @@ __attribute__((noreturn)) static void run(struct host_watch *watch)
     FOR_EACH(fd, optional, ARRAY_LEN(optional))
         if (*fd >= 0)
             kept[kept_count++] = *fd;
-    setsid();
     signal(SIGPIPE, SIG_IGN);
     /* A lease that somebody waits for sends it. */
     signal(SIGIO, SIG_IGN);
@@ -229,7 +228,7 @@ int host_watch_start(const struct host_watch_config *config, struct host_watch *
                            ? share_open_socket(config->box, CHANNEL_WATCH_NAME, SOCK_DGRAM, true)
                            : -1;
     watch->requests = requests;
-    if (watch->covered.fd < 0 || watch->stacks.fd < 0 || (watch->pid = fork()) < 0)
+    if (watch->covered.fd < 0 || watch->stacks.fd < 0 || (watch->pid = process_fork_apart()) < 0)
         return error_sys(err, "cannot watch the host for new credentials");
     if (!watch->pid)
         run(watch);
