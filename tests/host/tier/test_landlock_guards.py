@@ -237,11 +237,13 @@ def test_no_process_outlives_the_jail(project, killed):
     wait_for(lambda: sleepers(seconds), "the daemon")
     init = init_of(jail.pid)
     if killed == "both":
-        os.kill(init, signal.SIGSTOP)
-    if killed in ("cordon", "both"):
-        jail.kill()
+        # A stopped init would be continued by the kernel as soon as its parent is gone.
+        os.kill(jail.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, jail.pid, os.WSTOPPED)
     if killed in ("init", "both"):
         os.kill(init, signal.SIGKILL)
+    if killed in ("cordon", "both"):
+        jail.kill()
     jail.communicate("\n")
     if killed == "both":
         assert sleepers(seconds), "nobody is left to end it, until the next command"
