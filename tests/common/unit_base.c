@@ -1,3 +1,4 @@
+#include "common/base/clock.h"
 #include "common/base/json.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
@@ -90,6 +91,17 @@ static void sizes_and_durations(void **state)
     assert_text(units_format_size(512 << 20), "512M");
 }
 
+static void a_time_that_is_whole_by_chance_is_exact(void **state)
+{
+    (void)state;
+    const struct stat whole = {.st_ctim = {5}}, fine = {.st_ctim = {5}, .st_atim = {4, 1}};
+    assert_true(clock_changed_since(&whole, &whole, 5900000000));
+    assert_false(clock_changed_since(&whole, &whole, 6000000000));
+    assert_false(clock_changed_since(&whole, &fine, 5000000001));
+    assert_false(clock_changed_since(&fine, &whole, 5000000001));
+    assert_true(clock_changed_since(&whole, &fine, 5000000000));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -99,6 +111,7 @@ int main(void)
         cmocka_unit_test(names_cannot_drive_a_terminal),
         cmocka_unit_test(paths_are_folded_ordered_and_matched),
         cmocka_unit_test(sizes_and_durations),
+        cmocka_unit_test(a_time_that_is_whole_by_chance_is_exact),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,6 +8,17 @@ int64_t clock_ns_of(struct timespec time)
     return (int64_t)((uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec);
 }
 
+static bool has_fractions(const struct stat *st)
+{
+    return st->st_ctim.tv_nsec || st->st_mtim.tv_nsec || st->st_atim.tv_nsec;
+}
+
+bool clock_changed_since(const struct stat *file, const struct stat *root, int64_t ns)
+{
+    int64_t slack = has_fractions(file) || has_fractions(root) ? 0 : 999999999;
+    return clock_ns_of(file->st_ctim) >= ns - slack;
+}
+
 static int64_t read_clock(clockid_t which)
 {
     struct timespec now;

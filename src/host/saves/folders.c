@@ -21,6 +21,7 @@ enum { EVENTS_BYTES = 64 << 10 };
 struct folders {
     struct folders_config config;
     struct strv roots;
+    struct stat first_root;
     int inotify;  /* -1 while scanning */
     char **paths; /* by watch descriptor */
     size_t path_count;
@@ -111,8 +112,7 @@ static bool add_watch(struct folders *folders, const char *path)
 
 static bool is_recent(const struct folders *folders, const struct stat *st)
 {
-    /* Some file systems keep whole seconds only. */
-    return clock_ns_of(st->st_ctim) >= folders->since_ns - (st->st_ctim.tv_nsec ? 0 : 999999999);
+    return clock_changed_since(st, &folders->first_root, folders->since_ns);
 }
 
 /* Takes `names` over, and reports those of the last scan that are not among them. */
@@ -228,6 +228,7 @@ void folders_watch(struct folders *folders, const struct strv *roots, int64_t si
     forget_folders(folders);
     strv_free(&folders->roots);
     strv_extend(&folders->roots, roots);
+    stat(*roots->items, &folders->first_root);
     FOR_EACH(root, roots->items, roots->len)
         if (is_remote(*root))
             give_up_watching(folders);

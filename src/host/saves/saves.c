@@ -138,10 +138,10 @@ static void keep_base(struct saves *saves, const char *path)
         return;
     AUTO_EDIT_VERSION version = {0};
     edit_read(saves->batch.host, path, &version);
-    int64_t slack = version.st.st_ctim.tv_nsec ? 0 : 999999999;
+    struct stat root = {0};
+    fstat(saves->batch.host, &root);
     if (version.is_unread || is_unsettled(saves, path, !version.node.type) ||
-        (version.node.type &&
-         clock_ns_of(version.st.st_ctim) + slack >= box_live_started_ns(live)) ||
+        (version.node.type && clock_changed_since(&version.st, &root, box_live_started_ns(live))) ||
         batch_is_hidden(&saves->batch, path))
         table_put(&saves->doubted, path, NULL);
     else

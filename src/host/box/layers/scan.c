@@ -41,6 +41,7 @@ struct walk {
     struct box_scan_result *result;
     int upper;
     int host;
+    struct stat host_root;
     int *lowers; /* oldest first */
     size_t lower_count;
     struct visit *visits;
@@ -74,9 +75,7 @@ struct lookup {
 
 static bool changed_since_start(const struct walk *walk, const struct stat *st)
 {
-    /* Some file systems keep whole seconds only. */
-    int64_t slack = st->st_ctim.tv_nsec == 0 ? 999999999 : 0;
-    return clock_ns_of(st->st_ctim) >= walk->scan->started_ns - slack;
+    return clock_changed_since(st, &walk->host_root, walk->scan->started_ns);
 }
 
 /* Looks the name up as OverlayFS does: newest first, and no further than what covers it. */
@@ -578,10 +577,9 @@ static void open_host(struct walk *walk, struct visit *root)
     int listed = box_listing_root(scan->listing);
     walk->host = listed >= 0 ? fcntl(listed, F_DUPFD_CLOEXEC, 0)
                              : open(scan->source, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct stat st;
-    root->is_unreadable = walk->host < 0 || fstat(walk->host, &st) < 0 ||
-                          (scan->source_inode && st.st_ino != scan->source_inode);
-    root->has_changed = root->is_unreadable || changed_since_start(walk, &st);
+    root->is_unreadable = walk->host < 0 || fstat(walk->host, &walk->host_root) < 0 ||
+                          (scan->source_inode && walk->host_root.st_ino != scan->source_inode);
+    root->has_changed = root->is_unreadable || changed_since_start(walk, &walk->host_root);
     for (size_t i = 0; i < scan->hidden->len; i++)
         table_put(&walk->hidden, scan->hidden->items[i], NULL);
 }
