@@ -292,6 +292,8 @@ int sandbox_open(struct box *box, const struct sandbox_options *options, struct 
          : options->on_host
              ? 0
              : sandbox_choose_image(box, options->policy, &sandbox->image, err)) < 0 ||
+        (!joined && sandbox->tier->launch &&
+         sandbox->tier->launch(options->policy, &sandbox->jail, err) < 0) ||
         make_plan(workspace, box_state_path(box), sandbox->image, options->policy, &sandbox->plan,
                   &sandbox->builder, err) < 0 ||
         (joined ? use_joined_jail : start_own_jail)(sandbox, options, err) < 0)

@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"
+#include "common/base/parallel.h"
 #include "common/base/path.h"
 #include "common/base/table.h"
 
@@ -13,7 +14,7 @@
 
 #define FOLDER "cache/scans"
 
-enum { CACHE_MAX = 1 << 30, KEPT_SECONDS = 30 * 24 * 3600 };
+enum { CACHE_MAX = 1 << 30, KEPT_SECONDS = 30 * 24 * 3600, BATCH = 128 };
 
 static uint64_t mix(uint64_t hash, uint64_t value)
 {
@@ -91,6 +92,45 @@ void scan_cache_read(const char *state_dir, uint64_t key, struct buf *records)
     if (len)
         memcpy(&sum, records->data + len, sizeof(sum));
     buf_truncate(records, sum == checksum(records, len) ? len : 0);
+}
+
+struct expiry {
+    int root;
+    int64_t now_ns;
+    struct strv paths;
+    struct scan_record **records; /* one for each path */
+    size_t count;
+};
+
+static void list_records(struct expiry *expiry, const struct scan_record *record, char *path)
+{
+    strv_add_owned(&expiry->paths, path);
+    *PUSH(expiry->records, expiry->count) = (struct scan_record *)record;
+    for (const struct scan_record *entry = NULL; (entry = scan_record_next(record, entry));)
+        if (entry->stamp || entry->size > entry->head_size)
+            list_records(expiry, entry, path_join(path, entry->text));
+}
+
+static void expire_batch(void *data, size_t batch, size_t worker)
+{
+    const struct expiry *expiry = data;
+    (void)worker;
+    for (size_t i = batch * BATCH; i < (batch + 1) * BATCH && i < expiry->count; i++) {
+        struct stat st;
+        if (fstatat(expiry->root, expiry->paths.items[i], &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+            scan_stamp(&st, expiry->now_ns) != expiry->records[i]->stamp)
+            expiry->records[i]->stamp = 0;
+    }
+}
+
+void scan_cache_expire(struct buf *records, int root, const char *name, int64_t now_ns)
+{
+    struct expiry expiry = {root, now_ns};
+    if (records->len)
+        list_records(&expiry, scan_record_at(records, 0), xstrdup(name));
+    parallel_for_each((expiry.count + BATCH - 1) / BATCH, expire_batch, &expiry);
+    strv_free(&expiry.paths);
+    free(expiry.records);
 }
 
 /* Nothing else removes the caches of trees that are gone. */

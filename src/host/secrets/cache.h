@@ -34,4 +34,7 @@ const struct scan_record *scan_record_next(const struct scan_record *folder,
 
 /* `key` names the tree and the rules. */
 void scan_cache_read(const char *state_dir, uint64_t key, struct buf *records);
+/* Looks at all the files at once, and sets the stamp of each that has changed to 0. The first
+ * record is that of `name` in the folder `root`. */
+void scan_cache_expire(struct buf *records, int root, const char *name, int64_t now_ns);
 void scan_cache_write(const char *state_dir, uint64_t key, const struct buf *records);

@@ -143,13 +143,21 @@ static char *judge_file(const struct scan *scan, struct scan_record *record)
     return xstrdup(buf_equal(&text, &clean) ? "" : "it holds a credential");
 }
 
+/* The cache's stamps have just been checked. */
+static uint64_t find_stamp(const struct scan *scan, const struct scan_record *old)
+{
+    struct stat st;
+    if (old && old->stamp)
+        return old->stamp;
+    return fstatat(scan->root, relative(scan, scan->start), &st, AT_SYMLINK_NOFOLLOW) == 0
+               ? scan_stamp(&st, scan->now_ns)
+               : 0;
+}
+
 static void visit_file(struct scan *scan, const struct scan_record *entry,
                        const struct scan_record *old)
 {
-    struct scan_record record = {.type = TYPE_FILE, .area = entry->area};
-    struct stat st;
-    if (fstatat(scan->root, relative(scan, scan->start), &st, AT_SYMLINK_NOFOLLOW) == 0)
-        record.stamp = scan_stamp(&st, scan->now_ns);
+    struct scan_record record = {find_stamp(scan, old), .type = TYPE_FILE, .area = entry->area};
     bool same = old && record.stamp && old->stamp == record.stamp;
     AUTO_FREE char *judged = same ? NULL : judge_file(scan, &record);
     const char *why = same ? scan_record_why(old) : judged;
@@ -362,10 +370,7 @@ static void visit_folder(struct scan *scan, const struct folder *parent,
     CLEANUP(free_names)
     struct folder folder = {entry->area, entry->area == parent->area ? parent->depth + 1 : 0,
                             parent->tree, .count = -1};
-    struct scan_record record = {.type = TYPE_FOLDER, .area = entry->area};
-    struct stat st;
-    if (fstatat(scan->root, relative(scan, scan->start), &st, AT_SYMLINK_NOFOLLOW) == 0)
-        record.stamp = scan_stamp(&st, scan->now_ns);
+    struct scan_record record = {find_stamp(scan, old), .type = TYPE_FOLDER, .area = entry->area};
     bool skipped = streq(scan->path.data, request->state_dir) ||
                    (request->skipped && streq(scan->path.data, request->skipped));
     bool same = !skipped && old && record.stamp && old->stamp == record.stamp;
@@ -418,6 +423,7 @@ void scan_tree(const struct scan_request *request)
     AUTO_BUF top = {0};
     scan_cache_read(request->state_dir, key, &old);
     buf_add_str(&scan.path, request->root);
+    scan_cache_expire(&old, root, relative(&scan, scan.start), scan.now_ns);
     scan_record_add(&top, &(struct scan_record){.area = request->area}, "", "");
     const struct scan_record *known = old.len ? scan_record_at(&old, 0) : NULL;
     if (is_file)

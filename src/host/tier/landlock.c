@@ -256,4 +256,4 @@ static void release(struct tier_jail *site)
     strv_free(&landlock->setup.writable);
 }
 
-const struct tier tier_landlock = {"landlock", probe, check, prepare, start, mount, release};
+const struct tier tier_landlock = {"landlock", probe, check, NULL, prepare, start, mount, release};

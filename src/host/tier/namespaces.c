@@ -30,4 +30,5 @@ static int mount(struct tier_jail *site, struct jail *jail, struct error *err)
     return box_upper_start(site->top, jail_cgroup(jail), err);
 }
 
-const struct tier tier_namespaces = {"namespaces", probe, .start = start, .mount = mount};
+const struct tier tier_namespaces = {"namespaces", probe, .launch = jail_launch, .start = start,
+                                     .mount = mount};

@@ -24,6 +24,8 @@ struct tier {
     int (*probe)(const char *state, struct error *err);
     /* Optional: refuses, by name, what it cannot enforce. */
     int (*check)(const struct policy *policy, struct error *err);
+    /* Optional: begins, before there is a plan, the jail that start() then gets. */
+    int (*launch)(const struct policy *policy, struct jail **out, struct error *err);
     /* Optional: amends the finished plan. */
     int (*prepare)(struct tier_jail *site, struct error *err);
     /* Both leave the jail showing the stacks, and the upper layer started. The second follows

@@ -96,23 +96,37 @@ static int start_watching(struct jail *jail, struct error *err)
                                        segments, err);
 }
 
-static int launch(struct jail *jail, const struct jail_config *config, struct error *err)
+static int launch(const struct policy *policy, const struct setup_landlock *landlock,
+                  struct jail **out, struct error *err)
 {
-    if (config->landlock) {
-        strv_extend(&jail->writable, &config->landlock->writable);
-        return launch_start_plain(config->landlock->mark, &jail->init, err);
-    }
+    struct jail *jail = *out = xmalloc(sizeof(*jail));
+    *jail = (struct jail){.init = LAUNCH_NONE};
+    /* Init has to be born in the cgroup that cordon ends up in, so the limits come first. */
+    if (limits_open(&policy->limits, !landlock, &jail->limits, err) < 0)
+        return -1;
+    if (!landlock)
+        return launch_start(policy->as_root, &jail->init, err);
+    strv_extend(&jail->writable, &landlock->writable);
+    return launch_start_plain(landlock->mark, &jail->init, err);
+}
+
+int jail_launch(const struct policy *policy, struct jail **out, struct error *err)
+{
+    return launch(policy, NULL, out, err);
+}
+
+static int await_namespaces(struct jail *jail, struct error *err)
+{
     enum diagnose_step step;
-    if (launch_start(config->policy->as_root, &jail->init, &step, err) < 0)
-        return diagnose_failure(step, jail->store, err);
-    return diagnose_store(jail->store, err);
+    return launch_await(&jail->init, &step, err) < 0 ? diagnose_failure(step, jail->store, err)
+                                                     : diagnose_store(jail->store, err);
 }
 
 static int start(struct jail *jail, const struct jail_config *config, struct error *err)
 {
-    /* Init has to be born in the cgroup that cordon ends up in, so the limits come first. */
-    if (limits_open(&config->policy->limits, !config->landlock, &jail->limits, err) < 0 ||
-        launch(jail, config, err) < 0 ||
+    jail->plan = config->plan;
+    jail->store = xstrdup(config->store);
+    if ((!config->landlock && await_namespaces(jail, err) < 0) ||
         filter_load(config->policy->seccomp, config->cache_dir, &jail->filter, err) < 0)
         return -1;
     if (config->policy->as_root)
@@ -125,17 +139,13 @@ static int start(struct jail *jail, const struct jail_config *config, struct err
     return 0;
 }
 
-int jail_start(const struct jail_config *config, struct jail **out, struct error *err)
+int jail_start(const struct jail_config *config, struct jail **jail, struct error *err)
 {
-    struct jail *jail = xmalloc(sizeof(*jail));
-    *jail =
-        (struct jail){.plan = config->plan, .store = xstrdup(config->store), .init = LAUNCH_NONE};
-    if (start(jail, config, err) < 0) {
-        jail_stop(jail);
-        return -1;
-    }
-    *out = jail;
-    return 0;
+    if ((*jail || launch(config->policy, config->landlock, jail, err) == 0) &&
+        start(*jail, config, err) == 0)
+        return 0;
+    jail_stop(TAKE(*jail));
+    return -1;
 }
 
 static int ask(struct jail *jail, enum channel_type type, struct error *err)
@@ -156,7 +166,7 @@ int jail_listen_again(struct jail *jail, struct error *err)
 int jail_join(int connection, const struct jail_plan *plan, struct jail **out, struct error *err)
 {
     struct jail *jail = xmalloc(sizeof(*jail));
-    *jail = (struct jail){.plan = plan, .init.channel = connection};
+    *jail = (struct jail){.plan = plan, .init = {.channel = connection, .report = -1}};
     int greeting = session_open(jail, CHANNEL_GREETING, err);
     if (greeting < 0)
         jail_stop(jail);
@@ -368,7 +378,7 @@ void jail_stop(struct jail *jail)
 {
     if (!jail)
         return;
-    if (!jail->failed && !jail->init.pid && jail->init.channel >= 0)
+    if (!jail->failed && !jail->limits && jail->init.channel >= 0)
         await_end(jail);
     if (!jail->failed)
         jail_halt(jail);

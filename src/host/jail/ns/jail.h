@@ -38,8 +38,12 @@ struct jail_result {
 /* Whether a command's output has the English text of EOVERFLOW. */
 bool jail_tells_of_overflow(const char *output, size_t len);
 
-/* Returns once every mount is in place. */
-int jail_start(const struct jail_config *config, struct jail **out, struct error *err);
+/* Lets a jail make its namespaces while its plan is being made. It is the caller's, even on
+ * failure. */
+int jail_launch(const struct policy *policy, struct jail **out, struct error *err);
+/* Returns once every mount is in place. `*jail` is NULL or from jail_launch(); a failure stops it.
+ */
+int jail_start(const struct jail_config *config, struct jail **jail, struct error *err);
 
 /* Lets other processes join through a listening socket in `folder`, and hands each the file
  * `greeting`. */

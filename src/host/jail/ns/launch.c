@@ -24,10 +24,6 @@
 
 enum { CHILD_STACK = 64 << 10, TIDY_UP_MS = 30000 };
 
-/* Each command makes its own cgroup namespace. */
-#define NAMESPACES                                                                                 \
-    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
-
 /* What init needs to mount, to bring up loopback, to look into commands and to limit them. */
 static const int init_capabilities[] = {
     CAP_SYS_ADMIN, CAP_SYS_CHROOT, CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_FOWNER,
@@ -45,6 +41,13 @@ struct child {
     int report;
     bool as_root;
 };
+
+/* These take milliseconds, in which cordon goes on. Each command makes its own cgroup namespace. */
+static int make_namespaces(struct child *child)
+{
+    (void)child;
+    return unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS);
+}
 
 static int map_ids(struct child *child)
 {
@@ -95,6 +98,7 @@ static const struct {
     enum diagnose_step step;
     const char *failure;
 } steps[] = {
+    {make_namespaces, DIAGNOSE_NAMESPACES, "cannot make the jail's namespaces"},
     {map_ids, DIAGNOSE_ID_MAP, "cannot map your user into the jail"},
     {keep_capabilities, DIAGNOSE_ID_MAP, "cannot keep capabilities for the jail's init"},
     {shield_program, DIAGNOSE_MOUNT, "cannot mount in the jail's namespace"},
@@ -111,6 +115,7 @@ static int run_child(void *argument)
     struct child *child = argument;
     /* Out of the user's session, where signals from the terminal and /dev/tty would reach it. */
     setsid();
+    fd_write_all(child->report, "", 1);
     unsigned step = 0;
     while (steps[step].take(child) == 0)
         step++;
@@ -119,8 +124,9 @@ static int run_child(void *argument)
 }
 
 /* The pipe ends unused if the exec succeeds. */
-static int await_exec(int report, enum diagnose_step *step, struct error *err)
+int launch_await(struct launch *launch, enum diagnose_step *step, struct error *err)
 {
+    AUTO_FD report = fd_take(&launch->report);
     struct failure failure;
     if (TEMP_FAILURE_RETRY(read(report, &failure, sizeof(failure))) != sizeof(failure) ||
         failure.step >= ARRAY_LEN(steps))
@@ -130,9 +136,8 @@ static int await_exec(int report, enum diagnose_step *step, struct error *err)
     return error_sys(err, "%s", steps[failure.step].failure);
 }
 
-int launch_start(bool as_root, struct launch *out, enum diagnose_step *step, struct error *err)
+int launch_start(bool as_root, struct launch *out, struct error *err)
 {
-    *step = DIAGNOSE_OTHER;
     AUTO_FREE char *program = install_program(INIT_PROGRAM);
     if (access(program, X_OK) < 0) {
         error_sys(err, "cannot run %s", program);
@@ -156,14 +161,16 @@ int launch_start(bool as_root, struct launch *out, enum diagnose_step *step, str
                           their_channel, their_report, as_root};
     /* Starting in the middle suits a stack that grows either way. */
     _Alignas(64) char stack[CHILD_STACK];
-    pid_t pid = clone(run_child, stack + CHILD_STACK / 2, NAMESPACES | SIGCHLD, &child);
-    if (pid < 0) {
-        *step = DIAGNOSE_NAMESPACES;
-        return error_sys(err, "cannot make the jail's namespaces");
-    }
+    pid_t pid =
+        clone(run_child, stack + CHILD_STACK / 2, CLONE_NEWUSER | CLONE_NEWPID | SIGCHLD, &child);
+    if (pid < 0)
+        fd_write_all(their_report, &(struct failure){0, errno}, sizeof(struct failure));
     fd_close(&their_report);
-    *out = (struct launch){pid, fd_take(&channel)};
-    return await_exec(report, step, err);
+    /* A new process often queues behind its parent, whereas one that is woken gets an idle CPU. */
+    if (pid > 0)
+        TEMP_FAILURE_RETRY(read(report, &(char){0}, 1));
+    *out = (struct launch){pid < 0 ? 0 : pid, fd_take(&channel), fd_take(&report)};
+    return 0;
 }
 
 int launch_start_plain(uint64_t mark, struct launch *out, struct error *err)
@@ -172,7 +179,7 @@ int launch_start_plain(uint64_t mark, struct launch *out, struct error *err)
     int channel = helper_start(&(struct helper){INIT_PROGRAM, getpid()}, &pid, err);
     if (channel < 0)
         return -1;
-    *out = (struct launch){pid, channel, mark};
+    *out = (struct launch){pid, channel, -1, mark};
     return 0;
 }
 
@@ -200,5 +207,6 @@ void launch_end(struct launch *launch)
     else if (launch->pid)
         process_wait(launch->pid);
     fd_close(&launch->channel);
+    fd_close(&launch->report);
     *launch = LAUNCH_NONE;
 }
