@@ -214,7 +214,7 @@ static int run_check(char **operands)
 static int run_detach(char **operands)
 {
     AUTO_ERROR err = {0};
-    int status = detach_run(operands + 2, strtoll(operands[0], NULL, 10),
+    int status = detach_run(operands[2], strtoll(operands[0], NULL, 10),
                             strtoll(operands[1], NULL, 10), &err);
     if (status < 0)
         error_print(&err);
@@ -240,7 +240,7 @@ int main(int argc, char **argv)
         if (!streq(path_name(*++argv), path_name(SANDBOX_TOOL)))
             run_lent(argv);
     }
-    if (argc > 4 && streq(argv[1], "detach"))
+    if (argc == 5 && streq(argv[1], "detach"))
         return run_detach(argv + 2);
     if (argc == 5 && streq(argv[1], "check"))
         return run_check(argv + 2);

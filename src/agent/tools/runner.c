@@ -7,6 +7,7 @@
 #include "common/base/units.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 enum { TICK_MS = 500, PROGRESS_MS = 10 * 1000 };
 enum { OWN_TIMEOUT_MS = 120 * 1000, MAX_MAP_TOKENS = 2000 };
@@ -189,6 +190,17 @@ int runner_run(const struct runner *runner, const char *command, int64_t timeout
         return ran;
     runner_free_run(out);
     argv[0] = "sh";
+    return run_and_summarise(runner, argv, timeout_ms, out, err);
+}
+
+int runner_run_for(const struct runner *runner, const char *command, int64_t wait_ms,
+                   int64_t timeout_ms, struct run *out, struct error *err)
+{
+    if (!wait_ms || timeout_ms <= wait_ms)
+        return runner_run(runner, command, timeout_ms, out, err);
+    AUTO_FREE char *wait = xasprintf("%" PRId64, wait_ms);
+    AUTO_FREE char *timeout = xasprintf("%" PRId64, timeout_ms);
+    const char *argv[] = {SANDBOX_TOOL, "detach", wait, timeout, command, NULL};
     return run_and_summarise(runner, argv, timeout_ms, out, err);
 }
 

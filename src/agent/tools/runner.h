@@ -37,6 +37,9 @@ struct run {
 /* Runs a command line with bash, or with sh where there is none. */
 int runner_run(const struct runner *runner, const char *command, int64_t timeout_ms,
                struct run *out, struct error *err);
+/* The same, but after `wait_ms`, unless that is 0, the command goes on in the background. */
+int runner_run_for(const struct runner *runner, const char *command, int64_t wait_ms,
+                   int64_t timeout_ms, struct run *out, struct error *err);
 /* Leaves it running, with its output going to a file in the jail's /tmp. */
 int runner_start(const struct runner *runner, const char *command, struct run *out,
                  struct error *err);

@@ -11,7 +11,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 
 #define DEFINITIONS "data/prompts/tools.json"
 
@@ -328,20 +327,6 @@ static int view_file(struct toolbox *toolbox, const char *name, const cJSON *arg
     "applypatch() { apply_patch \"$@\"; }; "                                                       \
     "[ -z \"${BASH-}\" ] || export -f apply_patch applypatch; }; "
 
-static char *command_line(const char *command, int64_t wait_ms, int64_t timeout_ms)
-{
-    bool patches = strstr(command, "apply_patch") || strstr(command, "applypatch");
-    AUTO_FREE char *plain = xasprintf("%s%s", patches ? PATCH_FUNCTION : "", command);
-    if (!wait_ms || timeout_ms <= wait_ms)
-        return TAKE(plain);
-    struct buf line = {0};
-    buf_printf(&line,
-               "exec " JAIL_SH_ROOT SANDBOX_TOOL " detach %" PRId64 " %" PRId64 " \"$0\" -c ",
-               wait_ms, timeout_ms);
-    text_add_shell_word(&line, plain);
-    return buf_take(&line);
-}
-
 static int run_command(struct toolbox *toolbox, const char *name, const cJSON *arguments,
                        struct buf *answer, struct tool_answer *out, struct error *err)
 {
@@ -360,11 +345,12 @@ static int run_command(struct toolbox *toolbox, const char *name, const cJSON *a
     int64_t most_ms = toolbox->options.policy->limits.timeout_ms;
     timeout_ms = most_ms && most_ms < timeout_ms ? most_ms : timeout_ms;
     bool background = json_get_bool(arguments, "background", false);
-    AUTO_FREE char *line =
-        command_line(command, background ? 0 : toolbox->options.wait_ms, timeout_ms);
+    bool patches = strstr(command, "apply_patch") || strstr(command, "applypatch");
+    AUTO_FREE char *line = xasprintf("%s%s", patches ? PATCH_FUNCTION : "", command);
     AUTO_RUN run = {0};
     if ((background ? runner_start(&toolbox->runner, line, &run, err)
-                    : runner_run(&toolbox->runner, line, timeout_ms, &run, err)) < 0)
+                    : runner_run_for(&toolbox->runner, line, toolbox->options.wait_ms, timeout_ms,
+                                     &run, err)) < 0)
         return -1;
     /* The status of a command that goes on is not known yet. */
     bool detached = text_ends_with(run.text, DETACHED_END "\n[exit status 0]");

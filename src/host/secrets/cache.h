@@ -12,6 +12,7 @@
 struct scan_record {
     uint64_t stamp;       /* see scan_stamp() */
     uint64_t index_stamp; /* of the index that decided which of a folder's entries have records */
+    uint64_t tracked;     /* see tracked_hash() */
     uint32_t size;        /* in bytes, with all that lies below */
     uint16_t head_size;   /* without that */
     uint8_t type, marks;

@@ -386,7 +386,11 @@ static void visit_folder(struct scan *scan, const struct folder *parent,
     }
     bool asks_git = folder.tree == &own || (folder.tree && entry->area == SCAN_SOURCE);
     record.index_stamp = asks_git ? folder.tree->index_stamp : NO_INDEX;
-    same = same && record.index_stamp && old->index_stamp == record.index_stamp;
+    if (old && record.index_stamp && old->index_stamp == record.index_stamp)
+        record.tracked = old->tracked;
+    else if (asks_git)
+        record.tracked = tracked_hash(&folder.tree->tracked, relative(scan, folder.tree->start));
+    same = same && old->tracked == record.tracked;
     folder.area = record.inner_area = same ? old->inner_area : area_of(scan, &folder, record.marks);
     folder.depth = folder.area == entry->area ? folder.depth : 0;
     AUTO_BUF entries = {0};

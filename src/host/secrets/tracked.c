@@ -2,6 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/base/table.h"
 #include "common/base/text.h"
 #include "common/git/folder.h"
 #include "common/git/index.h"
@@ -34,8 +35,8 @@ static void read_paths(struct tracked *tracked)
         strv_sort(&tracked->paths);
 }
 
-/* The first path that does not sort before `path`, or "". */
-static const char *first_from(const struct strv *paths, const char *path)
+/* The position of the first path that does not sort before `path`. */
+static size_t seek(const struct strv *paths, const char *path)
 {
     size_t low = 0, high = paths->len;
     while (low < high) {
@@ -45,7 +46,13 @@ static const char *first_from(const struct strv *paths, const char *path)
         else
             high = middle;
     }
-    return low < paths->len ? paths->items[low] : "";
+    return low;
+}
+
+static const char *first_from(const struct strv *paths, const char *path)
+{
+    size_t at = seek(paths, path);
+    return at < paths->len ? paths->items[at] : "";
 }
 
 bool tracked_has(struct tracked *tracked, const char *path)
@@ -59,8 +66,28 @@ bool tracked_has(struct tracked *tracked, const char *path)
     return text_after(first_from(&tracked->paths, folder), folder) != NULL;
 }
 
+uint64_t tracked_hash(struct tracked *tracked, const char *folder)
+{
+    const struct strv *paths = &tracked->paths;
+    bool is_tracked = tracked_has(tracked, folder);
+    if (!tracked->sums) {
+        tracked->sums = xcalloc(paths->len + 1, sizeof(*tracked->sums));
+        for (size_t i = 0; i < paths->len; i++) {
+            uint64_t hash = hash_bytes(paths->items[i], strlen(paths->items[i]));
+            /* Sums of plain hashes of similar names would cancel out. */
+            tracked->sums[i + 1] = tracked->sums[i] + hash_bytes(&hash, sizeof(hash));
+        }
+    }
+    if (streq(folder, "."))
+        return tracked->sums[paths->len];
+    AUTO_FREE char *first = xasprintf("%s/", folder);
+    AUTO_FREE char *end = xasprintf("%s%c", folder, '/' + 1);
+    return tracked->sums[seek(paths, end)] - tracked->sums[seek(paths, first)] + is_tracked;
+}
+
 void tracked_free(struct tracked *tracked)
 {
+    free(TAKE(tracked->sums));
     free(TAKE(tracked->git_dir));
     strv_free(&tracked->paths);
 }

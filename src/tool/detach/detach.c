@@ -25,7 +25,7 @@ struct job {
 };
 
 /* The command's parent, which outlives the caller. It ends the command's process group in time. */
-static void supervise(char *const *argv, int output, int ending, int64_t timeout_ms)
+static void supervise(const char *line, int output, int ending, int64_t timeout_ms)
 {
     sigset_t child;
     sigemptyset(&child);
@@ -34,8 +34,11 @@ static void supervise(char *const *argv, int output, int ending, int64_t timeout
     pid_t command = fork();
     if (command == 0) {
         sigprocmask(SIG_UNBLOCK, &child, NULL);
-        if (setsid() >= 0 && dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0)
-            execvp(argv[0], argv);
+        if (setsid() >= 0 && dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0) {
+            execlp("bash", "bash", "-c", line, NULL);
+            execlp("sh", "sh", "-c", line, NULL);
+            perror("cannot run sh");
+        }
         _exit(EXIT_CANNOT_EXECUTE);
     }
     close(output);
@@ -107,14 +110,14 @@ static void carry_on(struct job *job, bool running, int64_t timeout_ms)
     _exit(0);
 }
 
-int detach_run(char *const *argv, int64_t wait_ms, int64_t timeout_ms, struct error *err)
+int detach_run(const char *line, int64_t wait_ms, int64_t timeout_ms, struct error *err)
 {
     int output[2], ending[2];
     pid_t parent = -1;
     if (pipe2(output, O_CLOEXEC) < 0 || pipe2(ending, O_CLOEXEC) < 0 || (parent = fork()) < 0)
         return error_sys(err, "cannot start the command");
     if (parent == 0)
-        supervise(argv, output[1], ending[1], timeout_ms);
+        supervise(line, output[1], ending[1], timeout_ms);
     close(output[1]);
     close(ending[1]);
     struct job job = {output[0], ending[0], STDOUT_FILENO, SIZE_MAX};
