@@ -38,17 +38,15 @@ static int start_keeper(int control, struct freezer *out)
         return -1;
     AUTO_FD held = ends[0];
     AUTO_FD release = ends[1];
-    sigset_t all, old;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &old);
-    pid_t pid = fork();
+    pid_t pid = process_fork_apart();
     if (pid == 0) {
-        setsid();
+        sigset_t all;
+        sigfillset(&all);
+        sigprocmask(SIG_SETMASK, &all, NULL);
         fd_close_from(0, (int[]){held, control}, 2);
         poll(&(struct pollfd){.fd = held, .events = POLLIN}, 1, -1);
         _exit(write(control, "0", 1) < 0);
     }
-    sigprocmask(SIG_SETMASK, &old, NULL);
     if (pid < 0)
         return -1;
     *out = (struct freezer){.release = fd_take(&release), .keeper = pid};

@@ -46,6 +46,7 @@ static int new_box(const struct workspace *workspace, bool create, struct box **
         .lock_fd = -1,
         .maker = getpid(),
         .pinned = BOX_PRESENT,
+        .logged = BOX_BASES_NONE,
     };
     if (read_boot_id(&box->boot, err) < 0)
         return -1;
@@ -317,6 +318,7 @@ void box_close(struct box **box)
     fd_close(&closing->lock_fd);
     fd_close(&closing->fd);
     box_state_free(&closing->state);
+    box_bases_close(&closing->logged);
     box_store_close(&closing->store);
     workspace_free(&closing->workspace);
     free(closing->name);

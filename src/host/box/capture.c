@@ -22,7 +22,6 @@ struct capture {
     struct box *box;
     const struct box_run *run;
     struct strv keys;
-    struct box_bases bases;
     struct box_state next;
     struct box_stamps copied; /* as `next` has the upper layer */
     struct box_stamps now;
@@ -37,7 +36,6 @@ static void free_capture(struct capture *capture)
 {
     freezer_thaw(&capture->freezer);
     strv_free(&capture->keys);
-    box_bases_close(&capture->bases);
     box_state_free(&capture->next);
     box_stamps_free(&capture->copied);
     box_stamps_free(&capture->now);
@@ -123,7 +121,7 @@ static int copy_volume(struct capture *capture, const struct box_run_volume *vol
     struct box_scan scan =
         box_seal_scan(box, capture->run, volume, box_state_layers(&capture->next, volume->key));
     scan.is_live = true;
-    scan.rebased = is_workspace ? &capture->bases : NULL;
+    scan.rebased = is_workspace ? &box->logged : NULL;
     scan.choose = choose;
     scan.context = capture;
     AUTO_BOX_SCAN found = BOX_SCAN_EMPTY;
@@ -226,11 +224,14 @@ static int start(struct capture *capture, struct error *err)
         box_state_take_content(&capture->next, &mounted);
         capture->id = fs_random_name(BOX_ID_DIGITS);
     }
-    int is_logged = box_rebased_of_upper(box, &capture->bases, err);
+    if (box->logged_ns != capture->run->started_ns)
+        box_bases_close(&box->logged);
+    int is_logged = box_rebased_of_upper(box, &box->logged, err);
+    box->logged_ns = is_logged > 0 ? capture->run->started_ns : 0;
     if (is_logged > 0) {
         free(capture->next.rebased);
         capture->next.rebased = xstrdup(box->state.upper);
-        capture->next.rebased_size = capture->bases.size;
+        capture->next.rebased_size = box->logged.size;
     }
     return is_logged;
 }
@@ -254,7 +255,7 @@ static int record(struct capture *capture, const struct box_step *step, struct e
 int box_capture(struct box *box, const struct box_run *run, const struct box_step *step,
                 struct error *err)
 {
-    CLEANUP(free_capture) struct capture capture = {box, run, .bases = BOX_BASES_NONE};
+    CLEANUP(free_capture) struct capture capture = {box, run};
     int differed = start(&capture, err) < 0 ? -1 : copy_until_still(&capture, err);
     freezer_thaw(&capture.freezer);
     int made = differed < 0 ? -1 : record(&capture, step, err);

@@ -28,6 +28,9 @@ struct box {
     uint64_t copied_bytes;  /* by this process, for live snapshots */
     bool gained_large_file; /* so it is thinned out when it is closed */
     struct box_state state;
+    /* The upper layer's log as live snapshots have read it, and when that mount started. */
+    struct box_bases logged;
+    int64_t logged_ns;
 };
 
 /* The journal's lock, and a hold on the store. Taking it brings box->state up to date. */

@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/fs.h"
+#include "common/base/parallel.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "host/box/layers/access.h"
@@ -12,6 +13,8 @@
 #include <fcntl.h>
 #include <stdalign.h>
 #include <unistd.h>
+
+enum { BATCH = 256 };
 
 struct walk {
     int layer;
@@ -41,31 +44,78 @@ static struct box_stamp *find_earlier(struct walk *walk)
     struct box_stamp *found = box_stamps_next(walk->earlier, walk->last_found);
     if (!found || !streq(found->path, walk->path.data))
         found = box_stamps_find(walk->earlier, walk->path.data);
-    if (found) {
-        found->differs = false;
+    if (found)
         walk->last_found = found;
-    }
     return found;
+}
+
+static bool is_same(const struct box_stamp *stamp, const struct stat *st)
+{
+    return stamp->inode == st->st_ino && stamp->size == (uint64_t)st->st_size &&
+           stamp->ctime_ns == clock_ns_of(st->st_ctim) && stamp->mode == st->st_mode;
+}
+
+struct check {
+    const struct walk *walk;
+    struct box_stamp **firsts; /* of each batch */
+    size_t count;
+};
+
+static void check_batch(void *data, size_t batch, size_t worker)
+{
+    const struct check *check = data;
+    struct box_stamp *stamp = check->firsts[batch];
+    AUTO_FREE char *opened = NULL;
+    AUTO_FD folder = -1;
+    (void)worker;
+    for (int i = 0; i < BATCH && stamp; i++, stamp = box_stamps_next(check->walk->earlier, stamp)) {
+        const char *name = path_name(stamp->path);
+        if (!opened || path_below(stamp->path, opened) != name) {
+            free(opened);
+            fd_close(&folder);
+            opened = path_parent(stamp->path);
+            folder = fs_open_beneath(check->walk->layer, opened, O_PATH | O_DIRECTORY, 0);
+        }
+        struct stat st;
+        stamp->differs = true;
+        stamp->is_current =
+            fstatat(folder, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && is_same(stamp, &st);
+    }
+}
+
+/* Most files are as they were, and every core helps to find that out. */
+static void check_earlier(const struct walk *walk)
+{
+    struct check check = {walk};
+    size_t seen = 0;
+    FOR_EACH_STAMP(stamp, walk->earlier)
+        if (seen++ % BATCH == 0)
+            *PUSH(check.firsts, check.count) = stamp;
+    parallel_for_each(check.count, check_batch, &check);
+    free(check.firsts);
 }
 
 /* All that a folder holds is new once the folder has become opaque. */
 static int add_stamp(struct walk *walk, int dir, const char *name, bool is_in_new_cover)
 {
-    struct stat st;
-    if (box_access_stat(dir, name, &st) < 0)
+    struct box_stamp *old = find_earlier(walk);
+    struct stat st = {0};
+    bool is_current = old && old->is_current;
+    if (!is_current && box_access_stat(dir, name, &st) < 0)
         return errno == ENOENT ? 0 : -1;
-    const struct box_stamp *old = find_earlier(walk);
     struct box_stamp stamp = {st.st_ino, (uint64_t)st.st_size, clock_ns_of(st.st_ctim), st.st_mode};
-    stamp.differs = is_in_new_cover || !old || old->inode != stamp.inode ||
-                    old->size != stamp.size || old->ctime_ns != stamp.ctime_ns ||
-                    old->mode != stamp.mode;
+    if (is_current)
+        stamp = *old;
+    stamp.differs = is_in_new_cover || !(is_current || (old && is_same(old, &st)));
+    if (old)
+        old->differs = false;
     int is_opaque = !stamp.differs        ? old->is_opaque
-                    : S_ISDIR(st.st_mode) ? box_layer_is_opaque(dir, name)
+                    : S_ISDIR(stamp.mode) ? box_layer_is_opaque(dir, name)
                                           : 0;
     if (is_opaque < 0)
         return -1;
     stamp.is_opaque = is_opaque;
-    stamp.covered_before = !is_in_new_cover && S_ISDIR(st.st_mode) &&
+    stamp.covered_before = !is_in_new_cover && S_ISDIR(stamp.mode) &&
                            (old ? S_ISDIR(old->mode) && old->is_opaque >= is_opaque : !is_opaque);
     size_t length = sizeof(stamp) + walk->path.len + 1;
     stamp.length = (uint32_t)(length + -length % alignof(struct box_stamp));
@@ -120,8 +170,7 @@ int box_stamps_take(int layers_fd, const char *id, const struct strv *keys,
 {
     AUTO_FD layer = fs_open_beneath(layers_fd, id, O_PATH | O_DIRECTORY, 0);
     struct walk walk = {layer, earlier, .out = out};
-    FOR_EACH_STAMP(stamp, earlier)
-        stamp->differs = true;
+    check_earlier(&walk);
     buf_reserve(&out->records, earlier->records.len);
     int result = layer < 0 ? -1 : 0;
     for (size_t i = 0; result == 0 && i < keys->len; i++) {

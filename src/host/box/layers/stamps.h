@@ -17,6 +17,7 @@ struct box_stamp {
     /* Set by box_stamps_take(). In the earlier list, `differs` means that the path has gone. */
     bool differs;
     bool covered_before; /* the folder was as opaque as it is now */
+    bool is_current;     /* in the earlier list: the file is still so */
     char path[];
 };
 
