@@ -37,17 +37,6 @@ static int find_last_step(struct box *box, int *target, struct error *err)
     return 0;
 }
 
-static void mention_saves(struct box *box, int left, int target)
-{
-    AUTO_STRV paths = {0};
-    if (box_changed_bases(box, left, target, &paths, NULL) < 0 || !paths.len)
-        return;
-    AUTO_FREE char *names = box_changed_names(&paths);
-    remark("the box no longer has your later saves of %s; your own files do\n"
-           "hint: they are merged at apply, or when you save or touch them while a jail runs",
-           names);
-}
-
 static int run(const struct cli_args *args, struct error *err)
 {
     AUTO_BOX *box = NULL;
@@ -66,9 +55,6 @@ static int run(const struct cli_args *args, struct error *err)
         remark("already at %s", place);
     else
         remark("now at %s; 'cordon rollback %d' goes back", place, left);
-    /* Saves are merged only in a running jail, and looking costs as much as the box is large. */
-    if (cli_flag(args, "stop"))
-        mention_saves(box, left, target);
     if (cli_flag(args, "json")) {
         AUTO_JSON *report = cJSON_CreateObject();
         json_add_int(report, "from", left);

@@ -1,9 +1,12 @@
 #include "host/box/changed.h"
 
+#include "common/base/fd.h"
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
 #include "host/box/view.h"
+
+#include <fcntl.h>
 
 enum { NAMED = 5 };
 
@@ -49,21 +52,18 @@ int box_changed_files(struct box *box, int from, int to, struct strv *paths, str
     return 0;
 }
 
-int box_changed_bases(struct box *box, int from, int to, struct strv *paths, struct error *err)
+int box_changed_by_both(struct box *box, struct strv *paths, struct error *err)
 {
-    AUTO_VIEW before = {0};
-    AUTO_VIEW after = {0};
-    if (box_view_open(box, from, BOX_WORKSPACE, &before, err) < 0 ||
-        box_view_open(box, to, BOX_WORKSPACE, &after, err) < 0)
+    AUTO_VIEW view = {0};
+    AUTO_FD host = open(box_workspace(box)->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (box_view_open(box, box_head(box), BOX_WORKSPACE, &view, err) < 0)
         return -1;
-    FOR_EACH(entry, before.entries, before.count) {
-        const struct box_entry *older = box_view_find(&after, entry->path);
-        if (!older || entry->base.node.type != BOX_FILE || path_below(entry->path, ".git") ||
-            older->base.ctime_ns == entry->base.ctime_ns || !is_change(&after, older))
-            continue;
-        AUTO_FREE char *path = path_join(box_workspace(box)->root, entry->path);
+    FOR_EACH(entry, view.entries, view.count) {
         struct stat st;
-        if (lstat(path, &st) == 0 && box_base_is_current(&entry->base, &st))
+        if (entry->now.type == BOX_FILE && entry->base.node.type == BOX_FILE && entry->base.kept &&
+            !path_below(entry->path, ".git") &&
+            fstatat(host, entry->path, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(st.st_mode) &&
+            !box_base_is_current(&entry->base, &st))
             strv_add(paths, entry->path);
     }
     return 0;

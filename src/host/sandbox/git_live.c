@@ -219,7 +219,7 @@ static bool has_moved(const struct step *step, const char *id)
 }
 
 /* Returns 1 if there is a step to make. A new index alone is none: `git status` writes one. */
-static int look(struct step *step, enum git_sync_mode mode, struct error *err)
+static int look(struct step *step, struct error *err)
 {
     const struct git_live *job = step->job;
     int is_mounted = box_live_begin(job->request->live, err);
@@ -242,7 +242,7 @@ static int look(struct step *step, enum git_sync_mode mode, struct error *err)
     AUTO_FREE char *id = NULL;
     if (!repos->count || !step->then.layer)
         return 0;
-    if (step->then.is_due || (mode == GIT_SYNC_PULL && step->then.behind->child))
+    if (step->then.is_due || (job->request->retries && step->then.behind->child))
         return 1;
     return git_layer_make(job->request->box, repos, &id, err) < 0 ? -1 : has_moved(step, id);
 }
@@ -255,7 +255,9 @@ static int open_graft(struct step *step, const char *volume, const char *target,
                            : box_view_open(step->fork, BOX_PRESENT, volume, &graft->after, err);
 }
 
-static int step_on_fork(struct step *step, enum git_sync_mode mode, struct error *err)
+/* A box that stayed on its own commits would have to take the saves out again that the user has
+ * now committed. */
+static int step_on_fork(struct step *step, struct error *err)
 {
     const struct git_live *job = step->job;
     const struct box_repo *top = &step->then.repos.items[0];
@@ -267,7 +269,7 @@ static int step_on_fork(struct step *step, enum git_sync_mode mode, struct error
         box_view_open(step->fork, BOX_PRESENT, BOX_WORKSPACE, &step->files.before, err) < 0 ||
         (is_apart &&
          box_view_open(step->fork, BOX_PRESENT, top->volume, &step->git.before, err) < 0) ||
-        git_sync(step->fork, job->policy, mode, err) < 0 ||
+        git_sync(step->fork, job->policy, GIT_SYNC_PULL, err) < 0 ||
         sandbox_open(step->fork, &options, &step->sandbox, err) < 0 ||
         open_graft(step, BOX_WORKSPACE, top->workspace, &step->files, err) < 0)
         return -1;
@@ -329,14 +331,13 @@ static int record(const struct step *step, struct error *err)
 
 static enum git_live_result follow(const struct git_live *job, struct error *err)
 {
-    enum git_sync_mode mode = job->request->pulls ? GIT_SYNC_PULL : GIT_SYNC_FOLLOW;
     CLEANUP(free_step)
     struct step step = {job, .files = {job->request->live, -1, -1}, .git = {NULL, -1, -1}};
-    int status = look(&step, mode, err);
+    int status = look(&step, err);
     if (status > 0 && step.is_locked)
         return GIT_LIVE_LATER;
     if (status > 0)
-        status = step_on_fork(&step, mode, err) < 0 ? -1 : box_live_begin(job->request->live, err);
+        status = step_on_fork(&step, err) < 0 ? -1 : box_live_begin(job->request->live, err);
     if (status <= 0)
         return status;
     /* A new mount has followed the host by itself. */

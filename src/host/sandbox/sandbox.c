@@ -185,7 +185,7 @@ static int start_watch(struct sandbox *sandbox, const struct sandbox_options *op
         sandbox->builder, &sandbox->plan,
         sandbox->network, box_upper_store(sandbox->top),
         covers,           options->shared || options->takes_saves ? sandbox->box : NULL,
-        options->shared,  options->policy};
+        options->policy};
     if (covers < 0 || host_watch_start(&config, &sandbox->watch, err) < 0)
         return -1;
     host_watch_set_stacks(sandbox->watch, sandbox->stacks, sandbox->plan.volume_count);
@@ -227,6 +227,7 @@ static int start_jail(struct sandbox *sandbox, const struct sandbox_options *opt
     if ((sandbox->network && start_network(sandbox, err) < 0) ||
         start_watch(sandbox, options, err) < 0)
         return -1;
+    host_watch_merge_missed(sandbox->watch);
     const struct share_offer offer = {sandbox->box, &sandbox->plan, options->policy,
                                       options->tools};
     return options->shared ? share_offer(&offer, sandbox->jail, err) : 0;
@@ -466,7 +467,10 @@ int sandbox_rollback(struct sandbox *sandbox, int snapshot, struct error *err)
         return -1;
     /* A snapshot that does not exist must not cost the jail its workspace. */
     int moved = box_rollback(sandbox->box, snapshot, err);
-    return mount_again(sandbox, err) < 0 || moved < 0 ? -1 : ended;
+    if (mount_again(sandbox, err) < 0 || moved < 0)
+        return -1;
+    host_watch_merge_missed(sandbox->watch);
+    return ended;
 }
 
 static int graft(struct sandbox *sandbox, const char *volume, const struct box_view *from,

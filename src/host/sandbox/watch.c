@@ -10,6 +10,7 @@
 #include "common/base/process.h"
 #include "common/base/remark.h"
 #include "common/wire/cover.h"
+#include "host/box/changed.h"
 #include "host/sandbox/git_live.h"
 #include "host/sandbox/share.h"
 #include "host/saves/saves.h"
@@ -37,6 +38,7 @@ struct host_watch {
     pid_t pid;
     struct log covered;
     struct log stacks;   /* "VOLUME PATH" for each layer; "-" starts the list anew */
+    struct log missed;   /* see host_watch_merge_missed() */
     struct strv layers;  /* the child's copy of that list */
     int requests;        /* or -1 */
     struct saves *saves; /* the child's; NULL for the moment that most commands take */
@@ -161,6 +163,11 @@ static void serve(struct host_watch *watch)
         return;
     if (request.type != CHANNEL_MOUNT)
         start_saves(watch);
+    AUTO_STRV missed = {0};
+    if (watch->saves)
+        take_log(&watch->missed, &missed);
+    FOR_EACH(path, missed.items, missed.len)
+        saves_add(watch->saves, *path);
     if (watch->saves && request.type == CHANNEL_MOUNT)
         saves_note_mount(watch->saves);
     else if (watch->saves)
@@ -186,9 +193,9 @@ __attribute__((noreturn)) static void run(struct host_watch *watch)
 {
     enum { COVERS, REQUESTS, SAVES };
     const struct host_watch_config *config = &watch->config;
-    int kept[5] = {config->covers, watch->covered.fd, watch->stacks.fd},
+    int kept[6] = {config->covers, watch->covered.fd, watch->stacks.fd, watch->missed.fd},
         optional[] = {watch->requests, network_control(config->network)};
-    size_t kept_count = 3;
+    size_t kept_count = 4;
     FOR_EACH(fd, optional, ARRAY_LEN(optional))
         if (*fd >= 0)
             kept[kept_count++] = *fd;
@@ -223,12 +230,13 @@ int host_watch_start(const struct host_watch_config *config, struct host_watch *
 {
     CLEANUP(host_watch_stop) struct host_watch *watch = xmalloc(sizeof(*watch));
     *watch = (struct host_watch){*config, .covered = {memfd_create("covered", MFD_CLOEXEC)},
-                                 .stacks = {memfd_create("stacks", MFD_CLOEXEC)}};
-    AUTO_FD requests = config->is_shared
-                           ? share_open_socket(config->box, CHANNEL_WATCH_NAME, SOCK_DGRAM, true)
-                           : -1;
+                                 .stacks = {memfd_create("stacks", MFD_CLOEXEC)},
+                                 .missed = {memfd_create("missed", MFD_CLOEXEC)}};
+    AUTO_FD requests =
+        config->box ? share_open_socket(config->box, CHANNEL_WATCH_NAME, SOCK_DGRAM, true) : -1;
     watch->requests = requests;
-    if (watch->covered.fd < 0 || watch->stacks.fd < 0 || (watch->pid = process_fork_apart()) < 0)
+    if (watch->covered.fd < 0 || watch->stacks.fd < 0 || watch->missed.fd < 0 ||
+        (watch->pid = process_fork_apart()) < 0)
         return error_sys(err, "cannot watch the host for new credentials");
     if (!watch->pid)
         run(watch);
@@ -277,6 +285,22 @@ void host_watch_set_stacks(struct host_watch *watch, const struct jail_stack *st
     fd_write_all(watch->stacks.fd, text.data, text.len);
 }
 
+void host_watch_merge_missed(struct host_watch *watch)
+{
+    struct box *box = watch ? watch->config.box : NULL;
+    AUTO_STRV paths = {0};
+    if (!box || box_changed_by_both(box, &paths, NULL) < 0 || !paths.len)
+        return;
+    /* The files of a box that stays behind must not get ahead of its HEAD. */
+    AUTO_GIT_STATE state = git_state_read(box);
+    FOR_EACH(repo, state.repos.items, state.repos.count)
+        if (git_state_commit(&state, repo))
+            return;
+    FOR_EACH(path, paths.items, paths.len)
+        fd_write_all(watch->missed.fd, *path, strlen(*path) + 1);
+    host_watch_catch_up(box, GIT_SYNC_FOLLOW);
+}
+
 void host_watch_take_covered(struct host_watch *watch, struct strv *paths)
 {
     if (watch)
@@ -297,4 +321,5 @@ void host_watch_stop(struct host_watch **watch)
         process_wait(ending->pid);
     fd_close(&ending->covered.fd);
     fd_close(&ending->stacks.fd);
+    fd_close(&ending->missed.fd);
 }

@@ -13,10 +13,9 @@ struct host_watch_config {
     struct plan_builder *builder;
     const struct jail_plan *plan;
     struct network *network;
-    const char *store;     /* the folder in which the stacks' paths start */
-    int covers;            /* from jail_open_covers(); it stays the caller's to close */
-    const struct box *box; /* if saves are to arrive in it; else NULL */
-    bool is_shared;
+    const char *store; /* the folder in which the stacks' paths start */
+    int covers;        /* from jail_open_covers(); it stays the caller's to close */
+    struct box *box;   /* if saves are to arrive in it; else NULL */
     const struct policy *policy;
 };
 
@@ -24,9 +23,12 @@ int host_watch_start(const struct host_watch_config *config, struct host_watch *
                      struct error *err);
 /* Tells it the layers of each volume, whenever they are to be mounted. */
 void host_watch_set_stacks(struct host_watch *watch, const struct jail_stack *stacks, size_t count);
+/* Merges what the host has saved, while no jail could hear of it, into the box's own versions of
+ * those files. Call it once the jail has been mounted. */
+void host_watch_merge_missed(struct host_watch *watch);
 /* Adds the paths that it has covered since the last call. */
 void host_watch_take_covered(struct host_watch *watch, struct strv *paths);
-/* Takes NULL, as do the two above. */
+/* Takes NULL, as do the three above. */
 void host_watch_stop(struct host_watch **watch);
 /* For a jail that outlives this process: host_watch_stop() then leaves the child, which ends with
  * it. */

@@ -39,6 +39,13 @@ static bool is_held(const struct box_base *base)
     return base->kept && !base->inode && base->node.type != BOX_FOLDER;
 }
 
+bool arrival_is_held(struct box_live *live, const char *path)
+{
+    struct box_base base;
+    return box_live_base(live, path, EDIT_MAX, &base, NULL, NULL) == BOX_SAY_KNOWN &&
+           is_held(&base);
+}
+
 void arrival_hold(struct box_live *live, const char *path)
 {
     struct box_base base;

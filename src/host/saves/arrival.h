@@ -32,3 +32,4 @@ int arrival_set_base(struct box_live *live, const char *path, const struct edit_
                      bool is_common);
 /* Keeps the box's version of a path as it is until git lets the box follow the host again. */
 void arrival_hold(struct box_live *live, const char *path);
+bool arrival_is_held(struct box_live *live, const char *path);

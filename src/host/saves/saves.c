@@ -279,6 +279,12 @@ void saves_note_mount(struct saves *saves)
     saves->bases_due_ms = clock_deadline(BASES_MS);
 }
 
+void saves_add(struct saves *saves, const char *path)
+{
+    AUTO_FREE char *whole = path_join(saves->config.workspace->root, path);
+    host_changed(saves, whole, FOLDERS_CHANGED);
+}
+
 void saves_fds(const struct saves *saves, struct pollfd polled[SAVES_FDS])
 {
     polled[0] = (struct pollfd){folders_fd(saves->host), POLLIN};
@@ -364,10 +370,20 @@ static void hold_back(struct saves *saves, const struct strv *folders)
     box_live_end(batch->live);
 }
 
-/* Returns false if the files have to wait for it. */
-static bool follow_git(struct saves *saves, bool pulls)
+static bool has_held_save(struct saves *saves)
 {
-    struct saves_step step = {saves->box, saves->batch.live, pulls, .news = &saves->batch.news};
+    struct batch *batch = &saves->batch;
+    FOR_EACH(slot, batch->paths.slots, batch->paths.cap)
+        if (slot->key && batch_kind_of(batch, slot->key) == BATCH_WORK &&
+            arrival_is_held(batch->live, path_below(slot->key, saves->config.workspace->root)))
+            return true;
+    return false;
+}
+
+/* Returns false if the files have to wait for it. */
+static bool follow_git(struct saves *saves, bool retries)
+{
+    struct saves_step step = {saves->box, saves->batch.live, retries, .news = &saves->batch.news};
     saves->have_refs_moved = !saves->config.follow_git(saves->config.context, &step);
     hold_back(saves, &step.held);
     strv_free(&step.held);
@@ -389,7 +405,8 @@ static void let_in(struct saves *saves, bool pulls, bool is_urgent)
         return;
     }
     bool waits = is_git_at_work(saves, is_urgent);
-    bool follows = !waits && (saves->have_refs_moved || pulls);
+    bool retries = pulls || has_held_save(saves);
+    bool follows = !waits && (saves->have_refs_moved || retries);
     batch_deliver(batch, waits || follows);
     /* No event tells of what was saved before the watch began. */
     if (follows || (!waits && !saves->is_refreshed)) {
@@ -397,7 +414,7 @@ static void let_in(struct saves *saves, bool pulls, bool is_urgent)
         saves->is_refreshed = true;
     }
     box_live_end(batch->live);
-    if (follows && follow_git(saves, pulls) && box_live_begin(batch->live, NULL) > 0)
+    if (follows && follow_git(saves, retries) && box_live_begin(batch->live, NULL) > 0)
         batch_deliver(batch, false);
     box_live_end(batch->live);
     box_release_arrivals(saves->box);

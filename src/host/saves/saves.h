@@ -12,7 +12,7 @@
 struct saves_step {
     struct box *box;
     struct box_live *live;
-    bool pulls;       /* the box's commits are to go on top of the host's */
+    bool retries;     /* also if the host has not moved since the box stayed behind */
     struct strv held; /* gets the folder of each in which the box stays behind a new commit */
     struct buf *news;
 };
@@ -39,6 +39,9 @@ struct saves;
 struct saves *saves_start(const struct saves_config *config);
 /* Call it once the jail has been mounted anew. */
 void saves_note_mount(struct saves *saves);
+
+/* Tells it of a save from before the jail was mounted. The path is relative to the workspace. */
+void saves_add(struct saves *saves, const char *path);
 
 enum { SAVES_FDS = 2 };
 void saves_fds(const struct saves *saves, struct pollfd polled[SAVES_FDS]);

@@ -183,6 +183,19 @@ static int plan_return(const struct review_record *applied, const struct review 
         else
             newer += entry->now.type != BOX_FOLDER && box_head(box) != applied->head;
     }
+    /* A file that was applied in part has stayed, but those hunks may be in its merge base now. */
+    FOR_EACH(step, applied->steps, applied->count) {
+        const struct box_entry *old = box_view_find(&then, step->path);
+        const struct box_entry *entry = box_view_find(&now, step->path);
+        if (!old || !entry || old->now.type != BOX_FILE ||
+            old->base.ctime_ns == entry->base.ctime_ns || !review_is_named(review, step->path) ||
+            strv_contains(&applied->box_paths, step->path))
+            continue;
+        if (entry->now.size == old->now.size && entry->content.checksum == old->content.checksum)
+            strv_add(&record->box_paths, step->path);
+        else
+            newer++;
+    }
     if (newer)
         remark("the box keeps its newer version of %zu path%s; snapshot %d has what was applied",
                newer, text_plural(newer), applied->head);

@@ -73,21 +73,29 @@ def test_a_file_that_both_have_changed_is_merged_again_and_again(project, is_sea
     assert project.read("f") == numbered(line2="box", line20="third")
 
 
-def test_a_rollback_names_the_merged_saves_that_it_takes_out(project):
-    project.write({"f": numbered(), "g": numbered()})
+def test_a_rollback_keeps_the_saves_that_were_merged_since(project):
+    project.write({"f": numbered()})
     project.cordon("run", "--detach", "sleep", "600")
     try:
-        project.sh("echo box | tee -a f g")
+        project.sh("echo box >>f")
         project.cordon("snapshot", "s")
         save(project, "f", numbered(line2="host"))
-        assert project.sh("cat f") == numbered(line2="host") + "box\n"
-        assert "later saves of f;" in project.cordon("rollback", "--stop", "s").stderr
+        assert project.sh("cat f; echo more >>f") == numbered(line2="host") + "box\n"
+        project.cordon("rollback", "--stop", "s")
     finally:
         project.cordon("stop")
-    shell = Shell(project)
-    (project.root / "f").touch()
     assert project.sh("cat f") == numbered(line2="host") + "box\n"
-    shell.close()
+
+
+@pytest.mark.parametrize("flags", [[], ["--rm"]])
+def test_a_save_while_no_jail_ran_is_merged_before_the_next_command(project, flags):
+    project.write({"f": numbered(), "g": "old\n"})
+    project.sh("echo box >>f; echo box >g")
+    project.write({"f": numbered(line2="host"), "g": "host\n"})
+    done = project.cordon("run", *flags, "cat", "f", "g")
+    assert done.stdout == numbered(line2="host") + "box\nbox\n"
+    assert "your save of g conflicts" in done.stderr
+    assert "+host" not in project.cordon("diff", "f").stdout
 
 
 def test_a_conflict_keeps_both_and_is_told_once(project):
@@ -268,7 +276,7 @@ def test_a_box_without_commits_follows_a_commit_and_a_checkout(site):
     assert site.sh(LOOK) == "main\nNumbers\nStart\n M f\nA  staged\n"
 
 
-def test_a_box_with_commits_stays_where_it_is_until_they_are_applied(site):
+def test_a_box_with_commits_puts_them_on_top_of_a_pull(site):
     site.git("switch", "-qc", "pulled")
     site.write({"README": "pulled\n", "added": "added\n"})
     site.commit("Pulled")
@@ -276,9 +284,7 @@ def test_a_box_with_commits_stays_where_it_is_until_they_are_applied(site):
     shell = Shell(site)
     site.sh("echo box >mine; git add mine; git commit -qm Box; cat README")
     site.git("merge", "-q", "pulled")
-    done = site.cordon("run", "sh", "-c", f"{LOOK}; cat README; ls")
-    assert done.stdout == "main\nBox\nStart\nhello\nREADME\nmine\nsrc\n"
-    assert "has moved on" in done.stderr
+    assert site.sh(f"{LOOK}; cat README") == "main\nBox\nPulled\nStart\npulled\n"
     assert kinds(site) == {"mine": "added"}
     site.cordon("apply")
     assert site.host("sh", "-c", LOOK).stdout == site.sh(LOOK) == "main\nBox\nPulled\nStart\n"
@@ -290,22 +296,34 @@ def test_a_box_with_commits_stays_where_it_is_until_they_are_applied(site):
     assert kinds(site) == {}
 
 
-def test_status_names_the_saves_that_a_box_with_commits_lacks(site):
+def test_committing_saves_leaves_them_in_a_box_that_has_commits(site):
     shell = Shell(site)
     site.sh("git commit -q --allow-empty -m Box")
     site.write({"README": "saved\n", "new": "new\n"})
     assert site.sh("cat README new") == "saved\nnew\n"
-    assert "behind" not in site.cordon("status").stderr
     site.commit("Host")
-    assert site.sh("cat README; ls") == "hello\nREADME\nsrc\n"
+    assert site.sh(f"{LOOK}; cat README new") == "main\nBox\nHost\nStart\nsaved\nnew\n"
     site.write({"README": "later\n"})
-    for _ in range(2):
-        assert "lacks your version of README, new," in site.cordon("status").stderr
-    site.cordon("apply")
-    assert site.sh("cat README new") == "later\nnew\n"
-    assert "behind" not in site.cordon("status").stderr
-    site.write({"README": "last\n"})
-    assert site.sh("cat README") == "last\n"
+    assert site.sh("cat README") == "later\n"
+    assert kinds(site) == {}
+    shell.close()
+
+
+def test_saves_wait_while_the_commits_conflict_and_arrive_once_that_is_settled(site):
+    shell = Shell(site)
+    site.sh("echo box >README; git commit -qam Box")
+    site.write({"README": "host\n", "new": "new\n"})
+    site.commit("Host")
+    done = site.cordon("run", "sh", "-c", f"{LOOK}; cat README; ls")
+    assert done.stdout == "main\nBox\nStart\nbox\nREADME\nsrc\n"
+    assert "has moved on" in done.stderr
+    site.write({"new": "later\n"})
+    assert site.sh("ls") == "README\nsrc\n"
+    assert "lacks your version of" in site.cordon("status").stderr
+    site.sh("git rebase -q -X theirs host/main")
+    site.write({"new": "last\n"})
+    assert site.sh("cat README new") == "box\nlast\n"
+    assert kinds(site) == {"README": "modified"}
     shell.close()
 
 
