@@ -2,13 +2,13 @@
 
 #include "common/base/data.h"
 #include "common/base/text.h"
+#include "common/base/thread.h"
 #include "proxy/address.h"
 #include "proxy/confine.h"
 #include "proxy/indexes.h"
 #include "proxy/proxy.h"
 #include "proxy/relay.h"
 #include "proxy/resolver.h"
-#include "proxy/thread.h"
 
 #include <errno.h>
 
@@ -182,7 +182,7 @@ int net_carry_out(struct net_server *server, const cJSON *config, struct error *
             return -1;
     for (size_t i = 0; i < server->allowlist.count; i++)
         add_stand_in(server, config, i);
-    if (net_thread_start(net_server_run, server) < 0)
+    if (thread_start(net_server_run, server) < 0)
         return error_sys(err, "cannot start a thread");
     return 0;
 }

@@ -18,7 +18,6 @@ libproxy_a_SOURCES += \
 	%D%/rewrite.c %D%/rewrite.h \
 	%D%/server.c %D%/server.h \
 	%D%/stream.c %D%/stream.h \
-	%D%/thread.c %D%/thread.h \
 	%D%/tls_hello.c %D%/tls_hello.h \
 	%D%/upstream.c %D%/upstream.h
 

@@ -3,13 +3,13 @@
 #include "common/base/clock.h"
 #include "common/base/fd.h"
 #include "common/base/text.h"
+#include "common/base/thread.h"
 #include "common/netrules/protocol.h"
 #include "proxy/address.h"
 #include "proxy/dial.h"
 #include "proxy/dns.h"
 #include "proxy/proxy.h"
 #include "proxy/reader.h"
-#include "proxy/thread.h"
 
 #include <poll.h>
 
@@ -132,7 +132,7 @@ int net_resolver_start(struct net_server *server, struct error *err)
     if (server->inside.is_brokered
             ? net_server_listen(server, &server->inside, &address, 53, &service) == 0
             : (resolver->fd = net_bind(&server->inside, &address, 53, SOCK_DGRAM)) >= 0 &&
-                  net_thread_start(run_resolver, resolver) == 0)
+                  thread_start(run_resolver, resolver) == 0)
         return 0;
     fd_close(&resolver->fd);
     free(resolver);

@@ -2,7 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"
-#include "proxy/thread.h"
+#include "common/base/thread.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -130,7 +130,7 @@ static void accept_one(struct net_server *server, const struct net_listener *lis
     connection->server = server;
     connection->service = &listener->service;
     connection->client.fd = fd_take(&fd);
-    if (net_thread_start(run_connection, connection) < 0)
+    if (thread_start(run_connection, connection) < 0)
         end_connection(connection);
 }
 

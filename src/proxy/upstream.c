@@ -2,10 +2,10 @@
 
 #include "common/base/fs.h"
 #include "common/base/text.h"
+#include "common/base/thread.h"
 #include "common/netrules/rule.h"
 #include "proxy/address.h"
 #include "proxy/stream.h"
-#include "proxy/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -202,7 +202,7 @@ static int start_bridge(CURL **curl, int far, struct error *err)
     AUTO_FD near = ends[1];
     struct bridge *bridge = xmalloc(sizeof(*bridge));
     *bridge = (struct bridge){*curl, far, near};
-    if (net_thread_start(run_bridge, bridge) < 0) {
+    if (thread_start(run_bridge, bridge) < 0) {
         free(bridge);
         return error_sys(err, "cannot start a thread");
     }

@@ -23,6 +23,7 @@ libcommon_a_SOURCES += \
 	%D%/strv.c %D%/strv.h \
 	%D%/table.c %D%/table.h \
 	%D%/text.c %D%/text_utf8.c %D%/text.h \
+	%D%/thread.c %D%/thread.h \
 	%D%/units.c %D%/units.h
 
 UNIT_TESTS += tests/common/unit_base

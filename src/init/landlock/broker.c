@@ -2,25 +2,11 @@
 
 #include "common/base/clock.h"
 #include "common/base/fd.h"
+#include "common/base/thread.h"
 #include "init/landlock/rules.h"
 
 #include <poll.h>
 #include <sys/ioctl.h>
-
-enum { THREAD_STACK = 256 << 10 };
-
-int broker_start_thread(void *(*run)(void *), void *context)
-{
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK);
-    int code = pthread_create(&thread, &attributes, run, context);
-    pthread_attr_destroy(&attributes);
-    errno = code;
-    return code ? -1 : 0;
-}
 
 /* The lock is held, so that messages do not mingle. */
 static void tell(const struct broker *broker, enum channel_type type, const struct buf *body)
@@ -53,7 +39,7 @@ static long judge(struct call *call)
     return -refusal;
 }
 
-static void *serve(void *context)
+static void serve(void *context)
 {
     AUTO_FREE struct call *call = context;
     struct pollfd wait = {call->listener, POLLIN, 0};
@@ -64,7 +50,6 @@ static void *serve(void *context)
         call_close(call);
     }
     close(call->listener);
-    return NULL;
 }
 
 /* Without a listener, the kernel fails every call that would have gone to it. */
@@ -72,7 +57,7 @@ void broker_attend(struct broker *broker, int listener)
 {
     struct call *call = xmalloc(sizeof(*call));
     *call = (struct call){broker, listener, .process = -1, .memory = -1};
-    if (broker_start_thread(serve, call) < 0) {
+    if (thread_start(serve, call) < 0) {
         close(listener);
         free(call);
     }

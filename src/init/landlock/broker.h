@@ -20,5 +20,3 @@ struct broker {
 void broker_attend(struct broker *broker, int listener);
 /* Tells the host, once, that a command has tried to reach something outside. */
 void broker_note_sought(struct broker *broker);
-/* Returns -1 and sets errno. */
-int broker_start_thread(void *(*run)(void *), void *context);

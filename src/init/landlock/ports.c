@@ -3,6 +3,7 @@
 #include "common/base/fs.h"
 #include "common/base/kernel.h"
 #include "common/base/text.h"
+#include "common/base/thread.h"
 #include "common/wire/mark.h"
 #include "common/wire/ports.h"
 #include "init/landlock/call.h"
@@ -306,7 +307,7 @@ struct service {
     int channel;
 };
 
-static void *serve_proxy(void *context)
+static void serve_proxy(void *context)
 {
     AUTO_FREE struct service *service = context;
     struct broker *broker = service->broker;
@@ -327,7 +328,6 @@ static void *serve_proxy(void *context)
         channel_put_number(&body, (uint64_t)-result);
         channel_send(channel, CHANNEL_DONE, &body, &fd, !result && fd >= 0, 0);
     }
-    return NULL;
 }
 
 int ports_open_channel(struct broker *broker)
@@ -337,7 +337,7 @@ int ports_open_channel(struct broker *broker)
         return -1;
     struct service *service = xmalloc(sizeof(*service));
     *service = (struct service){broker, ends[0]};
-    if (broker_start_thread(serve_proxy, service) < 0) {
+    if (thread_start(serve_proxy, service) < 0) {
         free(service);
         fd_close(&ends[0]);
         fd_close(&ends[1]);

@@ -3,6 +3,7 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "common/base/thread.h"
 #include "init/landlock/call.h"
 
 #include <fcntl.h>
@@ -255,7 +256,7 @@ static int prepare(struct call *call, const struct subject *subject, struct atte
                                         : ports_route(ports, socket, &attempt->address);
 }
 
-static void *make_connection(void *context)
+static void make_connection(void *context)
 {
     CLEANUP(free_attempt) struct attempt *attempt = context;
     struct broker *broker = attempt->call.broker;
@@ -267,7 +268,6 @@ static void *make_connection(void *context)
         ports_remove(&broker->ports, socket);
     pthread_mutex_unlock(&broker->lock);
     call_answer(&attempt->call, result);
-    return NULL;
 }
 
 long call_connect(struct call *call)
@@ -289,7 +289,7 @@ long call_connect(struct call *call)
         return result;
     if (fcntl(attempt->socket, F_GETFL) & O_NONBLOCK)
         make_connection(attempt);
-    else if (broker_start_thread(make_connection, attempt) < 0)
+    else if (thread_start(make_connection, attempt) < 0)
         return -errno;
     attempt = NULL;
     return CALL_ANSWERED;

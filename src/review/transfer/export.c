@@ -158,9 +158,13 @@ static int run(const struct cli_args *args, struct error *err)
     if (write_file(&departure, file, err) < 0)
         return error_wrap(err, "cannot export to %s", file);
     int refs = cJSON_GetArraySize(json_get(departure.manifest, "refs"));
+    bool has_task = json_get(departure.manifest, "task");
     remark("exported %lld changed file%s%s%s", (long long)departure.files,
-           text_plural((uint64_t)departure.files), refs ? ", the commits" : "",
-           json_get(departure.manifest, "task") ? " and the task with its transcript" : "");
+           text_plural((uint64_t)departure.files),
+           !refs      ? ""
+           : has_task ? ", the commits"
+                      : " and the commits",
+           has_task ? " and the task with its transcript" : "");
     if (cli_flag(args, "json")) {
         AUTO_JSON *report = cJSON_CreateObject();
         json_add_string(report, "box", box_name(departure.state.box));

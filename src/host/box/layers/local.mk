@@ -9,7 +9,7 @@ libhost_a_SOURCES += \
 	%D%/merged_index.c %D%/merged_index.h \
 	%D%/repair.c %D%/repair.h \
 	%D%/rewrite.c %D%/rewrite.h \
-	%D%/scan.c %D%/scan.h \
+	%D%/scan.c %D%/scan_bases.c %D%/scan_copies.c %D%/scan.h %D%/scan_walk.h \
 	%D%/stamps.c %D%/stamps.h \
 	%D%/usage.c %D%/usage.h \
 	%D%/view.c %D%/view.h

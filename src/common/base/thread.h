@@ -2,4 +2,4 @@
 #pragma once
 
 /* Returns -1 and sets errno if there is no room for another. */
-int net_thread_start(void (*run)(void *context), void *context);
+int thread_start(void (*run)(void *context), void *context);

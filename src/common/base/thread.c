@@ -1,4 +1,4 @@
-#include "proxy/thread.h"
+#include "common/base/thread.h"
 
 #include "common/base/alloc.h"
 
@@ -20,7 +20,7 @@ static void *run_job(void *argument)
     return NULL;
 }
 
-int net_thread_start(void (*run)(void *context), void *context)
+int thread_start(void (*run)(void *context), void *context)
 {
     struct job *job = xmalloc(sizeof(*job));
     *job = (struct job){run, context};
