@@ -49,12 +49,14 @@ static int run(const struct cli_args *args, struct error *err)
                 strv_add(&paths, others[i]->items[j]);
     AUTO_FREE char *label = strv_join(&args->operands, " ");
     const struct box_step step = {"restore", label};
+    int left = box_head(state.box);
     if (count && box_rewrite_paths(state.box, BOX_WORKSPACE, NULL, &paths, &step, err) < 0)
         return -1;
     if (cli_flag(args, "json"))
         cli_print_json(report);
     else if (count)
-        remark("dropped %zu change%s; 'cordon rollback' goes back", count, text_plural(count));
+        remark("dropped %zu change%s; 'cordon rollback %d' goes back", count, text_plural(count),
+               left);
     else
         remark("no change to drop");
     return 0;

@@ -15,7 +15,8 @@ static const char *const stage_names[] = {
 };
 
 /* Apply gives each file the present time. With the time that the model chose, a build could take a
- * stale output for current, and so could Python, which goes by whole seconds. */
+ * stale output for current, and so could Python, which goes by whole seconds. The old code gets the
+ * same times, or the rebuild alone could mend a test and pass for proof. */
 static const char freshen[] =
     "cd \"$1\" && xargs -0 sh -c 'for file; do case $file in *.py)\n"
     "    name=${file##*/}; rm -f -- \"${file%\"$name\"}__pycache__/${name%py}\"*; esac\n"
@@ -106,7 +107,10 @@ static int add_changes(struct stage *stage, const struct policy *policy, struct 
         const struct box_entry *entry = box_view_find(&patch->view, change->path);
         if (version && !taken[i] && write_part(stage, change->path, version, err) < 0)
             return -1;
-        if (version && !change->dropped && entry && entry->now.type == BOX_FILE)
+        bool is_old = stage->kind != STAGE_PRESENT && stage->kind != STAGE_DEPENDENCIES &&
+                      PATCH_ROLE(change->role) & PATCH_SHOWN;
+        if (entry && !change->dropped &&
+            (version ? entry->now.type == BOX_FILE : is_old && entry->base.node.type == BOX_FILE))
             buf_add(&names, change->path, strlen(change->path) + 1);
     }
     struct runner_script touch = {freshen, (const char *[]){stage->runner.workspace->root, NULL},

@@ -53,8 +53,9 @@ static int refuse_busy(const struct box *box, const struct box_run *run, struct 
                    (int)run->pid, run->label ? run->label : "a command");
     else
         error_code(err, EBUSY, "box '%s' is busy: another cordon is using it", box->name);
-    return error_hint(err, "wait for it, use another box with -b NAME, copy this one with\n"
-                           "'cordon fork NAME', or use a throwaway copy with 'cordon run --rm'");
+    return error_hint(
+        err, "wait for it, or end it with 'cordon stop'; or use another box with -b NAME,\n"
+             "a copy made by 'cordon fork NAME', or a throwaway with 'cordon run --rm'");
 }
 
 static int wait_for_owner_lock(struct box *box, struct error *err)

@@ -8,6 +8,9 @@
 
 #include <unistd.h>
 
+/* How the TMPDIR of a jail without mounts starts. */
+#define LANDLOCK_TMP "/tmp/cordon-"
+
 enum { HINTS_MAX = 3, WORDS_MAX = 2000, VARIABLE_MIN = 4 };
 
 /* Where a program keeps what it needs besides itself. */
@@ -111,7 +114,8 @@ static char *find_missing(const struct plan_builder *builder, const char *path)
         mount && (mount->kind == JAIL_MOUNT_VOLUME || mount->kind == JAIL_MOUNT_TMPFS);
     if (!real || (mount && (mount->source || !is_private)) || plan_generated_at(builder, real) ||
         plan_is_secret(builder, real, PLAN_CREDENTIAL) ||
-        path_below(builder->site->state_dir, real))
+        path_below(builder->site->state_dir, real) ||
+        (builder->plan->root && text_after(real, LANDLOCK_TMP)))
         return NULL;
     /* The host's programs would not run in an image. */
     if (mount && streq(mount->target, "/") && !path_below(real, builder->host_home ?: "/home"))
@@ -184,17 +188,21 @@ static void explain_moved(struct explainer *explainer, const char *output)
     const struct plan_builder *builder = explainer->builder;
     const struct jail_plan *plan = builder->plan;
     AUTO_STRV words = {0};
+    if (plan->root && strstr(output, "cannot open shared object file"))
+        strv_add(&explainer->hints, "under the Landlock tier, a program that was built on the host "
+                                    "cannot load the workspace's libraries\n"
+                                    "hint: build it afresh in the jail");
     if (plan->root && strcasestr(output, "permission denied"))
         add_words(&words, output);
     FOR_EACH(word, words.items, words.len) {
         const struct jail_mount *mount =
             path_below(*word, plan->root) ? NULL : jail_plan_mount_at(plan, *word);
-        if (mount && mount->kind == JAIL_MOUNT_VOLUME && !mount->volume)
+        if (mount && mount->kind == JAIL_MOUNT_VOLUME && !plan->volumes[mount->volume].is_toolchain)
             strv_printf(&explainer->hints,
                         "under the Landlock tier, commands work in a copy of %s\n"
                         "hint: use a relative path, or put $CORDON_ROOT before it",
                         mount->target);
-        else if (mount && mount->kind == JAIL_MOUNT_TMPFS && !text_after(*word, "/tmp/cordon-"))
+        else if (mount && mount->kind == JAIL_MOUNT_TMPFS && !text_after(*word, LANDLOCK_TMP))
             strv_printf(&explainer->hints, "the Landlock tier has no %s\nhint: use $TMPDIR",
                         mount->target);
         else

@@ -3,9 +3,11 @@
 #include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "host/box/replica/relocate.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 
 enum box_say arrival_read_base(struct box_live *live, const char *path, struct box_base *base,
                                struct edit_version *out)
@@ -75,13 +77,39 @@ static enum arrival empty_folder(const struct arrival_site *site, const char *pa
     return result;
 }
 
+/* Returns `version`, or `moved` if that must name a replica or, with `back`, the workspace again.
+ */
+static const struct edit_version *relocate(const struct arrival_site *site, const char *path,
+                                           const struct edit_version *version, bool back,
+                                           struct edit_version *moved)
+{
+    const struct jail_plan *plan = site->view->plan;
+    const char *text = buf_str(&version->content);
+    if (!plan->root || strlen(text) != version->content.len || !strstr(text, plan->volumes->source))
+        return version;
+    CLEANUP(relocate_rules_free) struct relocate_rules rules = {0};
+    AUTO_FREE char *whole = path_join(plan->volumes->source, path);
+    if ((version->node.type != BOX_LINK && relocate_is_listed(&rules, whole + 1) <= 0) ||
+        (!back && site->view->is_tracked(site->view->context, whole)))
+        return version;
+    if (back) {
+        buf_add_str(&moved->content, text);
+        relocate_from_replica(plan->root, &moved->content);
+    } else {
+        relocate_to_replica(plan, &version->content, &moved->content);
+    }
+    moved->node = (struct box_node){version->node.type, version->node.mode, moved->content.len};
+    return moved;
+}
+
 static enum arrival replace(const struct arrival_site *site, const char *path,
                             const struct edit_version *shown, const struct edit_version *new)
 {
     enum arrival emptied = shown->node.type == BOX_FOLDER ? empty_folder(site, path) : ARRIVAL_DONE;
     if (emptied != ARRIVAL_DONE)
         return emptied;
-    if (edit_replace(site->jail, path, shown, new) == 0)
+    AUTO_EDIT_VERSION moved = {0};
+    if (edit_replace(site->jail, path, shown, relocate(site, path, new, false, &moved)) == 0)
         return ARRIVAL_DONE;
     return errno == EAGAIN ? ARRIVAL_LATER : ARRIVAL_STALE;
 }
@@ -122,9 +150,11 @@ static enum arrival bring_changed(const struct arrival_site *site, const char *p
                                   const struct edit_version *saved)
 {
     AUTO_EDIT_VERSION merged = {0};
-    if (!edit_merge(base, shown, saved, &merged))
+    AUTO_EDIT_VERSION moved = {0};
+    const struct edit_version *ours = relocate(site, path, shown, true, &moved);
+    if (!edit_merge(base, ours, saved, &merged))
         return ARRIVAL_CONFLICT;
-    enum arrival result = edit_is_same(&merged, shown) && merged.node.mode == shown->node.mode
+    enum arrival result = edit_is_same(&merged, ours) && merged.node.mode == shown->node.mode
                               ? ARRIVAL_DONE
                               : replace(site, path, shown, &merged);
     if (result == ARRIVAL_DONE)

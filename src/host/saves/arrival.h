@@ -10,6 +10,7 @@ struct arrival_site {
     struct box_live *live;
     int host; /* the workspace there, and as the jail sees it */
     int jail;
+    const struct replica_view *view;
 };
 
 enum arrival {

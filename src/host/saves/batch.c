@@ -365,8 +365,9 @@ void batch_deliver(struct batch *batch, bool only_git)
 {
     const char *common = batch->config->workspace->common_dir;
     AUTO_FD repository = common ? open(common, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    struct delivery delivery = {batch,
-                                .sites = {{batch->live, batch->host, -1}, {NULL, repository, -1}}};
+    struct delivery delivery = {
+        batch,
+        .sites = {{batch->live, batch->host, -1, &batch->config->view}, {NULL, repository, -1}}};
     AUTO_TABLE paths = batch->paths;
     batch->paths = (struct table){0};
     FOR_EACH(slot, paths.slots, paths.cap) {

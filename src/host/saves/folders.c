@@ -234,7 +234,7 @@ void folders_watch(struct folders *folders, const struct strv *roots, int64_t si
             give_up_watching(folders);
     folders->since_ns = since_ns;
     bool was_watching = folders->inotify >= 0;
-    scan(folders, IN_CHANGED_FOLDERS, false);
+    scan(folders, folders->config.finds_old_writes ? EVERY_FILE : IN_CHANGED_FOLDERS, false);
     if (was_watching && folders->inotify < 0)
         scan(folders, IN_CHANGED_FOLDERS, false);
 }

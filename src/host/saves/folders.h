@@ -18,6 +18,7 @@ struct folders_config {
     bool (*enters)(void *context, const char *folder);
     void (*changed)(void *context, const char *path, int marks);
     void *context;
+    bool finds_old_writes; /* folders_watch() looks at every file */
 };
 
 struct folders;

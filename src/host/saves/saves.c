@@ -242,8 +242,9 @@ static bool watch_host(struct saves *saves)
         strv_add(&roots, workspace->common_dir);
     saves->host = folders_new(&(struct folders_config){false, enters_host, host_changed, saves});
     /* A first write adds a name to an upper layer, but not to a replica. */
+    bool is_replica = saves->config.plan->root;
     saves->upper = folders_new(
-        &(struct folders_config){!saves->config.plan->root, enters_upper, upper_changed, saves});
+        &(struct folders_config){!is_replica, enters_upper, upper_changed, saves, is_replica});
     folders_watch(saves->host, &roots, box_live_started_ns(live));
     if (box_live_glance(live, NULL) > 0)
         find_early_saves(saves);

@@ -1,6 +1,6 @@
 /* /dev/shm and /dev/pts hold what other programs of the user's have made, so Landlock allows
  * neither. Init stands in: shared memory goes to a folder of the jail's, and a pty is opened for
- * whoever holds its master.
+ * whoever holds its master. glibc's tmpfile(), which ignores TMPDIR, gets its file there too.
  *
  * This is a convenience and no guard. A call that names anything else goes on, and Landlock judges
  * it by the path that the kernel then reads. */
@@ -83,6 +83,11 @@ long call_open_device(struct call *call)
         return answer_with(
             call, open_shared(call, shared_name(path), flags, (mode_t)call_arg(call, first + 2)),
             flags);
+    if (path && streq(path, "/tmp") && (flags & O_TMPFILE) == O_TMPFILE)
+        return answer_with(call,
+                           open(call->broker->setup->landlock.tmp,
+                                O_TMPFILE | O_RDWR | O_EXCL | O_NOFOLLOW | O_CLOEXEC, 0600),
+                           flags);
     const char *number = path ? text_after(path, TERMINALS) : NULL;
     AUTO_FD folder = number ? call_open_own(call, O_PATH, "fd") : -1;
     AUTO_STRV fds = {0};

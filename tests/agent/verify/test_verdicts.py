@@ -342,3 +342,15 @@ def test_status_and_apply_say_whether_the_verdict_still_holds(repo):
     assert repo.json("status")["verdict"]["holds"]
     wait_for(lambda: repo.write({"README": "edited\n"}) or repo.json("status")["verdict"]["stale"])
     assert "README has changed on the host" in repo.json("apply")["verdict"]["stale"]
+
+
+def test_a_rebuild_that_any_patch_would_cause_is_no_proof(repo):
+    need("make")
+    rule = "built: source\n\tcp source built\n"
+    repo.write({"Makefile": rule, "source": "exit 0\n", ".gitignore": "built\n"})
+    repo.commit("Build")
+    repo.write({"built": "exit 1\n"})
+    result = run_verify(
+        repo, {"source": "exit 0 # A comment.\n"}, "--verify", "make && sh built"
+    ).result
+    assert (result["outcome"], result["proof"]) == ("unproven", False)

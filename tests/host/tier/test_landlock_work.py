@@ -9,7 +9,8 @@ import pytest
 from support import syscalls
 from support.agent import CALC, DONE, FIX, TESTS, UNITTEST, sh
 from support.model_server import ModelServer
-from support.project import CORDON, need, tree
+from support.project import CORDON, need, tree, wait_for
+from support.review import kinds, numbered
 
 DOCKER = [sys.executable, syscalls.__file__, "docker", "--"]
 
@@ -87,7 +88,7 @@ def test_gc_and_discard_remove_the_copies(repo):
 
 
 SERVERS = """
-import asyncio, concurrent.futures, multiprocessing, os, pty, socket, sys, tempfile
+import asyncio, concurrent.futures, ctypes, multiprocessing, os, pty, socket, sys, tempfile
 
 async def echo(start, connect):
     async def serve(reader, writer):
@@ -118,6 +119,7 @@ with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("fork
 master, slave = pty.openpty()
 os.write(os.open(os.ttyname(slave), os.O_RDWR | os.O_NOCTTY), b"pty")
 print(os.read(master, 3).decode())
+print(bool(ctypes.CDLL(None).tmpfile()))
 """
 
 
@@ -126,7 +128,7 @@ def test_servers_pools_and_ptys_work_on_a_port_that_the_host_uses(project, launc
     with socket.create_server(("127.0.0.1", 0)) as hosts:
         argv = [CORDON, "run", "--", "python3", "-c", SERVERS, str(hosts.getsockname()[1])]
         lines = project.host(*launcher, *argv).stdout.splitlines()
-    assert lines == ["ok"] * 4 + ["('0.0.0.0', 80) 1", "98", "1 lo", "3", "pty"]
+    assert lines == ["ok"] * 4 + ["('0.0.0.0', 80) 1", "98", "1 lo", "3", "pty", "True"]
 
 
 def test_one_command_can_signal_anothers_processes(project):
@@ -142,6 +144,7 @@ def test_a_path_that_has_moved_is_explained(repo):
     for script, hint in ((f"cat {repo.root}/README", "$CORDON_ROOT"), ("ls /tmp", "use $TMPDIR")):
         assert hint in repo.cordon("run", "--", "sh", "-c", script, status=None).stderr
     assert repo.cordon("run", "--", "cat", repo.root / "README").stdout == "hello\n"
+    assert "hint" not in repo.cordon("run", "sh", "-c", "echo $TMPDIR; false", status=1).stderr
 
 
 def test_where_namespaces_fail_the_error_gives_both_ways_out(repo):
@@ -246,3 +249,32 @@ def test_a_linked_worktree_commits_to_its_copy_of_the_repository(repo):
     repo.cordon("apply", cwd=other)
     assert repo.git("log", "--format=%s", "other") == "second\nStart\n"
     assert repo.git("status", "--short", cwd=other) == ""
+
+
+def test_a_program_finds_its_library_under_either_tier_and_on_the_host(repo, namespaces):
+    need("cc")
+    repo.write({"f.c": "int f(void) { return 7; }", "m.c": "int f(); int main() { return f(); }"})
+    repo.sh('cc -shared -o libf.so f.c; cc -o m m.c -L. -lf -Wl,-rpath,"$PWD"')
+    holder = repo.start("run", "-b", "other", "--", "sh", "-c", "echo; read line")
+    holder.stdout.readline()
+    for tier in ("namespaces", "landlock"):
+        repo.cordon("run", "--tier", tier, "./m", status=7)
+    repo.cordon("apply")
+    repo.host("./m", status=7)
+    assert b"/copies/" not in (repo.root / "m").read_bytes()
+
+
+def test_saves_reach_a_copy_that_was_written_to_at_once_and_name_that_copy(repo):
+    repo.write({"f": numbered()})
+    repo.cordon("run", "--detach", "sh", "-c", "echo box >>f; exec sleep 600")
+    try:
+        wait_for(lambda: "box" in repo.sh("cat f"))
+        repo.write({"f": numbered(line2="host"), "env/lib/p.pth": f"{repo.root}/src\n"})
+        (repo.root / "link").symlink_to(repo.root / "README")
+        shown = repo.sh("cat f link; ls $(cat env/lib/p.pth)")
+        assert shown == numbered(line2="host") + "box\nhello\nmain.c\n"
+        repo.write({"env/lib/p.pth": f"{repo.root}/README\n"})
+        assert repo.sh("cat $(cat env/lib/p.pth)") == "hello\n"
+        assert kinds(repo) == {"f": "modified"}
+    finally:
+        repo.cordon("stop")

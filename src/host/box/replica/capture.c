@@ -125,11 +125,12 @@ static int write_file(struct capture *capture, const struct folder *folder, cons
 {
     AUTO_FREE char *path = path_join(folder->visit->path, name);
     AUTO_BUF text = {0};
-    AUTO_FD to = openat(folder->upper, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    AUTO_FD to = openat(folder->upper, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     int is_text = to < 0 ? -1 : relocate_read(&capture->rules, path, from, &text);
     if (is_text > 0)
         relocate_from_replica(capture->job->root, &text);
-    if (is_text < 0 || (is_text ? fd_write_all(to, text.data, text.len) : fd_copy(from, to)) < 0)
+    if (is_text < 0 || (is_text ? fd_write_all(to, text.data, text.len) : fd_copy(from, to)) < 0 ||
+        relocate_program_from_replica(capture->job->root, to) < 0)
         return -1;
     if (covers)
         mark_origin(to);

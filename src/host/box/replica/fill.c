@@ -101,10 +101,12 @@ static int write_file(struct fill *fill, int dir, const char *path, const struct
     bool is_readable = from >= 0 || node->content;
     if (!is_readable && !(node->is_from_host && errno == EACCES))
         return -1;
-    AUTO_FD to = openat(dir, node->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    AUTO_FD to = openat(dir, node->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0);
     if (to < 0 || !is_readable)
         return to < 0 ? -1 : 0;
-    if (write_content(fill, path, node, from, to) < 0 || fchmod(to, node->st.st_mode & 07777) < 0)
+    if (write_content(fill, path, node, from, to) < 0 ||
+        (!node->is_from_host && relocate_program_to_replica(fill->view->plan, to) < 0) ||
+        fchmod(to, node->st.st_mode & 07777) < 0)
         return -1;
     return node->content ? 0
                          : futimens(to, (struct timespec[]){node->st.st_atim, node->st.st_mtim});

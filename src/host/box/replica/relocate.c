@@ -6,18 +6,27 @@
 #include "common/base/text.h"
 
 #include <ctype.h>
+#include <elf.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum { LARGEST_TEXT = 128 << 20, FIRST_LOOK = 4096 };
 
-int relocate_read(struct relocate_rules *rules, const char *path, int fd, struct buf *text)
+int relocate_is_listed(struct relocate_rules *rules, const char *path)
 {
     if (!rules->data && data_load("data/landlock.json", &rules->data, NULL) < 0)
         return -1;
+    return data_matches(json_get(rules->data, "relocated"), path);
+}
+
+int relocate_read(struct relocate_rules *rules, const char *path, int fd, struct buf *text)
+{
     struct stat st;
     char head[FIRST_LOOK];
-    if (!data_matches(json_get(rules->data, "relocated"), path))
-        return 0;
+    int is_listed = relocate_is_listed(rules, path);
+    if (is_listed <= 0)
+        return is_listed;
     ssize_t len = fstat(fd, &st) < 0 ? -1 : pread(fd, head, sizeof(head), 0);
     if (len < 0)
         return -1;
@@ -88,4 +97,48 @@ void relocate_from_replica(const char *root, struct buf *text)
     for (const char *at; (at = strstr(done, prefix)); done = at + strlen(root))
         buf_add(text, done, (size_t)(at - done));
     buf_add_str(text, done);
+}
+
+/* Writes `new` over each `old` that comes right before a path's first slash. With a plan, that path
+ * must lie in a copied volume. */
+static int replace_in_program(int fd, const char *old, const char *new,
+                              const struct jail_plan *plan)
+{
+    char magic[SELFMAG];
+    struct stat st;
+    if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
+        return 0;
+    char *start = fstat(fd, &st) < 0 ? MAP_FAILED
+                                     : mmap(NULL, (size_t)st.st_size, PROT_READ, MAP_SHARED, fd, 0);
+    if (start == MAP_FAILED)
+        return -1;
+    const char *end = start + st.st_size;
+    size_t len = strlen(old);
+    int result = 0;
+    for (const char *at = start; !result && (at = memmem(at, (size_t)(end - at), old, len)); at++) {
+        size_t left = (size_t)(end - at) - len;
+        AUTO_FREE char *path = xstrndup(at + len, left < FIRST_LOOK ? left : FIRST_LOOK);
+        if (*path == '/' && (!plan || lies_in_copy(plan, path)) &&
+            pwrite(fd, new, len, at - start) != (ssize_t)len)
+            result = -1;
+    }
+    munmap(start, (size_t)st.st_size);
+    return result;
+}
+
+static char *slashes_for(const char *root)
+{
+    return memset(xstrdup(root), '/', strlen(root));
+}
+
+int relocate_program_to_replica(const struct jail_plan *plan, int fd)
+{
+    AUTO_FREE char *slashes = slashes_for(plan->root);
+    return replace_in_program(fd, slashes, plan->root, plan);
+}
+
+int relocate_program_from_replica(const char *root, int fd)
+{
+    AUTO_FREE char *slashes = slashes_for(root);
+    return replace_in_program(fd, root, slashes, NULL);
 }
