@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "host/box/layers/layer.h"
 #include "host/box/sweep.h"
+#include "host/sandbox/git_private.h"
 #include "host/workspace/host_git.h"
 
 #include <dirent.h>
@@ -181,6 +182,9 @@ static int add_repo(const struct box_repo *repo, const char *folder, struct erro
     AUTO_BUF text = {0};
     if (host_git_refs(repo, &refs, NULL) < 0)
         return 0;
+    AUTO_FREE char *scratch = path_join(folder, "scratch");
+    if (git_private_remove(repo, tree, scratch, &refs, err) < 0)
+        return -1;
     git_refs_print(&refs, &text);
     AUTO_FREE char *file = refs_file(folder, repo);
     return fs_replace_file(AT_FDCWD, file, buf_str(&text), text.len, 0600, false, err);

@@ -1,6 +1,7 @@
 libhost_a_SOURCES += \
 	%D%/git_layer.c %D%/git_layer.h \
 	%D%/git_live.c %D%/git_live.h \
+	%D%/git_private.c %D%/git_private.h \
 	%D%/git_state.c %D%/git_state.h \
 	%D%/git_step.c %D%/git_step.h \
 	%D%/git_sync.c %D%/git_sync.h \
