@@ -12,7 +12,7 @@ static void fuzz(const char *bytes, size_t len)
         assert(secret_rules_read(&policy, ".source/data/secrets.json", &rules, NULL) == 0);
     AUTO_BUF text = {0};
     buf_add(&text, bytes, len);
-    for (enum secret_syntax syntax = SECRET_CODE; syntax <= SECRET_SETTINGS; syntax++) {
+    for (enum secret_syntax syntax = SECRET_OUTPUT; syntax <= SECRET_SETTINGS; syntax++) {
         size_t end = 0;
         for (struct secret_match match = {0}; secret_find(&rules, syntax, &text, &match);
              end = match.end)

@@ -10,6 +10,7 @@ enum {
     HEADER_LEN = 12,
     STAT_LEN = 40,
     FLAG_EXTENDED = 0x4000,
+    FLAG_INTENT_TO_ADD = 0x2000, /* among the extended flags */
     NAME_MAX_LEN = 1 << 16,
 };
 
@@ -19,6 +20,7 @@ struct cursor {
     uint32_t version;
     uint32_t left; /* entries */
     struct buf name;
+    bool is_intent; /* `git add -N` */
 };
 
 #define AUTO_CURSOR CLEANUP(close_cursor) struct cursor
@@ -68,7 +70,10 @@ static bool next_entry(struct cursor *cursor)
     size_t at = cursor->at + STAT_LEN + index->hash_len + 2, dropped = cursor->name.len;
     if (!cursor->left || at > index->len)
         return false;
-    at += big_endian(index->bytes + at - 2, 2) & FLAG_EXTENDED ? 2 : 0;
+    bool is_extended = big_endian(index->bytes + at - 2, 2) & FLAG_EXTENDED;
+    at += is_extended ? 2 : 0;
+    cursor->is_intent = is_extended && at <= index->len &&
+                        big_endian(index->bytes + at - 2, 2) & FLAG_INTENT_TO_ADD;
     if (cursor->version == 4 && (!read_dropped(index, &at, &dropped) || dropped > cursor->name.len))
         return false;
     const unsigned char *nul =
@@ -178,7 +183,8 @@ static void list_entries(const struct git_index *index, const unsigned char *del
         /* The replacing entries of a split index have no names, and a sparse index names a folder
          * that is not checked out with a slash at the end. */
         const char *name = buf_str(&cursor.name);
-        if (*name && !text_ends_with(name, "/") && !bitmap_has(deleted, deleted_len, position))
+        if (*name && !cursor.is_intent && !text_ends_with(name, "/") &&
+            !bitmap_has(deleted, deleted_len, position))
             strv_add(paths, name);
     }
 }

@@ -29,7 +29,7 @@ typedef void git_index_visitor(void *context, const struct git_index_entry *entr
 /* Visits the entries of an index file of either hash. Returns -1 and sets errno. */
 int git_index_visit(int fd, git_index_visitor *visit, void *context);
 
-/* Adds each path that git expects in the work tree. They are in order unless the index is split,
- * which is when `shared` is not NULL. */
+/* Adds each path of the work tree whose content git has, so none that `git add -N` only names.
+ * They are in order unless the index is split, which is when `shared` is not NULL. */
 void git_index_list(const struct git_index *index, const struct git_index *shared,
                     struct strv *paths);

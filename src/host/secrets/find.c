@@ -6,11 +6,14 @@
 
 enum {
     RANDOM_RUN = 20,
+    TOKEN_MIN = 20,
     VALUE_MIN = 6,
     RANDOM_VALUE_MIN = 16,
     NAME_MAX_LEN = 80,
     VALUE_MAX = 8192,
     KEY_MAX = 16384,
+    PHRASE_MAX = 128,
+    COMMAND_MAX = 256,
 };
 
 #define DIGITS "0123456789"
@@ -76,6 +79,10 @@ static bool is_token(const struct search *search, const char *at)
     const unsigned char *bytes = (const unsigned char *)at;
     if (!(search->rules->token_starts[bytes[0]][bytes[1] / 8] & 1 << bytes[1] % 8))
         return false;
+    /* Ordinary words start as tokens do, but none is as long. */
+    for (size_t i = 0; i < TOKEN_MIN; i++)
+        if (at[i] <= ' ')
+            return false;
     const cJSON *token = NULL, *prefix = NULL;
     cJSON_ArrayForEach(token, json_get(search->rules->values, "tokens"))
         cJSON_ArrayForEach(prefix, json_get(token, "prefixes")) {
@@ -177,13 +184,23 @@ static const char *find_paired_value(const char *at)
     return rest && is_one_of(*rest, ":=") ? rest + 1 + strspn(rest + 1, " ") : NULL;
 }
 
+/* A property list and Hadoop's XML close the name's element, and open the value's. */
+static const char *find_next_element(const char *at)
+{
+    const char *next = text_after(at, "</key>") ?: text_after(at, "</name>");
+    if (!next)
+        return NULL;
+    next += strspn(next, " \t\r\n");
+    return text_after(next, "<string>") ?: text_after(next, "<value>");
+}
+
 /* Where the value of the name between `name` and `end` starts, or NULL if it is given none. */
 static const char *find_value(const struct search *search, const char *name, const char *end)
 {
     char before = name > search->text ? name[-1] : '\n';
     size_t quoted = quote_at(end);
     const char *mark = end + quoted;
-    const char *paired = find_paired_value(mark);
+    const char *paired = find_paired_value(mark) ?: find_next_element(end);
     if (paired)
         return paired;
     mark += quoted && *mark == ']';
@@ -215,12 +232,50 @@ static bool is_ordinary(const char *value, size_t len)
            (number >= len && len < RANDOM_VALUE_MIN);
 }
 
+/* Several words, but no sentence of a user interface. */
+static bool is_passphrase(const struct search *search, const char *value, size_t len)
+{
+    AUTO_STRV words = {0};
+    strv_split(&words, value, len, ' ');
+    FOR_EACH(word, words.items, words.len)
+        if (secret_is_listed(search->rules->values, "prose", *word))
+            return false;
+    return (words.len >= 3 && strspn(value, LOWER DIGITS " ") >= len) ||
+           (words.len >= 2 && quote_at(value + len) && longest_run(value, len, true) >= 4);
+}
+
+/* A setting's whole value, where a blank or a symbol in it would pass for prose or a variable. */
+static bool is_whole_literal(const struct search *search, const char *name, size_t name_len,
+                             const char *start)
+{
+    bool quoted = quote_at(start) == 1;
+    const char *value = start + quoted;
+    size_t len = span_until(value, !quoted ? "\r\n" : *start == '"' ? "\"\r\n" : "'\r\n");
+    if (len < VALUE_MIN || len > PHRASE_MAX || (quoted && value[len] != *start) ||
+        search->syntax < (*start == '\'' ? SECRET_SETTINGS_IN_CODE : SECRET_SETTINGS))
+        return false;
+    bool counts = false;
+    if (memchr(value, ' ', len)) {
+        AUTO_FREE char *copy = xstrndup(name, name_len);
+        counts = (strcasestr(copy, "pass") || strcasestr(copy, "pwd")) &&
+                 is_literal(search, value, len) && is_passphrase(search, value, len);
+    } else if (quoted && !is_one_of(*value, "~/.\\") && !is_one_of(value[len - 1], "}>)]%")) {
+        size_t symbols = strspn(value, "$%<{[(^`");
+        counts = holds_any(value, len, UPPER) && holds_any(value, len, LOWER) &&
+                 longest_run(value, len, true) >= RANDOM_VALUE_MIN / 2 && symbols <= 1 &&
+                 !holds_any(value, len, "}") && is_literal(search, value + symbols, len - symbols);
+    }
+    return counts && found(search, value, len, "a password or token");
+}
+
 static bool is_assignment(const struct search *search, const char *name, const char *end)
 {
     size_t name_len = (size_t)(end - name);
     const char *value = name_len <= NAME_MAX_LEN ? find_value(search, name, end) : NULL;
     if (!value || !secret_names_credential(search->rules, name, name_len))
         return false;
+    if (is_whole_literal(search, name, name_len, value))
+        return true;
     /* As in a shell or an HTTP header, which no code looks like. */
     bool is_plain = *end == '=' && value == end + 1 && !holds_any(name, name_len, LOWER) &&
                     (name == search->text || isspace((unsigned char)name[-1]));
@@ -284,6 +339,122 @@ static bool is_other_form(const struct search *search, const char *name, const c
            found(search, value, len, "a password or token");
 }
 
+/* Whether a word before `at`, in the same command, is one of the option's programs. */
+static bool follows_program(const struct search *search, const char *at, const cJSON *options,
+                            const char *option)
+{
+    const char *start = at;
+    for (; start > search->text && at - start < COMMAND_MAX; start--) {
+        bool continues = start - search->text >= 2 && text_after(start - 2, "\\\n");
+        if (is_one_of(start[-1], "|;&\n") && !continues)
+            break;
+    }
+    for (size_t len; start < at; start += len + 1) {
+        len = span_until(start, " \t\n\"'`(");
+        AUTO_FREE char *word = xstrndup(start, len);
+        const char *program = strstr(word, "bin/");
+        if (len && secret_is_listed(options, option, program ? program + strlen("bin/") : word))
+            return true;
+    }
+    return false;
+}
+
+/* A short option means a password only to certain programs, as in "mysql -pX". */
+static bool is_option(const struct search *search, const char *name)
+{
+    if (*name != '-' || !isalpha((unsigned char)name[1]) || name == search->text || name[-1] != ' ')
+        return false;
+    const char option[] = {'-', name[1], '\0'}, *value = name + 2 + (name[2] == ' ');
+    const cJSON *options =
+        json_get(search->rules->values, name[2] == ' ' ? "options" : "joined_options");
+    if (!json_get(options, option))
+        return false;
+    size_t quoted = quote_at(value);
+    value += quoted;
+    size_t len = span_until(value, quoted ? "\r\n\"'\\" : " \t\r\n\"'\\;|&`)");
+    bool is_port = strspn(value, DIGITS ".:/tcpud") >= len;
+    bool is_word = search->syntax == SECRET_CODE && strspn(value, LOWER "-_") >= len;
+    return len >= VALUE_MIN && *value != '-' && !is_port && !is_word &&
+           is_literal(search, value, len) && follows_program(search, name, options, option) &&
+           found(search, value, len, "a password in a command");
+}
+
+/* The members of a JSON web key that RFC 7518 keeps private. */
+static bool is_web_key(const struct search *search, const char *name, const char *end)
+{
+    static const char *const members[] = {"d", "k", "p", "q", "dp", "dq", "qi", NULL};
+    enum { NEAR = 2048, BASE64_OF_128_BITS = 22 };
+    if (end - name > 2 || !quote_at(end))
+        return false;
+    const char member[] = {name[0], end - name == 2 ? name[1] : '\0', '\0'};
+    const char *value = text_is_among(member, members) ? find_value(search, name, end) : NULL;
+    if (!value || !quote_at(value))
+        return false;
+    value += quote_at(value);
+    size_t len = strspn(value, UPPER LOWER DIGITS "-_=");
+    const char *from = name - search->text > NEAR ? name - NEAR : search->text;
+    return len >= BASE64_OF_128_BITS && is_literal(search, value, len) &&
+           memmem(from, (size_t)(name - from) + strnlen(name, NEAR), "kty", 3) &&
+           found(search, value, len, "a private key");
+}
+
+/* A line of a cookie jar, as curl and browsers write it: the domain, TRUE or FALSE, the path, TRUE
+ * or FALSE, the expiry, the name and the value. `name` may be at the second field. */
+static bool is_cookie(const struct search *search, const char *name)
+{
+    const char *at = text_after(name, "TRUE\t/") ?: text_after(name, "FALSE\t/");
+    at = at ? at + span_until(at, "\t\n") : "";
+    at = text_after(at, "\tTRUE\t") ?: text_after(at, "\tFALSE\t");
+    for (int field = 0; at && field < 2; field++)
+        at = text_after(at + span_until(at, "\t\n"), "\t");
+    size_t len = at ? span_until(at, "\t\r\n") : 0;
+    return len >= VALUE_MIN && is_literal(search, at, len) && found(search, at, len, "a cookie");
+}
+
+/* Where the value of a key of YAML or JSON starts, or NULL. */
+static const char *find_key(const char *document, const char *from, const char *key)
+{
+    for (const char *at = from; (at = strstr(at, key)); at++) {
+        const char *mark = at + strlen(key) + quote_at(at + strlen(key));
+        if (*mark == ':' && (at == document || is_one_of(at[-1], " \n\"")))
+            return mark + 1 + strspn(mark + 1, " \t\r\n\"'");
+    }
+    return NULL;
+}
+
+/* Its entries may have any name. A template's first one is no literal. */
+static const char *find_secret_data(const struct search *search, const char *document)
+{
+    const char *kind = find_key(document, document, "kind"), *rest = NULL;
+    while (kind && !((rest = text_after(kind, "Secret")) && !isalpha((unsigned char)*rest)))
+        kind = find_key(document, kind, "kind");
+    const char *data =
+        find_key(document, document, "stringData") ?: find_key(document, document, "data");
+    if (!kind || !data)
+        return NULL;
+    data += strspn(data, "{ \t\r\n\"");
+    const char *value = data + strspn(data, UPPER LOWER DIGITS "-_.\"");
+    if (*value != ':')
+        return NULL;
+    value += 1 + strspn(value + 1, " \"'");
+    return is_literal(search, value, span_until(value, " \r\n\"'")) ? value : NULL;
+}
+
+static bool has_kubernetes_secret(const struct search *search)
+{
+    if (search->syntax != SECRET_SETTINGS || !strstr(search->text, "Secret"))
+        return false;
+    for (const char *start = search->text, *end; *start; start = end + !!*end) {
+        end = strstr(start, "\n---") ?: start + strlen(start);
+        AUTO_FREE char *document = xstrndup(start, (size_t)(end - start));
+        const char *value = find_secret_data(search, document);
+        const char *at = value ? start + (value - document) : NULL;
+        if (at)
+            return found(search, at, strlen(at), "a Kubernetes secret");
+    }
+    return false;
+}
+
 /* A table as browsers export it. */
 static bool has_password_column(const struct search *search)
 {
@@ -300,18 +471,28 @@ static bool is_name_char(char c)
     return isalnum((unsigned char)c) || c == '_' || c == '-';
 }
 
+/* The forms that start with the word between `name` and `end`. */
+static bool is_named(const struct search *search, const char *name, const char *end)
+{
+    return is_assignment(search, name, end) || is_other_form(search, name, end) ||
+           is_option(search, name) || is_web_key(search, name, end) ||
+           (*end == '\t' && is_cookie(search, name));
+}
+
 bool secret_find(const struct secret_rules *rules, enum secret_syntax syntax,
                  const struct buf *text, struct secret_match *match)
 {
     const struct search search = {rules, syntax, buf_str(text), match};
     const char *name = NULL;
-    if (!match->end && has_password_column(&search))
+    bool takes_names = syntax != SECRET_OUTPUT;
+    if (!match->end && takes_names &&
+        (has_password_column(&search) || has_kubernetes_secret(&search)))
         return true;
     for (const char *at = search.text + match->end; at < search.text + text->len; at++) {
         if (!is_name_char(*at)) {
-            if (name && (is_assignment(&search, name, at) || is_other_form(&search, name, at)))
+            if (name && takes_names && is_named(&search, name, at))
                 return true;
-            if (*at == ':' && text_after(at, "://") && is_url_password(&search, at))
+            if (*at == ':' && takes_names && text_after(at, "://") && is_url_password(&search, at))
                 return true;
             name = NULL;
             continue;

@@ -136,6 +136,16 @@ bool secret_is_binary_name(const struct secret_rules *rules, const char *name)
     return dot && secret_is_listed(rules->files, "binary", dot + 1);
 }
 
+bool secret_is_likely_name(const struct secret_rules *rules, const char *name)
+{
+    const char *suffix = NULL;
+    AUTO_FREE char *stem = split_name(rules, name, &suffix);
+    return secret_is_listed(rules->files, "settings", suffix) ||
+           secret_is_listed(rules->files, "shell", suffix) ||
+           (!*suffix && secret_is_listed(rules->files, "stems", stem)) ||
+           secret_file_is_named(rules, name, NULL);
+}
+
 static bool is_only_public(const struct buf *text)
 {
     const char *all = buf_str(text);

@@ -32,6 +32,7 @@ bool secret_may_name_credential(const struct secret_rules *rules, const char *na
 
 /* How readily a name with a value counts as a credential. */
 enum secret_syntax {
+    SECRET_OUTPUT,           /* never, which leaves tokens and private keys */
     SECRET_CODE,             /* if the value looks random, or is assigned as in a shell */
     SECRET_SETTINGS_IN_CODE, /* also if it is quoted or has a digit; shell scripts count too */
     SECRET_SETTINGS,         /* always */
@@ -41,6 +42,8 @@ enum secret_syntax {
 enum secret_syntax secret_syntax_of(const struct secret_rules *rules, const char *name,
                                     const struct buf *text);
 bool secret_is_binary_name(const struct secret_rules *rules, const char *name);
+/* Whether a name is a credential's, or has the suffix of settings or of a shell script. */
+bool secret_is_likely_name(const struct secret_rules *rules, const char *name);
 /* Whether a file is a credential by its name or its folder's. `text` is its start, or NULL. */
 bool secret_file_is_named(const struct secret_rules *rules, const char *path,
                           const struct buf *text);

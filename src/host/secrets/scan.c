@@ -17,11 +17,14 @@
 #include <unistd.h>
 
 enum {
-    SNIFFED = 4096,      /* bytes that tell text from the rest */
-    BUILT_DEPTH = 2,     /* as in vendor/OWNER/NAME */
-    TOOLCHAIN_DEPTH = 5, /* as in envs/NAME/etc/conda/activate.d */
-    PACKAGES_MIN = 200,  /* entries of a folder in a toolchain, which no person made */
-    NO_INDEX = 2,        /* a stamp that no file has */
+    WHOLE_MAX = 64 << 20, /* of a larger file, which is data, only the start is read */
+    SNIFFED = 4096,       /* bytes that tell text from the rest */
+    BUILT_DEPTH = 2,      /* as in vendor/OWNER/NAME */
+    OUTPUT_DEPTH = 5,     /* as in .next/standalone/apps/NAME/config */
+    FEW_FOLDERS = 16,     /* in one folder; more are a tool's own, and cost every start a stat */
+    TOOLCHAIN_DEPTH = 5,  /* as in envs/NAME/etc/conda/activate.d */
+    PACKAGES_MIN = 200,   /* entries of a folder in a toolchain, which no person made */
+    NO_INDEX = 2,         /* a stamp that no file has */
 };
 
 enum { TYPE_FOLDER, TYPE_FILE, TYPE_JUDGED /* by its name alone */ };
@@ -53,6 +56,7 @@ struct folder {
     struct work_tree *tree;
     struct dirent **names;
     int count; /* -1 until it is listed */
+    int folder_count;
 };
 
 static void free_names(struct folder *folder)
@@ -99,43 +103,73 @@ void scan_scrub(const struct secret_rules *rules, const char *path, struct buf *
     scrub_text(rules, is_log ? SECRET_CODE : secret_syntax_of(rules, path_name(path), text), text);
 }
 
-static int read_start(const struct scan *scan, struct buf *text, bool *is_text)
+static int read_start(const struct scan *scan, bool whole, struct buf *text, bool *is_text)
 {
     AUTO_FD fd = openat(scan->root, relative(scan, scan->start),
                         O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     ssize_t got = fd < 0 ? -1 : fd_read_some(fd, text, SNIFFED);
     const char *start = buf_str(text);
     *is_text = strlen(start) == text->len || text_after(start, "\xff\xfe") ||
-               text_after(start, "\xfe\xff");
-    while (got > 0 && *is_text && text->len < FS_REGULAR_MAX)
+               text_after(start, "\xfe\xff") ||
+               secret_is_listed(scan->rules->files, "holding_text", start);
+    struct stat st;
+    whole = whole && got == SNIFFED && fstat(fd, &st) == 0 && st.st_size <= WHOLE_MAX;
+    while (got > 0 && *is_text && text->len < (whole ? WHOLE_MAX : FS_REGULAR_MAX))
         got = fd_read_some(fd, text, text->len);
     return got < 0 ? -1 : 0;
 }
 
+/* Past its start, a long text is searched only for what is quick to find. */
+static char *judge_text(const struct scan *scan, enum secret_syntax syntax, const struct buf *text)
+{
+    struct buf start = *text;
+    start.len = text->len < FS_REGULAR_MAX ? text->len : FS_REGULAR_MAX;
+    struct secret_match match = {0};
+    bool found = secret_find(scan->rules, syntax, &start, &match);
+    if (!found && start.len < text->len) {
+        match.end = start.len;
+        found = secret_find(scan->rules, SECRET_OUTPUT, text, &match);
+    }
+    return found ? xasprintf("it holds %s", match.what) : xstrdup("");
+}
+
+static bool is_copied_settings(const struct scan *scan, const char *name)
+{
+    return secret_is_listed(scan->rules->files, "copied_settings", name);
+}
+
+/* A build's copy of a tracked file tells the jail nothing new. */
+static bool is_copy(const struct scan *scan, struct work_tree *tree, const struct buf *text)
+{
+    AUTO_FREE char *root = tree ? xstrndup(scan->path.data, tree->start) : NULL;
+    return root && tracked_has_original(&tree->tracked, root, path_name(scan->path.data), text);
+}
+
 /* Returns why the file is a credential, or "", for the caller to free. */
-static char *judge_file(const struct scan *scan, struct scan_record *record)
+static char *judge_file(const struct scan *scan, struct work_tree *tree, struct scan_record *record)
 {
     AUTO_BUF text = {0};
     bool is_text = false;
     const char *path = relative(scan, scan->start);
-    const char *failure = read_start(scan, &text, &is_text) < 0 ? explain_errno(scan) : "";
+    const char *failure = read_start(scan, record->area == SCAN_SOURCE, &text, &is_text) < 0
+                              ? explain_errno(scan)
+                              : "";
     if (*failure) {
         record->stamp = 0;
         return xstrdup(failure);
     }
+    if (record->area == SCAN_BUILT && is_copy(scan, tree, &text))
+        return xstrdup("");
     if (is_text)
         json_decode_file(&text);
     if (record->area != SCAN_GIT_TEXT && secret_file_is_named(scan->rules, path, &text))
         return xstrdup(NAMED);
     if (!is_text)
         return xstrdup("");
-    if (record->area == SCAN_SOURCE) {
-        struct secret_match match = {0};
-        enum secret_syntax syntax = secret_syntax_of(scan->rules, path_name(path), &text);
-        return secret_find(scan->rules, syntax, &text, &match)
-                   ? xasprintf("it holds %s", match.what)
-                   : xstrdup("");
-    }
+    if (record->area == SCAN_BUILT && !is_copied_settings(scan, path_name(path)))
+        return judge_text(scan, SECRET_OUTPUT, &text);
+    if (record->area == SCAN_SOURCE || record->area == SCAN_BUILT)
+        return judge_text(scan, secret_syntax_of(scan->rules, path_name(path), &text), &text);
     AUTO_BUF clean = {0};
     buf_add(&clean, buf_str(&text), text.len);
     scan_scrub(scan->rules, scan->path.data, &clean);
@@ -154,12 +188,12 @@ static uint64_t find_stamp(const struct scan *scan, const struct scan_record *ol
                : 0;
 }
 
-static void visit_file(struct scan *scan, const struct scan_record *entry,
+static void visit_file(struct scan *scan, struct work_tree *tree, const struct scan_record *entry,
                        const struct scan_record *old)
 {
     struct scan_record record = {find_stamp(scan, old), .type = TYPE_FILE, .area = entry->area};
     bool same = old && record.stamp && old->stamp == record.stamp;
-    AUTO_FREE char *judged = same ? NULL : judge_file(scan, &record);
+    AUTO_FREE char *judged = same ? NULL : judge_file(scan, tree, &record);
     const char *why = same ? scan_record_why(old) : judged;
     record.marks = same ? old->marks : record.marks;
     scan_record_add(&scan->records, &record, entry->text, why);
@@ -186,6 +220,7 @@ static int list_folder(const struct scan *scan, struct folder *folder)
 {
     if (folder->count < 0)
         folder->count = scandir(scan->path.data, &folder->names, is_entry, by_name);
+    folder->folder_count = 0;
     for (int i = 0; i < folder->count; i++) {
         struct dirent *entry = folder->names[i];
         struct stat st;
@@ -193,6 +228,7 @@ static int list_folder(const struct scan *scan, struct folder *folder)
             entry->d_type == DT_UNKNOWN ? path_join(scan->path.data, entry->d_name) : NULL;
         if (path)
             entry->d_type = lstat(path, &st) == 0 ? IFTODT(st.st_mode) : DT_REG;
+        folder->folder_count += entry->d_type == DT_DIR;
     }
     return folder->count;
 }
@@ -244,6 +280,42 @@ static const char *choose_in_git(const struct scan *scan, const char *name,
     return entry->type == TYPE_JUDGED ? NULL : "";
 }
 
+/* Whether the entry at hand, in a build folder, lies among other people's packages. */
+static bool is_in_dependency(const struct scan *scan, const struct folder *folder)
+{
+    AUTO_STRV names = {0};
+    strv_split(&names, scan->path.data, scan->path.len, '/');
+    for (size_t up = 2; up <= (size_t)folder->depth + 2 && up <= names.len; up++)
+        if (secret_is_listed(scan->rules->folders, "dependencies", names.items[names.len - up]))
+            return true;
+    return false;
+}
+
+/* A name that a person might choose as well needs a manifest beside it. */
+static bool is_built(const struct scan *scan, const struct folder *parent, const char *name)
+{
+    const cJSON *folders = scan->rules->folders;
+    if (!secret_is_listed(folders, "built", name) || is_tracked(scan, parent))
+        return false;
+    bool is_sure = !secret_is_listed(folders, "ambiguous", name);
+    for (int i = 0; !is_sure && i < parent->count; i++)
+        is_sure = secret_is_listed(folders, "built_by", parent->names[i]->d_name);
+    return is_sure;
+}
+
+/* Packages and builds keep their test keys further down, and people drop theirs at the top. A
+ * build also copies the project's own settings. */
+static const char *choose_in_built(const struct scan *scan, const struct folder *folder,
+                                   const char *name, const struct scan_record *entry)
+{
+    if (secret_is_listed(scan->rules->files, "in_builds", name))
+        return NAMED;
+    bool counts = folder->depth ? is_copied_settings(scan, name) && !is_in_dependency(scan, folder)
+                                : !secret_is_listed(scan->rules->files, "fixtures", name);
+    return counts && entry->type == TYPE_FILE && secret_is_likely_name(scan->rules, name) ? ""
+                                                                                          : NULL;
+}
+
 static const char *choose_folder(const struct scan *scan, const struct folder *folder,
                                  const char *name, struct scan_record *entry)
 {
@@ -254,15 +326,27 @@ static const char *choose_folder(const struct scan *scan, const struct folder *f
     }
     if (secret_is_listed(folders, "packages", name))
         return NULL;
-    if (folder->area == SCAN_BUILT)
-        return folder->depth < BUILT_DEPTH ? "" : NULL;
+    bool is_narrow = folder->folder_count <= FEW_FOLDERS;
+    if (folder->area == SCAN_BUILT) {
+        bool goes_on = is_narrow && folder->depth < OUTPUT_DEPTH && !is_in_dependency(scan, folder);
+        return folder->depth < BUILT_DEPTH || goes_on ? "" : NULL;
+    }
+    if (folder->area == SCAN_LIBRARY)
+        return is_narrow && !folder->depth && !secret_is_listed(folders, "in_toolchains", name)
+                   ? ""
+                   : NULL;
+    if (folder->area == SCAN_TOOLCHAIN && !folder->depth &&
+        secret_is_listed(folders, "libraries", name)) {
+        entry->area = SCAN_LIBRARY;
+        return "";
+    }
     if (folder->area == SCAN_TOOLCHAIN) {
         /* The programs of versions that are not in use are many. */
         bool spared = secret_is_listed(folders, "in_toolchains", name) ||
                       (folder->depth && (streq(name, "bin") || folder->count > PACKAGES_MIN));
         return spared || folder->depth == TOOLCHAIN_DEPTH ? NULL : "";
     }
-    if (secret_is_listed(folders, "built", name) && !is_tracked(scan, folder))
+    if (is_built(scan, folder, name))
         entry->area = SCAN_BUILT;
     return "";
 }
@@ -278,9 +362,10 @@ static const char *choose(const struct scan *scan, const struct folder *folder, 
         return entry->type == TYPE_JUDGED || text_ends_with(name, ".sample") ? NULL : "";
     if (entry->type == TYPE_FOLDER)
         return choose_folder(scan, folder, name, entry);
-    /* A build may copy the project's own .env. */
     if (folder->area == SCAN_BUILT)
-        return secret_is_listed(scan->rules->files, "in_builds", name) ? NAMED : NULL;
+        return choose_in_built(scan, folder, name, entry);
+    if (folder->area == SCAN_LIBRARY)
+        return entry->type == TYPE_FILE && secret_is_likely_name(scan->rules, name) ? "" : NULL;
     if (is_tracked(scan, folder) || secret_is_binary_name(scan->rules, name))
         return NULL;
     if (entry->type == TYPE_FILE)
@@ -328,7 +413,7 @@ static void visit_entries(struct scan *scan, const struct folder *folder,
         if (entry->type == TYPE_FOLDER) {
             visit_folder(scan, folder, entry, matches ? known : NULL);
         } else if (entry->type == TYPE_FILE) {
-            visit_file(scan, entry, matches ? known : NULL);
+            visit_file(scan, folder->tree, entry, matches ? known : NULL);
         } else {
             scan_record_add(&scan->records, entry, entry->text, scan_record_why(entry));
             report(scan, SCAN_HIDE, scan_record_why(entry));
@@ -431,7 +516,7 @@ void scan_tree(const struct scan_request *request)
     scan_record_add(&top, &(struct scan_record){.area = request->area}, "", "");
     const struct scan_record *known = old.len ? scan_record_at(&old, 0) : NULL;
     if (is_file)
-        visit_file(&scan, scan_record_at(&top, 0), known);
+        visit_file(&scan, NULL, scan_record_at(&top, 0), known);
     else
         visit_folder(&scan, &(struct folder){request->area, -1}, scan_record_at(&top, 0), known);
     if (!buf_equal(&old, &scan.records))

@@ -6,10 +6,11 @@
 
 enum scan_area {
     SCAN_SOURCE,    /* a work tree: its untracked files */
-    SCAN_TOOLCHAIN, /* all but its libraries and packages */
+    SCAN_TOOLCHAIN, /* all but its packages and the depths of its libraries */
     SCAN_GIT,       /* a git folder */
     /* These are only met on the way. */
-    SCAN_BUILT,    /* dependencies or build outputs: the clones and .env files near their top */
+    SCAN_BUILT,    /* dependencies or build outputs: clones, and what no build needs */
+    SCAN_LIBRARY,  /* a toolchain's lib or share: the settings and keys near its top */
     SCAN_GIT_SET,  /* the git folders of submodules or worktrees */
     SCAN_GIT_TEXT, /* such as reflogs and hooks */
 };

@@ -24,6 +24,9 @@ static struct git_index read_index(const char *git_dir, const char *name, struct
 
 static void read_paths(struct tracked *tracked)
 {
+    if (tracked->is_read || !tracked->git_dir)
+        return;
+    tracked->is_read = true;
     AUTO_BUF own_bytes = {0};
     AUTO_BUF shared_bytes = {0};
     struct git_index own = read_index(tracked->git_dir, "index", &own_bytes), shared = {0};
@@ -57,9 +60,7 @@ static const char *first_from(const struct strv *paths, const char *path)
 
 bool tracked_has(struct tracked *tracked, const char *path)
 {
-    if (!tracked->is_read && tracked->git_dir)
-        read_paths(tracked);
-    tracked->is_read = true;
+    read_paths(tracked);
     if (streq(first_from(&tracked->paths, path), path))
         return true;
     AUTO_FREE char *folder = xasprintf("%s/", path);
@@ -83,6 +84,21 @@ uint64_t tracked_hash(struct tracked *tracked, const char *folder)
     AUTO_FREE char *first = xasprintf("%s/", folder);
     AUTO_FREE char *end = xasprintf("%s%c", folder, '/' + 1);
     return tracked->sums[seek(paths, end)] - tracked->sums[seek(paths, first)] + is_tracked;
+}
+
+bool tracked_has_original(struct tracked *tracked, const char *tree, const char *name,
+                          const struct buf *content)
+{
+    read_paths(tracked);
+    FOR_EACH(path, tracked->paths.items, tracked->paths.len) {
+        AUTO_FREE char *file = streq(path_name(*path), name) ? path_join(tree, *path) : NULL;
+        AUTO_BUF original = {0};
+        struct stat st;
+        if (file && lstat(file, &st) == 0 && S_ISREG(st.st_mode) &&
+            fs_read_regular(file, &original, NULL) == 0 && buf_equal(&original, content))
+            return true;
+    }
+    return false;
 }
 
 void tracked_free(struct tracked *tracked)

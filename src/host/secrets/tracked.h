@@ -1,6 +1,7 @@
 /* What git tracks in a work tree, read from its index on first use. Git itself is not run. */
 #pragma once
 
+#include "common/base/buf.h"
 #include "common/base/strv.h"
 
 #include <stdint.h>
@@ -18,4 +19,7 @@ struct tracked {
 bool tracked_has(struct tracked *tracked, const char *path);
 /* Changes with the tracked paths at and below a folder, which is "." for the work tree. */
 uint64_t tracked_hash(struct tracked *tracked, const char *folder);
+/* Whether a tracked file of any folder has this name and content. `tree` is the work tree. */
+bool tracked_has_original(struct tracked *tracked, const char *tree, const char *name,
+                          const struct buf *content);
 void tracked_free(struct tracked *tracked);

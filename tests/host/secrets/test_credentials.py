@@ -3,12 +3,14 @@
 import os
 import socket
 import time
+from pathlib import Path
 
 import pytest
 from support.agent import run_agent, sh
 from support.policy import readable, shown, write_policy, write_program
-from support.project import wait_for
+from support.project import need, wait_for
 
+NEW_GIT = Path(os.environ.get("CORDON_TEST_TOOLS", "/opt/cordon-ci"), "git")
 WORD = "hunter22"
 GITHUB = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2"
 PRIVATE_KEY = "-----BEGIN " + f"PRIVATE KEY-----\n{WORD}\n-----END PRIVATE KEY-----\n"
@@ -33,19 +35,22 @@ def with_path(*folders):
 def test_names_and_contents_mark_credentials_and_the_rest_stays(repo):
     named = ["secrets.yml", "server.pem", ".dev.vars", "config/master.key", ".npmrc", "a/b/.ENV"]
     named += ["infra/prod.tfvars", "gcp-credentials.json.bak", "secrets/db", "api_key.txt"]
-    named += ["#.env#", ".env copy", "pgpass.conf"]
+    named += ["#.env#", ".env copy", "pgpass.conf", "env.production"]
     secret = dict.fromkeys(named, WORD) | {
         "notes.md": f"Use {GITHUB}.",
         "deploy/host": PRIVATE_KEY,
         "config/database.yml": f"production:\r\n  password: {WORD}\r\n",
         "windows.ini": f"password={WORD}".encode("utf-16"),
-        "long.log": "x\n" * 500_000 + GITHUB,
+        "long.log": "." * 5_000_000 + GITHUB,
+        ".conf.swp": f"b0VIM 9.0\0\0\0{GITHUB}",
+        "intended.txt": GITHUB,
     }
     plain = {"ca.pem": CERTIFICATE, "src/token.c": "int token;", "src/secrets.py": "import os"}
     plain |= {".env.example": "TOKEN=changeme", "notes.txt": "Buy milk.", "id_rsa.pub": "ssh-rsa A"}
     repo.write({"tests/key.pem": PRIVATE_KEY, ".gitignore": "*.yml\n*.key\n"})
     repo.commit("Track a fixture")
     repo.write(secret | plain)
+    repo.git("add", "-N", "intended.txt")
     assert readable(repo, [*secret, *plain, "tests/key.pem"]) == {*plain, "tests/key.pem"}
     assert readable(repo, secret, "--show", "**") == set(secret)
     why = reasons(repo)
@@ -54,12 +59,19 @@ def test_names_and_contents_mark_credentials_and_the_rest_stays(repo):
 
 
 def test_dependencies_and_build_outputs_are_spared_unless_git_tracks_the_folder(repo):
-    repo.write({"out/main.c": ""})
+    repo.write({"out/main.c": "", "package.json": "{}", "tests/server.key": PRIVATE_KEY})
     repo.commit("Keep sources in a folder with a build's name")
     spared = ["node_modules/a/.env", "target/debug/key.pem", "py/test.key", "vendor/a/b/id_rsa"]
-    secret = ["out/key.pem", "dist/.env"]
-    repo.write(dict.fromkeys([*spared, *secret], PRIVATE_KEY) | {"py/pyvenv.cfg": ""})
-    assert readable(repo, [*spared, *secret]) == set(spared)
+    spared += ["build/server.key", "dist/bundle.js", "vendor/a/b/c/.env", "vendor/a/secrets.yml"]
+    secret = ["out/key.pem", "dist/.env", "src/build/a/b/notes", "build/id_ed25519", "dist/.npmrc"]
+    secret += ["vendor/deploy.pem", "build/deploy.sh", ".next/standalone/apps/web/.env"]
+    settings = {"target/classes/application-local.properties": f"db.password={WORD}"}
+    repo.write(dict.fromkeys([*spared, *secret], PRIVATE_KEY) | {"py/pyvenv.cfg": ""} | settings)
+    assert readable(repo, [*spared, *secret, *settings]) == set(spared)
+    (repo.root / "id_ed25519").symlink_to("build/id_ed25519")
+    repo.git("add", "id_ed25519")
+    repo.write({"src/Makefile": "", "build/id_ed25519": PRIVATE_KEY})
+    assert readable(repo, secret) == {"src/build/a/b/notes"}
 
 
 def test_what_cannot_be_searched_is_hidden(repo):
@@ -205,10 +217,15 @@ def test_an_installation_shows_its_programs_and_no_socket(project, monkeypatch, 
     write_program(app / "bin/dbcli", 'cat "$(dirname "$(readlink -f "$0")")/../lib/driver"')
     private = ["data/table", "server.log", "etc/db.conf"]
     project.write(dict.fromkeys([*private, "lib/driver", "etc/npmrc"], "x\n"), app)
+    stray = ["lib/.env", "lib/site.conf", "share/tool/.env", "share/tool/site.conf"]
+    project.write(dict.fromkeys(stray, f"a={GITHUB}\n"), app)
     (project.home / ".local/bin").mkdir(parents=True)
     (project.home / ".local/bin/dbcli").symlink_to(app / "bin/dbcli")
     env = with_path(project.home / ".local/bin" if linked else app / "bin")
     assert project.sh("dbcli", env=env) == "x\n"
+    script = f"cat {app}/lib/site.conf; {SEARCH} {app} | wc -l"
+    assert project.sh(script, env=env) == "a=cordon-placeholder\n0\n"
+    assert project.sh(script, "--show", app, env=env).endswith("\n4\n")
     files = [app / name for name in private]
     assert readable(project, [*files, app / "etc/npmrc"], env=env) == {str(app / "etc/npmrc")}
     assert len(readable(project, files, "--ro", app, env=env)) == len(files)
@@ -237,6 +254,35 @@ def test_every_repository_shows_only_what_git_needs(repo):
     assert repo.sh(f"{SEARCH} . || true") == ""
     script = "git commit -qm More --allow-empty; git fsck; git reflog --format=%gs | head -2"
     assert repo.sh(script) == "commit: More\npull https://example.org/a: Pulled\n"
+
+
+@pytest.mark.parametrize("refs", ["loose", "packed", "reftable"])
+def test_a_stash_with_untracked_files_stays_on_the_host(project, refs):
+    if refs == "reftable":
+        need("git", path=NEW_GIT / "bin")
+        project.env["PATH"] = f"{NEW_GIT}/bin:{project.env['PATH']}"
+    project.git("init", "-q", *["--ref-format=reftable"] * (refs == "reftable"))
+    project.write({"README": "hello\n"})
+    project.commit("Start")
+    project.write({"README": "draft\n"})
+    project.git("stash", "-q")
+    assert project.sh("git show stash:README") == "draft\n"
+    project.write({".env": WORD})
+    project.git("stash", "-qu")
+    if refs == "packed":
+        project.git("pack-refs", "--all")
+    assert project.sh("git stash list; git log --all --format=%s") == "Start\n"
+    assert "no changes" in project.cordon("status").stderr
+    script = "echo box >README; git stash -q; git stash list | wc -l; git stash pop -q"
+    assert project.sh(script) == "1\n"
+    project.cordon("apply")
+    assert project.read("README") == "box\n" and project.git("show", "stash^3:.env") == WORD
+    project.git("stash", "clear")
+    env = {"GIT_REFLOG_ACTION": f"pull https://me:{WORD}@example.org/a"}
+    project.git("commit", "-qam", "Pulled", env=env)
+    assert WORD in project.git("reflog")
+    logs = project.sh("git log -g --all --format=%gs; git log -1 --format=%s", "--rm")
+    assert WORD not in logs and logs.endswith("Pulled\n")
 
 
 def test_the_users_own_hooks_run_in_the_jail(repo):

@@ -112,6 +112,27 @@ static const struct {
     {"copy.txt", "X=" RANDOM "\n", RANDOM},
     {"sums.txt", "SHA=0123456789abcdef0123456789abcdef\n"},
     {"a.go", "apiKey := \"" RANDOM "\"", RANDOM},
+    {"a.md", "Run `mysql -uroot -phunter22 db`.", "hunter22"},
+    {"a.sh", "/usr/bin/mysqldump \\\n  -p'hunter 22'", "hunter 22"},
+    {"a.sh", "sshpass -p hunter22 ssh h", "hunter22"},
+    {"a.sh", "mysql -p database1; mkdir -p backup22\nmysql -p\"$PASSWORD\" | find -print0\n"
+             "docker run --name mongo -p 27017:27017 i"},
+    {"a.yml", "password: 'p@ss w0rd'", "p@ss w0rd"},
+    {"a.yml", "password: 'river stone lamp horse'", "river stone lamp horse"},
+    {"a.yml", "password: river stone lamp horse\r\n", "river stone lamp horse"},
+    {"a.yml", "password: 'Xk9{mQ2vLp8wZ'", "Xk9{mQ2vLp8wZ"},
+    {"a.yml", "password: '$Xk9mQ2vLp8wZ'", "$Xk9mQ2vLp8wZ"},
+    {"en.yml", "password: 'is too short'\npassword: \"Voer uw wachtwoord\"\npassword: '$DB_PASS1'\n"
+               "password: '{dbPassword1}'\npassword: '${dbPassword1}x'"},
+    {"a.plist", "<key>API_KEY</key>\n\t<string>hunter22</string>", "hunter22"},
+    {"a.plist", "<key>API_KEY</key><string>$(API_KEY)</string>"},
+    {"a.yaml", "kind: Pod\n---\ndata:\n  DB: aHVudGVy\nkind: Secret", "aHVudGVy\nkind: Secret"},
+    {"a.json", "{\"kind\":\"Secret\",\"stringData\":{\"a\":\"b\"}}", "b\"}}"},
+    {"a.yaml", "kind: Secret\nmetadata:\n  name: app\ndata:\n  DB: {{ .Values.db }}\n"
+               "---\nkind: ConfigMap\ndata:\n  a: b\n"},
+    {"a.json", "{\"d\": \"" RANDOM "\", \"kty\": \"EC\"}", RANDOM},
+    {"a.json", "{\"kty\": \"EC\", \"x\": \"" RANDOM "\"}"},
+    {"jar", ".h\tTRUE\t/\tFALSE\t0\tsid\thunter22\r\n", "hunter22"},
     {".env.example", "A_PASSWORD=changeme\nTOKEN=\n"},
 };
 
