@@ -57,6 +57,11 @@ static bool holds_any(const char *text, size_t len, const char *set)
     return false;
 }
 
+static bool is_mixed_case(const char *text, size_t len)
+{
+    return holds_any(text, len, UPPER) && holds_any(text, len, LOWER);
+}
+
 static size_t longest_run(const char *text, size_t len, bool mixed)
 {
     size_t longest = 0, run = 0, digits = 0;
@@ -261,7 +266,7 @@ static bool is_whole_literal(const struct search *search, const char *name, size
                  is_literal(search, value, len) && is_passphrase(search, value, len);
     } else if (quoted && !is_one_of(*value, "~/.\\") && !is_one_of(value[len - 1], "}>)]%")) {
         size_t symbols = strspn(value, "$%<{[(^`");
-        counts = holds_any(value, len, UPPER) && holds_any(value, len, LOWER) &&
+        counts = is_mixed_case(value, len) &&
                  longest_run(value, len, true) >= RANDOM_VALUE_MIN / 2 && symbols <= 1 &&
                  !holds_any(value, len, "}") && is_literal(search, value + symbols, len - symbols);
     }
@@ -308,8 +313,8 @@ static bool is_assignment(const struct search *search, const char *name, const c
 /* A random word in both letter cases, which no hash or number is. */
 static bool is_generated(const char *value, size_t len)
 {
-    return secret_has_random_run(value, len) && holds_any(value, len, UPPER) &&
-           holds_any(value, len, LOWER) && !holds_any(value, len, "/:");
+    return secret_has_random_run(value, len) && is_mixed_case(value, len) &&
+           !holds_any(value, len, "/:");
 }
 
 /* The forms that have no "name = value": "password X" as in .netrc, a Dockerfile or redis.conf,
@@ -326,7 +331,8 @@ static bool is_other_form(const struct search *search, const char *name, const c
         const char *colon = memchr(value, ':', len);
         len = colon ? len - (size_t)(colon + 1 - value) : 0;
         value = colon ? colon + 1 : value;
-        counts = len >= VALUE_MIN && holds_any(value, len, DIGITS) && !is_ordinary(value, len);
+        counts = len >= VALUE_MIN && (holds_any(value, len, DIGITS) || is_mixed_case(value, len)) &&
+                 !is_ordinary(value, len);
     } else if (*end == '=') {
         counts = search->syntax == SECRET_SETTINGS && !holds_any(name, name_len, LOWER) &&
                  (name == search->text || name[-1] == '\n') && is_generated(value, len);

@@ -109,6 +109,7 @@ static const struct {
     {"a.csv", "url,username,password\r\nh,me,x", "h,me,x"},
     {"a.sh", "curl -u me:hunter22 h; docker run -u 1000:100000 i", "hunter22"},
     {"a.sh", "docker run -u 1000:100000 i"},
+    {"a.sh", "curl -u me:hunterTwo h", "hunterTwo"},
     {"copy.txt", "X=" RANDOM "\n", RANDOM},
     {"sums.txt", "SHA=0123456789abcdef0123456789abcdef\n"},
     {"a.go", "apiKey := \"" RANDOM "\"", RANDOM},
