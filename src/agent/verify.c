@@ -54,11 +54,13 @@ static void free_job(struct job *job)
     box_close(&job->box);
 }
 
-/* A box that is as a task left it gets that task's verdict, which goes by where the task began. */
+/* A box whose whole patch is one task's gets that task's verdict, which goes by where it began. */
 static int find_origin(struct job *job)
 {
+    AUTO_LISTING earlier = {0};
     if (task_load_latest(job->box, &job->task, NULL) == 0 && !box_is_busy(job->box) &&
-        job->task.head == box_head(job->box) && task_has_snapshots(&job->task, job->box))
+        job->task.head == box_head(job->box) && task_has_snapshots(&job->task, job->box) &&
+        listing_read(job->box, (int)job->task.origin, &earlier, NULL) == 0 && !earlier.paths.len)
         return (int)job->task.origin;
     task_free(&job->task);
     return BOX_BASE;

@@ -74,6 +74,8 @@ static int run(const struct cli_args *args, struct error *err)
 {
     struct jail_command command = {.argv = (const char *const *)args->operands.items};
     int status = cli_run_foreground(args, &command, args->command->name, err);
+    if (status == EXIT_NOT_FOUND)
+        remark("hint: a guest must be installed on the host, and be on your PATH there");
     if (status >= 0 && status != EXIT_NOT_FOUND && !cli_flag(args, "rm") && !remark_is_quiet())
         show_changes(args);
     return status;

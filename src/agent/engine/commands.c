@@ -241,6 +241,10 @@ int commands_run(struct engine *engine, const struct agent_turn *turn, struct er
     AUTO_FREE char *name = xstrndup(text, *turn->text == '!' ? 0 : strcspn(text, BLANKS));
     text += strlen(name);
     text += strspn(text, BLANKS);
+    /* A list leaves its command at the prompt, and a person may type that again. */
+    if (*name && *text == '/' && strcspn(text + 1, BLANKS) == strlen(name) &&
+        text_after(text + 1, name))
+        text += 1 + strlen(name) + strspn(text + 1 + strlen(name), BLANKS);
     size_t len = strlen(text);
     while (len && strchr(BLANKS, text[len - 1]))
         len--;

@@ -306,6 +306,7 @@ static void show_outcome(const struct screen *screen)
     for (size_t i = 0; i < ARRAY_LEN(lists); i++)
         show_list(screen, lists[i][1], json_get(json_get(screen->event, "tests"), lists[i][0]));
     show_list(screen, "expectation changed:", json_get(screen->event, "expectations_changed"));
+    show_list(screen, "earlier, not judged:", json_get(screen->event, "unjudged"));
     show_list(screen, "held, not in the patch:", json_get(screen->event, "held"));
     AUTO_FREE char *work =
         steps ? xasprintf(" in %" PRId64 " step%s%s", steps, text_plural(steps), spent) : NULL;

@@ -99,6 +99,8 @@ static void add_verdict(const cJSON *result, struct buf *out)
                passed, text_plural((uint64_t)passed));
     for (size_t i = 0; i < ARRAY_LEN(lists); i++)
         add_list(out, lists[i][1], json_get(tests, lists[i][0]), LIST_BYTES);
+    add_list(out, "Changed before the task began, and not judged:", json_get(result, "unjudged"),
+             LIST_BYTES);
     add_list(out, "Expectations that the patch changed:", json_get(result, "expectations_changed"),
              LIST_BYTES);
 }

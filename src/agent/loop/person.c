@@ -81,6 +81,8 @@ static int add_file(struct session *session, const char *path, struct error *err
         add_picture(session, path, &answer.picture);
     else if (!answer.failed)
         llm_chat_add_user(session->chat, message.data);
+    else if (!names_picture(path) && strpbrk(path, "./"))
+        report_remark(session->report, "%s is not attached: the jail has no such text file", path);
     free(answer.text);
     free(answer.picture.base64);
     return 0;

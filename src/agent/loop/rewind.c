@@ -20,10 +20,8 @@ static const char *const files[] = {TRANSCRIPT_NAME, JOURNAL_NAME, TASK_STATE_NA
 cJSON *rewind_mark(const struct session *session, const char *text)
 {
     const struct task *task = &session->task;
-    AUTO_FREE char *redo = path_join(session->folder, REDO);
     AUTO_FREE char *transcript = path_join(session->folder, TRANSCRIPT_NAME);
     struct stat st;
-    fs_remove_tree(AT_FDCWD, redo, NULL);
     cJSON *mark = report_new("prompt");
     json_add_string(mark, "text", text);
     json_add_string(mark, "task", task->id);
@@ -33,6 +31,12 @@ cJSON *rewind_mark(const struct session *session, const char *text)
     json_add_int(mark, "instructions", (int64_t)task->instructions.len);
     json_add_int(mark, "transcript", stat(transcript, &st) == 0 ? st.st_size : 0);
     return mark;
+}
+
+void rewind_forget_redo(const struct session *session)
+{
+    AUTO_FREE char *redo = path_join(session->folder, REDO);
+    fs_remove_tree(AT_FDCWD, redo, NULL);
 }
 
 static void note_mark(void *marks, const cJSON *event, off_t offset)

@@ -4,8 +4,10 @@
 
 #include "agent/loop/session.h"
 
-/* That event, for the turn that is about to begin. What was undone can then no longer be redone. */
+/* That event, for the turn that is about to begin. */
 cJSON *rewind_mark(const struct session *session, const char *text);
+/* What was undone can then no longer be redone. */
+void rewind_forget_redo(const struct session *session);
 
 /* Those events of the task in `folder`, oldest first. The caller frees the array. */
 int rewind_list(const char *folder, cJSON **marks, struct error *err);

@@ -5,6 +5,7 @@
 #include "agent/loop/rewind.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "host/box/changed.h"
 
 enum { DEFAULT_TIME_MS = 60 * 60 * 1000 };
 
@@ -106,6 +107,8 @@ static int begin_turn(struct session *session, const struct agent_turn *turn, st
     AUTO_FREE char *words =
         instructs ? xasprintf("%s%s", turn->kind == AGENT_COMMAND ? "!" : "", turn->text) : NULL;
     AUTO_JSON *mark = instructs ? rewind_mark(session, words) : NULL;
+    if (instructs && turn->kind != AGENT_COMMAND)
+        rewind_forget_redo(session);
     if (instructs)
         session_add_instruction(session, words);
     if (!session->turns)
@@ -202,6 +205,16 @@ static int work(struct session *session, cJSON **result, struct error *err)
     return session_scan(session, err) ?: start_from(session, box_head(session->box), err);
 }
 
+/* A task is judged from where it began, and `diff` also shows what the box held by then. */
+static void add_unjudged(const struct session *session, cJSON *result)
+{
+    AUTO_LISTING earlier = {0};
+    listing_read(session->box, (int)session->task.origin, &earlier, NULL);
+    cJSON *list = earlier.paths.len ? json_add_array(result, "unjudged") : NULL;
+    FOR_EACH(path, earlier.paths.items, earlier.paths.len)
+        json_add_path(list, NULL, *path);
+}
+
 int agent_turn(struct session *session, const struct agent_turn *turn, struct error *err)
 {
     struct report *report = session->report;
@@ -209,14 +222,21 @@ int agent_turn(struct session *session, const struct agent_turn *turn, struct er
     if (begin_turn(session, turn, err) < 0)
         return -1;
     cJSON *result = NULL;
-    int worked = work(session, &result, err);
+    int before = box_head(box), worked = work(session, &result, err);
     if (!result)
         result = finish_task(session, worked, err);
+    /* A look at the files after /undo must not cost the way back. */
+    AUTO_STRV written = {0};
+    if (turn->kind == AGENT_COMMAND &&
+        (box_changed_files(box, before, box_head(box), &written, NULL) < 0 || written.len))
+        rewind_forget_redo(session);
     attempts_report_boxes(report, box, &session->task, "the");
     /* A question leaves the verdict on the patch standing. */
     bool records =
         json_get_int(result, "files_changed", 0) > 0 && json_get_bool(result, "changed", true);
     AUTO_ERROR unpublished = {0};
+    if (records && session->outcome >= OUTCOME_UNPROVEN)
+        add_unjudged(session, result);
     if (task_publish(&session->task, box, &unpublished) < 0 ||
         (records && verdict_record(box, result, &session->task.criteria, &unpublished) < 0))
         report_remark(report, "%s", unpublished.message);

@@ -118,6 +118,11 @@ static int enter_span(MD_SPANTYPE type, void *detail, void *data)
 {
     (void)detail;
     struct render *render = data;
+    /* Underscores stay, or __init__.py would lose its name. */
+    if (type == MD_SPAN_U) {
+        buf_add_char(&render->text, '_');
+        return 0;
+    }
     push_style(render, type == MD_SPAN_STRONG ? ROWS_BOLD
                        : type == MD_SPAN_EM   ? ROWS_ITALIC
                        : type == MD_SPAN_CODE ? ROWS_CYAN
@@ -132,6 +137,8 @@ static int enter_span(MD_SPANTYPE type, void *detail, void *data)
 static int leave_span(MD_SPANTYPE type, void *detail, void *data)
 {
     struct render *render = data;
+    if (type == MD_SPAN_U)
+        return enter_span(type, detail, data);
     const MD_ATTRIBUTE *target = type == MD_SPAN_A     ? &((MD_SPAN_A_DETAIL *)detail)->href
                                  : type == MD_SPAN_IMG ? &((MD_SPAN_IMG_DETAIL *)detail)->src
                                                        : NULL;
@@ -159,7 +166,8 @@ static int add_text(MD_TEXTTYPE type, const MD_CHAR *text, MD_SIZE size, void *d
 static void render_text(const struct markdown *markdown, const char *text, struct rows *out)
 {
     static const MD_PARSER parser = {.flags = MD_FLAG_TABLES | MD_FLAG_STRIKETHROUGH |
-                                              MD_FLAG_NOHTML | MD_FLAG_NOINDENTEDCODEBLOCKS,
+                                              MD_FLAG_NOHTML | MD_FLAG_UNDERLINE |
+                                              MD_FLAG_NOINDENTEDCODEBLOCKS,
                                      .enter_block = enter_block,
                                      .leave_block = leave_block,
                                      .enter_span = enter_span,

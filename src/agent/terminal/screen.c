@@ -101,6 +101,10 @@ void screen_draw(struct screen *screen, struct rows *finished, struct rows *live
     AUTO_BUF out = {0};
     buf_add_str(&out, FRAME_BEGIN);
     go_to_top(screen, &out);
+    /* A row that is only written over stays marked as folded, and would be joined to the next. */
+    if (screen->live.len && screen->columns != screen->drawn_columns)
+        buf_add_str(&out, ERASE_RIGHT ERASE_BELOW);
+    screen->drawn_columns = screen->columns;
     /* Each row is written over, since a screen that is erased first can flicker. */
     FOR_EACH(line, finished->lines.items, finished->lines.len) {
         rows_print(&out, *line, screen->colour);

@@ -13,7 +13,8 @@ struct screen {
     bool is_taken;
     bool colour;
     int columns, height;
-    struct strv live; /* as they were last drawn */
+    int drawn_columns; /* at the last frame */
+    struct strv live;  /* as they were last drawn */
     size_t cursor_row;
     int cursor_column;
 };

@@ -73,7 +73,9 @@ static void show_usual(struct view *view, const cJSON *event)
         while ((*line)[style] == '\033')
             style += strcspn(*line + style, "m") + 1;
         size_t indent = strspn(*line + style, " ");
-        AUTO_FREE char *lead = xasprintf("%*s", (int)indent + 2, "");
+        /* A list's column would leave a narrow terminal no room. */
+        int kept = (int)indent * 2 > view->rows.width ? 4 : (int)indent;
+        AUTO_FREE char *lead = xasprintf("%*s", kept + 2, "");
         AUTO_FREE char *rest = xasprintf("%.*s%s", (int)style, *line, *line + style + indent);
         rows_wrap(&view->rows, lead, rest);
         char *row = view->rows.lines.items[first];

@@ -121,6 +121,7 @@ int verdict_record(const struct box *box, const cJSON *result, const struct crit
     const char *reason = json_get_string(result, "reason") ?: "";
     json_add_bytes(record, "reason", reason, strcspn(reason, "\n"));
     json_add_string(record, "digest", json_get_string(result, "patch_digest"));
+    json_add_bool(record, "partial", json_get(result, "unjudged"));
     AUTO_STRV given = {0};
     for (size_t i = 0; i < criteria->check_count && criteria->checks_given; i++)
         strv_add(&given, criteria->checks[i].command);

@@ -65,7 +65,8 @@ int review_verdict_read(const struct review *review, cJSON **out, struct error *
     AUTO_JSON *record = NULL;
     *out = NULL;
     if (!path || !review_tally(review).selected ||
-        json_read_file(AT_FDCWD, path, MAX_RECORD, &record, NULL) < 0)
+        json_read_file(AT_FDCWD, path, MAX_RECORD, &record, NULL) < 0 ||
+        json_is(record, "outcome", "interrupted"))
         return 0;
     AUTO_FREE char *digest = review_digest_changes(review, err);
     if (!digest)
@@ -73,11 +74,14 @@ int review_verdict_read(const struct review *review, cJSON **out, struct error *
     bool same = streq(digest, json_get_string(record, "digest") ?: "");
     AUTO_FREE char *edited =
         same ? find_host_edit(review, json_get_int(record, "time_ms", 0)) : NULL;
-    AUTO_FREE char *stale = json_is(record, "outcome", "imported")
-                                ? xstrdup("the box was imported, and has not been checked here")
-                            : !same  ? xstrdup("these are not the changes that were checked")
-                            : edited ? xasprintf("%s has changed on the host since", edited)
-                                     : NULL;
+    AUTO_FREE char *stale =
+        json_is(record, "outcome", "imported")
+            ? xstrdup("the box was imported, and has not been checked here")
+        : !same ? xstrdup("these are not the changes that were checked")
+        : json_get_bool(record, "partial", false)
+            ? xstrdup("it is of the last task alone, and the box held changes before that")
+        : edited ? xasprintf("%s has changed on the host since", edited)
+                 : NULL;
     *out = cJSON_CreateObject();
     json_add_string(*out, "outcome", json_get_string(record, "outcome") ?: "error");
     json_add_string(*out, "reason", json_get_string(record, "reason") ?: "");

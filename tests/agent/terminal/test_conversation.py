@@ -259,6 +259,7 @@ def test_undo_redo_and_rewind_take_files_commands_and_words_together(start, proj
     tmux.say("/undo", 'as before "First."', draft="First.")
     assert not changed(project) and not project.json("status")["outside"]
     tmux.press("C-u")
+    tmux.say("!ls", "answer [exit status 0]")
     tmux.say("/redo", "are back")
     tmux.say("Third.", "Said three.")
     assert changed(project) == {"answer"}
@@ -270,7 +271,7 @@ def test_undo_redo_and_rewind_take_files_commands_and_words_together(start, proj
     tmux.press("Escape", "Escape")
     tmux.expect("1 First. 2 Third. 3 !cat ~/mark")
     tmux.idle("/rewind")
-    tmux.say("1", 'as before "First."', 2, draft="First.")
+    tmux.say("/rewind 1", 'as before "First."', 2, draft="First.")
     tmux.press("C-u")
     tmux.say("!cat ~/mark", "No such file")
     tmux.say("Fourth.", "Said four.")
@@ -516,3 +517,27 @@ def test_log_replays_any_task(project):
     lines = project.cordon("log", "--task", "--json").stdout.splitlines()
     assert json.loads(lines[-1])["outcome"] == "answered"
     assert began["task"] in project.cordon("log", "--task", "other", status=1).stderr
+
+
+def test_a_resize_with_wide_characters_at_the_prompt_keeps_what_was_shown(start):
+    tmux = start(columns=40)
+    tmux.say("!seq 3", "status 0")
+    shown = since(tmux, "!seq 3")[:4]
+
+    def is_drawn_in(text, rows):
+        return re.search(rf"\n> 日\S+(\n  \S+){{{rows - 1}}} e\n.*% of 100k\Z", text)
+
+    tmux.type("日本語のとても長いメッセージです日本語のとても長い😀メッセージ e")
+    for columns, rows in (("80", 1), ("30", 3), ("80", 1)):
+        tmux.expect("メッセージ e")
+        tmux.run("resize-window", "-x", columns)
+        tmux.until(lambda text, rows=rows: is_drawn_in(text, rows))
+    assert since(tmux, "!seq 3")[:4] == shown
+
+
+def test_names_keep_their_underscores_and_a_missing_file_is_named(start):
+    tmux = start("See __init__.py.")
+    tmux.say("What is in @nope.py and @param?", "See __init__.py.")
+    assert [row for row in tmux.rows() if "not attached" in row] == [
+        "- nope.py is not attached: the jail has no such text file"
+    ]

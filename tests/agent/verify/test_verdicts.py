@@ -354,3 +354,13 @@ def test_a_rebuild_that_any_patch_would_cause_is_no_proof(repo):
         repo, {"source": "exit 0 # A comment.\n"}, "--verify", "make && sh built"
     ).result
     assert (result["outcome"], result["proof"]) == ("unproven", False)
+
+
+def test_a_tasks_verdict_does_not_vouch_for_what_the_box_held_before(project):
+    project.write(BASE)
+    project.sh("sed -i s/test_double/_double/ test_calc.py; sed -i 's/\\* 2/* 3/' calc.py")
+    script = [write("test_add.py", suite(add=ADD)), FIX, DONE]
+    run = run_agent(project, script, "--continue", *CHECK)
+    assert (run.outcome, run.result["unjudged"]) == ("verified", ["calc.py", "test_calc.py"])
+    assert not project.json("status")["verdict"]["holds"]
+    assert run_verify(project, {}, *CHECK).outcome == "tests_changed"
