@@ -6,9 +6,11 @@
 #include "host/box/layers/usage.h"
 
 #include <limits.h>
+#include <sys/param.h>
 
-/* Earlier versions of large files may always take this much. */
-enum { LEAST_ALLOWANCE = 48 << 20 };
+/* Earlier versions of large files may take a multiple of the present ones' space, within bounds;
+ * but never less than those take. */
+enum { ALLOWANCE_FACTOR = 3, LEAST_ALLOWANCE = 16 << 20, MOST_ALLOWANCE = 48 << 20 };
 
 static int get_id(const cJSON *line, const char *key)
 {
@@ -236,7 +238,8 @@ static int keep_affordable(const struct box *box, const struct box_history *hist
             add_cost(&map, snapshot->line, true, snapshot->names.len ? &named : &earlier, err) < 0)
             return -1;
     }
-    uint64_t allowance = present.files > LEAST_ALLOWANCE ? present.files : LEAST_ALLOWANCE;
+    uint64_t allowance = MAX(MIN(ALLOWANCE_FACTOR * present.files, MOST_ALLOWANCE),
+                             MAX(present.files, LEAST_ALLOWANCE));
     for (size_t i = history->count; i-- > 1;) {
         struct box_cost more = {0};
         if (add_cost(&map, history->snapshots[i].line, false, &more, err) < 0)

@@ -97,3 +97,10 @@ def test_a_task_that_was_thinned_out_is_listed_and_can_be_resumed(project):
     assert "task: Mend the answer.  budget" in project.cordon("list").stdout
     resumed = run_agent(project, [sh("rm big"), answer("right"), DONE], "--resume", task=None)
     assert resumed.outcome == "verified"
+
+
+def test_old_versions_of_a_file_of_a_few_megabytes_thin_out_too(project):
+    project.write({"big": b"x" * 6 * MIB})
+    for step in range(7):
+        project.cordon("run", "sh", "-c", GROW, str(step))
+    assert used(project) < 5.2 * 6 * MIB

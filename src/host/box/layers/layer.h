@@ -14,7 +14,7 @@ enum {
 
 enum {
     BOX_ID_DIGITS = 12,
-    BOX_LARGE_FILE = 8 << 20,
+    BOX_LARGE_FILE = 256 << 10,
     BOX_KEPT_FILE = 256 << 20, /* the largest base whose content is kept */
     /* Each path is held whole, so memory would grow with the square of a tree's depth. */
     BOX_LONGEST_PATH = 16 * 1024,
