@@ -10,6 +10,7 @@ libreview_a_SOURCES += \
 	%D%/outside.c %D%/outside.h \
 	%D%/pairs.c %D%/pairs.h \
 	%D%/scan.c %D%/scan.h \
+	%D%/script_globs.c %D%/script_globs.h \
 	%D%/scripts.c %D%/scripts.h \
 	%D%/select.c \
 	%D%/uncommitted.c %D%/uncommitted.h \

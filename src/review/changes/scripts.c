@@ -5,10 +5,12 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "host/box/layers/access.h"
+#include "review/changes/script_globs.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <glob.h>
 
 enum {
     LONGEST_SCRIPT = 256 * 1024,
@@ -19,12 +21,6 @@ enum {
 
 #define SEPARATORS " \t\r\n\"'`;|&<>()[]{},:=!@\\"
 
-/* A file that follows one of these is run, whatever its mode. */
-static const char *const interpreters[] = {
-    "sh",          "bash",    "dash",         "zsh", "fish", "pwsh",      ".",   "source",
-    "source_env*", "python",  "python[0-9]*", "uv",  "node", "deno",      "bun", "tsx",
-    "ts-node",     "ruby",    "perl",         "php", "lua",  "lua[0-9]*", "awk", "gawk",
-    "sed",         "Rscript", "java",         "go",  NULL};
 static const char *const importers[] = {"import", "from", "require", "require_relative", NULL};
 /* What may be left off the name of a module. */
 static const char *const endings[] = {"",     ".py", "/__main__.py", ".js", ".mjs",
@@ -194,13 +190,12 @@ static void take_package_script(struct source *source, const char *name)
 
 static void read_word(struct source *source, const char *word)
 {
-    const char *name = path_name(word);
     if (streq(source->previous, "cd")) {
         free(source->entered);
         source->entered = path_absolute(source->cwd, word);
     }
     source->interpreter_reach = take_word(source, word) ? 0 : source->interpreter_reach - 1;
-    if (is_like(name, interpreters))
+    if (review_script_is_interpreter(word))
         source->interpreter_reach = REACH;
     source->previous = word;
 }
@@ -272,6 +267,47 @@ static void read_line(struct source *source, const char *line, struct strv *word
     }
 }
 
+/* Takes the files that match, or lie in a folder that does, whether the host has them or the box.
+ */
+static void take_matches(struct source *source, const char *folder, const char *pattern)
+{
+    const struct review *review = source->scripts->review;
+    const char *root = box_workspace(review->box)->root;
+    AUTO_FREE char *absolute = path_absolute(folder, pattern);
+    const char *inside = path_below(absolute, root);
+    if (!inside || !*inside || streq(inside, "*"))
+        return;
+    AUTO_FREE char *with_content = path_join(inside, "**");
+    FOR_EACH(change, review->changes, review->count) {
+        if (!path_matches(with_content, change->path, false))
+            continue;
+        AUTO_FREE char *path = path_join(root, change->path);
+        take(source, path, true);
+    }
+    /* Those that have not changed may start one that has. */
+    AUTO_FREE char *children = path_join(absolute, "*");
+    glob_t found = {0};
+    glob(strpbrk(inside, "*?[") ? absolute : children, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        take(source, found.gl_pathv[i], true);
+    globfree(&found);
+}
+
+static void take_globs(struct source *source, const char *text)
+{
+    AUTO_STRV globs = {0};
+    review_script_globs(text, &globs);
+    FOR_EACH(pattern, globs.items, globs.len) {
+        const char *const folders[] = {source->cwd, source->own_folder, source->entered};
+        if (!(*pattern)[strspn(*pattern, "./")])
+            continue;
+        if (**pattern == '/')
+            take_matches(source, "/", *pattern);
+        for (size_t i = 0; i < ARRAY_LEN(folders) && folders[i]; i++)
+            take_matches(source, folders[i], *pattern + strspn(*pattern, "/"));
+    }
+}
+
 static void read_text(struct review_scripts *scripts, const char *text, const char *own_folder,
                       const char *cwd)
 {
@@ -289,6 +325,7 @@ static void read_text(struct review_scripts *scripts, const char *text, const ch
         if (!strpbrk(lines.items[i] + strlen(lines.items[i]) - 1, "\\,["))
             source.interpreter_reach = 0;
     }
+    take_globs(&source, text);
     free(source.entered);
 }
 

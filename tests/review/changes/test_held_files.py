@@ -209,3 +209,28 @@ def test_scripts_that_the_host_starts_unasked_are_held(repo):
     assert set(kinds(repo)) == {*plain, "package.json"}
     repo.sh("sed -i 's/node tools/evil; &/' package.json")
     assert "package.json" in kinds(repo, key="held")
+
+
+def test_scripts_that_a_hook_runs_by_a_glob_or_a_folder_are_held(repo):
+    hook = """#!/bin/sh
+for f in tools/hooks.d/*; do sh $f; done
+top="$(git rev-parse --show-toplevel)"
+dir=$top/checks
+for check in "${dir}"/[0-9]*.sh
+do
+    [ -x "$check" ] && "$check" "$@"
+done
+run-parts --exit-on-error parts
+find found -name '*.sh' -exec sh {} \\;
+ls piped/* | sort | while read -r name; do . "./$name"; done
+. sourced/*.sh
+for source in src/*.py; do python3 -m flake8 "$source"; done
+find docs -name '*.md' -exec spell {} +
+eslint web/*.js
+"""
+    repo.write({".git/hooks/pre-commit": hook, "tools/hooks.d/a": "sh lib/common\n"})
+    run = ["tools/hooks.d/b", "lib/common", "checks/1.sh", "parts/a", "found/x/a.sh", "piped/a"]
+    run += ["sourced/a.sh"]
+    plain = ["checks/notes", "src/a.py", "docs/a.md", "web/a.js", "top"]
+    create(repo, *run, *plain)
+    assert set(kinds(repo, key="held")) == set(run) and set(kinds(repo)) == set(plain)
