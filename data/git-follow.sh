@@ -73,6 +73,8 @@ join() {
     if is_ancestor "$base" "$box"; then
         # What the host has since amended or dropped must not come back.
         is_ancestor "$base" "$fork" || fork=$base
+    elif [ "$fork" = "$box" ] && ! is_ancestor "$base" "$host"; then
+        : # The host has taken the box's rewrite over.
     elif git cat-file -e "$base" 2>/dev/null && [ "$fork" != "$host" ]; then
         echo "the box rewrote commits that the host has built on" >&2 && return 1
     fi

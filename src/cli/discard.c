@@ -13,20 +13,24 @@ static const struct cli_option options[] = {
     {0},
 };
 
-/* The present state does not show the work of a snapshot that it has left by a rollback. */
-static bool has_named_branch(struct box *box)
+/* The present state does not show the work of a snapshot that it has left by a rollback, nor
+ * commits that an apply had to give up. Returns NULL if there is neither. */
+static const char *describe_named_work(struct box *box)
 {
     AUTO_BOX_HISTORY history = {0};
     if (box_history_read(box, &history, NULL) < 0)
-        return true;
+        return "work that could not be listed";
     int ancestor = history.head;
     for (size_t i = history.count; i-- > 1;) {
+        FOR_EACH(name, history.snapshots[i].names.items, history.snapshots[i].names.len)
+            if (text_after(*name, BOX_UNAPPLIED_PREFIX))
+                return "commits that could not be applied";
         if (history.snapshots[i].id == ancestor)
             ancestor = history.snapshots[i].parent;
         else if (history.snapshots[i].names.len)
-            return true;
+            return "a named snapshot that was rolled back";
     }
-    return false;
+    return NULL;
 }
 
 /* Anything short of a clear "nothing there" is worth the question. */
@@ -36,9 +40,7 @@ static bool may_go(struct box *box)
     const char *work = box_head(box) == BOX_BASE ? NULL
                        : status                  ? json_get_string(status, "unapplied")
                                                  : "work that could not be listed";
-    if (!work && has_named_branch(box))
-        work = "a named snapshot that was rolled back";
-    if (!work)
+    if (!work && !(work = describe_named_work(box)))
         return true;
     AUTO_FREE char *question =
         xasprintf("Box '%s' holds the only copy of %s. Delete it?", box_name(box), work);

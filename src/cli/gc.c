@@ -3,6 +3,7 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "host/box/changed.h"
 #include "host/box/history.h"
 #include "host/box/project.h"
 #include "host/box/replica/replica.h"
@@ -16,6 +17,9 @@
 #include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
+
+/* As long as git keeps an unreachable object. */
+enum { ONLY_COPY_S = 14 * 24 * 60 * 60 };
 
 static const struct cli_option options[] = {
     {"all", 'a', NULL, "work on every workspace"},
@@ -69,7 +73,43 @@ static int collect_store(struct collection *collection, const struct box_store *
         remark("warning: %s", cause.message);
     if (is_gone || is_applying || !box_store_has(root, CLI_APPLY_RECORDS))
         return 0;
-    cli_tend_applies(root, "--prune", NULL);
+    AUTO_FREE char *prune = xasprintf(
+        "--prune=%" PRId64, collection->before ?: clock_wall_ns() / 1000000000 - ONLY_COPY_S);
+    cli_tend_applies(root, prune, NULL);
+    return 0;
+}
+
+/* Without its workspace, a box can only be compared with what it started from. The caller frees the
+ * result, which is NULL if there is no work. */
+static char *describe_work(const char *root, const char *name)
+{
+    const struct workspace workspace = {.root = (char *)root, .cwd = (char *)root};
+    AUTO_BOX *box = NULL;
+    AUTO_STRV paths = {0};
+    if (box_open(&workspace, name, 0, &box, NULL) < 0 ||
+        box_changed_files(box, BOX_BASE, box_head(box), &paths, NULL) < 0)
+        return xstrdup("work that could not be listed");
+    if (paths.len)
+        return box_changed_names(&paths);
+    return box_has_path(box, BOX_WORKSPACE, ".git/objects") ? xstrdup("work in git") : NULL;
+}
+
+/* The project may only have been moved, or be on a disk that is not mounted. */
+static int may_go(const struct box_store *store, const char *root, struct error *err)
+{
+    AUTO_STRV names = {0};
+    bool has_work = false;
+    if (box_list(store, &names, err) < 0)
+        return -1;
+    FOR_EACH(name, names.items, names.len) {
+        AUTO_FREE char *work = describe_work(root, *name);
+        if (work)
+            remark("box '%s' of %s holds work that was not applied: %s", *name, root, work);
+        has_work = has_work || work;
+    }
+    if (!has_work || !isatty(STDIN_FILENO) || cli_confirm("Delete the boxes of that project?"))
+        return 1;
+    remark("kept them; if the project was moved, a cordon command in it finds them again");
     return 0;
 }
 
@@ -78,7 +118,8 @@ static int delete_store(const struct box_store *store, const char *root, struct 
     int is_busy = box_any_is_busy(store, err);
     if (is_busy == 1)
         remark("left alone: a box of %s is running", root);
-    return is_busy ? MIN(is_busy, 0) : fs_remove_tree(AT_FDCWD, store->folder, err);
+    int goes = is_busy ? MIN(is_busy, 0) : may_go(store, root, err);
+    return goes <= 0 ? goes : fs_remove_tree(AT_FDCWD, store->folder, err);
 }
 
 static int collect_workspace(struct collection *collection, const char *root, struct error *err)

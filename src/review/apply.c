@@ -226,10 +226,10 @@ static int run(const struct cli_args *args, struct error *err)
     if (cli_flag(args, "recover") || cli_flag(args, "prune")) {
         AUTO_REVIEW_JOURNAL journal = REVIEW_JOURNAL_INIT;
         int found = open_journal(&state, NULL, &journal, err);
-        return found < 0 ||
-                       (found && cli_flag(args, "prune") && review_journal_prune(&journal, err) < 0)
-                   ? -1
-                   : 0;
+        const char *before = cli_value(args, "prune");
+        if (found <= 0 || !before)
+            return found < 0 ? -1 : 0;
+        return review_journal_prune(&journal, strtoll(before, NULL, 10), err);
     }
     return (branch ? make_branch : cli_flag(args, "undo") ? undo : apply)(args, &state, err);
 }
@@ -249,7 +249,7 @@ const struct cli_command cli_apply = {
             CLI_SELECTION_OPTIONS,
             CLI_CONFLICT_OPTIONS,
             {"recover", 0, NULL, NULL},
-            {"prune", 0, NULL, NULL},
+            {"prune", 0, "TIME", NULL},
             {0},
         },
     .max_operands = CLI_ANY_NUMBER,

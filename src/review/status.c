@@ -19,7 +19,7 @@
 
 /* Remarks only, so a box that cannot be read is left for `list` to report. */
 static bool holds_changes(const struct workspace *workspace, const char *name,
-                          const struct strv *outputs)
+                          const struct review_outputs *outputs)
 {
     AUTO_BOX *box = NULL;
     AUTO_REVIEW review = REVIEW_INIT;
@@ -31,7 +31,8 @@ static bool holds_changes(const struct workspace *workspace, const char *name,
         const struct review_change *change = &review.changes[i];
         if (skipped && path_below(change->path, skipped))
             continue;
-        if (review_glob_covers(outputs, change->path))
+        if (review_glob_covers(&outputs->globs, change->path) ||
+            (!change->implied && review_outputs_in_folder(outputs, change->path)))
             skipped = change->path;
         else if (!change->implied)
             return true;
@@ -43,14 +44,13 @@ static void mention_other_boxes(const struct workspace *workspace, const char *o
 {
     AUTO_BOX_STORE store = BOX_STORE_CLOSED;
     AUTO_STRV names = {0};
-    AUTO_STRV outputs = {0};
+    AUTO_REVIEW_OUTPUTS outputs = {0};
     AUTO_STRV holders = {0};
     if (remark_is_quiet() || box_store_open(workspace->root, false, &store, NULL) < 0 ||
         box_list(&store, &names, NULL) < 0)
         return;
     for (size_t i = 0; i < names.len; i++)
-        if (!streq(names.items[i], own) &&
-            (outputs.len || review_load_build_outputs(&outputs, NULL) == 0) &&
+        if (!streq(names.items[i], own) && review_outputs_load(&outputs, NULL) == 0 &&
             holds_changes(workspace, names.items[i], &outputs))
             strv_add(&holders, names.items[i]);
     AUTO_FREE char *list = strv_join(&holders, ", ");
@@ -59,7 +59,7 @@ static void mention_other_boxes(const struct workspace *workspace, const char *o
 }
 
 /* The list is of a fork that has caught up with the host, so it does not show what a jail lacks. */
-static void mention_older_files(struct box *box)
+static void mention_older_files(struct box *box, const struct review_commits *commits)
 {
     AUTO_GIT_STATE git = git_state_read(box);
     AUTO_VIEW view = {0};
@@ -74,10 +74,11 @@ static void mention_older_files(struct box *box)
                 strv_add(&paths, entry->path);
     }
     AUTO_FREE char *names = box_changed_names(&paths);
+    AUTO_FREE char *hint = review_commits_way_to_follow(commits);
     if (paths.len)
         remark("the box is behind your commits, so its jail lacks your version of %s, and later "
-               "saves too\nhint: if the box is on your branch, 'cordon apply' brings them in",
-               names);
+               "saves too\nhint: %s",
+               names, hint);
 }
 
 static int run(const struct cli_args *args, struct error *err)
@@ -119,7 +120,10 @@ static int run(const struct cli_args *args, struct error *err)
         cJSON *list = json_add(report, "outside", cJSON_CreateArray());
         for (size_t i = 0; i < outside.len; i++)
             json_add_path(list, NULL, outside.items[i]);
-        AUTO_FREE char *unapplied = review_summary_unapplied(&state.review, &outside, has_git_work);
+        bool has_own_repository =
+            !state.workspace.git_dir && box_view_find(&state.review.view, ".git/logs/HEAD");
+        AUTO_FREE char *unapplied =
+            review_summary_unapplied(&state.review, &outside, has_git_work || has_own_repository);
         json_add_string(report, "unapplied", unapplied);
         cli_print_json(report);
         return 0;
@@ -142,7 +146,7 @@ static int run(const struct cli_args *args, struct error *err)
     else if (!any && !has_git_work && !outside.len)
         remark("no changes");
     if (state.box && is_present && box_is_busy(state.box))
-        mention_older_files(state.box);
+        mention_older_files(state.box, state.commits);
     review_verdict_remark(verdict);
     mention_other_boxes(&state.workspace, cli_box_name(args));
     return 0;

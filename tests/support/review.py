@@ -2,6 +2,7 @@
 
 import io
 import os
+import pty
 import shutil
 import stat
 import tarfile
@@ -26,6 +27,17 @@ def kinds(project, *args, key="changes", **options):
 def conflicts(project, *args):
     changes = project.json("status", *args)["changes"]
     return {item["path"]: item["conflict"] for item in changes if "conflict" in item}
+
+
+def on_terminal(project, answer, *args, status):
+    """What cordon says when `answer` is typed."""
+    controller, terminal = pty.openpty()
+    os.write(controller, answer)
+    try:
+        return project.cordon(*args, stdin=terminal, status=status).stderr
+    finally:
+        os.close(controller)
+        os.close(terminal)
 
 
 def unpack(archive):

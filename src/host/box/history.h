@@ -48,3 +48,6 @@ int box_history_prune(struct box *box, int64_t before, struct error *err);
 /* Forgets the oldest snapshots that hold earlier versions of large files, by the rule in
  * cordon-gc(1). The box must be owned. Returns how many. */
 int box_history_thin(struct box *box, struct error *err);
+
+/* Starts the name of a snapshot that has commits which an apply had to leave behind. */
+#define BOX_UNAPPLIED_PREFIX "unapplied-"

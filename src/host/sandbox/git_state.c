@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-enum { POINTER_MAX = 8192 };
+enum { POINTER_MAX = 8192, REFLOG_MAX = 64 << 20, LEFT_MAX = 1000 };
 
 /* NULL for the text of format 1, which is no JSON. */
 static cJSON *parse(const struct box *box)
@@ -224,5 +224,28 @@ void git_state_list_worktrees(const struct box_view *view, const struct box_repo
             entry->now.type == BOX_FILE && entry->now.size < POINTER_MAX &&
             box_view_read(view, entry, &text, NULL) == 0)
             strv_add_owned(out, xstrndup(buf_str(&text), strcspn(buf_str(&text), "\n")));
+    }
+}
+
+/* The reflog starts with the host's entries, whose commits are not among the box's objects. */
+void git_state_list_left(const struct box_view *view, const struct box_repo *repo, struct strv *ids)
+{
+    static const char mark[] = "\tcheckout: moving from ";
+    AUTO_FREE char *path = path_join(repo->git_path, "logs/HEAD");
+    const struct box_entry *entry = box_view_find(view, path);
+    AUTO_BUF log = {0};
+    if (!entry || entry->now.type != BOX_FILE || entry->now.size > REFLOG_MAX ||
+        box_view_read(view, entry, &log, NULL) < 0)
+        return;
+    for (const char *at = buf_str(&log); ids->len < LEFT_MAX && (at = strstr(at, mark));) {
+        at += strlen(mark);
+        AUTO_FREE char *id = xstrndup(at, strcspn(at, " \n"));
+        if (!git_is_object_id(id, strlen(id)))
+            continue;
+        AUTO_FREE char *name = xasprintf("objects/%.2s/%s", id, id + 2);
+        AUTO_FREE char *object = path_join(repo->common_path, name);
+        const struct box_entry *loose = box_view_find(view, object);
+        if (loose && loose->now.type == BOX_FILE)
+            strv_add_unique(ids, id);
     }
 }

@@ -60,3 +60,6 @@ const char *git_state_operation(const struct box_view *view, const struct box_re
  */
 void git_state_list_worktrees(const struct box_view *view, const struct box_repo *repo,
                               const char *name, struct strv *out);
+/* Adds the commits that the box has made on a detached HEAD, and has then switched away from. */
+void git_state_list_left(const struct box_view *view, const struct box_repo *repo,
+                         struct strv *ids);

@@ -306,7 +306,10 @@ static void record(struct sync *sync)
             git_state_set_base(sync->next, repo, ref, git_refs_get(&sync->base, ref));
         sync->has_own = sync->has_own || !same(&sync->box, &sync->base, ref);
     }
-    sync->has_own = sync->has_own || sync->worktrees.len;
+    /* Only the box's own reflog leads to these. */
+    AUTO_STRV left = {0};
+    git_state_list_left(&sync->step.git, repo, &left);
+    sync->has_own = sync->has_own || sync->worktrees.len || left.len;
 }
 
 /* Returns 1 if git in the box has something of its own. */

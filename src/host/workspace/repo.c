@@ -12,8 +12,13 @@
 enum { DEEPEST_MODULE = 16, LOCK_WAIT_MS = 300 };
 
 const struct box_repo_operation box_repo_operations[] = {
-    {"rebase-merge", "rebase"},          {"rebase-apply", "rebase"}, {"MERGE_HEAD", "merge"},
-    {"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"},  {0},
+    {"rebase-merge", "rebase"},
+    {"rebase-apply/applying", "git am"},
+    {"rebase-apply", "rebase"},
+    {"MERGE_HEAD", "merge"},
+    {"CHERRY_PICK_HEAD", "cherry-pick"},
+    {"REVERT_HEAD", "revert"},
+    {0},
 };
 
 static char *resolve(char *path)

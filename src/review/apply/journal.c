@@ -19,7 +19,7 @@
 #define JOURNAL "applies"
 #define TOKEN "review/token"
 
-enum { TOKEN_DIGITS = 16 };
+enum { TOKEN_DIGITS = 16, LARGE_VERSION = 1 << 20 };
 
 static int compare_steps(const void *a, const void *b)
 {
@@ -47,6 +47,15 @@ static int plan_parent(const struct review *review, const char *path, struct tab
     return 0;
 }
 
+/* Each version of a large file that is merely edited would fill the disk. */
+static bool displaces_only_copy(const struct review_change *change)
+{
+    return change->before.node.type == BOX_FILE && change->before.node.size && !change->is_clean &&
+           !change->is_build_output &&
+           (change->conflict || change->after.node.type != BOX_FILE ||
+            change->before.node.size < LARGE_VERSION);
+}
+
 int review_journal_plan(const struct review *review, struct review_record *record,
                         struct error *err)
 {
@@ -61,6 +70,8 @@ int review_journal_plan(const struct review *review, struct review_record *recor
             .new = {change->after.node},
             .change = change,
         };
+        if (!record->is_undo && !record->only_copy && displaces_only_copy(change))
+            record->only_copy = xstrdup(change->path);
         if (plan_parent(review, change->path, &parents, record, err) < 0)
             return -1;
     }
@@ -392,7 +403,20 @@ int review_journal_run(struct review_journal *journal, struct review_record *rec
     return result;
 }
 
-int review_journal_prune(struct review_journal *journal, struct error *err)
+static bool is_spared(const struct review_record *record, int64_t before)
+{
+    struct stat st;
+    if (!record->only_copy || record->phase != REVIEW_DONE ||
+        (fstat(record->folder, &st) == 0 && st.st_mtime < before))
+        return false;
+    AUTO_FREE char *name = text_printable_name(record->only_copy);
+    remark("kept a recent undo record, which may have the only copy of an earlier %s\n"
+           "hint: 'cordon gc --older-than 0' frees it",
+           name);
+    return true;
+}
+
+int review_journal_prune(struct review_journal *journal, int64_t before, struct error *err)
 {
     AUTO_FREE int *ids = NULL;
     size_t count = 0;
@@ -407,7 +431,8 @@ int review_journal_prune(struct review_journal *journal, struct error *err)
                 review_record_read(&record, err) < 0 || open_box_of(journal, &record, &box, err) < 0
                     ? -1
                     : review_journal_is_bound(box, &record, err);
-        if (stays < 0 || (!stays && review_record_remove(journal->folder, &record, err) < 0))
+        if (stays < 0 || (!stays && !is_spared(&record, before) &&
+                          review_record_remove(journal->folder, &record, err) < 0))
             return -1;
     }
     return 0;

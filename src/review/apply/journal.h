@@ -41,5 +41,6 @@ int review_journal_is_bound(const struct box *box, const struct review_record *r
 int review_journal_run(struct review_journal *journal, struct review_record *record,
                        struct box *box, struct error *err);
 
-/* Removes the records of boxes that have been discarded. */
-int review_journal_prune(struct review_journal *journal, struct error *err);
+/* Removes the records of boxes that have been discarded. One that may hold an only copy goes only
+ * if it is from `before` that time, in seconds. */
+int review_journal_prune(struct review_journal *journal, int64_t before, struct error *err);

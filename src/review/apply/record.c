@@ -121,6 +121,8 @@ int review_record_write(const struct review_record *record, struct error *err)
     json_add_string(root, "tag", record->tag);
     json_add_bool(root, "is_undo", record->is_undo);
     json_add_int(root, "undoes", record->undoes);
+    if (record->only_copy)
+        json_add_path(root, "only_copy", record->only_copy);
     json_add_path(root, "box", record->box);
     json_add_string(root, "box_token", record->box_token);
     json_add_int(root, "head", record->head);
@@ -179,6 +181,7 @@ int review_record_read(struct review_record *record, struct error *err)
     record->tag = get_path(root, "tag");
     record->is_undo = json_get_bool(root, "is_undo", false);
     record->undoes = (int)json_get_int(root, "undoes", 0);
+    record->only_copy = get_path(root, "only_copy");
     record->box = get_path(root, "box");
     record->box_token = get_path(root, "box_token");
     record->head = (int)json_get_int(root, "head", 0);
@@ -219,6 +222,7 @@ void review_record_free(struct review_record *record)
     }
     free(record->steps);
     free(record->tag);
+    free(record->only_copy);
     free(record->box);
     free(record->box_token);
     strv_free(&record->box_paths);

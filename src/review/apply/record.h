@@ -34,7 +34,8 @@ struct review_record {
     char *tag; /* part of each temporary name */
 
     bool is_undo;
-    int undoes; /* the record that this one undoes in full, or 0 */
+    char *only_copy; /* a path whose old content may be nowhere else; or NULL */
+    int undoes;      /* the record that this one undoes in full, or 0 */
 
     /* Once committed, the box gets `box_paths` as snapshot `source` has them, if it is still at
      * `head`.

@@ -183,18 +183,20 @@ static int plan_return(const struct review_record *applied, const struct review 
         else
             newer += entry->now.type != BOX_FOLDER && box_head(box) != applied->head;
     }
-    /* A file that was applied in part has stayed, but those hunks may be in its merge base now. */
+    /* A file that was applied in part has stayed, but it may have been dropped since, or those
+     * hunks may be in its merge base now. */
     FOR_EACH(step, applied->steps, applied->count) {
         const struct box_entry *old = box_view_find(&then, step->path);
         const struct box_entry *entry = box_view_find(&now, step->path);
-        if (!old || !entry || old->now.type != BOX_FILE ||
-            old->base.ctime_ns == entry->base.ctime_ns || !review_is_named(review, step->path) ||
+        if (!old || old->now.type != BOX_FILE || !review_is_named(review, step->path) ||
             strv_contains(&applied->box_paths, step->path))
             continue;
-        if (entry->now.size == old->now.size && entry->content.checksum == old->content.checksum)
+        bool is_same = entry && entry->now.size == old->now.size &&
+                       entry->content.checksum == old->content.checksum;
+        if (is_same ? old->base.ctime_ns != entry->base.ctime_ns : !has_newer(&now, old))
             strv_add(&record->box_paths, step->path);
         else
-            newer++;
+            newer += !is_same;
     }
     if (newer)
         remark("the box keeps its newer version of %zu path%s; snapshot %d has what was applied",

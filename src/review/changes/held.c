@@ -258,34 +258,76 @@ int review_mark_held(struct review *review, const struct review_scan *scan,
     return 0;
 }
 
-int review_load_build_outputs(struct strv *globs, struct error *err)
+static void load_list(const cJSON *data, const char *key, struct strv *out)
+{
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, json_get(data, key))
+        if (cJSON_IsString(item))
+            strv_add(out, item->valuestring);
+}
+
+int review_outputs_load(struct review_outputs *out, struct error *err)
 {
     AUTO_JSON *data = NULL;
+    if (out->globs.len)
+        return 0;
     if (data_load("data/build-outputs.json", &data, err) < 0)
         return -1;
-    const cJSON *glob = NULL;
-    cJSON_ArrayForEach(glob, json_get(data, "globs"))
-        if (cJSON_IsString(glob))
-            strv_add(globs, glob->valuestring);
+    load_list(data, "globs", &out->globs);
+    load_list(data, "folders", &out->folders);
+    load_list(data, "documents", &out->documents);
+    load_list(data, "tool_homes", &out->tool_homes);
     return 0;
+}
+
+void review_outputs_free(struct review_outputs *outputs)
+{
+    strv_free(&outputs->globs);
+    strv_free(&outputs->folders);
+    strv_free(&outputs->documents);
+    strv_free(&outputs->tool_homes);
+}
+
+/* Builds write logs as plain text to their subfolders, and copy documents into deeper ones. */
+bool review_outputs_is_document(const struct review_outputs *outputs, const char *path)
+{
+    const char *slash = strchr(path, '/');
+    const char *name = slash && !text_ends_with(path, ".txt") ? slash + 1 : path;
+    FOR_EACH(glob, outputs->documents.items, outputs->documents.len)
+        if (path_matches(*glob, name, true))
+            return true;
+    return false;
+}
+
+bool review_outputs_in_folder(const struct review_outputs *outputs, const char *path)
+{
+    while (*path) {
+        AUTO_FREE char *name = xstrndup(path, strcspn(path, "/"));
+        path += strlen(name);
+        path += *path == '/';
+        if (strv_contains(&outputs->folders, name))
+            return !review_outputs_is_document(outputs, path);
+    }
+    return false;
 }
 
 int review_mark_build_outputs(struct review *review, const struct review_scan *scan,
                               struct error *err)
 {
-    AUTO_STRV globs = {0};
-    AUTO_MATCHER outputs = {0};
+    AUTO_REVIEW_OUTPUTS outputs = {0};
+    AUTO_MATCHER matcher = {0};
     AUTO_TABLE folders = {0};
     for (size_t i = 0; i < review->count; i++) {
         struct review_change *change = &review->changes[i];
         bool is_asked = change->ignored || review_scan_parent(scan, change->path)->replaced;
-        if (is_asked && !globs.len) {
-            if (review_load_build_outputs(&globs, err) < 0)
+        if (is_asked && !outputs.globs.len) {
+            if (review_outputs_load(&outputs, err) < 0)
                 return -1;
-            add_globs(&outputs, &globs);
-            match_folders(&outputs, scan, false, &folders);
+            add_globs(&matcher, &outputs.globs);
+            match_folders(&matcher, scan, false, &folders);
         }
-        change->is_build_output = is_asked && covers(&outputs, &folders, scan, change->path);
+        change->is_build_output = is_asked && (review_outputs_in_folder(&outputs, change->path) ||
+                                               covers(&matcher, &folders, scan, change->path));
     }
     return 0;
 }

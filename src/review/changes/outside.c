@@ -1,5 +1,4 @@
 #include "review/changes/outside.h"
-#include "host/sandbox/image.h"
 
 #include "common/base/path.h"
 #include "host/box/view.h"
@@ -8,11 +7,27 @@
 
 #include <string.h>
 
+/* Whether that holds of all below it too. In a dot folder, only documents are someone's work. */
+static bool is_a_programs(const struct review_outputs *outputs, const char *name,
+                          enum box_type type)
+{
+    const char *slash = strchr(name, '/');
+    if (type != BOX_FOLDER &&
+        (*name == '.' ? !review_outputs_is_document(outputs, slash ? slash + 1 : name)
+                      : review_outputs_in_folder(outputs, name)))
+        return true;
+    /* No document lies further down. */
+    if (type == BOX_FOLDER && *name == '.' && slash && strchr(slash + 1, '/'))
+        return true;
+    return (!slash && review_glob_covers(&outputs->tool_homes, name)) ||
+           review_glob_covers(&outputs->globs, name);
+}
+
 /* `folder` is where the volume has `home`. */
 static int list_home(struct box *box, const struct box_view *view, const char *folder,
                      const char *home, struct strv *paths, struct error *err)
 {
-    AUTO_STRV outputs = {0};
+    AUTO_REVIEW_OUTPUTS outputs = {0};
     const char *skipped = NULL;
     FOR_EACH(entry, view->entries, view->count) {
         const char *name = path_below(entry->path, folder);
@@ -21,9 +36,9 @@ static int list_home(struct box *box, const struct box_view *view, const char *f
         AUTO_FREE char *path = path_join(home, name);
         if (path_below(box_workspace(box)->root, path))
             continue;
-        if (!outputs.len && review_load_build_outputs(&outputs, err) < 0)
+        if (review_outputs_load(&outputs, err) < 0)
             return -1;
-        if ((*name == '.' && !strchr(name, '/')) || review_glob_covers(&outputs, name))
+        if (is_a_programs(&outputs, name, entry->now.type))
             skipped = name;
         else if (entry->now.type == BOX_FILE && !(*folder && strv_contains(paths, path)))
             strv_add_owned(paths, TAKE(path));

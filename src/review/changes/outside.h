@@ -4,5 +4,5 @@
 
 #include "host/box/box.h"
 
-/* Adds their absolute paths, leaving out build outputs and what tools keep in dot files. */
+/* Adds their absolute paths, leaving out build outputs and what programs keep in dot files. */
 int review_list_outside(struct box *box, struct strv *paths, struct error *err);

@@ -21,6 +21,10 @@ enum {
     FEWEST_OVERWRITTEN = 3,
     /* An edit may leave nothing of a shorter line, such as a number or a word. */
     SHORTEST_COMPARED = 8,
+    /* An edit leaves at least one in so many bytes of the user's lines, or of a binary file. */
+    TEXT_SHARE = 4,
+    BINARY_SHARE = 10,
+    LARGEST_SEARCHED = 1 << 20,
 };
 
 /* A path whose content an apply would change. */
@@ -34,6 +38,7 @@ struct candidate {
 /* Those of one repository. */
 struct candidates {
     const struct review_repository *repository;
+    const struct review_pairs *pairs; /* of all repositories */
     struct candidate *items;
     size_t count;
     struct table by_path;
@@ -167,10 +172,60 @@ static bool has_successor(const struct table *counts, const char *line)
     return len < SHORTEST_COMPARED;
 }
 
-/* Whether none of the lines that the user wrote is left, and that does not look like an edit. */
-static bool is_overwritten(const struct buf *const texts[VERSIONS])
+static void free_counts(struct table *counts)
 {
-    AUTO_TABLE counts = {0};
+    for (size_t i = 0; i < counts->cap; i++)
+        free(counts->slots[i].value);
+    table_free(counts);
+}
+
+/* The lines of all the files that the apply writes. They are read when first needed. */
+struct written {
+    const struct review_pairs *pairs;
+    struct table counts;
+};
+
+static void free_written(struct written *written)
+{
+    free_counts(&written->counts);
+}
+
+static bool is_written(struct written *written, const char *line)
+{
+    for (size_t i = 0; written->pairs && i < written->pairs->count; i++) {
+        const struct review_pair *pair = &written->pairs->items[i];
+        AUTO_BUF text = {0};
+        if (pair->new.node.size <= LARGEST_SEARCHED && !pair->change->conflict &&
+            review_version_read(&pair->new, &text, NULL) == 0 && !review_lines_is_binary(&text))
+            count_lines(&text, RESULT, &written->counts);
+    }
+    written->pairs = NULL;
+    return table_has(&written->counts, line);
+}
+
+/* Whether most of what the user wrote is gone, with little in its place. Splitting a file up loses
+ * nothing. */
+static bool is_gutted(const struct table *counts, struct written *written)
+{
+    size_t own = 0, left = 0;
+    FOR_EACH(slot, counts->slots, counts->cap) {
+        const struct line_count *count = slot->value;
+        own += count && count->in[HOST] > count->in[COMMITTED] ? strlen(slot->key) : 0;
+        left += count && count->in[RESULT] > count->in[COMMITTED] ? strlen(slot->key) : 0;
+    }
+    FOR_EACH(slot, counts->slots, counts->cap) {
+        const struct line_count *count = slot->value;
+        if (TEXT_SHARE * left < own && count && count->in[HOST] > count->in[COMMITTED] &&
+            !count->in[RESULT] && is_written(written, slot->key))
+            left += strlen(slot->key);
+    }
+    return TEXT_SHARE * left < own;
+}
+
+/* Whether too little of what the user wrote is left for that to look like an edit. */
+static bool is_overwritten(const struct buf *const texts[VERSIONS], struct written *others)
+{
+    CLEANUP(free_counts) struct table counts = {0};
     for (enum version version = COMMITTED; version < VERSIONS; version++)
         count_lines(texts[version], version, &counts);
     size_t written = 0, left = 0, restored = 0, edited = 0;
@@ -184,14 +239,19 @@ static bool is_overwritten(const struct buf *const texts[VERSIONS])
             restored += count->in[RESULT] > count->in[HOST];
         }
     }
-    for (size_t i = 0; i < counts.cap; i++)
-        free(counts.slots[i].value);
-    return written && !left && (restored || written >= FEWEST_OVERWRITTEN || !edited);
+    if (left)
+        return written >= left + FEWEST_OVERWRITTEN && is_gutted(&counts, others);
+    return written && (restored || written >= FEWEST_OVERWRITTEN || !edited);
+}
+
+static bool has_collapsed(const struct review_pair *pair)
+{
+    return pair->new.node.size < pair->old.node.size / BINARY_SHARE;
 }
 
 /* `committed` is NULL for a file that HEAD lacks. */
 static int lacks_edits(const struct review_pair *pair, const struct buf *committed,
-                       struct error *err)
+                       struct written *written, struct error *err)
 {
     AUTO_BUF host = {0};
     AUTO_BUF result = {0};
@@ -203,10 +263,15 @@ static int lacks_edits(const struct review_pair *pair, const struct buf *committ
         return 0;
     if (committed && buf_equal(&result, committed))
         return 1;
-    if (!is_text || (committed && review_lines_is_binary(committed)))
+    /* A program that makes a file again makes one of the same kind. */
+    if (!is_text)
+        return host.len && (has_collapsed(pair) ||
+                            review_lines_is_binary(&host) != review_lines_is_binary(&result));
+    if (committed && review_lines_is_binary(committed))
         return 0;
     if (is_overwritten(
-            (const struct buf *[]){committed ? committed : &(struct buf){0}, &host, &result}))
+            (const struct buf *[]){committed ? committed : &(struct buf){0}, &host, &result},
+            written))
         return 1;
     /* If merging the user's edits into the result would change it, then it lacks some of them. */
     AUTO_BUF merged = {0};
@@ -215,11 +280,12 @@ static int lacks_edits(const struct review_pair *pair, const struct buf *committ
     return !buf_equal(&merged, &result);
 }
 
-/* Anything else deletes or empties the file. */
+/* Anything else deletes or empties the file, or puts a link in its place. */
 static bool is_edit(const struct candidate *candidate)
 {
     const struct review_pair *pair = candidate->pair;
-    return review_version_is_blob(&pair->new) && pair->new.node.size;
+    return review_version_is_blob(&pair->new) && pair->new.node.size &&
+           !(pair->old.node.type == BOX_FILE && pair->new.node.type == BOX_LINK);
 }
 
 static bool can_compare(const struct candidate *candidate)
@@ -255,12 +321,12 @@ static int is_as_applied(const struct box *box, const struct review_pair *pair, 
 
 /* Whether the work that would be lost is more than what the box itself has applied earlier. */
 static int lacks_own_edits(const struct box *box, const struct candidate *candidate,
-                           struct error *err)
+                           struct written *written, struct error *err)
 {
     AUTO_BUF applied = {0};
     if (can_compare(candidate))
         return box_applied_read(box, candidate->change->path, &applied)
-                   ? lacks_edits(candidate->pair, &applied, err)
+                   ? lacks_edits(candidate->pair, &applied, written, err)
                    : 1;
     int is_own = is_as_applied(box, candidate->pair, err);
     return is_own < 0 ? -1 : !is_own;
@@ -269,6 +335,7 @@ static int lacks_own_edits(const struct box *box, const struct candidate *candid
 static int judge(const struct box *box, struct review_git *git, const struct candidates *list,
                  struct error *err)
 {
+    CLEANUP(free_written) struct written written = {list->pairs};
     AUTO_BUF names = {0};
     AUTO_BUF answers = {0};
     for (size_t i = 0; i < list->count; i++)
@@ -282,14 +349,15 @@ static int judge(const struct box *box, struct review_git *git, const struct can
     for (size_t i = 0, at = 0; i < list->count; i++) {
         const struct candidate *candidate = &list->items[i];
         const struct review_version *old = &candidate->pair->old;
-        int is_lost = !candidate->is_clean && !is_edit(candidate) && review_version_is_blob(old) &&
-                      old->node.size;
+        int is_lost = !candidate->is_clean && review_version_is_blob(old) && old->node.size &&
+                      (!is_edit(candidate) || has_collapsed(candidate->pair));
         struct buf *committed = &candidate->change->committed;
         if (can_compare(candidate))
-            is_lost = lacks_edits(candidate->pair,
-                                  next_blob(&answers, &at, committed) ? committed : NULL, err);
+            is_lost =
+                lacks_edits(candidate->pair, next_blob(&answers, &at, committed) ? committed : NULL,
+                            &written, err);
         if (is_lost > 0)
-            is_lost = lacks_own_edits(box, candidate, err);
+            is_lost = lacks_own_edits(box, candidate, &written, err);
         if (is_lost < 0)
             return -1;
         if (is_lost)
@@ -341,7 +409,7 @@ int review_mark_uncommitted(struct review *review, const struct review_scan *sca
     AUTO_REVIEW_PAIRS pairs = {0};
     AUTO_REVIEW_GIT *git = NULL;
     for (size_t i = 0; program && i < scan->repository_count; i++) {
-        CLEANUP(free_candidates) struct candidates list = {scan->repositories[i]};
+        CLEANUP(free_candidates) struct candidates list = {scan->repositories[i], &pairs};
         if (!list.repository->git_dir)
             continue;
         if (!pairs.count && review_pairs_make(review, true, &pairs, err) < 0)

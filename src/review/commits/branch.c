@@ -146,7 +146,7 @@ struct maker {
 static char *commit(const struct maker *maker, const char *tree, struct error *err)
 {
     const struct review_repo *repo = maker->commits->repos;
-    bool sign = maker->wish->sign || review_import_wants_signing(repo->host);
+    bool sign = maker->wish->sign || review_import_wants_signing(repo->host, "commit.gpgsign");
     const char *parent = *maker->tip ? maker->tip : maker->head;
     AUTO_GIT_REFS copies = {0};
     if (*maker->tip && sign) {

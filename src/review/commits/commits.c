@@ -5,9 +5,8 @@
 #include "host/sandbox/git_sync.h"
 #include "review/commits/import.h"
 #include "review/commits/judge.h"
+#include "review/commits/leftovers.h"
 #include "review/commits/submodules.h"
-
-enum { MAX_LISTING = 64 << 20 };
 
 struct place {
     const struct review_commits *commits;
@@ -18,15 +17,7 @@ struct place {
 static int ask_jail(const void *context, const char *const *args, struct buf *output)
 {
     const struct place *place = context;
-    const struct review_git_call call = {
-        .args = args,
-        .folder = place->repo->host->folder,
-        .output = output,
-        .max_output = MAX_LISTING,
-        .may_fail = true,
-        .has_user_settings = true,
-    };
-    return review_git_run(place->commits->git, &call, place->err);
+    return review_import_ask(place->commits, place->repo->host, args, output, place->err);
 }
 
 static bool has_moved(const struct review_repo *repo, const char *name)
@@ -121,7 +112,7 @@ static int check_state(struct review_commits *commits, const struct place *place
         commits->stops_paths = true;
         error_set(&commits->obstacle, "git in the box is in the middle of a %s", operation);
         error_hint(&commits->obstacle, "finish it there, or run: cordon run -- git%s %s --abort",
-                   where, operation);
+                   where, text_after(operation, "git ") ?: operation);
     }
     const char *const *args = GIT_ARGS("sparse-checkout", "list");
     AUTO_FREE char *patterns = path_join(repo->git_path, "info/sparse-checkout");
@@ -145,7 +136,7 @@ static bool needs_git(const struct review_commits *commits, const struct box_rep
     AUTO_STRV written = {0};
     AUTO_FREE char *patterns = path_join(repo->git_path, "info/sparse-checkout");
     return git_layer_list_written(&commits->view, repo, &written) ||
-           git_state_is_behind(&commits->state, repo) ||
+           git_state_is_behind(&commits->state, repo) || review_leftovers_need_git(commits, repo) ||
            git_state_operation(&commits->view, repo) || box_view_find(&commits->view, patterns);
 }
 
@@ -153,6 +144,7 @@ static int find_in(struct review_commits *commits, struct review_repo *repo, str
 {
     const struct place place = {commits, repo, err};
     git_state_list_worktrees(&commits->view, repo->host, "gitdir", &repo->worktrees);
+    review_leftovers_find_files(commits, repo);
     if (!needs_git(commits, repo->host))
         return 0;
     if (review_import_open_jail(commits, err) < 0 || check_state(commits, &place) < 0 ||
@@ -165,8 +157,8 @@ static int find_in(struct review_commits *commits, struct review_repo *repo, str
     if (status != 0 || !git_state_bases(&commits->state, repo->host, &repo->bases))
         return status < 0 ? -1 : 0;
     list_refs(repo);
-    if (list_stashes(&place, repo) < 0 || review_import_check(commits, repo, err) < 0 ||
-        review_judge(commits, repo, err) < 0)
+    if (list_stashes(&place, repo) < 0 || review_leftovers_find(commits, repo, err) < 0 ||
+        review_import_check(commits, repo, err) < 0 || review_judge(commits, repo, err) < 0)
         return -1;
     bool is_for_branch = commits->request->from == BOX_BASE;
     return repo->keeps_files || is_for_branch ? list_uncommitted(&place, repo) : 0;
@@ -269,6 +261,9 @@ static void free_repo(struct review_repo *repo)
     buf_free(&repo->pack);
     strv_free(&repo->uncommitted);
     strv_free(&repo->stashes);
+    strv_free(&repo->leftovers);
+    strv_free(&repo->staged);
+    strv_free(&repo->untracked);
     strv_free(&repo->worktrees);
 }
 

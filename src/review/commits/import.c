@@ -11,13 +11,32 @@
 #include <sha2.h>
 #include <unistd.h>
 
-enum { PACK_TIMEOUT_MS = 10 * 60 * 1000, LFS_ID_DIGITS = 64, BLOCK = 1 << 20 };
+enum {
+    MAX_LISTING = 64 << 20,
+    PACK_TIMEOUT_MS = 10 * 60 * 1000,
+    LFS_ID_DIGITS = 64,
+    BLOCK = 1 << 20
+};
 
 int review_import_open_jail(struct review_commits *commits, struct error *err)
 {
     return commits->git ? 0
                         : review_git_open(commits->fork ? commits->fork : commits->box, BOX_PRESENT,
                                           commits->request->policy, &commits->git, err);
+}
+
+int review_import_ask(const struct review_commits *commits, const struct box_repo *repo,
+                      const char *const *args, struct buf *output, struct error *err)
+{
+    const struct review_git_call call = {
+        .args = args,
+        .folder = repo->folder,
+        .output = output,
+        .max_output = MAX_LISTING,
+        .may_fail = true,
+        .has_user_settings = true,
+    };
+    return review_git_run(commits->git, &call, err);
 }
 
 int review_import_pack(const struct review_commits *commits, const char *folder,
@@ -204,10 +223,10 @@ int review_import_objects(const struct review_commits *commits, const struct box
     return 0;
 }
 
-bool review_import_wants_signing(const struct box_repo *repo)
+bool review_import_wants_signing(const struct box_repo *repo, const char *setting)
 {
     AUTO_FREE char *value =
-        host_git_line(repo, GIT_ARGS("config", "--type=bool", "commit.gpgsign"), NULL, NULL);
+        host_git_line(repo, GIT_ARGS("config", "--type=bool", setting), NULL, NULL);
     return value && streq(value, "true");
 }
 

@@ -329,8 +329,47 @@ static char *rebase_hint(const struct review_ref *ref)
     return buf_take(&hint);
 }
 
-/* Returns 1 if the host's ref has commits that the box has not seen. */
-static int judge_place(const struct review_repo *repo, struct review_ref *ref)
+char *review_judge_aside_name(const struct review_repo *repo, const struct review_ref *ref)
+{
+    const char *name = review_judge_short_name(ref->name);
+    AUTO_FREE char *aside =
+        xasprintf("refs/cordon/%.100s-%.7s", streq(name, "HEAD") ? "detached" : name, ref->new);
+    if (host_git_agrees(repo->host, GIT_ARGS("check-ref-format", aside)))
+        return TAKE(aside);
+    return xasprintf("refs/cordon/%.7s", ref->new);
+}
+
+/* A rebase in the box would skip the rewritten commits, or bring the old ones back. It is the
+ * host's new commits that must move. */
+static char *transplant_hint(const struct review_repo *repo, const struct review_ref *ref,
+                             const char *base)
+{
+    AUTO_FREE char *aside = review_judge_aside_name(repo, ref);
+    struct buf hint = {0};
+    buf_printf(&hint,
+               "after the apply, to put yours on top of the box's, run%s%s: git rebase --onto ",
+               *repo->host->folder ? " in " : "", repo->host->folder);
+    text_add_shell_word(&hint, aside);
+    buf_printf(&hint, " %.12s ", base);
+    text_add_shell_word(&hint, review_judge_short_name(ref->name));
+    return buf_take(&hint);
+}
+
+enum divergence { IN_LINE, HOST_AHEAD, BOX_REWROTE };
+
+static enum divergence refuse_diverged(const struct review_repo *repo, struct review_ref *ref)
+{
+    const char *base = git_refs_get(&repo->bases, ref->name);
+    if (is_ancestor(repo, base, ref->old) && !is_ancestor(repo, base, ref->new)) {
+        refuse(ref, xstrdup("the box rewrote commits that the host has built on"),
+               transplant_hint(repo, ref, base));
+        return BOX_REWROTE;
+    }
+    refuse(ref, xstrdup("the host's branch has commits that they lack"), rebase_hint(ref));
+    return HOST_AHEAD;
+}
+
+static enum divergence judge_place(const struct review_repo *repo, struct review_ref *ref)
 {
     bool is_head = streq(ref->name, "HEAD");
     bool has_host_moved =
@@ -349,10 +388,8 @@ static int judge_place(const struct review_repo *repo, struct review_ref *ref)
         return refuse(ref, xstrdup("they were made on a detached HEAD"), NULL);
     if (!*ref->old && !ref->is_current)
         return check_name(repo, ref);
-    if (*ref->old && has_host_moved && !is_ancestor(repo, ref->old, ref->new)) {
-        refuse(ref, xstrdup("the host's branch has commits that they lack"), rebase_hint(ref));
-        return 1;
-    }
+    if (*ref->old && has_host_moved && !is_ancestor(repo, ref->old, ref->new))
+        return refuse_diverged(repo, ref);
     if (!ref->is_current && is_checked_out(repo, ref) &&
         !streq(ref->name, git_refs_current(&repo->host_refs)))
         return refuse(ref, xstrdup("another worktree has the branch checked out"), NULL);
@@ -395,8 +432,9 @@ static int judge_ref(const struct review_commits *commits, struct review_repo *r
         return -1;
     /* Without their commits the files would be in the way of a merge. A conflict stops the apply,
      * or is the user's to settle. */
-    bool has_diverged = judge_place(repo, ref) && ref->is_current;
-    if (has_diverged && !has_conflict(commits->review))
+    enum divergence divergence = judge_place(repo, ref);
+    bool has_diverged = divergence != IN_LINE && ref->is_current;
+    if (has_diverged && (divergence == BOX_REWROTE || !has_conflict(commits->review)))
         repo->keeps_files = !commits->request->paths.len;
     else if (has_diverged)
         repo->conflict_hint = ref->hint;

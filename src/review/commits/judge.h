@@ -24,3 +24,5 @@ bool review_judge_is_blob(const struct review_version *version, const char *id);
 const char *review_judge_find_rival(const struct git_refs *refs, const char *name);
 /* The name without "refs/heads/" or "refs/tags/". */
 const char *review_judge_short_name(const char *name);
+/* The ref under refs/cordon/ for what cannot arrive. The caller frees it. */
+char *review_judge_aside_name(const struct review_repo *repo, const struct review_ref *ref);

@@ -4,6 +4,7 @@ libreview_a_SOURCES += \
 	%D%/commits.c %D%/commits.h \
 	%D%/import.c %D%/import.h \
 	%D%/judge.c %D%/judge.h \
+	%D%/leftovers.c %D%/leftovers.h \
 	%D%/message.c %D%/message.h \
 	%D%/move.c \
 	%D%/plan.c \

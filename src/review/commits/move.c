@@ -125,6 +125,9 @@ static void announce(const struct move *move, const char *ref, const char *reaso
         remark("the new tag %s%s arrived", name, where);
     else if (!*move->values[0] && !move->trees[0])
         remark("%s went to the new branch %s", what, name);
+    else if (dropped && !count)
+        remark("%s%s moved to %.7s, which drops %lld commit%s; it was at %.7s", name, where,
+               move->trees[1], (long long)dropped, text_plural((uint64_t)dropped), move->values[0]);
     else if (dropped)
         remark("%s went onto %s, in place of %lld; it was at %.7s", what, name, (long long)dropped,
                move->values[0]);
@@ -157,13 +160,61 @@ static int arrive(struct move *move, struct error *err)
     return 1;
 }
 
-static int depart(struct move *move, struct error *err)
+static void add_way_back(const struct move *move, struct buf *command)
+{
+    bool is_tag = text_after(move->ref, "refs/tags/");
+    buf_add_str(command, "git ");
+    if (*move->repo->folder) {
+        buf_add_str(command, "-C ");
+        text_add_shell_word(command, move->repo->folder);
+        buf_add_char(command, ' ');
+    }
+    if (move->trees[0]) {
+        buf_add_str(command, json_get_int(move->item, "dropped", 0) ? "reset --keep" : "merge");
+    } else {
+        buf_add_str(command, is_tag ? "tag --no-sign " : "branch -f ");
+        text_add_shell_word(command, review_judge_short_name(move->ref));
+    }
+    buf_add_char(command, ' ');
+    text_add_shell_word(command, move->aside);
+}
+
+/* With no box to go back to, what the apply brought would be reachable from nowhere. */
+static int keep_reachable(struct move *move, struct error *err)
+{
+    if (!*move->aside) {
+        free(move->aside);
+        move->aside = xasprintf("refs/cordon/%.7s", move->trees[1]);
+    }
+    if (host_git_refs(move->repo, &move->refs, err) < 0)
+        return -1;
+    if (!is_at(move, move->ref, move->values[1]))
+        return 0;
+    if (is_at(move, move->aside, "") && set_ref(move, move->aside, "", move->trees[1], err) < 0)
+        return -1;
+    AUTO_BUF command = {0};
+    add_way_back(move, &command);
+    remark("its box is gone, so what the apply put on %s is kept as %s\n"
+           "hint: to have it back, run: %s",
+           review_judge_short_name(move->ref), move->aside, command.data);
+    return 0;
+}
+
+static int depart(struct move *move, bool has_box, struct error *err)
 {
     AUTO_ERROR why = {0};
+    if (!has_box && move->repo && *move->values[1]) {
+        if (text_after(move->ref, "refs/cordon/")) {
+            remark("its box is gone, so %s stays", move->ref);
+            return 0;
+        }
+        if (keep_reachable(move, err) < 0)
+            return -1;
+    }
     int status = move->repo ? shift(move, false, &why) : 1;
     if (status < 0)
         return error_move(err, &why);
-    if (status > 0 && *move->aside && is_at(move, move->aside, move->trees[1]))
+    if (status > 0 && has_box && *move->aside && is_at(move, move->aside, move->trees[1]))
         return set_ref(move, move->aside, move->trees[1], "", err) < 0 ? -1 : 1;
     if (why.message)
         remark("warning: the applied commits stay on the host: %s", why.message);
@@ -178,7 +229,7 @@ static int move_all(const struct workspace *workspace, struct box *box, const cJ
     const cJSON *moves = json_get(plan, "moves");
     for (int i = 0, count = cJSON_GetArraySize(moves); i < count; i++) {
         AUTO_MOVE move = read_move(&repos, cJSON_GetArrayItem(moves, forward ? i : count - 1 - i));
-        int status = (forward ? arrive : depart)(&move, err);
+        int status = forward ? arrive(&move, err) : depart(&move, box, err);
         if (status < 0)
             return -1;
         const cJSON *base = json_get(move.item, "base");

@@ -2,19 +2,11 @@
 #include "common/base/remark.h"
 #include "common/base/text.h"
 #include "common/git/diff.h"
+#include "host/box/changed.h"
+#include "host/box/history.h"
 #include "review/commits/import.h"
 #include "review/commits/judge.h"
 #include "review/commits/submodules.h"
-
-static char *aside_name(const struct review_repo *repo, const struct review_ref *ref)
-{
-    const char *name = review_judge_short_name(ref->name);
-    AUTO_FREE char *aside =
-        xasprintf("refs/cordon/%.100s-%.7s", streq(name, "HEAD") ? "detached" : name, ref->new);
-    if (host_git_agrees(repo->host, GIT_ARGS("check-ref-format", aside)))
-        return TAKE(aside);
-    return xasprintf("refs/cordon/%.7s", ref->new);
-}
 
 static cJSON *add_move(cJSON *plan, const struct review_repo *repo, const char *ref,
                        const char *old, const char *new)
@@ -127,6 +119,18 @@ static const char *arriving_branch(const struct review_repo *repo)
     return arrives && text_after(branch, "refs/heads/") ? branch : NULL;
 }
 
+/* The box will follow the host again, and its ref with it. */
+static int keep_snapshot(struct box *box, const struct review_ref *ref, struct error *err)
+{
+    AUTO_FREE char *name = xasprintf(BOX_UNAPPLIED_PREFIX "%.7s", ref->new);
+    int id = 0;
+    if (box_find_snapshot(box, name, &id, NULL) < 0 && box_snapshot(box, name, &id, err) < 0)
+        return -1;
+    remark("the snapshot '%s' keeps the box's commits on %s", name,
+           review_judge_short_name(ref->name));
+    return 0;
+}
+
 static int plan_ref(cJSON *plan, const struct review_commits *commits,
                     const struct review_repo *repo, struct review_ref *ref, struct git_refs *copies,
                     struct error *err)
@@ -140,11 +144,11 @@ static int plan_ref(cJSON *plan, const struct review_commits *commits,
         if (ref->hint)
             remark("the box deleted %s, but %s\nhint: %s", name, ref->reason, ref->hint);
         mark_taken(add_move(plan, repo, ref->name, "", ""), repo, ref->name);
-        return 0;
+        return ref->is_unreadable && *ref->new ? keep_snapshot(commits->box, ref, err) : 0;
     }
     if (!ref->reason && ref->is_current && plan_index(commits, repo, ref, &from, err) < 0)
         return -1;
-    AUTO_FREE char *aside = *ref->new ? aside_name(repo, ref) : NULL;
+    AUTO_FREE char *aside = *ref->new ? review_judge_aside_name(repo, ref) : NULL;
     if (ref->reason) {
         set_aside(plan, repo, ref, aside);
         return 0;
@@ -161,13 +165,34 @@ static int plan_ref(cJSON *plan, const struct review_commits *commits,
     json_add_string(move, "index_to", new);
     json_add_int(move, "commits", (int64_t)ref->commits.len);
     json_add_int(move, "dropped", (int64_t)ref->dropped);
+    if (text_after(ref->name, "refs/tags/") &&
+        review_import_wants_signing(repo->host, "tag.gpgsign")) {
+        AUTO_BUF word = {0};
+        text_add_shell_word(&word, name);
+        remark("apply does not sign the tag %s\nhint: to sign it, run: git tag -fs %s %.12s^{}",
+               name, word.data, new);
+    }
     if (aside && *git_refs_get(&repo->host_refs, aside))
         add_move(plan, repo, aside, ref->new, "");
     return 0;
 }
 
+static void name_unstaged(const struct strv *paths, const char *what, const char *command)
+{
+    AUTO_FREE char *names = box_changed_names(paths);
+    if (paths->len)
+        remark("the box %s %s, but apply leaves your index alone\nhint: '%s' does the same here",
+               what, names, command);
+}
+
 static void name_what_stays(const struct review_repo *repo)
 {
+    if (!repo->keeps_files) {
+        name_unstaged(&repo->staged, "staged", "git add");
+        name_unstaged(&repo->untracked, "stopped tracking", "git rm --cached");
+    }
+    if (repo->leftovers.len)
+        remark("the box keeps other work in git, which 'cordon status' lists");
     const char *branch = text_after(git_refs_current(&repo->box_refs), "refs/heads/");
     AUTO_BUF command = {0};
     buf_add_str(&command, branch ? "git switch " : "git switch --detach ");
@@ -195,7 +220,7 @@ static int plan_repo(cJSON *plan, const struct review_commits *commits, struct r
     if (repo->tips.len &&
         review_import_objects(commits, repo->host, &repo->pack, &repo->tips, &repo->known, err) < 0)
         return error_wrap(err, "cannot take over the box's commits");
-    sign = repo->tips.len && (sign || review_import_wants_signing(repo->host));
+    sign = repo->tips.len && (sign || review_import_wants_signing(repo->host, "commit.gpgsign"));
     for (size_t i = 0; i < repo->count; i++)
         if (plan_ref(plan, commits, repo, &repo->refs[i], sign ? &copies : NULL, err) < 0)
             return -1;

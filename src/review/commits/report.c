@@ -21,7 +21,8 @@ bool review_commits_any(const struct review_commits *commits)
     bool any = commits && commits->obstacle.message;
     EACH_REPO(repo, commits)
     {
-        any = any || repo->uncommitted.len || repo->stashes.len || repo->worktrees.len;
+        any = any || repo->uncommitted.len || repo->stashes.len || repo->worktrees.len ||
+              repo->leftovers.len;
         for (size_t i = 0; i < repo->count; i++)
             any = any || is_listed(&repo->refs[i]);
     }
@@ -115,6 +116,7 @@ static void describe_repo(const struct review_repo *repo, struct strv *lines)
     describe_list(&repo->uncommitted, "uncommitted work", where, lines);
     describe_list(&repo->stashes, "stashes", where, lines);
     describe_list(&worktrees, "worktrees", where, lines);
+    describe_list(&repo->leftovers, "other work in git", where, lines);
 }
 
 void review_commits_write(const struct review_commits *commits, FILE *out)
@@ -128,6 +130,18 @@ void review_commits_write(const struct review_commits *commits, FILE *out)
         AUTO_FREE char *shown = text_printable_name(lines.items[i]);
         fprintf(out, "%s\n", shown);
     }
+}
+
+char *review_commits_way_to_follow(const struct review_commits *commits)
+{
+    if (!commits || !commits->count || commits->obstacle.message)
+        return xstrdup("they arrive once git in the box has finished what it began");
+    const struct review_repo *top = commits->repos;
+    const char *ref = git_refs_current(&top->host_refs), *branch = text_after(ref, "refs/heads/");
+    if (!branch || !streq(ref, git_refs_current(&top->box_refs)))
+        return xstrdup("they arrive once the box is on your branch");
+    AUTO_FREE char *name = text_printable_name(branch);
+    return xasprintf("'git rebase --autostash host/%s' in the box brings them in", name);
 }
 
 static cJSON *add_item(cJSON *list, const struct review_repo *repo, const char *key,
@@ -174,6 +188,7 @@ void review_commits_json(const struct review_commits *commits, cJSON *report)
     cJSON *stashes = json_add(report, "stashes", cJSON_CreateArray());
     cJSON *worktrees = json_add(report, "worktrees", cJSON_CreateArray());
     cJSON *uncommitted = json_add(report, "kept_uncommitted", cJSON_CreateArray());
+    cJSON *leftovers = json_add(report, "leftovers", cJSON_CreateArray());
     add_heads(commits, report);
     json_add_string(report, "obstacle", commits ? commits->obstacle.message : NULL);
     EACH_REPO(repo, commits)
@@ -185,6 +200,8 @@ void review_commits_json(const struct review_commits *commits, cJSON *report)
                 add_ref(refs, list, repo, &repo->refs[i]);
         for (size_t i = 0; i < repo->stashes.len; i++)
             add_item(stashes, repo, "subject", repo->stashes.items[i]);
+        for (size_t i = 0; i < repo->leftovers.len; i++)
+            add_item(leftovers, repo, "subject", repo->leftovers.items[i]);
         for (size_t i = 0; i < folders.len; i++)
             add_item(worktrees, repo, "path", folders.items[i]);
         for (size_t i = 0; i < repo->uncommitted.len; i++)

@@ -35,6 +35,9 @@ struct review_repo {
     const char *conflict_hint; /* git's way out, where both commits and files conflict */
     struct strv stashes;
     struct strv worktrees;
+    struct strv leftovers; /* in words, what else git in the box has and no apply takes */
+    struct strv staged;    /* paths whose change the box has staged, and the host has not */
+    struct strv untracked; /* files that stay, but that the box has taken out of its index */
 };
 
 struct review_commits {

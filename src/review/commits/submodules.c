@@ -55,6 +55,16 @@ static void leave_out(struct review *review, const struct review_change *pointer
             change->named = change->named && is_held;
         }
     }
+    /* A new folder above it comes only for the sake of something else in it. */
+    const struct review_change *end = review->changes + review->count;
+    for (struct review_change *above = pointer->parent;
+         !is_held && above && above->implied && above->before.node.type == BOX_ABSENT;
+         above = above->parent) {
+        above->selected = false;
+        for (const struct review_change *in = above + 1;
+             in < end && path_below(in->path, above->path); in++)
+            above->selected = above->selected || in->selected;
+    }
 }
 
 void review_submodules_select(struct review_commits *commits)

@@ -178,7 +178,11 @@ static void describe_rest(const struct review *review, struct strv *lines)
         deleted += change->after.node.type == BOX_ABSENT;
         held += change->held;
         by_box += change->ignored_by != NULL;
-        add_example(&places, change->path, strcspn(change->path, "/") + 1);
+        /* A folder is named only if all of it is left out. */
+        const struct review_change *top = change;
+        while (top->parent && top->parent->implied && !top->parent->selected)
+            top = top->parent;
+        add_example(&places, change->path, strlen(top->path) + 1);
         if (change->ignored_by)
             add_example(&rules, change->ignored_by, strlen(change->ignored_by));
     }

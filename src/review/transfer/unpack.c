@@ -7,6 +7,7 @@
 #include "host/box/layers/layer.h"
 #include "host/box/upper.h"
 #include "host/box/view.h"
+#include "review/changes/changes.h"
 #include "review/changes/lines.h"
 #include "review/transfer/hidden.h"
 
@@ -333,9 +334,19 @@ static int mark_conflicts(struct box *box, const struct strv *paths, const struc
             return -1;
         strv_add(&marked, *path);
     }
-    remark("%zu file%s in conflict with yours; see 'cordon status'", marked.len,
-           marked.len == 1 ? " is" : "s are");
-    return box_rewrite_and_rebase(box, BOX_WORKSPACE, &view, &(struct strv){0}, &marked, step, err);
+    AUTO_REVIEW review = REVIEW_INIT;
+    if (box_rewrite_and_rebase(box, BOX_WORKSPACE, &view, &(struct strv){0}, &marked, step, err) <
+            0 ||
+        review_list(box, NULL, REVIEW_HOST, BOX_PRESENT, &review, err) < 0)
+        return -1;
+    /* The host may have the very result already. */
+    size_t count = 0;
+    FOR_EACH(change, review.changes, review.count)
+        count += change->conflict != REVIEW_NO_CONFLICT;
+    if (count)
+        remark("%zu file%s in conflict with yours; see 'cordon status'", count,
+               count == 1 ? " is" : "s are");
+    return 0;
 }
 
 static int fill(struct unpacking *unpacking, const char *root, struct box_upper *upper,

@@ -72,3 +72,12 @@ def test_the_users_difftool_gets_both_sides(repo):
     repo.git("config", "difftool.both.cmd", 'cat "$LOCAL" "$REMOTE"')
     repo.sh("echo box >README; ln -s /etc/passwd link")
     assert repo.cordon("diff", "--tool").stdout == "hello\nbox\n/etc/passwd"
+
+
+def test_undo_returns_a_hunk_whose_file_the_box_has_dropped_since(project):
+    project.write({"long": numbered()})
+    project.sh("sed -i '1s/.*/a/;30s/.*/b/' long")
+    project.cordon("apply", "-p", input="y\nn\n")
+    project.cordon("restore", "long")
+    project.cordon("apply", "--undo")
+    assert project.read("long") == numbered() and project.sh("head -n 1 long") == "a\n"

@@ -1,10 +1,10 @@
 """The only copy of someone's work goes neither by an apply nor by a discard without a question."""
 
 import os
-import pty
+import shutil
 
 import pytest
-from support.review import add_submodule, conflicts, host_tree, kinds, numbered
+from support.review import add_submodule, conflicts, host_tree, kinds, numbered, on_terminal
 
 
 def test_losing_uncommitted_work_is_a_conflict(repo):
@@ -92,13 +92,7 @@ def test_a_move_to_a_held_path_is_held_whole(project):
 
 
 def discard(project, answer, *args, status):
-    controller, terminal = pty.openpty()
-    os.write(controller, answer)
-    try:
-        return project.cordon("discard", *args, stdin=terminal, status=status).stderr
-    finally:
-        os.close(controller)
-        os.close(terminal)
+    return on_terminal(project, answer, "discard", *args, status=status)
 
 
 @pytest.mark.parametrize(("answer", "status"), [(b"n\n", 1), (b"\n", 1), (b"y\n", 0)])
@@ -143,3 +137,70 @@ def test_the_boxes_that_hold_work_are_listed_and_discarded_together(project):
     project.cordon("discard", "one", "tow", status=1)
     discard(project, b"n\ny\n", "one", "two", "three", status=1)
     assert [box["name"] for box in project.json("list")["boxes"]] == ["one"]
+
+
+def test_a_file_that_is_gutted_or_changes_its_kind_is_lost_but_not_one_made_again(repo):
+    rows = "id,v\n" + "".join(f"{n},42\n" for n in range(200))
+    picture = b"\0picture" * 400
+    lost = {"junked.png": picture, "cut.png": picture, "gutted.csv": rows, "linked": "only\n"}
+    split = "import os\n" + "".join(f"step({n})\n" for n in range(50))
+    repo.write(lost | {"again.png": picture, "again.csv": rows, "split.py": split})
+    repo.sh(
+        "seq 900 >junked.png; truncate -s 9 cut.png; echo id,v >gutted.csv; ln -sf README linked;"
+        "head -c 2000 /dev/zero >again.png; sed -i s/,42/,7/ again.csv;"
+        "tail -n +2 split.py >steps.py; sed -i '2,$d' split.py"
+    )
+    assert conflicts(repo) == dict.fromkeys(lost, "uncommitted")
+
+
+def test_documents_among_the_outputs_of_programs_are_work(repo):
+    repo.write({".gitignore": "build/\ndist/\ntarget/\n*.o\n"})
+    repo.commit("Ignore")
+    repo.sh(
+        "mkdir -p build/logs dist target/classes/a ~/.tool/src/lib;"
+        "touch build/CMakeCache.txt build/app build/logs/log.txt dist/a.js dist/robots.txt src/a.o"
+        " target/classes/a/table.csv ~/.tool/state ~/.tool/src/lib/README.md; git status"
+    )
+    assert repo.json("status")["unapplied"] is None
+    assert "(build/, dist/, src/a.o, target/)" in repo.cordon("status").stdout
+    repo.sh("mkdir ~/.notes; touch build/notes.md dist/hand.txt target/data.csv ~/.notes/todo.md")
+    work = repo.json("status")["unapplied"]
+    assert "3 ignored files" in work and "1 file outside the project" in work
+
+
+def test_work_in_git_that_no_ref_has_is_named_even_after_the_host_commits(repo):
+    repo.sh(
+        "git commit -q --allow-empty -m Draft; git commit -q --allow-empty --amend -m Final;"
+        "git reset -q HEAD~; git config user.name Guest"
+    )
+    assert repo.json("status")["unapplied"] is None
+    repo.sh("git switch -q --detach; git commit -q --allow-empty -m Precious; git switch -q main")
+    repo.git("commit", "-q", "--allow-empty", "-m", "Host")
+    repo.sh(
+        "echo w >w; git add w; rm w; echo p >.git/my.patch; echo true >.git/hooks/pre-push;"
+        "git remote add mine ../mine"
+    )
+    listed = repo.cordon("status").stdout
+    for word in ("Precious", "version of w", ".git/my.patch", "hooks/pre-push", "remote mine"):
+        assert word in listed
+    assert "Draft" not in listed and "work in git" in discard(repo, b"n\n", status=1)
+
+
+def test_gc_keeps_a_recent_undo_record_that_has_an_only_copy(repo):
+    repo.write({"notes": "mine\n"})
+    for flags, status in (([], 0), (["--older-than", "0"], 1)):
+        repo.sh("rm -f notes")
+        repo.cordon("apply", "--take-box")
+        repo.cordon("discard")
+        repo.cordon("gc", *flags)
+        repo.cordon("apply", "--undo", status=status)
+        assert (repo.root / "notes").exists() == (not status)
+
+
+def test_gc_asks_about_the_work_of_a_project_that_is_gone(project):
+    project.sh("echo 1 >draft")
+    shutil.rmtree(project.root)
+    project.root = project.scratch
+    for answer, left in ((b"n\n", 1), (b"y\n", 0)):
+        assert "not applied: draft" in on_terminal(project, answer, "gc", "--gone", status=0)
+        assert len(project.json("list", "--all")["boxes"]) == left

@@ -35,6 +35,11 @@ def apply_and_undo(repo, *flags):
     return said
 
 
+def follow_hints(repo, said):
+    for line in said.splitlines():
+        repo.host("sh", "-ec", line.partition("run: ")[2])
+
+
 def host_commits(repo, files):
     repo.write(files)
     repo.commit("Host")
@@ -189,9 +194,12 @@ def test_it_does_not_move_once_the_host_has(topic):
     host_commits(topic, {"later": "host\n"})
     topic.sh("true")
     said = topic.cordon("apply").stderr
-    assert "commits that they lack" in said and "git rebase host/topic" in said
+    assert "the box rewrote commits that the host has built on" in said
     assert subjects(topic)[:2] == ["Host", "two"] and topic.git("status", "--short") == ""
     assert "Both" in subjects(topic, "--glob=refs/cordon")
+    follow_hints(topic, said)
+    assert subjects(topic)[:4] == ["Host", "Box", "Both", "Numbers"]
+    assert "no changes" in topic.cordon("status").stderr
 
 
 @pytest.mark.parametrize("comes_back", ["never", "at once", "later"])
@@ -248,8 +256,7 @@ def test_the_commands_that_apply_names_bring_notes_and_a_clashing_tag(repo):
     repo.sh(f"{COMMIT}; git notes add -m Remark; git tag v1")
     repo.git("tag", "v1")
     said = repo.cordon("apply").stderr
-    for line in said.splitlines():
-        repo.host("sh", "-ec", line.partition("run: ")[2])
+    follow_hints(repo, said)
     assert repo.git("notes", "show", "v1") == "Remark\n"
 
 
@@ -285,6 +292,8 @@ def test_status_names_all_that_would_go_with_the_box(repo, script, key, word):
     [
         ("git merge other", "middle of a merge", "git merge --abort"),
         ("git rebase other", "middle of a rebase", "git rebase --abort"),
+        ("git merge --squash other", "unresolved conflict in README", "git reset --merge"),
+        ("git format-patch -1 --stdout other | git am -3", "middle of a git am", "git am --abort"),
         ("git sparse-checkout set none", "sparse checkout", "git sparse-checkout disable"),
     ],
 )
@@ -373,3 +382,27 @@ def test_a_branch_has_the_boxs_commits_and_then_the_rest(repo):
     repo.cordon("apply", "--branch=three")
     assert subjects(repo, "three")[:3] == ["Change new; remove numbers", "More", "Box"]
     assert repo.git("show", "three:new") == "new\nmore\ndraft\n"
+
+
+def test_an_undo_after_a_discard_keeps_commits_and_tags_reachable(repo):
+    repo.sh(f"{COMMIT}; git tag -am Note v1; git branch feat $(git commit-tree -m F HEAD^{{tree}})")
+    repo.cordon("apply")
+    applied = repo.git("for-each-ref", "refs/heads", "refs/tags")
+    repo.cordon("discard")
+    said = repo.cordon("apply", "--undo").stderr
+    assert subjects(repo)[0] == "Numbers" and repo.git("tag") == ""
+    assert len(repo.git("for-each-ref", "refs/cordon").splitlines()) == 3
+    follow_hints(repo, said)
+    assert repo.git("for-each-ref", "refs/heads", "refs/tags") == applied
+
+
+def test_apply_says_what_does_not_arrive_as_the_box_has_it(repo):
+    repo.git("config", "--global", "tag.gpgsign", "true")
+    repo.sh(
+        "git reset -q --hard HEAD~; git tag -am Note v1; git mv README READ;"
+        "git rm -q --cached src/main.c; git worktree add -q .trees/f -b f"
+    )
+    said = repo.cordon("apply").stderr
+    assert "which drops 1 commit;" in said and "does not sign the tag v1" in said
+    assert "staged READ, README," in said and "stopped tracking src/main.c" in said
+    assert not (repo.root / ".trees").exists()

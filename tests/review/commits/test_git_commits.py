@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.project import tree
-from support.review import add_submodule
+from support.review import add_submodule, on_terminal
 
 LINES = "".join(f"{n}\n" for n in range(1, 21))
 COMMIT = "echo box >>README; echo new >new; git add -A; git commit -q -m 'From the box'"
@@ -289,6 +289,7 @@ def test_files_can_be_applied_after_the_host_pruned_what_the_commits_rest_on(rep
     repo.cordon("apply")
     assert repo.read("new") == "new\n"
     assert repo.sh("git log --format=%s") == "Amended\n"
+    assert "commits that could not be applied" in on_terminal(repo, b"n\n", "discard", status=1)
 
 
 def test_branch_converts_line_endings_as_git_would(repo):
