@@ -107,10 +107,12 @@ def history(project, folder):
 
 def check_nothing_is_reverted(project):
     """No operation here removes a line, so no commit may lack one that a parent has."""
-    log = project.git("log", "--branches", "-m", "-p", "-U0", "--format=%x00%s")
+    log = project.git("log", "--branches", "-m", "-p", "-U0", "--format=%x00%H %s")
     for commit in log.split("\0"):
         added = lines_in("".join(re.findall(r"^\+.*", commit, re.M)))
-        assert lines_in("".join(re.findall(r"^-.*", commit, re.M))) <= added, commit
+        # A rename that is rebased onto its own result only deletes the old name.
+        if removed := lines_in("".join(re.findall(r"^-.*", commit, re.M))) - added:
+            assert removed <= lines_in(project.git("grep", "-h", "line-", commit[:40])), commit
 
 
 @pytest.fixture(scope="module")
