@@ -82,15 +82,18 @@ static int check_unmerged(struct review_commits *commits, const struct box_repo 
     AUTO_STRV entries = {0};
     if (list_new(commits, repo, GIT_ARGS("ls-files", "--unmerged", "-z"), '\0', &entries, err) < 0)
         return -1;
-    const char *tab = entries.len ? strchr(entries.items[0], '\t') : NULL;
-    if (!tab || commits->obstacle.message)
-        return 0;
-    AUTO_FREE char *path = path_join(repo->folder, tab + 1);
-    AUTO_FREE char *name = text_printable_name(path);
-    commits->stops_paths = true;
-    error_set(&commits->obstacle, "git in the box has an unresolved conflict in %s", name);
-    error_hint(&commits->obstacle, "settle it there and 'git add' the file, or give that step up "
-                                   "with: cordon run -- git reset --merge");
+    for (size_t i = 0; i < entries.len && !commits->obstacle.message; i++) {
+        const char *tab = strchr(entries.items[i], '\t');
+        AUTO_FREE char *path = tab ? path_join(repo->folder, tab + 1) : NULL;
+        /* Otherwise it may be a conflict of the host's, which the host has settled since. */
+        if (!path || !box_view_find(&commits->review->view, path))
+            continue;
+        AUTO_FREE char *name = text_printable_name(path);
+        commits->stops_paths = true;
+        error_set(&commits->obstacle, "git in the box has an unresolved conflict in %s", name);
+        error_hint(&commits->obstacle, "settle it there and 'git add' the file, or give that step "
+                                       "up with: cordon run -- git reset --merge");
+    }
     return 0;
 }
 

@@ -333,6 +333,17 @@ def test_the_box_can_resolve_the_hosts_merge(repo):
     assert repo.read("README") == "both\n"
 
 
+def test_a_conflict_that_the_host_has_settled_does_not_stop_the_apply(repo):
+    repo.write({"README": "stashed\n"})
+    repo.git("stash", "-q")
+    host_commits(repo, {"README": "main\n"})
+    repo.git("stash", "pop", status=1)
+    repo.sh("echo new >new; git add new")
+    repo.git("checkout", "HEAD", "README")
+    repo.cordon("apply")
+    assert (repo.read("new"), repo.read("README")) == ("new\n", "main\n")
+
+
 def test_a_locked_index_only_delays_an_apply_and_its_undo(repo):
     repo.sh(COMMIT)
     lock = repo.root / ".git/index.lock"
