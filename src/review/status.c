@@ -75,7 +75,7 @@ static void mention_older_files(struct box *box, const struct review_commits *co
     }
     AUTO_FREE char *names = box_changed_names(&paths);
     AUTO_FREE char *hint = review_commits_way_to_follow(commits);
-    if (paths.len)
+    if (paths.len && hint)
         remark("the box is behind your commits, so its jail lacks your version of %s, and later "
                "saves too\nhint: %s",
                names, hint);

@@ -21,7 +21,8 @@ void review_commits_close(struct review_commits **commits);
 bool review_commits_any(const struct review_commits *commits);
 void review_commits_write(const struct review_commits *commits, FILE *out);
 void review_commits_json(const struct review_commits *commits, cJSON *report);
-/* How a running box that is behind gets the host's files. The caller frees it. */
+/* How a running box that is behind gets the host's files, which the caller frees; or NULL if its
+ * commits are on top of the host's by now. */
 char *review_commits_way_to_follow(const struct review_commits *commits);
 /* Adds what the commits bring that the review's files do not, as "# " lines for a patch. */
 int review_commits_add_patch(const struct review_commits *commits, struct buf *out,

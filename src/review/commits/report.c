@@ -140,6 +140,9 @@ char *review_commits_way_to_follow(const struct review_commits *commits)
     const char *ref = git_refs_current(&top->host_refs), *branch = text_after(ref, "refs/heads/");
     if (!branch || !streq(ref, git_refs_current(&top->box_refs)))
         return xstrdup("they arrive once the box is on your branch");
+    FOR_EACH(own, top->refs, top->count)
+        if (own->is_current && !own->reason && !own->dropped)
+            return NULL;
     AUTO_FREE char *name = text_printable_name(branch);
     return xasprintf("'git rebase --autostash host/%s' in the box brings them in", name);
 }

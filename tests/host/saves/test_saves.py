@@ -319,8 +319,10 @@ def test_saves_wait_while_the_commits_conflict_and_arrive_once_that_is_settled(s
     assert "has moved on" in done.stderr
     site.write({"new": "later\n"})
     assert site.sh("ls") == "README\nsrc\n"
-    assert "lacks your version of" in site.cordon("status").stderr
+    said = site.cordon("status").stderr
+    assert "lacks your version of" in said and "git rebase --autostash host/main" in said
     site.sh("git rebase -q -X theirs host/main")
+    assert "lacks your version of" not in site.cordon("status").stderr
     site.write({"new": "last\n"})
     assert site.sh("cat README new") == "box\nlast\n"
     assert kinds(site) == {"README": "modified"}
