@@ -166,7 +166,7 @@ def kill_after(project, script):
     process.communicate()
     # The lock outlives cordon until the jail's last process is gone.
     for lock in project.state.glob("**/boxes/default/*"):
-        if lock.name != "socket":
+        if not lock.is_socket():
             subprocess.run(["flock", lock, "true"], check=True)
 
 
