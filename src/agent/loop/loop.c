@@ -561,10 +561,16 @@ static int converse(struct loop *loop, const char *opening, struct error *err)
             return -1;
     if (needs_guiding(loop))
         return hand_over(loop, err);
-    if (session->options.mode == AGENT_MODE_AUTO && session->outcome == OUTCOME_NO_CHANGE &&
-        !loop->has_called)
+    if (session->options.mode != AGENT_MODE_AUTO || loop->has_called)
+        return 0;
+    if (session->outcome == OUTCOME_NO_CHANGE)
         report_remark(session->report,
                       "the model called no tool, and guided mode has no failing test to steer by");
+    /* In a conversation the reply may be all that was wanted, so the choice is the person's. */
+    else if (session->options.person && !llm_takes_tools(session->llm) &&
+             turn->kind == AGENT_WORK && !task_is_question(&session->task))
+        report_remark(session->report, "this model was not trained for tools; to have it mend a "
+                                       "failing test, start cordon with --mode guided");
     return 0;
 }
 
