@@ -3,9 +3,9 @@
 #include "proxy/relay.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
+#include "common/base/thread.h"
 #include "fuzz.h"
 #include "proxy/http.h"
-#include "proxy/thread.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -51,7 +51,7 @@ static void start(void)
     listener = socket(AF_INET, SOCK_STREAM, 0);
     assert(bind(listener, (void *)&address, sizeof(address)) == 0 && listen(listener, 16) == 0);
     assert(getsockname(listener, (void *)&address, &(socklen_t){sizeof(address)}) == 0);
-    assert(net_thread_start(provide, &listener) == 0);
+    assert(thread_start(provide, &listener) == 0);
 
     char folder[] = "/tmp/cordon-fuzz-XXXXXX";
     AUTO_FREE char *log = xasprintf("%s/log", mkdtemp(folder));
