@@ -10,6 +10,8 @@ from timing import Command, compare, interleave, print_ratio
 from .setting import Bench, file_name
 
 ROUNDS = 15
+# Late in git's order, so that the box leaves it alone.
+UNTOUCHED = file_name(9_999)
 APPEND = "git ls-files | head -n {} | while read -r name; do echo >>$name; done"
 
 
@@ -18,7 +20,7 @@ def snapshots(bench: Bench) -> None:
     tree, unique = bench.tree(), itertools.count()
 
     def git() -> float:
-        (tree / file_name(0)).write_text(f"{next(unique)}\n")
+        (tree / UNTOUCHED).write_text(f"{next(unique)}\n")
         return bench.shell(tree, "git add -A; git write-tree").time()
 
     def measure(cordon: Command, changed: int) -> None:

@@ -1,6 +1,7 @@
 #include "host/box/changed.h"
 
 #include "common/base/fd.h"
+#include "common/base/parallel.h"
 #include "common/base/path.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
@@ -8,7 +9,7 @@
 
 #include <fcntl.h>
 
-enum { NAMED = 5 };
+enum { NAMED = 5, BATCH = 512 };
 
 static bool is_blob(struct box_node node)
 {
@@ -52,20 +53,38 @@ int box_changed_files(struct box *box, int from, int to, struct strv *paths, str
     return 0;
 }
 
+struct comparison {
+    struct box_view view;
+    int host;
+    bool *is_saved; /* for each entry */
+};
+
+static void compare_batch(void *data, size_t batch, size_t worker)
+{
+    struct comparison *job = data;
+    (void)worker;
+    for (size_t i = batch * BATCH; i < (batch + 1) * BATCH && i < job->view.count; i++) {
+        const struct box_entry *entry = &job->view.entries[i];
+        struct stat st;
+        job->is_saved[i] = entry->now.type == BOX_FILE && entry->base.node.type == BOX_FILE &&
+                           entry->base.kept && !path_below(entry->path, ".git") &&
+                           fstatat(job->host, entry->path, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+                           S_ISREG(st.st_mode) && !box_base_is_current(&entry->base, &st);
+    }
+}
+
 int box_changed_by_both(struct box *box, struct strv *paths, struct error *err)
 {
     AUTO_VIEW view = {0};
     AUTO_FD host = open(box_workspace(box)->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (box_view_open(box, box_head(box), BOX_WORKSPACE, &view, err) < 0)
         return -1;
-    FOR_EACH(entry, view.entries, view.count) {
-        struct stat st;
-        if (entry->now.type == BOX_FILE && entry->base.node.type == BOX_FILE && entry->base.kept &&
-            !path_below(entry->path, ".git") &&
-            fstatat(host, entry->path, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(st.st_mode) &&
-            !box_base_is_current(&entry->base, &st))
-            strv_add(paths, entry->path);
-    }
+    AUTO_FREE bool *is_saved = xcalloc(view.count + 1, sizeof(*is_saved));
+    parallel_for_each((view.count + BATCH - 1) / BATCH, compare_batch,
+                      &(struct comparison){view, host, is_saved});
+    for (size_t i = 0; i < view.count; i++)
+        if (is_saved[i])
+            strv_add(paths, view.entries[i].path);
     return 0;
 }
 
