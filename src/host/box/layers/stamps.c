@@ -129,9 +129,33 @@ static int add_stamp(struct walk *walk, int dir, const char *name, bool is_in_ne
     return 0;
 }
 
+static bool is_in(const struct box_stamp *stamp, const char *folder)
+{
+    return stamp && path_below(stamp->path, folder) == path_name(stamp->path);
+}
+
+/* A folder that is as it was has the entries that it had, and the earlier list has those together.
+ * Returns false unless they come next there, and are all current. */
+static bool add_unchanged(struct walk *walk, const char *folder)
+{
+    const struct box_stamp *first = box_stamps_next(walk->earlier, walk->last_found), *end = first;
+    while (is_in(end, folder) && end->is_current)
+        end = box_stamps_next(walk->earlier, end);
+    if (end == first || is_in(end, folder) || is_in(walk->last_found, folder))
+        return false;
+    for (; first != end; first = box_stamps_next(walk->earlier, first)) {
+        buf_truncate(&walk->path, 0);
+        buf_add_str(&walk->path, first->path);
+        add_stamp(walk, -1, "", false);
+    }
+    return true;
+}
+
 static int add_folder(struct walk *walk, const struct box_stamp *folder)
 {
     bool is_new_cover = !folder->covered_before;
+    if (!folder->differs && !is_new_cover && add_unchanged(walk, folder->path))
+        return 0;
     buf_truncate(&walk->path, 0);
     /* Through ".", so that a folder which can be read but not searched fails here. */
     buf_printf(&walk->path, "%s/.", folder->path);
