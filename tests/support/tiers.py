@@ -46,7 +46,7 @@ EXCEPTIONS = {
     """,
     "The copy stays in the state folder until gc removes it.": """
         test_snapshots.py::test_throwaway_runs_leave_nothing
-        test_space.py::test_old_versions_of_a_large_file_thin_out
+        test_space.py::test_old_versions_of_a_*_thin_out*
     """,
     "The host's changes reach the copy after they have settled, never at once.": """
         test_apply_as_pull.py::test_a_commit_that_swept_up_the_hosts_switch_reverts_nothing
