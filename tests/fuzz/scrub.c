@@ -21,9 +21,10 @@ static void fuzz(const char *bytes, size_t len)
     for (size_t i = 0; i < ARRAY_LEN(names); i++) {
         AUTO_BUF copy = {0};
         buf_add(&copy, bytes, len);
-        /* Whatever else a file holds, a token does not survive in it. */
+        /* Whatever else a file holds, a token does not survive in it. The space keeps a continued
+         * line from making it the end of another word. */
         buf_add_str(&copy, i == 3 ? ""
-                                  : "\nghp_"
+                                  : "\n ghp_"
                                     "0123456789planted0123456789\n");
         scrub_settings(&rules, names[i], NULL, &copy, NULL);
         assert(memmem(bytes, len, "planted", 7) || !memmem(buf_str(&copy), copy.len, "planted", 7));
