@@ -24,6 +24,7 @@ enum part_flags {
     REF = 2,
     MASKED = 4,    /* never copied: a lock of the host's is none of the box's */
     UNCOVERED = 8, /* the host's shows through */
+    LOG = 16,      /* changes only with a ref, and would name objects that the box is yet to get */
 };
 
 /* A linked worktree has refs and a reftable of its own besides the common ones. */
@@ -37,6 +38,8 @@ static const struct part {
     {"reftable", COMMON | REF},
     {"reftable", REF},
     {"logs/refs/stash", COMMON},
+    {"logs/HEAD", LOG},
+    {"logs/refs/heads", COMMON | LOG},
     {"index"},
     {"ORIG_HEAD"},
     {"MERGE_HEAD"},
@@ -49,6 +52,7 @@ static const struct part {
     {"HEAD.lock", MASKED},
     {"index.lock", MASKED},
     {"packed-refs.lock", COMMON | MASKED},
+    {"logs/refs/remotes", COMMON | MASKED},
     {"logs", UNCOVERED},
     {"logs", COMMON | UNCOVERED},
 };
@@ -88,7 +92,7 @@ char *git_layer_id(const struct box_repos *repos)
     uint64_t hashes[2] = {hash_bytes(buf_str(&boot), boot.len)};
     for (size_t i = 0; i < repos->count; i++) {
         for (size_t j = 0; j < ARRAY_LEN(parts); j++) {
-            if (parts[j].flags & (MASKED | UNCOVERED))
+            if (parts[j].flags & (MASKED | UNCOVERED | LOG))
                 continue;
             AUTO_FREE char *source = part_source(&repos->items[i], &parts[j]);
             hashes[1] = fingerprint(AT_FDCWD, source);
@@ -156,7 +160,7 @@ static int add_part(const struct box_repo *repo, const struct part *part, const 
     struct stat st;
     if (part->flags & UNCOVERED || lstat(target, &st) == 0)
         return 0;
-    if (make_parents(source, target) < 0 || copy(source, target) < 0)
+    if (make_parents(source, target) < 0 || (!(part->flags & MASKED) && copy(source, target) < 0))
         return -1;
     if (lstat(target, &st) < 0)
         return box_layer_make_whiteout(AT_FDCWD, target);
@@ -177,6 +181,8 @@ static int add_repo(const struct box_repo *repo, const char *folder, struct erro
     for (size_t i = 0; i < ARRAY_LEN(parts); i++)
         if (add_part(repo, &parts[i], tree) < 0)
             return error_sys(err, "cannot copy %s of %s to %s", parts[i].name, repo->git_dir, tree);
+    if (git_private_scrub_logs(repo, tree, err) < 0)
+        return -1;
     /* A repository that git cannot read is one that nobody commits to. */
     AUTO_GIT_REFS refs = {0};
     AUTO_BUF text = {0};

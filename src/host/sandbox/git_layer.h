@@ -1,6 +1,6 @@
-/* A git layer: a copy of the host's HEAD, refs and index at one moment, for each repository of the
- * workspace. Mounted between a box and the host, it keeps what the host does later from showing
- * through. It never changes, and boxes share it. */
+/* A git layer: a copy of the host's HEAD, refs, reflogs and index at one moment, for each
+ * repository of the workspace. Mounted between a box and the host, it keeps what the host does
+ * later from showing through. It never changes, and boxes share it. */
 #pragma once
 
 #include "common/git/refs.h"

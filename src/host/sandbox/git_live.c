@@ -4,11 +4,11 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/sandbox/git_gate.h"
 #include "host/sandbox/git_step.h"
 #include "host/sandbox/git_sync.h"
 #include "host/saves/arrival.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <unistd.h>
@@ -114,7 +114,7 @@ static bool graft_path(const struct graft *graft, const char *path, bool is_git,
      */
     if ((!is_as_shown || (!is_git && merged.node.type && box_view_find(&graft->after, path) &&
                           !box_view_find(&graft->before, path))) &&
-        edit_replace(graft->jail, path, &shown, &merged) < 0)
+        (is_git ? edit_swap : edit_replace)(graft->jail, path, &shown, &merged) < 0)
         return false;
     if (!is_git && !shown.node.type && !merged.node.type && box_view_find(&graft->after, path))
         edit_announce_deletion(graft->jail, path);
@@ -160,7 +160,7 @@ struct step {
     const char *git_target; /* where the repositories' volume is mounted */
     int64_t started_ns;
     uint64_t stamp; /* of the parts in the jail */
-    bool is_locked;
+    bool is_in_use;
     struct policy quiet;
     struct box *fork;
     struct sandbox *sandbox;
@@ -234,9 +234,9 @@ static int look(struct step *step, struct error *err)
         FOR_EACH(repo, repos->items, repos->count)
             git_layer_list_parts(repo, &step->parts);
         AUTO_FD top = job->open_volume(job->context, step->git_target, false);
-        AUTO_FREE char *lock = path_join(repos->items[0].git_path, "index.lock");
+        AUTO_FD work_tree = job->open_volume(job->context, repos->items[0].workspace, false);
         step->stamp = stamp_parts(step, top);
-        step->is_locked = stamp_tree(top, lock);
+        step->is_in_use = git_gate_is_in_use(repos->items, top, work_tree);
     }
     box_live_end(job->request->live);
     AUTO_FREE char *id = NULL;
@@ -276,7 +276,47 @@ static int step_on_fork(struct step *step, struct error *err)
     return is_apart ? open_graft(step, top->volume, step->git_target, &step->git, err) : 0;
 }
 
-/* Git's own lock keeps git in the jail from working with half of the step. */
+/* The host's new objects do not show in a folder that git in the jail has made or removed. */
+static bool graft_objects(const struct graft *graft, const struct box_repo *repo, int64_t since_ns)
+{
+    AUTO_FREE char *objects = path_join(repo->common_path, "objects");
+    struct stat top, st;
+    bool is_whole = fstat(graft->fork, &top) == 0;
+    for (unsigned i = 0; is_whole && i <= UCHAR_MAX; i++) {
+        AUTO_FREE char *folder = xasprintf("%s/%02x", objects, i);
+        AUTO_STRV names = {0};
+        list_names(graft->fork, folder, &names);
+        FOR_EACH(name, names.items, names.len) {
+            AUTO_FREE char *path = path_join(folder, *name);
+            if (fs_stat_beneath(graft->fork, path, &st) < 0 ||
+                !clock_changed_since(&st, &top, since_ns) ||
+                fs_stat_beneath(graft->jail, path, &st) == 0)
+                continue;
+            edit_swap(graft->jail, folder, &(struct edit_version){0},
+                      &(struct edit_version){{BOX_FOLDER, 0755}});
+            is_whole &= graft_path(graft, path, true, false);
+        }
+    }
+    return is_whole;
+}
+
+static enum git_live_result graft_volumes(struct step *step, const struct graft *git,
+                                          struct error *err)
+{
+    FOR_EACH(repo, step->then.repos.items, step->then.repos.count)
+        if (!graft_objects(git, repo, step->started_ns))
+            return error_set(err, "cannot write the new objects in the box");
+    if (git != &step->files)
+        graft_changes(git, &step->parts);
+    graft_changes(&step->files, git == &step->files ? &step->parts : &(struct strv){0});
+    enum git_live_result result = GIT_LIVE_DONE;
+    FOR_EACH(part, step->parts.items, step->parts.len)
+        if (!graft_path(git, *part, true, true))
+            result = error_set(err, "cannot write %s in the box", *part);
+    return result;
+}
+
+/* Git in the jail must not work with half of the step. */
 static enum git_live_result graft_all(struct step *step, struct error *err)
 {
     const struct git_live *job = step->job;
@@ -285,24 +325,14 @@ static enum git_live_result graft_all(struct step *step, struct error *err)
     step->files.jail = job->open_volume(job->context, top->workspace, false);
     if (git != &step->files)
         git->jail = job->open_volume(job->context, step->git_target, false);
-    AUTO_FD folder = fs_open_beneath(git->jail, top->git_path, O_PATH | O_DIRECTORY, 0);
-    if (step->files.jail < 0 || folder < 0)
-        return step->files.jail < 0 ? GIT_LIVE_LATER
-                                    : error_sys(err, "cannot open the box's repository");
-    if (mknodat(folder, "index.lock", S_IFREG | 0644, 0) < 0)
-        return errno == EEXIST ? GIT_LIVE_LATER : error_sys(err, "cannot lock the box's index");
-    enum git_live_result result =
-        stamp_parts(step, git->jail) == step->stamp ? GIT_LIVE_DONE : GIT_LIVE_LATER;
-    if (result == GIT_LIVE_DONE) {
-        if (git != &step->files)
-            graft_changes(git, &step->parts);
-        graft_changes(&step->files, git == &step->files ? &step->parts : &(struct strv){0});
-        FOR_EACH(part, step->parts.items, step->parts.len)
-            if (!graft_path(git, *part, true, true))
-                result = error_set(err, "cannot write %s in the box", *part);
-    }
-    unlinkat(folder, "index.lock", 0);
-    return result;
+    if (step->files.jail < 0)
+        return GIT_LIVE_LATER;
+    CLEANUP(git_gate_open) struct git_gate gate;
+    int is_closed = git_gate_close(&gate, top, git->jail, step->files.jail, err);
+    if (is_closed < 0)
+        return GIT_LIVE_FAILED;
+    return is_closed && stamp_parts(step, git->jail) == step->stamp ? graft_volumes(step, git, err)
+                                                                    : GIT_LIVE_LATER;
 }
 
 static int record(const struct step *step, struct error *err)
@@ -334,7 +364,7 @@ static enum git_live_result follow(const struct git_live *job, struct error *err
     CLEANUP(free_step)
     struct step step = {job, .files = {job->request->live, -1, -1}, .git = {NULL, -1, -1}};
     int status = look(&step, err);
-    if (status > 0 && step.is_locked)
+    if (status > 0 && step.is_in_use)
         return GIT_LIVE_LATER;
     if (status > 0)
         status = step_on_fork(&step, err) < 0 ? -1 : box_live_begin(job->request->live, err);

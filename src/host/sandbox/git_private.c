@@ -14,7 +14,7 @@
 
 #define STASH "refs/stash"
 
-enum { PACKED_MAX = 1 << 30, SHA1_LEN = 20 };
+enum { FILE_MAX = 1 << 30, SHA1_LEN = 20 };
 
 /* Git keeps them in a third parent. */
 static bool has_stashed_untracked(const struct box_repo *repo)
@@ -39,6 +39,38 @@ static bool has_logged_credential(const struct box_repo *repo)
     return !buf_equal(&log, &clean);
 }
 
+static int scrub_logs(const struct secret_rules *rules, const char *path, struct error *err)
+{
+    AUTO_STRV names = {0};
+    AUTO_BUF log = {0};
+    AUTO_BUF clean = {0};
+    struct stat st = {0};
+    lstat(path, &st);
+    if ((S_ISDIR(st.st_mode) && fs_list(AT_FDCWD, path, &names, err) < 0) ||
+        (S_ISREG(st.st_mode) && fs_read_file(AT_FDCWD, path, FILE_MAX, &log, err) < 0))
+        return -1;
+    FOR_EACH(name, names.items, names.len) {
+        AUTO_FREE char *child = path_join(path, *name);
+        if (scrub_logs(rules, child, err) < 0)
+            return -1;
+    }
+    buf_add(&clean, buf_str(&log), log.len);
+    scrub_text(rules, SECRET_CODE, &clean);
+    return buf_equal(&log, &clean) ? 0
+                                   : fs_replace_file(AT_FDCWD, path, buf_str(&clean), clean.len,
+                                                     st.st_mode & 0777, false, err);
+}
+
+int git_private_scrub_logs(const struct box_repo *repo, const char *tree, struct error *err)
+{
+    AUTO_SECRET_RULES rules = {0};
+    AUTO_FREE char *head = xasprintf("%s/%s/logs/HEAD", tree, repo->git_path);
+    AUTO_FREE char *refs = xasprintf("%s/%s/logs/refs", tree, repo->common_path);
+    return secret_rules_load(NULL, &rules, err) < 0 || scrub_logs(&rules, head, err) < 0
+               ? -1
+               : scrub_logs(&rules, refs, err);
+}
+
 static int remove_stash_files(const char *common, struct error *err)
 {
     AUTO_FD dir = open(common, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -49,7 +81,7 @@ static int remove_stash_files(const char *common, struct error *err)
     AUTO_BUF packed = {0};
     if (fstatat(dir, "packed-refs", &st, 0) < 0 || !S_ISREG(st.st_mode))
         return 0;
-    if (fs_read_file(dir, "packed-refs", PACKED_MAX, &packed, err) < 0)
+    if (fs_read_file(dir, "packed-refs", FILE_MAX, &packed, err) < 0)
         return -1;
     const char *text = buf_str(&packed), *line = strstr(text, " " STASH "\n");
     if (!line)

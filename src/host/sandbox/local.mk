@@ -1,4 +1,5 @@
 libhost_a_SOURCES += \
+	%D%/git_gate.c %D%/git_gate.h \
 	%D%/git_layer.c %D%/git_layer.h \
 	%D%/git_live.c %D%/git_live.h \
 	%D%/git_private.c %D%/git_private.h \

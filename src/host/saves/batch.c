@@ -27,13 +27,14 @@ static bool is_built(struct batch *batch, const char *path, size_t len)
 static enum batch_kind kind_in_git(const char *rest)
 {
     const char *name = path_name(rest);
-    if (strstr(rest, "/objects/") || strstr(rest, "/lfs/"))
-        return BATCH_OBJECT;
-    if (text_ends_with(name, ".lock") || strstr(rest, "/logs/"))
+    /* A branch may have any folder's name in its own. */
+    if (text_ends_with(name, ".lock") || strstr(rest, "/logs/refs/") || strstr(rest, "/logs/HEAD"))
         return BATCH_GIT_OTHER;
     if (streq(name, "HEAD") || streq(name, "packed-refs") || strstr(rest, "/refs/") ||
         strstr(rest, "/reftable/"))
         return BATCH_GIT_REF;
+    if (strstr(rest, "/objects/") || strstr(rest, "/lfs/"))
+        return BATCH_OBJECT;
     return streq(name, "config") || strstr(rest, "/hooks/") || strstr(rest, "/info/")
                ? BATCH_GIT_SETTING
                : BATCH_GIT_OTHER;

@@ -175,8 +175,8 @@ static int make_folder(int parent, const char *name, mode_t mode)
     return folder < 0 ? -1 : fchmod(folder, mode);
 }
 
-int edit_replace(int top, const char *path, const struct edit_version *old,
-                 const struct edit_version *new)
+int edit_swap(int top, const char *path, const struct edit_version *old,
+              const struct edit_version *new)
 {
     AUTO_FD parent = open_parent(top, path);
     const char *name = path_name(path);
@@ -187,8 +187,6 @@ int edit_replace(int top, const char *path, const struct edit_version *old,
         errno = EFBIG;
         return -1;
     }
-    if (type == BOX_FILE && old->node.type == BOX_FILE && rewrite(parent, name, old, new) == 0)
-        return 0;
     if (type == BOX_ABSENT || type == BOX_FOLDER) {
         if (old->node.type != BOX_ABSENT && swap_in(parent, name, old, NULL) < 0)
             return -1;
@@ -202,6 +200,16 @@ int edit_replace(int top, const char *path, const struct edit_version *old,
         unlinkat(parent, draft, 0);
     errno = code;
     return -1;
+}
+
+int edit_replace(int top, const char *path, const struct edit_version *old,
+                 const struct edit_version *new)
+{
+    bool are_files = old->node.type == BOX_FILE && new->node.type == BOX_FILE;
+    AUTO_FD parent = are_files && !old->is_unread && !new->is_unread ? open_parent(top, path) : -1;
+    return parent >= 0 && rewrite(parent, path_name(path), old, new) == 0
+               ? 0
+               : edit_swap(top, path, old, new);
 }
 
 void edit_announce_deletion(int top, const char *path)

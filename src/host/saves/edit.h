@@ -27,6 +27,9 @@ bool edit_is_same(const struct edit_version *a, const struct edit_version *b);
  * errno: EAGAIN if something else is there by now, or a process has the file open for writing. */
 int edit_replace(int top, const char *path, const struct edit_version *old,
                  const struct edit_version *new);
+/* The same, but never in place, for a file that a process may have mapped. */
+int edit_swap(int top, const char *path, const struct edit_version *old,
+              const struct edit_version *new);
 /* Lets watchers hear of the deletion of a file that the tree no longer shows. */
 void edit_announce_deletion(int top, const char *path);
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support.live import Shell, Watcher, save, stop_watching
 from support.project import CORDON, wait_for
-from support.review import conflicts, host_tree, jail_tree, kinds, numbered
+from support.review import conflicts, host_tree, jail_tree, kinds, numbered, start_busy
 
 KEY = "-----BEGIN PRIVATE KEY-----\n" + "MIIEvQ" * 20
 CHANGES = """
@@ -335,3 +335,46 @@ def test_the_hosts_objects_show_in_folders_that_the_box_has_made(repo):
     repo.write({"README": "more\n"})
     repo.commit("More")
     wait_for(lambda: shell(f"git fsck; {LOOK}") == "main\nMore\nStart\n")
+
+
+def test_the_hosts_objects_arrive_in_folders_that_a_gc_has_removed(site):
+    site.write({f"many/{n}": f"{n}\n" for n in range(100)})
+    site.commit("Many")
+    shell = Shell(site)
+    assert shell("git gc -q") == ""
+    site.write({f"many/{n}": f"host {n}\n" for n in range(100)})
+    site.commit("Host")
+    shell.wait_for(LOOK, "main\nHost\nMany\nStart\n")
+    assert shell("git fsck --no-dangling; git gc -q") == ""
+
+
+def test_no_reflog_names_a_commit_that_is_yet_to_arrive(repo):
+    shell = Shell(repo)
+    repo.sh("cd .git/objects; for n in $(seq 0 255); do mkdir -p $(printf %02x $n); done")
+    watcher = stop_watching(repo, shell.process)
+    repo.write({"README": "more\n"})
+    repo.commit("More")
+    assert shell("git fsck --no-dangling; git log -g --format=%s HEAD main") == "Start\nStart\n"
+    os.kill(watcher, signal.SIGCONT)
+    shell.wait_for("git log -g --format=%s main", "More\nStart\n")
+
+
+def test_git_in_the_jail_never_meets_the_lock_of_a_step(repo):
+    loop = "until [ -e done ]; do git add README; sleep 0.01; done"
+    process = start_busy(repo, "", loop)
+    print(file=process.stdin, flush=True)
+    for n in range(3):
+        repo.write({f"many/{n}/{m}": f"{n} {m}\n" for m in range(50)})
+        repo.commit(f"Host {n}")
+        repo.sh("true")
+    repo.write({"done": ""})
+    assert process.communicate()[1] == "" and process.returncode == 0
+    assert repo.sh("git log -1 --format=%s") == "Host 2\n"
+
+
+def test_a_branch_may_be_named_like_a_folder_of_gits(repo):
+    shell = Shell(repo)
+    for name in ("objects/a", "lfs/a", "logs/a"):
+        repo.git("branch", name)
+        shell.wait_for(f"git branch --list {name}", f"  {name}\n")
+    assert "no changes" in repo.cordon("status").stderr

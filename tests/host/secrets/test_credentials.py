@@ -250,7 +250,8 @@ def test_every_repository_shows_only_what_git_needs(repo):
         repo.git("config", "sometool.login", WORD, cwd=tree)
         files = {"credentials": url, "config.bak": url, "lfs/logs/a": url, "tool/state": WORD}
         repo.write(files | {"hooks/pre-push": f"#!/bin/sh\ncurl {url}"}, tree / ".git")
-    assert len(repo.sh(f"{SEARCH} .", "--show", "**").split()) == 3 * 8
+    # The two reflogs of the workspace's own repository are always copies.
+    assert len(repo.sh(f"{SEARCH} .", "--show", "**").split()) == 3 * 8 - 2
     assert repo.sh(f"{SEARCH} . || true") == ""
     script = "git commit -qm More --allow-empty; git fsck; git reflog --format=%gs | head -2"
     assert repo.sh(script) == "commit: More\npull https://example.org/a: Pulled\n"
