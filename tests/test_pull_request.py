@@ -47,13 +47,17 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture
-def app(project, cluster):
+def app(project, cluster, tier):
     need("npm", "psql", path=project.env["PATH"])
     empty, programs = cluster
     database = f"cp -r {empty} /tmp/db && pg_ctl -D /tmp/db -o -F -W start"
+    env = ["PGDATABASE=postgres", f"PATH={programs}:{project.env['PATH']}"]
+    if tier == "landlock":
+        database = f"cp -r {empty} $TMPDIR/db && pg_ctl -D $TMPDIR/db -o '-F -k \"\"' -W start"
+        env.append("PGHOST=localhost")
     settings = {
         "ro": str(empty),
-        "env": ["PGDATABASE=postgres", f"PATH={programs}:{project.env['PATH']}"],
+        "env": env,
         "agent": {
             "setup": "npm ci",
             "setup_allow": "@npm",
@@ -70,7 +74,7 @@ def app(project, cluster):
     project.git("init", "-q", "-b", "main")
     project.commit("A blog")
     project.cordon("trust")
-    project.reviewer = Project(project.scratch / "reviewer")
+    project.reviewer = Project(project.scratch / "reviewer", tier)
     with registry(project, project.reviewer):
         yield project
 
@@ -78,7 +82,7 @@ def app(project, cluster):
 def test_a_task_is_verified_and_then_applied_by_another_user(app):
     out = app.scratch / "out"
     run = run_agent(app, [*FEATURE, "Give posts a slug"], "--output", out, task="Add slugs.")
-    assert run.outcome == "verified"
+    assert run.outcome == "verified", run.result["reason"]
     files = {"package.json", "package-lock.json", "server.js"}
     assert changed(app) == files | {"migrations/2.sql", "test/slugs.test.js"}
     assert "slugs" in run.result["tests"]["fixed"][0]

@@ -126,6 +126,7 @@ def meddling(pid, segment):
         "its scheduler": lambda: os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0)),
         "its variables": lambda: read(f"/proc/{pid}/environ"),
         "its descriptors": lambda: os.readlink(f"/proc/{pid}/fd/0"),
+        "attach its segment": lambda: syscall("shmat", segment, 0, 0),
         "its memory segment": lambda: syscall("shmctl", segment, IPC_STAT, b"\0" * 512),
         "shedding the mark": lambda: resource.setrlimit(10, (1, 1)),
     }

@@ -18,6 +18,7 @@ SAMPLE = """
     test_language_servers.py::test_an_old_error_that_has_moved_is_not_new
     test_network_egress.py::test_patterns_and_ports
     test_network_egress.py::test_the_network_is_off_by_default
+    test_pull_request.py::test_a_task_is_verified_and_then_applied_by_another_user
     test_verdicts.py::test_a_changed_expectation_is_named_and_costs_no_round
 """
 
@@ -31,6 +32,7 @@ EXCEPTIONS = {
     "/tmp, /var/tmp and /run are closed, and /dev/shm holds only what shm_open() makes.": """
         test_agent_verification.py::test_checks_share_no_scratch_space_with_the_model(/*
         test_services.py::test_a_service_may_become_a_daemon
+        test_services.py::test_debians_pg_virtualenv_works_in_a_jail
     """,
     "/proc lists the host's processes.": """
         test_agent_commands.py::test_the_key_is_nowhere_in_the_jail
@@ -60,11 +62,9 @@ EXCEPTIONS = {
         test_network_ports.py::test_it_is_confined_and_holds_only_what_it_needs
     """,
     "--image is refused.": """
+        test_swe_bench.py::test_the_old_tests_never_stand_in_for_the_hidden_ones
         test_swe_bench.py::test_given_patches_are_graded
         test_swe_bench.py::test_the_agent_works_in_the_image_and_never_sees_the_answers
-    """,
-    "System V IPC is refused.": """
-        test_services.py::test_debians_pg_virtualenv_works_in_a_jail
     """,
 }
 

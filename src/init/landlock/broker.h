@@ -8,11 +8,19 @@
 
 #include <pthread.h>
 
+struct broker_segment {
+    key_t key; /* as the jail knows it */
+    int id;
+    size_t size; /* 0 if the place is free */
+    void *address;
+};
+
 struct broker {
     const struct setup *setup;
     int notices;          /* a socket on which init's loop takes messages for the host */
     pthread_mutex_t lock; /* for the rest */
     struct ports ports;
+    struct broker_segment segments[64];
     bool sought_network;
 };
 

@@ -69,6 +69,9 @@ call_handler call_change_metadata;
 call_handler call_kill, call_signal_thread, call_tkill, call_sigqueue, call_prlimit, call_on_first,
     call_on_second, call_set_owner;
 
+/* segments.c */
+call_handler call_segment;
+
 /* sockets.c */
 call_handler call_socket, call_socketpair, call_bind, call_listen, call_connect, call_getsockname;
 

@@ -7,4 +7,5 @@ cordon_init_SOURCES += \
 	%D%/processes.c \
 	%D%/rules.c %D%/rules.h \
 	%D%/ruleset.c %D%/ruleset.h \
+	%D%/segments.c \
 	%D%/sockets.c

@@ -138,9 +138,9 @@ static const struct rule {
     {SYS_prctl, FEIGN_SUCCESS, .tests = {IS(0, PR_SET_DUMPABLE), IS(1, 0)}},
 
     /* The objects of System V and POSIX message queues are the whole machine's. */
-    {SYS_shmget, ENOSYS},
-    {SYS_shmat, ENOSYS},
-    {SYS_shmctl, ENOSYS},
+    {SYS_shmget, 0, call_segment},
+    {SYS_shmat, 0, call_segment},
+    {SYS_shmctl, 0, call_segment},
     {SYS_semget, ENOSYS},
     {SYS_semop, ENOSYS},
     {SYS_semtimedop, ENOSYS},

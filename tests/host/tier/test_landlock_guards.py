@@ -201,6 +201,31 @@ def test_no_process_of_the_hosts_can_be_touched(project, bystander):
         libc.shmctl(segment, 0, None)
 
 
+SEGMENTS = """import ctypes, os, sys
+libc = ctypes.CDLL(None)
+libc.shmat.restype = ctypes.POINTER(ctypes.c_char)
+key = int(sys.argv[1])
+print(libc.shmget(key, 0, 0), libc.shmget(0, 65 << 20, 0o600))
+made = libc.shmget(key, 4096, 0o3600)
+if not os.fork():
+    libc.shmat(libc.shmget(key, 0, 0), None, 0)[0] = b"x"
+    os._exit(0)
+os.wait()
+print(libc.shmat(made, None, 0)[0].decode(), libc.shmget(key, 4096, 0o3600), made)
+"""
+
+
+def test_the_jails_memory_segments_have_keys_of_their_own_and_end_with_it(project):
+    libc, key = ctypes.CDLL(None), uuid.uuid4().int % (1 << 30) + 1
+    hosts = libc.shmget(key, 4096, 0o3600)
+    try:
+        said = project.cordon("run", "python3", "-c", SEGMENTS, str(key)).stdout.split()
+        assert said[:4] == ["-1", "-1", "x", "-1"] and libc.shmget(key, 0, 0) == hosts >= 0
+        wait_for(lambda: libc.shmctl(int(said[4]), 2, ctypes.create_string_buffer(512)) < 0)
+    finally:
+        libc.shmctl(hosts, 0, None)
+
+
 def test_nor_be_made_the_owner_of_a_descriptor(project, bystander):
     for run, expected in ((inside, "False\n"), (outside, "True\n")):
         run(project, "owning", {"pid": bystander.pid})
