@@ -65,10 +65,14 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("tier", [None, "landlock"], ids=["", "landlock"], indirect=True)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     def tier_of(item):
         return item.callspec.params.get("tier") if hasattr(item, "callspec") else None
 
+    for item in items:
+        if "namespaces" in item.fixturenames:
+            item.add_marker("namespaces")
     left_out = [item for item in items if tiers.is_excepted(item.nodeid, tier_of(item))]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]

@@ -35,8 +35,11 @@ LANDLOCK_TESTS = tests/host/box tests/host/saves tests/host/sandbox tests/host/e
 .PHONY: check-heavy check-landlock check-vm bench-vm check-cpython
 check-heavy: all
 	$(srcdir)/tests/run -m heavy $(PYTEST_FLAGS)
+# The second run has the tests whose own set-up takes namespaces, such as a network's.
 check-landlock: all
-	CORDON_TIER=landlock $(srcdir)/tests/run -n auto $(PYTEST_FLAGS) $(LANDLOCK_TESTS)
+	CORDON_TIER=landlock python3 $(srcdir)/tests/support/syscalls.py docker -- \
+	    $(srcdir)/tests/run -m 'not heavy and not namespaces' $(PYTEST_FLAGS) $(LANDLOCK_TESTS)
+	CORDON_TIER=landlock $(srcdir)/tests/run -m 'not heavy and namespaces' $(PYTEST_FLAGS) $(LANDLOCK_TESTS)
 check-vm: all
 	$(srcdir)/tests/vm/run check
 bench-vm: all

@@ -8,6 +8,7 @@ Tests load it through `pytest_plugins`, for its fixtures. PYTEST_DONT_REWRITE
 
 import contextlib
 import json
+import os
 import select
 import socket
 import ssl
@@ -20,12 +21,17 @@ from pathlib import Path
 
 import pytest
 
+from . import syscalls
 from .project import CORDON, PATIENCE, Project, need
 
 PUBLIC, OTHER_PUBLIC, OWN = "203.0.113.10", "203.0.113.11", "203.0.113.1"
 PRIVATE, LINK_LOCAL = "10.9.8.7", "169.254.77.7"
 NAMES = ["*.example.test", "api.anthropic.com", "api.openai.com", "api.deepseek.com"]
 NAMES += ["chatgpt.com", "opencode.ai"]
+DOCKER = [
+    f"{name}={os.environ[name]}" for name in ["CORDON_TEST_DOCKER_PROFILE"] if name in os.environ
+]
+DOCKER += [sys.executable, "-IS", syscalls.__file__, "docker", "--"]
 
 
 def background(function, *arguments):
@@ -243,9 +249,11 @@ class LabProject(Project):
         super().__init__(scratch, tier)
         self.lab = lab
         self.env["SSL_CERT_FILE"] = str(lab.ca)
+        # The lab is made of namespaces, but what runs in it under Landlock gets none.
+        self.locked_down = DOCKER if tier == "landlock" else []
 
     def inside_lab(self, *argv, cwd=None):
-        return [*self.lab.enter, "env", "-C", cwd or self.root, *argv]
+        return [*self.lab.enter, "env", "-C", cwd or self.root, *self.locked_down, *argv]
 
     def host(self, *argv, cwd=None, **options):
         return super().host(*self.inside_lab(*argv, cwd=cwd), **options)
