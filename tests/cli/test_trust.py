@@ -103,6 +103,9 @@ def test_the_users_section_for_the_workspace_has_the_last_word(repo):
         '"show": ["~/.ssh"]',
         '"policy": "./other.json"',
         '"alow": []',
+        '"agent": {"mode": "tool"}',
+        '"agent": {"check_timeout": "5 mins"}',
+        '"agent": {"setup_allow": ["@npm", "@nmp"]}',
     ],
 )
 def test_what_it_may_not_hold_is_reported_with_its_line(repo, settings):

@@ -2,6 +2,7 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 #include "host/policy/image_key.h"
 #include "host/policy/network_keys.h"
 
@@ -35,6 +36,19 @@ static int check_tier(const char *text, struct error *err)
     if (!text_is_among(text, (const char *[]){"namespaces", "landlock", "auto", NULL}))
         return error_usage(err, "'%s' is not namespaces, landlock or auto", text);
     return 0;
+}
+
+static int check_mode(const char *text, struct error *err)
+{
+    if (!text_is_among(text, (const char *[]){"auto", "tools", "guided", NULL}))
+        return error_usage(err, "'%s' is not auto, tools or guided", text);
+    return 0;
+}
+
+static int check_duration(const char *text, struct error *err)
+{
+    int64_t ms = 0;
+    return units_parse_duration(text, &ms, err);
 }
 
 #define AT(field) offsetof(struct policy, field)
@@ -104,12 +118,12 @@ static const struct policy_key keys[] = {
     {AGENT, "headers", &policy_kind_headers_member, AT(agent), .is_personal = true},
     {AGENT, "embed_url", &policy_kind_text_member, AT(agent), .is_personal = true},
     {AGENT, "embed_model", &policy_kind_text_member, AT(agent)},
-    {AGENT, "embed_time", &policy_kind_text_member, AT(agent)},
+    {AGENT, "embed_time", &policy_kind_text_member, AT(agent), .check = check_duration},
     {AGENT, "diagnostics", &policy_kind_switch_member, AT(agent)},
     {AGENT, "mcp_servers", &policy_kind_servers_member, AT(agent)},
     {AGENT, "verify", &policy_kind_commands_member, AT(agent)},
     {AGENT, "setup", &policy_kind_commands_member, AT(agent)},
-    {AGENT, "setup_allow", &policy_kind_commands_member, AT(agent)},
+    {AGENT, "setup_allow", &policy_kind_commands_member, AT(agent), .check = policy_check_rule},
     {AGENT, "service", &policy_kind_commands_member, AT(agent)},
     {AGENT, "ready", &policy_kind_commands_member, AT(agent)},
     {AGENT, "protect", &policy_kind_commands_member, AT(agent)},
@@ -117,10 +131,10 @@ static const struct policy_key keys[] = {
     {AGENT, "reply_tokens", &policy_kind_count_member, AT(agent)},
     {AGENT, "effort", &policy_kind_text_member, AT(agent)},
     {AGENT, "temperature", &policy_kind_number_member, AT(agent)},
-    {AGENT, "idle_timeout", &policy_kind_text_member, AT(agent)},
+    {AGENT, "idle_timeout", &policy_kind_text_member, AT(agent), .check = check_duration},
     {AGENT, "tries", &policy_kind_count_member, AT(agent)},
-    {AGENT, "check_timeout", &policy_kind_text_member, AT(agent)},
-    {AGENT, "mode", &policy_kind_text_member, AT(agent)},
+    {AGENT, "check_timeout", &policy_kind_text_member, AT(agent), .check = check_duration},
+    {AGENT, "mode", &policy_kind_text_member, AT(agent), .check = check_mode},
     {AGENT, "max_steps", &policy_kind_count_member, AT(agent)},
     {AGENT, "max_tokens", &policy_kind_count_member, AT(agent)},
     {AGENT, "max_cost", &policy_kind_amount_member, AT(agent)},
