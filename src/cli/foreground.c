@@ -25,6 +25,7 @@ const struct cli_option cli_foreground_options[] = {
     {"snapshot-every", 0, "DURATION", "take snapshots while the command runs"},
     {"stats", 0, NULL, "report time, CPU and peak memory, and which limits held"},
     {"log-refused", 0, NULL, "name each system call that the seccomp filter refuses"},
+    {"as-check", 0, NULL, NULL},
     {0},
 };
 
@@ -168,6 +169,7 @@ static int run_in_new_jail(const struct cli_args *args, struct box *box,
     const struct sandbox_options options = {.policy = policy,
                                             .shared = !cli_flag(args, "rm"),
                                             .takes_saves = true,
+                                            .checks = cli_flag(args, "as-check"),
                                             .step = follower->step};
     if (sandbox_open(box, &options, &sandbox, err) < 0)
         return -1;

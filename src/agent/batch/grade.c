@@ -11,6 +11,7 @@
 #define END ">>>>> End Test Output"
 #define EXIT_CODE ">>>>> Test Exit Code:"
 #define NOT_APPLIED ">>>>> Patch Apply Failed"
+#define TESTS_NOT_APPLIED ">>>>> Test Patch Apply Failed"
 
 #define GRADE_PATCH "patch.diff"
 #define GRADE_TEST_PATCH "test.diff"
@@ -85,7 +86,7 @@ static int open_grader(const struct batch_task *task, struct grader *out, struct
 
 static void add_file(struct strv *files, const char *name)
 {
-    AUTO_FREE char *path = xstrndup(name, strcspn(name, "\t\r"));
+    AUTO_FREE char *path = xstrndup(name, strcspn(name, "\t\r\n"));
     if (path_is_plain(path))
         strv_add_unique(files, path);
 }
@@ -115,19 +116,31 @@ static void add_argument(struct buf *script, const char *file, const char *modul
     text_add_shell_word(script, word);
 }
 
+static void list_renamed(const char *patch, struct strv *files)
+{
+    static const char mark[] = "\nrename from ";
+    for (const char *at = patch; (at = strstr(at, mark));)
+        add_file(files, at += strlen(mark));
+}
+
 /* Whatever the patch did to the files of the hidden tests is undone first. */
 static void write_own_script(const struct grader *grader, const char *test_patch,
                              struct buf *script)
 {
     AUTO_STRV files = {0};
+    AUTO_STRV undone = {0};
     list_files(test_patch, &files);
+    list_renamed(test_patch, &undone);
+    strv_extend(&undone, &files);
     buf_printf(script, "%s\nfor file in", look_up(grader, "prepare") ?: "");
-    FOR_EACH(file, files.items, files.len)
+    FOR_EACH(file, undone.items, undone.len)
         add_argument(script, *file, NULL);
     buf_add_str(script, "; do\n    git checkout -q ");
     text_add_shell_word(script, grader->task->commit);
     buf_add_str(script, " -- \"$file\" 2>/dev/null || rm -rf -- \"$file\"\ndone\n"
-                        "git apply -v \"$here/" GRADE_TEST_PATCH "\"\n: '" START "'\n");
+                        "[ ! -s \"$here/" GRADE_TEST_PATCH
+                        "\" ] || git apply -v \"$here/" GRADE_TEST_PATCH "\" ||\n"
+                        "    { echo '" TESTS_NOT_APPLIED "'; exit 0; }\n: '" START "'\n");
     buf_add_str(script, look_up(grader, "test"));
     FOR_EACH(file, files.items, files.len)
         if (!data_matches(json_get(grader->data, "not_tests"), *file))
@@ -182,6 +195,8 @@ static int read_log(const struct grader *grader, const struct buf *log, struct t
 {
     const char *all = buf_str(log), *start = find(log, all, START);
     const char *end = start ? find(log, start, END) : NULL;
+    if (!start && find(log, all, TESTS_NOT_APPLIED))
+        return error_set(err, "it cannot be graded: its \"test_patch\" does not apply");
     *fault = find(log, all, NOT_APPLIED)       ? "the patch does not apply"
              : find(log, all, GRADE_TIMED_OUT) ? "the tests timed out"
              : !end                            ? "the tests did not run to their end"

@@ -14,6 +14,7 @@
 static struct strv command(const struct job *job)
 {
     struct strv argv = job_command(job, "run", GRADE_BOX);
+    strv_add(&argv, "--as-check");
     job_add_image(job, &argv);
     strv_extend(&argv, job->batch->jail_arguments);
     strv_printf(&argv, "--timeout=%s", job->batch->grade_timeout);

@@ -48,7 +48,7 @@ def bench(repo):
     ]
     applets = set(tool("busybox", "--list", text=True).split()) - {"busybox"}
     system = [*busybox(), *(link(f"bin/{name}", "busybox") for name in applets)]
-    system += [*host_program("bash"), *host_program("git")]
+    system += host_program("bash")
     system += [entry("root/.bashrc", "export PATH=/opt/env/bin:$PATH\n")]
     system += [entry("opt/env/bin/pytest", RUNNER)]
     make_image(repo.scratch / "layout", system, testbed, tag="a_1776_b-1")
@@ -135,6 +135,24 @@ def test_given_patches_are_graded(bench):
         (False, None, False),
     ]
     assert report["outcomes"] == {"predicted": 3} and report["grading"]["agreement_rate"] is None
+
+
+def test_the_old_tests_never_stand_in_for_the_hidden_ones(bench):
+    old = {"FAIL_TO_PASS": ["tests/old::built"]}
+    stale = bench.instance["test_patch"].replace("built test", "other test")
+    rename = "diff --git a/README b/tests/new\nsimilarity index 100%\n"
+    rename += "rename from README\nrename to tests/new\n"
+    remove = "--- a/README\n+++ /dev/null\n@@ -1 +0,0 @@\n-hello\n"
+    instances = [
+        bench.instance | old | {"instance_id": "stale", "test_patch": stale},
+        bench.instance
+        | {"instance_id": "renames", "test_patch": bench.instance["test_patch"] + rename},
+    ]
+    given = {"instance_id": "renames", "model_patch": bench.instance["patch"] + remove}
+    (bench.scratch / "given.jsonl").write_text(json.dumps(given))
+    _, (first, second) = batch(bench, instances, "--predictions=given.jsonl", status=None)
+    assert "does not apply" in str(first) and not first["grade"].get("resolved")
+    assert second["grade"]["resolved"]
 
 
 def printing(name, log, must_pass, must_stay=(), after="", **more):
