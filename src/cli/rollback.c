@@ -33,7 +33,7 @@ static int find_last_step(struct box *box, int *target, struct error *err)
         return 0;
     AUTO_FREE char *names = box_changed_names(&paths);
     remark("the commands in its jail changed %zu file%s%s%s", paths.len, text_plural(paths.len),
-           paths.len ? ": " : "", names);
+           paths.len ? ": " : " of the workspace", names);
     return 0;
 }
 

@@ -50,6 +50,9 @@ static int pull_for_jail(const struct cli_args *args, struct error *err)
         (image_open(reference, &image, NULL) == 0 ||
          pull_image(&writer, reference, max_bytes, &id, err) == 0))
         return EXIT_SUCCESS;
+    /* After Ctrl-C nobody reads it. */
+    if (interrupt_seen(interrupt_fd()))
+        return EXIT_FAILURE;
     printf("%s%s%s", err->message, err->hint ? "\n" : "", err->hint ?: "");
     return EXIT_FAILURE;
 }
@@ -134,11 +137,21 @@ static int remove_images(const struct cli_args *args, struct error *err)
     return writer_sweep(&writer, err) ?: status;
 }
 
+static int prune(const struct cli_args *args, struct error *err)
+{
+    (void)args;
+    AUTO_WRITER writer = WRITER_CLOSED;
+    return writer_open(true, &writer, err) < 0 ? -1 : writer_sweep(&writer, err);
+}
+
 static const struct action {
     const char *name;
     bool takes_images;
     int (*run)(const struct cli_args *args, struct error *err);
-} actions[] = {{"list", false, list}, {"pull", true, pull}, {"rm", true, remove_images}};
+} actions[] = {{"list", false, list},
+               {"pull", true, pull},
+               {"rm", true, remove_images},
+               {"prune", false, prune}};
 
 static int run(const struct cli_args *args, struct error *err)
 {
@@ -152,12 +165,12 @@ static int run(const struct cli_args *args, struct error *err)
         return interrupt_watch(err) < 0 ? -1 : action->run(args, err);
     }
     error_usage(err, "unknown action '%s'", name);
-    return error_hint(err, "the actions are list, pull and rm");
+    return error_hint(err, "the actions are list, pull, rm and prune");
 }
 
 static const struct cli_command cli_image = {
     .name = "image",
-    .operands = "[list | pull IMAGE... | rm IMAGE...]",
+    .operands = "[list | pull IMAGE... | rm IMAGE... | prune]",
     .summary = "List, pull or remove the images that --image uses.",
     .options = options,
     .max_operands = CLI_ANY_NUMBER,

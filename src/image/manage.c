@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 static int add_boxes_in(const char *root, cJSON *images, struct error *err)
 {
@@ -104,6 +105,8 @@ static int refuse_used(const char *reference, const cJSON *box, struct error *er
     text_add_shell_word(&word, root);
     error_code(err, EBUSY, "%s stays: box '%s' of %s uses it", reference,
                json_get_string(box, "box"), root);
+    if (access(root, F_OK) < 0 && errno == ENOENT)
+        return error_hint(err, "that folder is gone; 'cordon gc --gone' deletes its boxes");
     return error_hint(err, "'cordon discard -C %s -b %s' deletes that box", word.data,
                       json_get_string(box, "box"));
 }

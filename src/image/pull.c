@@ -168,6 +168,9 @@ int pull_image(struct writer *writer, const char *reference, uint64_t max_bytes,
             error_set(err, "it is larger than the limit of %s", limit);
             error_hint(err, "raise the limit with --image-size SIZE");
         }
+        if (pull.chains.len)
+            remark(
+                "the finished layers are kept for the next try; 'cordon image prune' frees them");
         return error_wrap(err, "cannot pull %s", reference);
     }
     AUTO_FREE char *file = image_name_file(writer->store, reference);

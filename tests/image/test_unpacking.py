@@ -195,6 +195,17 @@ def test_an_image_past_the_size(project, layer):
     project.cordon("image", "pull", "--image-size", "4M", image)
 
 
+def test_prune_frees_the_layers_of_a_failed_pull(project):
+    kept = make_image(project.scratch / "kept", [entry("kept")])
+    large = make_image(
+        project.scratch / "large", [entry("small")], [entry("zeros", bytes(3 << 20))]
+    )
+    said = project.cordon("image", "pull", "--image-size", "2M", kept, large, status=1).stderr
+    assert "image prune" in said and len([*project.state.glob("images/layers/*")]) == 2
+    project.cordon("image", "prune")
+    assert [path.name for path in project.state.glob("images/layers/*/tree/*")] == ["kept"]
+
+
 def test_names_that_are_wrong(project):
     layout = project.scratch / "layout"
     for tag in ("one", "two"):
