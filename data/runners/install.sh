@@ -42,10 +42,11 @@ for_node() {
 for_requirements() {
     file=requirements.txt
     [ -z "$dev" ] || [ ! -f requirements-dev.txt ] || file=requirements-dev.txt
+    end=$(head -n 1 $file | tr -cd '\r')
     for package; do
         name=$(printf %s "$package" | sed 's/[^A-Za-z0-9._-].*//; s/[._-]/[._-]/g')
         rest=$(grep -Eiv "^$name([^A-Za-z0-9._-]|\$)" $file || :)
-        printf '%s\n' ${rest:+"$rest"} "$package" >$file
+        printf '%s\n' ${rest:+"$rest"} "$package$end" >$file
     done
 }
 

@@ -1,5 +1,6 @@
 #include "agent/tools/services.h"
 
+#include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/table.h"
@@ -13,10 +14,16 @@
 #define RECORD "agent/service-data.json"
 #define LAST_RECORD "agent/last-service-data.json"
 
-enum { READY_MS = 60 * 1000, GRACE_MS = 60 * 1000, MAX_ANSWER = 8 << 10, MAX_RECORD = 64 << 20 };
+enum {
+    READY_MS = 60 * 1000,
+    GRACE_MS = 60 * 1000,
+    MAX_ANSWER = 8 << 10,
+    MAX_RECORD = 64 << 20,
+    SNIFFED = 8 << 10
+};
 
-/* Redis writes these into the current folder long after it has started. */
-static const char *const late_data[] = {"dump.rdb", "appendonly.aof", NULL};
+/* Redis writes such files into the current folder long after it has started. */
+static const char *const late_data[] = {".rdb", ".aof"};
 
 bool services_any(const struct services *services)
 {
@@ -85,11 +92,13 @@ static void list_written(const struct box_view *clean, const struct box_view *no
     }
 }
 
-int services_note_data(struct box *box, const struct jail_plan *plan, int clean, struct error *err)
+int services_note_data(struct box *box, const struct jail_plan *plan, int clean, struct strv *paths,
+                       struct error *err)
 {
     const char *repository = box_workspace(box)->common_dir;
     AUTO_JSON *record = cJSON_CreateObject();
     json_add_int(record, "clean", clean);
+    json_add_int(record, "time_ms", clock_wall_ns() / 1000000);
     cJSON *volumes = json_add_object(record, "volumes");
     FOR_EACH(volume, plan->volumes, plan->volume_count) {
         AUTO_VIEW before = {0};
@@ -101,14 +110,56 @@ int services_note_data(struct box *box, const struct jail_plan *plan, int clean,
             return -1;
         list_written(&before, &now, json_add_array(volumes, volume->name));
     }
+    for (const cJSON *item = json_first(volumes, BOX_WORKSPACE); item; item = item->next)
+        strv_add_owned(paths, text_unescape_path(item->valuestring));
     AUTO_BUF text = {0};
     AUTO_FREE char *path = path_join(box_folder(box), RECORD);
     json_print(&text, record);
     return fs_replace_file(AT_FDCWD, path, text.data, text.len, 0600, false, err);
 }
 
-static int drop_from(struct box *box, int clean, const cJSON *volume, const struct strv *kept,
-                     const struct box_step *step, struct error *err)
+int services_hide_from_git(const struct runner *runner, const struct strv *paths, struct error *err)
+{
+    AUTO_BUF rules = {0};
+    FOR_EACH(ending, late_data, ARRAY_LEN(late_data))
+        buf_printf(&rules, "\n*%s", *ending);
+    FOR_EACH(path, paths->items, paths->len) {
+        buf_add_str(&rules, "\n/");
+        for (const char *at = *path; *at; at++)
+            buf_printf(&rules, "%s%c", strchr("\\*?[ ", *at) ? "\\" : "", *at == '\n' ? '?' : *at);
+    }
+    buf_add_char(&rules, '\n');
+    const struct runner_script script = {"file=$(git config --path core.excludesFile) ||\n"
+                                         "    file=${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore\n"
+                                         "mkdir -p \"$(dirname \"$file\")\" && cat >>\"$file\"",
+                                         .input = &rules};
+    return runner_script(runner, &script, err) < 0 ? -1 : 0;
+}
+
+static bool is_late_data(const char *path)
+{
+    FOR_EACH(ending, late_data, ARRAY_LEN(late_data))
+        if (text_ends_with(path, *ending))
+            return true;
+    return false;
+}
+
+/* Such as a dump of the schema, which a migration writes both for --ready and for the model. */
+static bool is_rewritten_text(const struct box_view *clean, const struct box_view *now,
+                              const struct box_entry *entry, int64_t since_ms)
+{
+    const struct box_entry *before = box_view_find(clean, entry->path);
+    bool was_there = (before ? before->now : entry->base.node).type == BOX_FILE;
+    AUTO_FD fd =
+        was_there && entry->now.type == BOX_FILE ? box_view_open_file(now, entry, NULL) : -1;
+    AUTO_BUF start = {0};
+    struct stat st;
+    return fd >= 0 && fstat(fd, &st) == 0 && clock_ns_of(st.st_mtim) / 1000000 >= since_ms &&
+           fd_read_some(fd, &start, SNIFFED) >= 0 && strlen(buf_str(&start)) == start.len;
+}
+
+static int drop_from(struct box *box, int clean, int64_t noted_ms, const cJSON *volume,
+                     const struct strv *kept, const struct box_step *step, struct error *err)
 {
     AUTO_VIEW before = {0};
     AUTO_VIEW now = {0};
@@ -125,9 +176,10 @@ static int drop_from(struct box *box, int clean, const cJSON *volume, const stru
     FOR_EACH(entry, now.entries, now.count) {
         if (!whole || !path_below(entry->path, whole))
             whole = table_has(&data, entry->path) ? entry->path : NULL;
-        bool late = text_is_among(path_name(entry->path), late_data) &&
-                    !is_same(box_view_find(&before, entry->path), entry);
-        if ((whole || late) && !(kept && strv_contains(kept, entry->path)))
+        bool late =
+            is_late_data(entry->path) && !is_same(box_view_find(&before, entry->path), entry);
+        if ((whole || late) && !(kept && (strv_contains(kept, entry->path) ||
+                                          is_rewritten_text(&before, &now, entry, noted_ms))))
             strv_add(&paths, entry->path);
     }
     return paths.len ? box_rewrite_paths(box, volume->string, &before, &paths, step, err) : 0;
@@ -147,8 +199,8 @@ int services_drop_data(struct box *box, bool again, const struct strv *kept,
         clean = BOX_BASE;
     const cJSON *volume;
     cJSON_ArrayForEach(volume, json_get(record, "volumes"))
-        if (drop_from(box, clean, volume, streq(volume->string, BOX_WORKSPACE) ? kept : NULL, step,
-                      err) < 0)
+        if (drop_from(box, clean, json_get_int(record, "time_ms", INT64_MAX), volume,
+                      streq(volume->string, BOX_WORKSPACE) ? kept : NULL, step, err) < 0)
             return -1;
     return rename(path, last) < 0 ? error_sys(err, "cannot rename %s", path) : 0;
 }

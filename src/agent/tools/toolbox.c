@@ -7,10 +7,13 @@
 #include "agent/tools/servers.h"
 #include "common/base/data.h"
 #include "common/base/fs.h"
+#include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/box/changed.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #define DEFINITIONS "data/prompts/tools.json"
 
@@ -54,6 +57,7 @@ struct toolbox {
     struct tool *tools; /* those of `behaviours`, then those of MCP servers */
     size_t tool_count;
     struct strv problems;
+    struct strv told_data;
     char *logs;
     struct runner runner;
     bool has_edits; /* that toolbox_add_diagnostics() has not seen */
@@ -117,6 +121,7 @@ void toolbox_free(struct toolbox **pointer)
     json_free(&toolbox->aliases);
     free(toolbox->tools);
     strv_free(&toolbox->problems);
+    strv_free(&toolbox->told_data);
     free(toolbox->logs);
     free(toolbox->moves);
     free(toolbox);
@@ -244,25 +249,51 @@ int toolbox_stop_services(struct toolbox *toolbox, struct error *err)
     return toolbox->has_services ? toolbox_stop(toolbox, err) : 0;
 }
 
+static int note_data(struct toolbox *toolbox, int clean, struct strv *paths, struct error *err)
+{
+    struct sandbox *sandbox = toolbox->runner.sandbox;
+    struct box_step step = {"agent", "start the services", toolbox->options.group};
+    strv_free(paths);
+    return sandbox_snapshot(sandbox, &step, err) < 0
+               ? -1
+               : services_note_data(toolbox->box, sandbox_plan(sandbox), clean, paths, err);
+}
+
+static void tell_of_data(struct toolbox *toolbox, const struct strv *paths, struct buf *answer)
+{
+    AUTO_FREE char *names = box_changed_names(paths);
+    if (!paths->len || strv_contains(&toolbox->told_data, names))
+        return;
+    strv_add(&toolbox->told_data, names);
+    strv_printf(&toolbox->problems, "the services' data stays out of the patch: %s", names);
+    buf_printf(answer,
+               "[The services wrote %s. That is data, and stays out of the patch. A new file of "
+               "yours there needs write_file.]\n",
+               names);
+}
+
 /* Returns 1, with the reason in `answer`, if they do not start after the model's changes. */
 static int start_services(struct toolbox *toolbox, struct buf *answer, struct error *err)
 {
-    struct sandbox *sandbox = toolbox->runner.sandbox;
     if (toolbox->has_services || !services_any(toolbox->options.services))
         return 0;
     if (toolbox_snapshot(toolbox, "background work", err) < 0)
         return -1;
     int clean = box_head(toolbox->box);
-    struct box_step step = {"agent", "start the services", toolbox->options.group};
+    AUTO_STRV data = {0};
     AUTO_ERROR down = {0};
     toolbox->has_services = true;
     int started = services_keep_up(toolbox->options.services, &toolbox->runner, &down);
-    if (sandbox_snapshot(sandbox, &step, err) < 0 ||
-        services_note_data(toolbox->box, sandbox_plan(sandbox), clean, err) < 0)
+    if (note_data(toolbox, clean, &data, err) < 0 ||
+        (started == 0 && box_workspace(toolbox->box)->git_dir &&
+         (services_hide_from_git(&toolbox->runner, &data, err) < 0 ||
+          note_data(toolbox, clean, &data, err) < 0)))
         return -1;
     skip_step(toolbox, clean);
-    if (started == 0)
+    if (started == 0) {
+        tell_of_data(toolbox, &data, answer);
         return 0;
+    }
     if (down.code != SERVICES_DOWN || parent_of(toolbox, clean) < 0)
         return error_move(err, &down);
     buf_printf(answer, "Nothing was run. After your changes, %s", down.message);
@@ -448,11 +479,31 @@ int toolbox_add_diagnostics(struct toolbox *toolbox, struct buf *out, struct err
 char *toolbox_describe(const char *name, const cJSON *arguments)
 {
     const struct behaviour *behaviour = find_behaviour(name);
-    const char *subject =
-        behaviour && behaviour->subject ? json_get_string(arguments, behaviour->subject) : NULL;
-    AUTO_FREE char *whole = xasprintf("%s%s%s", name, subject ? " " : "", subject ?: "");
+    const cJSON *subject =
+        behaviour && behaviour->subject ? json_get(arguments, behaviour->subject) : NULL;
+    AUTO_STRV words = {0};
+    strv_add(&words, name);
+    if (cJSON_IsString(subject))
+        strv_add(&words, subject->valuestring);
+    for (const cJSON *item = cJSON_IsArray(subject) ? subject->child : NULL; item;
+         item = item->next)
+        strv_add(&words, cJSON_GetStringValue(item) ?: "?");
+    AUTO_FREE char *whole = strv_join(&words, " ");
     size_t len = text_utf8_cut(whole, strcspn(whole, "\n"), LABEL_BYTES);
     return xasprintf("%.*s%s", (int)len, whole, whole[len] ? " ..." : "");
+}
+
+/* Most commands change nothing but what they build. */
+static bool has_edited_old_file(const struct toolbox *toolbox, int snapshot)
+{
+    AUTO_STRV paths = {0};
+    box_changed_files(toolbox->box, parent_of(toolbox, snapshot), snapshot, &paths, NULL);
+    FOR_EACH(path, paths.items, paths.len) {
+        AUTO_FREE char *on_host = path_join(box_workspace(toolbox->box)->root, *path);
+        if (access(on_host, F_OK) == 0)
+            return true;
+    }
+    return false;
 }
 
 static int carry_out(struct toolbox *toolbox, const struct behaviour *behaviour,
@@ -472,7 +523,8 @@ static int carry_out(struct toolbox *toolbox, const struct behaviour *behaviour,
     if (made > 0) {
         out->snapshot = box_head(toolbox->box);
         out->wrote = behaviour->effect == WRITES;
-        toolbox->has_edits |= out->wrote;
+        toolbox->has_edits |= out->wrote || (toolbox->options.diagnoses &&
+                                             has_edited_old_file(toolbox, out->snapshot));
         buf_printf(text, "%s[snapshot %d]", text_ends_with(buf_str(text), "\n") ? "" : "\n",
                    out->snapshot);
     }

@@ -93,6 +93,8 @@ int setup_dependencies(struct verifier *verifier, const struct patch *patch, str
     if (state && strv_contains(&verifier->changed.states, state))
         return 0;
     verifier_drop_prepared(&verifier->changed);
+    if (state && verifier->rebuild == REBUILD_WORKS)
+        verifier->rebuild = REBUILD_UNKNOWN;
     verifier->patch = patch;
     AUTO_STRV installs = {0};
     if (!stage_count_changes(verifier, STAGE_DEPENDENCIES))
@@ -231,8 +233,10 @@ int setup_plan_rebuild(struct verifier *verifier, struct error *err)
     verifier->rebuild = needless ? REBUILD_NEEDLESS : REBUILD_WORKS;
     if (needless || !verifier->privileged)
         return 0;
-    /* If it fails offline even without the patch, that says nothing about the patch. */
-    const struct prepared *from = verifier->base.failed ? &verifier->changed : &verifier->base;
+    /* If it fails offline even without the patch's code, that says nothing about the patch. */
+    bool adds = verifier->changed.box && !verifier->changed.failed;
+    const struct prepared *from =
+        adds || verifier->base.failed ? &verifier->changed : &verifier->base;
     AUTO_STAGE control = {.again = true};
     if (!from->box || stage_open_at(verifier, STAGE_BASELINE, from->box, from->snapshot,
                                     &verifier->check_policy, &control, err) < 0)

@@ -55,17 +55,20 @@ def test_a_package_that_does_not_exist_changes_nothing(app):
 
 
 @pytest.mark.heavy
-def test_pip_gets_a_line_in_the_requirements(project):
+@pytest.mark.parametrize("where, end", [("", "\n"), ("--target .deps", "\r\n")])
+def test_pip_gets_a_line_in_the_requirements(project, where, end):
     need("pip", path=project.env["PATH"])
-    project.write({"requirements.txt": "# Needs\n", "main.py": ""})
-    setup = ["--setup", "PIP_BREAK_SYSTEM_PACKAGES=1 pip install -q -r requirements.txt"]
+    project.write({"requirements.txt": f"# Needs{end}".encode(), "main.py": ""})
+    setup = ["--setup", f"PIP_BREAK_SYSTEM_PACKAGES=1 pip install -q {where} -r requirements.txt"]
     setup += ["--setup-allow", "@pip"]
-    check = ["--verify", "python3 main.py | grep hello"]
+    check = ["--verify", "PYTHONPATH=.deps python3 main.py | grep hello"]
     script = [call("install", packages=["greet==1.0"]), write("main.py", "import greet\n"), DONE]
     with registry(project):
         assert run_agent(project, script, *setup, *check).outcome == "verified"
     assert changed(project) == {"main.py", "requirements.txt"}
-    assert project.sh("cat requirements.txt") == "# Needs\ngreet==1.0\n"
+    assert project.sh("cat -v requirements.txt") == f"# Needs{end}greet==1.0{end}".replace(
+        "\r", "^M"
+    )
 
 
 @pytest.mark.parametrize("name", ["--registry=x", "./mine", "a@file:mine", "a;b", "a@../b"])

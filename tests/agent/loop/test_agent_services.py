@@ -24,7 +24,10 @@ def test_a_service_starts_afresh_after_a_rollback_and_leaves_no_data(quiz):
     run = run_agent(quiz, script, *FLAGS)
     assert run.outcome == "verified"
     assert STORE in run.requests[0].last
-    assert run.answers[0].startswith("0\n1\n") and run.answers[2].startswith("wrong\n0\n[exit")
+    assert (
+        run.answers[0].startswith("[The services wrote store. ") and "]\n0\n1\n" in run.answers[0]
+    )
+    assert run.answers[2].startswith("wrong\n0\n[exit")
     assert changed(quiz) == {"answer", "store/README"}
     assert quiz.sh("ls ~; ls store") == "project\nREADME\n"
 
@@ -34,7 +37,7 @@ def test_a_resumed_task_keeps_its_services(quiz):
     assert changed(quiz) == set()
     script = [sh("cat store/rows"), answer("right"), DONE]
     run = run_agent(quiz, script, "--resume", "--max-steps=9", task=None)
-    assert run.outcome == "verified" and run.answers[0].startswith("0\n")
+    assert run.outcome == "verified" and "]\n0\n" in run.answers[0]
 
 
 def test_what_redis_saves_stays_out_of_the_patch(quiz):
@@ -43,6 +46,20 @@ def test_what_redis_saves_stays_out_of_the_patch(quiz):
     run = run_agent(quiz, [sh("redis-cli save && ls"), answer("right"), DONE], *flags)
     assert run.outcome == "verified" and "dump.rdb" in run.answers[0]
     assert changed(quiz) == {"answer"}
+
+
+def test_a_schema_that_the_model_dumps_again_is_its_work_and_no_commit_has_the_data(repo):
+    repo.write({"answer": "wrong\n", "steps/1": "one\n", "schema": "one\n", "log": ""})
+    repo.commit("Schema")
+    flags = [*FLAGS, "--ready", "cat steps/* >schema; echo ready >log"]
+    work = "cat steps/* >schema; : >cache.rdb; git add -A -- . :!log; git commit -qm Two"
+    run = run_agent(repo, [write("steps/2", "two\n"), answer("right"), sh(work), DONE], *flags)
+    assert run.outcome == "verified" and changed(repo) == {"answer", "schema", "steps/2"}
+    assert "data stays out of the patch: log, schema, store" in str(run.events)
+    assert (
+        repo.sh("git show --name-only --format=; ls -A ~/.config/git || :")
+        == "answer\nschema\nsteps/2\n"
+    )
 
 
 def test_a_service_that_cannot_start_costs_no_step(quiz):
