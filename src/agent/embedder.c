@@ -56,6 +56,8 @@ static int explain(const struct server *server, const struct llm_http_response *
     json_parse(buf_str(&response->body), response->body.len, JSON_LOSSY, &body, NULL);
     const char *said =
         json_get_string(json_get(body, "error"), "message") ?: json_get_string(body, "error") ?: "";
+    if (response->status == 404 && !*said)
+        said = "give the server's base URL, to which /v1/embeddings or /embeddings is added";
     if (response->status == 401 || (key && strstr(said, key)))
         said = "it needs the right key in " KEY_VARIABLE;
     return error_set(err, "%s answered with status %ld%s%.*s", shown, response->status,
@@ -160,7 +162,8 @@ int cli_read_embedder(const struct cli_args *args, const struct policy *policy,
     AUTO_EMBEDDER *embedder = &server->embedder;
     *embedder = (struct retrieval_embedder){embed, .time_ms = all ? 0 : TIME_MS, .embeds_all = all};
     if (llm_endpoint_parse(url, 0, &server->endpoint, err) < 0)
-        return error_wrap(err, "--embed-url");
+        return error_wrap(err,
+                          cli_flag(args, "embed-url") ? "--embed-url" : "the setting embed_url");
     if (time && units_parse_duration(time, &embedder->time_ms, err) < 0)
         return error_wrap(err, "--embed-time");
     const char *path = server->endpoint.path;

@@ -19,6 +19,7 @@ enum {
     /* Past the candidates, a query goes on embedding only until it has taken this long. */
     SPARE_MS = 2000,
     PROGRESS_MS = 2000,
+    REST_MS = 5 * 60 * 1000,
     QUERY_PIECES = 4,
     /* No more tokens than bytes, so this fits the smallest models. */
     PIECE_BYTES = 500,
@@ -29,8 +30,9 @@ static const char probe_text[] = "def parse_date(text): return the date that a t
 static void give_up(struct retrieval_meaning *meaning, const struct error *why)
 {
     if (why->code != ECANCELED) {
-        remark("ranking without embeddings: %s", why->message);
-        meaning->embedder->has_failed = true;
+        if (!meaning->embedder->rests_until)
+            remark("ranking without embeddings: %s", why->message);
+        meaning->embedder->rests_until = clock_deadline(REST_MS);
     }
     meaning->embedder = NULL;
     meaning->takes_texts = false;
@@ -109,7 +111,7 @@ void retrieval_meaning_begin(struct retrieval_embedder *embedder, const struct r
     const char *query = json_get_string(call->arguments, "query") ?: "";
     *out = (struct retrieval_meaning){.fd = -1};
     bool has_query = query[strspn(query, " \t\r\n")];
-    if (!embedder || embedder->has_failed || !(has_query || embedder->embeds_all))
+    if (!embedder || clock_left(embedder->rests_until) > 0 || !(has_query || embedder->embeds_all))
         return;
     out->embedder = embedder;
     out->cancel_fd = call->cancel_fd;

@@ -9,10 +9,10 @@ struct retrieval_embedder {
     int (*embed)(const struct retrieval_embedder *embedder, const struct strv *texts,
                  int64_t deadline, int cancel_fd, struct buf *values, size_t *dimension,
                  struct error *err);
-    uint64_t identity; /* of the server and the model */
-    int64_t time_ms;   /* that one query may wait for it; 0: no limit */
-    bool embeds_all;   /* the whole project, and not only the candidates */
-    bool has_failed;
+    uint64_t identity;   /* of the server and the model */
+    int64_t time_ms;     /* that one query may wait for it; 0: no limit */
+    bool embeds_all;     /* the whole project, and not only the candidates */
+    int64_t rests_until; /* after a failure; 0 before the first */
 };
 
 struct retrieval_meaning {

@@ -66,8 +66,7 @@ static int make_request(const struct retrieval_servers *servers, const struct re
         json_add(message, "arguments", cJSON_Duplicate(call->arguments, true));
     if (servers->stamps)
         cJSON_AddItemReferenceToObject(message, "stamps", servers->stamps);
-    if (streq(call->name, "diagnostics") &&
-        box_view_open(servers->box, box_head(servers->box), BOX_WORKSPACE, &view, err) < 0)
+    if (box_view_open(servers->box, box_head(servers->box), BOX_WORKSPACE, &view, err) < 0)
         return -1;
     add_changed(&view, json_add(message, "changed", cJSON_CreateArray()));
 

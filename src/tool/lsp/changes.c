@@ -8,6 +8,7 @@
 #include "tool/files/document.h"
 #include "tool/files/walk.h"
 #include "tool/index/cache.h"
+#include "tool/index/language.h"
 #include "tool/index/tree.h"
 
 #include <dirent.h>
@@ -47,9 +48,26 @@ static char *stamp_file(const char *path, const char *name, const char *old)
     return xasprintf("%s%016" PRIx64 "%s", status, hash_content(path), name);
 }
 
-static char *stamp_setup(const char *root, const cJSON *table)
+/* Such as a generated header. `changed` has the files that the box has changed. */
+static uint64_t stamp_ignored_code(const char *root, const struct files_walk *walk,
+                                   const cJSON *changed)
 {
+    AUTO_TABLE listed = {0};
+    FOR_EACH(at, walk->entries, walk->count)
+        table_put(&listed, at->path, NULL);
     uint64_t stamp = 0;
+    for (const cJSON *item = changed; item; item = item->next) {
+        AUTO_FREE char *name = text_unescape_path(cJSON_GetStringValue(item) ?: "");
+        AUTO_FREE char *path = path_join(root, name);
+        if (index_is_code(name) && index_role_of(name) != INDEX_DATA && !table_has(&listed, path) &&
+            access(path, F_OK) == 0)
+            stamp += hash_status(path, false);
+    }
+    return stamp;
+}
+
+static char *stamp_setup(const char *root, const cJSON *table, uint64_t stamp)
+{
     AUTO_BUF pattern = {0};
     for (const char *at = root; *at; at++)
         buf_printf(&pattern, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
@@ -97,21 +115,23 @@ static bool add_files(const char *root, const struct strv *names, cJSON *files)
     return true;
 }
 
-void lsp_find_changes(const char *root, const cJSON *table, const cJSON *old, cJSON *out)
+void lsp_find_changes(const char *root, const cJSON *table, const cJSON *call, cJSON *out)
 {
+    const cJSON *old = json_get(call, "stamps");
     AUTO_TABLE known = {0};
     const cJSON *item;
     cJSON_ArrayForEach(item, json_get(old, "files"))
         if (cJSON_IsString(item) && strlen(item->valuestring) > 2 * (size_t)DIGITS)
             table_put(&known, item->valuestring + 2 * (size_t)DIGITS, item->valuestring);
 
-    AUTO_FREE char *setup = stamp_setup(root, table);
+    AUTO_WALK walk = {0};
+    files_walk(root, root, &walk);
+    AUTO_FREE char *setup =
+        stamp_setup(root, table, stamp_ignored_code(root, &walk, json_first(call, "changed")));
     cJSON *stamps = json_add(out, "stamps", cJSON_CreateObject());
     json_add_string(stamps, "setup", setup);
     cJSON *lines = json_add(stamps, "files", cJSON_CreateArray());
-    AUTO_WALK walk = {0};
     AUTO_STRV changed = {0};
-    files_walk(root, root, &walk);
     FOR_EACH(at, walk.entries, walk.count) {
         AUTO_FREE char *name = text_escape_path(path_below(at->path, root));
         struct table_slot *slot = table_find(&known, name, strlen(name));

@@ -4,8 +4,8 @@
 
 #include "tool/files/tool.h"
 
-/* Adds "stamps" to `out`, and given old ones, "files" or "restart". */
-void lsp_find_changes(const char *root, const cJSON *table, const cJSON *old, cJSON *out);
+/* Adds "stamps" to `out`, and if the call has old ones, "files" or "restart". */
+void lsp_find_changes(const char *root, const cJSON *table, const cJSON *call, cJSON *out);
 
 /* The values are the protocol's. */
 enum lsp_change { LSP_CREATED = 1, LSP_CHANGED, LSP_DELETED };

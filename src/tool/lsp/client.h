@@ -29,6 +29,7 @@ struct lsp_client {
     cJSON *capabilities;
     struct strv tokens; /* of the work that is in progress */
     bool is_loading;
+    bool has_checker;     /* it has been seen to find an error */
     struct table reports; /* by absolute path */
     struct strv open;     /* paths */
     const char *failure;

@@ -47,6 +47,7 @@ static int ask_for_diagnostics(const struct files_context *context, const cJSON 
     AUTO_FREE char *scope = path_absolute(context->cwd, given && *given ? given : context->root);
     cJSON *changed = json_add(question, "changed", cJSON_CreateArray());
     cJSON *targets = json_add(question, "targets", cJSON_CreateArray());
+    cJSON *deleted = json_add(question, "deleted", cJSON_CreateArray());
     AUTO_WALK walk = {0};
     AUTO_TABLE listed = {0};
     files_walk(context->root, context->root, &walk);
@@ -70,13 +71,22 @@ static int ask_for_diagnostics(const struct files_context *context, const cJSON 
             (!exists && access(path, F_OK) == 0))
             continue;
         json_add_path(changed, NULL, name);
+        if (!exists)
+            json_add_path(deleted, NULL, name);
         if (!exists || !S_ISDIR(st.st_mode) || !path_below(path, scope))
             continue;
         json_add_path(targets, NULL, tool_plain_path(path));
         askable = askable || require_server(table, path, err) == 0;
     }
+    AUTO_FREE char *caveat =
+        deleted->child && S_ISDIR(st.st_mode)
+            ? xasprintf("%s%s gone, and unchanged files were not checked; give the path of one "
+                        "that used it",
+                        deleted->child->valuestring, deleted->child->next ? " and more are" : " is")
+            : NULL;
+    json_add_string(question, "caveat", caveat);
     if (!targets->child)
-        return error_set(err, "%s", "");
+        return error_set(err, "%s", caveat ?: "");
     return askable ? 0 : -1;
 }
 
@@ -98,7 +108,7 @@ int lsp_question(const struct files_context *context, const struct buf *input, s
         json_add_string(reply, "note", why.message);
     } else {
         json_add(reply, "question", TAKE(question));
-        lsp_find_changes(context->root, table, json_get(call, "stamps"), reply);
+        lsp_find_changes(context->root, table, call, reply);
     }
     json_print(out, reply);
     return 0;

@@ -2,6 +2,7 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/wire/tool.h"
+#include "tool/files/document.h"
 #include "tool/files/lines.h"
 #include "tool/files/walk.h"
 #include "tool/index/place.h"
@@ -9,13 +10,18 @@
 #include "tool/lsp/servers.h"
 #include "tool/lsp/session.h"
 
-#include <unistd.h>
-
-enum { OPEN_MAX = 30, DEFINITIONS_MAX = 10, TYPE_BYTES = 300, LINE_BYTES = 200 };
+enum {
+    OPEN_MAX = 30,
+    DEFINITIONS_MAX = 10,
+    TYPE_BYTES = 300,
+    LINE_BYTES = 200,
+    PROJECT_FILE_MAX = 64 << 20
+};
 
 struct location {
     char *path;
     size_t line;
+    int64_t column;
 };
 
 struct locations {
@@ -52,24 +58,26 @@ static void search_free(struct search *search)
     json_free(&search->hover);
 }
 
-static bool knows_project(const struct search *search)
+static void read_project_files(const struct search *search, struct buf *text)
 {
-    const cJSON *names = json_get(search->client->server, "project_files"), *name;
-    cJSON_ArrayForEach(name, names) {
+    const cJSON *name;
+    cJSON_ArrayForEach(name, json_get(search->client->server, "project_files")) {
         AUTO_FREE char *path = path_join(search->session->context.root, name->valuestring);
-        if (access(path, F_OK) == 0)
-            return true;
+        AUTO_BUF one = {0};
+        if (files_read_regular(path, PROJECT_FILE_MAX, &one) == 0)
+            buf_add_str(text, buf_str(&one));
     }
-    return !names;
 }
 
-/* A server with "project_files" learns of any other file, and of a change, by having it opened. */
+/* A server with "project_files" is sure to know only the files that those name. It learns of any
+ * other, and of a change, by having it opened. */
 static void choose_files(struct search *search, struct strv *to_open)
 {
     const cJSON *server = search->client->server;
     const char *root = search->session->context.root;
-    bool knows = knows_project(search);
+    AUTO_BUF project = {0};
     AUTO_WALK walk = {0};
+    read_project_files(search, &project);
     files_walk(root, root, &walk);
     strv_add(to_open, search->path);
     table_put(&search->holders, search->path, NULL);
@@ -80,10 +88,11 @@ static void choose_files(struct search *search, struct strv *to_open)
                              json_get_string(search->question, "name")))
             continue;
         table_put(&search->holders, at->path, NULL);
-        if (knows &&
-            !(json_get(server, "project_files") && table_has(&search->session->written, at->path)))
+        AUTO_FREE char *named = xasprintf("/%s\"", path_below(at->path, root));
+        if (!json_get(server, "project_files") ||
+            (strstr(buf_str(&project), named) && !table_has(&search->session->written, at->path)))
             continue;
-        if (to_open->len < OPEN_MAX)
+        if ((int64_t)to_open->len < json_get_int(server, "max_open", OPEN_MAX))
             strv_add_unique(to_open, at->path);
         else
             search->doubt = "has not read every file that holds the name";
@@ -114,8 +123,9 @@ static void add_location(const cJSON *item, const struct table *within, struct l
 {
     AUTO_FREE char *path = lsp_path_of(json_get_string(item, "uri"));
     if (path && (!within || table_has(within, path)))
-        *PUSH(out->items, out->count) =
-            (struct location){TAKE(path), lsp_line_of(json_get(item, "range"))};
+        *PUSH(out->items, out->count) = (struct location){
+            TAKE(path), lsp_line_of(json_get(item, "range")),
+            json_get_int(json_get(json_get(item, "range"), "start"), "character", 0)};
 }
 
 static int ask_locations(struct search *search, const char *method, const struct table *within,
@@ -203,7 +213,8 @@ static void add_lines(const struct files_context *context, const struct location
     size_t shown = 0;
     for (size_t i = 0; i < list->count; i++) {
         const struct location *at = &list->items[i];
-        if ((last && !compare_locations(last, at)) || is_among(at, except))
+        bool is_second = i && !compare_locations(at - 1, at) && at[-1].column != at->column;
+        if ((last && !compare_locations(last, at)) || (is_among(at, except) && !is_second))
             continue;
         size_t mark = answer->len;
         if (!last || !streq(last->path, at->path)) {

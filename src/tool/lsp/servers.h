@@ -6,7 +6,10 @@
  *     languages       from extensions to the protocol's language ids
  *     env             variables, such as those that keep it from waiting for a network
  *     options         its initializationOptions
- *     project_files   without one of these, it knows only the files that were opened
+ *     project_files   it may know only the files that these name, and those that were opened
+ *     max_open        how many of the others are opened for one question
+ *     checker         the plug-in that finds errors: its name, and a file whose text has one
+ *     unchecked       words of a diagnostic which say that it has not checked the whole file
  *     max_files       it looks for references in no more files than this
  *     encoding        of its columns, if that is not what it negotiates
  *     reports_status  it is loading until experimental/serverStatus says otherwise

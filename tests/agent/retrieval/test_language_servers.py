@@ -7,7 +7,7 @@ import shutil
 import pytest
 from support.agent import DONE, changed, run_agent, write
 from support.model_server import say
-from support.project import SOURCE, wait_for
+from support.project import SOURCE, need, wait_for
 from support.retrieval import INSTALLED, Tools
 from support.tool import TOOL
 
@@ -201,8 +201,48 @@ def test_an_old_error_that_has_moved_is_not_new(project):
         tools("run_command", command="mv a.py b.py; echo 'class A; end' >c.rb")
         assert tools("diagnostics").splitlines() == [
             "b.py:2: error: it is wrong",
-            "b.py:3: error: it is wrong",
             "c.rb: unknown, since it has no language server",
+            "[a.py is gone, and unchanged files were not checked; "
+            "give the path of one that used it]",
+        ]
+        tools("run_command", command="rm b.py c.rb")
+        assert tools("diagnostics").startswith("unknown: a.py is gone")
+        answer = tools(
+            "run_command", command="echo 'y = wrong; z = wrong' >a.py; echo wrong >>a.py"
+        )
+        assert "\n[diagnostics]\na.py:" in answer
+
+
+def test_a_server_without_its_checker_calls_nothing_clean(project):
+    fake(project)
+    programs = project.root / ".venv/bin"
+    (programs / "pyright-langserver").rename(programs / "pylsp")
+    with Tools(project, env={"PATH": "/nowhere"}) as tools:
+        assert "unknown, since pylsp finds no errors without" in tools("diagnostics", path="a.py")
+
+
+@pytest.mark.heavy
+def test_clangd_in_a_project_that_its_database_covers_in_part(repo):
+    need("clangd", path=(path := f"{INSTALLED}/bin:{repo.env['PATH']}"))
+    listed = [
+        {"directory": ".", "file": f"./{n}.c", "command": f"cc -c {n}.c"} for n in ("a", "bad")
+    ]
+    files = {"a.c": '#include "made.h"\nint f(void) { return f(); }\n', "made.h": "int f(void);\n"}
+    files |= {"b.c": '#include "made.h"\nint g(void) { return f(); }\n', ".gitignore": "made.h\n"}
+    files["bad.c"] = "".join(f"int old{n} = gone{n};\n" for n in range(30))
+    repo.write(
+        files
+        | {"compile_commands.json": json.dumps(listed).replace('"."', json.dumps(str(repo.root)))}
+    )
+    with Tools(repo, env={"PATH": path}) as tools:
+        assert places(find(tools, name="f", path="a.c", line=2))[1] == [("a.c", 2), ("b.c", 2)]
+        script = (
+            "echo '#define B 2' >>made.h; echo 'int b = B;' >>a.c; echo 'int n = nope;' >>bad.c"
+        )
+        tools("run_command", command=script)
+        assert tools("diagnostics").splitlines() == [
+            "a.c: clangd finds no new error",
+            'bad.c: unknown, since clangd says "Too many errors emitted"',
         ]
 
 
