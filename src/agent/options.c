@@ -6,6 +6,7 @@
 #include "common/base/units.h"
 #include "common/netrules/rule.h"
 #include "host/options/jail_options.h"
+#include "host/secrets/scrub.h"
 
 enum { LEAST_WINDOW = 2048, MOST_TOKENS = 100000000 };
 
@@ -176,6 +177,24 @@ static int read_mode(const struct cli_args *args, const cJSON *settings, enum ag
     return error_usage(err, "--mode takes auto, tools or guided, not '%s'", name);
 }
 
+int cli_list_secrets(const struct cli_args *args, const struct policy *policy, struct strv *out,
+                     struct error *err)
+{
+    AUTO_SECRET_RULES rules = {0};
+    AUTO_STRV given = {0};
+    cli_values(args, "env", &given);
+    if (given.len && secret_rules_load(policy, &rules, err) < 0)
+        return -1;
+    FOR_EACH(word, given.items, given.len) {
+        size_t len = strcspn(*word, "=");
+        const char *value = (*word)[len] ? *word + len + 1 : text_env(*word);
+        AUTO_FREE char *setting = xasprintf("%.*s=%s", (int)len, *word, value ?: "");
+        if (value && scrub_looks_secret(&rules, setting))
+            strv_add(out, value);
+    }
+    return 0;
+}
+
 int cli_read_agent_options(const struct cli_args *args, const struct policy *policy,
                            struct cli_agent_options *out, struct error *err)
 {
@@ -190,6 +209,7 @@ int cli_read_agent_options(const struct cli_args *args, const struct policy *pol
     if (cli_read_check_options(args, settings, !options->resume, &options->criteria, err) < 0 ||
         read_mode(args, settings, &options->mode, err) < 0 ||
         read_model(args, settings, out, err) < 0 ||
+        cli_list_secrets(args, policy, &out->configured.unstored, err) < 0 ||
         cli_read_embedder(args, policy, &options->embedder, err) < 0)
         return -1;
     return read_caps(args, settings, options, err);
@@ -199,5 +219,6 @@ void cli_free_agent_options(struct cli_agent_options *options)
 {
     cli_free_check_options(&options->options.criteria);
     cli_free_embedder(&options->options.embedder);
+    strv_free(&options->configured.unstored);
     free(options->temperature);
 }

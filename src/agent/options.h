@@ -45,6 +45,10 @@ void cli_free_check_options(struct criteria_options *options);
 /* Adds those of the given options that `cordon verify` takes too. */
 void cli_list_verify_options(const struct cli_args *args, struct strv *out);
 
+/* Adds the values of --env that look like secrets. */
+int cli_list_secrets(const struct cli_args *args, const struct policy *policy, struct strv *out,
+                     struct error *err);
+
 /* It borrows from the arguments and the policy, and must not move. */
 struct cli_agent_options {
     struct agent_options options; /* without the task */

@@ -36,6 +36,7 @@ struct job {
     struct task task;
     struct runner runner;
     struct policy policy;
+    struct strv secrets;
     struct box *present; /* a throwaway copy, since a busy box goes on changing */
     struct box *box;
 };
@@ -50,6 +51,7 @@ static void free_job(struct job *job)
     task_free(&job->task);
     failures_free(job->runner.rules);
     policy_free(&job->policy);
+    strv_free(&job->secrets);
     box_close(&job->present);
     box_close(&job->box);
 }
@@ -73,12 +75,15 @@ static int open_job(const struct cli_args *args, struct job *job, struct error *
     if (cli_find_workspace(args, &workspace, err) < 0 ||
         cli_load_policy(args, &workspace, "agent", &job->policy, err) < 0 ||
         cli_read_check_options(args, job->policy.agent, true, &job->options, err) < 0 ||
+        cli_list_secrets(args, &job->policy, &job->secrets, err) < 0 ||
         cli_open_box_of(args, &workspace, 0, &job->box, err) < 0)
         return -1;
+    job->verifier.report->secrets = &job->secrets;
     if (verdict_recall(job->box, &job->options, &unrecalled) < 0 && unrecalled.usage)
         return error_move(err, &unrecalled);
     if (unrecalled.message && unrecalled.code != ENOENT)
         report_remark(job->verifier.report, "%s", unrecalled.message);
+    job->policy.as_root |= job->options.as_root;
     criteria_take_options(&job->criteria, &job->options);
     job->criteria.keeps_outputs = true;
     job->runner = (struct runner){.workspace = box_workspace(job->box),
@@ -161,7 +166,8 @@ static int give_verdict(struct job *job, struct error *err)
     const struct verdict *verdict = &job->verdict;
     AUTO_JSON *result = verdict_new_result(verdict->outcome, verdict->reason, verdict, &shown);
     verifier_describe(&job->verifier, job->present, result);
-    if (box_flush(job->box, err) < 0 || verdict_record(job->box, result, &job->criteria, err) < 0)
+    if (box_flush(job->box, err) < 0 ||
+        verdict_record(job->box, result, &job->criteria, &job->policy, err) < 0)
         return -1;
     if (shown.paths.len)
         verdict_suggest(result, job->box, "diff", "review the patch");

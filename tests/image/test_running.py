@@ -73,12 +73,22 @@ def test_a_box_remembers_its_image_by_digest(project):
     assert project.sh("cat /which", "--image", name, "-b", "other") == "new\n"
     kept = project.cordon("run", "--image", name, "cat", "/which", "/mine")
     assert kept.stdout == "old\nmine\n" and "stays in image" in kept.stderr
+    assert "stays in image" in project.cordon("run", "--rm", "--image", name, "cat").stderr
 
     other = make_image(layout, busybox(), [entry("which", "other\n")], tag="other")
     assert project.sh("cat /which; ! cat /mine", "--image", other) == "other\n"
     assert project.sh("cat /which /mine", "--image", name) == "old\nmine\n"
     shutil.rmtree(project.state / "images")
-    assert "ran in it when" in project.cordon("run", "cat", "/which", status=125).stderr
+    assert "ran in an earlier version" in project.cordon("run", "cat", "/which", status=125).stderr
+
+
+def test_a_verdict_remembers_root_and_an_import_only_tells_of_it(repo, image):
+    repo.sh("echo changed >README", "--image", image)
+    repo.cordon("verify", "--as-root", "--verify", "[ $(id -u) = 0 ] && grep changed README")
+    repo.cordon("verify")
+    repo.cordon("export", "../box.tgz")
+    assert "--as-root" in repo.cordon("import", "-b", "new", "../box.tgz").stderr
+    assert repo.cordon("verify", "-b", "new", status=None).returncode == 1
 
 
 def test_the_projects_file_can_name_it_and_others_join(project, image):

@@ -74,6 +74,7 @@ struct criteria_options {
     struct services services;
     struct imported imported;
     bool allow_test_edits, allow_unproven, allow_old_failures;
+    bool as_root;       /* the commands that were recalled ran so */
     int64_t timeout_ms; /* of one command; 0 stands for the default */
 };
 

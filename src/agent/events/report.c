@@ -36,17 +36,18 @@ static void deliver(const struct report *report, struct buf *out)
     buf_truncate(out, 0);
 }
 
-/* A key that lies in the workspace can turn up in whatever a command or a check printed. */
-static void blank_key(const struct report *report, cJSON *item)
+static void blank(const void *secrets, struct buf *text)
 {
-    if (cJSON_IsString(item)) {
-        struct buf text = {0};
-        report->redact(report->secrets, &text, item->valuestring, strlen(item->valuestring));
-        cJSON_free(item->valuestring);
-        item->valuestring = buf_take(&text);
-    }
-    for (cJSON *child = item->child; child; child = child->next)
-        blank_key(report, child);
+    AUTO_BUF given = *text;
+    *text = (struct buf){0};
+    text_add_blanked(text, buf_str(&given), given.len, secrets, TEXT_SECRET_MIN);
+}
+
+/* A key that lies in the workspace can turn up in whatever a command or a check printed. */
+static void blank_keys(const struct report *report, cJSON *event)
+{
+    if (report->secrets)
+        json_edit_strings(event, blank, report->secrets);
 }
 
 static void keep(const struct report *report, const cJSON *event)
@@ -58,8 +59,7 @@ static void keep(const struct report *report, const cJSON *event)
 
 void report_keep(struct report *report, cJSON *event)
 {
-    if (report->redact)
-        blank_key(report, event);
+    blank_keys(report, event);
     keep(report, event);
     cJSON_Delete(event);
 }
@@ -70,8 +70,7 @@ static void send_held(struct report *report, size_t len)
         return;
     AUTO_JSON *event = report_new(report->held_is_reasoning ? "reasoning" : "text");
     json_add_bytes(event, "text", report->held.data, len);
-    if (report->redact)
-        blank_key(report, event);
+    blank_keys(report, event);
     json_write_line(report->fd, event);
     buf_consume(&report->held, len);
 }
@@ -81,8 +80,7 @@ void report_send(struct report *report, cJSON *event)
     AUTO_BUF out = {0};
     send_held(report, report->held.len);
     buf_free(&report->held);
-    if (report->redact)
-        blank_key(report, event);
+    blank_keys(report, event);
     keep(report, event);
     if (report->copy > 0)
         json_write_line(report->copy, event);

@@ -5,9 +5,7 @@
 #include "common/base/json.h"
 
 struct report {
-    /* If set, every string of an event goes through this, which adds it without `secrets`. */
-    void (*redact)(const void *secrets, struct buf *out, const char *text, size_t len);
-    const void *secrets;
+    const struct strv *secrets; /* if set, they are blanked in every string of an event */
     int fd;
     int journal; /* where events are kept too, if above 0; see journal.h */
     int copy;    /* likewise, for those that --json would print */

@@ -222,7 +222,7 @@ static void record(const struct llm_chat *chat, const cJSON *entry)
     AUTO_BUF line = {0};
     AUTO_BUF clean = {0};
     json_print(&line, entry);
-    llm_redact(chat->llm, &clean, line.data, line.len);
+    text_add_blanked(&clean, line.data, line.len, &chat->llm->unstored, TEXT_SECRET_MIN);
     chat->journal.write(chat->journal.data, clean.data, clean.len);
 }
 

@@ -148,6 +148,9 @@ static int set_up(struct llm *llm, const struct llm_settings *settings, struct e
         complete_azure(llm, err) < 0 || llm_set_headers(llm, choice.headers, err) < 0 ||
         set_options(llm, settings, err) < 0 || llm_http_new(&llm->endpoint, &llm->http, err) < 0)
         return -1;
+    strv_extend(&llm->unstored, &llm->secrets);
+    if (settings->fallback)
+        strv_extend(&llm->unstored, &settings->fallback->unstored);
 
     int64_t largest = 0;
     if (llm_probe(llm, &largest, err) < 0)
@@ -190,6 +193,7 @@ void llm_close(struct llm *llm)
     json_free(&llm->errors);
     strv_free(&llm->headers);
     strv_free(&llm->secrets);
+    strv_free(&llm->unstored);
     free(llm->model);
     free(llm->reason);
     free(llm->effort);

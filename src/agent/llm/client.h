@@ -28,7 +28,7 @@ struct llm {
 
     const char *key_variable; /* NULL without a key */
     struct strv headers;
-    struct strv secrets;
+    struct strv secrets, unstored;
     struct llm_http *http;
     bool needs_cost;
     bool lacks_cost; /* the model has no price, and the server reports none */

@@ -27,6 +27,7 @@ struct llm_settings {
     int64_t tries;           /* for one request, the first included */
     bool needs_cost;         /* fail rather than go on with replies whose cost is not known */
     const cJSON *headers;    /* an object of strings; only in `fallback` */
+    struct strv unstored;    /* secrets that the model may see; only in `fallback` */
     const struct llm_settings *fallback; /* from the user's configuration file */
 };
 
@@ -55,6 +56,8 @@ const struct llm_info *llm_info(const struct llm *llm);
 bool llm_takes_tools(const struct llm *llm);
 /* Adds the text with every provider's key from the environment blanked. */
 void llm_redact(const struct llm *llm, struct buf *out, const char *text, size_t len);
+/* What must be blanked in all that is stored or shown: those keys, and the settings' `unstored`. */
+const struct strv *llm_unstored(const struct llm *llm);
 void llm_close(struct llm *llm);
 
 /* Conversations. */

@@ -119,11 +119,6 @@ static int resume_task(struct session *session, struct box *box, struct error *e
     return 0;
 }
 
-static void redact(const void *llm, struct buf *out, const char *text, size_t len)
-{
-    llm_redact(llm, out, text, len);
-}
-
 int agent_set_model(struct session *session, const struct llm_settings *wanted, struct error *err)
 {
     struct task *task = &session->task;
@@ -147,8 +142,8 @@ int agent_set_model(struct session *session, const struct llm_settings *wanted, 
     }
     session_close_chat(session);
     llm_close(session->llm);
-    session->report->redact = redact;
-    session->report->secrets = session->llm = llm;
+    session->llm = llm;
+    session->report->secrets = llm_unstored(llm);
     session->options.llm = chosen;
     if (session->tools)
         session_reset_room(session);

@@ -96,6 +96,7 @@ be_attempt(struct session *session, const struct field *field, int events)
     buf_add_str(&opening, field->opening);
     struct report report = report_open(events, true);
     struct agent_options *options = &session->options;
+    report.secrets = session->report->secrets;
     session->report = &report;
     session->attempt = (int)field->count;
     session->work_policy.publish = (struct strv){0};

@@ -94,8 +94,8 @@ void session_free(struct session *session)
 {
     toolbox_free(&session->tools);
     session_close_chat(session);
-    if (session->report && session->report->secrets == session->llm)
-        session->report->redact = NULL;
+    if (session->report && session->llm && session->report->secrets == llm_unstored(session->llm))
+        session->report->secrets = NULL;
     llm_close(session->llm);
     buf_free(&session->news);
     strv_free(&session->refused);

@@ -247,7 +247,7 @@ int task_save(const struct task *task, const char *folder, const struct llm *llm
     AUTO_BUF text = {0};
     AUTO_BUF safe = {0};
     json_print(&text, state);
-    llm_redact(llm, &safe, text.data, text.len);
+    text_add_blanked(&safe, text.data, text.len, llm_unstored(llm), TEXT_SECRET_MIN);
     buf_add_char(&safe, '\n');
     AUTO_FREE char *path = path_join(folder, TASK_STATE_NAME);
     return fs_replace_file(AT_FDCWD, path, safe.data, safe.len, 0600, false, err);

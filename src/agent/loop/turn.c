@@ -238,7 +238,8 @@ int agent_turn(struct session *session, const struct agent_turn *turn, struct er
     if (records && session->outcome >= OUTCOME_UNPROVEN)
         add_unjudged(session, result);
     if (task_publish(&session->task, box, &unpublished) < 0 ||
-        (records && verdict_record(box, result, &session->task.criteria, &unpublished) < 0))
+        (records && verdict_record(box, result, &session->task.criteria, session->options.policy,
+                                   &unpublished) < 0))
         report_remark(report, "%s", unpublished.message);
     if (!session->options.person)
         finish_add_next(session, result);

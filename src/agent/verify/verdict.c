@@ -110,7 +110,7 @@ void verdict_suggest(cJSON *result, const struct box *box, const char *command, 
 }
 
 int verdict_record(const struct box *box, const cJSON *result, const struct criteria *criteria,
-                   struct error *err)
+                   const struct policy *policy, struct error *err)
 {
     static const char *const kept[] = {"outcome", "proof"};
     AUTO_JSON *record = cJSON_CreateObject();
@@ -122,6 +122,7 @@ int verdict_record(const struct box *box, const cJSON *result, const struct crit
     json_add_bytes(record, "reason", reason, strcspn(reason, "\n"));
     json_add_string(record, "digest", json_get_string(result, "patch_digest"));
     json_add_bool(record, "partial", json_get(result, "unjudged"));
+    json_add_bool(record, "as_root", policy->as_root);
     AUTO_STRV given = {0};
     for (size_t i = 0; i < criteria->check_count && criteria->checks_given; i++)
         strv_add(&given, criteria->checks[i].command);
@@ -173,6 +174,8 @@ int verdict_recall(const struct box *box, struct criteria_options *options, stru
     if (json_read_file(AT_FDCWD, path, MAX_RECORD, &record, err) < 0)
         return -1;
     struct imported *imported = &options->imported;
+    options->as_root =
+        !(options->verify.len && options->setup.len) && json_get_bool(record, "as_root", false);
     imported->checks = recall_list(record, "verify", &options->verify);
     imported->setup = recall_list(record, "setup", &options->setup);
     if (!options->services.commands.len)

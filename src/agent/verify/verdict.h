@@ -52,7 +52,7 @@ void verdict_suggest(cJSON *result, const struct box *box, const char *command,
                      const char *purpose);
 /* Keeps a result as the box's last verdict, for status and apply. */
 int verdict_record(const struct box *box, const cJSON *result, const struct criteria *criteria,
-                   struct error *err);
+                   const struct policy *policy, struct error *err);
 /* Whether the box was imported, and has had no verdict here. */
 bool verdict_is_imported(const struct box *box);
 /* Fills in the commands and globs that are not given from that verdict. The error's code is ENOENT

@@ -164,6 +164,20 @@ void json_add_bool(cJSON *parent, const char *key, bool value)
     json_add(parent, key, cJSON_CreateBool(value));
 }
 
+void json_edit_strings(cJSON *item, void (*edit)(const void *context, struct buf *text),
+                       const void *context)
+{
+    if (cJSON_IsString(item)) {
+        struct buf text = {0};
+        buf_add_str(&text, item->valuestring);
+        edit(context, &text);
+        cJSON_free(item->valuestring);
+        item->valuestring = buf_take(&text);
+    }
+    for (cJSON *child = item->child; child; child = child->next)
+        json_edit_strings(child, edit, context);
+}
+
 void json_print(struct buf *out, const cJSON *item)
 {
     char *text = cJSON_PrintUnformatted(item);

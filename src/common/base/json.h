@@ -62,6 +62,10 @@ void json_add_bool(cJSON *parent, const char *key, bool value);
 /* As json_add(), in the place of any member with that key. */
 cJSON *json_set(cJSON *object, const char *key, cJSON *item);
 
+/* Lets `edit` change each string value in the item. */
+void json_edit_strings(cJSON *item, void (*edit)(const void *context, struct buf *text),
+                       const void *context);
+
 /* Adds the item as one line, without the newline. */
 void json_print(struct buf *out, const cJSON *item);
 /* Writes the item as one line and a newline. Returns -1 and sets errno on failure. */

@@ -92,3 +92,28 @@ bool text_wants_colour(int fd)
     const char *term = text_env("TERM");
     return isatty(fd) && !text_env("NO_COLOR") && term && !streq(term, "dumb");
 }
+
+void text_add_blanked(struct buf *out, const char *text, size_t len, const struct strv *secrets,
+                      size_t min)
+{
+    AUTO_BUF done = {0};
+    for (size_t i = 0; i < secrets->len; i++) {
+        const char *secret = secrets->items[i];
+        size_t secret_len = strlen(secret);
+        if (secret_len < min || !len || !memmem(text, len, secret, secret_len))
+            continue;
+        struct buf next = {0};
+        const char *end = text + len;
+        for (const char *at; (at = memmem(text, (size_t)(end - text), secret, secret_len));) {
+            buf_add(&next, text, (size_t)(at - text));
+            buf_add_str(&next, "[key]");
+            text = at + secret_len;
+        }
+        buf_add(&next, text, (size_t)(end - text));
+        buf_free(&done);
+        done = next;
+        text = done.data;
+        len = done.len;
+    }
+    buf_add(out, text, len);
+}

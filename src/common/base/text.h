@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/buf.h"
+#include "common/base/strv.h"
 
 #include <stdint.h>
 #include <string.h>
@@ -39,6 +40,12 @@ void text_add_utf8(struct buf *out, const char *bytes, size_t len);
 void text_add_printable(struct buf *out, const char *bytes, size_t len);
 /* The same for a name on one line: newlines and tabs are escaped too. */
 char *text_printable_name(const char *name);
+
+/* A shorter secret is a stand-in such as "none", and blanking it would damage ordinary text. */
+enum { TEXT_SECRET_MIN = 12 };
+/* Adds the text with "[key]" for each of the secrets that has at least `min` bytes. */
+void text_add_blanked(struct buf *out, const char *text, size_t len, const struct strv *secrets,
+                      size_t min);
 
 /* A path as valid UTF-8, reversibly: a byte that is not UTF-8, and a backslash before an "x",
  * become \xNN. This is how paths stand in JSON. */

@@ -57,15 +57,19 @@ static int remember(const struct box *box, struct memory *memory, const struct i
 }
 
 /* Whoever has built or pulled it anew would otherwise wonder why nothing has changed. */
-static void tell_if_outdated(const struct box *box, const struct memory *memory)
+static void tell_if_outdated(const struct memory *memory)
 {
+    static bool has_looked;
+    if (has_looked)
+        return;
+    has_looked = true;
     AUTO_IMAGE *newest = NULL;
     AUTO_FREE char *stamp = image_local_stamp(memory->wanted);
     if (image_open(memory->wanted, &newest, NULL) == 0 ? streq(newest->id, memory->id) : !*stamp)
         return;
-    remark("box '%s' stays in image %.*s, though %s may have changed\n"
+    remark("the box stays in image %.*s, though %s may have changed\n"
            "hint: a new box, as with -b NAME, gets the present one",
-           box_name(box), IMAGE_SHORT_ID_DIGITS, memory->id, memory->wanted);
+           IMAGE_SHORT_ID_DIGITS, memory->id, memory->wanted);
 }
 
 int sandbox_choose_image(const struct box *box, const struct policy *policy, struct image **out,
@@ -78,13 +82,13 @@ int sandbox_choose_image(const struct box *box, const struct policy *policy, str
         image_obtain(memory.wanted, memory.id, policy->limits.image_size.value, out, err) < 0) {
         if (memory.id && err && err->code == ENOENT)
             error_hint(err,
-                       "box '%s' ran in it when it was %s; pull it by its digest, or use another "
+                       "the box ran in an earlier version of %s; pull that version, or use another "
                        "box with -b NAME",
-                       box_name(box), memory.wanted);
+                       memory.wanted);
         return -1;
     }
-    if (memory.id && policy->image && !box_is_throwaway(box))
-        tell_if_outdated(box, &memory);
+    if (memory.id && policy->image)
+        tell_if_outdated(&memory);
     if (streq(memory.wanted, memory.last))
         return 0;
     if (!streq(memory.last, IMAGE_NONE) && !box_is_throwaway(box))
@@ -112,6 +116,13 @@ bool sandbox_keeps_image(const struct box *box, const struct policy *policy)
 {
     AUTO_MEMORY memory = {0};
     return recall(box, policy, &memory, NULL) == 0 && streq(memory.wanted, memory.last);
+}
+
+char *sandbox_last_image(const struct box *box)
+{
+    AUTO_MEMORY memory = {0};
+    recall(box, &(struct policy){0}, &memory, NULL);
+    return TAKE(memory.last) ?: xstrdup(IMAGE_NONE);
 }
 
 void sandbox_list_image_volumes(const struct box *box, struct strv *volumes)

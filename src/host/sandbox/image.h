@@ -15,6 +15,8 @@ int sandbox_peek_image(const struct box *box, const struct policy *policy, struc
                        struct error *err);
 /* Whether the policy leaves the box with the system that it last ran in. */
 bool sandbox_keeps_image(const struct box *box, const struct policy *policy);
+/* The reference that the box last ran in, or IMAGE_NONE. The caller frees it. */
+char *sandbox_last_image(const struct box *box);
 /* Adds the volumes in which the box keeps its changes to images. */
 void sandbox_list_image_volumes(const struct box *box, struct strv *volumes);
 

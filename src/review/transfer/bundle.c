@@ -5,6 +5,8 @@
 #include "host/sandbox/git_step.h"
 #include "host/sandbox/git_sync.h"
 #include "review/commits/import.h"
+#include "review/commits/judge.h"
+#include "review/transfer/hidden.h"
 
 static int pack(const struct review_commits *commits, const char *base, const struct buf *refs,
                 struct buf *tips, struct buf *bundle, struct error *err)
@@ -26,8 +28,24 @@ static int pack(const struct review_commits *commits, const char *base, const st
     return 0;
 }
 
-int transfer_make_bundle(const struct review_commits *commits, cJSON *manifest, struct buf *bundle,
-                         struct error *err)
+static int check_hidden(const struct review_repo *repo, const struct review_ref *ref,
+                        const struct table *hidden, struct error *err)
+{
+    AUTO_STRV paths = {0};
+    if (review_judge_list_paths(repo, ref, &paths, err) < 0)
+        return -1;
+    FOR_EACH(path, paths.items, paths.len) {
+        if (!transfer_is_hidden(hidden, *path))
+            continue;
+        error_set(err, "a commit on %s holds %s, which is hidden from the jail",
+                  review_judge_short_name(ref->name), *path);
+        return error_hint(err, "take it out of the commits, in 'cordon shell'");
+    }
+    return 0;
+}
+
+int transfer_make_bundle(const struct review_commits *commits, const struct table *hidden,
+                         cJSON *manifest, struct buf *bundle, struct error *err)
 {
     const struct review_repo *repo = commits->count ? commits->repos : NULL;
     if (commits->obstacle.message)
@@ -53,6 +71,8 @@ int transfer_make_bundle(const struct review_commits *commits, cJSON *manifest, 
     FOR_EACH(ref, repo->refs, repo->count) {
         if (!*ref->new || ref->is_unreadable || text_after(ref->name, "refs/notes/"))
             continue;
+        if (check_hidden(repo, ref, hidden, err) < 0)
+            return -1;
         cJSON *item = json_add_object(list, NULL);
         json_add_path(item, "name", ref->name);
         json_add_string(item, "old", *ref->old ? ref->old : NULL);

@@ -5,8 +5,8 @@
 
 /* Adds "base_commit", "refs" and "head" to the manifest. Leaves `bundle` empty if the box has made
  * no commit. */
-int transfer_make_bundle(const struct review_commits *commits, cJSON *manifest, struct buf *bundle,
-                         struct error *err);
+int transfer_make_bundle(const struct review_commits *commits, const struct table *hidden,
+                         cJSON *manifest, struct buf *bundle, struct error *err);
 
 /* Fails unless the host's repository has the base commit. */
 int transfer_check_base(const struct workspace *workspace, const cJSON *manifest,

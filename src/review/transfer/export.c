@@ -3,6 +3,7 @@
 #include "common/base/text.h"
 #include "host/options/jail_options.h"
 #include "host/options/print.h"
+#include "host/sandbox/image.h"
 #include "review/options.h"
 #include "review/transfer/bundle.h"
 #include "review/transfer/hidden.h"
@@ -93,7 +94,7 @@ static int write_archive(const struct departure *departure, int fd, struct error
         (departure->bundle.len &&
          transfer_write_bytes(&archive, TRANSFER_BUNDLE, &departure->bundle, err) < 0) ||
         (json_get(departure->manifest, "task") &&
-         transfer_write_task(departure->state.box, &archive, err) < 0))
+         transfer_write_task(departure->state.box, &departure->state.policy, &archive, err) < 0))
         return -1;
     FOR_EACH(change, review->changes, review->count)
         if (change->selected && write_change(&archive, change, err) < 0)
@@ -141,8 +142,12 @@ static int gather(const struct cli_args *args, struct departure *departure, stru
     json_add_int(departure->manifest, "format", TRANSFER_FORMAT);
     if (transfer_find_hidden(&state->workspace, &state->policy, &departure->hidden, err) < 0 ||
         choose(departure, err) < 0 ||
-        transfer_make_bundle(state->commits, departure->manifest, &departure->bundle, err) < 0)
+        transfer_make_bundle(state->commits, &departure->hidden, departure->manifest,
+                             &departure->bundle, err) < 0)
         return -1;
+    AUTO_FREE char *image = sandbox_last_image(state->box);
+    if (!streq(image, IMAGE_NONE))
+        json_add_path(departure->manifest, "image", image);
     transfer_describe_task(state->box, departure->manifest);
     return 0;
 }

@@ -41,6 +41,8 @@ static int check_folder(const char *text, struct error *err)
 static const struct json_member members[] = {
     {"format", JSON_REQUIRED | JSON_NUMBER},
     {"base_commit", .check_text = check_id},
+    {"image"},
+    {"as_root", JSON_BOOL},
     {"head", .check_text = check_ref},
     {"refs", JSON_LIST,
      .members = (const struct json_member[]){{"name", JSON_REQUIRED, check_ref},
@@ -169,6 +171,11 @@ static void tell(const struct arrival *arrival)
     AUTO_FREE char *claim = text_printable_name(outcome ?: "");
     remark("imported %d changed file%s into the box '%s'", arrival->files,
            text_plural((uint64_t)arrival->files), arrival->name);
+    AUTO_FREE char *image = text_printable_name(json_get_string(arrival->manifest, "image") ?: "");
+    bool as_root = json_get_bool(arrival->manifest, "as_root", false);
+    if (*image || as_root)
+        remark("it ran with%s%.300s%s, which holds here only if you give it",
+               *image ? " --image " : "", image, as_root ? " --as-root" : "");
     int shown = 0;
     for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
         for (const cJSON *item = json_first(checks, kinds[i]); item && shown++ < SHOWN_COMMANDS;

@@ -3,8 +3,11 @@
 #include "common/base/fs.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "host/secrets/scrub.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 
 enum { MAX_STATE = 64 << 20 };
 
@@ -46,6 +49,7 @@ void transfer_describe_task(const struct box *box, cJSON *manifest)
     cJSON *checks = json_add_object(manifest, "checks");
     if (verdict) {
         copy_members(verdict, commands, checks);
+        copy_members(verdict, (const char *[]){"as_root", NULL}, manifest);
         return;
     }
     copy_members(state, (const char *[]){"setup", "service", "protect", NULL}, checks);
@@ -58,18 +62,47 @@ void transfer_describe_task(const struct box *box, cJSON *manifest)
         json_add_string(given, NULL, json_get_string(check, "command"));
 }
 
-int transfer_write_task(const struct box *box, struct transfer_archive *archive, struct error *err)
+static void scrub(const void *rules, struct buf *text)
+{
+    scrub_text(rules, SECRET_SETTINGS_IN_CODE, text);
+}
+
+/* A log quotes what the model read, which may be a file that --show let it see. */
+static int write_log(const char *folder, const char *name, const struct secret_rules *rules,
+                     struct transfer_archive *archive, struct error *err)
+{
+    AUTO_FREE char *path = path_join(folder, name);
+    AUTO_FREE char *member = path_join(TRANSFER_TASK, name);
+    FILE *log = fopen(path, "re");
+    if (!log)
+        return errno == ENOENT ? 0 : error_sys(err, "cannot read %s", path);
+    AUTO_BUF clean = {0};
+    AUTO_FREE char *line = NULL;
+    size_t size = 0;
+    for (ssize_t len; (len = getline(&line, &size, log)) > 0;) {
+        AUTO_JSON *entry = NULL;
+        if (json_parse(line, (size_t)len, JSON_LOSSY, &entry, NULL) < 0)
+            continue;
+        json_edit_strings(entry, scrub, rules);
+        json_print(&clean, entry);
+        buf_add_char(&clean, '\n');
+    }
+    int result = ferror(log) ? error_sys(err, "cannot read %s", path) : 0;
+    fclose(log);
+    return result ?: transfer_write_bytes(archive, member, &clean, err);
+}
+
+int transfer_write_task(const struct box *box, const struct policy *policy,
+                        struct transfer_archive *archive, struct error *err)
 {
     AUTO_FREE char *id = latest_task(box);
-    AUTO_FREE char *path = xasprintf("%s/agent/%s", box_folder(box), id ?: "");
-    AUTO_FD folder = id ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    for (const char *const *name = logs; folder >= 0 && *name; name++) {
-        struct review_version log;
-        if (review_version_on_disk(folder, *name, &log, &(struct stat){0}, err) < 0 ||
-            (log.node.type == BOX_FILE &&
-             transfer_write_version(archive, TRANSFER_TASK, *name, &log, err) < 0))
+    AUTO_FREE char *folder = xasprintf("%s/agent/%s", box_folder(box), id ?: "");
+    AUTO_SECRET_RULES rules = {0};
+    if (secret_rules_load(policy, &rules, err) < 0)
+        return -1;
+    for (const char *const *name = logs; *name; name++)
+        if (write_log(folder, *name, &rules, archive, err) < 0)
             return -1;
-    }
     return 0;
 }
 
@@ -125,6 +158,7 @@ int transfer_read_task(const struct box *box, const cJSON *manifest,
     json_add_int(state, "format", 1);
     json_add_string(state, "id", id);
     json_add_bool(state, "imported", true);
+    json_add_int(state, "usage.cost_usd", -1);
     copy_members(task, story, state);
     if (write_file(agent, "task.json", latest, err) < 0 ||
         write_file(folder, "state.json", state, err) < 0)

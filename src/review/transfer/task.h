@@ -3,12 +3,14 @@
 #pragma once
 
 #include "host/box/box.h"
+#include "host/policy/policy.h"
 #include "review/transfer/archive.h"
 
 /* Adds "task", "verdict" and "checks" to the manifest, where the box has them. */
 void transfer_describe_task(const struct box *box, cJSON *manifest);
 /* Writes the transcript and the events. */
-int transfer_write_task(const struct box *box, struct transfer_archive *archive, struct error *err);
+int transfer_write_task(const struct box *box, const struct policy *policy,
+                        struct transfer_archive *archive, struct error *err);
 
 /* Fills the box's folder "agent" from the manifest and from the members that come next. */
 int transfer_read_task(const struct box *box, const cJSON *manifest,

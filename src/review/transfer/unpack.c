@@ -18,7 +18,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-enum { MAX_MERGED = 4 << 20, MAX_DEPTH = 200 };
+enum { MAX_MERGED = 4 << 20, MAX_BASES = 16 << 20, MAX_DEPTH = 200 };
 
 /* Where a file waits in the upper layer until the folder that it replaces has been emptied. */
 #define WAITING ".cordon-import"
@@ -31,6 +31,11 @@ struct folder {
     enum { STAYS, GOES, REPLACED } fate;
 };
 
+struct conflict {
+    char *path;
+    struct buf base; /* empty if there is none to keep, and from that no two versions merge */
+};
+
 struct unpacking {
     struct transfer_archive *archive;
     const struct table *hidden;
@@ -38,7 +43,8 @@ struct unpacking {
     size_t depth;
     char *last;        /* the path of the change before */
     bool last_is_leaf; /* nothing can lie below it */
-    struct strv conflicts;
+    struct conflict *conflicts;
+    size_t conflict_count, base_bytes;
     int files;
 };
 
@@ -76,7 +82,11 @@ static void free_unpacking(struct unpacking *unpacking)
         close_top(unpacking);
     free(unpacking->folders);
     free(unpacking->last);
-    strv_free(&unpacking->conflicts);
+    FOR_EACH(conflict, unpacking->conflicts, unpacking->conflict_count) {
+        free(conflict->path);
+        buf_free(&conflict->base);
+    }
+    free(unpacking->conflicts);
 }
 
 static int delete (struct folder *folder, const char *name)
@@ -235,6 +245,14 @@ static int write_leaf(struct unpacking *unpacking, struct change *change, const 
                : transfer_read_to(archive, fd, err);
 }
 
+static void add_conflict(struct unpacking *unpacking, const struct change *change)
+{
+    struct conflict *conflict = PUSH(unpacking->conflicts, unpacking->conflict_count);
+    *conflict = (struct conflict){xstrdup(change->path)};
+    if ((unpacking->base_bytes += change->old.len) <= MAX_BASES)
+        buf_add(&conflict->base, buf_str(&change->old), change->old.len);
+}
+
 /* `after` is the type of the present member if that belongs to the change, and else absent. */
 static int place(struct unpacking *unpacking, struct change *change, enum box_type after,
                  struct error *err)
@@ -262,7 +280,7 @@ static int place(struct unpacking *unpacking, struct change *change, enum box_ty
     if (!is_leaf && change->host.type == BOX_ABSENT)
         return 0;
     if (!change->matches)
-        strv_add(&unpacking->conflicts, change->path);
+        add_conflict(unpacking, change);
     return !is_leaf && delete (top(unpacking), change->name) < 0
                ? error_sys(err, "cannot store %s", change->path)
                : 0;
@@ -318,21 +336,21 @@ static int take_change(struct unpacking *unpacking, struct error *err)
     return place(unpacking, &change, stays ? archive->node.type : BOX_ABSENT, err);
 }
 
-/* From an empty merge base, no two versions merge. */
-static int mark_conflicts(struct box *box, const struct strv *paths, const struct box_step *step,
-                          struct error *err)
+static int mark_conflicts(struct box *box, const struct unpacking *unpacking,
+                          const struct box_step *step, struct error *err)
 {
     AUTO_VIEW view = {0};
     AUTO_STRV marked = {0};
     if (box_view_open(box, box_head(box), BOX_WORKSPACE, &view, err) < 0)
         return -1;
-    FOR_EACH(path, paths->items, paths->len) {
-        const struct box_entry *entry = box_view_find(&view, *path);
+    FOR_EACH(conflict, unpacking->conflicts, unpacking->conflict_count) {
+        const struct box_entry *entry = box_view_find(&view, conflict->path);
         if (!entry)
             continue;
-        if (box_view_set_base(&view, entry, entry->base.node.mode ?: 0644, "", 0, err) < 0)
+        if (box_view_set_base(&view, entry, entry->base.node.mode ?: 0644, buf_str(&conflict->base),
+                              conflict->base.len, err) < 0)
             return -1;
-        strv_add(&marked, *path);
+        strv_add(&marked, conflict->path);
     }
     AUTO_REVIEW review = REVIEW_INIT;
     if (box_rewrite_and_rebase(box, BOX_WORKSPACE, &view, &(struct strv){0}, &marked, step, err) <
@@ -377,8 +395,7 @@ int transfer_unpack(struct transfer_archive *archive, struct box *box, const str
     struct box_upper *upper = box_upper_new(box, &volume, 1, step);
     int result = fill(&unpacking, root, upper, err) ?: box_upper_seal(upper, step, err);
     box_upper_free(upper);
-    if (result < 0 ||
-        (unpacking.conflicts.len && mark_conflicts(box, &unpacking.conflicts, step, err) < 0))
+    if (result < 0 || (unpacking.conflict_count && mark_conflicts(box, &unpacking, step, err) < 0))
         return -1;
     return unpacking.files;
 }

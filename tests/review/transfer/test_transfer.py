@@ -7,6 +7,7 @@ import random
 import tarfile
 
 import pytest
+from support.agent import DONE, run_agent, sh
 from support.project import Project, tree
 
 LINES = "".join(f"line {number}\n" for number in range(20))
@@ -102,6 +103,31 @@ def test_hidden_and_ignored_files_stay_behind(origin):
     assert b"before/old/a" in content
     for absent in [b"hidden-value", b".env", b"log-text", b"home-text"]:
         assert absent not in content
+
+
+def test_a_hidden_file_leaves_neither_in_a_commit_nor_in_the_transcript(origin):
+    origin.write({".env": "TOKEN=hidden-value-1\n"})
+    origin.sh("git add -A; git commit -qm All", "--show", ".env", "-b", "commits")
+    said = origin.cordon("export", "-b", "commits", "../none", status=1).stderr
+    assert "a commit on main holds .env" in said and not (origin.home / "none").exists()
+
+    given = ["--env", "MY_TOKEN=given-value-2", "--verify", "echo $MY_TOKEN; grep changed README"]
+    script = [sh("cat .env; echo $MY_TOKEN; echo changed >README"), DONE]
+    run = run_agent(origin, script, "--show", ".env", *given)
+    assert "hidden-value-1\ngiven-value-2" in run.requests[1].last
+    assert "[key]" in origin.cordon("verify", "--json", *given).stdout
+    stored = origin.state.glob("workspaces/*/boxes/default/agent/*/*.json*")
+    assert "given-value" not in "".join(path.read_text() for path in stored)
+    content = gzip.decompress(export(origin).read_bytes())
+    assert b"cat .env" in content and b"-value-" not in content
+
+
+def test_a_conflict_keeps_its_merge_base(origin, other):
+    origin.sh("sed -i 's/line 3/theirs/' notes")
+    other.write({"notes": LINES.replace("line 3", "mine").replace("line 15", "also mine")})
+    assert "1 file is in conflict" in other.cordon("import", export(origin)).stderr
+    other.cordon("apply", "--markers", status=None)
+    assert other.read("notes").count("<<<<<<<") == 1 and "line 15" not in other.read("notes")
 
 
 def test_a_file_that_is_hidden_at_the_importers_is_not_merged_into_the_box(origin, other):
