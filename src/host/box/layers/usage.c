@@ -101,6 +101,18 @@ static int remove_file(int tree, const char *path)
     return parent < 0 || (unlinkat(parent, path_name(path), 0) < 0 && errno != ENOENT) ? -1 : 0;
 }
 
+/* Where there are no user namespaces, a read-only folder has to be writable for a moment. */
+static int remove_by_chmod(int tree, const char *path)
+{
+    AUTO_FREE char *above = path_parent(path);
+    AUTO_FD parent = errno == EACCES ? fs_open_beneath(tree, above, O_RDONLY | O_DIRECTORY, 0) : -1;
+    struct stat st;
+    if (parent < 0 || fstat(parent, &st) < 0 || fchmod(parent, st.st_mode | S_IWUSR) < 0)
+        return -1;
+    int result = remove_file(tree, path);
+    return fchmod(parent, st.st_mode) < 0 ? -1 : result;
+}
+
 /* The entry stays for the sake of its base. The index goes first, so that it never names a file
  * that is gone. */
 static int reclaim_layer(const struct box_usage_map *map, struct layer *layer, struct error *err)
@@ -120,7 +132,7 @@ static int reclaim_layer(const struct box_usage_map *map, struct layer *layer, s
     for (size_t i = 0; i < layer->index.count; i++) {
         const struct box_entry *entry = &layer->index.entries[i];
         if (entry->content.state == BOX_FREED && remove_file(tree, entry->path) < 0 &&
-            (!box_access_gained() || remove_file(tree, entry->path) < 0))
+            (box_access_gained() ? remove_file : remove_by_chmod)(tree, entry->path) < 0)
             return error_sys(err, "cannot remove %s from layer %s", entry->path, layer->id);
     }
     return 0;
