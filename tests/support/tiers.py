@@ -19,6 +19,7 @@ SAMPLE = """
     test_network_egress.py::test_patterns_and_ports
     test_network_egress.py::test_the_network_is_off_by_default
     test_pull_request.py::test_a_task_is_verified_and_then_applied_by_another_user
+    test_saves.py::test_a_branch_may_be_named_like_a_folder_of_gits
     test_verdicts.py::test_a_changed_expectation_is_named_and_costs_no_round
 """
 

@@ -224,7 +224,7 @@ def test_an_overflow_loses_no_save(project):
     assert project.sh("cat f new/x; test ! -e gone") == numbered(line2="box", line20="host") + "x\n"
 
 
-def test_without_watches_it_scans(project):
+def test_without_watches_it_scans(project, namespaces):
     """The limit is one of a user namespace of the test's own."""
     project.write({"a/f": numbered(), "b/gone": "1\n", "c/x": ""})
     script = (
@@ -378,3 +378,5 @@ def test_a_branch_may_be_named_like_a_folder_of_gits(repo):
         repo.git("branch", name)
         shell.wait_for(f"git branch --list {name}", f"  {name}\n")
     assert "no changes" in repo.cordon("status").stderr
+    shell.close()
+    assert repo.sh("git branch") == repo.git("branch")

@@ -29,8 +29,9 @@ bool box_scan_is_in_work_tree(const struct walk *walk, const char *path)
 bool box_scan_is_git_object(const struct walk *walk, const char *path)
 {
     bool in_repository = !streq(walk->scan->key, BOX_WORKSPACE_KEY) || text_after(path, ".git/");
-    return walk->scan->records_bases && in_repository &&
-           (text_after(path, "objects/") || strstr(path, "/objects/"));
+    /* A branch may be named objects/x. */
+    return walk->scan->records_bases && in_repository && !text_after(path, "refs/") &&
+           !strstr(path, "/refs/") && (text_after(path, "objects/") || strstr(path, "/objects/"));
 }
 
 /* Looks the name up as OverlayFS does: newest first, and no further than what covers it. */

@@ -160,7 +160,8 @@ static void borrow_objects(struct fill *fill, const struct folder *folder,
         !sources_host_has(&folder->sources, "HEAD"))
         return;
     AUTO_FREE char *host = sources_host_path(place);
-    if (!strstr(host, "/.git/") && !(repository && path_below(host, repository)))
+    if (strstr(place->path, "refs/remotes/") ||
+        (!strstr(host, "/.git/") && !(repository && path_below(host, repository))))
         return;
     fixtures_add_alternates(&fill->fixtures, place->path, host);
     place->sees_host = false;
