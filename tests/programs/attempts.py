@@ -21,6 +21,7 @@ FIOSETOWN, F_SETOWN_EX, F_OWNER_PID, IPC_STAT = 0x8901, 15, 1, 2
 
 
 def syscall(name, *args):
+    libc.syscall.restype = ctypes.c_long
     values = [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args]
     result = libc.syscall(seccomp.seccomp_syscall_resolve_name(name.encode()), *values)
     if result < 0:

@@ -16,7 +16,7 @@ GUEST = ("--policy", "guest")
 
 
 @pytest.fixture
-def user(user):
+def user(user, lab):
     user.env["OPENAI_API_KEY"] = KEY
     return user
 

@@ -38,8 +38,11 @@ def test_a_secret_is_not_stored_and_must_be_given_again(quiz, setting):
     assert name.encode() in stored(quiz) and b"hunter" not in stored(quiz)
     said = quiz.cordon("agent", "--resume", env={name: "the host's own"}, status=2).stderr
     assert f"--env {name}=VALUE" in said
-    assert "hunter" in run_agent(quiz, [SHOW], "--resume", "--env", setting, task=None).answers[0]
-    run_agent(quiz, [sh("true")], "--resume", f"--env=!{name}", task=None)
+    run = run_agent(
+        quiz, [SHOW, sh("true")], "--resume", "--env", setting, "--max-steps=2", task=None
+    )
+    assert "hunter" in run.requests[1].last
+    run_agent(quiz, [sh("true")], "--resume", f"--env=!{name}", "--max-steps=1", task=None)
     assert run_agent(quiz, [SHOW], "--resume", task=None).answers[0].startswith(",,\n")
 
 

@@ -453,7 +453,7 @@ def test_file_systems_that_cannot_exchange_or_move_a_folder(project, rule):
     assert host_tree(project) == before
 
 
-def test_a_workspace_on_a_disk_that_fills_up(project):
+def test_a_workspace_on_a_disk_that_fills_up(project, namespaces):
     project.write({"a": "old\n"})
     project.sh("echo new >a; head -c 300000 /dev/urandom >big")
     script = """mount -t tmpfs -o size=128k none "$PWD"; cd "$PWD"; echo old >a

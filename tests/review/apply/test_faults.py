@@ -43,9 +43,11 @@ class Bench:
         self.copy(folder, self.saved)
 
     def copy(self, source, target):
-        # As the root of a user namespace, since a killed jail leaves a folder of mode 000.
-        script = 'rm -rf "$2"; cp -a "$1" "$2"'
-        self.project.host("unshare", "-r", "sh", "-ec", script, "-", source, target, cwd="/")
+        # A killed jail leaves a folder of mode 000.
+        script = (
+            'find "$@" -type d -perm 0 -prune -exec chmod 700 {} +; rm -rf "$2"; cp -a "$1" "$2"'
+        )
+        self.project.host("sh", "-c", script, "-", source, target, cwd="/")
 
     def trace(self, *options):
         self.copy(self.saved, self.folder)

@@ -166,7 +166,7 @@ def test_a_folder_replaced_by_a_link_is_not_split_by_ignore_rules(repo):
 
 
 @pytest.mark.skipif(os.path.exists("/usr/local/bin/git"), reason="there is a second git")
-def test_without_git_nothing_is_ignored(repo):
+def test_without_git_nothing_is_ignored(repo, namespaces):
     repo.write({".gitignore": "*.o\n"})
     repo.sh("touch a.o")
     assert repo.cordon("status").stdout.count("added") == 0
