@@ -479,14 +479,12 @@ int toolbox_add_diagnostics(struct toolbox *toolbox, struct buf *out, struct err
 char *toolbox_describe(const char *name, const cJSON *arguments)
 {
     const struct behaviour *behaviour = find_behaviour(name);
-    const cJSON *subject =
-        behaviour && behaviour->subject ? json_get(arguments, behaviour->subject) : NULL;
+    const char *subject = behaviour && behaviour->subject ? behaviour->subject : "";
     AUTO_STRV words = {0};
     strv_add(&words, name);
-    if (cJSON_IsString(subject))
-        strv_add(&words, subject->valuestring);
-    for (const cJSON *item = cJSON_IsArray(subject) ? subject->child : NULL; item;
-         item = item->next)
+    if (json_get_string(arguments, subject))
+        strv_add(&words, json_get_string(arguments, subject));
+    for (const cJSON *item = json_first(arguments, subject); item; item = item->next)
         strv_add(&words, cJSON_GetStringValue(item) ?: "?");
     AUTO_FREE char *whole = strv_join(&words, " ");
     size_t len = text_utf8_cut(whole, strcspn(whole, "\n"), LABEL_BYTES);

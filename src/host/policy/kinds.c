@@ -387,8 +387,11 @@ static int merge_member(const struct policy_key *key, const struct policy_source
     if (!cJSON_IsNull(value) && read_member(key->kind, value, &copy, err) < 0)
         return -1;
     put_member(field, key->name, copy);
-    for (const cJSON *item = cJSON_IsArray(copy) ? copy->child : copy; key->check && item;
-         item = cJSON_IsArray(copy) ? item->next : NULL)
+    if (!copy || !key->check)
+        return 0;
+    if (cJSON_IsString(copy))
+        return key->check(copy->valuestring, err);
+    for (const cJSON *item = copy->child; item; item = item->next)
         if (key->check(item->valuestring, err) < 0)
             return -1;
     return 0;
