@@ -1,16 +1,17 @@
 #include "host/sandbox/git_gate.h"
 
+#include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/kernel.h"
 #include "common/base/path.h"
-#include "common/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <string.h>
 #include <unistd.h>
 
-/* An older git is taken for one that waits on a pager, an editor or a pipe. */
-enum { LATELY_SECONDS = 10, LOCKS = 2, STAT_START_TIME = 21 };
+enum { DRAIN_MS = 2000, PAUSE_MS = 2, LOCKS = 2 };
 
 static char *lock_path(const struct box_repo *repo, size_t lock)
 {
@@ -18,7 +19,8 @@ static char *lock_path(const struct box_repo *repo, size_t lock)
                 : path_join(repo->git_path, "index.lock");
 }
 
-static bool is_new_git(const char *pid, const struct stat *work_tree, int64_t uptime)
+/* One that sleeps is at the gate, or waits on a pager, an editor or a pipe. */
+static bool is_running_git(const char *pid, const struct stat *work_tree)
 {
     AUTO_FREE char *cwd = xasprintf("/proc/%s/cwd", pid);
     AUTO_FREE char *path = xasprintf("/proc/%s/stat", pid);
@@ -26,28 +28,23 @@ static bool is_new_git(const char *pid, const struct stat *work_tree, int64_t up
     if (stat(cwd, &st) < 0 || st.st_dev != work_tree->st_dev || st.st_ino != work_tree->st_ino)
         return false;
     AUTO_FREE char *line = kernel_read(AT_FDCWD, path);
-    AUTO_STRV fields = {0};
-    strv_split(&fields, line, line ? strlen(line) : 0, ' ');
-    return fields.len > STAT_START_TIME && streq(fields.items[1], "(git)") &&
-           strtoll(fields.items[STAT_START_TIME], NULL, 10) / sysconf(_SC_CLK_TCK) >
-               uptime - LATELY_SECONDS;
+    return line && (strstr(line, " (git) R ") || strstr(line, " (git) D "));
 }
 
 /* Git goes to the top of the work tree before it reads the index. */
-static bool has_new_git(int work_tree)
+static bool has_running_git(int work_tree)
 {
-    int64_t uptime = kernel_read_number(AT_FDCWD, "/proc/uptime");
     AUTO_STRV names = {0};
     struct stat top;
     if (fstat(work_tree, &top) == 0)
         fs_list(AT_FDCWD, "/proc", &names, NULL);
     FOR_EACH(name, names.items, names.len)
-        if (strtol(*name, NULL, 10) > 0 && is_new_git(*name, &top, uptime))
+        if (strtol(*name, NULL, 10) > 0 && is_running_git(*name, &top))
             return true;
     return false;
 }
 
-bool git_gate_is_in_use(const struct box_repo *repo, int volume, int work_tree)
+bool git_gate_is_locked(const struct box_repo *repo, int volume)
 {
     for (size_t i = 0; i < LOCKS; i++) {
         AUTO_FREE char *path = lock_path(repo, i);
@@ -55,7 +52,7 @@ bool git_gate_is_in_use(const struct box_repo *repo, int volume, int work_tree)
         if (fs_stat_beneath(volume, path, &st) == 0)
             return true;
     }
-    return has_new_git(work_tree);
+    return false;
 }
 
 int git_gate_close(struct git_gate *gate, const struct box_repo *repo, int volume, int work_tree,
@@ -67,8 +64,10 @@ int git_gate_close(struct git_gate *gate, const struct box_repo *repo, int volum
     *gate = (struct git_gate){repo, volume, fs_open_beneath(volume, config, O_RDONLY, 0)};
     if (gate->lease >= 0)
         fcntl(gate->lease, F_SETLEASE, F_WRLCK);
-    if (has_new_git(work_tree))
-        return 0;
+    for (int64_t deadline = clock_deadline(DRAIN_MS); has_running_git(work_tree);
+         poll(NULL, 0, PAUSE_MS))
+        if (!clock_left(deadline))
+            return 0;
     for (; gate->locks < LOCKS; gate->locks++) {
         AUTO_FREE char *path = lock_path(repo, gate->locks);
         AUTO_FD lock = fs_open_beneath(volume, path, O_WRONLY | O_CREAT | O_EXCL, 0644);

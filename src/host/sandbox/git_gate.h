@@ -11,10 +11,10 @@ struct git_gate {
     size_t locks; /* how many are held */
 };
 
-/* Whether git holds a lock, or has lately started in the work tree, which is the jail's too. */
-bool git_gate_is_in_use(const struct box_repo *repo, int volume, int work_tree);
+bool git_gate_is_locked(const struct box_repo *repo, int volume);
 
-/* Returns 1, or 0 if git is at work. Either way, git_gate_open() must follow. */
+/* Waits a little for a git that is running in the jail's `work_tree`. Returns 1, or 0 if git is
+ * still at work. Either way, git_gate_open() must follow. */
 int git_gate_close(struct git_gate *gate, const struct box_repo *repo, int volume, int work_tree,
                    struct error *err);
 void git_gate_open(struct git_gate *gate);

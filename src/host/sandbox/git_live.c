@@ -160,7 +160,7 @@ struct step {
     const char *git_target; /* where the repositories' volume is mounted */
     int64_t started_ns;
     uint64_t stamp; /* of the parts in the jail */
-    bool is_in_use;
+    bool is_locked;
     struct policy quiet;
     struct box *fork;
     struct sandbox *sandbox;
@@ -234,9 +234,8 @@ static int look(struct step *step, struct error *err)
         FOR_EACH(repo, repos->items, repos->count)
             git_layer_list_parts(repo, &step->parts);
         AUTO_FD top = job->open_volume(job->context, step->git_target, false);
-        AUTO_FD work_tree = job->open_volume(job->context, repos->items[0].workspace, false);
         step->stamp = stamp_parts(step, top);
-        step->is_in_use = git_gate_is_in_use(repos->items, top, work_tree);
+        step->is_locked = git_gate_is_locked(repos->items, top);
     }
     box_live_end(job->request->live);
     AUTO_FREE char *id = NULL;
@@ -364,7 +363,7 @@ static enum git_live_result follow(const struct git_live *job, struct error *err
     CLEANUP(free_step)
     struct step step = {job, .files = {job->request->live, -1, -1}, .git = {NULL, -1, -1}};
     int status = look(&step, err);
-    if (status > 0 && step.is_in_use)
+    if (status > 0 && step.is_locked)
         return GIT_LIVE_LATER;
     if (status > 0)
         status = step_on_fork(&step, err) < 0 ? -1 : box_live_begin(job->request->live, err);

@@ -147,7 +147,7 @@ def test_a_path_that_has_moved_is_explained(repo):
     assert "hint" not in repo.cordon("run", "sh", "-c", "echo $TMPDIR; false", status=1).stderr
 
 
-def test_where_namespaces_fail_the_error_gives_both_ways_out(repo):
+def test_where_namespaces_fail_the_error_gives_both_ways_out(repo, namespaces):
     unchosen = {"env": {"CORDON_TIER": None}}
     result = repo.host(*DOCKER, CORDON, "run", "--", "echo", "ran", status=125, **unchosen)
     assert not result.stdout
