@@ -54,8 +54,16 @@ static int scrub_logs(const struct secret_rules *rules, const char *path, struct
         if (scrub_logs(rules, child, err) < 0)
             return -1;
     }
-    buf_add(&clean, buf_str(&log), log.len);
-    scrub_text(rules, SECRET_CODE, &clean);
+    /* All but a pull's or a clone's address is in the commits too, and a log may be long. */
+    for (size_t at = 0, len; at < log.len; at += len) {
+        const char *end = memchr(log.data + at, '\n', log.len - at);
+        len = end ? (size_t)(end - log.data) + 1 - at : log.len - at;
+        AUTO_BUF line = {0};
+        buf_add(&line, log.data + at, len);
+        if (memmem(line.data, len, "://", strlen("://")))
+            scrub_text(rules, SECRET_CODE, &line);
+        buf_add(&clean, line.data, line.len);
+    }
     return buf_equal(&log, &clean) ? 0
                                    : fs_replace_file(AT_FDCWD, path, buf_str(&clean), clean.len,
                                                      st.st_mode & 0777, false, err);
