@@ -211,6 +211,7 @@ def test_go_archives_are_fetched_from_where_the_proxy_redirects(lab, user):
     ],
 )
 def test_uv_and_yarn_are_pointed_at_the_users_index(lab, user, tool, settings, url):
+    need(*["pip"] * (tool == "pip"), path=user.env["PATH"])
     lab.site(HOST, tls=True, login=f"Basic {BASIC}")
     stand_in(user, "npm", f'{{"registry": "https://{FILES}"}}')
     index = f"https://me:{PASSWORD}@{HOST}/simple"
