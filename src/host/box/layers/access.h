@@ -1,6 +1,6 @@
 /* Reaching into layers, where a command may have left any mode. These stand in for system calls. On
  * EACCES they move the process into a user namespace, where it can read what the user owns, and try
- * again; a sealed layer's modes are never touched. */
+ * again; they change no mode. */
 #pragma once
 
 #include <stdbool.h>
